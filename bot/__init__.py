@@ -1,0 +1,1 @@
+"""Ways in and out. This layer translates and decides nothing."""

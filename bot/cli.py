@@ -1,0 +1,139 @@
+"""The command line."""
+
+import asyncio
+import getpass
+import logging
+import os
+import signal
+import sqlite3
+import sys
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bot import subcommands
+from bot.logs import LOG_NAME, start_logging
+from bot.terminal.gateway import Seat
+from bot.terminal.streams import printable, use_utf8
+from config.errors import CoterieError
+from config.loader import load_settings
+from config.paths import CONFIG_NAME, default_home
+from config.schema import Settings
+from config.shipped import starter_config
+from config.text import storable
+
+log = logging.getLogger(__name__)
+
+DEFAULT_CHANNEL = "general"
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--home",
+    type=click.Path(file_okay=False, path_type=Path),
+    envvar="COTERIE_HOME",
+    metavar="DIR",
+    help=f"The folder with {CONFIG_NAME} and all state (also COTERIE_HOME).",
+)
+@click.version_option(package_name="coterie")
+@click.pass_context
+def coterie(context: click.Context, home: Path | None) -> None:
+    """A cast of AI agents that talk in your channels and remember."""
+    context.obj = (home or default_home()).expanduser().resolve()
+
+
+@coterie.command()
+@click.option("--as", "name", metavar="NAME", help="Who you are. By default, your login name.")
+@click.option("--channel", metavar="NAME", help=f"The channel to talk in. By default, {DEFAULT_CHANNEL}.")
+@click.option("--private", is_flag=True, help="Talk in your DM, which no channel hears of.")
+@click.pass_obj
+def chat(home: Path, name: str | None, channel: str | None, private: bool) -> None:
+    """Talk with the agents here. Piped input is one message a line."""
+    name = storable(_login_name() if name is None else name)
+    seat = Seat(name, None if private else storable(DEFAULT_CHANNEL if channel is None else channel))
+    _start(home, lambda settings: subcommands.chat(home, settings, seat))
+
+
+@coterie.command()
+@click.pass_obj
+def run(home: Path) -> None:
+    """Serve the configured gateways until stopped."""
+    _start(home, lambda settings: subcommands.run(home, settings), verbose=True)
+
+
+@coterie.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.pass_obj
+def import_(home: Path, file: Path) -> None:
+    """Store a history, with no replies. FILE is JSON Lines with id, channel, author, time and text."""
+    _start(home, lambda settings: subcommands.import_history(home, settings, file))
+
+
+@coterie.command()
+@click.option("--channel", default=DEFAULT_CHANNEL, metavar="NAME", help="Recall as an agent would in this channel.")
+@click.option("--limit", type=click.IntRange(1, 1000), default=10, metavar="N", help="Results for each query.")
+@click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each query.")
+@click.pass_obj
+def recall(home: Path, channel: str, limit: int, as_json: bool) -> None:
+    """Search memory, with one query on each line of standard input."""
+    _start(home, lambda settings: subcommands.recall(home, settings, storable(channel), limit, as_json))
+
+
+def _login_name() -> str:
+    try:
+        login = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "Friend"
+    return login[:1].upper() + login[1:]
+
+
+def _start(home: Path, work: Callable[[Settings], Coroutine[Any, Any, None]], *, verbose: bool = False) -> None:
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    start_logging(home, verbose=verbose)
+    config = home / CONFIG_NAME
+    if not config.exists():
+        fresh = config.with_suffix(".new")
+        fresh.touch(mode=0o600)
+        fresh.write_text(starter_config(), "utf-8")
+        fresh.replace(config)
+        print(f"Wrote {config}. Edit it to change the model or the agents.", file=sys.stderr)
+    try:
+        asyncio.run(_until_terminated(work(load_settings(home))))
+    except (CoterieError, OSError):
+        raise
+    except Exception as error:
+        log.debug("Coterie stopped on an unexpected error.", exc_info=True)
+        cause = error if isinstance(error, sqlite3.Error) else type(error).__name__
+        raise CoterieError(f"Coterie stopped unexpectedly ({cause}). {home / LOG_NAME} has the details.") from None
+
+
+async def _until_terminated(work: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.ensure_future(work)
+    terminated = asyncio.Event()
+
+    def terminate() -> None:
+        terminated.set()
+        task.cancel()
+
+    with suppress(NotImplementedError):  # Windows
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminate)
+    try:
+        await task
+    except asyncio.CancelledError:
+        if terminated.is_set():
+            raise CoterieError("Stopped before the work was done.") from None
+        raise
+
+
+def main() -> None:
+    use_utf8()
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        coterie()
+    except CoterieError as error:
+        sys.exit(printable(str(error)))
+    except OSError as error:
+        sys.exit(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")

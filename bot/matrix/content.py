@@ -1,0 +1,95 @@
+"""Between Matrix's message content and Coterie's text."""
+
+import html
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from markdown_it import MarkdownIt
+
+from engine.chat.gateway import Post
+
+# An event may have 65,536 bytes, and encryption adds a third.
+_MAX_CONTENT_BYTES = 45_000
+# No raw HTML, and no pictures: a reply must not make a client fetch an address.
+_markdown = (
+    MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
+)
+
+
+def _body(post: Post) -> dict[str, Any]:
+    rendered = _markdown.render(post.text).strip()
+    if rendered.startswith("<p>") and rendered.endswith("</p>") and rendered.count("<p>") == 1:
+        rendered = rendered[3:-4]
+    content: dict[str, Any] = {
+        "msgtype": "m.text" if post.speaker else "m.notice",
+        "body": post.text,
+        "format": "org.matrix.custom.html",
+        "formatted_body": rendered,
+        "m.mentions": {},  # without it, older clients notify everyone whose name appears
+    }
+    if post.speaker:  # MSC4144, with the prefix for clients that lack it
+        prefix = f"<strong data-mx-profile-fallback>{html.escape(post.speaker)}: </strong>"
+        opening = "<p>" if rendered.startswith("<p>") else ""
+        content["body"] = f"{post.speaker}: {post.text}"
+        content["formatted_body"] = opening + prefix + rendered.removeprefix(opening)
+        content["com.beeper.per_message_profile"] = {
+            "id": post.speaker,
+            "displayname": post.speaker,
+            "has_fallback": True,
+        }
+    return content
+
+
+def message_content(post: Post) -> dict[str, Any]:
+    relation = {"m.relates_to": {"m.in_reply_to": {"event_id": post.reply_to}}} if post.reply_to else {}
+    return _body(post) | relation
+
+
+def edit_content(post: Post, event_id: str) -> dict[str, Any]:
+    new = _body(post)
+    return {
+        "msgtype": new["msgtype"],
+        "body": f"* {new['body']}",
+        "m.mentions": {},
+        "m.new_content": new,
+        "m.relates_to": {"rel_type": "m.replace", "event_id": event_id},
+    }
+
+
+def fits(post: Post) -> bool:
+    """Measured as an edit, the larger form, so that a part can always be revised."""
+    return len(json.dumps(edit_content(post, "$" * 64))) <= _MAX_CONTENT_BYTES
+
+
+def field(content: object, *path: str) -> Any:
+    """A nested value, or None. Content is whatever its sender made it."""
+    for key in path:
+        content = content.get(key) if isinstance(content, Mapping) else None
+    return content
+
+
+def reply_target(content: Mapping[str, Any]) -> str | None:
+    target = field(content, "m.relates_to", "m.in_reply_to", "event_id")
+    # In a thread, every message points at the one before, for clients that have no threads.
+    return target if isinstance(target, str) and not field(content, "m.relates_to", "is_falling_back") else None
+
+
+def spoken_text(content: Mapping[str, Any]) -> str | None:
+    """What the sender said, or None for anything else. Notices are other bots', and are never answered."""
+    body = content.get("body")
+    if not isinstance(body, str) or content.get("msgtype") not in ("m.text", "m.emote"):
+        return None
+    if field(content, "m.relates_to", "m.in_reply_to"):
+        body = re.sub(r"\A> (?:\* )?<@[^\n]*\n(?:>[^\n]*\n)*\n?", "", body)  # older clients quote the target
+    return f"*{body}*" if content["msgtype"] == "m.emote" else body
+
+
+def mentions(content: Mapping[str, Any], user_id: str) -> bool:
+    listed = field(content, "m.mentions", "user_ids")
+    if "m.mentions" in content:
+        return isinstance(listed, list) and user_id in listed
+    text = f"{spoken_text(content)} {str(content.get('formatted_body')).rpartition('</mx-reply>')[2]}"
+    return bool(re.search(rf"{re.escape(user_id)}(?![\w-]|\.\w)", unquote(text)))

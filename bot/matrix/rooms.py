@@ -1,0 +1,92 @@
+"""What a room's state says about who can read it. Pure: it is fed raw state events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+Event = Mapping[str, Any]
+
+
+@dataclass
+class Room:
+    id: str
+    me: str
+    invited_as_direct: bool = False
+    ever_restricted: bool = False
+    """Some of its messages were sent while history was hidden from later members."""
+    _state: dict[tuple[str, str], Event] = field(default_factory=dict)
+    _members: dict[str, Event] = field(default_factory=dict)
+
+    def copy(self) -> "Room":
+        return replace(self, _state=dict(self._state), _members=dict(self._members))
+
+    def apply(self, event: Event) -> None:
+        self._set(event, event.get("content"))
+
+    def undo(self, event: Event) -> None:
+        """Go back to the state before this event."""
+        self._set(event, event.get("unsigned", {}).get("prev_content"))
+
+    def _set(self, event: Event, content: object) -> None:
+        if not isinstance(key := event.get("state_key"), str):
+            return
+        content = content if isinstance(content, dict) else {}
+        kind = event.get("type", "")
+        versions = (content, event.get("unsigned", {}).get("prev_content") or {})
+        if kind == "m.room.member":
+            self._members[key] = content
+            self.invited_as_direct |= key == self.me and any(v.get("is_direct") is True for v in versions)
+        else:
+            self._state[kind, key] = content
+        if kind == "m.room.history_visibility":
+            self.ever_restricted |= any(v.get("history_visibility") in ("joined", "invited") for v in versions)
+
+    def _get(self, kind: str, key: str) -> Any:
+        return self._state.get((f"m.room.{kind}", ""), {}).get(key)
+
+    def _with(self, *memberships: str) -> set[str]:
+        found = {user for user, content in self._members.items() if content.get("membership") in memberships}
+        return found - {self.me}
+
+    @property
+    def my_membership(self) -> str | None:
+        return self._members.get(self.me, {}).get("membership")
+
+    @property
+    def name(self) -> str:
+        return str(self._get("name", "name") or self._get("canonical_alias", "alias") or "")
+
+    def display_name(self, user: str) -> str:
+        return str(self._members.get(user, {}).get("displayname") or user[1:].partition(":")[0])
+
+    @property
+    def audience(self) -> set[str]:
+        """Invitees count: they can join at any moment, and are given the keys."""
+        return self._with("join", "invite")
+
+    @property
+    def _world_readable(self) -> bool:
+        return bool(self._get("history_visibility", "history_visibility") == "world_readable")
+
+    @property
+    def _closed(self) -> bool:
+        """Nobody outside its audience can get in unasked."""
+        return self._get("join_rules", "join_rule") in ("invite", "knock", None) and not self._world_readable
+
+    @property
+    def partner(self) -> str | None:
+        """The one other person, if this is a DM. A named room with two members is a channel that is still small."""
+        if self._closed and len(self.audience) == 1 and (self.invited_as_direct or not self.name):
+            return self.audience.pop()
+        return None
+
+    def may_hear(self, source: "Room") -> bool:
+        """Whether everyone who can read this room can read all of `source`."""
+        if source.ever_restricted:
+            return False
+        if source._world_readable:
+            return True
+        if source._get("join_rules", "join_rule") == "public" and not self._world_readable:
+            banned = source._with("ban")
+            return banned.isdisjoint(self.audience) if self._closed else banned <= self._with("ban")
+        return self._closed and self.audience <= source._with("join")

@@ -1,0 +1,74 @@
+"""What each subcommand does, once its arguments and settings are known."""
+
+import asyncio
+import json
+import logging
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
+from pathlib import Path
+
+from bot.requests import Ask, Import, Prepare, Request, Result, Search, perform
+from bot.terminal.gateway import Seat
+from bot.terminal.piped import chat_piped
+from bot.terminal.streams import ProgressBars, input_lines, printable
+from bot.wiring import open_services
+from config.errors import CoterieError
+from config.paths import CONFIG_NAME
+from config.schema import Settings
+from engine.work.progress import Progress
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def _asking(home: Path, settings: Settings) -> AsyncIterator[Ask]:
+    async with open_services(home, settings) as services:
+        yield partial(perform, services)
+
+
+async def _print_answer(ask: Ask, request: Request, *, as_json: bool = False) -> None:
+    with closing(ProgressBars()) as bars:
+        async for event in ask(request):
+            if isinstance(event, Progress):
+                bars.show(event)
+            elif isinstance(event, Result):
+                bars.close()
+                print(json.dumps(event.data) if as_json else printable(event.text), flush=True)
+
+
+async def chat(home: Path, settings: Settings, seat: Seat) -> None:
+    async with _asking(home, settings) as ask:
+        await _print_answer(ask, Prepare())
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            from bot.terminal.screen import chat_on_screen
+
+            await chat_on_screen(ask, seat)
+        else:
+            await chat_piped(ask, seat)
+
+
+async def import_history(home: Path, settings: Settings, file: Path) -> None:
+    async with _asking(home, settings) as ask:
+        await _print_answer(ask, Import(file))
+
+
+async def recall(home: Path, settings: Settings, channel: str, limit: int, as_json: bool) -> None:
+    async with _asking(home, settings) as ask:
+        async for query in input_lines():
+            await _print_answer(ask, Search(channel, query, limit), as_json=as_json)
+
+
+async def run(home: Path, settings: Settings) -> None:
+    if not settings.matrix:
+        raise CoterieError(
+            f"{home / CONFIG_NAME}: matrix: missing, so there is nothing to serve. Add a [matrix] table with "
+            "homeserver, user_id, password and allowed_users, or talk here with `coterie chat`."
+        )
+    from bot.matrix.service import serve_matrix
+
+    with suppress(asyncio.CancelledError):  # being stopped is how a server ends
+        async with open_services(home, settings) as services:
+            await serve_matrix(services, settings.matrix, partial(_print_answer, partial(perform, services), Prepare()))
+    log.info("Stopped.")

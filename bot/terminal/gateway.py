@@ -1,0 +1,103 @@
+"""The terminal as a gateway: one open server of channels, and a DM for each name."""
+
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from config.errors import CoterieError
+from engine.chat.gateway import Post, Unreachable
+from engine.chat.people import Author, fold
+from engine.chat.threads import Place, threads_of
+from engine.storage.database import Reader
+
+TERMINAL = "terminal"
+
+
+def person(name: str) -> Author:
+    if not name.strip():
+        raise CoterieError("A person's name must not be empty.")
+    return Author(fold(name.strip()), name.strip())
+
+
+def channel(name: str) -> Place:
+    if not (bare := name.strip().removeprefix("#")):
+        raise CoterieError("A channel's name must not be empty.")
+    return Place(TERMINAL, TERMINAL, f"#{fold(bare)}", f"#{bare}")
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Who is at the keyboard, and where."""
+
+    name: str
+    channel: str | None
+    """None: their DM."""
+
+    @property
+    def place(self) -> Place:
+        if self.channel is not None:
+            return channel(self.channel)
+        return Place(TERMINAL, TERMINAL, f"@{person(self.name).platform_id}", f"{self.name}'s DM", private=True)
+
+
+@dataclass(frozen=True)
+class Shown:
+    kind: Literal["typing", "draft", "idle", "post", "edit"]
+    speaker: str | None
+    text: str = ""
+
+
+class TerminalGateway:
+    def __init__(self, db: Reader, on_reach: Callable[[], None]) -> None:
+        self._db = db
+        self._on_reach = on_reach
+        self._watchers: list[tuple[str, Callable[[Shown], None]]] = []
+
+    @contextmanager
+    def watching(self, place: Place, show: Callable[[Shown], None]) -> Iterator[None]:
+        watcher = place.platform_id, show
+        self._watchers.append(watcher)
+        self._on_reach()
+        try:
+            yield
+        finally:
+            self._watchers.remove(watcher)
+
+    def _show(self, place: Place, shown: Shown) -> None:
+        for watched, show in self._watchers:
+            if watched == place.platform_id:
+                show(shown)
+
+    def reaches(self, place: Place) -> bool:
+        return any(watched == place.platform_id for watched, _ in self._watchers)
+
+    async def audible(self, place: Place) -> Collection[str]:
+        threads = await threads_of(self._db, TERMINAL, TERMINAL)
+        return [thread.place.platform_id for thread in threads if not thread.place.private]
+
+    def fits(self, post: Post) -> bool:
+        return True
+
+    @asynccontextmanager
+    async def typing(self, place: Place, speaker: str) -> AsyncIterator[None]:
+        self._show(place, Shown("typing", speaker))
+        try:
+            yield
+        finally:
+            self._show(place, Shown("idle", speaker))
+
+    def draft(self, place: Place, post: Post) -> None:
+        self._show(place, Shown("draft", post.speaker, post.text))
+
+    async def send(self, place: Place, post: Post, transaction_id: str) -> str:
+        if not self.reaches(place):
+            raise Unreachable("nobody is at that terminal", retry_seconds=0)
+        self._show(place, Shown("post", post.speaker, post.text))
+        return transaction_id
+
+    async def edit(self, place: Place, platform_id: str, post: Post, transaction_id: str) -> None:
+        self._show(place, Shown("edit", post.speaker, post.text))
+
+    async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None:
+        """What has been printed stays printed."""

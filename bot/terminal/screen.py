@@ -1,0 +1,119 @@
+"""`coterie chat` at a keyboard. The reply being written is drawn above the input line, so one can type meanwhile."""
+
+import shutil
+import zlib
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+
+from prompt_toolkit import PromptSession, print_formatted_text
+from prompt_toolkit.application import run_in_terminal
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.formatted_text import FormattedText, StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.utils import get_cwidth
+
+from bot.requests import Ask, Event, Result, Say, Sit
+from bot.terminal.gateway import Seat, Shown
+from bot.terminal.streams import printable
+from engine.work.tasks import running
+
+_COLOURS = ("ansicyan", "ansigreen", "ansimagenta", "ansiyellow", "ansiblue", "ansired")
+_QUIET = "ansibrightblack"
+
+
+class _Words(Completer):
+    def __init__(self, words: list[str]) -> None:
+        self._words = words
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
+        typed = document.get_word_before_cursor(WORD=True)
+        for word in self._words:
+            if typed and word.casefold().startswith(typed.casefold()):
+                yield Completion(word, -len(typed))
+
+
+class _Screen:
+    def __init__(self, seat: Seat, cast: list[str]) -> None:
+        self._seat = seat
+        self._cast = cast
+        self._draft: Shown | None = None
+        keys = KeyBindings()
+        keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
+        self.session: PromptSession[str] = PromptSession(
+            self._prompt,
+            completer=_Words([f"@{name}" for name in cast]),
+            complete_while_typing=False,
+            reserve_space_for_menu=0,
+            key_bindings=keys,
+            erase_when_done=True,  # or the half-written reply above the input would stay in the scrollback
+        )
+
+    def _name(self, speaker: str | None) -> tuple[str, str]:
+        if speaker is None:
+            return _QUIET, "Coterie: "
+        number = self._cast.index(speaker) if speaker in self._cast else zlib.crc32(speaker.encode())
+        return f"bold {_COLOURS[number % len(_COLOURS)]}", f"{printable(speaker)}: "
+
+    def _prompt(self) -> StyleAndTextTuples:
+        own: StyleAndTextTuples = [("bold", f"{self._seat.name}: ")]
+        if not self._draft:
+            return own
+        columns, rows = shutil.get_terminal_size()
+        # Wrapped here, since prompt_toolkit wraps only a prompt's last line.
+        lines = list(_wrapped(f"{self._draft.speaker}: {printable(self._draft.text) or '…'}", columns - 1))
+        name = self._name(self._draft.speaker)
+        if len(lines) > rows - 3:
+            return [name, ("", "…\n" + "\n".join(lines[4 - rows :]) + "\n"), *own]
+        return [name, ("", "\n".join(lines)[len(name[1]) :] + "\n"), *own]
+
+    async def print(self, *fragments: tuple[str, str]) -> None:
+        await run_in_terminal(lambda: print_formatted_text(FormattedText(fragments)))
+
+    async def follow(self, events: AsyncIterator[Event]) -> None:
+        async for event in events:
+            if not isinstance(event, Shown):
+                continue
+            if event.kind in ("post", "edit"):
+                note = " (edited)" if event.kind == "edit" else ""
+                await self.print(self._name(event.speaker), ("", printable(event.text)), (_QUIET, note))
+            else:
+                self._draft = None if event.kind == "idle" else event
+                self.session.app.invalidate()
+
+
+def _wrapped(text: str, columns: int) -> Iterator[str]:
+    for line in text.expandtabs(4).split("\n"):
+        row, width = "", 0
+        for char in line:
+            if width + get_cwidth(char) > columns:
+                yield row
+                row, width = "", 0
+            row, width = row + char, width + get_cwidth(char)
+        yield row
+
+
+async def _drain(events: AsyncIterator[Event]) -> None:
+    async for _ in events:
+        pass
+
+
+async def chat_on_screen(ask: Ask, seat: Seat) -> None:
+    async with aclosing(ask(Sit(seat))) as events:
+        welcome = await anext(events)
+        assert isinstance(welcome, Result)
+        screen = _Screen(seat, welcome.data["cast"])
+        await screen.print((_QUIET, f"{seat.place.name} with {welcome.text}. Call one with @Name. Ctrl-D leaves."))
+        async with running(screen.follow(events)):
+            while True:
+                try:
+                    line = await screen.session.prompt_async(handle_sigint=False)
+                except EOFError:
+                    return
+                except KeyboardInterrupt:
+                    if not screen.session.default_buffer.text:
+                        return
+                    continue
+                if line.strip():
+                    await screen.print(("bold", f"{seat.name}: "), ("", printable(line)))
+                    await _drain(ask(Say(seat, line, wait=False)))

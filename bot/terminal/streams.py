@@ -1,0 +1,93 @@
+"""Standard input, output and error: results to the one, progress to the other."""
+
+import asyncio
+import codecs
+import io
+import os
+import re
+import sys
+import threading
+from collections.abc import AsyncIterator
+from typing import Any, TextIO
+
+from tqdm import tqdm
+
+from engine.work.progress import Progress
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Without the control characters with which a message could take over the terminal."""
+    return _CONTROLS.sub("", text)
+
+
+def use_utf8() -> None:
+    """A pipe on Windows, or under a bare locale, would otherwise fail on the first emoji."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
+
+
+async def input_lines() -> AsyncIterator[str]:
+    """Each line of standard input as soon as it is complete."""
+    loop = asyncio.get_running_loop()
+    chunks: asyncio.Queue[bytes] = asyncio.Queue()
+    wanted = threading.Semaphore()
+
+    def read() -> None:
+        # A daemon thread on the bare descriptor: it holds no lock, so it cannot block the exit.
+        chunk = b"."
+        while chunk and wanted.acquire():
+            try:
+                chunk = os.read(0, 65536)
+            except OSError:
+                chunk = b""
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(chunks.put_nowait, chunk)
+
+    threading.Thread(target=read, daemon=True).start()
+    chunk = await chunks.get()
+    encoding = "utf-16" if chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    pending = ""
+    while chunk:
+        *lines, pending = (pending + decoder.decode(chunk)).split("\n")
+        for line in lines:
+            yield line.removesuffix("\r")
+        wanted.release()
+        chunk = await chunks.get()
+    if pending:
+        yield pending
+
+
+class ProgressBars:
+    """A bar for each task on a terminal. In a log, a line at the start and one every quarter minute."""
+
+    def __init__(self, stream: TextIO | None = None) -> None:
+        self._stream = stream or sys.stderr
+        self._bar: tqdm[Any] | None = None
+        self._task = ""
+
+    def show(self, progress: Progress) -> None:
+        if progress.task != self._task:
+            self.close()
+            self._task = progress.task
+            if not progress.total:
+                print(progress.task, file=self._stream, flush=True)
+                return
+            self._bar = tqdm(
+                desc=progress.task, total=progress.total, initial=progress.done, file=self._stream,
+                unit_scale=progress.unit == "B", mininterval=0.2 if self._stream.isatty() else 15,
+                maxinterval=60, ncols=None if self._stream.isatty() else 0,
+                bar_format="{desc}: {percentage:3.0f}% {elapsed}, {remaining} left",
+            )  # fmt: skip
+        if self._bar is not None:
+            self._bar.update(progress.done - self._bar.n)
+            if progress.done >= progress.total:
+                self._bar.close()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar, self._task = None, ""

@@ -1,0 +1,78 @@
+"""The one place that holds all the services, and opens and closes them in order."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from bot.terminal.gateway import TERMINAL, TerminalGateway
+from config.schema import Settings
+from engine.chat.agents import Roster
+from engine.chat.gateway import Gateway
+from engine.chat.outbox import Outbox
+from engine.context.sections import turn_sections
+from engine.forum.forum import Forum
+from engine.forum.turn import Turns
+from engine.memory.indexing import INDEXING, index_batch
+from engine.memory.recall import Recall
+from engine.models.embedder import Embedder, OnnxEmbedder
+from engine.models.pool import MakeModel, Pool, make_model
+from engine.storage.database import Database, open_database
+from engine.storage.home import hold
+from engine.work.clock import Clock
+from engine.work.jobs import Handler, Jobs
+from engine.work.tasks import running
+
+
+@dataclass(frozen=True)
+class Services:
+    home: Path
+    settings: Settings
+    clock: Clock
+    db: Database
+    jobs: Jobs
+    roster: Roster
+    gateways: dict[str, Gateway]
+    terminal: TerminalGateway
+    pool: Pool
+    embedder: Embedder
+    recall: Recall
+    outbox: Outbox
+    forum: Forum
+
+
+@asynccontextmanager
+async def open_services(
+    home: Path,
+    settings: Settings,
+    *,
+    clock: Clock = time.time,
+    models: MakeModel = make_model,
+    embedder: Embedder | None = None,
+) -> AsyncIterator[Services]:
+    async with AsyncExitStack() as stack:
+        stack.enter_context(hold(home))
+        db = await stack.enter_async_context(open_database(home / "coterie.db"))
+        pool = Pool(settings.models, home, models)
+        stack.push_async_callback(pool.close)
+        embedder = embedder or OnnxEmbedder(clock)
+        stack.push_async_callback(embedder.close)
+
+        jobs = Jobs(db, clock)
+        roster = await Roster.load(db, settings)
+        terminal = TerminalGateway(db, jobs.wake)
+        gateways: dict[str, Gateway] = {TERMINAL: terminal}
+        outbox = Outbox(db, jobs, gateways)
+        recall = Recall(db, embedder)
+        sections = turn_sections(db, recall, settings.memory)
+        turns = Turns(db, jobs, roster, gateways, outbox, pool, sections, clock, settings.zone)
+        jobs.register("turn", turns.handler())
+        jobs.register(INDEXING, Handler(partial(index_batch, db, jobs, embedder)))
+        forum = Forum(db, jobs, roster, outbox)
+
+        await stack.enter_async_context(running(jobs.serve()))
+        yield Services(
+            home, settings, clock, db, jobs, roster, gateways, terminal, pool, embedder, recall, outbox, forum
+        )

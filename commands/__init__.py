@@ -1,0 +1,1 @@
+"""Chat commands, each declared once for every gateway."""

@@ -1,0 +1,1 @@
+"""Settings, and the agents and prompts that ship as data."""

@@ -1,0 +1,119 @@
+"""Reading coterie.toml, and saying exactly what is wrong with it."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import get_args, get_origin
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from config.errors import CoterieError, listed, nearest, suggestion
+from config.paths import CONFIG_NAME
+from config.schema import Settings, Table, agent_name, check_agent_name
+from config.text import decode
+
+_TYPE_FIXES = {
+    "string_type": "must be text in quotes",
+    "int_type": "must be a whole number, without quotes",
+    "float_type": "must be a number, without quotes",
+    "bool_type": "must be true or false, without quotes",
+    "list_type": 'must be a list, as in ["one", "two"]',
+    "dict_type": "must be a table",
+    "model_type": "must be a table: put its name in [brackets], with its settings on the lines below",
+    "string_too_short": "must not be empty",
+    "too_short": "needs at least one entry",
+    "string_pattern_mismatch": "must be the name of an environment variable, not the secret itself",
+}
+
+
+def load_settings(home: Path) -> Settings:
+    path = home / CONFIG_NAME
+    try:
+        text = decode(path.read_bytes(), str(path))
+    except FileNotFoundError:
+        raise CoterieError(f"{path} does not exist.") from None
+    try:
+        settings = Settings.model_validate(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise CoterieError(f"{path}: {error}. {_syntax_fix(text, str(error))}") from None
+    except ValidationError as error:
+        faults = [_explain(detail) for detail in error.errors()]
+    else:
+        faults = list(_conflicts(settings))
+    if faults:
+        raise CoterieError("\n".join(f"{path}: {fault}" for fault in faults))
+    return settings
+
+
+def _syntax_fix(text: str, error: str) -> str:
+    # The line itself is never quoted: it may hold a password.
+    number = re.search(r"line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    if re.search("=\\s*[“”‘’„]", line):
+        return 'Use straight quotes ("), not curly ones.'
+    if "\\" in line:
+        return "Put a Windows path in single quotes, or write it with forward slashes."
+    if "twice" in error or "overwrite" in error:
+        return "Each table and key may appear only once."
+    return 'Write each setting as key = "text", key = 12 or key = true, and text of several lines in """.'
+
+
+def table_of(annotation: object) -> type[Table] | None:
+    """The settings class inside an annotation such as `dict[str, X]` or `X | None`."""
+    options = (annotation, *get_args(annotation))
+    return next((kind for kind in options if isinstance(kind, type) and issubclass(kind, Table)), None)
+
+
+def _keys_at(location: tuple[int | str, ...]) -> list[str]:
+    table = table_of(Settings.model_fields[str(location[0])].annotation) if location else Settings
+    return list(table.model_fields) if table else []
+
+
+def _explain(detail: ErrorDetails) -> str:
+    location, kind = detail["loc"], detail["type"]
+    key = ".".join(part for part in location if isinstance(part, str))
+    word = str(location[-1])
+    named = get_origin(getattr(Settings.model_fields.get(str(location[0])), "annotation", None)) is dict
+    if kind == "extra_forbidden":
+        if len(location) > 1 and word in Settings.model_fields:
+            return f"{key}: this belongs at the top of the file, before any [table]."
+        return f"{key}: no such setting. {suggestion(word, _keys_at(location[:-1]))}"
+    if kind == "missing":
+        where = f"a [{key}.NAME] table" if len(location) == 1 else f"{word} = ... under [{key.rpartition('.')[0]}]"
+        return f"{key}: missing. Add {where}."
+    if kind == "model_type" and named and len(location) == 2:
+        return f"{key}: settings go in a table with a name of its own, as in [{location[0]}.NAME]."
+    if kind == "literal_error":
+        choices = re.findall(r"'([^']*)'", detail["ctx"]["expected"])
+        match = nearest(str(detail["input"]), choices)
+        quoted = listed([f'"{choice}"' for choice in choices])
+        return f"{key}: must be {quoted}." + (f' Did you mean "{match}"?' if match else "")
+    message = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return f"{key}: {_TYPE_FIXES.get(kind, message)}."
+
+
+def _conflicts(settings: Settings) -> Iterator[str]:
+    """Faults that involve more than one setting."""
+    for key, model in settings.models.items():
+        if model.backend == "openai" and not model.base_url:
+            yield f'models.{key}.base_url: missing. For Ollama, add base_url = "http://127.0.0.1:11434/v1".'
+        if model.backend != "openai" and model.base_url:
+            yield f'models.{key}.base_url: only a server has one. Remove it, or set backend = "openai".'
+        if model.context_tokens - model.reply_tokens < 256:
+            yield f"models.{key}.reply_tokens: leaves no room for a prompt. Lower it, or raise context_tokens."
+    names: dict[str, str] = {}
+    for key, agent in settings.agents.items():
+        if agent.model not in settings.models:
+            yield f'agents.{key}.model: "{agent.model}" is not defined. {suggestion(agent.model, settings.models)}'
+        try:
+            name = check_agent_name(agent_name(key, agent))
+        except ValueError as error:
+            yield f'agents.{key}: {error}. Add name = "...".'
+            continue
+        if (other := names.setdefault(name.casefold(), key)) != key:
+            yield f'agents.{key}.name: agents.{other} is called "{name}" too. Give one another name.'
+    matrix = settings.matrix
+    if matrix and not (matrix.password or matrix.password_env or matrix.access_token or matrix.access_token_env):
+        yield "matrix.password: missing. Add password, password_env, access_token or access_token_env."

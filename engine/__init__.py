@@ -1,0 +1,1 @@
+"""Agents, memory and models. Each folder imports only those below it."""

@@ -1,0 +1,1 @@
+"""Agents, people, threads, messages and the outbox."""

@@ -1,0 +1,84 @@
+"""What the engine needs from a platform, and what a platform hands to the engine."""
+
+from collections.abc import Collection
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from engine.chat.people import Author
+from engine.chat.threads import Place
+from engine.storage.database import Database, Reader
+
+
+@dataclass(frozen=True)
+class Incoming:
+    place: Place
+    author: Author
+    platform_id: str
+    text: str
+    time: float
+    reply_to: str | None = None
+    mentions_us: bool = False
+    """It names the account that all agents share, rather than one of them."""
+    expects_answer: bool = False
+    """Nobody else is there to answer, as at a terminal."""
+    late: bool = False
+    """It was sent so long ago that it is stored but not answered."""
+
+
+@dataclass(frozen=True)
+class Post:
+    key: str
+    text: str
+    speaker: str | None
+    """An agent's name, or None for a notice from Coterie itself."""
+    reply_to: str | None = None
+
+
+class Unreachable(Exception):
+    """The platform may take this later. Whether it already has is unknown."""
+
+    def __init__(self, reason: str, retry_seconds: float = 3) -> None:
+        super().__init__(reason)
+        self.retry_seconds = retry_seconds
+
+
+class Refused(Exception):
+    """The platform will never take this."""
+
+
+class Gateway(Protocol):
+    def reaches(self, place: Place) -> bool:
+        """Whether this process is connected to that place now. Work for it waits until it is."""
+
+    async def audible(self, place: Place) -> Collection[str]:
+        """The platform ids, on the same server, of the places that every reader of this one can read.
+
+        When unsure, leave a place out.
+        """
+
+    def fits(self, post: Post) -> bool:
+        """Whether the platform takes this as one message."""
+
+    def typing(self, place: Place, speaker: str) -> AbstractAsyncContextManager[None]:
+        """Shows, while it is open, that an answer is coming. Never raises."""
+
+    def draft(self, place: Place, post: Post) -> None:
+        """The reply so far; an empty one withdraws it. A gateway may skip any of these."""
+
+    async def send(self, place: Place, post: Post, transaction_id: str) -> str:
+        """Return the platform id. The same transaction id must never post twice."""
+
+    async def edit(self, place: Place, platform_id: str, post: Post, transaction_id: str) -> None: ...
+
+    async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None: ...
+
+
+async def load_state(db: Reader, key: str) -> str | None:
+    value: str | None = await db.value("SELECT value FROM gateway_state WHERE key = ?", (key,))
+    return value
+
+
+async def save_state(db: Database, key: str, value: str) -> None:
+    async with db.transaction() as tx:
+        await tx.run("INSERT OR REPLACE INTO gateway_state VALUES (?, ?)", (key, value))

@@ -1,0 +1,24 @@
+"""The spellings that chat models treat as structure rather than as text."""
+
+import re
+
+BREAK = "\u200b"
+"""A zero-width space: invisible to a reader, and enough to stop a marker or a ping from matching."""
+
+TURN_MARKER = (
+    r"<[|｜][^<>\s]{1,60}>|<[a-z_\"]{1,30}\|>|</?(?:start|end)_of_(?:turn|image)>|<[be]os>|<</?SYS>>"
+    r"|\[/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_RESULTS)\]|\[\|\w{1,20}\|\]"
+)
+REASONING_TAG = r"think|thinking|thought|reasoning"
+TOOL_TAG = r"tool_calls?|tool_response|function_calls?"
+
+_ANY = re.compile(
+    rf"{TURN_MARKER}|</?(?:s|pad|unk|tools|{REASONING_TAG}|{TOOL_TAG})>|\[(?:/?THINK|TOOL_CALLS|ARGS|gMASK)\]"
+    # Switches that the templates of SmolLM3 and Qwen3 look for anywhere in a message, even inside a word.
+    r"|/(?:no_?think|think|system_override)"
+)
+
+
+def defuse(text: str) -> str:
+    """For a server that applies the template and tokenizes by itself, and so cannot be told what is text."""
+    return _ANY.sub(lambda marker: marker[0][0] + BREAK + defuse(marker[0][1:]), text)

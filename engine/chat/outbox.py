@@ -1,0 +1,144 @@
+"""The one way out. Entries are keyed, survive a kill, and can be revised or withdrawn."""
+
+import logging
+import secrets
+from collections.abc import AsyncGenerator, Collection, Mapping
+from contextlib import aclosing
+from dataclasses import replace
+
+from config.text import storable
+from engine.chat.agents import Agent
+from engine.chat.cleaning import Cleaned, block_pings, clean
+from engine.chat.gateway import Gateway, Post, Refused, Unreachable
+from engine.chat.splitting import split
+from engine.chat.threads import Place, Thread, get_thread
+from engine.storage.database import Database, Row, Transaction
+from engine.work.gate import Priority
+from engine.work.jobs import Handler, Job, Jobs, Postpone
+
+log = logging.getLogger(__name__)
+
+
+def outbox_lane(thread_id: int) -> str:
+    return f"out:{thread_id}"
+
+
+class Outbox:
+    def __init__(self, db: Database, jobs: Jobs, gateways: Mapping[str, Gateway]) -> None:
+        self._db = db
+        self._jobs = jobs
+        self._gateways = gateways
+        jobs.register("deliver", Handler(self._deliver, ready=self.reaches))
+
+    async def reaches(self, job: Job) -> bool:
+        """Whether this process can post in the job's thread."""
+        place = (await get_thread(self._db, job.ids["thread"])).place
+        gateway = self._gateways.get(place.gateway)
+        return gateway is not None and gateway.reaches(place)
+
+    async def stream(
+        self, thread: Thread, key: str, agent: Agent, others: Collection[str], pieces: AsyncGenerator[str]
+    ) -> Cleaned:
+        """Show a reply while the model writes it, and return the words that may be posted."""
+        gateway = self._gateways[thread.place.gateway]
+        raw = shown = ""
+        try:
+            async with aclosing(pieces):
+                async for piece in pieces:
+                    raw += piece
+                    so_far = clean(raw, agent.name, others, final=False)
+                    if so_far.ended:
+                        break
+                    if so_far.text != shown:
+                        shown = so_far.text
+                        gateway.draft(thread.place, Post(key, shown, agent.name))
+        finally:
+            gateway.draft(thread.place, Post(key, "", agent.name))
+        return clean(raw, agent.name, others)
+
+    async def put(
+        self,
+        tx: Transaction,
+        thread_id: int,
+        key: str,
+        text: str,
+        *,
+        agent: Agent | None = None,
+        message_id: int | None = None,
+        reply_to: str | None = None,
+    ) -> None:
+        """Post `text`, or revise what was posted under this key. Without an agent it is a notice."""
+        row = await tx.one(
+            """INSERT INTO outbox (key, nonce, thread_id, message_id, agent_id, speaker, text, reply_to, revision)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1)
+               ON CONFLICT (key) DO UPDATE SET text = excluded.text, revision = revision + 1
+               WHERE text != excluded.text RETURNING *""",
+            (
+                key, secrets.token_hex(8), thread_id, message_id, agent and agent.id, agent and agent.name,
+                block_pings(storable(text)), reply_to,
+            ),
+        )  # fmt: skip
+        await self._queue(tx, row)
+
+    async def revise(self, tx: Transaction, key: str, text: str) -> None:
+        """Change an entry if there is one. An empty text takes it off the platform."""
+        row = await tx.one(
+            "UPDATE outbox SET text = ?1, revision = revision + 1 WHERE key = ?2 AND text != ?1 RETURNING *",
+            (block_pings(storable(text)), key),
+        )
+        await self._queue(tx, row)
+
+    async def _queue(self, tx: Transaction, entry: Row | None) -> None:
+        if entry:
+            await self._jobs.add(
+                tx,
+                "deliver",
+                f"deliver:{entry['id']}:{entry['revision']}",
+                lane=outbox_lane(entry["thread_id"]),
+                ids={"entry": entry["id"], "thread": entry["thread_id"]},
+                priority=Priority.REPLY,
+            )
+
+    async def _deliver(self, job: Job) -> None:
+        place = (await get_thread(self._db, job.ids["thread"])).place
+        try:
+            if entry := await self._db.one("SELECT * FROM outbox WHERE id = ?", (job.ids["entry"],)):
+                await self._bring_up_to_date(place, entry)
+        except Unreachable as error:
+            log.warning("A message for %s has to wait: %s", place.name, error)
+            raise Postpone(error.retry_seconds) from error
+        except Refused as error:
+            log.error("A message for %s was refused: %s", place.name, error)
+        async with self._db.transaction() as tx:
+            await self._jobs.finish(tx, job)
+
+    async def _bring_up_to_date(self, place: Place, entry: Row) -> None:
+        gateway, revision = self._gateways[place.gateway], entry["revision"]
+        post = Post(entry["key"], entry["text"], entry["speaker"], entry["reply_to"])
+        texts = split(post.text, lambda text: gateway.fits(replace(post, text=text)))
+        rows = await self._db.all("SELECT * FROM outbox_parts WHERE entry_id = ?", (entry["id"],))
+        known = {row["part"]: (row["platform_id"], row["revision"]) for row in rows}
+        for number in sorted({*range(len(texts)), *known}):
+            wanted = number < len(texts)
+            part = replace(post, text=texts[number] if wanted else "…", reply_to=None if number else post.reply_to)
+            platform_id, shown = known.get(number, (None, revision))
+            transaction_id = f"{entry['nonce']}-{number}"
+            if platform_id is None:
+                # Repeating a send of unknown outcome is also the only way to learn what to delete.
+                await self._note(entry, number, None, shown)
+                platform_id = await gateway.send(place, part, f"{transaction_id}-{shown}")
+                await self._note(entry, number, platform_id, shown)
+            if not wanted:
+                await gateway.delete(place, platform_id, f"{transaction_id}-delete-{revision}")
+                async with self._db.transaction() as tx:
+                    await tx.run("DELETE FROM outbox_parts WHERE entry_id = ? AND part = ?", (entry["id"], number))
+            elif shown != revision:
+                await gateway.edit(place, platform_id, part, f"{transaction_id}-edit-{revision}")
+                await self._note(entry, number, platform_id, revision)
+
+    async def _note(self, entry: Row, part: int, platform_id: str | None, revision: int) -> None:
+        async with self._db.transaction() as tx:
+            await tx.run(
+                "INSERT OR REPLACE INTO outbox_parts VALUES (?, ?, ?, ?)",
+                (entry["id"], part, platform_id, revision),
+            )

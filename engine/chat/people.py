@@ -1,0 +1,46 @@
+"""People, known by platform id. A display name is only a label, and anyone can choose any."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from engine.storage.database import Transaction
+
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
+"""For a character class: scripts in which a word or name need not end at a space."""
+
+
+@dataclass(frozen=True)
+class Author:
+    """A person, as their gateway knows them."""
+
+    platform_id: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Person:
+    id: int
+    name: str
+
+
+def plain_name(name: str) -> str:
+    """One short line, without the characters that give a transcript its shape."""
+    visible = "".join(char for char in name if char.isprintable() or char.isspace())
+    words = re.sub(r"[:\[\]<>]", " ", unicodedata.normalize("NFKC", visible)).split()
+    return " ".join(words)[:40].strip() or "Someone"
+
+
+def fold(name: str) -> str:
+    """The form in which two spellings of a name compare equal."""
+    return unicodedata.normalize("NFKC", name).replace("İ", "i").replace("ı", "i").casefold()
+
+
+async def identify(tx: Transaction, gateway: str, author: Author) -> Person:
+    name = plain_name(author.name)
+    person_id = await tx.value(
+        """INSERT INTO people (gateway, platform_id, name) VALUES (?, ?, ?)
+           ON CONFLICT DO UPDATE SET name = excluded.name RETURNING id""",
+        (gateway, author.platform_id, name),
+    )
+    return Person(person_id, name)

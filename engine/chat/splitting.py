@@ -1,0 +1,63 @@
+"""Cutting a long text into parts that a platform takes, without breaking a code block."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable
+
+_FENCE = re.compile(r" {0,8}(?P<marks>`{3,20}|~{3,20})(?P<language>[^`]{0,40})")
+
+
+def fence_after(line: str, fence: str | None) -> str | None:
+    """The line that opened the code block we are in after `line`, given the one we were in before."""
+    found = _FENCE.fullmatch(line.rstrip())
+    if not found:
+        return fence
+    if fence is None:
+        return found[0].strip()
+    return None if not found["language"] and found["marks"].startswith(_marks(fence)) else fence
+
+
+def _marks(fence: str) -> str:
+    return fence[: len(fence) - len(fence.lstrip(fence[0]))]
+
+
+def _open_fence(text: str) -> str | None:
+    fence = None
+    for line in text.split("\n"):
+        fence = fence_after(line, fence)
+    return fence
+
+
+def _closed(text: str) -> str:
+    fence = _open_fence(text)
+    return f"{text}\n{_marks(fence)}" if fence else text
+
+
+def split(text: str, fits: Callable[[str], bool]) -> list[str]:
+    """Each part fits. A code block that is cut is closed in one part and opened again in the next."""
+    parts = []
+    while not fits(_closed(text)):
+        head, rest = _cut(text, fits)
+        fence = _open_fence(head)
+        parts.append(_closed(head))
+        text = f"{fence}\n{rest}" if fence else rest.lstrip("\n")
+        if fence and rest.strip() == _marks(fence):
+            text = ""
+    return [part for part in [*parts, _closed(text)] if part.strip()]
+
+
+def _cut(text: str, fits: Callable[[str], bool]) -> tuple[str, str]:
+    limit = bisect_left(range(1, len(text)), True, key=lambda end: not fits(_closed(text[:end])))
+    # A cut must get past an opening fence, or the next part would begin where this one did.
+    first_line = text.partition("\n")[0]
+    floor = len(first_line) + 2 if fence_after(first_line, None) else 1
+    in_code = _open_fence(text[:limit]) is not None
+    for separator in ("\n",) if in_code else ("\n\n", "\n", " "):
+        end = text.rfind(separator, floor if in_code else max(floor, limit // 2), limit + 1)
+        while end > 0:
+            if fits(_closed(text[:end])):
+                return text[:end], text[end + len(separator) :]
+            end = text.rfind(separator, floor, end)
+    while limit > floor and not fits(_closed(text[:limit])):
+        limit -= 1
+    return text[: max(limit, floor)], text[max(limit, floor) :]

@@ -1,0 +1,1 @@
+"""Prompts within a token budget."""

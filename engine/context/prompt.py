@@ -1,0 +1,133 @@
+"""Putting a prompt together from sections, within the model's window.
+
+Sections are asked in order of need, each told how much room is left. Their blocks are then laid out
+from stable to volatile, because only an unchanged beginning can be cached.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import IntEnum, auto
+from itertools import groupby
+from string import Formatter
+
+from config.schema import ModelSettings
+from config.shipped import prompts
+from engine.chat.agents import Agent
+from engine.chat.messages import Message
+from engine.chat.threads import Thread
+from engine.context.speakers import Speakers
+from engine.memory.memories import SourceRole
+from engine.memory.scope import Scope
+from engine.models.request import ChatMessage, Model, ModelError, Part, Request, Role
+
+NEW_LINE = Part("\n", trusted=True)
+
+
+class Slot(IntEnum):
+    CHARACTER = auto()
+    TRANSCRIPT = auto()
+    RECALL = auto()
+    TIME = auto()
+    CUE = auto()
+
+
+@dataclass(frozen=True)
+class Block:
+    slot: Slot
+    role: Role
+    parts: tuple[Part, ...]
+    sources: tuple[tuple[SourceRole, int], ...] = ()
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts)
+
+
+@dataclass(frozen=True)
+class Situation:
+    """One agent, about to answer one message."""
+
+    agent: Agent
+    thread: Thread
+    scope: Scope
+    trigger: Message
+    query: str
+    """What to recall by."""
+    now: datetime
+    speakers: Speakers
+    model: Model
+    limits: ModelSettings
+
+
+@dataclass
+class Gathered:
+    room: int
+    """Tokens left."""
+    blocks: list[Block] = field(default_factory=list)
+
+    @property
+    def sources(self) -> list[tuple[SourceRole, int]]:
+        return [source for block in self.blocks for source in block.sources]
+
+
+Section = Callable[[Situation, Gathered], Awaitable[list[Block]]]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    request: Request
+    sources: list[tuple[SourceRole, int]]
+
+
+def wording(key: str, /, **values: str) -> tuple[Part, ...]:
+    """One of the shipped prompts. Its own words are trusted, and the values put into it are not."""
+    parts = []
+    for literal, name, _, _ in Formatter().parse(prompts()[key]):
+        parts += [Part(literal, trusted=True), *([Part(values[name])] if name else [])]
+    return tuple(part for part in parts if part.text)
+
+
+async def clip(model: Model, text: str, tokens: int) -> str:
+    """`text` within `tokens`, cut in the middle: a long paste has its question at one end or the other."""
+    keep, clipped = len(text), text
+    while keep and (used := (await model.count([clipped]))[0]) > tokens:
+        keep = max(int(keep * tokens / used * 0.95), 0)
+        clipped = text[: keep - keep // 3] + prompts()["cut"] + text[len(text) - keep // 3 :]
+    return clipped
+
+
+async def build_prompt(situation: Situation, sections: Sequence[Section]) -> Prompt:
+    model, limits = situation.model, situation.limits
+    budget = limits.context_tokens - limits.reply_tokens
+    bare = [Block(Slot.CHARACTER, "system", (Part("."),)), Block(Slot.CUE, "user", (Part("."),))]
+    room = budget - await model.count_request(_request(situation, bare))
+    for _ in range(4):
+        gathered = Gathered(room)
+        for section in sections:
+            blocks = await section(situation, gathered)
+            gathered.blocks += blocks
+            gathered.room -= sum(await model.count([block.text for block in blocks])) + len(blocks)
+        request = _request(situation, gathered.blocks)
+        # Counted again as a whole: only the template knows what it adds around each message.
+        excess = await model.count_request(request) - budget
+        if excess <= 0:
+            return Prompt(request, gathered.sources)
+        room -= excess + max(gathered.room, 0)
+    raise no_room(situation)
+
+
+def no_room(situation: Situation) -> ModelError:
+    return ModelError(
+        f"{situation.agent.name}'s character leaves no room for the conversation. Shorten the persona, "
+        f"or raise models.{situation.agent.model}.context_tokens."
+    )
+
+
+def _request(situation: Situation, blocks: Sequence[Block]) -> Request:
+    # Neighbours of one role become one message, since many templates insist that roles alternate.
+    messages = tuple(
+        ChatMessage(role, tuple(part for block in group for part in (NEW_LINE, *block.parts))[1:])
+        for role, group in groupby(sorted(blocks, key=lambda block: block.slot), key=lambda block: block.role)
+    )
+    return Request(messages, situation.now, cache_key=f"{situation.thread.id}:{situation.agent.id}")

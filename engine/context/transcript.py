@@ -1,0 +1,79 @@
+"""The section that shows recent talk."""
+
+from datetime import datetime
+
+from engine.context.dates import day
+from engine.context.prompt import Block, Gathered, Situation, Slot, clip, no_room, wording
+from engine.memory.memories import Memory, recent_talk
+from engine.models.request import Part
+from engine.storage.database import Database
+
+_MAX_MESSAGES = 400
+_LOCAL_TOKENS = 900  # a CPU reads all of it again after a restart
+_OWN_TURN_TOKENS = 12  # the template's markers around each of the agent's own messages
+_ALWAYS_KEPT = 3
+_LEAST_ROOM = 24
+
+
+async def transcript(db: Database, spare_tokens: int, situation: Situation, gathered: Gathered) -> list[Block]:
+    """`spare_tokens` are left for the sections that follow, as far as a third of the room allows."""
+    room = gathered.room - min(spare_tokens, gathered.room // 3)
+    if room < _LEAST_ROOM:
+        raise no_room(situation)
+    limits = situation.limits
+    usual = _LOCAL_TOKENS if limits.backend == "llama.cpp" else limits.context_tokens // 2
+    size = min(limits.transcript_tokens or usual, room)
+
+    key = situation.thread.id, situation.agent.id
+    start = await db.one("SELECT position, message_id FROM windows WHERE thread_id = ? AND agent_id = ?", key)
+    talk = await recent_talk(db, situation.scope, _MAX_MESSAGES)
+    talk = [said for said in talk if not start or (said.position, said.message_id) >= tuple(start)]
+    for said in talk:  # every name must be known before a line can be seen to imitate one
+        situation.speakers.label(said)
+    texts = [_text(situation, said) for said in talk]
+    costs = [
+        count + (_OWN_TURN_TOKENS if said.agent_id == situation.agent.id else 1)
+        for said, count in zip(talk, await situation.model.count(texts), strict=True)
+    ]
+    if first := _window_start(costs, size, room):
+        async with db.transaction() as tx:
+            await tx.run(
+                "INSERT OR REPLACE INTO windows VALUES (?, ?, ?, ?)",
+                (*key, talk[first].position, talk[first].message_id),
+            )
+    if costs and costs[-1] > room:
+        texts[-1] = await clip(situation.model, texts[-1], room - _OWN_TURN_TOKENS)
+    return _blocks(situation, talk[first:], texts[first:])
+
+
+def _window_start(costs: list[int], size: int, room: int) -> int:
+    """0 while the window holds. Then it drops half at once, so that it again stays put, and cached, for long."""
+    # One long paste may exceed the size: what follows it is usually about it.
+    if sum(costs) <= room and sum(costs) - max(costs, default=0) <= size and len(costs) < _MAX_MESSAGES:
+        return 0
+    first, used = len(costs) - 1, costs[-1]
+    while first > max(len(costs) - _MAX_MESSAGES // 2, 0):
+        limit = room if len(costs) - first < _ALWAYS_KEPT else size // 2
+        if used + costs[first - 1] > limit:
+            break
+        first -= 1
+        used += costs[first]
+    return first
+
+
+def _text(situation: Situation, said: Memory) -> str:
+    return said.text if said.agent_id == situation.agent.id else situation.speakers.line(said)
+
+
+def _blocks(situation: Situation, talk: list[Memory], texts: list[str]) -> list[Block]:
+    blocks: list[Block] = []
+    date = situation.now.date()
+    for said, text in zip(talk, texts, strict=True):
+        own = said.agent_id == situation.agent.id
+        moment = datetime.fromtimestamp(said.time, situation.now.tzinfo)
+        # The date also serves as the opening from a user that many templates insist on.
+        if (moment.date() != date and not own) or (own and not blocks):
+            date = moment.date()
+            blocks.append(Block(Slot.TRANSCRIPT, "user", wording("day", day=day(moment))))
+        blocks.append(Block(Slot.TRANSCRIPT, "assistant" if own else "user", (Part(text),), (("transcript", said.id),)))
+    return blocks

@@ -1,0 +1,1 @@
+"""What agents remember, and who may know it."""

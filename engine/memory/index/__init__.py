@@ -1,0 +1,1 @@
+"""Vector indexes. They propose candidates and rank nothing."""

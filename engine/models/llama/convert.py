@@ -1,0 +1,169 @@
+"""Converting a safetensors model to a quantised GGUF file, without torch."""
+
+import ctypes
+import json
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import gguf
+import llama_cpp
+import numpy as np
+from gguf.utility import SafetensorsLocal
+
+from config.errors import CoterieError, listed
+from engine.models.hub import require_space
+from engine.models.llama import native
+from engine.models.llama.convert_vocabulary import add_vocabulary
+from engine.work.progress import Progress, Report
+
+_ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
+_STORED = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    try:
+        config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
+        kind = config["model_type"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise CoterieError(f"{folder} has no readable config.json, which a safetensors model needs.") from None
+    if kind not in _ARCHITECTURES:
+        raise CoterieError(
+            f'Coterie converts {listed(list(_ARCHITECTURES), "and")} models, and this one is "{kind}". '
+            "Name a GGUF file or repository of it instead."
+        )
+    if (scaling := _rope(config)["rope_type"]) not in ("default", "linear", "llama3", "yarn"):
+        raise CoterieError(f'Coterie cannot convert "{scaling}" RoPE scaling. Name a GGUF of this model instead.')
+    return config
+
+
+def convert(folder: Path, target: Path, quantization: str | None, report: Report) -> None:
+    """`target` appears only when it is whole."""
+    config = read_config(folder)
+    tensors = _tensors(folder)
+    parameters = sum(math.prod(tensor.shape) for tensor in tensors.values())
+    # Small models lose too much at four bits, and are quick enough at eight.
+    quantization = quantization or ("Q4_K_M" if parameters >= 1e9 else "Q8_0")
+    plain, partial = target.with_suffix(".plain"), target.with_suffix(".part")
+    try:
+        plain.unlink(missing_ok=True)
+        stored = sum(tensor.data_range.size for tensor in tensors.values())
+        result = parameters * {"F16": 2, "Q8_0": 1.1}.get(quantization, 0.85)
+        require_space(target.parent, int(stored + result), "converting the model")
+        try:
+            _write(folder, config, tensors, plain, report)
+        except KeyError as error:
+            raise CoterieError(f"The model's config.json or tokenizer.json lacks {error}.") from None
+        _quantize(plain, partial, quantization, report)
+        partial.replace(target)
+    finally:
+        plain.unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
+
+
+def _tensors(folder: Path) -> dict[str, Any]:
+    tensors: dict[str, Any] = {}
+    for path in sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("*.safetensors")):
+        try:
+            found = SafetensorsLocal(path).tensors
+            if any(t.data_range.offset + t.data_range.size > path.stat().st_size for t in found.values()):
+                raise ValueError
+        except (ValueError, KeyError):
+            raise CoterieError(f"{path} is cut off or damaged. Get the file again.") from None
+        tensors |= {name: tensor for name, tensor in found.items() if not name.endswith("inv_freq")}
+    if odd := {tensor.dtype for tensor in tensors.values()} - _STORED.keys():
+        raise CoterieError(f"The weights are already quantised ({odd.pop()}). Use the original model or a GGUF.")
+    return tensors
+
+
+def _rope(config: dict[str, Any]) -> dict[str, Any]:
+    """transformers 4 spreads these over several keys, and 5 keeps them in one."""
+    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    return {"rope_theta": config.get("rope_theta", 10000.0), "rope_type": rope.get("type", "default"), **rope}
+
+
+def _write(folder: Path, config: dict[str, Any], tensors: dict[str, Any], path: Path, report: Report) -> None:
+    architecture = _ARCHITECTURES[config["model_type"]]
+    writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])
+    heads = config["num_attention_heads"]
+    rotary_heads = {"q_proj": heads, "k_proj": config.get("num_key_value_heads") or heads}
+    head_size = config.get("head_dim") or config["hidden_size"] // heads
+    writer.add_name(folder.name)
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_head_count(heads)
+    writer.add_head_count_kv(rotary_heads["k_proj"])
+    writer.add_key_length(head_size)
+    writer.add_value_length(head_size)
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    extra = _add_rope(writer, _rope(config), head_size)
+    add_vocabulary(writer, folder, config["vocab_size"])
+
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
+    for name, values in extra.items():
+        writer.add_tensor_info(name, values.shape, values.dtype, values.nbytes)
+    for name, tensor in tensors.items():
+        if not (new_name := names.get_name(name, try_suffixes=(".weight", ".bias"))):
+            raise CoterieError(f"The model has a tensor that its architecture does not: {name}.")
+        kind = tensor.dtype if len(tensor.shape) > 1 else "F32"
+        stored = np.dtype(_STORED[kind])
+        size = math.prod(tensor.shape) * stored.itemsize
+        writer.add_tensor_info(new_name, tensor.shape, stored, size, gguf.GGMLQuantizationType[kind])
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+        for values in extra.values():
+            writer.write_tensor_data(values)
+        for done, (name, tensor) in enumerate(tensors.items(), start=1):
+            writer.write_tensor_data(_values(tensor, rotary_heads.get(name.split(".")[-2])))
+            report(Progress("Converting to GGUF", done, len(tensors), "tensors"))
+    finally:
+        writer.close()
+
+
+def _values(tensor: Any, rotary_heads: int | None) -> Any:
+    values = tensor.mmap_bytes().view(_STORED[tensor.dtype]).reshape(tensor.shape)
+    if values.ndim == 1:  # llama.cpp wants norms and biases as float32, of which bfloat16 is the upper half
+        values = (values.astype("<u4") << 16).view("<f4") if tensor.dtype == "BF16" else values.astype("<f4")
+    if rotary_heads:  # transformers rotates the two halves of a head; llama.cpp, neighbouring pairs
+        values = values.reshape(rotary_heads, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
+    return np.ascontiguousarray(values)
+
+
+def _add_rope(writer: Any, rope: dict[str, Any], head_size: int) -> dict[str, Any]:
+    """Returns the tensors that the scaling needs."""
+    writer.add_rope_dimension_count(head_size)
+    writer.add_rope_freq_base(rope["rope_theta"])
+    if rope["rope_type"] in ("linear", "yarn"):
+        writer.add_rope_scaling_type(gguf.RopeScalingType(rope["rope_type"]))
+        writer.add_rope_scaling_factor(rope["factor"])
+    if rope["rope_type"] == "yarn":
+        writer.add_rope_scaling_orig_ctx_len(rope["original_max_position_embeddings"])
+    if rope["rope_type"] != "llama3":
+        return {}
+    # Llama 3 slows the frequencies that turn few times in the original context, blending in between.
+    frequencies = rope["rope_theta"] ** -(np.arange(0, head_size, 2) / head_size)
+    turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
+    speed = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [1 / rope["factor"], 1])
+    return {"rope_freqs.weight": (1 / speed).astype("<f4")}
+
+
+def _quantize(source: Path, target: Path, quantization: str, report: Report) -> None:
+    def follow(line: str) -> None:
+        if counted := re.match(r"\[\s*(\d+)/\s*(\d+)\]", line):
+            report(Progress(f"Quantising to {quantization}", int(counted[1]), int(counted[2]), "tensors"))
+
+    parameters = llama_cpp.llama_model_quantize_default_params()
+    parameters.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{quantization}")
+    native.listeners.append(follow)
+    try:
+        if llama_cpp.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(parameters)):
+            raise CoterieError(f"Quantising failed: {native.reason(source)}.")
+    finally:
+        native.listeners.remove(follow)

@@ -1,0 +1,97 @@
+"""The record's two connections: one writer, and a reader that sees only what is committed."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+
+from config.errors import CoterieError
+from engine.storage.migrate import migrate
+
+Row = sqlite3.Row
+Parameters = Sequence[Any] | Mapping[str, Any]
+
+
+class Reader:
+    def __init__(self, connection: aiosqlite.Connection) -> None:
+        self._connection = connection
+
+    async def all(self, sql: str, parameters: Parameters = ()) -> list[Row]:
+        return list(await self._connection.execute_fetchall(sql, parameters))
+
+    async def one(self, sql: str, parameters: Parameters = ()) -> Row | None:
+        rows = await self.all(sql, parameters)
+        return rows[0] if rows else None
+
+    async def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        row = await self.one(sql, parameters)
+        return row[0] if row else None
+
+
+class Transaction(Reader):
+    def __init__(self, connection: aiosqlite.Connection) -> None:
+        super().__init__(connection)
+        self.after_commit: list[Callable[[], object]] = []
+
+    async def run(self, sql: str, parameters: Parameters = ()) -> None:
+        await self.all(sql, parameters)
+
+
+class Database(Reader):
+    def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection) -> None:
+        super().__init__(reader)
+        self._writer = writer
+        # Tasks that share a connection share its transaction, so only one may have it at a time.
+        self._writing = asyncio.Lock()
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        async with self._writing:
+            tx = Transaction(self._writer)
+            try:
+                await tx.run("BEGIN IMMEDIATE")
+                yield tx
+            except BaseException:
+                await self._writer.rollback()
+                raise
+            # A commit that has been sent cannot be called back, so its followers run even on a cancel.
+            commit = asyncio.ensure_future(self._commit(tx))
+            try:
+                await asyncio.shield(commit)
+            except asyncio.CancelledError:
+                await commit
+                raise
+
+    async def _commit(self, tx: Transaction) -> None:
+        try:
+            await self._writer.commit()
+        except sqlite3.Error:
+            await self._writer.rollback()
+            raise
+        for follower in tx.after_commit:
+            follower()
+
+
+@asynccontextmanager
+async def open_database(path: Path) -> AsyncIterator[Database]:
+    async with AsyncExitStack() as stack:  # a connection left open hangs the process at exit
+
+        async def connect() -> aiosqlite.Connection:
+            connection = await stack.enter_async_context(aiosqlite.connect(path, isolation_level=None))
+            connection.row_factory = sqlite3.Row
+            return connection
+
+        try:
+            await asyncio.to_thread(path.touch, mode=0o600)
+            writer = await connect()
+            await migrate(writer, path)
+            await writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+            reader = await connect()
+            await reader.executescript("PRAGMA query_only = ON")
+        except sqlite3.Error as error:
+            raise CoterieError(f"{path} cannot be opened: {error}.") from error
+        yield Database(reader, writer)

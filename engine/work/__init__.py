@@ -1,0 +1,1 @@
+"""The job queue, child processes and the clock."""

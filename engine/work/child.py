@@ -1,0 +1,180 @@
+"""Running a worker class in a child process, so that a native crash or a long computation spares the bot.
+
+The two sides exchange lines of JSON rather than pickles, which would let a child run code in its parent.
+`engine.work.worker` is the child's side.
+"""
+
+import asyncio
+import itertools
+import json
+import logging
+import sys
+from asyncio.subprocess import PIPE, Process
+from collections import deque
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, suppress
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from config.errors import CoterieError
+from engine.work.progress import Progress, Report
+
+log = logging.getLogger(__name__)
+
+_MAX_LINE_BYTES = 64 * 2**20
+
+
+class ChildError(CoterieError):
+    pass
+
+
+@dataclass(frozen=True)
+class Caps:
+    call_seconds: float | None = None
+    """The child is killed when one call takes longer."""
+    cancel_seconds: float = 10
+    """The child is killed when it ignores a cancel for longer."""
+    memory_bytes: int | None = None
+    """Address space, on systems that can limit it."""
+    nice: int = 0
+
+
+class _Life:
+    """One process, from start to exit, and the calls that are waiting on it."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.calls: dict[int, asyncio.Queue[dict[str, Any]]] = {}
+        self.killed = False
+        self.last_words: deque[bytes] = deque(maxlen=4)
+        self.listener = asyncio.create_task(self._listen())
+
+    @property
+    def over(self) -> bool:
+        return self.killed or self.listener.done()
+
+    def send(self, message: Mapping[str, Any]) -> None:
+        assert self.process.stdin
+        self.process.stdin.write(json.dumps(message).encode() + b"\n")
+
+    def kill(self) -> None:
+        self.killed = True
+        with suppress(ProcessLookupError):
+            self.process.kill()
+
+    async def _listen(self) -> None:
+        assert self.process.stdout
+        errors = asyncio.create_task(self._keep_last_words())
+        try:
+            while line := await self.process.stdout.readline():
+                message = json.loads(line)
+                if queue := self.calls.get(message["id"]):
+                    queue.put_nowait(message)
+        except (ValueError, KeyError, TypeError):  # an oversized or malformed line
+            self.kill()
+            await self.process.stdout.read()
+        await errors
+        code = await self.process.wait()
+        for queue in self.calls.values():
+            queue.put_nowait({"exit": code})
+
+    async def _keep_last_words(self) -> None:
+        assert self.process.stderr
+        while chunk := await self.process.stderr.read(2048):
+            self.last_words.append(chunk)
+
+
+class Child:
+    """Starts on the first call, and again on the first call after a crash. Calls may overlap."""
+
+    def __init__(
+        self, name: str, worker: str, arguments: Mapping[str, Any] | None = None, caps: Caps | None = None
+    ) -> None:
+        """`worker` is "module:Class", made in the child from `arguments`. `name` is how errors call it."""
+        self._name = name
+        self._caps = caps or Caps()
+        self._greeting = {"worker": worker, "arguments": dict(arguments or {}), "caps": asdict(self._caps)}
+        self._ids = itertools.count()
+        self._starting = asyncio.Lock()
+        self._life: _Life | None = None
+
+    async def stream(self, method: str, **arguments: Any) -> AsyncGenerator[Any]:
+        """Yield what the method emits, and last what it returns. Closing this early cancels the call."""
+        life = await self._alive()
+        call = next(self._ids)
+        queue = life.calls[call] = asyncio.Queue()
+        life.send({"id": call, "method": method, "arguments": arguments})
+        seconds = self._caps.call_seconds
+        deadline = asyncio.get_running_loop().time() + seconds if seconds else None
+        message: dict[str, Any] = {"item": None}
+        try:
+            while "item" in message:
+                async with asyncio.timeout_at(deadline):
+                    message = await queue.get()
+                if "item" in message:
+                    yield message["item"]
+        except TimeoutError:
+            life.kill()
+            raise ChildError(f"{self._name} took more than {seconds:g} seconds and was stopped.") from None
+        finally:
+            if "item" in message and not life.over:
+                await self._cancel(life, call)
+            del life.calls[call]
+        if "result" not in message:
+            raise self._failure(life, message)
+        if message["result"] is not None:
+            yield message["result"]
+
+    async def call(self, method: str, **arguments: Any) -> Any:
+        async with aclosing(self.stream(method, **arguments)) as items:
+            results = [item async for item in items]
+        return results[-1] if results else None
+
+    async def work(self, method: str, report: Report, **arguments: Any) -> Any:
+        """Call a method that emits progress and returns a string or a list."""
+        result = None
+        async with aclosing(self.stream(method, **arguments)) as items:
+            async for item in items:
+                if isinstance(item, dict):
+                    report(Progress(**item))
+                else:
+                    result = item
+        return result
+
+    async def close(self) -> None:
+        if life := self._life:
+            life.kill()
+            await asyncio.shield(life.listener)
+
+    async def _alive(self) -> _Life:
+        async with self._starting:
+            if self._life is None or self._life.over:
+                await self.close()
+                # -P: a folder called "config" in the working directory must not shadow ours.
+                # A session of its own: Ctrl-C is for the parent, which stops its children in order.
+                process = await asyncio.create_subprocess_exec(
+                    sys.executable, "-P", "-m", "engine.work.worker",
+                    stdin=PIPE, stdout=PIPE, stderr=PIPE, limit=_MAX_LINE_BYTES, start_new_session=True,
+                )  # fmt: skip
+                self._life = _Life(process)
+                self._life.send(self._greeting)
+            return self._life
+
+    async def _cancel(self, life: _Life, call: int) -> None:
+        life.send({"cancel": call})
+        try:
+            async with asyncio.timeout(self._caps.cancel_seconds):
+                while "item" in await life.calls[call].get():
+                    pass
+        except TimeoutError:
+            life.kill()
+
+    def _failure(self, life: _Life, message: Mapping[str, Any]) -> ChildError:
+        if "refusal" in message:
+            return ChildError(message["refusal"])
+        detail = message.get("bug") or b"".join(life.last_words).decode(errors="replace")
+        log.debug("%s failed:\n%s", self._name, detail)
+        if "bug" in message:
+            return ChildError(f"{self._name} failed unexpectedly. The log has the details.")
+        hint = " The machine may be out of memory." if message["exit"] == -9 else ""
+        return ChildError(f"{self._name} stopped unexpectedly (exit code {message['exit']}).{hint}")

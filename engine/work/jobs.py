@@ -1,0 +1,203 @@
+"""The job queue. It lives in the record, so work survives a kill.
+
+Jobs of one lane run one at a time, oldest first; lanes run side by side.
+"""
+
+import asyncio
+import json
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from engine.storage.database import Database, Row, Transaction
+from engine.work.clock import Clock
+from engine.work.gate import Priority
+
+log = logging.getLogger(__name__)
+
+MAX_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    kind: str
+    key: str
+    lane: str
+    ids: Mapping[str, int]
+    due: float
+    cursor: int
+    progress: float
+    attempts: int
+
+
+class Postpone(Exception):
+    """Something outside is unavailable. The job runs again later, and this attempt does not count."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+@dataclass(frozen=True)
+class Handler:
+    run: Callable[[Job], Awaitable[None]]
+    """Commits its result together with `Jobs.finish` or `Jobs.advance`."""
+    ready: Callable[[Job], Awaitable[bool]] | None = None
+    """Whether this process can do the job now. Call `Jobs.wake` when that may have changed."""
+    on_set_aside: Callable[[Transaction, Job], Awaitable[None]] | None = None
+
+
+def _job(row: Row) -> Job:
+    return Job(
+        row["id"], row["kind"], row["key"], row["lane"], json.loads(row["ids"]),
+        row["due"], row["cursor"], row["progress"], row["attempts"],
+    )  # fmt: skip
+
+
+class Jobs:
+    def __init__(self, db: Database, clock: Clock, retry_seconds: float = 2) -> None:
+        self._db = db
+        self._clock = clock
+        self._retry_seconds = retry_seconds
+        self._handlers: dict[str, Handler] = {}
+        self._running: dict[str, tuple[Job, asyncio.Task[None]]] = {}
+        self._changed = asyncio.Event()
+
+    def register(self, kind: str, handler: Handler) -> None:
+        self._handlers[kind] = handler
+
+    def wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    def next_change(self) -> asyncio.Event:
+        """Set at the next change to the queue. Take it before looking, so that none is missed."""
+        return self._changed
+
+    async def add(
+        self,
+        tx: Transaction,
+        kind: str,
+        key: str,
+        *,
+        lane: str,
+        ids: Mapping[str, int] | None = None,
+        priority: Priority = Priority.BACKGROUND,
+        due: float = 0,
+        cursor: int = 0,
+    ) -> None:
+        """Queue a job, unless its key is queued already. One that was set aside gets another chance."""
+        await tx.run(
+            """INSERT INTO jobs (kind, key, lane, ids, priority, due, cursor) VALUES (?, ?, ?, ?, ?, ?, ?)
+               ON CONFLICT (key) DO UPDATE SET set_aside = 0, attempts = 0 WHERE set_aside""",
+            (kind, key, lane, json.dumps(ids or {}), priority, due, cursor),
+        )
+        tx.after_commit.append(self.wake)
+
+    async def finish(self, tx: Transaction, job: Job) -> bool:
+        """Take the job off the queue. False means that it was withdrawn meanwhile: commit no result."""
+        tx.after_commit.append(self.wake)
+        return await tx.one("DELETE FROM jobs WHERE id = ? RETURNING id", (job.id,)) is not None
+
+    async def advance(self, tx: Transaction, job: Job, cursor: int, progress: float) -> None:
+        """Record one finished step. The job stays queued, and its next run starts at `cursor`."""
+        await tx.run("UPDATE jobs SET cursor = ?, progress = ?, attempts = 0 WHERE id = ?", (cursor, progress, job.id))
+
+    async def hurry(self, lane: str) -> None:
+        """Make a lane's postponed jobs due now."""
+        async with self._db.transaction() as tx:
+            await tx.run("UPDATE jobs SET due = 0 WHERE lane = ?", (lane,))
+        self.wake()
+
+    async def queued(self, *lanes: str) -> list[Job]:
+        """The jobs of these lanes that are waiting or running, oldest first."""
+        rows = await self._db.all(
+            "SELECT * FROM jobs WHERE set_aside = 0 AND lane IN (SELECT value FROM json_each(?)) ORDER BY id",
+            (json.dumps(lanes),),
+        )
+        return [_job(row) for row in rows]
+
+    async def serve(self) -> None:
+        """Run jobs until cancelled."""
+        try:
+            while True:
+                changed = self.next_change()
+                delay = await self._start_due_jobs()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(delay):
+                        await changed.wait()
+        finally:
+            await self.stop()
+
+    async def stop(self) -> None:
+        """Start nothing more, and interrupt what is running. It all stays queued for the next start."""
+        self._handlers.clear()
+        tasks = [task for _, task in self._running.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _start_due_jobs(self) -> float:
+        """Start what can start, and return the seconds until something else falls due."""
+        # Noted before the query: a lane that ends during it may still show its finished job.
+        busy = set(self._running)
+        heads = await self._db.all(
+            """SELECT * FROM jobs WHERE id IN (SELECT min(id) FROM jobs WHERE set_aside = 0 GROUP BY lane)
+               ORDER BY priority, id"""
+        )
+        delay = 60.0  # the event loop's timers stand still while the machine sleeps
+        for job in map(_job, heads):
+            handler = self._handlers.get(job.kind)
+            if job.lane in busy or not handler or (handler.ready and not await handler.ready(job)):
+                continue
+            if (wait := job.due - self._clock()) > 0:
+                delay = min(delay, wait)
+                continue
+            task = asyncio.create_task(self._attempt(job, handler), name=job.key)
+            self._running[job.lane] = job, task
+            task.add_done_callback(self._ended)
+        return delay
+
+    def _ended(self, ended: asyncio.Task[None]) -> None:
+        self._running = {lane: entry for lane, entry in self._running.items() if entry[1] is not ended}
+        self.wake()
+
+    async def _attempt(self, job: Job, handler: Handler) -> None:
+        try:
+            if job.attempts >= MAX_ATTEMPTS:
+                await self._set_aside(job, handler)
+            else:
+                await self._run(job, handler)
+        except Exception:
+            log.exception("The record could not be updated for job %s.", job.key)
+            await asyncio.sleep(self._retry_seconds)  # a full disk must not become a busy loop
+
+    async def _run(self, job: Job, handler: Handler) -> None:
+        try:
+            # Counted first, so that a job which kills the process cannot do so for ever.
+            if await self._count(job, job.attempts + 1):
+                await handler.run(job)
+        except Postpone as postponed:
+            await self._count(job, job.attempts, delay=postponed.seconds)
+        except asyncio.CancelledError:
+            await self._count(job, job.attempts)
+            raise
+        except Exception:
+            log.exception("Job %s failed (attempt %d of %d).", job.key, job.attempts + 1, MAX_ATTEMPTS)
+            await self._count(job, job.attempts + 1, delay=self._retry_seconds)
+
+    async def _count(self, job: Job, attempts: int, delay: float = 0) -> bool:
+        async with self._db.transaction() as tx:
+            row = await tx.one(
+                "UPDATE jobs SET attempts = ?, due = max(due, ?) WHERE id = ? RETURNING id",
+                (attempts, self._clock() + delay if delay else 0, job.id),
+            )
+        return row is not None
+
+    async def _set_aside(self, job: Job, handler: Handler) -> None:
+        log.error("Job %s is set aside after %d attempts.", job.key, MAX_ATTEMPTS)
+        async with self._db.transaction() as tx:
+            await tx.run("UPDATE jobs SET set_aside = 1 WHERE id = ?", (job.id,))
+            if handler.on_set_aside:
+                await handler.on_set_aside(tx, job)

@@ -1,0 +1,95 @@
+"""The child's side of `engine.work.child`: each call runs a method of the worker in a thread of its own."""
+
+import importlib
+import json
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from config.errors import CoterieError
+from engine.work.progress import Progress
+
+
+@dataclass(frozen=True)
+class Call:
+    """The first argument of every worker method."""
+
+    emit: Callable[[Any], None]
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+    def report(self, progress: Progress) -> None:
+        self.emit(asdict(progress))
+
+
+class _Server:
+    def __init__(self, greeting: dict[str, Any]) -> None:
+        # Native libraries print to standard output, so the conversation moves to a private copy of it.
+        self._out = os.fdopen(os.dup(1), "w", encoding="ascii")
+        os.dup2(2, 1)
+        self._greeting = greeting
+        self._sending = threading.Lock()
+        self._making = threading.Lock()
+        self._worker: object = None
+        self._calls: dict[int, Call] = {}
+
+    def receive(self, message: dict[str, Any]) -> None:
+        if "cancel" in message:
+            if call := self._calls.get(message["cancel"]):
+                call.cancelled.set()
+            return
+        self._calls[message["id"]] = Call(lambda item: self._send(id=message["id"], item=item))
+        threading.Thread(target=self._answer, kwargs=message, daemon=True).start()
+
+    def _answer(self, id: int, method: str, arguments: dict[str, Any]) -> None:
+        try:
+            with self._making:
+                if self._worker is None:
+                    module, name = self._greeting["worker"].split(":")
+                    self._worker = getattr(importlib.import_module(module), name)(**self._greeting["arguments"])
+            self._send(id=id, result=getattr(self._worker, method)(self._calls[id], **arguments))
+        except CoterieError as error:
+            self._send(id=id, refusal=str(error))
+        except OSError as error:
+            self._send(id=id, refusal=f"{error.strerror or error}: {Path(error.filename or '?').name}")
+        except MemoryError:
+            self._send(id=id, refusal="There was not enough memory.")
+        except Exception:
+            self._send(id=id, bug=traceback.format_exc())
+        finally:
+            del self._calls[id]
+
+    def _send(self, **message: Any) -> None:
+        line = json.dumps(message)
+        with self._sending:
+            print(line, file=self._out, flush=True)
+
+
+def _apply(caps: dict[str, Any]) -> None:
+    if sys.platform == "win32":
+        return
+    import resource
+
+    os.nice(caps["nice"])
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would hold prompts
+    if caps["memory_bytes"]:
+        with suppress(ValueError):  # macOS refuses this limit
+            resource.setrlimit(resource.RLIMIT_AS, (caps["memory_bytes"], caps["memory_bytes"]))
+
+
+def main() -> None:
+    greeting = json.loads(sys.stdin.readline())
+    _apply(greeting["caps"])
+    server = _Server(greeting)
+    for line in sys.stdin:
+        server.receive(json.loads(line))
+    os._exit(0)  # the parent is gone, perhaps killed: leave at once, whatever native code is doing
+
+
+if __name__ == "__main__":
+    main()
