@@ -76,20 +76,27 @@ class _Screen:
                 continue
             if event.kind in ("post", "edit"):
                 note = " (edited)" if event.kind == "edit" else ""
-                await self.print(self._name(event.speaker), ("", printable(event.text)), (_QUIET, note))
+                name, text = self._name(event.speaker), printable(event.text)
+                if "```" not in text:  # code is left for the terminal to wrap, so that it can be copied
+                    rows = _wrapped(name[1] + text, shutil.get_terminal_size().columns - 1)
+                    text = "\n".join(rows)[len(name[1]) :]
+                await self.print(name, ("", text), (_QUIET, note))
             else:
                 self._draft = None if event.kind == "idle" else event
                 self.session.app.invalidate()
 
 
 def _wrapped(text: str, columns: int) -> Iterator[str]:
+    """Rows broken between words, and measured in cells, of which a Chinese character takes two."""
     for line in text.expandtabs(4).split("\n"):
-        row, width = "", 0
+        row = ""
         for char in line:
-            if width + get_cwidth(char) > columns:
-                yield row
-                row, width = "", 0
-            row, width = row + char, width + get_cwidth(char)
+            if get_cwidth(row + char) > columns:
+                head, space, tail = (row + char).rpartition(" ")
+                done, row = (head, tail) if space and head.strip() else (row, char)
+                yield done
+            else:
+                row += char
         yield row
 
 

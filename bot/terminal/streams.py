@@ -7,13 +7,15 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import AsyncIterator
-from typing import Any, TextIO
+from typing import Any
 
 from tqdm import tqdm
 
 from engine.work.progress import Progress
 
+_LOG_SECONDS = 15
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -64,28 +66,26 @@ async def input_lines() -> AsyncIterator[str]:
 class ProgressBars:
     """A bar for each task on a terminal. In a log, a line at the start and one every quarter minute."""
 
-    def __init__(self, stream: TextIO | None = None) -> None:
-        self._stream = stream or sys.stderr
+    def __init__(self) -> None:
         self._bar: tqdm[Any] | None = None
         self._task = ""
+        self._printed = 0.0
 
     def show(self, progress: Progress) -> None:
-        if progress.task != self._task:
+        new = progress.task != self._task
+        if new:
             self.close()
             self._task = progress.task
-            if not progress.total:
-                print(progress.task, file=self._stream, flush=True)
-                return
-            self._bar = tqdm(
-                desc=progress.task, total=progress.total, initial=progress.done, file=self._stream,
-                unit_scale=progress.unit == "B", mininterval=0.2 if self._stream.isatty() else 15,
-                maxinterval=60, ncols=None if self._stream.isatty() else 0,
-                bar_format="{desc}: {percentage:3.0f}% {elapsed}, {remaining} left",
-            )  # fmt: skip
-        if self._bar is not None:
-            self._bar.update(progress.done - self._bar.n)
-            if progress.done >= progress.total:
-                self._bar.close()
+        if not (progress.total and sys.stderr.isatty()):
+            if new or time.monotonic() - self._printed > _LOG_SECONDS:
+                share = f": {progress.done / progress.total:.0%}" if progress.total else ""
+                print(progress.task + share, file=sys.stderr, flush=True)
+                self._printed = time.monotonic()
+            return
+        if self._bar is None:
+            shape = "{desc}: {percentage:3.0f}% {bar} {remaining} left"
+            self._bar = tqdm(desc=progress.task, total=progress.total, initial=progress.done, bar_format=shape)
+        self._bar.update(progress.done - self._bar.n)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -45,10 +45,9 @@ async def local_time(db: Database, situation: Situation, gathered: Gathered) -> 
 
 
 async def cue(situation: Situation, gathered: Gathered) -> list[Block]:
+    """Says what to answer, where that is not simply the last line."""
+    if any(block.slot == Slot.CUE for block in gathered.blocks):
+        return []
     trigger, name = situation.trigger, situation.agent.name
-    speaker = situation.speakers.label(trigger)
-    last = next((block for block in reversed(gathered.blocks) if block.slot == Slot.TRANSCRIPT), None)
-    if last and last.text[:200] == situation.speakers.line(trigger)[:200]:
-        return [Block(Slot.CUE, "user", wording("cue", name=name, speaker=speaker))]
     text = await clip(situation.model, " ".join(trigger.text.split()), min(_QUOTE_TOKENS, gathered.room // 2))
-    return [Block(Slot.CUE, "user", wording("cue_earlier", name=name, speaker=speaker, text=text))]
+    return [Block(Slot.CUE, "user", wording("cue", name=name, speaker=situation.speakers.label(trigger), text=text))]

@@ -8,7 +8,7 @@ from engine.chat.people import fold
 from engine.memory.memories import Memory
 
 _LABEL = re.compile(r"[\W_]{0,6}(?P<name>[^:：\n]{1,60}?)[*_ ]{0,4}[:：]")
-_NOTE = re.compile(r"\s*\[[A-Za-z]+ ")
+_NOTE = re.compile(r"\s*\[[A-Za-z]+:? ")
 _ROLES = ("system", "user", "assistant")
 
 

@@ -13,6 +13,7 @@ _LOCAL_TOKENS = 900  # a CPU reads all of it again after a restart
 _OWN_TURN_TOKENS = 12  # the template's markers around each of the agent's own messages
 _ALWAYS_KEPT = 3
 _LEAST_ROOM = 24
+_SHORT_CHARACTERS = 600
 
 
 async def transcript(db: Database, spare_tokens: int, situation: Situation, gathered: Gathered) -> list[Block]:
@@ -75,5 +76,9 @@ def _blocks(situation: Situation, talk: list[Memory], texts: list[str]) -> list[
         if (moment.date() != date and not own) or (own and not blocks):
             date = moment.date()
             blocks.append(Block(Slot.TRANSCRIPT, "user", wording("day", day=day(moment))))
-        blocks.append(Block(Slot.TRANSCRIPT, "assistant" if own else "user", (Part(text),), (("transcript", said.id),)))
+        # Small models answer whatever comes last, so the message to answer goes after our notes. Not a long
+        # one, which the next turn would have to read all over again.
+        closes = said is talk[-1] and said.message_id == situation.trigger.id and len(text) <= _SHORT_CHARACTERS
+        slot = Slot.CUE if closes and not own else Slot.TRANSCRIPT
+        blocks.append(Block(slot, "assistant" if own else "user", (Part(text),), (("transcript", said.id),)))
     return blocks

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
 from config.errors import CoterieError
@@ -111,8 +111,9 @@ class Turns:
         """The reply, or "" where the agent chose silence."""
         agent = situation.agent
         others = [name for name in situation.speakers.names if name != agent.name]
-        for _ in range(2):  # a small model now and then writes only someone else's line
-            pieces = situation.model.stream(prompt.request)
+        # A small model now and then writes only someone else's line. The second try starts it on its own.
+        for request in (prompt.request, replace(prompt.request, opening=f"{agent.name}:")):
+            pieces = situation.model.stream(request)
             reply = await self.outbox.stream(situation.thread, job.key, agent, others, pieces)
             if reply.text or reply.silent:
                 return reply.text

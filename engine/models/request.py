@@ -41,6 +41,8 @@ class Request:
     priority: Priority = Priority.REPLY
     cache_key: str | None = None
     """Requests with the same key are likely to begin alike."""
+    opening: str = ""
+    """Words to put in the model's mouth. A back end that can do so yields them first; others ignore them."""
 
 
 class Model(Protocol):

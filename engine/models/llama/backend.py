@@ -57,7 +57,9 @@ class LlamaModel:
     async def tokenize(self, request: Request) -> list[int]:
         messages: list[dict[str, Any]] = [asdict(message) for message in request.messages]
         child = await self._ready()
-        return list(await child.call("tokenize", messages=messages, now=request.now.isoformat()))
+        return list(
+            await child.call("tokenize", messages=messages, now=request.now.isoformat(), opening=request.opening)
+        )
 
     async def stream(self, request: Request) -> AsyncGenerator[str]:
         try:
@@ -67,6 +69,7 @@ class LlamaModel:
                 self._gate.enter(request.priority),
                 aclosing(child.stream("generate", prompt=tokens, cache_key=request.cache_key)) as pieces,
             ):
+                yield request.opening
                 async for piece in pieces:
                     yield piece
         except ChildError as error:

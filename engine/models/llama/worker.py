@@ -35,10 +35,10 @@ class Worker:
     def count(self, call: Call, texts: list[str]) -> list[int]:
         return [len(self._vocabulary.encode_text(text)) for text in texts]
 
-    def tokenize(self, call: Call, messages: list[dict[str, Any]], now: str) -> list[int]:
+    def tokenize(self, call: Call, messages: list[dict[str, Any]], now: str, opening: str) -> list[int]:
         typed = [ChatMessage(m["role"], tuple(Part(**part) for part in m["parts"])) for m in messages]
         parts = self._template.render(typed, datetime.fromisoformat(now), self._settings.reasoning)
-        return self._vocabulary.encode(parts)
+        return self._vocabulary.encode([*parts, Part(opening)])
 
     def generate(self, call: Call, prompt: list[int], cache_key: str | None) -> None:
         settings = self._settings

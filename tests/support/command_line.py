@@ -1,0 +1,84 @@
+"""Coterie as people start it: a process of its own."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from tests.support.synapse import wait_for
+
+ROOT = Path(__file__).parents[2]
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def command(home, *arguments):
+    return [sys.executable, "-m", "bot", "--home", str(home), *map(str, arguments)]
+
+
+def coterie(home, *arguments, input="", **variables):
+    done = subprocess.run(
+        command(home, *arguments),
+        input=input,
+        capture_output=True,
+        encoding="utf-8",
+        cwd=ROOT,
+        env=os.environ | variables,
+        timeout=600,
+    )
+    assert "Traceback" not in done.stdout + done.stderr
+    return done
+
+
+def query(home, sql, *parameters):
+    with closing(sqlite3.connect(home / "coterie.db")) as db:
+        return db.execute(sql, parameters).fetchall()
+
+
+class Server:
+    """`coterie run` on one Matrix account."""
+
+    def __init__(self, home, account):
+        self.home = home
+        self.account = account
+        self.id = account.id
+        self.process = None
+
+    def configure(self, config, allowed, extra=""):
+        users = ", ".join(f'"{user.id}"' for user in allowed)
+        (self.home / "coterie.toml").write_text(
+            f'{config}\n[matrix]\nhomeserver = "{self.account.synapse.url}"\nuser_id = "{self.id}"\n'
+            f'password = "{self.account.password}"\nallowed_users = [{users}]\n{extra}\n'
+        )
+
+    @property
+    def output(self):
+        return (self.home / "output.txt").read_text()
+
+    def start(self):
+        with (self.home / "output.txt").open("w") as output:
+            self.process = subprocess.Popen(command(self.home, "run"), stdout=output, stderr=output, cwd=ROOT)
+
+        def connected():
+            assert self.process.poll() is None, self.output
+            return "Connected to Matrix" in self.output
+
+        wait_for(connected, 600)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def room_with(self, owner, *others, **options):
+        room = owner.create_room(self, *others, **options)
+        for user in others:
+            user.join(room)
+        wait_for(lambda: owner.membership(room, self) == "join")
+        return room
+
+    def caught_up(self, event_id):
+        """Wait until that event has been handled and no work is left."""
+        wait_for(lambda: query(self.home, "SELECT 1 FROM seen WHERE platform_id = ?", event_id), 120)
+        wait_for(lambda: not query(self.home, "SELECT 1 FROM jobs"), 240)

@@ -1,0 +1,69 @@
+"""Stand-ins for the two kinds of model."""
+
+import asyncio
+import re
+import zlib
+
+import numpy as np
+
+from engine.memory.keywords import terms
+
+
+class ScriptedModel:
+    """Plays queued replies and keeps each request. A word is a token."""
+
+    def __init__(self):
+        self.replies = []
+        """Text, an exception to raise, or a list of pieces, exceptions and events to wait for."""
+        self.fallback = lambda request: f"Reply {len(self.requests)}."
+        self.requests = []
+        self.started = asyncio.Event()
+
+    @property
+    def prompts(self):
+        return ["\n".join(message.text for message in request.messages) for request in self.requests]
+
+    async def prepare(self, report):
+        pass
+
+    async def count(self, texts):
+        return [len(text.split()) for text in texts]
+
+    async def count_request(self, request):
+        return sum(len(message.text.split()) + 4 for message in request.messages)
+
+    async def stream(self, request):
+        self.requests.append(request)
+        self.started.set()
+        reply = self.replies.pop(0) if self.replies else self.fallback(request)
+        if isinstance(reply, str):
+            reply = re.findall(r"\s*\S+|\s+", reply)
+        for piece in reply if isinstance(reply, list) else [reply]:
+            if isinstance(piece, Exception):
+                raise piece
+            if isinstance(piece, asyncio.Event):
+                await piece.wait()
+            else:
+                yield piece
+
+    async def close(self):
+        pass
+
+
+class WordEmbedder:
+    """Texts are as close as the words that they share."""
+
+    name = "words"
+
+    async def prepare(self, report):
+        pass
+
+    async def embed(self, texts):
+        vectors = np.full((len(texts), 512), 1e-4, np.float32)
+        for row, text in zip(vectors, texts, strict=True):
+            for word in terms(text):
+                row[zlib.crc32(word.encode()) % 512] += 1
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    async def close(self):
+        pass

@@ -1,0 +1,182 @@
+"""A whole Coterie in this process, on a scripted model and a clock that tests move."""
+
+import asyncio
+import itertools
+import time
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import UTC, datetime
+
+from bot.requests import Say, perform
+from bot.terminal.gateway import Seat, Shown
+from bot.wiring import open_services
+from config.loader import load_settings
+from engine.chat.gateway import Incoming
+from engine.chat.people import Author
+from engine.chat.threads import Place, open_thread
+from tests.support.scripted import ScriptedModel, WordEmbedder
+
+CONFIG = """
+timezone = "UTC"
+[agents.ada]
+model = "main"
+persona = "You are Ada, a calm engineer who mends engines and bicycles."
+[agents.basil]
+model = "main"
+persona = "You are Basil, a hot-tempered cook who knows soup and bread."
+[agents.cleo]
+model = "main"
+persona = "You are Cleo, a sly historian who studies Rome and castles."
+[models.main]
+backend = "openai"
+model = "scripted"
+base_url = "http://127.0.0.1:9/v1"
+transcript_tokens = 120
+"""
+
+
+async def eventually(check, seconds=30):
+    """The first true value of `check`, which may be a coroutine function."""
+    async with asyncio.timeout(seconds):
+        while True:
+            value = check()
+            if value := await value if asyncio.iscoroutine(value) else value:
+                return value
+            await asyncio.sleep(0.02)
+
+
+class Platform:
+    """A gateway like a chat service's: it answers only when asked, and tests set who may hear what."""
+
+    def __init__(self):
+        self.hears = {}
+        self.posts = {}
+        """What is on the platform, by id: the place and the post."""
+        self.drafts = []
+        self.failures = []
+        """Raised, one for each send, after the platform has taken the post."""
+        self.limit = 2000
+
+    def reaches(self, place):
+        return True
+
+    async def audible(self, place):
+        return self.hears.get(place.platform_id, ())
+
+    def fits(self, post):
+        return len(post.text) <= self.limit
+
+    @asynccontextmanager
+    async def typing(self, place, speaker):
+        yield
+
+    def draft(self, place, post):
+        self.drafts.append(post.text)
+
+    async def send(self, place, post, transaction_id):
+        self.posts.setdefault(transaction_id, (place, post))
+        if self.failures:
+            raise self.failures.pop(0)
+        return transaction_id
+
+    async def edit(self, place, platform_id, post, transaction_id):
+        assert platform_id in self.posts
+        self.posts[platform_id] = place, post
+
+    async def delete(self, place, platform_id, transaction_id):
+        del self.posts[platform_id]
+
+    def lines(self, channel=None):
+        posts = [post for place, post in self.posts.values() if channel in (None, place.platform_id)]
+        return [f"{post.speaker or 'Coterie'}: {post.text}" for post in posts]
+
+
+class World:
+    def __init__(self, home):
+        self.home = home
+        self.model = ScriptedModel()
+        self.embedder = WordEmbedder()
+        self.platform = Platform()
+        self._offset = datetime(2026, 3, 4, 9, 30, tzinfo=UTC).timestamp() - time.monotonic()
+        self._ids = itertools.count()
+        self._stack = AsyncExitStack()
+
+    def clock(self):
+        return time.monotonic() + self._offset
+
+    def pass_time(self, seconds):
+        self._offset += seconds
+        self.services.jobs.wake()
+
+    async def start(self, config=None):
+        """Also restarts."""
+        await self.stop()
+        if config:
+            (self.home / "coterie.toml").write_text(config, "utf-8")
+        opening = open_services(
+            self.home, load_settings(self.home), clock=self.clock, models=lambda *_: self.model, embedder=self.embedder
+        )
+        # A task of its own, because fixtures and tests do not run in the same one.
+        opened = asyncio.get_running_loop().create_future()
+
+        async def hold():
+            async with opening as services:
+                services.gateways["platform"] = self.platform
+                services.jobs.wake()
+                opened.set_result(services)
+                await asyncio.Future()
+
+        task = asyncio.create_task(hold())
+        self._stack.push_async_callback(asyncio.wait, [task])
+        self._stack.callback(task.cancel)
+        await asyncio.wait([opened, task], return_when=asyncio.FIRST_COMPLETED)
+        self.services = opened.result() if opened.done() else task.result()
+
+    async def stop(self):
+        await self._stack.aclose()
+
+    async def type(self, text, name="Sam", channel="general"):
+        """At the terminal. Returns the lines that come back."""
+        async with asyncio.timeout(30):
+            events = [event async for event in perform(self.services, Say(Seat(name, channel), text))]
+        posts = [event for event in events if isinstance(event, Shown) and event.kind == "post"]
+        return [f"{post.speaker or 'Coterie'}: {post.text}" for post in posts]
+
+    def place(self, channel="hall", server="one"):
+        return Place("platform", server, channel, channel, private=channel.startswith("dm"))
+
+    async def thread(self, channel="hall", server="one"):
+        async with self.services.db.transaction() as tx:
+            return await open_thread(tx, self.place(channel, server))
+
+    async def send(self, text, name="Sam", channel="hall", server="one", *, author=None, id=None, **details):
+        """On the platform, without waiting for an answer."""
+        author = author or Author(name.lower(), name)
+        id = id or f"m{next(self._ids)}"
+        await self.services.forum.hear(Incoming(self.place(channel, server), author, id, text, self.clock(), **details))
+
+    async def settle(self, channel="hall", server="one"):
+        async with asyncio.timeout(30):
+            await self.services.forum.settled((await self.thread(channel, server)).id)
+
+    async def say(self, text, name="Sam", channel="hall", server="one", **details):
+        """On the platform. Returns the new posts there."""
+        before = set(self.platform.posts)
+        await self.send(text, name, channel, server, **details)
+        await self.settle(channel, server)
+        new = [post for id, (place, post) in self.platform.posts.items() if id not in before and place.name == channel]
+        return [f"{post.speaker or 'Coterie'}: {post.text}" for post in new]
+
+    async def chatter(self, count=40, channel="hall"):
+        """Enough unrelated talk to push what came before out of the transcript."""
+        for number in range(count):
+            await self.send(f"the weather report number {number} says drizzle", "Lee", channel)
+        await self.indexed()
+
+    async def indexed(self):
+        async def idle():
+            return not await self.services.jobs.queued("index")
+
+        await eventually(idle)
+
+    async def stored(self):
+        return [row[0] for row in await self.services.db.all("SELECT text FROM messages ORDER BY id")]
