@@ -56,9 +56,9 @@ async def open_services(
         stack.enter_context(hold(home))
         db = await stack.enter_async_context(open_database(home / "coterie.db"))
         pool = Pool(settings.models, home, models)
-        stack.push_async_callback(pool.close)
+        stack.push_async_callback(pool.aclose)
         embedder = embedder or OnnxEmbedder(clock)
-        stack.push_async_callback(embedder.close)
+        stack.push_async_callback(embedder.aclose)
 
         jobs = Jobs(db, clock)
         roster = await Roster.load(db, settings)

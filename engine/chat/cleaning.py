@@ -69,7 +69,7 @@ def _without_markup(raw: str) -> tuple[str, bool]:
 def _settled(text: str, names: Collection[str]) -> str:
     text = _UNFINISHED.sub("", text)
     head, newline, last = text.rpartition("\n")
-    start = fold(last.strip(" *_"))
+    start = fold(last.strip(" *_:"))
     openings = [*names, SILENCE, *_NOTES]
     return head + newline if any(fold(opening).startswith(start) for opening in openings) else text
 

@@ -9,7 +9,7 @@ from engine.chat.people import UNSPACED, fold
 
 _LETTER = rf"[^\W{UNSPACED}]"
 _NOT_SPEECH = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|^>[^\n]*|https?://\S+", re.DOTALL | re.MULTILINE)
-_GREETING = r"(?:hey|hi|hello|ok|okay|so|and|well|thanks|thank you|good (?:morning|evening|night))\b[ ,]*"
+_GREETING = r"(?:hey|hi|hello|thanks|thank you|good (?:morning|evening|night))\b[ ,]*"
 _AND = r"\s*(?:[,、&]|\band\b|,\s*and\b)\s*"
 # "@ada:example.org" and "@ada.b" are somebody's account.
 AT = rf"(?<!{_LETTER})@"
@@ -38,9 +38,9 @@ def _patterns(names: Sequence[str]) -> tuple[str, list[str]]:
     several = rf"{name}(?:{_AND}{name}){{0,8}}"
     return name, [
         rf"{AT}{name}{_END}",
-        rf"\A(?:{_GREETING})?{several}\s*(?:[,:、!?]|[.\s]*\Z)",  # Ada, ...
+        rf"\A(?:{_GREETING}|(?:ok|okay|so|and|well)[ ,]+)?{several}\s*(?:[,:、!?]|[.\s]*\Z)",  # Ada, ...
         rf"\A{_GREETING}{several}{_END}(?!['’])",  # hey Ada ...
-        rf"[,、] ?{name}[?!.。\s]*\Z",  # ..., Ada?
+        rf"[,、] ?{name} ?[?!]+\Z",  # ..., Ada?
     ]
 
 

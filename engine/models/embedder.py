@@ -29,7 +29,7 @@ class Embedder(Protocol):
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """One row of length 1 for each text. Raises `CoterieError` while the model cannot be had."""
 
-    async def close(self) -> None: ...
+    async def aclose(self) -> None: ...
 
 
 class OnnxEmbedder:
@@ -60,5 +60,5 @@ class OnnxEmbedder:
         packed = await self._child.call("embed", texts=list(texts))
         return np.frombuffer(base64.b64decode(packed), "<f4").reshape(len(texts), -1)
 
-    async def close(self) -> None:
-        await self._child.close()
+    async def aclose(self) -> None:
+        await self._child.aclose()

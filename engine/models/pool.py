@@ -32,6 +32,6 @@ class Pool:
             self._models[key] = self._make(key, self.settings[key], self._home)
         return self._models[key]
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for model in self._models.values():
-            await model.close()
+            await model.aclose()

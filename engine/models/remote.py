@@ -157,10 +157,10 @@ class RemoteModel:
             return f"The prompt is too long for the model server. Lower {key}.context_tokens."
         return f"The model server failed{f' (HTTP {status})' if status else ''}. The log has its reason."
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._client.close()
         if self._tokenizer:
-            await self._tokenizer.close()
+            await self._tokenizer.aclose()
 
 
 def _wire(message: ChatMessage) -> Any:

@@ -141,7 +141,7 @@ class Child:
                     result = item
         return result
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if life := self._life:
             life.kill()
             await asyncio.shield(life.listener)
@@ -149,7 +149,7 @@ class Child:
     async def _alive(self) -> _Life:
         async with self._starting:
             if self._life is None or self._life.over:
-                await self.close()
+                await self.aclose()
                 # -P: a folder called "config" in the working directory must not shadow ours.
                 # A session of its own: Ctrl-C is for the parent, which stops its children in order.
                 process = await asyncio.create_subprocess_exec(

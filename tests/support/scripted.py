@@ -46,7 +46,7 @@ class ScriptedModel:
             else:
                 yield piece
 
-    async def close(self):
+    async def aclose(self):
         pass
 
 
@@ -65,5 +65,5 @@ class WordEmbedder:
                 row[zlib.crc32(word.encode()) % 512] += 1
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
-    async def close(self):
+    async def aclose(self):
         pass

@@ -44,7 +44,7 @@ class LlamaModel:
                 except ChildError as error:
                     raise ModelError(f"models.{self._key}.model: {error}") from None
                 finally:
-                    await finder.close()
+                    await finder.aclose()
                 self._child = Child("The model", "engine.models.llama.worker:Worker", arguments | {"path": path})
             return self._child
 
@@ -75,6 +75,6 @@ class LlamaModel:
         except ChildError as error:
             raise ModelError(str(error)) from None
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._child:
-            await self._child.close()
+            await self._child.aclose()

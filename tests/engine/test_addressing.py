@@ -1,0 +1,44 @@
+import pytest
+
+from engine.chat.agents import Agent
+from engine.forum.addressing import addressed, without_address
+
+NAMES = ["Ada", "Basil", "Captain Nemo", "Zoë", "Борис", "小明"]
+AGENTS = [Agent(number, name, name, "main", "") for number, name in enumerate(NAMES)]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("@Ada hello", ["Ada"]),
+        ("so @BASIL and then @ada, @Basil", ["Basil", "Ada"]),
+        ("Ada, hello", ["Ada"]),
+        ("ada: hello", ["Ada"]),
+        ("Basil and Ada, hello", ["Basil", "Ada"]),
+        ("hey Ada how are you", ["Ada"]),
+        ("What do you think, Basil?", ["Basil"]),
+        ("Ada?", ["Ada"]),
+        ("@Captain Nemo dive", ["Captain Nemo"]),
+        ("@captain_nemo dive", ["Captain Nemo"]),
+        ("@ZOE\u0308 hi", ["Zoë"]),
+        ("@борис привет", ["Борис"]),
+        ("你好@小明今天好吗", ["小明"]),
+        ("小明，你好", ["小明"]),
+        ("＠Ada你好", ["Ada"]),
+        ("Ada Lovelace wrote programs", []),
+        ("So Ada said that it was fine", []),
+        ("I need tomatoes, garlic, basil.", []),
+        ("@Adam hello", []),
+        ("write to sam@ada.org", []),
+        ("ask @ada:example.org", []),
+        ("the decorator `@ada` is odd", []),
+        ("> @Ada said this\nindeed", []),
+    ],
+)
+def test_who_is_addressed(text, names):
+    assert [agent.name for agent in addressed(text, AGENTS)] == names
+
+
+def test_the_query_for_recall_leaves_the_address_out():
+    assert without_address("Ada, where is my key?", AGENTS[0]) == "where is my key?"
+    assert without_address("Who was Ada Lovelace?", AGENTS[0]) == "Who was Ada Lovelace?"

@@ -1,0 +1,90 @@
+"""Who may know what, and finding it."""
+
+import asyncio
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from config.errors import CoterieError
+from engine.memory.keywords import terms
+from engine.memory.scope import make_scope
+from tests.support.world import eventually
+
+
+async def found(world, query, channel="hall", agent=0):
+    services, thread = world.services, await world.thread(channel)
+    scope = await make_scope(services.db, services.roster, world.platform, thread, services.roster.cast(thread)[agent])
+    return [hit.memory.text for hit in await services.recall.search(scope, query, 10) if hit.relevant]
+
+
+@pytest.mark.parametrize(
+    ("told", "asked", "known"),
+    [
+        (("Sam", None), ("Sam", "general"), False),
+        (("Sam", None), ("Lee", None), False),
+        (("Sam", "general"), ("Lee", "other"), True),
+        (("Sam", "general"), ("Lee", None), True),
+    ],
+)
+async def test_at_the_terminal_channels_inform_everything_and_a_dm_nothing(world, told, asked, known):
+    await world.type("My birthday is in Smarch.", *told)
+    await world.indexed()
+    await world.type("When is the birthday?", *asked)
+    assert ("Smarch" in world.model.prompts[-1]) == known
+
+
+async def test_only_listed_threads_of_the_same_server_are_heard_and_never_a_dm(world):
+    for channel, server in [("open", "one"), ("staff", "one"), ("open", "two"), ("dm-sam", "one")]:
+        await world.say(f"password {channel} {server}", channel=channel, server=server, late=True)
+    await world.indexed()
+    assert await found(world, "password") == []
+    world.platform.hears["hall"] = ["open", "dm-sam"]
+    assert await found(world, "password") == ["password open one"]
+
+
+async def test_an_agents_own_memory_and_one_from_a_private_source_stay_in_scope(world):
+    await world.say("password origin", channel="staff")
+    await world.say("password derived")
+    await world.say("password basils")
+    async with world.services.db.transaction() as tx:
+        await tx.run("INSERT INTO sources VALUES (2, 1, 'origin')")
+        await tx.run("UPDATE memories SET owner_id = 2 WHERE id = 3")
+    await world.indexed()
+    assert await found(world, "password") == []
+    assert await found(world, "password", agent=1) == ["password basils"]
+
+
+async def test_a_reply_is_written_again_if_its_audience_widens_meanwhile(world):
+    await world.say("The password is swordfish.", channel="staff")
+    world.platform.hears["hall"] = ["staff"]
+    joined = asyncio.Event()
+    world.model.replies = [[joined, "It is swordfish."], "I do not know."]
+    await world.send("Ada, what is the password?")
+    await world.model.started.wait()
+    world.platform.hears["hall"] = []
+    joined.set()
+    await world.settle()
+    assert ["swordfish" in prompt for prompt in world.model.prompts] == [True, False]
+    assert world.platform.lines() == ["Ada: I do not know."]
+
+
+async def test_keywords_go_on_without_the_embedder_and_vectors_catch_up(world, monkeypatch):
+    async def missing(texts):
+        raise CoterieError("no hub")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(world.embedder, "embed", missing)
+        cases = {"图书馆": "我周末想去图书馆借书", "猫": "我有一只猫", "creme": "Crème brûlée", "runs": "I was running"}
+        for query, text in cases.items():
+            world.pass_time(3600)
+            await world.say(text)
+            assert await found(world, query) == [text]
+        for query in ["what's", 'a "b', "a:b", "AND", "*", "NEAR(", "-", "\0", ""]:
+            assert await found(world, query) == []
+    await eventually(lambda: world.pass_time(60) or world.services.db.value("SELECT count(*) = 4 FROM vectors"))
+
+
+@given(st.text())
+def test_no_query_term_can_leave_its_quotes(text):
+    assert not any('"' in term or "\0" in term for term in terms(text))
