@@ -14,3 +14,9 @@ def starter_config() -> str:
 @cache
 def prompts() -> dict[str, str]:
     return tomllib.loads(files("config").joinpath("prompts.toml").read_text("utf-8"))
+
+
+@cache
+def headings() -> tuple[str, ...]:
+    """How the notes in a prompt begin. Neither a person nor a model may write a line that does."""
+    return tuple(text.partition("{")[0].partition("\n")[0] for text in prompts().values() if text.startswith("## "))

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from config.shipped import prompts
+from config.shipped import headings
 from engine.chat.markers import BREAK, REASONING_TAG, TOOL_TAG, TURN_MARKER
 from engine.chat.people import fold
 from engine.chat.splitting import fence_after
@@ -21,8 +21,6 @@ _SPAN = re.compile(
     re.DOTALL | re.IGNORECASE,
 )
 _LABEL = re.compile(r"[ \t]*(?P<bold>\*\*|__)?(?P<name>[^:：\n]{1,60}?)(?:\*\*|__)?[:：](?(bold)(?:\*\*|__)?)[ \t]*")
-# The bracketed notes of our prompts, which a small model may copy.
-_NOTES = tuple(text.partition("{")[0] for text in prompts().values() if re.match(r"\[\w", text))
 _MASS_PING = re.compile(r"@(?=(?:everyone|here|room)\b)|(?<=<)@(?=&\d)", re.IGNORECASE)
 _CONTROLS = re.compile(rf"[\x00-\x08\x0b-\x1f\x7f-\x9f{BREAK}]")
 _UNFINISHED = re.compile(r"(?:<[^<>\s]{0,30}|\[[/A-Z_]{0,14}|`[^`\n]*<[^`\n]*)\Z")
@@ -70,7 +68,7 @@ def _settled(text: str, names: Collection[str]) -> str:
     text = _UNFINISHED.sub("", text)
     head, newline, last = text.rpartition("\n")
     start = fold(last.strip(" *_:"))
-    openings = [*names, SILENCE, *_NOTES]
+    openings = [*names, SILENCE, *headings()]
     return head + newline if any(fold(opening).startswith(start) for opening in openings) else text
 
 
@@ -98,7 +96,7 @@ def _own_lines(text: str, speaker: str, others: Collection[str]) -> tuple[str, b
         name = fold(label["name"].strip()) if label else None
         if label and name in (me, "assistant"):
             mine, line = True, line[label.end() :]
-        elif name in them or (not fence and line.startswith(_NOTES)):
+        elif name in them or (not fence and line.startswith(headings())):
             if any(part.strip() for part in kept):
                 return "\n".join(kept).strip(), True
             mine = name not in them

@@ -28,7 +28,7 @@ def plain_name(name: str) -> str:
     """One short line, without the characters that give a transcript its shape."""
     visible = "".join(char for char in name if char.isprintable() or char.isspace())
     words = re.sub(r"[:\[\]<>]", " ", unicodedata.normalize("NFKC", visible)).split()
-    return " ".join(words)[:40].strip() or "Someone"
+    return " ".join(words).lstrip("# ")[:40].strip() or "Someone"
 
 
 def fold(name: str) -> str:

@@ -30,6 +30,7 @@ class Slot(IntEnum):
     RECALL = auto()
     TIME = auto()
     CUE = auto()
+    QUESTION = auto()
 
 
 @dataclass(frozen=True)

@@ -45,9 +45,9 @@ async def local_time(db: Database, situation: Situation, gathered: Gathered) -> 
 
 
 async def cue(situation: Situation, gathered: Gathered) -> list[Block]:
-    """Says what to answer, where that is not simply the last line."""
-    if any(block.slot == Slot.CUE for block in gathered.blocks):
-        return []
-    trigger, name = situation.trigger, situation.agent.name
-    text = await clip(situation.model, " ".join(trigger.text.split()), min(_QUOTE_TOKENS, gathered.room // 2))
-    return [Block(Slot.CUE, "user", wording("cue", name=name, speaker=situation.speakers.label(trigger), text=text))]
+    """Marks the message to answer, and quotes it if the transcript has not put it last."""
+    heading = Block(Slot.CUE, "user", wording("cue", name=situation.agent.name))
+    if any(block.slot == Slot.QUESTION for block in gathered.blocks):
+        return [heading]
+    text = await clip(situation.model, situation.trigger.text, min(_QUOTE_TOKENS, gathered.room // 2))
+    return [heading, Block(Slot.QUESTION, "user", (Part(situation.speakers.line(situation.trigger, text)),))]

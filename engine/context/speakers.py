@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection
 
+from config.shipped import headings
 from engine.chat.messages import Message
 from engine.chat.people import fold
 from engine.memory.memories import Memory
 
 _LABEL = re.compile(r"[\W_]{0,6}(?P<name>[^:：\n]{1,60}?)[*_ ]{0,4}[:：]")
-_NOTE = re.compile(r"\s*\[[A-Za-z]+:? ")
 _ROLES = ("system", "user", "assistant")
 
 
@@ -40,7 +40,7 @@ class Speakers:
 
     def _imitates(self, line: str) -> bool:
         label = _LABEL.match(line)
-        return bool(_NOTE.match(line) or (label and fold(label["name"]) in self._taken))
+        return bool(line.lstrip().startswith(headings()) or (label and fold(label["name"]) in self._taken))
 
     def line(self, said: Memory | Message, text: str | None = None) -> str:
         return f"{self.label(said)}: {self.contain(said.text if text is None else text)}"

@@ -79,6 +79,6 @@ def _blocks(situation: Situation, talk: list[Memory], texts: list[str]) -> list[
         # Small models answer whatever comes last, so the message to answer goes after our notes. Not a long
         # one, which the next turn would have to read all over again.
         closes = said is talk[-1] and said.message_id == situation.trigger.id and len(text) <= _SHORT_CHARACTERS
-        slot = Slot.CUE if closes and not own else Slot.TRANSCRIPT
+        slot = Slot.QUESTION if closes and not own else Slot.TRANSCRIPT
         blocks.append(Block(slot, "assistant" if own else "user", (Part(text),), (("transcript", said.id),)))
     return blocks

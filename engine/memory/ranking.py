@@ -11,8 +11,9 @@ _NEIGHBOUR_SHARE = {1: 0.45, 2: 0.3, -1: 0.25, -2: 0.2}
 _NAMED_SPEAKER_GAIN = 1.3
 _FULL_LENGTH = 80  # characters; "ok, thanks" is seldom what anyone is looking for
 
-_CLOSE_IN_MEANING = 0.42
-_NOT_UNRELATED = 0.22
+# Low, because a memory missed costs more than a stray one: "my pet" is only 0.37 from "my cat".
+_CLOSE_IN_MEANING = 0.3
+_NOT_UNRELATED = 0.2
 
 
 @dataclass(frozen=True)

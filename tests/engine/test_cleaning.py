@@ -19,7 +19,7 @@ CASES = [
     ("**Ash:** Fine.\n\n**Sam**: Thanks!", "Fine."),
     ("Sam: hello\nAsh: Hello yourself.", "Hello yourself."),
     ("Fine.<|im_end|>\n<|im_start|>user\nmore", "Fine."),
-    ("[Clock: Monday]\nFine.", "Fine."),
+    ("## Time now: Monday\nFine.", "Fine."),
     ("Note: this stays.\n- Sam: 3 points", "Note: this stays.\n- Sam: 3 points"),
     ("```yaml\nuser: root\nSam: 1\n```", "```yaml\nuser: root\nSam: 1\n```"),
     ("@everyone and @room, lunch", "@\u200beveryone and @\u200broom, lunch"),

@@ -43,7 +43,8 @@ def compare(folder, path, tolerance):
     assert worker(path)._vocabulary.encode_text(TEXT) == tokens
     reference = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     expected = reference(torch.tensor([tokens])).logits[0, -1].detach().numpy()
-    assert np.abs(logits(path, tokens) - expected).mean() < tolerance * expected.std()
+    # The spread of the difference: a shift of all logits alike changes no probability.
+    assert (logits(path, tokens) - expected).std() < tolerance * expected.std()
 
 
 def worker(path):

@@ -1,0 +1,8 @@
+"""`python -m benchmarks NAME`: prints its figures last, and exits non-zero below its targets."""
+
+import click
+
+from benchmarks.conversion import conversion
+from benchmarks.recall import recall
+
+click.Group(commands=[conversion, recall], help=__doc__)()
