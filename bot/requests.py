@@ -13,11 +13,13 @@ from typing import Any, Protocol
 
 from bot.terminal.gateway import Seat, Shown, channel, person
 from bot.wiring import Services
+from commands.registry import COMMANDS
 from config.errors import CoterieError
 from config.text import storable
 from engine.chat.gateway import Incoming
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.chat.threads import Place, Thread, open_thread
+from engine.forum.addressing import GROUPS
 from engine.memory.history import read_history, store_history
 from engine.memory.indexing import INDEXING
 from engine.memory.scope import make_scope
@@ -101,9 +103,12 @@ class Sit:
     seat: Seat
 
     async def run(self, services: Services, emit: Emit) -> None:
-        names = [agent.name for agent in services.roster.cast(await _thread(services, self.seat.place))]
+        thread = await _thread(services, self.seat.place)
+        names = [agent.name for agent in services.roster.cast(thread)]
+        words = [f"@{name}" for name in (*(agent.name for agent in services.roster.available(thread.place)), *GROUPS)]
+        words += sorted({f"/{command.name.split()[0]}" for command in COMMANDS})
         with services.terminal.watching(self.seat.place, emit):
-            emit(Result(", ".join(names), {"cast": names}))
+            emit(Result(", ".join(names) or "nobody", {"cast": names, "words": words}))
             await asyncio.Future()
 
 
@@ -124,9 +129,9 @@ class Say:
             expects_answer=True,
         )  # fmt: skip
         with services.terminal.watching(place, emit):
-            await services.forum.hear(incoming)
+            await services.inbox.receive(incoming)
             if self.wait:
-                await services.forum.settled(thread.id)
+                await services.inbox.settled(thread.id)
 
 
 @dataclass(frozen=True)
@@ -160,7 +165,8 @@ class Search:
     async def run(self, services: Services, emit: Emit) -> None:
         await _catch_up_index(services, emit)
         thread = await _thread(services, channel(self.channel))
-        agent = services.roster.cast(thread)[0]
+        if not (agent := next(iter(services.roster.cast(thread)), None)):
+            raise CoterieError(f"No agent is in {thread.place.name}, so nothing is recalled there.")
         scope = await make_scope(services.db, services.roster, services.terminal, thread, agent)
         query = storable(self.query[:MAX_MESSAGE_CHARACTERS])
         memories = [found.memory for found in await services.recall.search(scope, query, self.limit)]

@@ -8,17 +8,23 @@ from functools import partial
 from pathlib import Path
 
 from bot.terminal.gateway import TERMINAL, TerminalGateway
+from commands.declare import Levers
+from commands.inbox import Inbox
 from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
 from engine.chat.outbox import Outbox
 from engine.context.sections import turn_sections
+from engine.forum.fit import Fit
 from engine.forum.forum import Forum
+from engine.forum.lines import Lines
+from engine.forum.rounds import Rounds
 from engine.forum.turn import Turns
 from engine.memory.indexing import INDEXING, index_batch
 from engine.memory.recall import Recall
 from engine.models.embedder import Embedder, OnnxEmbedder
 from engine.models.pool import MakeModel, Pool, make_model
+from engine.models.usage import Meter
 from engine.storage.database import Database, open_database
 from engine.storage.home import hold
 from engine.work.clock import Clock
@@ -40,7 +46,7 @@ class Services:
     embedder: Embedder
     recall: Recall
     outbox: Outbox
-    forum: Forum
+    inbox: Inbox
 
 
 @asynccontextmanager
@@ -61,18 +67,23 @@ async def open_services(
         stack.push_async_callback(embedder.aclose)
 
         jobs = Jobs(db, clock)
-        roster = await Roster.load(db, settings)
+        roster = Roster(db, settings)
+        await roster.load()
         terminal = TerminalGateway(db, jobs.wake)
         gateways: dict[str, Gateway] = {TERMINAL: terminal}
         outbox = Outbox(db, jobs, gateways)
         recall = Recall(db, embedder)
         sections = turn_sections(db, recall, settings.memory)
-        turns = Turns(db, jobs, roster, gateways, outbox, pool, sections, clock, settings.zone)
-        jobs.register("turn", turns.handler())
+        rounds = Rounds(jobs, roster, pool, outbox, settings, clock)
+        lines = Lines(jobs, outbox, clock, settings.zone)
+        meter = Meter(db, pool, outbox, settings.limits, clock, settings.zone)
+        jobs.register("turn", Turns(db, roster, gateways, outbox, rounds, lines, meter, sections).handler())
         jobs.register(INDEXING, Handler(partial(index_batch, db, jobs, embedder)))
-        forum = Forum(db, jobs, roster, outbox)
+        forum = Forum(db, jobs, roster, outbox, rounds, Fit(embedder), clock)
+        inbox = Inbox(Levers(db, roster, rounds, lines, meter), forum, gateways)
+        stack.push_async_callback(inbox.aclose)
 
         await stack.enter_async_context(running(jobs.serve()))
         yield Services(
-            home, settings, clock, db, jobs, roster, gateways, terminal, pool, embedder, recall, outbox, forum
+            home, settings, clock, db, jobs, roster, gateways, terminal, pool, embedder, recall, outbox, inbox
         )

@@ -1,5 +1,6 @@
 """Every setting of coterie.toml. docs/configuration.md is generated from these classes."""
 
+import ipaddress
 import os
 import re
 from datetime import UTC, tzinfo
@@ -113,6 +114,18 @@ class ModelSettings(Table):
     """openai: further fields for each request, as in `{ reasoning_effort = "none" }`."""
     timeout_seconds: float = Field(default=300, gt=0)
     """openai: the longest that one reply may take."""
+    paid: bool | None = None
+    """Whether the daily token caps apply. Unset: yes for a server outside this machine and its network."""
+
+    @property
+    def is_paid(self) -> bool:
+        if self.paid is not None:
+            return self.paid
+        host = urlsplit(self.base_url or "").hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_global
+        except ValueError:
+            return "." in host and not host.endswith((".local", ".localhost", ".lan", ".internal", ".home.arpa"))
 
 
 class AgentSettings(Table):
@@ -124,6 +137,10 @@ class AgentSettings(Table):
     """The character, written to the agent: "You are Ada, ..."."""
     name: Annotated[str, AfterValidator(check_agent_name)] | None = None
     """What people call it. Unset: the key, with a capital first letter."""
+    talkativeness: float = Field(default=0.5, ge=0, le=1)
+    """How readily it joins in unasked in a `natural` channel: 0 never, 1 always."""
+    greeting: str = ""
+    """What it says when it is invited to a channel."""
 
 
 class MatrixSettings(Table):
@@ -135,6 +152,10 @@ class MatrixSettings(Table):
     """The account's full id."""
     allowed_users: list[MatrixId] = Field(min_length=1)
     """Whose invitations and messages count. `@*:example.org` allows a whole server."""
+    operators: list[MatrixId] = []
+    """Who has the operator's rights in chat. They need not be in `allowed_users` too."""
+    bots: list[MatrixId] = []
+    """Other bots whose messages are heard. They get an answer only by name, and never loop."""
     password: SecretStr | None = None
     """Used once; the login is then kept in the home."""
     password_env: Variable | None = None
@@ -154,6 +175,38 @@ class MemorySettings(Table):
     """The most tokens that they may take. On a CPU, each one delays the first word."""
 
 
+class ForumSettings(Table):
+    """Turn-taking."""
+
+    turn_budget: int = Field(default=4, ge=1, le=50)
+    """The most turns that one person's message sets off, agents' answers to each other included."""
+    discuss_turns: int = Field(default=6, ge=2, le=50)
+    """The turns of a `/discuss`, before its summary."""
+    burst_seconds: float = Field(default=1, ge=0, le=10)
+    """How long an agent waits for more from the same person. The terminal never waits."""
+    follow_up_seconds: float = Field(default=180, ge=0)
+    """How long after an answer that person's next message goes to the same agent, unnamed."""
+    queue_length: int = Field(default=10, ge=1)
+    """The most requests that may wait in one thread."""
+    expire_seconds: float = Field(default=900, gt=0)
+    """A request that has waited this long is dropped, with a notice."""
+
+
+class LimitSettings(Table):
+    """0 turns a limit off. The operator is exempt from the first three."""
+
+    requests_per_minute: int = Field(default=10, ge=0)
+    """Messages and commands that one person may have agents answer in a minute. A burst counts once."""
+    requests_per_hour: int = Field(default=120, ge=0)
+    """The same, in an hour."""
+    commands_per_minute: int = Field(default=20, ge=0)
+    """Commands from one person in a minute."""
+    server_daily_tokens: int = Field(default=1_000_000, ge=0)
+    """Tokens of paid models, read and written, that one server may use in a day."""
+    daily_tokens: int = Field(default=2_000_000, ge=0)
+    """The same, for the whole installation."""
+
+
 class Settings(Table):
     """Settings at the top of the file, before any table."""
 
@@ -163,6 +216,8 @@ class Settings(Table):
     agents: dict[str, AgentSettings] = Field(min_length=1)
     matrix: MatrixSettings | None = None
     memory: MemorySettings = MemorySettings()
+    forum: ForumSettings = ForumSettings()
+    limits: LimitSettings = LimitSettings()
 
     @property
     def zone(self) -> tzinfo:

@@ -11,6 +11,9 @@ from markdown_it import MarkdownIt
 
 from engine.chat.gateway import Post
 
+AGENT_MARK = "coterie.agent"
+"""On every agent's line, so that two installations in one room know each other for bots."""
+
 # An event may have 65,536 bytes, and encryption adds a third.
 _MAX_CONTENT_BYTES = 45_000
 # No raw HTML, and no pictures: a reply must not make a client fetch an address.
@@ -19,7 +22,7 @@ _markdown = (
 )
 
 
-def _body(post: Post) -> dict[str, Any]:
+def _body(post: Post, avatar_url: str | None) -> dict[str, Any]:
     rendered = _markdown.render(post.text).strip()
     if rendered.startswith("<p>") and rendered.endswith("</p>") and rendered.count("<p>") == 1:
         rendered = rendered[3:-4]
@@ -39,17 +42,18 @@ def _body(post: Post) -> dict[str, Any]:
             "id": post.speaker,
             "displayname": post.speaker,
             "has_fallback": True,
-        }
+        } | ({"avatar_url": avatar_url} if avatar_url else {})
+        content[AGENT_MARK] = True
     return content
 
 
-def message_content(post: Post) -> dict[str, Any]:
+def message_content(post: Post, avatar_url: str | None) -> dict[str, Any]:
     relation = {"m.relates_to": {"m.in_reply_to": {"event_id": post.reply_to}}} if post.reply_to else {}
-    return _body(post) | relation
+    return _body(post, avatar_url) | relation
 
 
-def edit_content(post: Post, event_id: str) -> dict[str, Any]:
-    new = _body(post)
+def edit_content(post: Post, event_id: str, avatar_url: str | None) -> dict[str, Any]:
+    new = _body(post, avatar_url)
     return {
         "msgtype": new["msgtype"],
         "body": f"* {new['body']}",
@@ -61,7 +65,7 @@ def edit_content(post: Post, event_id: str) -> dict[str, Any]:
 
 def fits(post: Post) -> bool:
     """Measured as an edit, the larger form, so that a part can always be revised."""
-    return len(json.dumps(edit_content(post, "$" * 64))) <= _MAX_CONTENT_BYTES
+    return len(json.dumps(edit_content(post, "$" * 64, "m" * 255))) <= _MAX_CONTENT_BYTES
 
 
 def field(content: object, *path: str) -> Any:
@@ -80,7 +84,8 @@ def reply_target(content: Mapping[str, Any]) -> str | None:
 def spoken_text(content: Mapping[str, Any]) -> str | None:
     """What the sender said, or None for anything else. Notices are other bots', and are never answered."""
     body = content.get("body")
-    if not isinstance(body, str) or content.get("msgtype") not in ("m.text", "m.emote"):
+    captioned = content.get("msgtype") in ("m.file", "m.image") and content.get("filename", body) != body
+    if not isinstance(body, str) or not (captioned or content.get("msgtype") in ("m.text", "m.emote")):
         return None
     if field(content, "m.relates_to", "m.in_reply_to"):
         body = re.sub(r"\A> (?:\* )?<@[^\n]*\n(?:>[^\n]*\n)*\n?", "", body)  # older clients quote the target
@@ -93,3 +98,8 @@ def mentions(content: Mapping[str, Any], user_id: str) -> bool:
         return isinstance(listed, list) and user_id in listed
     text = f"{spoken_text(content)} {str(content.get('formatted_body')).rpartition('</mx-reply>')[2]}"
     return bool(re.search(rf"{re.escape(user_id)}(?![\w-]|\.\w)", unquote(text)))
+
+
+def mentions_others(content: Mapping[str, Any], user_id: str) -> bool:
+    listed = field(content, "m.mentions", "user_ids")
+    return isinstance(listed, list) and any(user != user_id for user in listed)

@@ -5,11 +5,12 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from bot.matrix import content
+from bot.matrix import content, media
 from bot.matrix.account import ask
 from bot.matrix.rooms import Room
 from engine.chat.gateway import Post, Refused, Unreachable
 from engine.chat.threads import Place
+from engine.storage.database import Database
 from engine.work.tasks import running
 
 MATRIX = "matrix"
@@ -17,8 +18,12 @@ _TYPING_SECONDS = 30
 
 
 class MatrixGateway:
-    def __init__(self, client: Any) -> None:
+    command_prefix = "!"  # clients take a leading slash as a command of their own
+    on_host = False
+
+    def __init__(self, client: Any, db: Database) -> None:
         self._client = client
+        self._db = db
         self.rooms: dict[str, Room] = {}
         self.online = False
         """The rooms' state is current. While it is not, nothing is sent and no other room is heard."""
@@ -40,6 +45,13 @@ class MatrixGateway:
 
     def reaches(self, place: Place) -> bool:
         return self.online and place.server == self._client.user_id
+
+    async def channels(self, server: str) -> list[Place]:
+        return [self.place(room) for room in self.rooms.values() if room.my_membership == "join" and not room.partner]
+
+    def moderates(self, place: Place, platform_id: str) -> bool:
+        room = self.rooms.get(_room_id(place))
+        return room is not None and room.moderated_by(platform_id)
 
     async def audible(self, place: Place) -> Collection[str]:
         here = self.rooms.get(_room_id(place))
@@ -76,10 +88,17 @@ class MatrixGateway:
         """Not shown: edits share one small rate limit with every room's messages."""
 
     async def send(self, place: Place, post: Post, transaction_id: str) -> str:
-        return await self._send(place, content.message_content(post), transaction_id)
+        if post.file:
+            body = await media.file_content(self._client, self._room(place).id, post.text, post.file)
+        else:
+            body = content.message_content(post, await self._avatar(post))
+        return await self._send(place, body, transaction_id)
 
     async def edit(self, place: Place, platform_id: str, post: Post, transaction_id: str) -> None:
-        await self._send(place, content.edit_content(post, platform_id), transaction_id)
+        await self._send(place, content.edit_content(post, platform_id, await self._avatar(post)), transaction_id)
+
+    async def _avatar(self, post: Post) -> str | None:
+        return await media.avatar_url(self._client, self._db, post.avatar) if post.avatar else None
 
     async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None:
         await ask(self._client.room_redact(_room_id(place), platform_id, tx_id=transaction_id))

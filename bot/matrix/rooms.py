@@ -37,7 +37,7 @@ class Room:
             self._members[key] = content
             self.invited_as_direct |= key == self.me and any(v.get("is_direct") is True for v in versions)
         else:
-            self._state[kind, key] = content
+            self._state[kind, key] = {**content, "creator": event.get("sender")} if kind == "m.room.create" else content
         if kind == "m.room.history_visibility":
             self.ever_restricted |= any(v.get("history_visibility") in ("joined", "invited") for v in versions)
 
@@ -79,6 +79,24 @@ class Room:
         if self._closed and len(self.audience) == 1 and (self.invited_as_direct or not self.name):
             return self.audience.pop()
         return None
+
+    def moderated_by(self, user: str) -> bool:
+        """Whether that member may kick others, which is what clients call a moderator."""
+        if self._members.get(user, {}).get("membership") != "join":
+            return False
+        # From room version 12 on, creators outrank everyone and are left out of the power levels.
+        version = str(self._get("create", "room_version") or "1")
+        outranking = not (version.isdecimal() and int(version) < 12) or ("m.room.power_levels", "") not in self._state
+        if outranking and user in [self._get("create", "creator"), *(self._get("create", "additional_creators") or ())]:
+            return True
+        try:  # old room versions allow a level to be text
+            level = (self._get("power_levels", "users") or {}).get(
+                user, self._get("power_levels", "users_default") or 0
+            )
+            needed = self._get("power_levels", "kick")
+            return int(level) >= max(int(50 if needed is None else needed), 1)
+        except (TypeError, ValueError, AttributeError):
+            return False
 
     def may_hear(self, source: "Room") -> bool:
         """Whether everyone who can read this room can read all of `source`."""

@@ -41,8 +41,8 @@ async def serve_matrix(services: Services, settings: MatrixSettings, prepare: Ca
     async with AsyncExitStack() as stack:
         client = await _persist(lambda: stack.enter_async_context(signed_in(settings, services.home)))
         await prepare()
-        gateway = services.gateways[MATRIX] = MatrixGateway(client)
-        sync = Sync(client, gateway, settings, services.db, services.clock, services.forum.hear)
+        gateway = services.gateways[MATRIX] = MatrixGateway(client, services.db)
+        sync = Sync(client, gateway, settings, services.db, services.clock, services.inbox.receive)
 
         async def step() -> None:
             try:

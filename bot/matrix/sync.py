@@ -4,11 +4,12 @@ import json
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import nio
 
-from bot.matrix import content
+from bot.matrix import content, media
 from bot.matrix.account import ask
 from bot.matrix.gateway import MatrixGateway
 from bot.matrix.rooms import Event, Room
@@ -45,6 +46,7 @@ class Sync:
         self._db = db
         self._clock = clock
         self._receive = receive
+        self._people = settings.allowed_users + settings.operators
         self._key = f"matrix {settings.user_id}"
 
     async def step(self) -> None:
@@ -93,7 +95,7 @@ class Sync:
         """Removes those that are settled. One that has to wait holds up no room, and is tried next round."""
         for room_id, inviter in list(invitations.items()):
             try:
-                if listed_user(inviter, self._settings.allowed_users):
+                if listed_user(inviter, self._people):
                     await ask(self._client.join(room_id))
                     log.info("Joined %s, invited by %s.", room_id, inviter)
                 else:
@@ -138,7 +140,7 @@ class Sync:
         sender = source.get("sender", "")
         # Clients send a DM's first message before its invitation can have been accepted.
         present = room.my_membership == "join" or (room.my_membership == "invite" and room.partner)
-        if not present or sender == room.me or not listed_user(sender, self._settings.allowed_users):
+        if not present or sender == room.me or not listed_user(sender, self._people + self._settings.bots):
             return
         if isinstance(event, nio.MegolmEvent):
             log.warning("A message from %s in %s came without its key and cannot be read.", sender, room.id)
@@ -148,15 +150,18 @@ class Sync:
         if (text := content.spoken_text(body)) is None:
             return
         sent = source["origin_server_ts"] / 1000
-        place = self._gateway.place(room)
+        place, reply_to = self._gateway.place(room), content.reply_target(body)
+        bot = listed_user(sender, self._settings.bots) or content.AGENT_MARK in body
         await self._receive(
             Incoming(
                 place,
-                Author(sender, room.display_name(sender)),
+                Author(sender, room.display_name(sender), listed_user(sender, self._settings.operators), bot),
                 source["event_id"],
                 storable(text),
                 min(max(sent, 0), self._clock()),  # another server's clock can say anything
-                reply_to=content.reply_target(body),
+                reply_to=reply_to,
+                mentions_others=content.mentions_others(body, room.me),
+                attachment=partial(media.attachment, self._client, room.id, body, reply_to),
                 mentions_us=content.mentions(body, room.me),
                 late=self._clock() - sent > _LATE_SECONDS,
             )

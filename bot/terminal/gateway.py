@@ -17,7 +17,7 @@ TERMINAL = "terminal"
 def person(name: str) -> Author:
     if not name.strip():
         raise CoterieError("A person's name must not be empty.")
-    return Author(fold(name.strip()), name.strip())
+    return Author(fold(name.strip()), name.strip(), operator=True)
 
 
 def channel(name: str) -> Place:
@@ -49,6 +49,9 @@ class Shown:
 
 
 class TerminalGateway:
+    command_prefix = "/"
+    on_host = True
+
     def __init__(self, db: Reader, on_reach: Callable[[], None]) -> None:
         self._db = db
         self._on_reach = on_reach
@@ -72,9 +75,14 @@ class TerminalGateway:
     def reaches(self, place: Place) -> bool:
         return any(watched == place.platform_id for watched, _ in self._watchers)
 
+    async def channels(self, server: str) -> list[Place]:
+        return [thread.place for thread in await threads_of(self._db, TERMINAL, server) if not thread.place.private]
+
+    def moderates(self, place: Place, platform_id: str) -> bool:
+        return True
+
     async def audible(self, place: Place) -> Collection[str]:
-        threads = await threads_of(self._db, TERMINAL, TERMINAL)
-        return [thread.place.platform_id for thread in threads if not thread.place.private]
+        return [open_place.platform_id for open_place in await self.channels(TERMINAL)]
 
     def fits(self, post: Post) -> bool:
         return True

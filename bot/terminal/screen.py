@@ -34,15 +34,15 @@ class _Words(Completer):
 
 
 class _Screen:
-    def __init__(self, seat: Seat, cast: list[str]) -> None:
+    def __init__(self, seat: Seat, cast: list[str], words: list[str]) -> None:
         self._seat = seat
         self._cast = cast
-        self._draft: Shown | None = None
+        self.draft: Shown | None = None
         keys = KeyBindings()
         keys.add("escape", "enter")(lambda event: event.current_buffer.insert_text("\n"))
         self.session: PromptSession[str] = PromptSession(
             self._prompt,
-            completer=_Words([f"@{name}" for name in cast]),
+            completer=_Words(words),
             complete_while_typing=False,
             reserve_space_for_menu=0,
             key_bindings=keys,
@@ -57,12 +57,12 @@ class _Screen:
 
     def _prompt(self) -> StyleAndTextTuples:
         own: StyleAndTextTuples = [("bold", f"{self._seat.name}: ")]
-        if not self._draft:
+        if not self.draft:
             return own
         columns, rows = shutil.get_terminal_size()
         # Wrapped here, since prompt_toolkit wraps only a prompt's last line.
-        lines = list(_wrapped(f"{self._draft.speaker}: {printable(self._draft.text) or '…'}", columns - 1))
-        name = self._name(self._draft.speaker)
+        lines = list(_wrapped(f"{self.draft.speaker}: {printable(self.draft.text) or '…'}", columns - 1))
+        name = self._name(self.draft.speaker)
         if len(lines) > rows - 3:
             return [name, ("", "…\n" + "\n".join(lines[4 - rows :]) + "\n"), *own]
         return [name, ("", "\n".join(lines)[len(name[1]) :] + "\n"), *own]
@@ -82,7 +82,7 @@ class _Screen:
                     text = "\n".join(rows)[len(name[1]) :]
                 await self.print(name, ("", text), (_QUIET, note))
             else:
-                self._draft = None if event.kind == "idle" else event
+                self.draft = None if event.kind == "idle" else event
                 self.session.app.invalidate()
 
 
@@ -109,8 +109,8 @@ async def chat_on_screen(ask: Ask, seat: Seat) -> None:
     async with aclosing(ask(Sit(seat))) as events:
         welcome = await anext(events)
         assert isinstance(welcome, Result)
-        screen = _Screen(seat, welcome.data["cast"])
-        await screen.print((_QUIET, f"{seat.place.name} with {welcome.text}. Call one with @Name. Ctrl-D leaves."))
+        screen = _Screen(seat, welcome.data["cast"], welcome.data["words"])
+        await screen.print((_QUIET, f"{seat.place.name} with {welcome.text}. Use @Name or /help. Ctrl-D leaves."))
         async with running(screen.follow(events)):
             while True:
                 try:
@@ -118,9 +118,9 @@ async def chat_on_screen(ask: Ask, seat: Seat) -> None:
                 except EOFError:
                     return
                 except KeyboardInterrupt:
-                    if not screen.session.default_buffer.text:
+                    if not screen.draft and not screen.session.default_buffer.text:
                         return
-                    continue
+                    line = "/stop" if screen.draft else ""
                 if line.strip():
                     await screen.print(("bold", f"{seat.name}: "), ("", printable(line)))
                     await _drain(ask(Say(seat, line, wait=False)))

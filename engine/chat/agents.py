@@ -1,10 +1,20 @@
-"""Agents, and which of them are in a thread."""
+"""Agents: those of coterie.toml and those made in chat, with the edits that overlay either."""
 
-from dataclasses import dataclass
+import asyncio
+import json
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from config.schema import Settings, agent_name
-from engine.chat.threads import Thread
-from engine.storage.database import Database
+from config.errors import CoterieError
+from config.schema import Settings, agent_name, check_agent_name
+from engine.chat.cards import Card
+from engine.chat.people import fold
+from engine.chat.threads import Place, Thread, get_thread
+from engine.storage.database import Database, Row, Transaction
+
+MAX_AGENTS_PER_SERVER = 100
 
 
 @dataclass(frozen=True)
@@ -14,26 +24,115 @@ class Agent:
     name: str
     model: str
     persona: str
+    talkativeness: float = 0.5
+    greeting: str = ""
+    card: Card | None = field(default=None, compare=False)
+    made_in: Place | None = None
+    """None for an agent of coterie.toml, which serves every server."""
+    made_by: int | None = None
+    """A person's id, or None for the operator."""
 
 
 class Roster:
-    def __init__(self, agents: list[Agent]) -> None:
-        self._agents = {agent.id: agent for agent in agents}
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self._db = db
+        self._settings = settings
+        self._agents: dict[int, Agent] = {}
+        self._changing = asyncio.Lock()
+        self.deleted: list[Agent] = []
+        """Agents of coterie.toml that were deleted in chat."""
 
-    @classmethod
-    async def load(cls, db: Database, settings: Settings) -> "Roster":
+    async def load(self) -> None:
         """Give each configured agent its permanent id. One that leaves the file keeps its memories."""
-        agents = []
-        async with db.transaction() as tx:
-            for key, agent in settings.agents.items():
-                agent_id = await tx.value("SELECT id FROM agents WHERE key = ?", (key,)) or await tx.value(
-                    "INSERT INTO agents (key) VALUES (?) RETURNING id", (key,)
-                )
-                agents.append(Agent(agent_id, key, agent_name(key, agent), agent.model, agent.persona))
-        return cls(agents)
+        keys = list(self._settings.agents)
+        async with self._db.transaction() as tx:
+            await tx.run(
+                "INSERT INTO agents (key) SELECT value FROM json_each(?) WHERE value NOT IN (SELECT key FROM agents)",
+                (json.dumps(keys),),
+            )
+            rows = await tx.all("SELECT id, key, edits, made_in, made_by, card, deleted FROM agents ORDER BY id")
+            rows = [row for row in rows if row["key"] in keys or (row["made_in"] and not row["deleted"])]
+            rows.sort(key=lambda row: keys.index(row["key"]) if row["key"] in keys else len(keys))
+            agents = [(await self._agent(tx, row), row["deleted"]) for row in rows]
+            self._agents = {agent.id: agent for agent, deleted in agents if not deleted}
+            self.deleted = [agent for agent, deleted in agents if deleted]
 
-    def get(self, agent_id: int) -> Agent | None:
-        return self._agents.get(agent_id)
+    async def _agent(self, tx: Transaction, row: Row) -> Agent:
+        written = self._settings.agents.get(row["key"])
+        fields: dict[str, Any] = written.model_dump() | {"name": agent_name(row["key"], written)} if written else {}
+        fields |= json.loads(row["edits"])
+        if fields.get("model") not in self._settings.models:  # its model has left the file
+            fields["model"] = written.model if written else self.default_model
+        card = Card.model_validate_json(row["card"]) if row["card"] else None
+        made_in = (await get_thread(tx, row["made_in"])).place if row["made_in"] else None
+        return Agent(row["id"], row["key"], **fields, card=card, made_in=made_in, made_by=row["made_by"])
+
+    @property
+    def default_model(self) -> str:
+        return next(iter(self._settings.agents.values())).model
+
+    def written_name(self, agent: Agent) -> str:
+        return agent_name(agent.key, self._settings.agents[agent.key])
+
+    def get(self, agent_id: int | None) -> Agent | None:
+        return self._agents.get(agent_id or 0)
+
+    def available(self, place: Place) -> list[Agent]:
+        """Those that can be summoned on this server."""
+        return [agent for agent in self._agents.values() if not agent.made_in or agent.made_in.realm == place.realm]
 
     def cast(self, thread: Thread) -> list[Agent]:
-        return list(self._agents.values())
+        available = {agent.id: agent for agent in self.available(thread.place)}
+        if thread.channel.cast is None:  # a moderator's creation does not walk into other people's channels
+            return [agent for agent in available.values() if agent.made_by is None]
+        return [available[agent_id] for agent_id in thread.channel.cast if agent_id in available]
+
+    def free_name(self, name: str, place: Place, renamed: Agent | None = None) -> str:
+        """`name` tidied, if an agent may have it on this server."""
+        try:
+            name = check_agent_name(name)
+        except ValueError as error:
+            raise CoterieError(f"That name will not do: {error}.") from None
+        rivals = self._agents.values() if renamed and not renamed.made_in else self.available(place)
+        if any(fold(rival.name) == fold(name) and not (renamed and rival.id == renamed.id) for rival in rivals):
+            raise CoterieError(f"There is already an agent called {name}.")
+        return name
+
+    async def make(
+        self, thread: Thread, made_by: int | None, fields: Mapping[str, Any], card: Card | None, avatar: bytes | None
+    ) -> Agent:
+        async with self._changing:
+            if len(self.available(thread.place)) >= MAX_AGENTS_PER_SERVER:
+                raise CoterieError(f"A server can have {MAX_AGENTS_PER_SERVER} agents. Delete one first.")
+            edits = {**fields, "name": self.free_name(fields["name"], thread.place), "model": self.default_model}
+            async with self._db.transaction() as tx:
+                agent_id = await tx.value(
+                    """INSERT INTO agents (key, edits, made_in, made_by, card, avatar) VALUES (?, ?, ?, ?, ?, ?)
+                       RETURNING id""",
+                    (secrets.token_hex(8), json.dumps(edits), thread.id, made_by, card and card.whole(), avatar),
+                )
+            await self.load()
+        return self._agents[agent_id]
+
+    async def edit(self, agent: Agent, changes: Mapping[str, Any]) -> None:
+        """A value of None drops that edit, so that the file's value shows again."""
+        await self._update(agent, "edits = json_patch(edits, ?)", json.dumps(changes))
+
+    async def set_avatar(self, agent: Agent, avatar: bytes) -> None:
+        await self._update(agent, "avatar = ?", avatar)
+
+    async def avatar(self, agent: Agent) -> bytes | None:
+        avatar: bytes | None = await self._db.value("SELECT avatar FROM agents WHERE id = ?", (agent.id,))
+        return avatar
+
+    async def delete(self, agent: Agent) -> None:
+        """The row stays, empty, since the agent's lines name it."""
+        await self._update(agent, "deleted = 1, edits = '{}', card = NULL, avatar = NULL")
+
+    async def restore(self, agent: Agent) -> None:
+        await self._update(agent, "deleted = 0")
+
+    async def _update(self, agent: Agent, assignments: str, *values: object) -> None:
+        async with self._db.transaction() as tx:
+            await tx.run(f"UPDATE agents SET {assignments} WHERE id = ?", (*values, agent.id))
+        await self.load()

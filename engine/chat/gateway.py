@@ -1,6 +1,6 @@
 """What the engine needs from a platform, and what a platform hands to the engine."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,6 +8,12 @@ from typing import Protocol
 from engine.chat.people import Author
 from engine.chat.threads import Place
 from engine.storage.database import Database, Reader
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    data: bytes
 
 
 @dataclass(frozen=True)
@@ -20,10 +26,13 @@ class Incoming:
     reply_to: str | None = None
     mentions_us: bool = False
     """It names the account that all agents share, rather than one of them."""
+    mentions_others: bool = False
     expects_answer: bool = False
     """Nobody else is there to answer, as at a terminal."""
     late: bool = False
     """It was sent so long ago that it is stored but not answered."""
+    attachment: Callable[[int], Awaitable[File | None]] | None = None
+    """Fetches the file that it carries or replies to, refusing one over that many bytes."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,9 @@ class Post:
     speaker: str | None
     """An agent's name, or None for a notice from Coterie itself."""
     reply_to: str | None = None
+    avatar: bytes | None = None
+    file: bytes | None = None
+    """If there is one, `text` is its name."""
 
 
 class Unreachable(Exception):
@@ -48,6 +60,16 @@ class Refused(Exception):
 
 
 class Gateway(Protocol):
+    command_prefix: str
+    on_host: bool
+    """People type at the machine itself: nobody else sees their commands, and its files are theirs."""
+
+    async def channels(self, server: str) -> Sequence[Place]:
+        """The server's shared places."""
+
+    def moderates(self, place: Place, platform_id: str) -> bool:
+        """Whether the platform's own permissions let that person manage the place."""
+
     def reaches(self, place: Place) -> bool:
         """Whether this process is connected to that place now. Work for it waits until it is."""
 

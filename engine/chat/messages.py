@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from config.text import storable
 from engine.chat.agents import Agent
 from engine.chat.people import Person
+from engine.chat.threads import BEGINNING
 from engine.storage.database import Reader, Row, Transaction
 
 MAX_MESSAGE_CHARACTERS = 32_000
+_STEP = 0.001  # between the positions of live messages, at the least
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Message:
     time: float
     position: float
     reply_to: int | None
+    round_id: int | None
 
 
 def _message(row: Row) -> Message:
@@ -43,17 +46,17 @@ async def add_message(
     *,
     platform_id: str | None = None,
     reply_to: int | None = None,
+    round_id: int | None = None,
     backdated: bool = False,
 ) -> Message:
     """A live message goes last, whatever its sender's clock says. A backdated one goes by its time."""
-    last = await tx.value("SELECT max(position) FROM messages WHERE thread_id = ?", (thread_id,))
-    position = time if backdated or last is None else max(time, last)
+    position = time if backdated else max(time, await end_of_thread(tx, thread_id) + _STEP / 2)
     person_id, agent_id = (None, speaker.id) if isinstance(speaker, Agent) else (speaker.id, None)
     row = await tx.one(
         """INSERT INTO messages
-           (thread_id, platform_id, person_id, agent_id, speaker, text, time, position, reply_to)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *""",
-        (thread_id, platform_id, person_id, agent_id, speaker.name, storable(text), time, position, reply_to),
+           (thread_id, platform_id, person_id, agent_id, speaker, text, time, position, reply_to, round_id)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *""",
+        (thread_id, platform_id, person_id, agent_id, speaker.name, storable(text), time, position, reply_to, round_id),
     )
     assert row
     return _message(row)
@@ -77,13 +80,44 @@ async def find_message(db: Reader, thread_id: int, platform_id: str) -> Message 
     return _message(row) if row else None
 
 
-async def latest_messages(
-    db: Reader, thread_id: int, limit: int, start: tuple[float, int] = (float("-inf"), 0)
-) -> list[Message]:
-    """Up to `limit` of the newest messages from `start` (a position and an id) on, oldest first."""
+async def end_of_thread(db: Reader, thread_id: int) -> float:
+    """A position after every message so far, and before any live one to come."""
+    last = await db.value("SELECT max(position) FROM messages WHERE thread_id = ?", (thread_id,))
+    return BEGINNING if last is None else float(last + _STEP / 2)
+
+
+async def latest_messages(db: Reader, thread_id: int, limit: int, after: float) -> list[Message]:
+    """Oldest first."""
     rows = await db.all(
-        """SELECT * FROM messages WHERE thread_id = ? AND (position, id) >= (?, ?)
-           ORDER BY position DESC, id DESC LIMIT ?""",
-        (thread_id, *start, limit),
+        "SELECT * FROM messages WHERE thread_id = ? AND position > ? ORDER BY position DESC, id DESC LIMIT ?",
+        (thread_id, after, limit),
     )
     return [_message(row) for row in reversed(rows)]
+
+
+async def last_line(db: Reader, thread_id: int, agent_id: int | None = None) -> Message | None:
+    """The newest message of that agent, or of any."""
+    row = await db.one(
+        """SELECT * FROM messages WHERE thread_id = ? AND agent_id = coalesce(?, agent_id)
+           ORDER BY position DESC LIMIT 1""",
+        (thread_id, agent_id),
+    )
+    return _message(row) if row else None
+
+
+async def join_round(tx: Transaction, message: Message, round_id: int) -> None:
+    await tx.run("UPDATE messages SET round_id = ? WHERE id = ?", (round_id, message.id))
+
+
+async def round_messages(db: Reader, round_id: int) -> list[Message]:
+    return [_message(row) for row in await db.all("SELECT * FROM messages WHERE round_id = ? ORDER BY id", (round_id,))]
+
+
+async def lines_since_a_human(db: Reader, thread_id: int, limit: int) -> int:
+    """How many agents' lines have followed the last message from someone who is no bot, up to `limit`."""
+    rows = await db.all(
+        """SELECT agent_id FROM messages LEFT JOIN people ON people.id = person_id
+           WHERE thread_id = ? AND NOT coalesce(bot, 0) ORDER BY position DESC LIMIT ?""",
+        (thread_id, limit),
+    )
+    return next((count for count, row in enumerate(rows) if row["agent_id"] is None), len(rows))

@@ -66,16 +66,17 @@ class Outbox:
         agent: Agent | None = None,
         message_id: int | None = None,
         reply_to: str | None = None,
+        file: bytes | None = None,
     ) -> None:
         """Post `text`, or revise what was posted under this key. Without an agent it is a notice."""
         row = await tx.one(
-            """INSERT INTO outbox (key, nonce, thread_id, message_id, agent_id, speaker, text, reply_to, revision)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1)
+            """INSERT INTO outbox (key, nonce, thread_id, message_id, agent_id, speaker, text, reply_to, file, revision)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1)
                ON CONFLICT (key) DO UPDATE SET text = excluded.text, revision = revision + 1
                WHERE text != excluded.text RETURNING *""",
             (
                 key, secrets.token_hex(8), thread_id, message_id, agent and agent.id, agent and agent.name,
-                block_pings(storable(text)), reply_to,
+                block_pings(storable(text)), reply_to, file,
             ),
         )  # fmt: skip
         await self._queue(tx, row)
@@ -110,11 +111,13 @@ class Outbox:
         except Refused as error:
             log.error("A message for %s was refused: %s", place.name, error)
         async with self._db.transaction() as tx:
+            await tx.run("UPDATE outbox SET file = NULL WHERE id = ? AND file IS NOT NULL", (job.ids["entry"],))
             await self._jobs.finish(tx, job)
 
     async def _bring_up_to_date(self, place: Place, entry: Row) -> None:
         gateway, revision = self._gateways[place.gateway], entry["revision"]
-        post = Post(entry["key"], entry["text"], entry["speaker"], entry["reply_to"])
+        avatar = await self._db.value("SELECT avatar FROM agents WHERE id = ?", (entry["agent_id"],))
+        post = Post(entry["key"], entry["text"], entry["speaker"], entry["reply_to"], avatar, entry["file"])
         texts = split(post.text, lambda text: gateway.fits(replace(post, text=text)))
         rows = await self._db.all("SELECT * FROM outbox_parts WHERE entry_id = ?", (entry["id"],))
         known = {row["part"]: (row["platform_id"], row["revision"]) for row in rows}

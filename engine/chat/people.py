@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from engine.storage.database import Transaction
+from engine.storage.database import Reader, Transaction
 
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
 """For a character class: scripts in which a word or name need not end at a space."""
@@ -16,12 +16,15 @@ class Author:
 
     platform_id: str
     name: str
+    operator: bool = False
+    bot: bool = False
 
 
 @dataclass(frozen=True)
 class Person:
     id: int
     name: str
+    operator: bool = False
 
 
 def plain_name(name: str) -> str:
@@ -39,8 +42,13 @@ def fold(name: str) -> str:
 async def identify(tx: Transaction, gateway: str, author: Author) -> Person:
     name = plain_name(author.name)
     person_id = await tx.value(
-        """INSERT INTO people (gateway, platform_id, name) VALUES (?, ?, ?)
-           ON CONFLICT DO UPDATE SET name = excluded.name RETURNING id""",
-        (gateway, author.platform_id, name),
+        """INSERT INTO people (gateway, platform_id, name, bot) VALUES (?, ?, ?, ?)
+           ON CONFLICT DO UPDATE SET name = excluded.name, bot = excluded.bot RETURNING id""",
+        (gateway, author.platform_id, name, author.bot),
     )
-    return Person(person_id, name)
+    return Person(person_id, name, author.operator)
+
+
+async def get_person(db: Reader, person_id: int) -> Person:
+    """Without their rights, which only a gateway can vouch for."""
+    return Person(person_id, await db.value("SELECT name FROM people WHERE id = ?", (person_id,)))

@@ -10,23 +10,30 @@ from datetime import datetime
 from enum import IntEnum, auto
 from itertools import groupby
 from string import Formatter
+from typing import Literal
 
 from config.schema import ModelSettings
 from config.shipped import prompts
 from engine.chat.agents import Agent
+from engine.chat.macros import fill_macros
 from engine.chat.messages import Message
+from engine.chat.people import Person
 from engine.chat.threads import Thread
 from engine.context.speakers import Speakers
-from engine.memory.memories import SourceRole
+from engine.memory.memories import Memory, SourceRole
 from engine.memory.scope import Scope
 from engine.models.request import ChatMessage, Model, ModelError, Part, Request, Role
 
 NEW_LINE = Part("\n", trusted=True)
 
+Task = Literal["answer", "speak", "open", "discuss", "summarise"]
+
 
 class Slot(IntEnum):
     CHARACTER = auto()
+    STANDING = auto()
     TRANSCRIPT = auto()
+    LORE = auto()
     RECALL = auto()
     TIME = auto()
     CUE = auto()
@@ -47,18 +54,28 @@ class Block:
 
 @dataclass(frozen=True)
 class Situation:
-    """One agent, about to answer one message."""
+    """One agent, about to take a turn."""
 
     agent: Agent
+    others: Sequence[Agent]
     thread: Thread
     scope: Scope
-    trigger: Message
+    asker: Person
+    task: Task
+    trigger: Message | None
+    """The message to answer, if that is the task."""
     query: str
-    """What to recall by."""
+    """What to recall by: what was asked, or the topic."""
     now: datetime
     speakers: Speakers
     model: Model
     limits: ModelSettings
+
+    def fill(self, text: str) -> str:
+        return fill_macros(text, self.agent, self.asker.name, self.now, seed=self.thread.id)
+
+    def answers(self, said: Memory) -> bool:
+        return self.trigger is not None and said.message_id == self.trigger.id
 
 
 @dataclass

@@ -26,7 +26,7 @@ async def recalled(recall: Recall, settings: MemorySettings, situation: Situatio
     ranked = await recall.search(situation.scope, situation.query, settings.recall_limit * 5, exclude=shown)
     relevant = [found for found in ranked if found.relevant]
     chosen: list[tuple[Memory, str]] = []
-    said = {(situation.trigger.speaker, situation.trigger.text)}  # asking again is no answer
+    said = {(asked.speaker, asked.text) for asked in [situation.trigger] if asked}  # asking again is no answer
     for found in relevant:
         memory = found.memory
         if (memory.speaker, memory.text) in said or found.score < relevant[0].score * _SHARE_OF_BEST:

@@ -1,12 +1,16 @@
 """The short sections of a turn's prompt, and the list of all of them."""
 
+import re
 from functools import partial
 
+from config.errors import listed
 from config.schema import MemorySettings
 from engine.context.dates import day, duration
+from engine.context.lore import lore
 from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Situation, Slot, clip, wording
 from engine.context.recalled import recalled
 from engine.context.transcript import transcript
+from engine.memory.briefings import briefings
 from engine.memory.memories import recent_talk
 from engine.memory.recall import Recall
 from engine.models.request import Part
@@ -14,13 +18,21 @@ from engine.storage.database import Database
 
 _PAUSE_SECONDS = 30 * 60
 _QUOTE_TOKENS = 80
+_NAMES_SHOWN = 8
+_EXAMPLE_TOKENS = 250
+_STANDING_BRIEFINGS = 8
 
 
 def turn_sections(db: Database, recall: Recall, memory: MemorySettings) -> list[Section]:
     """In order of need."""
     return [
         character,
+        scene,
+        task,
         partial(local_time, db),
+        partial(secrets, db),
+        partial(lore, db),
+        card_guidance,
         partial(transcript, db, memory.recall_tokens + _QUOTE_TOKENS),
         cue,
         partial(recalled, recall, memory),
@@ -28,15 +40,54 @@ def turn_sections(db: Database, recall: Recall, memory: MemorySettings) -> list[
 
 
 async def character(situation: Situation, gathered: Gathered) -> list[Block]:
-    return [Block(Slot.CHARACTER, "system", (Part(situation.agent.persona), NEW_LINE, *wording("rules")))]
+    parts = [Part(situation.fill(situation.agent.persona)), NEW_LINE]
+    parts += wording("roleplay_rules" if situation.thread.channel.roleplay else "rules")
+    # Names only: given each other's traits, agents blur into one.
+    if names := [other.name for other in situation.others[:_NAMES_SHOWN]]:
+        parts += wording("company", names=listed(names, "and"))
+    return [Block(Slot.CHARACTER, "system", tuple(parts))]
+
+
+async def scene(situation: Situation, gathered: Gathered) -> list[Block]:
+    if not (text := situation.thread.channel.scene):
+        return []
+    text = await clip(situation.model, situation.fill(text), gathered.room // 3)
+    return [Block(Slot.STANDING, "system", wording("scene", text=text))]
+
+
+async def secrets(db: Database, situation: Situation, gathered: Gathered) -> list[Block]:
+    """The newest briefings always stand in the prompt. Older ones come back by recall."""
+    room, blocks = gathered.room // 4, list[Block]()
+    for briefing in await briefings(db, situation.scope, _STANDING_BRIEFINGS):
+        text = briefing.text if blocks else await clip(situation.model, briefing.text, room)
+        room -= (await situation.model.count([text]))[0]
+        if room < 0:
+            break
+        blocks.insert(0, Block(Slot.STANDING, "system", wording("briefing", text=text), (("recalled", briefing.id),)))
+    return blocks
+
+
+async def card_guidance(situation: Situation, gathered: Gathered) -> list[Block]:
+    """A card's example talk, and the instruction that it wants read last."""
+    if not (card := situation.agent.card):
+        return []
+    blocks = []
+    for slot, key, text in (
+        (Slot.CHARACTER, "examples", re.sub(r"(?i)<start>\s*", "", card.mes_example)),
+        (Slot.LORE, "instruction", card.post_history_instructions),
+    ):
+        if text := situation.fill(text).strip():
+            text = await clip(situation.model, text, min(_EXAMPLE_TOKENS, gathered.room // 8))
+            blocks.append(Block(slot, "system" if slot == Slot.CHARACTER else "user", wording(key, text=text)))
+    return blocks
 
 
 async def local_time(db: Database, situation: Situation, gathered: Gathered) -> list[Block]:
     now = f"{day(situation.now)}, {situation.now:%H:%M}"
-    # The pause that counts is the one before the run of messages that this person has just sent.
+    # The pause that counts is the latest since this agent last spoke.
     later = situation.now.timestamp()
     for said in reversed(await recent_talk(db, situation.scope, 20)):
-        if later - said.time >= _PAUSE_SECONDS and said.message_id != situation.trigger.id:
+        if later - said.time >= _PAUSE_SECONDS and not situation.answers(said):
             return [Block(Slot.TIME, "user", wording("now_after_pause", time=now, pause=duration(later - said.time)))]
         if said.agent_id == situation.agent.id:
             break
@@ -44,8 +95,18 @@ async def local_time(db: Database, situation: Situation, gathered: Gathered) -> 
     return [Block(Slot.TIME, "user", wording("now", time=now))]
 
 
+async def task(situation: Situation, gathered: Gathered) -> list[Block]:
+    """What to do in a turn that answers no message."""
+    if situation.task == "answer":
+        return []
+    topic = await clip(situation.model, " ".join(situation.query.split()), gathered.room // 4)
+    return [Block(Slot.CUE, "user", wording(f"task_{situation.task}", name=situation.agent.name, topic=topic))]
+
+
 async def cue(situation: Situation, gathered: Gathered) -> list[Block]:
     """Marks the message to answer, and quotes it if the transcript has not put it last."""
+    if not situation.trigger:
+        return []
     heading = Block(Slot.CUE, "user", wording("cue", name=situation.agent.name))
     if any(block.slot == Slot.QUESTION for block in gathered.blocks):
         return [heading]

@@ -28,6 +28,7 @@ async def transcript(db: Database, spare_tokens: int, situation: Situation, gath
     key = situation.thread.id, situation.agent.id
     start = await db.one("SELECT position, message_id FROM windows WHERE thread_id = ? AND agent_id = ?", key)
     talk = await recent_talk(db, situation.scope, _MAX_MESSAGES)
+    talk = [said for said in talk if said.position > situation.thread.channel.fresh_after]
     talk = [said for said in talk if not start or (said.position, said.message_id) >= tuple(start)]
     for said in talk:  # every name must be known before a line can be seen to imitate one
         situation.speakers.label(said)
@@ -78,7 +79,7 @@ def _blocks(situation: Situation, talk: list[Memory], texts: list[str]) -> list[
             blocks.append(Block(Slot.TRANSCRIPT, "user", wording("day", day=day(moment))))
         # Small models answer whatever comes last, so the message to answer goes after our notes. Not a long
         # one, which the next turn would have to read all over again.
-        closes = said is talk[-1] and said.message_id == situation.trigger.id and len(text) <= _SHORT_CHARACTERS
+        closes = said is talk[-1] and situation.answers(said) and len(text) <= _SHORT_CHARACTERS
         slot = Slot.QUESTION if closes and not own else Slot.TRANSCRIPT
         blocks.append(Block(slot, "assistant" if own else "user", (Part(text),), (("transcript", said.id),)))
     return blocks

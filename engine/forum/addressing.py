@@ -3,9 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from difflib import get_close_matches
 
+from config.schema import RESERVED_NAMES
 from engine.chat.agents import Agent
 from engine.chat.people import UNSPACED, fold
+
+GROUPS = ("all", "others", "any")
 
 _LETTER = rf"[^\W{UNSPACED}]"
 _NOT_SPEECH = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|^>[^\n]*|https?://\S+", re.DOTALL | re.MULTILINE)
@@ -33,21 +37,25 @@ def spellings(agents: Sequence[Agent]) -> dict[str, Agent]:
     return table | {fold(agent.name): agent for agent in agents}
 
 
-def _patterns(names: Sequence[str]) -> tuple[str, list[str]]:
-    name = f"(?:{'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})"
+def _one_of(names: Sequence[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, sorted(set(names), key=len, reverse=True))) or '(?!)'})"
+
+
+def _patterns(names: Sequence[str], at_names: Sequence[str] = ()) -> tuple[str, list[str]]:
+    name, any_name = _one_of(names), _one_of([*names, *at_names])
     several = rf"{name}(?:{_AND}{name}){{0,8}}"
-    return name, [
-        rf"{AT}{name}{_END}",
+    return any_name, [
+        rf"{AT}{any_name}{_END}",
         rf"\A(?:{_GREETING}|(?:ok|okay|so|and|well)[ ,]+)?{several}\s*(?:[,:、!?]|[.\s]*\Z)",  # Ada, ...
         rf"\A{_GREETING}{several}{_END}(?!['’])",  # hey Ada ...
         rf"[,、] ?{name} ?[?!]+\Z",  # ..., Ada?
     ]
 
 
-def called(text: str, names: Sequence[str]) -> list[str]:
-    """Those of the folded `names` that the text addresses, in its order."""
+def called(text: str, names: Sequence[str], at_names: Sequence[str] = ()) -> list[str]:
+    """Those of the folded `names` that the text addresses, in its order. `at_names` count only after an @."""
     speech = spoken(text)
-    name, patterns = _patterns(names)
+    name, patterns = _patterns(names, at_names)
     found = {
         address.start() + match.start(): match[0]
         for pattern in patterns
@@ -62,7 +70,26 @@ def addressed(text: str, agents: Sequence[Agent]) -> list[Agent]:
     return list(dict.fromkeys(table[name] for name in called(text, list(table))))
 
 
+def at_words(text: str) -> list[str]:
+    return re.findall(rf"{AT}(\w{{1,40}}){_END}", spoken(text))[:20]
+
+
+def misspelt(text: str, agents: Sequence[Agent], people: Sequence[str]) -> tuple[str, Agent] | None:
+    """An @word that is nobody's name but is close to an agent's, and that agent."""
+    table = spellings(agents)
+    for word in at_words(text):
+        if word not in (*table, *RESERVED_NAMES) and not any(word in name.split() for name in people):
+            for match in get_close_matches(word, table, n=1, cutoff=0.75):
+                return word, table[match]
+    return None
+
+
 def without_address(text: str, agent: Agent) -> str:
     """What is asked, apart from who is asked: the name would match every message ever sent to that agent."""
-    _, patterns = _patterns([agent.name, *spellings([agent])])
+    _, patterns = _patterns([agent.name, *spellings([agent])], GROUPS)
     return re.sub("|".join(patterns), " ", text.strip(), flags=re.IGNORECASE).strip(" ,:")
+
+
+def without_mentions(text: str, agents: Sequence[Agent]) -> str:
+    names = [*spellings(agents), *(agent.name for agent in agents), *GROUPS]
+    return re.sub(rf"{AT}{_one_of(names)}{_END}[\s,:]*(?:and (?=@))?", "", text, flags=re.IGNORECASE).strip()

@@ -1,50 +1,140 @@
-"""Where a person's message is recorded, and the turns that answer it are queued."""
+"""Where a person's message is recorded, and the round that answers it is opened."""
 
+import re
+from dataclasses import dataclass, replace
+
+from config.errors import listed
 from engine.chat.agents import Roster
+from engine.chat.casts import admit
 from engine.chat.gateway import Incoming
-from engine.chat.messages import MAX_MESSAGE_CHARACTERS, add_message, find_message, first_sight
+from engine.chat.messages import (
+    MAX_MESSAGE_CHARACTERS,
+    Message,
+    add_message,
+    find_message,
+    first_sight,
+    join_round,
+    latest_messages,
+    lines_since_a_human,
+)
 from engine.chat.outbox import Outbox, outbox_lane
-from engine.chat.people import identify
-from engine.chat.threads import open_thread
-from engine.forum.speaking import who_answers
-from engine.forum.turn import queue_turn, turn_lane
+from engine.chat.people import Person, identify
+from engine.chat.threads import Thread, open_thread, threads_of
+from engine.forum.fit import Fit
+from engine.forum.rounds import Declined, Rounds, Turn, turn_lane
+from engine.forum.speaking import Choice, Setting, needs_fit, who_answers
 from engine.memory.memories import remember_message
-from engine.storage.database import Database
+from engine.storage.database import Database, Transaction
+from engine.work.clock import Clock
 from engine.work.jobs import Jobs
 
+_RECENT_MESSAGES = 30
+_BURST_SECONDS = 20
+"""A reply that is being written starts again for a further message, but only this long: it must come at last."""
 
+
+def in_character(text: str) -> str:
+    """Without ((asides)) and lines that start with //."""
+    return re.sub(r"(?m)\(\((?:(?!\(\()[\s\S])*?\)\)+|^[ \t]*(?://|\(\().*\n?", "", text).strip()
+
+
+@dataclass(frozen=True)
 class Forum:
-    def __init__(self, db: Database, jobs: Jobs, roster: Roster, outbox: Outbox) -> None:
-        self._db = db
-        self._jobs = jobs
-        self._roster = roster
-        self._outbox = outbox
+    db: Database
+    jobs: Jobs
+    roster: Roster
+    outbox: Outbox
+    rounds: Rounds
+    fit: Fit
+    clock: Clock
 
     async def hear(self, incoming: Incoming) -> None:
-        """The message, its memory and its turns commit together, once for each platform id."""
-        async with self._db.transaction() as tx:
+        """The message, its memory and its round commit together, once for each platform id."""
+        fit = await self._fit(incoming)
+        async with self.db.transaction() as tx:
             thread = await open_thread(tx, incoming.place)
-            if not incoming.text.strip() or not await first_sight(tx, thread.id, incoming.platform_id):
+            if not await first_sight(tx, thread.id, incoming.platform_id) or not thread.channel.on:
                 return
             if len(incoming.text) > MAX_MESSAGE_CHARACTERS:
-                refusal = f"That message is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read."
-                await self._outbox.put(tx, thread.id, f"refusal:{thread.id}:{incoming.platform_id}", refusal)
-                return
-            person = await identify(tx, thread.place.gateway, incoming.author)
-            target = await find_message(tx, thread.id, incoming.reply_to) if incoming.reply_to else None
-            message = await add_message(
-                tx, thread.id, person, incoming.text, incoming.time,
-                platform_id=incoming.platform_id, reply_to=target.id if target else None,
-            )  # fmt: skip
-            await remember_message(tx, self._jobs, message)
-            replied_to = self._roster.get(target.agent_id) if target and target.agent_id else None
-            for agent in [] if incoming.late else who_answers(incoming, self._roster.cast(thread), replied_to):
-                await queue_turn(tx, self._jobs, message, agent)
+                notice = f"That message is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read."
+            else:
+                text = in_character(incoming.text) if thread.channel.roleplay else incoming.text
+                notice = await self._record(tx, thread, replace(incoming, text=text), fit) if text.strip() else ""
+            if notice and not incoming.author.bot:
+                await self.outbox.put(tx, thread.id, f"heard:{thread.id}:{incoming.platform_id}", notice)
+
+    async def _fit(self, incoming: Incoming) -> dict[int, float]:
+        """Worked out beforehand, so that the one writer is not held while the embedder runs."""
+        place, text = incoming.place, incoming.text[:MAX_MESSAGE_CHARACTERS]
+        known = await threads_of(self.db, place.gateway, place.server, [place.platform_id])
+        thread = known[0] if known else Thread(0, place)
+        if incoming.late or not thread.channel.on or not needs_fit(text, thread.channel):
+            return {}
+        return await self.fit.scores(re.sub(r"(?i)@any\b", "", text), self.roster.cast(thread))
+
+    async def _record(self, tx: Transaction, thread: Thread, incoming: Incoming, fit: dict[int, float]) -> str:
+        """Returns a notice for the channel, if there is one."""
+        person = await identify(tx, thread.place.gateway, incoming.author)
+        target = await find_message(tx, thread.id, incoming.reply_to) if incoming.reply_to else None
+        recent = await latest_messages(tx, thread.id, _RECENT_MESSAGES, thread.channel.fresh_after)
+        setting = Setting(
+            incoming, thread.channel, self.roster.cast(thread), self.roster.available(thread.place),
+            person.id, recent, target, self.rounds.settings.follow_up_seconds, fit,
+        )  # fmt: skip
+        choice = Choice(named=True) if incoming.late else who_answers(setting)
+        for agent in choice.agents:  # before the message, so that even in role-play it hears what summoned it
+            if agent not in setting.cast:
+                await admit(tx, self.roster, thread, agent)
+        message = await add_message(
+            tx, thread.id, person, incoming.text, incoming.time,
+            platform_id=incoming.platform_id, reply_to=target.id if target else None,
+        )  # fmt: skip
+        await remember_message(tx, self.jobs, message)
+        try:
+            return f"{choice.notice} {await self._answer(tx, thread, person, incoming, message, choice)}".strip()
+        except Declined as declined:
+            return str(declined)
+
+    async def _answer(
+        self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, message: Message, choice: Choice
+    ) -> str:
+        delay = 0 if incoming.expects_answer else self.rounds.settings.burst_seconds
+        budget = self.rounds.settings.turn_budget
+        if await self._joins_burst(tx, thread, message, choice, delay):
+            return ""
+        if incoming.author.bot:  # a bot only spends what the last human message has left, so two cannot loop
+            promised = sum(round_.budget - job.cursor for job, round_ in await self.rounds.queued(tx, thread.id))
+            budget = min(budget - promised - await lines_since_a_human(tx, thread.id, budget), len(choice.agents))
+        if not choice.agents or budget <= 0:
+            return ""
+        turns = [Turn(agent.id, message.id) for agent in choice.agents]
+        await join_round(tx, message, await self.rounds.open(tx, thread, person, turns, budget, delay=delay))
+        left_out = listed([agent.name for agent in choice.agents[budget:]], "and")
+        return left_out and f"One message gets at most {budget} answers, so {left_out} will sit this one out."
+
+    async def _joins_burst(
+        self, tx: Transaction, thread: Thread, message: Message, choice: Choice, delay: float
+    ) -> bool:
+        own = [entry for entry in await self.rounds.queued(tx, thread.id) if entry[1].person_id == message.person_id]
+        if not own:
+            return False
+        job, round_ = own[-1]
+        if job.cursor or round_.turns[0].task != "answer":
+            return False
+        now, chosen = self.clock(), {agent.id for agent in choice.agents}
+        same_agents = bool(chosen) and chosen <= {turn.agent_id for turn in round_.turns}
+        goes_on = not choice.named and now - round_.touched <= _BURST_SECONDS
+        young = now - round_.opened <= _BURST_SECONDS
+        if not (same_agents or goes_on) or not (young or (chosen and not self.jobs.is_running(job))):
+            return False
+        await self.rounds.redirect(tx, job, round_, message.id, delay if young else 0)
+        await join_round(tx, message, round_.id)
+        return True
 
     async def settled(self, thread_id: int) -> None:
         """Wait until the thread has no turn left to take and nothing left to post."""
         while True:
-            changed = self._jobs.next_change()
-            if not await self._jobs.queued(turn_lane(thread_id), outbox_lane(thread_id)):
+            changed = self.jobs.next_change()
+            if not await self.jobs.queued(turn_lane(thread_id), outbox_lane(thread_id)):
                 return
             await changed.wait()

@@ -1,17 +1,141 @@
-"""Who answers a person's message. Pure: no model call and no database."""
+"""Who answers a message. Pure: no model call and no database."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from config.errors import listed
 from engine.chat.agents import Agent
 from engine.chat.gateway import Incoming
-from engine.forum.addressing import addressed
+from engine.chat.messages import Message
+from engine.chat.people import fold
+from engine.chat.threads import Channel
+from engine.forum.addressing import GROUPS, addressed, at_words, called, misspelt, spellings
+
+# The fit that an agent of talkativeness 0 would need in order to join in unasked; one of 1 needs none.
+_FIT_TO_JOIN = 0.7
+_QUESTION_BONUS = 0.07
+_QUIET_MESSAGES = 4
+"""For this many messages after an agent has spoken, joining in is harder."""
+_JUST_SPOKE_FACTOR = 1.3
 
 
-def who_answers(incoming: Incoming, cast: Sequence[Agent], replied_to: Agent | None) -> list[Agent]:
-    if named := addressed(incoming.text, cast):
-        return named
-    if replied_to in cast and replied_to:
-        return [replied_to]
-    if incoming.place.private or incoming.mentions_us or incoming.expects_answer:
-        return list(cast[:1])
-    return []
+@dataclass(frozen=True)
+class Setting:
+    """All that bears on who answers one message."""
+
+    incoming: Incoming
+    channel: Channel
+    cast: Sequence[Agent]
+    available: Sequence[Agent]
+    person_id: int = 0
+    recent: Sequence[Message] = ()
+    """What came before, oldest first."""
+    replied_to: Message | None = None
+    follow_up_seconds: float = 300
+    fit: Mapping[int, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Choice:
+    agents: Sequence[Agent] = ()
+    """In order. Any that is not in the cast is to be summoned."""
+    named: bool = False
+    """The message itself says who, so it is not simply more of what its author was saying."""
+    notice: str = ""
+
+
+def needs_fit(text: str, channel: Channel) -> bool:
+    return channel.mode == "natural" or "any" in at_words(text)
+
+
+def who_answers(setting: Setting) -> Choice:
+    incoming = setting.incoming
+    voices = [agent for agent in setting.cast if agent.id not in setting.channel.muted]
+    if incoming.author.bot:
+        # By name only: platforms list a replied-to bot as mentioned, and answering that never ends.
+        return Choice(addressed(incoming.text, voices), named=True)
+    named = _named(setting, voices)
+    if not named and setting.replied_to:
+        named = [agent for agent in setting.cast if agent.id == setting.replied_to.agent_id]
+    if named:
+        return _of_named(setting, named)
+    people = [fold(message.speaker) for message in setting.recent if message.person_id]
+    if not incoming.mentions_others and (typo := misspelt(incoming.text, setting.available, people)):
+        return Choice(named=True, notice=f"No agent is called {typo[0]}. Did you mean @{typo[1].name}?")
+    must = incoming.place.private or incoming.mentions_us
+    to_a_person = incoming.mentions_others or (setting.replied_to and setting.replied_to.person_id != setting.person_id)
+    if not must and not incoming.expects_answer and (to_a_person or called(incoming.text, people)):
+        return Choice(named=True)
+    must = must or (incoming.expects_answer and setting.channel.mode == "mention")
+    if not voices:
+        return Choice(notice="No agent can speak here: all are muted or dismissed." if must else "")
+    agent = _unasked(setting, voices) or (voices[0] if must else None)
+    return Choice([agent] if agent else [])
+
+
+def _named(setting: Setting, voices: Sequence[Agent]) -> list[Agent]:
+    table = spellings(setting.available)
+    # "Basil, come here" may be meant for a person; calling an agent in from outside takes an @.
+    names = called(setting.incoming.text, [name for name in table if table[name] in setting.cast], [*table, *GROUPS])
+    apart: Sequence[Agent | None] = [table[name] for name in names if name in table]
+    apart = apart or [_last_speaker(setting)]
+    groups = {
+        "all": voices,
+        "others": [agent for agent in voices if agent not in apart],
+        "any": sorted(voices, key=lambda agent: -setting.fit.get(agent.id, 0))[:1],
+    }
+    return list(dict.fromkeys(agent for name in names for agent in (groups[name] if name in groups else [table[name]])))
+
+
+def _of_named(setting: Setting, named: Sequence[Agent]) -> Choice:
+    muted = [agent for agent in named if agent.id in setting.channel.muted]
+    barred = [agent for agent in named if agent not in setting.cast and not setting.channel.summon]
+    notices = [
+        f"{listed([agent.name for agent in agents], 'and')} {'are' if agents[1:] else 'is'} {reason}"
+        for agents, reason in (
+            (muted, "muted here. A moderator can undo that."),
+            (barred, "not in this channel, and only a moderator can invite agents here."),
+        )
+        if agents
+    ]
+    return Choice([agent for agent in named if agent not in (*muted, *barred)], named=True, notice=" ".join(notices))
+
+
+def _last_speaker(setting: Setting) -> Agent | None:
+    said = [*setting.recent, *filter(None, [setting.replied_to])]
+    last = next((message.agent_id for message in reversed(said) if message.agent_id), None)
+    return next((agent for agent in setting.cast if agent.id == last), None)
+
+
+def _unasked(setting: Setting, voices: Sequence[Agent]) -> Agent | None:
+    if setting.channel.mode == "round-robin":
+        last = _last_speaker(setting)
+        after = setting.cast.index(last) + 1 if last else 0
+        return next(agent for agent in [*setting.cast[after:], *setting.cast] if agent in voices)
+    if follow_up := _follow_up(setting, voices):
+        return follow_up
+    return _volunteer(setting, voices) if setting.channel.mode == "natural" else None
+
+
+def _follow_up(setting: Setting, voices: Sequence[Agent]) -> Agent | None:
+    """Whoever has just answered this person, if the talk has not moved on. In a DM it never does."""
+    private = setting.incoming.place.private
+    askers = {message.id: message.person_id for message in setting.recent}
+    for message in reversed(setting.recent):
+        moved_on = message.person_id or setting.incoming.time - message.time > setting.follow_up_seconds
+        if moved_on and not private:
+            return None
+        # A line that answers nothing, such as a greeting, is open to whoever speaks next.
+        if message.agent_id and (message.reply_to is None or askers.get(message.reply_to) == setting.person_id):
+            return next((agent for agent in voices if agent.id == message.agent_id), None)
+    return None
+
+
+def _volunteer(setting: Setting, voices: Sequence[Agent]) -> Agent | None:
+    bonus = _QUESTION_BONUS if setting.incoming.text.rstrip().endswith(("?", "？")) else 0
+    factor = _JUST_SPOKE_FACTOR if any(message.agent_id for message in setting.recent[-_QUIET_MESSAGES:]) else 1
+
+    def urge(agent: Agent) -> float:
+        return max(setting.fit.get(agent.id, 0), 0) + bonus - _FIT_TO_JOIN * (1 - agent.talkativeness) * factor
+
+    return max((agent for agent in voices if agent.talkativeness and urge(agent) >= 0), key=urge, default=None)

@@ -30,7 +30,7 @@ class Memory:
     agent_id: int | None
 
 
-_SELECT = """SELECT memories.id, layer, memories.thread_id, memories.speaker, memories.text, memories.time,
+SELECT_MEMORIES = """SELECT memories.id, layer, memories.thread_id, memories.speaker, memories.text, memories.time,
     memories.position, message_id, platform_id, person_id, agent_id
     FROM memories LEFT JOIN messages ON messages.id = message_id"""
 
@@ -38,16 +38,12 @@ _SELECT = """SELECT memories.id, layer, memories.thread_id, memories.speaker, me
 async def remember_message(
     tx: Transaction, jobs: Jobs, message: Message, sources: Iterable[tuple[SourceRole, int]] = ()
 ) -> int:
-    """Keywords find it as soon as this commits, and vectors once the indexing job has run."""
     memory_id: int = await tx.value(
         """INSERT INTO memories (layer, thread_id, message_id, speaker, text, time, position)
            VALUES ('episodic', ?, ?, ?, ?, ?, ?) RETURNING id""",
         (message.thread_id, message.id, message.speaker, message.text, message.time, message.position),
     )
-    await tx.run(
-        "INSERT INTO keywords (rowid, terms) VALUES (?, ?)",
-        (memory_id, searchable(f"{message.speaker}: {message.text}")),
-    )
+    await make_searchable(tx, jobs, memory_id, f"{message.speaker}: {message.text}")
     if sources:
         await tx.run(
             """INSERT OR IGNORE INTO sources (memory_id, source_id, role)
@@ -55,14 +51,19 @@ async def remember_message(
                JOIN memories ON memories.id = json_extract(value, '$[1]')""",
             (memory_id, json.dumps(list(sources))),
         )
-    await queue_indexing(tx, jobs, memory_id)
     return memory_id
+
+
+async def make_searchable(tx: Transaction, jobs: Jobs, memory_id: int, text: str) -> None:
+    """Keywords find it as soon as this commits, and vectors once the indexing job has run."""
+    await tx.run("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", (memory_id, searchable(text)))
+    await queue_indexing(tx, jobs, memory_id)
 
 
 async def fetch(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, Memory]:
     """Those of `ids` that exist and are in scope. This has the last word over any index."""
     rows = await db.all(
-        f"{_SELECT} WHERE memories.id IN (SELECT value FROM json_each(:ids)) AND {IN_SCOPE}",
+        f"{SELECT_MEMORIES} WHERE memories.id IN (SELECT value FROM json_each(:ids)) AND {IN_SCOPE}",
         {**scope.parameters, "ids": json.dumps(list(ids))},
     )
     return {row["id"]: Memory(**dict(row)) for row in rows}
@@ -71,7 +72,7 @@ async def fetch(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, Mem
 async def recent_talk(db: Reader, scope: Scope, limit: int) -> list[Memory]:
     """The newest messages of the scope's own thread that its agent knows, oldest first."""
     rows = await db.all(
-        f"""{_SELECT} WHERE memories.thread_id = :here AND layer = 'episodic' AND {IN_SCOPE}
+        f"""{SELECT_MEMORIES} WHERE memories.thread_id = :here AND layer = 'episodic' AND {IN_SCOPE}
             ORDER BY memories.position DESC, message_id DESC LIMIT :limit""",
         {**scope.parameters, "limit": limit},
     )

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from engine.chat.agents import Agent, Roster
+from engine.chat.casts import seats
 from engine.chat.gateway import Gateway
-from engine.chat.threads import Thread, threads_of
+from engine.chat.threads import BEGINNING, Thread, threads_of
 from engine.storage.database import Reader
 
 IN_SCOPE = """(
     memories.thread_id IN (SELECT value FROM json_each(:audible))
     AND (memories.owner_id = :agent OR (
-        memories.owner_id IS NULL AND memories.id > json_extract(:known, '$."' || memories.thread_id || '"')))
+        memories.owner_id IS NULL AND memories.position > json_extract(:known, '$."' || memories.thread_id || '"')))
+    AND (memories.briefed_by IS NULL OR memories.thread_id = :here)
     AND NOT EXISTS (
         SELECT 1 FROM sources JOIN memories AS origin ON origin.id = sources.source_id
         WHERE sources.memory_id = memories.id AND sources.role = 'origin'
@@ -26,8 +28,8 @@ class Scope:
     thread_id: int
     audible: frozenset[int]
     """The threads that everyone here may hear."""
-    known: Mapping[int, int]
-    """Those of them whose group memory the agent knows, each with the memory id after which it does."""
+    known: Mapping[int, float]
+    """Those of them whose group memory the agent knows, each with the position after which it does."""
 
     @property
     def parameters(self) -> dict[str, int | str]:
@@ -41,13 +43,12 @@ class Scope:
 
 async def make_scope(db: Reader, roster: Roster, gateway: Gateway | None, thread: Thread, agent: Agent) -> Scope:
     place = thread.place
-    listed = await gateway.audible(place) if gateway else ()
+    listed = await gateway.audible(place) if gateway and not thread.channel.isolated else ()
     others = await threads_of(db, place.gateway, place.server, listed)
     # A DM informs no shared place even while the same people read both: more can join that place later.
-    audible = [thread, *(other for other in others if place.private or not other.place.private)]
-    return Scope(
-        agent.id,
-        thread.id,
-        frozenset(heard.id for heard in audible),
-        {heard.id: 0 for heard in audible if agent in roster.cast(heard)},
-    )
+    audible = [other for other in others if not other.channel.isolated and (place.private or not other.place.private)]
+    known = {}
+    for heard in [*audible, thread]:
+        if (arrival := seats(roster, heard).get(agent.id)) is not None:
+            known[heard.id] = arrival if heard.channel.roleplay else BEGINNING
+    return Scope(agent.id, thread.id, frozenset([thread.id, *(heard.id for heard in audible)]), known)

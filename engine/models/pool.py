@@ -5,6 +5,9 @@ from pathlib import Path
 
 from config.schema import ModelSettings
 from engine.models.request import Model
+from engine.work.gate import Gate
+
+_SERVER_PLACES = 8
 
 MakeModel = Callable[[str, ModelSettings, Path], Model]
 
@@ -26,6 +29,13 @@ class Pool:
         self._home = home
         self._make = make
         self._models: dict[str, Model] = {}
+        self._gates = {
+            key: Gate(1 if model.backend == "llama.cpp" else _SERVER_PLACES) for key, model in settings.items()
+        }
+
+    def gate(self, key: str) -> Gate:
+        """Enter it before building a prompt for this model, so that the prompt is not stale by its turn."""
+        return self._gates[key]
 
     def get(self, key: str) -> Model:
         if key not in self._models:

@@ -15,7 +15,7 @@ from config.errors import CoterieError
 from config.schema import ModelSettings
 from engine.chat.markers import defuse
 from engine.models.counting import estimate
-from engine.models.request import ChatMessage, ModelError, Request
+from engine.models.request import ChatMessage, ModelError, OnUsage, Request
 from engine.work.child import Child
 from engine.work.progress import Report
 
@@ -99,11 +99,11 @@ class RemoteModel:
             self._counts[text] = len(response.json()["tokens"])
         return self._counts[text]
 
-    async def stream(self, request: Request) -> AsyncGenerator[str]:
+    async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
         # The client's own timeout is per read, which a server that only sends pings outlives.
         deadline = asyncio.get_running_loop().time() + self._settings.timeout_seconds
         try:
-            async with aclosing(self._pieces(request)) as pieces:
+            async with aclosing(self._pieces(request, on_usage)) as pieces:
                 while True:
                     async with asyncio.timeout_at(deadline):
                         piece = await anext(pieces, None)
@@ -113,9 +113,10 @@ class RemoteModel:
         except (openai.OpenAIError, httpx2.HTTPError, TimeoutError, ValueError) as error:
             detail = str(error).replace(self._secret, "***") if self._secret else str(error)
             log.info("models.%s: %s: %.300s", self._key, type(error).__name__, detail)
-            raise ModelError(self._explain(error)) from None
+            refused = isinstance(error, openai.APIStatusError) or isinstance(error.__cause__, httpx2.ConnectError)
+            raise ModelError(self._explain(error), refused=refused) from None
 
-    async def _pieces(self, request: Request) -> AsyncGenerator[str]:
+    async def _pieces(self, request: Request, on_usage: OnUsage | None) -> AsyncGenerator[str]:
         settings = self._settings
         at_openai = urlsplit(self._root).hostname == "api.openai.com"
         length = settings.length_parameter or ("max_completion_tokens" if at_openai else "max_tokens")
@@ -128,11 +129,14 @@ class RemoteModel:
             model=settings.model,
             messages=[_wire(message) for message in request.messages],
             stream=True,
+            stream_options={"include_usage": True} if settings.is_paid else openai.omit,
             extra_body={key: value for key, value in options.items() if value is not None} | settings.extra_body,
         )
         finished = False
         async with chunks:
             async for chunk in chunks:
+                if on_usage and chunk.usage and chunk.usage.total_tokens:
+                    on_usage(chunk.usage.total_tokens)
                 for choice in chunk.choices or ():
                     finished = finished or bool(choice.finish_reason)
                     if choice.delta and choice.delta.content:

@@ -1,19 +1,25 @@
 """The one interface of all back ends."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, Protocol
 
 from config.errors import CoterieError
-from engine.work.gate import Priority
 from engine.work.progress import Report
 
 Role = Literal["system", "user", "assistant"]
+OnUsage = Callable[[int], None]
+"""Told the tokens that a server says it has charged for."""
 
 
 class ModelError(CoterieError):
     """The model gave no answer. The message is fit for a chat: it holds no key, address or prompt."""
+
+    def __init__(self, message: str, *, refused: bool = False) -> None:
+        super().__init__(message)
+        self.refused = refused
+        """The request was never worked on, so it cost nothing."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,6 @@ class Request:
     messages: tuple[ChatMessage, ...]
     now: datetime
     """For chat templates that state the date."""
-    priority: Priority = Priority.REPLY
     cache_key: str | None = None
     """Requests with the same key are likely to begin alike."""
     opening: str = ""
@@ -55,7 +60,7 @@ class Model(Protocol):
     async def count_request(self, request: Request) -> int:
         """The tokens in a whole prompt, with those that its chat template adds."""
 
-    def stream(self, request: Request) -> AsyncGenerator[str]:
+    def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
         """The reply, piece by piece. Closing this stops the model. Raises `ModelError`."""
 
     async def aclose(self) -> None: ...

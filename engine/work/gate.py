@@ -21,6 +21,11 @@ class Gate:
         self._order = itertools.count()
         self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
 
+    @property
+    def ahead(self) -> int:
+        """How many would have to leave before a newcomer gets in."""
+        return 0 if self._free else 1 + sum(not place.cancelled() for *_, place in self._waiting)
+
     @asynccontextmanager
     async def enter(self, priority: int) -> AsyncIterator[None]:
         if self._free:

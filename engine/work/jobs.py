@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from engine.storage.database import Database, Row, Transaction
+from engine.storage.database import Database, Reader, Row, Transaction
 from engine.work.clock import Clock
 from engine.work.gate import Priority
 
@@ -110,9 +110,17 @@ class Jobs:
             await tx.run("UPDATE jobs SET due = 0 WHERE lane = ?", (lane,))
         self.wake()
 
-    async def queued(self, *lanes: str) -> list[Job]:
+    async def restart(self, tx: Transaction, job: Job, due: float) -> None:
+        """Interrupt the job if it is running. It keeps its place, and runs again when `due`."""
+        await tx.run("UPDATE jobs SET due = ? WHERE id = ?", (due, job.id))
+        tx.after_commit += [lambda: self.is_running(job) and self._running[job.lane][1].cancel(), self.wake]
+
+    def is_running(self, job: Job) -> bool:
+        return job.lane in self._running and self._running[job.lane][0].id == job.id
+
+    async def queued(self, *lanes: str, db: Reader | None = None) -> list[Job]:
         """The jobs of these lanes that are waiting or running, oldest first."""
-        rows = await self._db.all(
+        rows = await (db or self._db).all(
             "SELECT * FROM jobs WHERE set_aside = 0 AND lane IN (SELECT value FROM json_each(?)) ORDER BY id",
             (json.dumps(lanes),),
         )

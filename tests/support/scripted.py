@@ -32,7 +32,7 @@ class ScriptedModel:
     async def count_request(self, request):
         return sum(len(message.text.split()) + 4 for message in request.messages)
 
-    async def stream(self, request):
+    async def stream(self, request, on_usage=None):
         self.requests.append(request)
         self.started.set()
         reply = self.replies.pop(0) if self.replies else self.fallback(request)

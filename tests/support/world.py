@@ -17,6 +17,11 @@ from tests.support.scripted import ScriptedModel, WordEmbedder
 
 CONFIG = """
 timezone = "UTC"
+[forum]
+burst_seconds = 0
+[limits]
+requests_per_minute = 0
+commands_per_minute = 0
 [agents.ada]
 model = "main"
 persona = "You are Ada, a calm engineer who mends engines and bicycles."
@@ -47,7 +52,13 @@ async def eventually(check, seconds=30):
 class Platform:
     """A gateway like a chat service's: it answers only when asked, and tests set who may hear what."""
 
+    command_prefix = "/"
+    on_host = False
+
     def __init__(self):
+        self.moderators = {}
+        """By channel. Mo moderates every channel that is not listed."""
+        self.shared = ["hall", "tavern", "cellar"]
         self.hears = {}
         self.posts = {}
         """What is on the platform, by id: the place and the post."""
@@ -58,6 +69,12 @@ class Platform:
 
     def reaches(self, place):
         return True
+
+    async def channels(self, server):
+        return [Place("platform", server, name, name) for name in self.shared]
+
+    def moderates(self, place, platform_id):
+        return platform_id in self.moderators.get(place.platform_id, ["mo"])
 
     async def audible(self, place):
         return self.hears.get(place.platform_id, ())
@@ -150,13 +167,15 @@ class World:
 
     async def send(self, text, name="Sam", channel="hall", server="one", *, author=None, id=None, **details):
         """On the platform, without waiting for an answer."""
-        author = author or Author(name.lower(), name)
+        author = author or Author(name.lower(), name, operator=name == "Op", bot=name.endswith("Bot"))
         id = id or f"m{next(self._ids)}"
-        await self.services.forum.hear(Incoming(self.place(channel, server), author, id, text, self.clock(), **details))
+        await self.services.inbox.receive(
+            Incoming(self.place(channel, server), author, id, text, self.clock(), **details)
+        )
 
     async def settle(self, channel="hall", server="one"):
         async with asyncio.timeout(30):
-            await self.services.forum.settled((await self.thread(channel, server)).id)
+            await self.services.inbox.settled((await self.thread(channel, server)).id)
 
     async def say(self, text, name="Sam", channel="hall", server="one", **details):
         """On the platform. Returns the new posts there."""

@@ -10,6 +10,7 @@ from engine.storage.database import Reader
 
 _ROWS_PER_READ = 5000
 _GROUP = 0  # in place of an owner
+_LABEL = np.dtype([("id", "i8"), ("thread", "i8"), ("owner", "i8"), ("position", "f8"), ("briefing", "?")])
 
 
 class EmbeddedIndex:
@@ -17,7 +18,7 @@ class EmbeddedIndex:
         self._db = db
         self._embedder = embedder
         self._count = 0
-        self._labels = np.empty((0, 3), np.int64)  # memory id, thread id, owner id
+        self._labels = np.empty(0, _LABEL)
         self._vectors: Vectors = np.empty((0, 0), np.float32)
         self._using = asyncio.Lock()
 
@@ -30,30 +31,33 @@ class EmbeddedIndex:
     async def _catch_up(self) -> None:
         """Vectors are written in the order of their ids, so all that is new lies past the last one."""
         while rows := await self._db.all(
-            """SELECT id, thread_id, coalesce(owner_id, ?), vector FROM vectors JOIN memories ON id = memory_id
+            """SELECT id, thread_id, coalesce(owner_id, ?), position, briefed_by IS NOT NULL, vector
+               FROM vectors JOIN memories ON id = memory_id
                WHERE memory_id > ? AND embedder = ? ORDER BY memory_id LIMIT ?""",
             (
                 _GROUP,
-                int(self._labels[self._count - 1, 0]) if self._count else 0,
+                int(self._labels["id"][self._count - 1]) if self._count else 0,
                 self._embedder,
                 _ROWS_PER_READ,
             ),
         ):
-            vectors = np.frombuffer(b"".join(row[3] for row in rows), "<f4").reshape(len(rows), -1)
+            vectors = np.frombuffer(b"".join(row["vector"] for row in rows), "<f4").reshape(len(rows), -1)
             end = self._count + len(rows)
             if end > len(self._labels):
-                self._labels = np.resize(self._labels, (end * 3 // 2, 3))
+                self._labels = np.resize(self._labels, end * 3 // 2)
                 self._vectors = np.resize(self._vectors, (end * 3 // 2, vectors.shape[1]))
-            self._labels[self._count : end] = [row[:3] for row in rows]
+            self._labels[self._count : end] = [row[:-1] for row in rows]
             self._vectors[self._count : end] = vectors
             self._count = end
 
     def _nearest(self, scope: Scope, query: Vectors, limit: int) -> dict[int, float]:
-        ids, threads, owners = self._labels[: self._count].T
+        labels = self._labels[: self._count]
+        ids, threads, owners = labels["id"], labels["thread"], labels["owner"]
         known_after = np.full(max(threads.max(), *scope.audible) + 1, np.inf)
         known_after[list(scope.known)] = list(scope.known.values())
         own = (owners == scope.agent_id) & np.isin(threads, list(scope.audible))
-        allowed = np.flatnonzero(own | ((owners == _GROUP) & (ids > known_after[threads])))
+        own &= ~labels["briefing"] | (threads == scope.thread_id)
+        allowed = np.flatnonzero(own | ((owners == _GROUP) & (labels["position"] > known_after[threads])))
         scores = (self._vectors[: self._count] @ query)[allowed]
         best = np.argpartition(-scores, limit)[:limit] if len(scores) > limit else np.arange(len(scores))
         return dict(zip(ids[allowed[best]].tolist(), scores[best].tolist(), strict=True))

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from config.schema import ModelSettings
-from engine.models.request import ModelError, Request
+from engine.models.request import ModelError, OnUsage, Request
 from engine.work.child import Child, ChildError
-from engine.work.gate import Gate
 from engine.work.progress import Report, unheard
 
 
@@ -28,7 +27,6 @@ class LlamaModel:
         self._home = home
         self._child: Child | None = None
         self._preparing = asyncio.Lock()
-        self._gate = Gate()
 
     async def prepare(self, report: Report) -> None:
         await self._ready(report)
@@ -61,14 +59,11 @@ class LlamaModel:
             await child.call("tokenize", messages=messages, now=request.now.isoformat(), opening=request.opening)
         )
 
-    async def stream(self, request: Request) -> AsyncGenerator[str]:
+    async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
         try:
             tokens = await self.tokenize(request)
             child = await self._ready()
-            async with (
-                self._gate.enter(request.priority),
-                aclosing(child.stream("generate", prompt=tokens, cache_key=request.cache_key)) as pieces,
-            ):
+            async with aclosing(child.stream("generate", prompt=tokens, cache_key=request.cache_key)) as pieces:
                 yield request.opening
                 async for piece in pieces:
                     yield piece

@@ -1,0 +1,91 @@
+"""Files to and from the homeserver."""
+
+import hashlib
+import mimetypes
+from collections.abc import Mapping
+from io import BytesIO
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+from nio.crypto.attachments import decrypt_attachment
+from nio.exceptions import EncryptionError
+
+from bot.matrix.account import ask
+from bot.matrix.content import field
+from config.errors import CoterieError
+from config.text import storable
+from engine.chat.gateway import File, Refused, Unreachable, load_state, save_state
+from engine.storage.database import Database
+
+
+async def _upload(client: Any, name: str, data: bytes, *, encrypt: bool) -> tuple[str, dict[str, Any] | None]:
+    keys = None
+
+    async def uploading() -> Any:
+        nonlocal keys
+        kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
+        response, keys = await client.upload(
+            BytesIO(data), kind, None if encrypt else name, encrypt, filesize=len(data)
+        )
+        return response
+
+    return (await ask(uploading())).content_uri, keys
+
+
+async def file_content(client: Any, room_id: str, name: str, data: bytes) -> dict[str, Any]:
+    url, keys = await _upload(client, name, data, encrypt=client.rooms[room_id].encrypted)
+    # Never m.image: clients would offer a thumbnail to save, which has lost the card inside.
+    info = {"size": len(data), "mimetype": mimetypes.guess_type(name)[0] or "application/octet-stream"}
+    content = {"msgtype": "m.file", "body": name, "filename": name, "info": info, "m.mentions": {}}
+    return content | ({"file": keys | {"url": url}} if keys else {"url": url})
+
+
+async def avatar_url(client: Any, db: Database, picture: bytes) -> str | None:
+    """Uploaded once. None if the homeserver will not have it: the message matters more."""
+    key = f"matrix {client.user_id} avatar {hashlib.sha256(picture).hexdigest()}"
+    if not (url := await load_state(db, key)):
+        try:
+            url, _ = await _upload(client, "avatar.png", picture, encrypt=False)
+        except (Refused, Unreachable):
+            return None
+        await save_state(db, key, url)
+    return url
+
+
+async def attachment(
+    client: Any, room_id: str, content: Mapping[str, Any], reply_to: str | None, limit: int
+) -> File | None:
+    """The file of this message, or of the one that it replies to."""
+    try:
+        if reply_to and not _url(content):
+            content = field((await ask(client.room_get_event(room_id, reply_to))).event.source, "content")
+        if not (url := _url(content)):
+            return None
+        data = await _download(client, url, limit)
+        if keys := content.get("file"):
+            data = decrypt_attachment(data, keys["key"]["k"], keys["hashes"]["sha256"], keys["iv"])
+    except (Refused, Unreachable, aiohttp.ClientError, TimeoutError, EncryptionError, LookupError, TypeError):
+        raise CoterieError("That file could not be fetched from the homeserver. Upload it again.") from None
+    return File(storable(str(content.get("filename") or content.get("body")))[:100], data)
+
+
+def _url(content: object) -> str | None:
+    url = field(content, "file", "url") or field(content, "url")
+    return url if isinstance(url, str) and url.startswith("mxc://") else None
+
+
+async def _download(client: Any, url: str, limit: int) -> bytes:
+    """Not nio's, which reads a file of any size into memory. The size that a message states is only a claim."""
+    server, _, media = url.removeprefix("mxc://").partition("/")
+    if not server.strip(".") or not media.strip("."):
+        raise Refused("not a media address")
+    path = f"/_matrix/client/v1/media/download/{quote(server, safe='')}/{quote(media, safe='')}"
+    async with await client.send("GET", path, headers={"Authorization": f"Bearer {client.access_token}"}) as response:
+        response.raise_for_status()
+        data = bytearray()
+        async for chunk in response.content.iter_any():
+            data += chunk
+            if max(len(data), response.content_length or 0) > limit:
+                raise CoterieError(f"That file is over {limit // 10**6} MB.")
+    return bytes(data)

@@ -1,0 +1,134 @@
+"""How a command is declared. Its parsing, usage, help and reference entry all follow from that."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.chat.agents import Roster
+from engine.chat.gateway import File, Gateway, Incoming
+from engine.chat.people import Person
+from engine.chat.rights import Rank, Rights
+from engine.chat.threads import Thread
+from engine.forum.lines import Lines
+from engine.forum.rounds import Rounds
+from engine.models.usage import Meter
+from engine.storage.database import Database
+
+
+@dataclass(frozen=True)
+class Levers:
+    """The parts of the engine that commands work."""
+
+    db: Database
+    roster: Roster
+    rounds: Rounds
+    lines: Lines
+    meter: Meter
+
+
+@dataclass(frozen=True)
+class Context:
+    """One use of a command."""
+
+    engine: Levers
+    gateway: Gateway
+    incoming: Incoming
+    thread: Thread
+    person: Person
+    rights: Rights
+    commands: Sequence["Command"]
+
+    @property
+    def prefix(self) -> str:
+        return self.gateway.command_prefix
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    """Empty where the effect speaks for itself."""
+    file: File | None = None
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    question: str
+    proceed: Callable[[Context], Awaitable[Reply]]
+    """Runs on `yes`, with the person's rights as they are by then."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.question} Answer yes to go ahead."
+
+
+@dataclass(frozen=True)
+class Form:
+    title: str
+    fields: Mapping[str, str]
+    submit: str
+    """The command that sets one field, when the field's name and value are added."""
+
+    @property
+    def text(self) -> str:
+        rows = [f"- {name}: {value or '(none)'}" for name, value in self.fields.items()]
+        return "\n".join([self.title, *rows, "", f"Change one with {self.submit} FIELD VALUE."])
+
+
+Answer = Reply | Confirmation | Form
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    kind: Literal["agent", "channels", "word", "text"]
+    """A word may be quoted. Text is all the rest, as typed."""
+    required: bool = True
+    choices: tuple[str, ...] = ()
+    max_length: int = 2000
+
+    @property
+    def usage(self) -> str:
+        shown = "#CHANNEL…" if self.kind == "channels" else "|".join(self.choices) or self.name.upper()
+        return shown if self.required else f"[{shown}]"
+
+
+AGENT = Option("agent", "agent")
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    """One word, or a group and a word."""
+    options: tuple[Option, ...]
+    help: str
+    handler: Callable[..., Awaitable[Answer]]
+    rank: Rank
+    beyond_thread: bool
+    """It changes what a whole server shares."""
+    confidential: bool
+    """It is refused wherever others would see it."""
+    slow: str
+    """If set, it runs beside the chat, and this is shown meanwhile."""
+
+    def usage(self, prefix: str) -> str:
+        return " ".join([prefix + self.name, *(option.usage for option in self.options)])
+
+    def open_to(self, rights: Rights) -> bool:
+        return rights.allows(self.rank, beyond_thread=self.beyond_thread)
+
+
+def command(
+    name: str,
+    *options: Option,
+    rank: Rank = Rank.MEMBER,
+    beyond_thread: bool = False,
+    confidential: bool = False,
+    slow: str = "",
+) -> Callable[[Callable[..., Awaitable[Answer]]], Command]:
+    """The handler gets a `Context` and its options by name. Its docstring is the help."""
+
+    def declare(handler: Callable[..., Awaitable[Answer]]) -> Command:
+        help = " ".join((handler.__doc__ or "").split())
+        return Command(name, options, help, handler, rank, beyond_thread, confidential, slow)
+
+    return declare

@@ -1,0 +1,134 @@
+"""Where every gateway hands in what people send. Commands run here, and never reach the transcript or memory."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Awaitable, Mapping
+
+from commands.declare import Answer, Command, Confirmation, Context, Levers, Reply
+from commands.parsing import UnknownCommand, command_text, find_command, parse_options
+from commands.registry import COMMANDS
+from config.errors import CoterieError
+from engine.chat.gateway import Gateway, Incoming
+from engine.chat.messages import MAX_MESSAGE_CHARACTERS, first_sight
+from engine.chat.pace import Pace
+from engine.chat.people import identify
+from engine.chat.rights import rights_of
+from engine.chat.threads import open_thread
+from engine.forum.forum import Forum
+
+log = logging.getLogger(__name__)
+
+_CONFIRM_SECONDS = 120
+
+
+class Inbox:
+    def __init__(self, engine: Levers, forum: Forum, gateways: Mapping[str, Gateway]) -> None:
+        self._engine = engine
+        self._forum = forum
+        self._gateways = gateways
+        self._pace = Pace(forum.clock, {60: engine.meter.limits.commands_per_minute})
+        # Not in the record: after a restart, a stray "yes" must not delete anything.
+        self._asked: dict[tuple[str, ...], tuple[float, Confirmation]] = {}
+        self._slow: defaultdict[int, set[asyncio.Task[None]]] = defaultdict(set)
+
+    async def receive(self, incoming: Incoming) -> None:
+        text = command_text(incoming.text, self._gateways[incoming.place.gateway].command_prefix)
+        expires, asked = self._asked.pop(_asker(incoming), (0, None))
+        word = incoming.text.strip(" \n.!/").lower()
+        if asked and word in ("yes", "no"):
+            if context := await self._context(incoming):
+                in_time = self._forum.clock() < expires
+                await self._answer(
+                    context, asked.proceed(context) if word == "yes" and in_time else _unchanged(in_time)
+                )
+        elif text is None:
+            await self._forum.hear(incoming)
+        elif (context := await self._context(incoming)) and not incoming.late and not incoming.author.bot:
+            await self._answer(context, self._run(context, text))
+
+    async def settled(self, thread_id: int) -> None:
+        """Wait until all that has been sent to this thread has been answered."""
+        while self._slow[thread_id]:
+            await asyncio.wait(self._slow[thread_id])
+        await self._forum.settled(thread_id)
+
+    async def aclose(self) -> None:
+        tasks = [task for tasks in self._slow.values() for task in tasks]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _context(self, incoming: Incoming) -> Context | None:
+        """None for a replay. A command is marked as seen before it runs, so that none can run twice."""
+        async with self._engine.db.transaction() as tx:
+            thread = await open_thread(tx, incoming.place)
+            if not await first_sight(tx, thread.id, incoming.platform_id):
+                return None
+            person = await identify(tx, thread.place.gateway, incoming.author)
+        gateway = self._gateways[thread.place.gateway]
+        rights = await rights_of(gateway, thread.place, incoming.author, person.id)
+        return Context(self._engine, gateway, incoming, thread, person, rights, COMMANDS)
+
+    async def _run(self, context: Context, text: str) -> Answer:
+        prefix, alone = context.prefix, context.gateway.on_host or context.thread.place.private
+        try:
+            command, arguments = find_command(context, text)
+        except UnknownCommand as unknown:
+            worth_saying = (unknown.close or alone) and not self._too_fast(context)
+            return Reply(str(unknown) if worth_saying else "")
+        if command.name != "stop" and (refusal := self._too_fast(context)):
+            return refusal
+        if len(text) > MAX_MESSAGE_CHARACTERS:
+            raise CoterieError(f"That command is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read.")
+        context.rights.require(command.rank, f"use {prefix}{command.name}", beyond_thread=command.beyond_thread)
+        if not context.thread.channel.on and command.name not in ("channel", "help"):
+            raise CoterieError(f"Coterie is off in this channel. A moderator can use {prefix}channel on.")
+        if command.confidential and not alone:
+            raise CoterieError(
+                f"Everyone here can read that, so it was not used. Delete it, and send {command.usage(prefix)} in a DM."
+            )
+        work = command.handler(context, **parse_options(context, command, arguments))
+        return await (self._in_background(context, command, work) if command.slow else work)
+
+    def _too_fast(self, context: Context) -> Reply | None:
+        if context.person.operator or not (too_fast := self._pace.take(context.person.id)):
+            return None
+        return Reply(f"That is too many commands. Try again in {too_fast.seconds} seconds." if too_fast.first else "")
+
+    async def _in_background(self, context: Context, command: Command, work: Awaitable[Answer]) -> Reply:
+        """So that a gateway goes on reading, and a /stop gets through, while a model or a download takes its time."""
+        await self._post(context, Reply(command.slow), "progress")
+        task = asyncio.create_task(self._answer(context, work))
+        self._slow[context.thread.id].add(task)
+        task.add_done_callback(self._slow[context.thread.id].discard)
+        return Reply()
+
+    async def _answer(self, context: Context, work: Awaitable[Answer]) -> None:
+        try:
+            answer = await work
+        except CoterieError as error:
+            answer = Reply(str(error))
+        except Exception:  # its text could hold a prompt or a memory
+            log.exception("A command failed in %s.", context.thread.place.name)
+            answer = Reply("Sorry, that command failed. The log has the details.")
+        if isinstance(answer, Confirmation):
+            self._asked[_asker(context.incoming)] = self._forum.clock() + _CONFIRM_SECONDS, answer
+        await self._post(context, answer if isinstance(answer, Reply) else Reply(answer.text), "answer")
+
+    async def _post(self, context: Context, reply: Reply, kind: str) -> None:
+        thread_id, platform_id, outbox = context.thread.id, context.incoming.platform_id, self._forum.outbox
+        key = f"command:{thread_id}:{platform_id}:{kind}"
+        async with self._engine.db.transaction() as tx:
+            if reply.text:
+                await outbox.put(tx, thread_id, key, reply.text, reply_to=platform_id)
+            if reply.file:
+                await outbox.put(tx, thread_id, f"{key}:file", reply.file.name, file=reply.file.data)
+
+
+def _asker(incoming: Incoming) -> tuple[str, ...]:
+    return incoming.place.realm, incoming.place.platform_id, incoming.author.platform_id
+
+
+async def _unchanged(in_time: bool) -> Reply:
+    return Reply("Nothing was changed." if in_time else "That question has expired, so nothing was changed.")

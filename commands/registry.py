@@ -1,0 +1,20 @@
+"""All commands, under the headings that help and the reference page give them."""
+
+from types import ModuleType
+
+from commands import agents, briefings, cards, cast, channel, general, steering
+from commands.declare import Command
+
+
+def _declared(*modules: ModuleType) -> tuple[Command, ...]:
+    return tuple(value for module in modules for value in vars(module).values() if isinstance(value, Command))
+
+
+GROUPS = {
+    "General": _declared(general),
+    "The cast": _declared(cast),
+    "Steering": _declared(steering),
+    "The channel": _declared(channel, briefings),
+    "Characters": _declared(agents, cards),
+}
+COMMANDS = tuple(command for group in GROUPS.values() for command in group)

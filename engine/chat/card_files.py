@@ -1,0 +1,49 @@
+"""Character cards and avatars as files. Pictures are decoded in a child process, under caps."""
+
+import base64
+from contextlib import aclosing
+from typing import Any
+
+from config.errors import CoterieError
+from config.text import decode
+from engine.chat.cards import Card, card_json, parse_card
+from engine.work.child import Caps, Child
+
+MAX_FILE_BYTES = 20_000_000
+_PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"RIFF", b"GIF8")
+
+
+async def _pictures(method: str, picture: bytes | None, **arguments: Any) -> tuple[bytes, str | None]:
+    caps = Caps(call_seconds=30, memory_bytes=2 * 2**30, nice=5)
+    async with aclosing(Child("Reading the picture", "engine.chat.picture_worker:Worker", caps=caps)) as child:
+        png, text = await child.call(method, picture=base64.b64encode(picture or b"").decode(), **arguments)
+    return base64.b64decode(png), text
+
+
+async def read_card(name: str, data: bytes) -> tuple[Card, bytes | None]:
+    """The card and its avatar. The kind of file is told by its content."""
+    if data.startswith(b"PK"):
+        raise CoterieError(f"{name} is a CHARX or ZIP archive. Unpack it and import its card.json.")
+    if not data.startswith(_PICTURES):
+        return parse_card(decode(data, name)), None
+    avatar, embedded = await _pictures("read", data)
+    if not embedded:
+        raise CoterieError(f"{name} is a picture with no character card in it. Some sites strip it; get the original.")
+    try:
+        text = decode(base64.b64decode(embedded + "=="), name)
+    except ValueError:
+        raise CoterieError(f"The card inside {name} is damaged.") from None
+    return parse_card(text), avatar
+
+
+async def read_avatar(data: bytes) -> bytes:
+    return (await _pictures("read", data))[0]
+
+
+async def card_png(card: Card, avatar: bytes | None) -> bytes:
+    """With both chunks, so that programs which know only version 2 read it too."""
+    chunks = {
+        key: base64.b64encode(card_json(card, version).encode()).decode()
+        for key, version in (("chara", 2), ("ccv3", 3))
+    }
+    return (await _pictures("write", avatar, chunks=chunks))[0]

@@ -1,0 +1,26 @@
+"""Agents arriving in a thread and leaving it."""
+
+from engine.chat.agents import Agent, Roster
+from engine.chat.messages import end_of_thread
+from engine.chat.threads import BEGINNING, Thread, get_thread, set_channel
+from engine.storage.database import Transaction
+
+
+def seats(roster: Roster, thread: Thread) -> dict[int, float]:
+    """The cast's ids, each with the position after which it arrived. With no cast set, all were always there."""
+    arrivals = thread.channel.cast or {}
+    return {agent.id: arrivals.get(agent.id, BEGINNING) for agent in roster.cast(thread)}
+
+
+async def admit(tx: Transaction, roster: Roster, thread: Thread, agent: Agent) -> Thread:
+    thread = await get_thread(tx, thread.id)
+    cast = seats(roster, thread)
+    if agent.id in cast:
+        return thread
+    return await set_channel(tx, thread, cast=cast | {agent.id: await end_of_thread(tx, thread.id)})
+
+
+async def dismiss(tx: Transaction, roster: Roster, thread: Thread, agent: Agent) -> Thread:
+    cast = seats(roster, await get_thread(tx, thread.id))
+    cast.pop(agent.id, None)
+    return await set_channel(tx, thread, cast=cast)

@@ -1,0 +1,68 @@
+"""Who may do what. Every check of a right is here."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from config.errors import CoterieError
+from engine.chat.agents import Agent
+from engine.chat.gateway import Gateway
+from engine.chat.people import Author
+from engine.chat.threads import Place
+
+
+class Rank(IntEnum):
+    MEMBER = 0
+    MODERATOR = 1
+    OPERATOR = 2
+
+
+_WHO = {Rank.MODERATOR: "a moderator or the operator", Rank.OPERATOR: "the operator"}
+
+
+class NotAllowed(CoterieError):
+    pass
+
+
+@dataclass(frozen=True)
+class Rights:
+    person_id: int
+    here: Rank
+    """In this thread. Everyone moderates their own DM."""
+    moderated: tuple[Place, ...]
+    """The shared channels of this server that they may manage."""
+
+    def allows(self, needed: Rank, *, beyond_thread: bool = False) -> bool:
+        # Moderating one's own DM gives no say in what the whole server shares.
+        only_a_dm = beyond_thread and self.here == Rank.MODERATOR and not self.moderated
+        return (Rank.MEMBER if only_a_dm else self.here) >= needed
+
+    def require(self, needed: Rank, action: str, *, beyond_thread: bool = False) -> None:
+        if not self.allows(needed, beyond_thread=beyond_thread):
+            raise NotAllowed(f"Only {_WHO[needed]} may {action}.")
+
+    def owns_turn(self, asker_id: int | None) -> bool:
+        return self.allows(Rank.MODERATOR) or asker_id == self.person_id
+
+    def require_own_turn(self, asker_id: int | None, verb: str) -> None:
+        if not self.owns_turn(asker_id):
+            raise NotAllowed(f"Only the person who asked, {_WHO[Rank.MODERATOR]} may {verb} that turn.")
+
+    def require_keeper(self, agent: Agent) -> None:
+        """On Matrix anyone can open a room and moderate it, so moderating just any room is not enough."""
+        if agent.made_in is None:
+            self.require(Rank.OPERATOR, f"change {agent.name}, who comes from coterie.toml and serves every server")
+        elif not (
+            self.allows(Rank.OPERATOR)
+            or agent.made_by == self.person_id
+            or agent.made_in.platform_id in {place.platform_id for place in self.moderated}
+        ):
+            raise NotAllowed(f"Only whoever made {agent.name}, a moderator of that channel or the operator may.")
+
+
+async def rights_of(gateway: Gateway, place: Place, author: Author, person_id: int) -> Rights:
+    channels = await gateway.channels(place.server)
+    if author.operator:
+        return Rights(person_id, Rank.OPERATOR, tuple(channels))
+    moderated = tuple(channel for channel in channels if gateway.moderates(channel, author.platform_id))
+    moderator = place.private or gateway.moderates(place, author.platform_id)
+    return Rights(person_id, Rank.MODERATOR if moderator else Rank.MEMBER, moderated)

@@ -1,0 +1,159 @@
+"""Rounds: the turns that one message or command sets off, and their place in the queue.
+
+A round is one job in its thread's lane, so a thread's turns run in order and threads run side by side.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from config.errors import CoterieError
+from config.schema import Settings
+from engine.chat.agents import Roster
+from engine.chat.outbox import Outbox
+from engine.chat.pace import Pace
+from engine.chat.people import Person
+from engine.chat.threads import Thread
+from engine.context.prompt import Task
+from engine.models.pool import Pool
+from engine.storage.database import Reader, Row, Transaction
+from engine.work.clock import Clock
+from engine.work.gate import Priority
+from engine.work.jobs import Job, Jobs
+
+
+@dataclass(frozen=True)
+class Turn:
+    agent_id: int
+    message_id: int | None = None
+    task: Task = "answer"
+
+
+@dataclass(frozen=True)
+class Round:
+    id: int
+    thread_id: int
+    person_id: int
+    turns: tuple[Turn, ...]
+    budget: int
+    topic: str
+    opened: float
+    touched: float
+
+
+class Declined(CoterieError):
+    """No round was opened. The message is empty where the person has just been told the same."""
+
+
+def turn_lane(thread_id: int) -> str:
+    return f"turn:{thread_id}"
+
+
+def _round(row: Row) -> Round:
+    fields = dict(row)
+    fields["turns"] = tuple(Turn(**turn) for turn in json.loads(row["turns"]))
+    return Round(**fields)
+
+
+def _json(turns: Sequence[Turn]) -> str:
+    return json.dumps([asdict(turn) for turn in turns])
+
+
+async def get_round(db: Reader, round_id: int | None) -> Round | None:
+    row = await db.one("SELECT * FROM rounds WHERE id = ?", (round_id,))
+    return _round(row) if row else None
+
+
+async def last_round(db: Reader, thread_id: int) -> Round | None:
+    return await get_round(db, await db.value("SELECT max(id) FROM rounds WHERE thread_id = ?", (thread_id,)))
+
+
+class Rounds:
+    def __init__(
+        self, jobs: Jobs, roster: Roster, pool: Pool, outbox: Outbox, settings: Settings, clock: Clock
+    ) -> None:
+        self._jobs = jobs
+        self._roster = roster
+        self._pool = pool
+        self._outbox = outbox
+        self._clock = clock
+        self.settings = settings.forum
+        self._pace = Pace(clock, {60: settings.limits.requests_per_minute, 3600: settings.limits.requests_per_hour})
+
+    async def queued(self, tx: Transaction, thread_id: int) -> list[tuple[Job, Round]]:
+        jobs = await self._jobs.queued(turn_lane(thread_id), db=tx)
+        return [(job, round_) for job in jobs if (round_ := await get_round(tx, job.ids["round"]))]
+
+    async def open(
+        self,
+        tx: Transaction,
+        thread: Thread,
+        person: Person,
+        turns: Sequence[Turn],
+        budget: int,
+        *,
+        topic: str = "",
+        delay: float = 0,
+    ) -> int:
+        """Raises `Declined`, before writing anything, if the queue is full or the person is going too fast."""
+        ahead = [round_ for _, round_ in await self.queued(tx, thread.id)]
+        if not person.operator and (too_fast := self._pace.take(person.id)):
+            reason = f"{person.name}, that is more than the agents may answer. Ask again in {too_fast.seconds} seconds."
+            raise Declined(reason if too_fast.first else "")
+        if len(ahead) >= self.settings.queue_length:
+            raise Declined(f"{person.name}, {len(ahead)} requests are already waiting here. Ask again after those.")
+        now = self._clock()
+        round_id: int = await tx.value(
+            """INSERT INTO rounds (thread_id, person_id, turns, budget, topic, opened, touched)
+               VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id""",
+            (thread.id, person.id, _json(turns[:budget]), budget, topic, now, now),
+        )
+        await self._queue(tx, thread.id, round_id, 0, now + delay if delay else 0)
+        agent = self._roster.get(turns[0].agent_id)
+        # This thread's own running turn may be among those at the model, so the two are not simply added.
+        at_the_model = self._pool.gate(agent.model).ahead if agent else 0
+        elsewhere = max(at_the_model - bool(ahead), 0)
+        if elsewhere or any(round_.person_id != person.id for round_ in ahead):
+            place = f"{person.name}, you are number {len(ahead) + elsewhere + 1} in line."
+            await self._outbox.put(tx, thread.id, f"place:{round_id}", place)
+        return round_id
+
+    async def _queue(self, tx: Transaction, thread_id: int, round_id: int, cursor: int, due: float) -> None:
+        await self._jobs.add(
+            tx, "turn", f"round:{round_id}", lane=turn_lane(thread_id), ids={"thread": thread_id, "round": round_id},
+            priority=Priority.REPLY, due=due, cursor=cursor,
+        )  # fmt: skip
+
+    async def _set_turns(self, tx: Transaction, round_: Round, turns: Sequence[Turn]) -> None:
+        await tx.run(
+            "UPDATE rounds SET turns = ?, touched = ? WHERE id = ?",
+            (_json(turns[: round_.budget]), self._clock(), round_.id),
+        )
+
+    async def redirect(self, tx: Transaction, job: Job, round_: Round, message_id: int, delay: float) -> None:
+        """Have a round that has posted nothing yet answer a later message instead. It keeps its place."""
+        await self._set_turns(tx, round_, [Turn(turn.agent_id, message_id) for turn in round_.turns])
+        await self._jobs.restart(tx, job, self._clock() + delay if delay else 0)
+
+    async def step(self, tx: Transaction, job: Job, round_: Round, called: Sequence[Turn] = ()) -> None:
+        """One turn is over. Agents that it `called` get a turn, as far as the budget goes."""
+        cursor = job.cursor + 1
+        waiting = {turn.agent_id for turn in round_.turns[cursor:]}
+        turns = [*round_.turns, *(turn for turn in called if turn.agent_id not in waiting)][: round_.budget]
+        await self._set_turns(tx, round_, turns)
+        await self._outbox.revise(tx, f"place:{round_.id}", "")
+        if cursor < len(turns) and not round_.topic:
+            await self._jobs.advance(tx, job, cursor, cursor / len(turns))
+            return
+        await self._jobs.finish(tx, job)
+        if cursor < len(turns):  # a discussion goes to the back after each turn, so that people can cut in
+            await self._queue(tx, round_.thread_id, round_.id, cursor, 0)
+
+    async def close(self, tx: Transaction, job: Job) -> None:
+        await self._jobs.finish(tx, job)
+        await self._outbox.revise(tx, f"place:{job.ids['round']}", "")
+
+    async def stop(self, tx: Transaction, job: Job) -> None:
+        """Close a round from outside, also in mid-sentence."""
+        await self._jobs.restart(tx, job, 0)
+        await self.close(tx, job)

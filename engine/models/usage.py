@@ -1,0 +1,104 @@
+"""The daily token caps of paid models. Every generation passes through `Meter.stream`."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta, tzinfo
+
+from config.schema import LimitSettings
+from engine.chat.outbox import Outbox
+from engine.chat.threads import Thread
+from engine.models.counting import estimate
+from engine.models.pool import Pool
+from engine.models.request import ModelError, Request
+from engine.storage.database import Database, Reader, Transaction
+from engine.work.clock import Clock
+
+_WARNING_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Allowance:
+    whose: str
+    used: int
+    cap: int
+    """0: none."""
+
+
+@dataclass(frozen=True)
+class Meter:
+    db: Database
+    pool: Pool
+    outbox: Outbox
+    limits: LimitSettings
+    clock: Clock
+    zone: tzinfo
+
+    def _now(self) -> datetime:
+        return datetime.fromtimestamp(self.clock(), self.zone)
+
+    @property
+    def today(self) -> str:
+        return self._now().date().isoformat()
+
+    @property
+    def reset(self) -> str:
+        midnight = datetime.combine(self._now().date() + timedelta(days=1), time(), self.zone)
+        return f"{midnight:%H:%M %Z} on {midnight.day} {midnight:%B}"
+
+    async def allowances(self, db: Reader, thread: Thread, day: str) -> tuple[Allowance, Allowance]:
+        """This server's, and the whole installation's."""
+        used = {row[0]: row[1] for row in await db.all("SELECT server, tokens FROM usage WHERE day = ?", (day,))}
+        return (
+            Allowance("This server", used.get(thread.place.realm, 0), self.limits.server_daily_tokens),
+            Allowance("This installation", sum(used.values()), self.limits.daily_tokens),
+        )
+
+    async def stream(self, model_key: str, thread: Thread, request: Request) -> AsyncGenerator[str]:
+        model, settings, day = self.pool.get(model_key), self.pool.settings[model_key], self.today
+        reported: list[int] = []
+        prompt = await model.count_request(request) if settings.is_paid else 0
+        # The most that it can cost is booked first, so that neither parallel turns nor a kill get past a cap.
+        booked = prompt + settings.reply_tokens if settings.is_paid else 0
+        if booked:
+            await self._book(thread, day, booked)
+        text = ""
+        try:
+            async with aclosing(model.stream(request, reported.append)) as pieces:
+                async for piece in pieces:
+                    text += piece
+                    yield piece
+        except ModelError as error:
+            if error.refused:
+                reported.append(0)
+            raise
+        finally:
+            if booked:
+                await self._settle(thread, day, (reported[-1] if reported else prompt + estimate(text)) - booked)
+
+    async def _book(self, thread: Thread, day: str, tokens: int) -> None:
+        async with self.db.transaction() as tx:
+            for allowance in await self.allowances(tx, thread, day):
+                if allowance.cap and allowance.used + tokens > allowance.cap:
+                    raise ModelError(
+                        f"{allowance.whose} has too little left of its {allowance.cap:,} paid tokens for today. "
+                        f"They reset at {self.reset}; the operator can raise the cap."
+                    )
+            await self._add(tx, thread, day, tokens)
+
+    async def _settle(self, thread: Thread, day: str, difference: int) -> None:
+        async with self.db.transaction() as tx:
+            await self._add(tx, thread, day, difference)
+            for allowance in await self.allowances(tx, thread, day):
+                if allowance.cap and allowance.used >= allowance.cap * _WARNING_SHARE:
+                    warning = (
+                        f"{allowance.whose} has used {_WARNING_SHARE:.0%} of its {allowance.cap:,} paid tokens for "
+                        f"today. They reset at {self.reset}."
+                    )
+                    await self.outbox.put(tx, thread.id, f"cap:{day}:{thread.place.realm}:{allowance.whose}", warning)
+
+    async def _add(self, tx: Transaction, thread: Thread, day: str, tokens: int) -> None:
+        await tx.run(
+            "INSERT INTO usage VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens",
+            (day, thread.place.realm, tokens),
+        )
