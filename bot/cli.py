@@ -52,6 +52,8 @@ def coterie(context: click.Context, home: Path | None) -> None:
 @click.pass_obj
 def chat(home: Path, name: str | None, channel: str | None, private: bool) -> None:
     """Talk with the agents here. Piped input is one message a line."""
+    if private and channel is not None:
+        raise click.UsageError("--private is a DM, so it takes no --channel.")
     name = storable(_login_name() if name is None else name)
     seat = Seat(name, None if private else storable(DEFAULT_CHANNEL if channel is None else channel))
     _start(home, lambda settings: subcommands.chat(home, settings, seat))

@@ -139,7 +139,8 @@ class Import:
     path: Path
 
     async def run(self, services: Services, emit: Emit) -> None:
-        lines = await asyncio.to_thread(read_history, self.path, services.settings.zone, channel, person)
+        zone, now = services.settings.zone, services.clock()
+        lines = await asyncio.to_thread(read_history, self.path, zone, now, channel, person)
         outcome = await store_history(services.db, services.jobs, lines, emit)
         await _catch_up_index(services, emit)
         if outcome.changed:

@@ -15,6 +15,7 @@ from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
 from engine.chat.outbox import Outbox
 from engine.context.sections import turn_sections
+from engine.forum.audience import AudienceGuard
 from engine.forum.fit import Fit
 from engine.forum.forum import Forum
 from engine.forum.lines import Lines
@@ -76,6 +77,7 @@ async def open_services(
         sections = turn_sections(db, recall, settings.memory)
         rounds = Rounds(jobs, roster, pool, outbox, settings, clock)
         lines = Lines(jobs, outbox, clock, settings.zone)
+        outbox.guard = AudienceGuard(db, roster, gateways, lines)
         meter = Meter(db, pool, outbox, settings.limits, clock, settings.zone)
         jobs.register("turn", Turns(db, roster, gateways, outbox, rounds, lines, meter, sections).handler())
         jobs.register(INDEXING, Handler(partial(index_batch, db, jobs, embedder)))

@@ -53,6 +53,8 @@ def _syntax_fix(text: str, error: str) -> str:
     line = text.split("\n")[int(number[1]) - 1 if number else -1]
     if re.search("=\\s*[“”‘’„]", line):
         return 'Use straight quotes ("), not curly ones.'
+    if re.search("[\u00a0\u2007\u200b\u202f\ufeff]", line):
+        return "That line has an invisible character, such as a no-break space. Type it again."
     if "\\" in line:
         return "Put a Windows path in single quotes, or write it with forward slashes."
     if "twice" in error or "overwrite" in error:

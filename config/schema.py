@@ -1,6 +1,7 @@
 """Every setting of coterie.toml. docs/configuration.md is generated from these classes."""
 
 import ipaddress
+import json
 import os
 import re
 from datetime import UTC, tzinfo
@@ -39,6 +40,14 @@ def _zone(value: str) -> str:
 def _matrix_id(value: str) -> str:
     if not re.fullmatch(r"@[^\s:]+:\S+", value):
         raise ValueError(f'"{value}" is not a Matrix id. Write it in full, as in "@sam:example.org"')
+    return value
+
+
+def _json(value: object) -> object:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("JSON has no dates, nan or inf. Put the value in quotes") from None
     return value
 
 
@@ -110,7 +119,7 @@ class ModelSettings(Table):
     """openai: a hub repository or `tokenizer.json` to count tokens with. See [Models](models.md)."""
     length_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None
     """openai: the name of the length cap. Unset: `max_completion_tokens` at OpenAI, else `max_tokens`."""
-    extra_body: dict[str, Any] = {}
+    extra_body: dict[str, Annotated[Any, AfterValidator(_json)]] = {}
     """openai: further fields for each request, as in `{ reasoning_effort = "none" }`."""
     timeout_seconds: float = Field(default=300, gt=0)
     """openai: the longest that one reply may take."""
@@ -193,12 +202,14 @@ class ForumSettings(Table):
 
 
 class LimitSettings(Table):
-    """0 turns a limit off. The operator is exempt from the first three."""
+    """0 turns a limit off. The operator is exempt from the first four."""
 
     requests_per_minute: int = Field(default=10, ge=0)
     """Messages and commands that one person may have agents answer in a minute. A burst counts once."""
     requests_per_hour: int = Field(default=120, ge=0)
     """The same, in an hour."""
+    requests_per_day: int = Field(default=600, ge=0)
+    """The same, in any 24 hours."""
     commands_per_minute: int = Field(default=20, ge=0)
     """Commands from one person in a minute."""
     server_daily_tokens: int = Field(default=1_000_000, ge=0)

@@ -103,3 +103,9 @@ def mentions(content: Mapping[str, Any], user_id: str) -> bool:
 def mentions_others(content: Mapping[str, Any], user_id: str) -> bool:
     listed = field(content, "m.mentions", "user_ids")
     return isinstance(listed, list) and any(user != user_id for user in listed)
+
+
+def without_pill(text: str, user_id: str, display_name: str) -> str:
+    """Without an opening "Coterie: ", so that a name or command after it is seen. An account called Ada keeps hers."""
+    rest = re.sub(rf"\A(?:{re.escape(user_id)}|@?{re.escape(display_name)})[:,]?\s+", "", text)
+    return rest if re.match(r"!|[^\n,:]{1,40}[,:]", rest) else text

@@ -11,7 +11,7 @@ Event = Mapping[str, Any]
 class Room:
     id: str
     me: str
-    invited_as_direct: bool = False
+    meant_as_dm: bool = False
     ever_restricted: bool = False
     """Some of its messages were sent while history was hidden from later members."""
     _state: dict[tuple[str, str], Event] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Room:
         versions = (content, event.get("unsigned", {}).get("prev_content") or {})
         if kind == "m.room.member":
             self._members[key] = content
-            self.invited_as_direct |= key == self.me and any(v.get("is_direct") is True for v in versions)
+            self.meant_as_dm |= key == self.me and any(v.get("is_direct") is True for v in versions)
         else:
             self._state[kind, key] = {**content, "creator": event.get("sender")} if kind == "m.room.create" else content
         if kind == "m.room.history_visibility":
@@ -76,7 +76,7 @@ class Room:
     @property
     def partner(self) -> str | None:
         """The one other person, if this is a DM. A named room with two members is a channel that is still small."""
-        if self._closed and len(self.audience) == 1 and (self.invited_as_direct or not self.name):
+        if self._closed and len(self.audience) == 1 and (self.meant_as_dm or not self.name):
             return self.audience.pop()
         return None
 

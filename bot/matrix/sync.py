@@ -60,9 +60,11 @@ class Sync:
         response = await ask(self._client.sync(0 if fresh else 30_000, _FILTER, kept["since"], full_state=fresh))
         await self._exchange_keys()
         for room_id, info in response.rooms.join.items():
-            room = self._gateway.rooms.setdefault(
-                room_id, Room(room_id, self._settings.user_id, *kept["rooms"].get(room_id, ()))
-            )
+            room = self._gateway.rooms.get(room_id)
+            if fresh or not room:
+                # From nothing, since a failed round may have left it ahead of the events that now come again.
+                flags = (room.meant_as_dm, room.ever_restricted) if room else kept["rooms"].get(room_id, ())
+                room = Room(room_id, self._settings.user_id, *flags)
             await self._follow(room, info, kept["since"])
         for room_id in response.rooms.leave:
             self._gateway.rooms.pop(room_id, None)
@@ -75,7 +77,7 @@ class Sync:
         }
         await self._answer_invitations(invitations)
         # These two facts cannot be read off a room's present state.
-        rooms = {room.id: (room.invited_as_direct, room.ever_restricted) for room in self._gateway.rooms.values()}
+        rooms = {room.id: (room.meant_as_dm, room.ever_restricted) for room in self._gateway.rooms.values()}
         state = json.dumps({"since": response.next_batch, "rooms": rooms, "invitations": invitations})
         if state != saved:
             await save_state(self._db, self._key, state)
@@ -109,14 +111,15 @@ class Sync:
             del invitations[room_id]
 
     async def _follow(self, room: Room, info: Any, since: str | None) -> None:
-        missed = await self._missed(room, info.timeline.prev_batch, since) if info.timeline.limited and since else []
-        # A message belongs to the room as it was when it was sent, so the state is wound back past the gap.
-        # That is done on a copy: turns that run meanwhile must see the room as it is now.
         for event in info.state:
             room.apply(event.source)
+        # A message belongs to the room as it was when it was sent, so the state is wound back past any gap.
+        # That is done on a copy: turns that run meanwhile must see the room as it is now.
         then = room.copy()
         for event in info.timeline.events:
             room.apply(event.source)
+        self._gateway.rooms[room.id] = room
+        missed = await self._missed(room, info.timeline.prev_batch, since) if info.timeline.limited and since else []
         for event in reversed(missed):
             then.undo(event.source)
         for event in [*missed, *info.timeline.events]:
@@ -124,6 +127,7 @@ class Sync:
             if since:  # the very first sync holds only the past
                 await self._read(then, event)
         room.ever_restricted |= then.ever_restricted
+        room.meant_as_dm |= then.meant_as_dm
 
     async def _missed(self, room: Room, start: str, since: str) -> list[Any]:
         """The events between the last sync and this one's timeline, oldest first."""
@@ -151,6 +155,9 @@ class Sync:
             return
         sent = source["origin_server_ts"] / 1000
         place, reply_to = self._gateway.place(room), content.reply_target(body)
+        room.meant_as_dm |= place.private  # so that giving it a name later does not end it
+        if mentions_us := content.mentions(body, room.me):
+            text = content.without_pill(text, room.me, room.display_name(room.me))
         bot = listed_user(sender, self._settings.bots) or content.AGENT_MARK in body
         await self._receive(
             Incoming(
@@ -162,7 +169,7 @@ class Sync:
                 reply_to=reply_to,
                 mentions_others=content.mentions_others(body, room.me),
                 attachment=partial(media.attachment, self._client, room.id, body, reply_to),
-                mentions_us=content.mentions(body, room.me),
+                mentions_us=mentions_us,
                 late=self._clock() - sent > _LATE_SECONDS,
             )
         )

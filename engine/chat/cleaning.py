@@ -96,6 +96,8 @@ def _own_lines(text: str, speaker: str, others: Collection[str]) -> tuple[str, b
         name = fold(label["name"].strip()) if label else None
         if label and name in (me, "assistant"):
             mine, line = True, line[label.end() :]
+        elif name in them and mine and _opens_a_list(kept):  # "Scores:", then "Sam: 3"
+            line = f"- {line.lstrip()}"
         elif name in them or (not fence and line.startswith(headings())):
             if any(part.strip() for part in kept):
                 return "\n".join(kept).strip(), True
@@ -105,3 +107,13 @@ def _own_lines(text: str, speaker: str, others: Collection[str]) -> tuple[str, b
         if mine:
             kept.append(line)
     return "\n".join(kept).strip(), False
+
+
+def _opens_a_list(lines: list[str]) -> bool:
+    """Whether the lines end in an introduction, perhaps followed by labelled items."""
+    rest = [line.rstrip("* ") for line in lines]
+    if rest[-1:] == [""]:
+        return bool(rest[:-1]) and rest[-2].endswith(":")
+    while rest and not rest[-1].endswith(":") and _LABEL.match(rest[-1]):
+        rest.pop()
+    return "\n".join(rest).rstrip().endswith(":")

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import AsyncGenerator, Collection, Mapping
 from contextlib import aclosing
 from dataclasses import replace
+from typing import Protocol
 
 from config.text import storable
 from engine.chat.agents import Agent
@@ -23,11 +24,20 @@ def outbox_lane(thread_id: int) -> str:
     return f"out:{thread_id}"
 
 
+class Guard(Protocol):
+    """Knows what lies behind an agent's line, which this layer does not."""
+
+    async def may_post(self, message_id: int) -> bool: ...
+
+    async def not_posted(self, tx: Transaction, message_id: int) -> None: ...
+
+
 class Outbox:
     def __init__(self, db: Database, jobs: Jobs, gateways: Mapping[str, Gateway]) -> None:
         self._db = db
         self._jobs = jobs
         self._gateways = gateways
+        self.guard: Guard | None = None
         jobs.register("deliver", Handler(self._deliver, ready=self.reaches))
 
     async def reaches(self, job: Job) -> bool:
@@ -102,17 +112,29 @@ class Outbox:
 
     async def _deliver(self, job: Job) -> None:
         place = (await get_thread(self._db, job.ids["thread"])).place
+        entry = await self._db.one("SELECT * FROM outbox WHERE id = ?", (job.ids["entry"],))
+        assert entry, "entries are emptied, never deleted"
+        unheard = await self._unheard_line(entry)
         try:
-            if entry := await self._db.one("SELECT * FROM outbox WHERE id = ?", (job.ids["entry"],)):
-                await self._bring_up_to_date(place, entry)
+            if self.guard and unheard and not await self.guard.may_post(unheard):
+                raise Refused("someone has joined who may not hear what it drew on")
+            await self._bring_up_to_date(place, entry)
         except Unreachable as error:
             log.warning("A message for %s has to wait: %s", place.name, error)
             raise Postpone(error.retry_seconds) from error
         except Refused as error:
             log.error("A message for %s was refused: %s", place.name, error)
+            if self.guard and (unheard := await self._unheard_line(entry)):
+                async with self._db.transaction() as tx:
+                    await self.guard.not_posted(tx, unheard)
         async with self._db.transaction() as tx:
             await tx.run("UPDATE outbox SET file = NULL WHERE id = ? AND file IS NOT NULL", (job.ids["entry"],))
             await self._jobs.finish(tx, job)
+
+    async def _unheard_line(self, entry: Row) -> int | None:
+        """The id of the entry's message, while no part of it is known to have arrived."""
+        sql = "SELECT 1 FROM outbox_parts WHERE entry_id = ? AND platform_id IS NOT NULL"
+        return None if await self._db.one(sql, (entry["id"],)) else entry["message_id"]
 
     async def _bring_up_to_date(self, place: Place, entry: Row) -> None:
         gateway, revision = self._gateways[place.gateway], entry["revision"]
@@ -129,12 +151,15 @@ class Outbox:
             if platform_id is None:
                 # Repeating a send of unknown outcome is also the only way to learn what to delete.
                 await self._note(entry, number, None, shown)
-                platform_id = await gateway.send(place, part, f"{transaction_id}-{shown}")
+                try:
+                    platform_id = await gateway.send(place, part, f"{transaction_id}-{shown}")
+                except Refused:
+                    await self._drop(entry, number)
+                    raise
                 await self._note(entry, number, platform_id, shown)
             if not wanted:
                 await gateway.delete(place, platform_id, f"{transaction_id}-delete-{revision}")
-                async with self._db.transaction() as tx:
-                    await tx.run("DELETE FROM outbox_parts WHERE entry_id = ? AND part = ?", (entry["id"], number))
+                await self._drop(entry, number)
             elif shown != revision:
                 await gateway.edit(place, platform_id, part, f"{transaction_id}-edit-{revision}")
                 await self._note(entry, number, platform_id, revision)
@@ -145,3 +170,7 @@ class Outbox:
                 "INSERT OR REPLACE INTO outbox_parts VALUES (?, ?, ?, ?)",
                 (entry["id"], part, platform_id, revision),
             )
+
+    async def _drop(self, entry: Row, part: int) -> None:
+        async with self._db.transaction() as tx:
+            await tx.run("DELETE FROM outbox_parts WHERE entry_id = ? AND part = ?", (entry["id"], part))

@@ -17,4 +17,4 @@ def duration(seconds: float) -> str:
     for unit, length in _UNITS:
         if seconds >= 2 * length:
             return f"{round(seconds / length)} {unit}s"
-    return f"{round(seconds / 60)} minutes"
+    return f"{round(seconds / 60)} minutes" if seconds >= 120 else f"{max(round(seconds), 2)} seconds"

@@ -13,8 +13,9 @@ GROUPS = ("all", "others", "any")
 
 _LETTER = rf"[^\W{UNSPACED}]"
 _NOT_SPEECH = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|^>[^\n]*|https?://\S+", re.DOTALL | re.MULTILINE)
-_GREETING = r"(?:hey|hi|hello|thanks|thank you|good (?:morning|evening|night))\b[ ,]*"
-_AND = r"\s*(?:[,、&]|\band\b|,\s*and\b)\s*"
+_GREETING = r"(?:hey|hi|hello|thanks|thank you|good (?:morning|afternoon|evening|night))\b[ ,]*+"
+_AND = r"\s*+(?:,\s*+and\b|[,、&]|\band\b)\s*+"
+_SENTENCE = r"(?:\A|(?<=[.!?。] )|(?<=\n))[*_]{0,2}"
 # "@ada:example.org" and "@ada.b" are somebody's account.
 AT = rf"(?<!{_LETTER})@"
 _END = rf"(?:(?<=[{UNSPACED}])|(?!{_LETTER}|[-.]{_LETTER}|:[\w-]+[.:]\w))"
@@ -46,9 +47,10 @@ def _patterns(names: Sequence[str], at_names: Sequence[str] = ()) -> tuple[str, 
     several = rf"{name}(?:{_AND}{name}){{0,8}}"
     return any_name, [
         rf"{AT}{any_name}{_END}",
-        rf"\A(?:{_GREETING}|(?:ok|okay|so|and|well)[ ,]+)?{several}\s*(?:[,:、!?]|[.\s]*\Z)",  # Ada, ...
+        rf"{_SENTENCE}(?:{_GREETING}|(?:ok|okay|so|and|well|but)[ ,]++)?{several}[*_]{{0,2}} ?[,、!?]",  # Ada, ...
+        rf"\A[*_]{{0,2}}{several}[*_]{{0,2}} ?(?::|[.\s]*+\Z)",  # Ada: ...
         rf"\A{_GREETING}{several}{_END}(?!['’])",  # hey Ada ...
-        rf"[,、] ?{name} ?[?!]+\Z",  # ..., Ada?
+        rf"[,、] ?{name} ?(?:\?|!++\Z)",  # ..., Ada?
     ]
 
 

@@ -28,6 +28,7 @@ from engine.storage.database import Database, Transaction
 from engine.work.clock import Clock
 from engine.work.jobs import Jobs
 
+_TOO_LONG = f"That message is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read."
 _RECENT_MESSAGES = 30
 _BURST_SECONDS = 20
 """A reply that is being written starts again for a further message, but only this long: it must come at last."""
@@ -56,7 +57,11 @@ class Forum:
             if not await first_sight(tx, thread.id, incoming.platform_id) or not thread.channel.on:
                 return
             if len(incoming.text) > MAX_MESSAGE_CHARACTERS:
-                notice = f"That message is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read."
+                opening = replace(incoming, text=incoming.text[:1000])
+                setting = Setting(
+                    opening, thread.channel, self.roster.cast(thread), self.roster.available(thread.place)
+                )
+                notice = _TOO_LONG if who_answers(setting).agents else ""  # people's talk is not ours to comment on
             else:
                 text = in_character(incoming.text) if thread.channel.roleplay else incoming.text
                 notice = await self._record(tx, thread, replace(incoming, text=text), fit) if text.strip() else ""

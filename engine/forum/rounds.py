@@ -14,6 +14,7 @@ from engine.chat.outbox import Outbox
 from engine.chat.pace import Pace
 from engine.chat.people import Person
 from engine.chat.threads import Thread
+from engine.context.dates import duration
 from engine.context.prompt import Task
 from engine.models.pool import Pool
 from engine.storage.database import Reader, Row, Transaction
@@ -78,7 +79,9 @@ class Rounds:
         self._outbox = outbox
         self._clock = clock
         self.settings = settings.forum
-        self._pace = Pace(clock, {60: settings.limits.requests_per_minute, 3600: settings.limits.requests_per_hour})
+        limits = settings.limits
+        spans = {60: limits.requests_per_minute, 3600: limits.requests_per_hour, 86400: limits.requests_per_day}
+        self._pace = Pace(clock, spans)
 
     async def queued(self, tx: Transaction, thread_id: int) -> list[tuple[Job, Round]]:
         jobs = await self._jobs.queued(turn_lane(thread_id), db=tx)
@@ -98,7 +101,9 @@ class Rounds:
         """Raises `Declined`, before writing anything, if the queue is full or the person is going too fast."""
         ahead = [round_ for _, round_ in await self.queued(tx, thread.id)]
         if not person.operator and (too_fast := self._pace.take(person.id)):
-            reason = f"{person.name}, that is more than the agents may answer. Ask again in {too_fast.seconds} seconds."
+            reason = (
+                f"{person.name}, that is more than the agents may answer. Ask again in {duration(too_fast.seconds)}."
+            )
             raise Declined(reason if too_fast.first else "")
         if len(ahead) >= self.settings.queue_length:
             raise Declined(f"{person.name}, {len(ahead)} requests are already waiting here. Ask again after those.")

@@ -146,7 +146,8 @@ class Turns:
             if reply.text or reply.silent:
                 return reply.text
         raise ModelError(
-            f"The model gave {agent.name} no words. If it reasons first, raise models.{agent.model}.reply_tokens."
+            f"The model wrote nothing as {agent.name}: only reasoning, or lines for others. If it is a reasoning "
+            f"model, raise models.{agent.model}.reply_tokens."
         )
 
     async def _apologise(self, tx: Transaction, job: Job) -> None:

@@ -1,9 +1,10 @@
 """Reading a JSON Lines history, and storing it as if it had been said."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ class Outcome:
 
 
 def read_history(
-    path: Path, zone: tzinfo, place: Callable[[str], Place], author: Callable[[str], Author]
+    path: Path, zone: tzinfo, now: float, place: Callable[[str], Place], author: Callable[[str], Author]
 ) -> list[Line]:
     """All lines, or an error that names the bad ones."""
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -57,7 +58,7 @@ def read_history(
             fields = _fields(raw)
             line = Line(
                 number, _label(fields, "id"), place(_label(fields, "channel")), author(_label(fields, "author")),
-                _time(fields["time"], zone), _text(fields["text"]),
+                _time(fields["time"], zone, now), _text(fields["text"]),
             )  # fmt: skip
             first = lines.setdefault((line.place.platform_id, line.id), line)
             if (first.author, first.time, first.text) != (line.author, line.time, line.text):
@@ -96,6 +97,8 @@ def _label(fields: dict[str, Any], name: str) -> str:
 
 
 def _text(value: object) -> str:
+    if value is None:  # a picture or a sticker
+        return ""
     if not isinstance(value, str):
         raise CoterieError('"text" must be text in quotes')
     if len(value) > MAX_MESSAGE_CHARACTERS:
@@ -103,22 +106,24 @@ def _text(value: object) -> str:
     return storable(value)
 
 
-def _time(value: object, zone: tzinfo) -> float:
+def _time(value: object, zone: tzinfo, now: float) -> float:
+    text = str(value).strip().upper()
     try:
-        if isinstance(value, str):
-            moment = datetime.fromisoformat(value.strip().upper().replace(" UTC", "Z"))
+        # Only these lengths: any other number is a year, a spreadsheet's day or a date without its dashes.
+        if count := re.fullmatch(r"(?:([0-9]{9,10})|[0-9]{13})(?:\.[0-9]+)?", text):
+            seconds = float(text) / (1 if count[1] else 1000)
+        elif re.match(r"[1-9][0-9]{3}-|[0-9]{8}T", text):
+            moment = datetime.fromisoformat(text.replace(" UTC", "Z"))
             seconds = moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
-        elif isinstance(value, int | float) and value >= 1e8:  # anything smaller is a year or a spreadsheet's day
-            seconds = value / 1000 if value >= 1e11 else value
         else:
             raise ValueError
-        if 1000 <= datetime.fromtimestamp(seconds, UTC).year <= 9000:
-            return seconds
     except (ValueError, OverflowError, OSError):
-        pass
-    raise CoterieError(
-        f'"time" is {json.dumps(value)[:40]}. Write it as "2026-03-04T18:30:00Z", or as seconds since 1970'
-    )
+        raise CoterieError(
+            f'"time" is {json.dumps(value)[:40]}. Write it as "2026-03-04T18:30:00Z", or as seconds since 1970'
+        ) from None
+    if seconds > now + 86400:  # it would stand after everything that is said until then
+        raise CoterieError(f'"time" is {json.dumps(value)[:40]}, which is in the future')
+    return seconds
 
 
 async def store_history(db: Database, jobs: Jobs, lines: Sequence[Line], report: Report) -> Outcome:

@@ -97,3 +97,13 @@ async def neighbours(db: Reader, ids: Collection[int], seconds: float) -> list[t
         {"ids": json.dumps(list(ids)), "seconds": seconds},
     )
     return [(own, other, offset) for own, other, offset in rows if other is not None]
+
+
+async def prompt_threads(db: Reader, message_id: int) -> set[int]:
+    """The threads of everything that was in a reply's prompt."""
+    rows = await db.all(
+        """SELECT DISTINCT source.thread_id FROM memories JOIN sources ON memory_id = memories.id
+           JOIN memories AS source ON source.id = source_id WHERE memories.message_id = ?""",
+        (message_id,),
+    )
+    return {row[0] for row in rows}

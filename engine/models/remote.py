@@ -13,9 +13,10 @@ import openai
 
 from config.errors import CoterieError
 from config.schema import ModelSettings
+from config.shipped import prompts
 from engine.chat.markers import defuse
 from engine.models.counting import estimate
-from engine.models.request import ChatMessage, ModelError, OnUsage, Request
+from engine.models.request import ModelError, OnUsage, Request
 from engine.work.child import Child
 from engine.work.progress import Report
 
@@ -127,7 +128,7 @@ class RemoteModel:
         }
         chunks = await self._client.chat.completions.create(
             model=settings.model,
-            messages=[_wire(message) for message in request.messages],
+            messages=_wire(request),
             stream=True,
             stream_options={"include_usage": True} if settings.is_paid else openai.omit,
             extra_body={key: value for key, value in options.items() if value is not None} | settings.extra_body,
@@ -139,8 +140,8 @@ class RemoteModel:
                     on_usage(chunk.usage.total_tokens)
                 for choice in chunk.choices or ():
                     finished = finished or bool(choice.finish_reason)
-                    if choice.delta and choice.delta.content:
-                        yield choice.delta.content
+                    if choice.delta and (text := _text(choice.delta.content)):
+                        yield text
         if not finished:  # the client raises nothing when a stream just stops
             raise ModelError("The model server broke off before the reply was finished.")
 
@@ -167,6 +168,16 @@ class RemoteModel:
             await self._tokenizer.aclose()
 
 
-def _wire(message: ChatMessage) -> Any:
+def _wire(request: Request) -> list[Any]:
     # Defused whole, since a marker could be put together from the ends of two parts.
-    return {"role": message.role, "content": defuse(message.text)}
+    messages = [{"role": message.role, "content": defuse(message.text)} for message in request.messages]
+    if request.opening:  # few servers can continue a message, so it is asked for
+        messages[-1]["content"] += "\n" + defuse(prompts()["opening"].format(text=request.opening))
+    return messages
+
+
+def _text(content: object) -> str:
+    """Mistral's reasoning models send a list of parts, of which only the text is the answer."""
+    if isinstance(content, list):
+        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
+    return content if isinstance(content, str) else ""

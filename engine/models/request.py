@@ -47,7 +47,7 @@ class Request:
     cache_key: str | None = None
     """Requests with the same key are likely to begin alike."""
     opening: str = ""
-    """Words to put in the model's mouth. A back end that can do so yields them first; others ignore them."""
+    """Words to put in the model's mouth. A back end that can do so yields them first; others ask for them."""
 
 
 class Model(Protocol):

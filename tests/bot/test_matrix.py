@@ -3,11 +3,17 @@
 import asyncio
 import signal
 import threading
+import time
 
 import nio
 import pytest
 
-from tests.support.command_line import SMALL_MODEL, coterie, query
+from bot.matrix.account import signed_in
+from bot.matrix.gateway import MatrixGateway
+from bot.matrix.sync import Sync
+from config.schema import MatrixSettings
+from engine.chat.gateway import Unreachable
+from tests.support.command_line import SMALL_MODEL, Server, coterie, query
 from tests.support.model_server import whole
 from tests.support.synapse import wait_for
 
@@ -106,9 +112,9 @@ def test_agents_answer_when_addressed_under_their_own_names(running, model_serve
     reply = {"m.relates_to": {"m.in_reply_to": {"event_id": answer["event_id"]}}}
     running.caught_up(lee.say(room, f"> <{running.id}> @Ada quoted\n\nWhich soup?", **reply))
     running.caught_up(lee.say(room, "Coterie: anyone?", **{"m.mentions": {"user_ids": [running.id]}}))
+    running.caught_up(lee.say(room, "Coterie: Ada, you?", **{"m.mentions": {"user_ids": [running.id]}}))
     speakers = [body.partition(":")[0] for body in bodies(sam.heard(room, running))]
-    assert speakers[:2] == ["Basil", "Basil"]
-    assert len(speakers) == 3
+    assert speakers == ["Basil", "Basil", "Basil", "Ada"]
 
 
 def test_strangers_are_not_served(running, synapse, model_server, sam):
@@ -199,3 +205,61 @@ def test_a_revoked_login_stops_with_the_fix_and_the_next_start_signs_in(running)
     assert running.process.wait(60) == 1
     assert "no longer accepts" in running.output
     running.start()
+
+
+def test_naming_a_dm_does_not_end_it(running, model_server, sam):
+    room = running.room_with(sam)
+    running.caught_up(sam.say(room, "My locker is 4417."))
+    sam.call("PUT", f"rooms/{room}/state/m.room.name", {"name": "Notes"})
+    running.caught_up(sam.say(room, "Which locker?"))
+    assert ["4417" in prompt for prompt in model_server.prompts] == [True, True]
+
+
+async def test_a_sync_that_fails_half_way_does_not_refile_a_dm_as_group_talk(world, synapse, sam, lee, monkeypatch):
+    account = synapse.user("Coterie")
+    settings = MatrixSettings(
+        homeserver=synapse.url, user_id=account.id, access_token=account.token, allowed_users=[sam.id, lee.id]
+    )
+    heard = []
+
+    async def receive(incoming):
+        heard.append(incoming)
+
+    async def fail(*arguments):
+        raise Unreachable("gone")
+
+    async with signed_in(settings, world.home) as client:
+        gateway = MatrixGateway(client, world.services.db)
+        sync = Sync(client, gateway, settings, world.services.db, time.time, receive)
+        room = sam.create_room(account, is_direct=True)
+        account.join(room)
+        await sync.step()
+        sam.say(room, "A secret.")
+        sam.invite(room, lee)
+        with monkeypatch.context() as patch:
+            patch.setattr("bot.matrix.sync.save_state", fail)
+            with pytest.raises(Unreachable):
+                await sync.step()
+        await sync.step()
+    assert [incoming.place.private for incoming in heard] == [True, True]
+
+
+def test_two_installations_in_one_room_do_not_loop(running, synapse, model_server, sam, tmp_path_factory):
+    other = Server(tmp_path_factory.mktemp("other"), synapse.user("Other"))
+    running.kill()
+    for server, peer in ((running, other), (other, running)):
+        server.configure(model_server.config(), [sam, peer])
+        server.start()
+    try:
+        model_server.answer = lambda body: whole("@Ada and you?")
+        room = running.room_with(sam, name="Loop")
+        sam.invite(room, other)
+        wait_for(lambda: sam.membership(room, other) == "join")
+        sam.say(room, "Ada, hello")
+        count = -1
+        while count < (count := len(model_server.requests)) or count < 2:
+            assert count <= 16
+            time.sleep(2)
+        assert max(len(sam.heard(room, server)) for server in (running, other)) <= 4
+    finally:
+        other.kill()

@@ -50,6 +50,8 @@ def test_every_way_that_notepad_saves(tmp_path, encoding):
         (GOOD.replace("some-model", r"C:\Users\m.gguf"), "single quotes"),
         (GOOD + MATRIX, "matrix.password: missing"),
         (GOOD + MATRIX.replace("@a:x", "sam"), 'matrix.allowed_users: "sam" is not a Matrix id'),
+        (GOOD.replace("base_url", "extra_body = { day = 2026-03-04 }\nbase_url"), "extra_body.day: JSON has no dates"),
+        (GOOD.replace("persona =", "persona\u00a0="), "no-break space"),
         ("", "Add a [models.NAME] table"),
         (GOOD.replace("Crème brûlée, 7 €", "こんにちは").encode("shift-jis"), "line 9: this is not valid UTF-8"),
     ],

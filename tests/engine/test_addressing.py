@@ -17,6 +17,12 @@ AGENTS = [Agent(number, name, name, "main", "") for number, name in enumerate(NA
         ("Basil and Ada, hello", ["Basil", "Ada"]),
         ("hey Ada how are you", ["Ada"]),
         ("What do you think, Basil?", ["Basil"]),
+        ("Hi all. Ada, what is up?", ["Ada"]),
+        ("Good afternoon Ada, hi", ["Ada"]),
+        ("What do you think, Ada? I'm unsure.", ["Ada"]),
+        ("**Ada**, hi", ["Ada"]),
+        ("He wrote\nBasil: I agree", []),
+        ("Ada" + " " * 31_000 + "x", []),
         ("Ada?", ["Ada"]),
         ("@Captain Nemo dive", ["Captain Nemo"]),
         ("@captain_nemo dive", ["Captain Nemo"]),
@@ -34,6 +40,7 @@ AGENTS = [Agent(number, name, name, "main", "") for number, name in enumerate(NA
         ("the decorator `@ada` is odd", []),
         ("> @Ada said this\nindeed", []),
     ],
+    ids=lambda value: str(value)[:40],
 )
 def test_who_is_addressed(text, names):
     assert [agent.name for agent in addressed(text, AGENTS)] == names

@@ -23,6 +23,7 @@ CASES = [
     ("Note: this stays.\n- Sam: 3 points", "Note: this stays.\n- Sam: 3 points"),
     ("```yaml\nuser: root\nSam: 1\n```", "```yaml\nuser: root\nSam: 1\n```"),
     ("@everyone and @room, lunch", "@\u200beveryone and @\u200broom, lunch"),
+    ("Scores:\nSam: 3\nBirch: 2\nSam wins.\nBirch: No!", "Scores:\n- Sam: 3\n- Birch: 2\nSam wins."),
     ("red \x1b[31m", "red [31m"),
 ]
 

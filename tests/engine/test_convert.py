@@ -103,8 +103,9 @@ def tokenize(path, system, user):
 
 def test_the_starter_prompts_are_what_transformers_would_make_and_under_250_tokens(smollm3):
     reference = transformers.AutoTokenizer.from_pretrained(smollm3.parent)
+    company = prompts()["company"].format(names="Basil and Cleo")
     for agent in tomllib.loads(starter_config())["agents"].values():
-        turns, tokens = tokenize(smollm3, f"{agent['persona']}\n{prompts()['rules']}", "Hi")
+        turns, tokens = tokenize(smollm3, f"{agent['persona']}\n{prompts()['rules']}{company}", "Hi")
         expected = reference.apply_chat_template(turns, add_generation_prompt=True, enable_thinking=False)
         assert tokens == expected["input_ids"]
         assert len(tokens) < 250

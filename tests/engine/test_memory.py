@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from config.errors import CoterieError
+from engine.chat.gateway import Unreachable
 from engine.memory.keywords import terms
 from engine.memory.scope import make_scope
 from tests.support.world import eventually
@@ -88,3 +89,18 @@ async def test_keywords_go_on_without_the_embedder_and_vectors_catch_up(world, m
 @given(st.text())
 def test_no_query_term_can_leave_its_quotes(text):
     assert not any('"' in term or "\0" in term for term in terms(text))
+
+
+async def test_a_reply_that_waited_in_the_outbox_is_withheld_from_a_wider_audience(world, monkeypatch):
+    await world.say("The password is swordfish.", channel="staff")
+    world.platform.hears["hall"] = ["staff"]
+    world.model.replies = ["It is swordfish."]
+
+    async def rate_limited(*arguments):
+        monkeypatch.undo()
+        world.platform.hears["hall"] = []
+        raise Unreachable("slow down", retry_seconds=0)
+
+    monkeypatch.setattr(world.platform, "send", rate_limited)
+    assert await world.say("Ada, the password?") == ["Coterie: Ada's reply could not be posted here. Ask again."]
+    assert "It is swordfish." not in await world.stored()

@@ -32,4 +32,4 @@ async def test_a_refused_message_blocks_no_other(world):
     await put(world, "one", "refused")
     await put(world, "two", "@everyone next")
     await world.settle()
-    assert world.platform.lines()[-1] == "Coterie: @\u200beveryone next"
+    assert world.platform.lines() == ["Coterie: @\u200beveryone next"]

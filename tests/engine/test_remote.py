@@ -81,3 +81,14 @@ async def test_tokens_are_counted_by_a_named_tokenizer_or_the_server_or_estimate
     model_server.owner = "llamacpp"
     async with remote(model_server) as model:
         assert await model.count(["abc"]) == [3]
+
+
+async def test_an_opening_is_asked_for_usage_is_reported_and_content_may_come_in_parts(model_server):
+    usage = 'data: {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 2, "total_tokens": 7}}\n\n'
+    parts = [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "Hi."}]
+    model_server.answer = lambda body: [chunk(parts), chunk(finish="stop"), usage]
+    request, charged = Request((ChatMessage("user", (Part("hi"),)),), datetime.now(UTC), opening="Ada:"), []
+    async with remote(model_server, paid=True) as model:
+        assert [piece async for piece in model.stream(request, charged.append)] == ["Hi."]
+    assert model_server.prompts == ["hi\n## Begin your reply with: Ada:"]
+    assert (model_server.requests[0]["stream_options"], charged) == ({"include_usage": True}, [7])

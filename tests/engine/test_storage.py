@@ -7,6 +7,7 @@ import pytest
 from config.errors import CoterieError
 from engine.storage import migrate
 from engine.storage.database import open_database
+from tests.support.world import CONFIG, World
 
 
 async def test_one_tasks_failure_rolls_back_only_its_own_rows(tmp_path):
@@ -44,3 +45,26 @@ async def test_a_newer_format_is_refused_untouched(tmp_path):
         async with open_database(tmp_path / "db"):
             pass
     assert (tmp_path / "db").read_bytes() == before
+
+
+async def test_a_format_1_record_keeps_its_memory_and_its_waiting_turn(tmp_path):
+    world = World(tmp_path)
+    with closing(sqlite3.connect(tmp_path / "coterie.db")) as db:
+        db.executescript(
+            f"""{migrate.steps()[0]}
+            INSERT INTO agents VALUES (1, 'ada');
+            INSERT INTO people VALUES (1, 'platform', 'sam', 'Sam');
+            INSERT INTO threads VALUES (1, 'platform', 'one', 'hall', 'hall', 0);
+            INSERT INTO messages VALUES (1, 1, 'm', 1, NULL, 'Sam', 'Ada, it is 4417', {world.clock()}, 1, NULL);
+            INSERT INTO memories VALUES (1, 'episodic', 1, NULL, 1, 'Sam', 'Ada, it is 4417', 1, 1);
+            INSERT INTO jobs (kind, key, lane, ids, priority, due)
+            VALUES ('turn', 'turn:1:1', 'turn:1', '{{"thread": 1, "message": 1, "agent": 1}}', 0, 0);
+            PRAGMA user_version = 1;"""
+        )
+    await world.start(CONFIG)
+    try:
+        await world.settle()
+    finally:
+        await world.stop()
+    assert world.platform.lines() == ["Ada: Reply 1."]
+    assert "4417" in world.model.prompts[0]

@@ -78,6 +78,7 @@ async def test_a_persona_too_long_for_the_window_is_named(world):
 
 
 async def test_a_message_over_the_limit_is_refused(world):
+    assert await world.say("x" * 32_001) == []
     assert await world.say("Ada, " + "x" * 32_000) == [
         "Coterie: That message is over 32,000 characters, so it was not read."
     ]

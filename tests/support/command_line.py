@@ -47,6 +47,7 @@ class Server:
 
     def configure(self, config, allowed, extra=""):
         users = ", ".join(f'"{user.id}"' for user in allowed)
+        config += "\n[forum]\nburst_seconds = 0"
         (self.home / "coterie.toml").write_text(
             f'{config}\n[matrix]\nhomeserver = "{self.account.synapse.url}"\nuser_id = "{self.id}"\n'
             f'password = "{self.account.password}"\nallowed_users = [{users}]\n{extra}\n'

@@ -10,7 +10,7 @@ from bot.requests import Say, perform
 from bot.terminal.gateway import Seat, Shown
 from bot.wiring import open_services
 from config.loader import load_settings
-from engine.chat.gateway import Incoming
+from engine.chat.gateway import Incoming, Refused
 from engine.chat.people import Author
 from engine.chat.threads import Place, open_thread
 from tests.support.scripted import ScriptedModel, WordEmbedder
@@ -64,7 +64,7 @@ class Platform:
         """What is on the platform, by id: the place and the post."""
         self.drafts = []
         self.failures = []
-        """Raised, one for each send, after the platform has taken the post."""
+        """Raised, one for each send. Unless it is a refusal, the platform has taken the post by then."""
         self.limit = 2000
 
     def reaches(self, place):
@@ -90,6 +90,8 @@ class Platform:
         self.drafts.append(post.text)
 
     async def send(self, place, post, transaction_id):
+        if self.failures and isinstance(self.failures[0], Refused):
+            raise self.failures.pop(0)
         self.posts.setdefault(transaction_id, (place, post))
         if self.failures:
             raise self.failures.pop(0)

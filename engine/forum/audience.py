@@ -1,0 +1,38 @@
+"""The last check before an agent's line leaves: its audience may have widened while it waited in the outbox."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from engine.chat.agents import Roster
+from engine.chat.gateway import Gateway
+from engine.chat.messages import get_message
+from engine.chat.threads import get_thread
+from engine.forum.lines import Lines
+from engine.memory.memories import prompt_threads
+from engine.memory.scope import make_scope
+from engine.storage.database import Database, Transaction
+
+
+@dataclass(frozen=True)
+class AudienceGuard:
+    db: Database
+    roster: Roster
+    gateways: Mapping[str, Gateway]
+    lines: Lines
+
+    async def may_post(self, message_id: int) -> bool:
+        line = await get_message(self.db, message_id)
+        if not line or not (drawn_on := await prompt_threads(self.db, message_id) - {line.thread_id}):
+            return True
+        thread, agent = await get_thread(self.db, line.thread_id), self.roster.get(line.agent_id)
+        gateway = self.gateways[thread.place.gateway]
+        return (
+            agent is not None and drawn_on <= (await make_scope(self.db, self.roster, gateway, thread, agent)).audible
+        )
+
+    async def not_posted(self, tx: Transaction, message_id: int) -> None:
+        """What nobody heard was not said, so it leaves the record."""
+        if line := await get_message(tx, message_id):
+            await self.lines.remove(tx, line)
+            notice = f"{line.speaker}'s reply could not be posted here. Ask again."
+            await self.lines.outbox.put(tx, line.thread_id, f"withheld:{line.id}", notice)
