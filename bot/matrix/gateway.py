@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+import nio
+
 from bot.matrix import content, media
 from bot.matrix.account import ask
 from bot.matrix.rooms import Room
@@ -101,7 +103,20 @@ class MatrixGateway:
         return await media.avatar_url(self._client, self._db, post.avatar) if post.avatar else None
 
     async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None:
-        await ask(self._client.room_redact(_room_id(place), platform_id, tx_id=transaction_id))
+        room_id = _room_id(place)
+        # Edits stay readable when their target is redacted, so they go first.
+        for edit in [*await self._edits(room_id, platform_id), platform_id]:
+            await ask(self._client.room_redact(room_id, edit, tx_id=f"{transaction_id}-{edit[-12:]}"))
+
+    async def _edits(self, room_id: str, event_id: str) -> list[str]:
+        # Through _send, because nio's own call for this has no way to return a refusal.
+        method, path = nio.Api.room_get_event_relations(
+            self._client.access_token, room_id, event_id, nio.api.RelationshipType.replacement, limit=100
+        )
+        found = await ask(
+            self._client._send(nio.RoomEventRelationsResponse, method, path, response_data=(room_id, event_id))
+        )
+        return [event.event_id for event in found.events if event.sender == self._client.user_id]
 
     async def _send(self, place: Place, body: dict[str, Any], transaction_id: str) -> str:
         sending = self._client.room_send(

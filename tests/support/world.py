@@ -201,3 +201,17 @@ class World:
 
     async def stored(self):
         return [row[0] for row in await self.services.db.all("SELECT text FROM messages ORDER BY id")]
+
+
+def speakers(lines):
+    return [line.partition(":")[0] for line in lines]
+
+
+async def hold_a_turn(world, name="Sam", channel="hall", then="done."):
+    """Returns the event that lets Ada finish her sentence."""
+    release = asyncio.Event()
+    world.model.started.clear()
+    world.model.replies.append(["Nearly ", release, then])
+    await world.send("Ada, go", name, channel)
+    await world.model.started.wait()
+    return release
