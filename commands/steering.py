@@ -1,7 +1,5 @@
 """Starting, stopping and correcting turns."""
 
-from itertools import cycle, islice
-
 from commands.cast import require_present
 from commands.declare import AGENT, Context, Option, Reply, command
 from config.errors import CoterieError
@@ -9,7 +7,7 @@ from engine.chat.agents import Agent
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, Message, find_message, get_message, last_line, round_messages
 from engine.chat.rights import Rank
 from engine.forum.addressing import called, spellings, without_mentions
-from engine.forum.rounds import Turn, get_round, last_round
+from engine.forum.rounds import Turn, discussion, get_round, last_round
 from engine.storage.database import Transaction
 
 _LINE = Option("text", "text", max_length=MAX_MESSAGE_CHARACTERS)
@@ -40,9 +38,7 @@ async def discuss(context: Context, topic: str) -> Reply:
         raise CoterieError(f"A discussion takes two agents who can speak. Use {context.prefix}invite or unmute.")
     if not (topic := without_mentions(topic, voices)):
         raise CoterieError("Add a topic after the names.")
-    first, *rest = islice(cycle(speakers), rounds.settings.discuss_turns)
-    turns = [Turn(first.id, task="open"), *(Turn(agent.id, task="discuss") for agent in rest)]
-    turns.append(Turn(speakers[len(turns) % len(speakers)].id, task="summarise"))
+    turns = discussion([agent.id for agent in speakers], rounds.settings.discuss_turns)
     async with context.engine.db.transaction() as tx:
         await rounds.open(tx, thread, context.person, turns, len(turns), topic=topic)
     return Reply()

@@ -26,7 +26,7 @@ from engine.models.request import ChatMessage, Model, ModelError, Part, Request,
 
 NEW_LINE = Part("\n", trusted=True)
 
-Task = Literal["answer", "speak", "open", "discuss", "summarise"]
+Task = Literal["answer", "speak", "open", "object", "illustrate", "propose", "summarise"]
 
 
 class Slot(IntEnum):

@@ -18,6 +18,7 @@ from engine.storage.database import Database
 
 _PAUSE_SECONDS = 30 * 60
 _QUOTE_TOKENS = 80
+_VOICE_TOKENS = 100
 _NAMES_SHOWN = 8
 _EXAMPLE_TOKENS = 250
 _STANDING_BRIEFINGS = 8
@@ -100,7 +101,10 @@ async def task(situation: Situation, gathered: Gathered) -> list[Block]:
     if situation.task == "answer":
         return []
     topic = await clip(situation.model, " ".join(situation.query.split()), gathered.room // 4)
-    return [Block(Slot.CUE, "user", wording(f"task_{situation.task}", name=situation.agent.name, topic=topic))]
+    voice = " ".join(situation.fill(situation.agent.persona).split())
+    voice = await clip(situation.model, voice, min(_VOICE_TOKENS, gathered.room // 4))
+    parts = wording(f"task_{situation.task}", name=situation.agent.name, topic=topic, voice=voice)
+    return [Block(Slot.CUE, "user", parts)]
 
 
 async def cue(situation: Situation, gathered: Gathered) -> list[Block]:

@@ -46,6 +46,14 @@ class Declined(CoterieError):
     """No round was opened. The message is empty where the person has just been told the same."""
 
 
+def discussion(speakers: Sequence[int], length: int) -> list[Turn]:
+    """`length` turns round the speakers, and a summary. No speaker makes the same move twice running."""
+    moves: tuple[Task, ...] = ("propose", "object", "illustrate")
+    middle = [moves[sum(divmod(number, len(speakers))) % len(moves)] for number in range(1, length)]
+    tasks: list[Task] = ["open", *middle, "summarise"]
+    return [Turn(speakers[number % len(speakers)], task=task) for number, task in enumerate(tasks)]
+
+
 def turn_lane(thread_id: int) -> str:
     return f"turn:{thread_id}"
 

@@ -12,8 +12,8 @@ from engine.chat.threads import Channel
 from engine.forum.addressing import GROUPS, addressed, at_words, called, misspelt, spellings
 
 # The fit that an agent of talkativeness 0 would need in order to join in unasked; one of 1 needs none.
-_FIT_TO_JOIN = 0.7
-_QUESTION_BONUS = 0.07
+_FIT_TO_JOIN = 0.42
+_QUESTION_BONUS = 0.05
 _QUIET_MESSAGES = 4
 """For this many messages after an agent has spoken, joining in is harder."""
 _JUST_SPOKE_FACTOR = 1.3

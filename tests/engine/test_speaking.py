@@ -48,7 +48,7 @@ CASES = {
     "a summons takes an @": ("Dora, come in", {}, []),
     "no summons here": ("@Dora @Ada", {"channel": Channel(summon=False)}, [ADA]),
     "natural and relevant": ("soup", {"channel": NATURAL, "fit": {2: 0.5, 3: 0.4}}, [BASIL]),
-    "natural and not": ("soup", {"channel": NATURAL, "fit": {2: 0.2}}, []),
+    "natural and not": ("soup", {"channel": NATURAL, "fit": {2: 0.1}}, []),
     "natural, silent type": ("x", {"channel": NATURAL, "fit": {1: 0.9}, "cast": [replace(ADA, talkativeness=0)]}, []),
     "natural, chatterbox": ("x", {"channel": NATURAL, "cast": [replace(ADA, talkativeness=1)]}, [ADA]),
     "round-robin starts": ("x", {"channel": IN_TURN}, [ADA]),
