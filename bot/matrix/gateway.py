@@ -114,7 +114,7 @@ class MatrixGateway:
             self._client.access_token, room_id, event_id, nio.api.RelationshipType.replacement, limit=100
         )
         found = await ask(
-            self._client._send(nio.RoomEventRelationsResponse, method, path, response_data=(room_id, event_id))
+            self._client._send(nio.responses.RoomEventRelationsResponse, method, path, response_data=(room_id, event_id))
         )
         return [event.event_id for event in found.events if event.sender == self._client.user_id]
 
