@@ -25,6 +25,7 @@ def start_logging(home: Path, *, verbose: bool) -> None:
     logging.captureWarnings(True)
     # nio's warnings quote the events that it dislikes, message text and all.
     logging.getLogger("nio").setLevel(logging.CRITICAL)
+    logging.getLogger("discord.http").setLevel(logging.ERROR)  # its rate-limit warnings hold addresses with tokens
     screen = _Plain(logging.INFO if verbose else logging.WARNING)
     for name in _OURS:
         logging.getLogger(name).setLevel(logging.DEBUG)

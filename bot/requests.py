@@ -126,7 +126,7 @@ class Say:
         thread = await _thread(services, place)
         incoming = Incoming(
             place, person(self.seat.name), secrets.token_hex(8), storable(self.text), services.clock(),
-            expects_answer=True,
+            expects_answer=True, unseen=True,
         )  # fmt: skip
         with services.terminal.watching(place, emit):
             await services.inbox.receive(incoming)

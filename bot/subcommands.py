@@ -13,7 +13,7 @@ from bot.requests import Ask, Import, Prepare, Request, Result, Search, perform
 from bot.terminal.gateway import Seat
 from bot.terminal.piped import chat_piped
 from bot.terminal.streams import ProgressBars, input_lines, printable
-from bot.wiring import open_services
+from bot.wiring import Services, open_services
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.schema import Settings
@@ -61,14 +61,44 @@ async def recall(home: Path, settings: Settings, channel: str, limit: int, as_js
 
 
 async def run(home: Path, settings: Settings) -> None:
-    if not settings.matrix:
+    if not (settings.discord or settings.matrix):
         raise CoterieError(
-            f"{home / CONFIG_NAME}: matrix: missing, so there is nothing to serve. Add a [matrix] table with "
-            "homeserver, user_id, password and allowed_users, or talk here with `coterie chat`."
+            f"{home / CONFIG_NAME} has no gateway, so there is nothing to serve. Add a [discord] or a [matrix] "
+            "table, or talk here with `coterie chat`."
         )
-    from bot.matrix.service import serve_matrix
-
     with suppress(asyncio.CancelledError):  # being stopped is how a server ends
         async with open_services(home, settings) as services:
-            await serve_matrix(services, settings.matrix, partial(_print_answer, partial(perform, services), Prepare()))
+            await _serve(services)
     log.info("Stopped.")
+
+
+async def _serve(services: Services) -> None:
+    """Until the last gateway has failed."""
+    preparing = asyncio.Lock()
+
+    async def prepare() -> None:
+        async with preparing:
+            await _print_answer(partial(perform, services), Prepare())
+
+    tasks = set()
+    if services.settings.discord:
+        from bot.discord.service import serve_discord
+
+        tasks.add(asyncio.create_task(serve_discord(services, services.settings.discord, prepare)))
+    if services.settings.matrix:
+        from bot.matrix.service import serve_matrix
+
+        tasks.add(asyncio.create_task(serve_matrix(services, services.settings.matrix, prepare)))
+    try:
+        while tasks:
+            ended, tasks = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            errors = [task.exception() or CoterieError("A gateway has closed.") for task in ended]
+            for error in errors[not tasks :]:
+                plain = isinstance(error, CoterieError)
+                log.error("%s", error if plain else "A gateway has failed.", exc_info=None if plain else error)
+        raise errors[0]
+    finally:
+        await services.jobs.stop()  # while the clients that jobs send through are still open
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -19,6 +19,7 @@ from engine.forum.audience import AudienceGuard
 from engine.forum.fit import Fit
 from engine.forum.forum import Forum
 from engine.forum.lines import Lines
+from engine.forum.revisions import Revisions
 from engine.forum.rounds import Rounds
 from engine.forum.turn import Turns
 from engine.memory.indexing import INDEXING, index_batch
@@ -48,6 +49,7 @@ class Services:
     recall: Recall
     outbox: Outbox
     inbox: Inbox
+    revisions: Revisions
 
 
 @asynccontextmanager
@@ -81,11 +83,24 @@ async def open_services(
         meter = Meter(db, pool, outbox, settings.limits, clock, settings.zone)
         jobs.register("turn", Turns(db, roster, gateways, outbox, rounds, lines, meter, sections).handler())
         jobs.register(INDEXING, Handler(partial(index_batch, db, jobs, embedder)))
-        forum = Forum(db, jobs, roster, outbox, rounds, Fit(embedder), clock)
+        forum = Forum(db, jobs, roster, outbox, rounds, lines, Fit(embedder), clock)
         inbox = Inbox(Levers(db, roster, rounds, lines, meter), forum, gateways)
         stack.push_async_callback(inbox.aclose)
 
         await stack.enter_async_context(running(jobs.serve()))
         yield Services(
-            home, settings, clock, db, jobs, roster, gateways, terminal, pool, embedder, recall, outbox, inbox
+            home,
+            settings,
+            clock,
+            db,
+            jobs,
+            roster,
+            gateways,
+            terminal,
+            pool,
+            embedder,
+            recall,
+            outbox,
+            inbox,
+            Revisions(db, lines, rounds),
         )

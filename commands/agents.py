@@ -1,6 +1,7 @@
 """Making, showing, changing and deleting agents."""
 
 import re
+import textwrap
 
 from commands.cast import bring_in
 from commands.declare import AGENT, Answer, Confirmation, Context, Form, Option, Reply, command
@@ -16,6 +17,7 @@ from engine.memory.briefings import forget_briefings
 from engine.models.request import ModelError
 
 _FIELDS = ("name", "persona", "greeting", "talkativeness", "model")
+_SHOWN_CHARACTERS = 500
 _NOT_NAMES = ("a", "an", "the", "my", "our", "some", "someone", "somebody", "you")
 
 
@@ -69,8 +71,9 @@ def _fields(agent: Agent) -> dict[str, str]:
 
 @command("agent show", AGENT)
 async def show(context: Context, agent: Agent) -> Reply:
-    """Show an agent's character and settings."""
-    rows = [f"- {field}: {value}" for field, value in _fields(agent).items() if value and field != "name"]
+    """Show an agent's settings and the opening of its character. Whoever may edit it sees the rest there."""
+    fields = _fields(agent) | {"persona": textwrap.shorten(agent.persona[:2000], _SHOWN_CHARACTERS, placeholder=" …")}
+    rows = [f"- {field}: {value}" for field, value in fields.items() if value and field not in ("name", "greeting")]
     if agent.card and agent.card.character_book:
         rows.append(f"- lorebook: {len(agent.card.character_book.entries)} entries")
     return Reply("\n".join([f"{agent.name}, {'made on this server' if agent.made_in else 'from coterie.toml'}", *rows]))
@@ -82,6 +85,7 @@ async def show(context: Context, agent: Agent) -> Reply:
     Option("field", "word", required=False, choices=(*_FIELDS, "avatar")),
     Option("value", "text", required=False, max_length=MAX_PERSONA_CHARACTERS),
     rank=Rank.MODERATOR,
+    upload="A picture, for the avatar",
     beyond_thread=True,
 )
 async def edit(context: Context, agent: Agent, field: str = "", value: str = "") -> Answer:
@@ -92,7 +96,9 @@ async def edit(context: Context, agent: Agent, field: str = "", value: str = "")
     if field == "avatar":
         await roster.set_avatar(agent, await read_avatar((await take_file(context, take_word(value)[0])).data))
     elif not value:
-        return Form(agent.name, _fields(agent), f"{context.prefix}agent edit {agent.name}")
+        return Form(
+            agent.name, _fields(agent), ("persona", "greeting"), "agent edit", {"agent": agent.name}, context.prefix
+        )
     else:
         await roster.edit(agent, {field: _checked(context, agent, field, value)})
     return Reply(f"{agent.name}'s {field} is changed.")

@@ -35,6 +35,8 @@ async def whisper(context: Context, agent: Agent, channels: Sequence[Place] = ()
     where = listed([thread.place.name for thread in threads], "and")
     if text:
         hint = " To brief it for a channel, put #channel before the text." * (threads[0].place.private)
+        if any(agent not in engine.roster.cast(thread) for thread in threads):
+            hint += f" {agent.name} has yet to be invited there."
         return Reply(f"Only {agent.name} knows that, and only in {where}.{hint}")
     return Reply(
         "\n".join([f"{agent.name} was told:", *lines]) if lines else f"{agent.name} has no briefing in {where}."

@@ -16,18 +16,17 @@ from engine.models.counting import estimate
 
 @command(
     "agent import",
-    Option("file", "word", required=False),
+    Option("file", "path", required=False),
     Option("name", "text", required=False, max_length=100),
     rank=Rank.MODERATOR,
     beyond_thread=True,
+    upload="A character card, as PNG or JSON",
     slow="Reading the card…",
 )
 async def import_(context: Context, file: str = "", name: str = "") -> Reply:
     """Make an agent from a character card, version 1 to 3, as JSON or PNG. FILE is a path at the terminal; elsewhere
     leave it out, and reply to an upload or caption it. NAME replaces the card's."""
     roster = context.engine.roster
-    if not context.gateway.on_host:
-        file, name = "", f"{file} {name}".strip()
     upload = await take_file(context, file)
     card, avatar = await read_card(upload.name, upload.data)
     name = name.strip('"“”') or card.name.strip()
@@ -55,10 +54,12 @@ async def import_(context: Context, file: str = "", name: str = "") -> Reply:
     Option("file", "text", required=False, max_length=500),
     rank=Rank.MODERATOR,
     beyond_thread=True,
+    personal=True,
 )
 async def export(context: Context, agent: Agent, file: str = "") -> Reply:
     """Save an agent as a character card, without its memories. FILE ends in .png or .json; by default it is a PNG if
     the agent has an avatar."""
+    context.rights.require_keeper(agent)
     avatar = await context.engine.roster.avatar(agent)
     file = take_word(file)[0] if file[:1] in ("'", '"', "“") else file
     if file.lower() in ("", "png", "json"):

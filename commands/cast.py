@@ -38,7 +38,7 @@ async def agents(context: Context) -> Reply:
     return Reply("\n".join([*lines, *([f"\nNot here: {', '.join(away)}."] if away else [])]))
 
 
-@command("invite", AGENT, rank=Rank.MODERATOR)
+@command("invite", AGENT, rank=Rank.MODERATOR, announced=True)
 async def invite(context: Context, agent: Agent) -> Reply:
     """Add an agent to this channel. It learns the channel's past, except in role-play."""
     if agent in context.engine.roster.cast(context.thread):
@@ -49,16 +49,19 @@ async def invite(context: Context, agent: Agent) -> Reply:
     return Reply("" if greeting else f"{agent.name} has joined.")
 
 
-@command("dismiss", AGENT, rank=Rank.MODERATOR)
+@command("dismiss", AGENT, rank=Rank.MODERATOR, announced=True)
 async def dismiss(context: Context, agent: Agent) -> Reply:
     """Take an agent out of this channel. It no longer recalls what was said here."""
     require_present(context, agent)
     async with context.engine.db.transaction() as tx:
         await casts.dismiss(tx, context.engine.roster, context.thread, agent)
-    return Reply(f"{agent.name} has left.")
+    afresh = (
+        f" In role-play, {agent.name} comes back knowing nothing of this channel." * context.thread.channel.roleplay
+    )
+    return Reply(f"{agent.name} has left.{afresh}")
 
 
-@command("mute", AGENT, rank=Rank.MODERATOR)
+@command("mute", AGENT, rank=Rank.MODERATOR, announced=True)
 async def mute(context: Context, agent: Agent) -> Reply:
     """Keep an agent from speaking here. It still listens."""
     require_present(context, agent)
@@ -68,7 +71,7 @@ async def mute(context: Context, agent: Agent) -> Reply:
     return Reply(f"{agent.name} is muted here.")
 
 
-@command("unmute", AGENT, rank=Rank.MODERATOR)
+@command("unmute", AGENT, rank=Rank.MODERATOR, announced=True)
 async def unmute(context: Context, agent: Agent) -> Reply:
     """Let a muted agent speak again."""
     async with context.engine.db.transaction() as tx:

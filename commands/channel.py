@@ -8,21 +8,15 @@ from engine.chat.casts import seats
 from engine.chat.messages import end_of_thread
 from engine.chat.rights import Rank
 from engine.chat.threads import Channel, Mode, set_channel
-from engine.storage.database import Transaction
 
 _MODES = get_args(Mode)
-_SWITCHES = {"isolation": "isolated", "role-play": "roleplay", "summon": "summon"}
+_SWITCHES = {"isolation": "isolated", "role-play": "roleplay", "summon": "summon", "proxies": "proxies"}
 
 
 def _describe(channel: Channel) -> str:
     switches = [f"{name} {'on' if getattr(channel, key) else 'off'}" for name, key in _SWITCHES.items()]
     state = "on here" if channel.on else "off here, and neither stores nor answers messages"
     return f"Coterie is {state}: mode {channel.mode}, {', '.join(switches)}."
-
-
-async def _stop_all(tx: Transaction, context: Context) -> None:
-    for job, _ in await context.engine.rounds.queued(tx, context.thread.id):
-        await context.engine.rounds.stop(tx, job)
 
 
 @command(
@@ -32,8 +26,8 @@ async def _stop_all(tx: Transaction, context: Context) -> None:
     rank=Rank.MODERATOR,
 )
 async def channel(context: Context, setting: str = "", value: str = "") -> Reply:
-    """Show or change this channel's settings. mode is mention, natural or round-robin; isolation, role-play and summon
-    are on or off. A channel that is off stores and answers nothing."""
+    """Show or change this channel's settings. mode is mention, natural or round-robin; isolation, role-play, summon
+    and proxies are on or off. A channel that is off stores and answers nothing."""
     if not setting:
         return Reply(_describe(context.thread.channel))
     value = value.lower().replace("_", "-")
@@ -50,7 +44,7 @@ async def channel(context: Context, setting: str = "", value: str = "") -> Reply
     async with context.engine.db.transaction() as tx:
         thread = await set_channel(tx, context.thread, **changes)
         if not thread.channel.on:
-            await _stop_all(tx, context)
+            await context.engine.rounds.stop_all(tx, context.thread.id)
     return Reply(_describe(thread.channel))
 
 
@@ -67,10 +61,10 @@ async def scene(context: Context, text: str = "") -> Reply:
     return Reply("The scene is set." if text else "The scene is cleared.")
 
 
-@command("new", rank=Rank.MODERATOR)
+@command("new", rank=Rank.MODERATOR, announced=True)
 async def new(context: Context) -> Reply:
     """Start a fresh working context. What was said before stays in memory, and comes back only when relevant."""
     async with context.engine.db.transaction() as tx:
-        await _stop_all(tx, context)
+        await context.engine.rounds.stop_all(tx, context.thread.id)
         await set_channel(tx, context.thread, fresh_after=await end_of_thread(tx, context.thread.id))
     return Reply("A fresh start. Earlier talk is still in memory.")

@@ -65,13 +65,18 @@ class Confirmation:
 class Form:
     title: str
     fields: Mapping[str, str]
-    submit: str
-    """The command that sets one field, when the field's name and value are added."""
+    long: tuple[str, ...]
+    """The fields that take more than a line."""
+    command: str
+    """It sets one field, given `values` and the options `field` and `value`."""
+    values: Mapping[str, str]
+    prefix: str
 
     @property
     def text(self) -> str:
         rows = [f"- {name}: {value or '(none)'}" for name, value in self.fields.items()]
-        return "\n".join([self.title, *rows, "", f"Change one with {self.submit} FIELD VALUE."])
+        typed = " ".join([self.prefix + self.command, *self.values.values()])
+        return "\n".join([self.title, *rows, "", f"Change one with {typed} FIELD VALUE."])
 
 
 Answer = Reply | Confirmation | Form
@@ -80,8 +85,8 @@ Answer = Reply | Confirmation | Form
 @dataclass(frozen=True)
 class Option:
     name: str
-    kind: Literal["agent", "channels", "word", "text"]
-    """A word may be quoted. Text is all the rest, as typed."""
+    kind: Literal["agent", "channels", "path", "word", "text"]
+    """A word may be quoted. A path is a word that only the terminal takes. Text is all the rest, as typed."""
     required: bool = True
     choices: tuple[str, ...] = ()
     max_length: int = 2000
@@ -109,6 +114,16 @@ class Command:
     """It is refused wherever others would see it."""
     slow: str
     """If set, it runs beside the chat, and this is shown meanwhile."""
+    personal: bool
+    """Its answer is for the person alone, and goes to their DM if need be."""
+    announced: bool
+    """Its answer is news for the whole channel, also where answers can be private."""
+    upload: str
+    """If it takes a file: what kind."""
+
+    @property
+    def summary(self) -> str:
+        return self.help.partition(". ")[0].rstrip(".") + "."
 
     def usage(self, prefix: str) -> str:
         return " ".join([prefix + self.name, *(option.usage for option in self.options)])
@@ -124,11 +139,16 @@ def command(
     beyond_thread: bool = False,
     confidential: bool = False,
     slow: str = "",
+    personal: bool = False,
+    announced: bool = False,
+    upload: str = "",
 ) -> Callable[[Callable[..., Awaitable[Answer]]], Command]:
     """The handler gets a `Context` and its options by name. Its docstring is the help."""
 
     def declare(handler: Callable[..., Awaitable[Answer]]) -> Command:
         help = " ".join((handler.__doc__ or "").split())
-        return Command(name, options, help, handler, rank, beyond_thread, confidential, slow)
+        return Command(
+            name, options, help, handler, rank, beyond_thread, confidential, slow, personal, announced, upload
+        )
 
     return declare

@@ -12,13 +12,14 @@ from engine.chat.gateway import File
 async def take_file(context: Context, path: str) -> File:
     if context.gateway.on_host and path:
         return await asyncio.to_thread(_read, path)
-    fetch = context.incoming.attachment
-    if fetch and (file := await fetch(MAX_FILE_BYTES)):
-        return file
+    incoming = context.incoming
+    file = next(iter(incoming.attachments), None)
+    if file := file or (await incoming.replied_attachment() if incoming.replied_attachment else None):
+        return File(file.name, await file.fetch(MAX_FILE_BYTES))
     raise CoterieError(
         "Give the file's path, in quotes if it has spaces."
         if context.gateway.on_host
-        else "Upload the file, and send this command as its caption or as a reply to it."
+        else "Upload the file with this command, or send the command as a reply to it."
     )
 
 

@@ -11,7 +11,7 @@ async def help_(context: Context, topic: str = "") -> Reply:
     topic = topic.lower().lstrip("/" + context.prefix)
     usable = [entry for entry in context.commands if entry.open_to(context.rights)]
     if not topic:
-        lines = [f"{entry.usage(context.prefix)} - {entry.help.partition('. ')[0].rstrip('.')}." for entry in usable]
+        lines = [f"{entry.usage(context.prefix)} - {entry.summary}" for entry in usable]
         opening = "Call an agent with @Name, or use @all, @others or @any."
         return Reply("\n".join([opening, *lines, f"{context.prefix}help COMMAND says more."]))
     chosen = [entry for entry in usable if entry.name.startswith(f"{topic} ")]
@@ -22,7 +22,7 @@ async def help_(context: Context, topic: str = "") -> Reply:
     return Reply("\n".join(f"{entry.usage(context.prefix)} - {entry.help}" for entry in chosen))
 
 
-@command("usage")
+@command("usage", personal=True)
 async def usage(context: Context) -> Reply:
     """Show today's use of paid models. The operator also sees the whole installation's."""
     meter = context.engine.meter

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 
-from commands.declare import Answer, Command, Confirmation, Context, Levers, Reply
-from commands.parsing import UnknownCommand, command_text, find_command, parse_options
+from commands.declare import Answer, Command, Confirmation, Context, Form, Levers, Reply
+from commands.parsing import UnknownCommand, check_options, command_text, find_command, parse_options
 from commands.registry import COMMANDS
 from config.errors import CoterieError
-from engine.chat.gateway import Gateway, Incoming
+from engine.chat.gateway import Gateway, Incoming, Refused, Unreachable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, first_sight
 from engine.chat.pace import Pace
 from engine.chat.people import identify
@@ -33,19 +34,50 @@ class Inbox:
         self._slow: defaultdict[int, set[asyncio.Task[None]]] = defaultdict(set)
 
     async def receive(self, incoming: Incoming) -> None:
+        """A typed message, which may be a command."""
         text = command_text(incoming.text, self._gateways[incoming.place.gateway].command_prefix)
         expires, asked = self._asked.pop(_asker(incoming), (0, None))
         word = incoming.text.strip(" \n.!/").lower()
-        if asked and word in ("yes", "no"):
+        if asked and word in ("yes", "y", "no", "n"):
             if context := await self._context(incoming):
                 in_time = self._forum.clock() < expires
                 await self._answer(
-                    context, asked.proceed(context) if word == "yes" and in_time else _unchanged(in_time)
+                    context, asked.proceed(context) if word[0] == "y" and in_time else _unchanged(in_time)
                 )
         elif text is None:
             await self._forum.hear(incoming)
-        elif (context := await self._context(incoming)) and not incoming.late and not incoming.author.bot:
+        elif (context := await self._context(incoming)) and not (_is_bot(context) or self._is_old(incoming)):
             await self._answer(context, self._run(context, text))
+
+    def _is_old(self, incoming: Incoming) -> bool:
+        return incoming.context_only or self._forum.is_late(incoming)
+
+    async def invoke(self, incoming: Incoming, command: Command, options: Mapping[str, str]) -> Answer:
+        """A command that the platform has parsed, and whose answer it shows itself."""
+
+        async def run(context: Context) -> Answer:
+            return self._admit(context, command) or await command.handler(
+                context, **check_options(context, command, options)
+            )
+
+        return await self._directly(incoming, run)
+
+    async def confirm(self, incoming: Incoming, confirmation: Confirmation) -> Answer:
+        return await self._directly(incoming, confirmation.proceed)
+
+    async def submit(self, incoming: Incoming, form: Form, changes: Mapping[str, str]) -> Answer:
+        command, texts = next(command for command in COMMANDS if command.name == form.command), []
+        for field in reversed(
+            list(changes)
+        ):  # a form opens with the name, by which the other changes find their target
+            options = {**form.values, "field": field, "value": changes[field].strip() or "reset"}
+            one = replace(incoming, platform_id=f"{incoming.platform_id} {field}")
+            texts.append((await self.invoke(one, command, options)).text)
+        return Reply("\n".join(texts) or "Nothing was changed.")
+
+    async def _directly(self, incoming: Incoming, run: Callable[[Context], Awaitable[Answer]]) -> Answer:
+        context = await self._context(incoming)
+        return await _guarded(context, run(context)) if context else Reply()
 
     async def settled(self, thread_id: int) -> None:
         """Wait until all that has been sent to this thread has been answered."""
@@ -71,25 +103,49 @@ class Inbox:
         return Context(self._engine, gateway, incoming, thread, person, rights, COMMANDS)
 
     async def _run(self, context: Context, text: str) -> Answer:
-        prefix, alone = context.prefix, context.gateway.on_host or context.thread.place.private
         try:
             command, arguments = find_command(context, text)
         except UnknownCommand as unknown:
-            worth_saying = (unknown.close or alone) and not self._too_fast(context)
+            worth_saying = (unknown.close or _alone(context)) and not self._too_fast(context)
             return Reply(str(unknown) if worth_saying else "")
-        if command.name != "stop" and (refusal := self._too_fast(context)):
+        if refusal := self._admit(context, command):
             return refusal
         if len(text) > MAX_MESSAGE_CHARACTERS:
             raise CoterieError(f"That command is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read.")
+        work = command.handler(context, **parse_options(context, command, arguments))
+        if command.slow:
+            return await self._in_background(context, command, work)
+        answer = await work
+        if _alone(context) or not (command.personal or isinstance(answer, Form)):
+            return answer
+        return await self._by_dm(context, answer if isinstance(answer, Reply) else Reply(answer.text))
+
+    def _admit(self, context: Context, command: Command) -> Reply | None:
+        """None if the command may run."""
+        prefix = context.prefix
+        if command.name != "stop" and (refusal := self._too_fast(context)):
+            return refusal
         context.rights.require(command.rank, f"use {prefix}{command.name}", beyond_thread=command.beyond_thread)
         if not context.thread.channel.on and command.name not in ("channel", "help"):
             raise CoterieError(f"Coterie is off in this channel. A moderator can use {prefix}channel on.")
-        if command.confidential and not alone:
+        if command.confidential and not _alone(context):
             raise CoterieError(
-                f"Everyone here can read that, so it was not used. Delete it, and send {command.usage(prefix)} in a DM."
+                f"Everyone here can read that, so it was not used. Delete it, and send {command.usage(prefix)} in a DM "
+                "or as a slash command."
             )
-        work = command.handler(context, **parse_options(context, command, arguments))
-        return await (self._in_background(context, command, work) if command.slow else work)
+        return None
+
+    async def _by_dm(self, context: Context, reply: Reply) -> Reply:
+        try:
+            place = await context.gateway.private_place(context.thread.place, context.incoming.author)
+        except (Refused, Unreachable):
+            raise CoterieError("That answer is personal, and no DM could be opened. Ask again in one.") from None
+        if place == context.thread.place:
+            return reply
+        async with self._engine.db.transaction() as tx:
+            dm = await open_thread(tx, place)
+        await self._post(replace(context, thread=dm), reply, "answer", quoting=False)
+        return Reply("The answer is in your DMs.")
 
     def _too_fast(self, context: Context) -> Reply | None:
         if context.person.operator or not (too_fast := self._pace.take(context.person.id)):
@@ -105,25 +161,38 @@ class Inbox:
         return Reply()
 
     async def _answer(self, context: Context, work: Awaitable[Answer]) -> None:
-        try:
-            answer = await work
-        except CoterieError as error:
-            answer = Reply(str(error))
-        except Exception:  # its text could hold a prompt or a memory
-            log.exception("A command failed in %s.", context.thread.place.name)
-            answer = Reply("Sorry, that command failed. The log has the details.")
+        answer = await _guarded(context, work)
         if isinstance(answer, Confirmation):
             self._asked[_asker(context.incoming)] = self._forum.clock() + _CONFIRM_SECONDS, answer
         await self._post(context, answer if isinstance(answer, Reply) else Reply(answer.text), "answer")
 
-    async def _post(self, context: Context, reply: Reply, kind: str) -> None:
+    async def _post(self, context: Context, reply: Reply, kind: str, *, quoting: bool = True) -> None:
         thread_id, platform_id, outbox = context.thread.id, context.incoming.platform_id, self._forum.outbox
         key = f"command:{thread_id}:{platform_id}:{kind}"
         async with self._engine.db.transaction() as tx:
             if reply.text:
-                await outbox.put(tx, thread_id, key, reply.text, reply_to=platform_id)
+                await outbox.put(tx, thread_id, key, reply.text, reply_to=platform_id if quoting else None)
             if reply.file:
                 await outbox.put(tx, thread_id, f"{key}:file", reply.file.name, file=reply.file.data)
+
+
+async def _guarded(context: Context, work: Awaitable[Answer]) -> Answer:
+    try:
+        return await work
+    except CoterieError as error:
+        return Reply(str(error))
+    except Exception:  # its text could hold a prompt or a memory
+        log.exception("A command failed in %s.", context.thread.place.name)
+        return Reply("Sorry, that command failed. The log has the details.")
+
+
+def _alone(context: Context) -> bool:
+    return context.incoming.unseen or context.thread.place.private
+
+
+def _is_bot(context: Context) -> bool:
+    author = context.incoming.author
+    return author.bot and not (author.proxy and context.thread.channel.proxies)
 
 
 def _asker(incoming: Incoming) -> tuple[str, ...]:

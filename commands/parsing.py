@@ -1,11 +1,12 @@
 """From a typed line to a command and its options."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from commands.declare import Command, Context, Option
 from config.errors import CoterieError, listed, nearest, suggestion
+from config.text import storable
 from engine.chat.agents import Agent
 from engine.chat.people import fold
 from engine.chat.threads import Place
@@ -23,7 +24,11 @@ class UnknownCommand(CoterieError):
 
 def command_text(text: str, prefix: str) -> str | None:
     """What follows the prefix, if the line is a command. A path such as /usr/bin is not."""
-    found = re.match(rf"\s*[/{re.escape(prefix)}](?=[A-Za-z][\w-]*(?:\s|\Z))", text)
+    mark = rf"[/{re.escape(prefix)}]"
+    # A mistyped secret must not become something said to everyone.
+    if slip := re.match(rf"(?is)\s*(@\S+[ ,:]+)?{mark}whisper\b[:,]?(.*)", text):
+        return f"whisper {slip[1] or ''} {slip[2]}".strip()
+    found = re.match(rf"\s*{mark}(?=[A-Za-z][\w-]*(?:\s|\Z))", text)
     return text[found.end() :].strip() if found else None
 
 
@@ -52,6 +57,8 @@ def parse_options(context: Context, command: Command, text: str) -> dict[str, An
     usage = f"Usage: {command.usage(context.prefix)}"
     values: dict[str, Any] = {}
     for option in command.options:
+        if option.kind == "path" and not context.gateway.on_host:
+            continue
         if text.strip():
             values[option.name], text = _take(context, option, text.strip())
         elif option.required:
@@ -61,13 +68,27 @@ def parse_options(context: Context, command: Command, text: str) -> dict[str, An
     return values
 
 
+def check_options(context: Context, command: Command, given: Mapping[str, str]) -> dict[str, Any]:
+    """For options that a platform has already told apart. They are checked all the same: a client can send anything."""
+    values = {}
+    for option in command.options:
+        if text := storable(given.get(option.name, "")).strip():
+            values[option.name], rest = _take(context, option, text)
+            if rest.strip():
+                raise CoterieError(f'{option.name.upper()} cannot use "{rest.strip()[:40]}".')
+        elif option.required:
+            raise CoterieError(f"{option.name.upper()} is missing.")
+    return values
+
+
 def _take(context: Context, option: Option, text: str) -> tuple[Any, str]:
     if option.kind == "agent":
         return take_agent(text, context.engine.roster.available(context.thread.place))
     if option.kind == "channels":
         places = []
         while re.match(r"#\S|![\w-]{16}", text):
-            name, text = take_word(text)
+            name, text = take_word(re.sub(r"\A(\S+?),(?=#)", r"\1 ", text))
+            text = re.sub(r"\A(?:and|&) (?=#)", "", text)
             places.append(_channel(name, context.rights.moderated))
         return list(dict.fromkeys(places)), text
     value, rest = (text, "") if option.kind == "text" else take_word(text)
@@ -102,7 +123,7 @@ def _letters(name: str) -> str:
 
 def _channel(name: str, places: Sequence[Place]) -> Place:
     """Looked up only among those that the person moderates, so that a miss reveals no other."""
-    matches = [place for place in places if place.platform_id == name] or [
+    matches = [place for place in places if place.platform_id.split()[0] in (name, name[1:])] or [
         place for place in places if _letters(place.name) == _letters(name)
     ]
     if len(matches) > 1:

@@ -4,9 +4,9 @@ from commands.cast import require_present
 from commands.declare import AGENT, Context, Option, Reply, command
 from config.errors import CoterieError
 from engine.chat.agents import Agent
-from engine.chat.messages import MAX_MESSAGE_CHARACTERS, Message, find_message, get_message, last_line, round_messages
+from engine.chat.messages import MAX_MESSAGE_CHARACTERS, Message, find_message, last_line, round_messages
 from engine.chat.rights import Rank
-from engine.forum.addressing import called, spellings, without_mentions
+from engine.forum.addressing import called, misspelt, spellings, without_mentions
 from engine.forum.rounds import Turn, discussion, get_round, last_round
 from engine.storage.database import Transaction
 
@@ -17,11 +17,11 @@ _LINE = Option("text", "text", max_length=MAX_MESSAGE_CHARACTERS)
 async def speak(context: Context, agent: Agent) -> Reply:
     """Give an agent a turn now. A moderator can do this to a muted one."""
     require_present(context, agent)
-    if agent.id in context.thread.channel.muted:
+    if muted := agent.id in context.thread.channel.muted:
         context.rights.require(Rank.MODERATOR, f"make {agent.name} speak while muted")
     rounds = context.engine.rounds
     async with context.engine.db.transaction() as tx:
-        turns = [Turn(agent.id, task="speak")]
+        turns = [Turn(agent.id, task="speak", forced=muted)]
         await rounds.open(tx, context.thread, context.person, turns, rounds.settings.turn_budget)
     return Reply()
 
@@ -31,8 +31,14 @@ async def discuss(context: Context, topic: str) -> Reply:
     """Have the agents discuss a topic and sum it up. To choose who takes part, @name two or more."""
     rounds, thread = context.engine.rounds, context.thread
     voices = [agent for agent in context.engine.roster.cast(thread) if agent.id not in thread.channel.muted]
-    table = spellings(voices)
+    available = context.engine.roster.available(thread.place)
+    table = spellings(available)
     named = list(dict.fromkeys(table[name] for name in called(topic, (), list(table))))
+    if typo := misspelt(topic, available, ()):
+        raise CoterieError(f"No agent is called {typo[0]}. Did you mean @{typo[1].name}?")
+    for agent in named:
+        if agent not in voices:
+            raise CoterieError(f"{agent.name} cannot speak here now. Use {context.prefix}invite or unmute.")
     speakers = named if len(named) > 1 else list(dict.fromkeys([*named, *voices]))
     if len(speakers) < 2:
         raise CoterieError(f"A discussion takes two agents who can speak. Use {context.prefix}invite or unmute.")
@@ -62,6 +68,8 @@ async def stop(context: Context) -> Reply:
 async def _own_line(tx: Transaction, context: Context, verb: str) -> Message:
     """The agent's line that the command replies to, or else the last one."""
     thread_id, replied_to = context.thread.id, context.incoming.reply_to
+    if not replied_to and await context.engine.rounds.queued(tx, thread_id):  # the last line is about to be another
+        raise CoterieError(f"An answer is still on its way. Wait for it, or {context.prefix}stop it first.")
     line = await find_message(tx, thread_id, replied_to) if replied_to else await last_line(tx, thread_id)
     if not line or not line.agent_id:
         raise CoterieError(f"There is no agent's line to {verb}.")
@@ -80,22 +88,34 @@ async def undo(context: Context) -> Reply:
     return Reply(f"{line.speaker}'s line is removed and forgotten.")
 
 
+async def _retry_unanswered(tx: Transaction, context: Context) -> bool:
+    """Open again the turns of the thread's last round that gave no line, if that is the latest thing here."""
+    engine, thread = context.engine, context.thread
+    latest, line = await last_round(tx, thread.id), await last_line(tx, thread.id)
+    if not latest or await engine.rounds.queued(tx, thread.id):
+        return False
+    said = await round_messages(tx, latest.id)
+    if line and line.round_id != latest.id and line.time > latest.opened:
+        return False
+    if any(message.position <= thread.channel.fresh_after for message in said):
+        return False
+    spoke = {message.agent_id for message in said}
+    voices = {agent.id for agent in engine.roster.cast(thread)} - thread.channel.muted
+    turns = [turn for turn in latest.turns if turn.agent_id in voices - spoke]
+    if not turns or (line and not context.rights.owns_turn(latest.person_id)):
+        return False
+    context.rights.require_own_turn(latest.person_id, "retry")
+    await engine.rounds.open(tx, thread, context.person, turns, len(turns), topic=latest.topic)
+    return True
+
+
 @command("retry")
 async def retry(context: Context) -> Reply:
     """Have the last agent's line written again, or try again a request that got no answer. Members retry only their
     own turns."""
     engine, thread = context.engine, context.thread
     async with engine.db.transaction() as tx:
-        latest = await last_round(tx, thread.id)
-        if latest and any(round_.id == latest.id for _, round_ in await engine.rounds.queued(tx, thread.id)):
-            raise CoterieError(f"An answer is still on its way. Wait for it, or {context.prefix}stop it first.")
-        answered = latest and any(said.agent_id for said in await round_messages(tx, latest.id))
-        if latest and not answered and not context.incoming.reply_to:
-            context.rights.require_own_turn(latest.person_id, "retry")
-            turns = [turn for turn in latest.turns if not turn.message_id or await get_message(tx, turn.message_id)]
-            await engine.rounds.open(
-                tx, thread, context.person, turns or latest.turns, latest.budget, topic=latest.topic
-            )
+        if not context.incoming.reply_to and await _retry_unanswered(tx, context):
             return Reply()
         line = await _own_line(tx, context, "retry")
         agent, round_ = engine.roster.get(line.agent_id), await get_round(tx, line.round_id)

@@ -69,8 +69,13 @@ def table_of(annotation: object) -> type[Table] | None:
 
 
 def _keys_at(location: tuple[int | str, ...]) -> list[str]:
-    table = table_of(Settings.model_fields[str(location[0])].annotation) if location else Settings
-    return list(table.model_fields) if table else []
+    table: type[Table] = Settings
+    named = False
+    for step in location:  # in a table of named tables, every other step is a name of the user's own
+        field = None if named else table.model_fields.get(str(step))
+        named = field is not None and get_origin(field.annotation) is dict
+        table = (field and table_of(field.annotation)) or table
+    return list(table.model_fields)
 
 
 def _explain(detail: ErrorDetails) -> str:
@@ -116,6 +121,14 @@ def _conflicts(settings: Settings) -> Iterator[str]:
             continue
         if (other := names.setdefault(name.casefold(), key)) != key:
             yield f'agents.{key}.name: agents.{other} is called "{name}" too. Give one another name.'
-    matrix = settings.matrix
-    if matrix and not (matrix.password or matrix.password_env or matrix.access_token or matrix.access_token_env):
-        yield "matrix.password: missing. Add password, password_env, access_token or access_token_env."
+    if settings.discord and not (settings.discord.token or settings.discord.token_env):
+        yield "discord.token: missing. Add token or token_env."
+    if matrix := settings.matrix:
+        logins = {"matrix": matrix} | {f"matrix.accounts.{key}": login for key, login in matrix.accounts.items()}
+        for key, login in logins.items():
+            if not (login.password or login.password_env or login.access_token or login.access_token_env):
+                yield f"{key}.password: missing. Add password, password_env, access_token or access_token_env."
+        if len({login.user_id for login in logins.values()}) < len(logins):
+            yield "matrix.accounts: two logins have the same user_id. Give each agent an account of its own."
+        for key in matrix.accounts.keys() - settings.agents.keys():
+            yield f"matrix.accounts.{key}: there is no such agent. {suggestion(key, settings.agents)}"

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
 import tzlocal
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 from config.errors import CoterieError, nearest
 
@@ -64,6 +64,7 @@ def check_agent_name(value: str) -> str:
 
 Url = Annotated[str, AfterValidator(_url)]
 MatrixId = Annotated[str, AfterValidator(_matrix_id)]
+DiscordId = Annotated[int, BeforeValidator(lambda id: int(id) if isinstance(id, str) and id.isdecimal() else id)]
 Text = Annotated[str, Field(min_length=1)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
@@ -152,19 +153,32 @@ class AgentSettings(Table):
     """What it says when it is invited to a channel."""
 
 
-class MatrixSettings(Table):
-    """The Matrix account that all agents speak through."""
+class DiscordSettings(Table):
+    """The Discord bot that all agents speak through. Ids are numbers: turn on Developer Mode to copy them."""
 
-    homeserver: Url
-    """The server's address."""
+    token: SecretStr | None = None
+    """The bot's token."""
+    token_env: Variable | None = None
+    """An environment variable that holds the token."""
+    allowed_servers: list[DiscordId] = []
+    """The servers that are served. Any other is ignored."""
+    allowed_channels: list[DiscordId] = []
+    """If set, only these channels of those servers, with their threads."""
+    member_dms: bool = True
+    """Whether members of those servers may send DMs."""
+    allowed_users: list[DiscordId] = []
+    """Who else may."""
+    operators: list[DiscordId] = []
+    """Who has the operator's rights in chat."""
+    agent_roles: bool = False
+    """Keep a mentionable role for each agent, so that `@Ada` autocompletes. Needs Manage Roles."""
+
+
+class MatrixLogin(Table):
+    """An account of its own, on the same homeserver, for the agent whose key is NAME."""
+
     user_id: MatrixId
     """The account's full id."""
-    allowed_users: list[MatrixId] = Field(min_length=1)
-    """Whose invitations and messages count. `@*:example.org` allows a whole server."""
-    operators: list[MatrixId] = []
-    """Who has the operator's rights in chat. They need not be in `allowed_users` too."""
-    bots: list[MatrixId] = []
-    """Other bots whose messages are heard. They get an answer only by name, and never loop."""
     password: SecretStr | None = None
     """Used once; the login is then kept in the home."""
     password_env: Variable | None = None
@@ -173,6 +187,22 @@ class MatrixSettings(Table):
     """In place of a password: the token of a device that no other program uses."""
     access_token_env: Variable | None = None
     """An environment variable that holds the token."""
+
+
+class MatrixSettings(MatrixLogin):
+    """The Matrix account that all agents speak through."""
+
+    homeserver: Url
+    """The server's address."""
+    allowed_users: list[MatrixId] = Field(min_length=1)
+    """Whose invitations and messages count. `@*:example.org` allows a whole server."""
+    operators: list[MatrixId] = []
+    """Who has the operator's rights in chat. They need not be in `allowed_users` too."""
+    bots: list[MatrixId] = []
+    """Other bots whose messages are heard. They get an answer only by name, and never loop."""
+    allowed_rooms: list[str] = []
+    """If set, the ids of the only rooms that are served, besides DMs."""
+    accounts: dict[str, MatrixLogin] = {}
 
 
 class MemorySettings(Table):
@@ -195,6 +225,8 @@ class ForumSettings(Table):
     """How long an agent waits for more from the same person. The terminal never waits."""
     follow_up_seconds: float = Field(default=180, ge=0)
     """How long after an answer that person's next message goes to the same agent, unnamed."""
+    catch_up_seconds: float = Field(default=1800, ge=0)
+    """After downtime, older messages are stored but not answered. The last one of a DM always is."""
     queue_length: int = Field(default=10, ge=1)
     """The most requests that may wait in one thread."""
     expire_seconds: float = Field(default=900, gt=0)
@@ -225,6 +257,7 @@ class Settings(Table):
     """The agents' local time, as in `"Europe/Paris"`. Unset: this machine's."""
     models: dict[str, ModelSettings] = Field(min_length=1)
     agents: dict[str, AgentSettings] = Field(min_length=1)
+    discord: DiscordSettings | None = None
     matrix: MatrixSettings | None = None
     memory: MemorySettings = MemorySettings()
     forum: ForumSettings = ForumSettings()

@@ -1,8 +1,12 @@
+from contextlib import closing
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.command_line import Server
+from tests.support.discord.server import run_stand_in
 from tests.support.model_server import ModelServer
+from tests.support.stages import DiscordStage, MatrixStage
 from tests.support.synapse import run_synapse
 from tests.support.world import CONFIG, World
 
@@ -40,3 +44,32 @@ def bot(synapse, tmp_path):
     server = Server(tmp_path, synapse.user("Coterie"))
     yield server
     server.kill()
+
+
+@pytest.fixture
+def discord():
+    with run_stand_in() as stand_in:
+        yield stand_in
+
+
+def _staged(stage):
+    yield stage
+    stage.bot.kill()
+    assert "Traceback" not in (log := (stage.bot.home / "coterie.log").read_text()), log
+
+
+@pytest.fixture
+def discord_stage(tmp_path, discord):
+    yield from _staged(DiscordStage(tmp_path, discord))
+
+
+@pytest.fixture
+def matrix_stage(bot):
+    with closing(MatrixStage(bot, encrypted=False)) as stage:
+        yield from _staged(stage)
+
+
+@pytest.fixture
+def encrypted_stage(bot):
+    with closing(MatrixStage(bot, encrypted=True)) as stage:
+        yield from _staged(stage)

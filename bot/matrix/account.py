@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import aiohttp
 import nio
 
 from config.errors import CoterieError
-from config.schema import MatrixSettings
+from config.schema import MatrixLogin
 from engine.chat.gateway import Refused, Unreachable
 
 
@@ -39,23 +39,53 @@ async def ask(call: Awaitable[Any]) -> Any:
     raise Refused(reason)
 
 
+async def call(client: Any, method: str, path: str, body: object = None) -> Any:
+    """For the parts of the API that nio lacks."""
+    headers = {"Authorization": f"Bearer {client.access_token}", "Content-Type": "application/json"}
+    data = None if body is None else json.dumps(body)
+    try:
+        async with await client.send(method, f"/_matrix/client/{path}", data, headers) as response:
+            answer = await response.json(content_type=None)
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+        raise Unreachable(f"the homeserver cannot be reached ({type(error).__name__})") from None
+    if not response.ok:
+        raise (Unreachable if response.status == 429 or response.status >= 500 else Refused)(f"HTTP {response.status}")
+    return answer
+
+
+async def exchange_keys(client: Any) -> None:
+    with suppress(Refused):
+        if client.should_upload_keys:
+            await ask(client.keys_upload())
+        if client.should_query_keys:
+            await ask(client.keys_query())
+        if client.should_claim_keys:
+            await ask(client.keys_claim(client.get_users_for_key_claiming()))
+        await ask(client.send_to_device_messages())
+
+
 @asynccontextmanager
-async def signed_in(settings: MatrixSettings, home: Path) -> AsyncIterator[Any]:
-    """A nio client. Token, device and key store stay together in the home: logins are tightly rate-limited."""
+async def signed_in(
+    homeserver: str, settings: MatrixLogin, home: Path, key: str
+) -> AsyncIterator[tuple[Any, list[str]]]:
+    """A nio client, and the seeds of its two cross-signing keys. `key` is where the config has this login.
+
+    Token, device and key store stay together in the home: logins are tightly rate-limited."""
     folder = home / "matrix" / hashlib.sha256(settings.user_id.encode()).hexdigest()[:16]
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = folder / "login.json"
-    login = json.loads(path.read_text("utf-8")) if path.exists() else {"pickle_key": secrets.token_hex(32)}
+    login = {name: secrets.token_hex(32) for name in ("pickle_key", "master_seed", "signing_seed")}
+    login |= json.loads(path.read_text("utf-8")) if path.exists() else {}
     # nio would retry for ever inside a call; the outbox and the sync loop decide that instead.
     config = nio.AsyncClientConfig(pickle_key=login["pickle_key"], max_timeouts=0, max_limit_exceeded=0)
-    client = nio.AsyncClient(settings.homeserver, settings.user_id, store_path=str(folder), config=config)
+    client = nio.AsyncClient(homeserver, settings.user_id, store_path=str(folder), config=config)
     try:
         _save(path, login)  # the key is on disk before any store is written with it
-        login |= await _credentials(client, settings, login)
+        login |= await _credentials(client, homeserver, settings, key, login)
         _save(path, login)
         if not client.olm:
             client.restore_login(settings.user_id, login["device_id"], login["access_token"])
-        yield client
+        yield client, [login["master_seed"], login["signing_seed"]]
     finally:
         await client.close()
 
@@ -67,12 +97,14 @@ def _save(path: Path, login: dict[str, str]) -> None:
     fresh.replace(path)
 
 
-async def _credentials(client: Any, settings: MatrixSettings, login: dict[str, str]) -> dict[str, str]:
+async def _credentials(
+    client: Any, homeserver: str, settings: MatrixLogin, key: str, login: dict[str, str]
+) -> dict[str, str]:
     given = settings.secret("access_token")
     if given and not (given.isascii() and given.isprintable()):
-        raise CoterieError("matrix.access_token holds a character that no token has. Copy it again.")
+        raise CoterieError(f"{key}.access_token holds a character that no token has. Copy it again.")
     # A kept token goes only to the server that issued it.
-    kept = login.get("access_token") if login.get("homeserver") == settings.homeserver else None
+    kept = login.get("access_token") if login.get("homeserver") == homeserver else None
     try:
         if token := given or kept:
             client.access_token = token
@@ -80,19 +112,19 @@ async def _credentials(client: Any, settings: MatrixSettings, login: dict[str, s
                 me = await ask(client.whoami())
             except Rejected:
                 if given:
-                    raise CoterieError("The homeserver rejected matrix.access_token. Get a new one.") from None
+                    raise CoterieError(f"The homeserver rejected {key}.access_token. Get a new one.") from None
                 client.access_token = ""
         if not client.access_token:
-            me = await ask(client.login(_password(settings), device_name="Coterie"))
+            me = await ask(client.login(_password(settings, key), device_name="Coterie"))
     except Refused as error:
-        key = "password and user_id" if "M_FORBIDDEN" in str(error) else "homeserver"
-        raise CoterieError(f"Signing in to Matrix failed ({error}). Check matrix.{key}.") from None
+        suspect = f"{key}.password and user_id" if "M_FORBIDDEN" in str(error) else "matrix.homeserver"
+        raise CoterieError(f"Signing in to Matrix failed ({error}). Check {suspect}.") from None
     if me.user_id != settings.user_id or not me.device_id:
-        raise CoterieError(f"That Matrix login is not a device of {settings.user_id}. Check matrix.user_id.")
-    return {"homeserver": settings.homeserver, "device_id": me.device_id, "access_token": client.access_token}
+        raise CoterieError(f"That Matrix login is not a device of {settings.user_id}. Check {key}.user_id.")
+    return {"homeserver": homeserver, "device_id": me.device_id, "access_token": client.access_token}
 
 
-def _password(settings: MatrixSettings) -> str:
+def _password(settings: MatrixLogin, key: str) -> str:
     if password := settings.secret("password"):
         return password
-    raise CoterieError("The Matrix login has ended. Set matrix.password or matrix.access_token to sign in again.")
+    raise CoterieError(f"The Matrix login has ended. Set {key}.password or {key}.access_token to sign in again.")

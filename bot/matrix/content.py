@@ -22,7 +22,7 @@ _markdown = (
 )
 
 
-def _body(post: Post, avatar_url: str | None) -> dict[str, Any]:
+def message_content(post: Post, avatar_url: str | None, *, own_account: bool = False) -> dict[str, Any]:
     rendered = _markdown.render(post.text).strip()
     if rendered.startswith("<p>") and rendered.endswith("</p>") and rendered.count("<p>") == 1:
         rendered = rendered[3:-4]
@@ -33,7 +33,7 @@ def _body(post: Post, avatar_url: str | None) -> dict[str, Any]:
         "formatted_body": rendered,
         "m.mentions": {},  # without it, older clients notify everyone whose name appears
     }
-    if post.speaker:  # MSC4144, with the prefix for clients that lack it
+    if post.speaker and not own_account:  # MSC4144, with the prefix for clients that lack it
         prefix = f"<strong data-mx-profile-fallback>{html.escape(post.speaker)}: </strong>"
         opening = "<p>" if rendered.startswith("<p>") else ""
         content["body"] = f"{post.speaker}: {post.text}"
@@ -43,17 +43,24 @@ def _body(post: Post, avatar_url: str | None) -> dict[str, Any]:
             "displayname": post.speaker,
             "has_fallback": True,
         } | ({"avatar_url": avatar_url} if avatar_url else {})
-        content[AGENT_MARK] = True
-    return content
+    return content | ({AGENT_MARK: True} if post.speaker else {})
 
 
-def message_content(post: Post, avatar_url: str | None) -> dict[str, Any]:
-    relation = {"m.relates_to": {"m.in_reply_to": {"event_id": post.reply_to}}} if post.reply_to else {}
-    return _body(post, avatar_url) | relation
+def relation(reply_to: str | None, root: str | None) -> dict[str, Any]:
+    if not root:
+        return {"m.relates_to": {"m.in_reply_to": {"event_id": reply_to}}} if reply_to else {}
+    in_thread = {"rel_type": "m.thread", "event_id": root, "is_falling_back": not reply_to}
+    return {"m.relates_to": in_thread | {"m.in_reply_to": {"event_id": reply_to or root}}}
 
 
-def edit_content(post: Post, event_id: str, avatar_url: str | None) -> dict[str, Any]:
-    new = _body(post, avatar_url)
+def thread_root(content: Mapping[str, Any]) -> str | None:
+    root = field(content, "m.relates_to", "event_id")
+    in_thread = field(content, "m.relates_to", "rel_type") == "m.thread"
+    return root if in_thread and isinstance(root, str) and re.fullmatch(r"\$[!-~]{1,254}", root) else None
+
+
+def edit_content(post: Post, event_id: str, avatar_url: str | None, *, own_account: bool = False) -> dict[str, Any]:
+    new = message_content(post, avatar_url, own_account=own_account)
     return {
         "msgtype": new["msgtype"],
         "body": f"* {new['body']}",
@@ -100,9 +107,9 @@ def mentions(content: Mapping[str, Any], user_id: str) -> bool:
     return bool(re.search(rf"{re.escape(user_id)}(?![\w-]|\.\w)", unquote(text)))
 
 
-def mentions_others(content: Mapping[str, Any], user_id: str) -> bool:
+def mentions_others(content: Mapping[str, Any], ours: frozenset[str]) -> bool:
     listed = field(content, "m.mentions", "user_ids")
-    return isinstance(listed, list) and any(user != user_id for user in listed)
+    return isinstance(listed, list) and any(str(user) not in ours for user in listed)
 
 
 def without_pill(text: str, user_id: str, display_name: str) -> str:

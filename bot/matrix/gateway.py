@@ -1,17 +1,19 @@
 """Matrix as the engine sees it: places, their audiences, and sending."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
-
-import nio
+from urllib.parse import quote
 
 from bot.matrix import content, media
-from bot.matrix.account import ask
+from bot.matrix.account import ask, call
 from bot.matrix.rooms import Room
+from bot.matrix.voices import Voice
 from engine.chat.gateway import Post, Refused, Unreachable
-from engine.chat.threads import Place
+from engine.chat.people import Author
+from engine.chat.threads import Place, threads_of
 from engine.storage.database import Database
 from engine.work.tasks import running
 
@@ -23,30 +25,50 @@ class MatrixGateway:
     command_prefix = "!"  # clients take a leading slash as a command of their own
     on_host = False
 
-    def __init__(self, client: Any, db: Database) -> None:
+    def __init__(self, client: Any, voices: Mapping[str, Voice], db: Database) -> None:
         self._client = client
         self._db = db
+        self.voices = voices
+        self.voice_ids = frozenset(voice.client.user_id for voice in voices.values())
         self.rooms: dict[str, Room] = {}
+        self._created: set[str] = set()
         self.online = False
         """The rooms' state is current. While it is not, nothing is sent and no other room is heard."""
 
-    def place(self, room: Room) -> Place:
+    def place(self, room: Room, thread_root: str | None = None) -> Place:
         # A DM is a thread of the room and the person. If a third joins, talk goes on in another thread,
         # and what the two said stays out of it.
         if partner := room.partner:
-            return Place(MATRIX, room.me, f"{room.id} {partner}", f"{partner}'s DM", private=True)
-        return Place(MATRIX, room.me, room.id, room.name or room.id)
+            whole = Place(MATRIX, room.me, f"{room.id} {partner}", f"{partner}'s DM", private=True)
+        else:
+            whole = Place(MATRIX, room.me, room.id, room.name or room.id)
+        if not thread_root:
+            return whole
+        return replace(whole, platform_id=f"{whole.platform_id} {thread_root}", parent=whole.platform_id)
 
     def _room(self, place: Place) -> Room:
         room = self.rooms.get(_room_id(place))
         if not room or room.my_membership != "join":
             raise Refused("the account is no longer in that room")
-        if place.private and self.place(room).platform_id != place.platform_id:
+        if place.private and self.place(room).platform_id != (place.parent or place.platform_id):
             raise Refused("that room is no longer a DM")
         return room
 
     def reaches(self, place: Place) -> bool:
-        return self.online and place.server == self._client.user_id
+        self._created -= {room.id for room in self.rooms.values() if room.id in self._created and room.partner}
+        return self.online and place.server == self._client.user_id and _room_id(place) not in self._created
+
+    async def private_place(self, place: Place, author: Author) -> Place:
+        me, user = self._client.user_id, author.platform_id
+        for room in self.rooms.values():
+            if room.partner == user and room.my_membership == "join" and not room.successor:
+                return self.place(room)
+        encryption = {"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}}
+        room_id = (
+            await ask(self._client.room_create(is_direct=True, invite=[user], initial_state=[encryption]))
+        ).room_id
+        self._created.add(room_id)  # nothing is sent there until a sync has shown that it is encrypted
+        return Place(MATRIX, me, f"{room_id} {user}", f"{user}'s DM", private=True)
 
     async def channels(self, server: str) -> list[Place]:
         return [self.place(room) for room in self.rooms.values() if room.my_membership == "join" and not room.partner]
@@ -60,10 +82,13 @@ class MatrixGateway:
         if not self.online or not here:
             return ()
         sources = [room for room in self.rooms.values() if room.my_membership == "join"]
-        heard = [room.id for room in sources if here.may_hear(room)]
+        heard = {room.id for room in sources if room is here or here.may_hear(room)}
         if here.partner:
-            heard += [self.place(room).platform_id for room in sources if room.partner == here.partner]
-        return heard
+            heard |= {self.place(room).platform_id for room in sources if room.partner == here.partner}
+        threads = await threads_of(self._db, MATRIX, place.server)
+        return [
+            thread.place.platform_id for thread in threads if (thread.place.parent or thread.place.platform_id) in heard
+        ]
 
     def fits(self, post: Post) -> bool:
         return content.fits(post)
@@ -90,37 +115,48 @@ class MatrixGateway:
         """Not shown: edits share one small rate limit with every room's messages."""
 
     async def send(self, place: Place, post: Post, transaction_id: str) -> str:
+        room, client = self._room(place), self._client
+        # Never in a DM, which a third account would turn into a group.
+        if not place.private and (voice := self.voices.get(post.agent_key or "")):
+            with suppress(Refused):  # it may not be invited here, so it speaks through the main account
+                await voice.enter(self._client, room.id, room.membership(voice.client.user_id))
+                client = voice.client
         if post.file:
-            body = await media.file_content(self._client, self._room(place).id, post.text, post.file)
+            body = await media.file_content(client, room.id, post.text, post.file)
         else:
-            body = content.message_content(post, await self._avatar(post))
-        return await self._send(place, body, transaction_id)
+            body = content.message_content(post, await self._avatar(post), own_account=client is not self._client)
+        root = place.platform_id.rpartition(" ")[2] if place.parent else None
+        return await self._send(client, place, body | content.relation(post.reply_to, root), transaction_id)
 
     async def edit(self, place: Place, platform_id: str, post: Post, transaction_id: str) -> None:
-        await self._send(place, content.edit_content(post, platform_id, await self._avatar(post)), transaction_id)
+        client = await self._sender_of(place, platform_id)
+        body = content.edit_content(post, platform_id, await self._avatar(post), own_account=client is not self._client)
+        await self._send(client, place, body, transaction_id)
+
+    async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None:
+        client, room_id = await self._sender_of(place, platform_id), _room_id(place)
+        path = f"v1/rooms/{quote(room_id, safe='')}/relations/{quote(platform_id, safe='')}/m.replace?limit=100"
+        edits = [
+            edit["event_id"] for edit in (await call(client, "GET", path))["chunk"] if edit["sender"] == client.user_id
+        ]
+        for event_id in [*edits, platform_id]:  # edits stay readable when their target is redacted
+            await ask(client.room_redact(room_id, event_id, tx_id=f"{transaction_id}-{event_id[-12:]}"))
+
+    async def _sender_of(self, place: Place, event_id: str) -> Any:
+        if not self.voices:
+            return self._client
+        sender = (await ask(self._client.room_get_event(_room_id(place), event_id))).event.sender
+        return next((voice.client for voice in self.voices.values() if voice.client.user_id == sender), self._client)
 
     async def _avatar(self, post: Post) -> str | None:
         return await media.avatar_url(self._client, self._db, post.avatar) if post.avatar else None
 
-    async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None:
-        room_id = _room_id(place)
-        # Edits stay readable when their target is redacted, so they go first.
-        for edit in [*await self._edits(room_id, platform_id), platform_id]:
-            await ask(self._client.room_redact(room_id, edit, tx_id=f"{transaction_id}-{edit[-12:]}"))
-
-    async def _edits(self, room_id: str, event_id: str) -> list[str]:
-        # Through _send, because nio's own call for this has no way to return a refusal.
-        method, path = nio.Api.room_get_event_relations(
-            self._client.access_token, room_id, event_id, nio.api.RelationshipType.replacement, limit=100
-        )
-        found = await ask(
-            self._client._send(nio.responses.RoomEventRelationsResponse, method, path, response_data=(room_id, event_id))
-        )
-        return [event.event_id for event in found.events if event.sender == self._client.user_id]
-
-    async def _send(self, place: Place, body: dict[str, Any], transaction_id: str) -> str:
-        sending = self._client.room_send(
-            self._room(place).id, "m.room.message", body, tx_id=transaction_id, ignore_unverified_devices=True
+    async def _send(self, client: Any, place: Place, body: dict[str, Any], transaction_id: str) -> str:
+        room = self._room(place)
+        if room.encrypted and not getattr(client.rooms.get(room.id), "encrypted", False):
+            raise Unreachable("the room is encrypted, and nio does not know it yet")
+        sending = client.room_send(
+            room.id, "m.room.message", body, tx_id=transaction_id, ignore_unverified_devices=True
         )
         return str((await ask(sending)).event_id)
 

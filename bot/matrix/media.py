@@ -2,7 +2,6 @@
 
 import hashlib
 import mimetypes
-from collections.abc import Mapping
 from io import BytesIO
 from typing import Any
 from urllib.parse import quote
@@ -15,7 +14,7 @@ from bot.matrix.account import ask
 from bot.matrix.content import field
 from config.errors import CoterieError
 from config.text import storable
-from engine.chat.gateway import File, Refused, Unreachable, load_state, save_state
+from engine.chat.gateway import Attachment, Refused, Unreachable, load_state, save_state
 from engine.storage.database import Database
 
 
@@ -53,21 +52,20 @@ async def avatar_url(client: Any, db: Database, picture: bytes) -> str | None:
     return url
 
 
-async def attachment(
-    client: Any, room_id: str, content: Mapping[str, Any], reply_to: str | None, limit: int
-) -> File | None:
-    """The file of this message, or of the one that it replies to."""
-    try:
-        if reply_to and not _url(content):
-            content = field((await ask(client.room_get_event(room_id, reply_to))).event.source, "content")
-        if not (url := _url(content)):
-            return None
-        data = await _download(client, url, limit)
-        if keys := content.get("file"):
-            data = decrypt_attachment(data, keys["key"]["k"], keys["hashes"]["sha256"], keys["iv"])
-    except (Refused, Unreachable, aiohttp.ClientError, TimeoutError, EncryptionError, LookupError, TypeError):
-        raise CoterieError("That file could not be fetched from the homeserver. Upload it again.") from None
-    return File(storable(str(content.get("filename") or content.get("body")))[:100], data)
+def attachment(client: Any, content: Any) -> Attachment | None:
+    if not (url := _url(content)):
+        return None
+
+    async def fetch(limit: int) -> bytes:
+        try:
+            data = await _download(client, url, limit)
+            if keys := content.get("file"):
+                data = decrypt_attachment(data, keys["key"]["k"], keys["hashes"]["sha256"], keys["iv"])
+        except (Refused, aiohttp.ClientError, TimeoutError, EncryptionError, LookupError, TypeError):
+            raise CoterieError("That file could not be fetched from the homeserver. Upload it again.") from None
+        return data
+
+    return Attachment(storable(str(content.get("filename") or content.get("body")))[:100], fetch)
 
 
 def _url(content: object) -> str | None:

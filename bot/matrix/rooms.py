@@ -14,6 +14,8 @@ class Room:
     meant_as_dm: bool = False
     ever_restricted: bool = False
     """Some of its messages were sent while history was hidden from later members."""
+    voices: frozenset[str] = frozenset()
+    """The agents' own accounts."""
     _state: dict[tuple[str, str], Event] = field(default_factory=dict)
     _members: dict[str, Event] = field(default_factory=dict)
 
@@ -46,11 +48,31 @@ class Room:
 
     def _with(self, *memberships: str) -> set[str]:
         found = {user for user, content in self._members.items() if content.get("membership") in memberships}
-        return found - {self.me}
+        return found - self.ours
+
+    @property
+    def ours(self) -> frozenset[str]:
+        return self.voices | {self.me}
+
+    def membership(self, user: str) -> str | None:
+        return self._members.get(user, {}).get("membership")
 
     @property
     def my_membership(self) -> str | None:
-        return self._members.get(self.me, {}).get("membership")
+        return self.membership(self.me)
+
+    @property
+    def encrypted(self) -> bool:
+        return bool(self._get("encryption", "algorithm"))
+
+    @property
+    def predecessor(self) -> str | None:
+        link = self._get("create", "predecessor")
+        return str(link.get("room_id")) if isinstance(link, dict) else None
+
+    @property
+    def successor(self) -> str | None:
+        return str(link) if (link := self._get("tombstone", "replacement_room")) else None
 
     @property
     def name(self) -> str:
@@ -82,7 +104,7 @@ class Room:
 
     def moderated_by(self, user: str) -> bool:
         """Whether that member may kick others, which is what clients call a moderator."""
-        if self._members.get(user, {}).get("membership") != "join":
+        if self.membership(user) != "join":
             return False
         # From room version 12 on, creators outrank everyone and are left out of the power levels.
         version = str(self._get("create", "room_version") or "1")

@@ -1,48 +1,59 @@
 """Keeping the Matrix gateway connected for as long as `coterie run` lasts."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from typing import TypeVar
+from functools import partial
+from typing import Any
 
-from bot.matrix.account import Rejected, signed_in
+from bot.matrix.account import Rejected, exchange_keys, signed_in
+from bot.matrix.cross_signing import cross_sign
 from bot.matrix.gateway import MATRIX, MatrixGateway
 from bot.matrix.sync import Sync
+from bot.matrix.voices import Voice
+from bot.persistence import persist
 from bot.wiring import Services
 from config.errors import CoterieError
-from config.schema import MatrixSettings
-from engine.chat.gateway import Refused, Unreachable
+from config.schema import MatrixLogin, MatrixSettings
+from engine.work.tasks import running
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
+
+async def _step(step: Callable[[], Awaitable[None]], key: str) -> None:
+    try:
+        await step()
+    except Rejected:
+        raise CoterieError(
+            f"The homeserver no longer accepts Coterie's login. Start it again to sign in with {key}.password, "
+            f"or set a new {key}.access_token."
+        ) from None
 
 
-async def _persist(attempt: Callable[[], Awaitable[T]]) -> T:
-    pause = 1.0
+async def _keep_in_step(step: Callable[[], Awaitable[None]], key: str) -> None:
     while True:
-        try:
-            return await attempt()
-        except Rejected:
-            raise CoterieError(
-                "The homeserver no longer accepts Coterie's login. Start it again to sign in with "
-                "matrix.password, or set a new matrix.access_token."
-            ) from None
-        except (Unreachable, Refused) as error:
-            wait = max(pause, error.retry_seconds if isinstance(error, Unreachable) else 0)
-            log.warning("Matrix: %s. Trying again in %.0f s.", error, wait)
-            await asyncio.sleep(wait)
-            pause = min(pause * 2, 30)
+        await persist("Matrix", partial(_step, step, key))
 
 
 async def serve_matrix(services: Services, settings: MatrixSettings, prepare: Callable[[], Awaitable[None]]) -> None:
     """`prepare` runs after signing in, so that a wrong password is not found out after a long download."""
     async with AsyncExitStack() as stack:
-        client = await _persist(lambda: stack.enter_async_context(signed_in(settings, services.home)))
+
+        async def sign_in(login: MatrixLogin, key: str) -> Any:
+            client, seeds = await stack.enter_async_context(signed_in(settings.homeserver, login, services.home, key))
+            await exchange_keys(client)
+            await cross_sign(client, *seeds)
+            return client
+
+        client = await persist("Matrix", partial(sign_in, settings, "matrix"))
+        voices = {}
+        for agent_key, login in settings.accounts.items():
+            key = f"matrix.accounts.{agent_key}"
+            voice = voices[agent_key] = Voice(await persist("Matrix", partial(sign_in, login, key)))
+            await stack.enter_async_context(running(_keep_in_step(voice.step, key)))
         await prepare()
-        gateway = services.gateways[MATRIX] = MatrixGateway(client, services.db)
-        sync = Sync(client, gateway, settings, services.db, services.clock, services.inbox.receive)
+        gateway = services.gateways[MATRIX] = MatrixGateway(client, voices, services.db)
+        sync = Sync(client, gateway, settings, services)
 
         async def step() -> None:
             try:
@@ -50,13 +61,10 @@ async def serve_matrix(services: Services, settings: MatrixSettings, prepare: Ca
             except BaseException:
                 gateway.online = False
                 raise
+            if not gateway.online:
+                log.info("Connected to Matrix as %s. Invite it to a room.", settings.user_id)
+            gateway.online = True
+            services.jobs.wake()
 
-        try:
-            while True:
-                await _persist(step)
-                if not gateway.online:
-                    gateway.online = True
-                    services.jobs.wake()
-                    log.info("Connected to Matrix as %s. Invite it to a room.", settings.user_id)
-        finally:
-            await services.jobs.stop()  # while the client that they send through is still open
+        stack.callback(setattr, gateway, "online", False)
+        await _keep_in_step(step, "matrix")

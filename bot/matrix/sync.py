@@ -1,52 +1,36 @@
-"""Following the homeserver: invitations, room state and messages, each handled once."""
+"""Following the homeserver: invitations, room state and timelines, each event handled once."""
 
 import json
 import logging
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import nio
 
-from bot.matrix import content, media
-from bot.matrix.account import ask
-from bot.matrix.gateway import MatrixGateway
-from bot.matrix.rooms import Event, Room
+from bot.matrix.account import ask, exchange_keys
+from bot.matrix.content import field
+from bot.matrix.gateway import MATRIX, MatrixGateway
+from bot.matrix.late_keys import LateKeys
+from bot.matrix.reader import Reader
+from bot.matrix.rooms import Room
+from bot.wiring import Services
 from config.schema import MatrixSettings
-from config.text import storable
-from engine.chat.gateway import Incoming, Refused, Unreachable, load_state, save_state
-from engine.chat.people import Author
-from engine.storage.database import Database
-from engine.work.clock import Clock
+from engine.chat.gateway import Refused, Unreachable, load_state, save_state
+from engine.chat.threads import move_threads
 
 log = logging.getLogger(__name__)
 
-_LATE_SECONDS = 60 * 60
 _FILTER = {"room": {"timeline": {"limit": 50}, "ephemeral": {"types": []}}, "presence": {"types": []}}
 
 
-def listed_user(user_id: str, patterns: list[str]) -> bool:
-    return user_id in patterns or f"@*:{user_id.partition(':')[2]}" in patterns
-
-
 class Sync:
-    def __init__(
-        self,
-        client: Any,
-        gateway: MatrixGateway,
-        settings: MatrixSettings,
-        db: Database,
-        clock: Clock,
-        receive: Callable[[Incoming], Awaitable[None]],
-    ) -> None:
+    def __init__(self, client: Any, gateway: MatrixGateway, settings: MatrixSettings, services: Services) -> None:
         self._client = client
         self._gateway = gateway
         self._settings = settings
-        self._db = db
-        self._clock = clock
-        self._receive = receive
-        self._people = settings.allowed_users + settings.operators
+        self._db = services.db
+        self._clock = services.clock
+        self._reader = Reader(client, gateway, settings, services)
         self._key = f"matrix {settings.user_id}"
 
     async def step(self) -> None:
@@ -58,17 +42,27 @@ class Sync:
         self._client.next_batch = ""
         # Full state at first: nio forgets its rooms, and would take an encrypted one for plain.
         response = await ask(self._client.sync(0 if fresh else 30_000, _FILTER, kept["since"], full_state=fresh))
-        await self._exchange_keys()
-        for room_id, info in response.rooms.join.items():
+        await exchange_keys(self._client)
+        late = LateKeys(kept.get("held", []))
+        invitations = kept["invitations"]
+        # Successors last, so that their predecessors' state is known by then.
+        for room_id, info in sorted(response.rooms.join.items(), key=lambda item: _has_predecessor(item[1])):
             room = self._gateway.rooms.get(room_id)
             if fresh or not room:
                 # From nothing, since a failed round may have left it ahead of the events that now come again.
-                flags = (room.meant_as_dm, room.ever_restricted) if room else kept["rooms"].get(room_id, ())
-                room = Room(room_id, self._settings.user_id, *flags)
-            await self._follow(room, info, kept["since"])
+                saved_flags = kept["rooms"].get(room_id, (False, False))
+                dm, restricted = (room.meant_as_dm, room.ever_restricted) if room else saved_flags
+                room = Room(room_id, self._settings.user_id, dm, restricted, self._gateway.voice_ids)
+            await self._follow(room, info, kept["since"], late)
+            for event in info.timeline.events:  # an upgrade invites nobody, but an open successor can be joined
+                if isinstance(event, nio.RoomUpgradeEvent) and self._reader.is_person(event.sender):
+                    invitations[event.replacement_room] = event.sender
+        await late.retry(
+            self._client, self._gateway.rooms, self._clock(), self._reader.read, self._reader.report_unreadable
+        )
         for room_id in response.rooms.leave:
             self._gateway.rooms.pop(room_id, None)
-        invitations = kept["invitations"] | {
+        invitations |= {
             room_id: event.sender
             for room_id, info in response.rooms.invite.items()
             for event in info.invite_state
@@ -78,26 +72,17 @@ class Sync:
         await self._answer_invitations(invitations)
         # These two facts cannot be read off a room's present state.
         rooms = {room.id: (room.meant_as_dm, room.ever_restricted) for room in self._gateway.rooms.values()}
-        state = json.dumps({"since": response.next_batch, "rooms": rooms, "invitations": invitations})
+        state = json.dumps(
+            {"since": response.next_batch, "rooms": rooms, "invitations": invitations, "held": late.saved()}
+        )
         if state != saved:
             await save_state(self._db, self._key, state)
-
-    async def _exchange_keys(self) -> None:
-        client = self._client
-        with suppress(Refused):
-            if client.should_upload_keys:
-                await ask(client.keys_upload())
-            if client.should_query_keys:
-                await ask(client.keys_query())
-            if client.should_claim_keys:
-                await ask(client.keys_claim(client.get_users_for_key_claiming()))
-            await ask(client.send_to_device_messages())
 
     async def _answer_invitations(self, invitations: dict[str, str]) -> None:
         """Removes those that are settled. One that has to wait holds up no room, and is tried next round."""
         for room_id, inviter in list(invitations.items()):
             try:
-                if listed_user(inviter, self._people):
+                if self._reader.is_person(inviter):
                     await ask(self._client.join(room_id))
                     log.info("Joined %s, invited by %s.", room_id, inviter)
                 else:
@@ -110,7 +95,7 @@ class Sync:
                 log.warning("The invitation to %s could not be answered: %s", room_id, error)
             del invitations[room_id]
 
-    async def _follow(self, room: Room, info: Any, since: str | None) -> None:
+    async def _follow(self, room: Room, info: Any, since: str | None, late: LateKeys) -> None:
         for event in info.state:
             room.apply(event.source)
         # A message belongs to the room as it was when it was sent, so the state is wound back past any gap.
@@ -119,13 +104,23 @@ class Sync:
         for event in info.timeline.events:
             room.apply(event.source)
         self._gateway.rooms[room.id] = room
+        old = self._gateway.rooms.get(room.predecessor or "")
+        if old and old.successor == room.id:  # only when both links agree: anyone can claim a predecessor
+            room.meant_as_dm = then.meant_as_dm = room.meant_as_dm or old.meant_as_dm
+            room.ever_restricted |= old.ever_restricted
+            async with self._db.transaction() as tx:
+                await move_threads(tx, MATRIX, room.me, old.id, room.id)
         missed = await self._missed(room, info.timeline.prev_batch, since) if info.timeline.limited and since else []
         for event in reversed(missed):
             then.undo(event.source)
         for event in [*missed, *info.timeline.events]:
             then.apply(event.source)
-            if since:  # the very first sync holds only the past
-                await self._read(then, event)
+            if not since:  # the very first sync holds only the past
+                continue
+            if not isinstance(event, nio.MegolmEvent):
+                await self._reader.read(then, event)
+            elif self._reader.hears(then, event.sender):
+                late.hold(then, event, self._clock())
         room.ever_restricted |= then.ever_restricted
         room.meant_as_dm |= then.meant_as_dm
 
@@ -139,37 +134,6 @@ class Sync:
                 start = page.end if page.chunk else ""
         return events[::-1]
 
-    async def _read(self, room: Room, event: Any) -> None:
-        source: Event = event.source
-        sender = source.get("sender", "")
-        # Clients send a DM's first message before its invitation can have been accepted.
-        present = room.my_membership == "join" or (room.my_membership == "invite" and room.partner)
-        if not present or sender == room.me or not listed_user(sender, self._people + self._settings.bots):
-            return
-        if isinstance(event, nio.MegolmEvent):
-            log.warning("A message from %s in %s came without its key and cannot be read.", sender, room.id)
-        body = source.get("content") if source.get("type") == "m.room.message" else None
-        if not isinstance(body, dict) or content.field(body, "m.relates_to", "rel_type") == "m.replace":
-            return
-        if (text := content.spoken_text(body)) is None:
-            return
-        sent = source["origin_server_ts"] / 1000
-        place, reply_to = self._gateway.place(room), content.reply_target(body)
-        room.meant_as_dm |= place.private  # so that giving it a name later does not end it
-        if mentions_us := content.mentions(body, room.me):
-            text = content.without_pill(text, room.me, room.display_name(room.me))
-        bot = listed_user(sender, self._settings.bots) or content.AGENT_MARK in body
-        await self._receive(
-            Incoming(
-                place,
-                Author(sender, room.display_name(sender), listed_user(sender, self._settings.operators), bot),
-                source["event_id"],
-                storable(text),
-                min(max(sent, 0), self._clock()),  # another server's clock can say anything
-                reply_to=reply_to,
-                mentions_others=content.mentions_others(body, room.me),
-                attachment=partial(media.attachment, self._client, room.id, body, reply_to),
-                mentions_us=mentions_us,
-                late=self._clock() - sent > _LATE_SECONDS,
-            )
-        )
+
+def _has_predecessor(info: Any) -> bool:
+    return any(field(event.source, "content", "predecessor") for event in (*info.state, *info.timeline.events))

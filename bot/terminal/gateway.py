@@ -81,6 +81,9 @@ class TerminalGateway:
     def moderates(self, place: Place, platform_id: str) -> bool:
         return True
 
+    async def private_place(self, place: Place, author: Author) -> Place:
+        return place
+
     async def audible(self, place: Place) -> Collection[str]:
         return [open_place.platform_id for open_place in await self.channels(TERMINAL)]
 

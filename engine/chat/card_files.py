@@ -40,6 +40,11 @@ async def read_avatar(data: bytes) -> bytes:
     return (await _pictures("read", data))[0]
 
 
+async def small_avatar(avatar: bytes) -> bytes:
+    """Within the 256 KB that Discord takes."""
+    return (await _pictures("read", avatar, pixels=200))[0]
+
+
 async def card_png(card: Card, avatar: bytes | None) -> bytes:
     """With both chunks, so that programs which know only version 2 read it too."""
     chunks = {

@@ -1,9 +1,10 @@
 """Character cards, versions 1 to 3, as data. Unknown fields are kept, so that an export loses nothing."""
 
 import json
-from typing import Any
+import re
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError, model_validator
 
 from config.errors import CoterieError
 from config.text import storable
@@ -16,6 +17,9 @@ _OLD_NAMES = {
     "char_greeting": "first_mes",
     "example_dialogue": "mes_example",
 }
+
+
+Number = Annotated[float, PlainSerializer(lambda value: int(value) if float(value).is_integer() else value)]
 
 
 class _Lenient(BaseModel):
@@ -36,8 +40,8 @@ class LoreEntry(_Lenient):
     selective: bool = False
     case_sensitive: bool = False
     use_regex: bool = False
-    insertion_order: int | float = 0
-    priority: int | float = 0
+    insertion_order: Number = 0
+    priority: Number = 0
     extensions: dict[str, Any] = {}
 
 
@@ -94,6 +98,8 @@ class Card(_Lenient):
 
 
 def parse_card(text: str) -> Card:
+    if not (text := re.sub(r"\A```\w*\n|\n```\Z", "", text.strip())):  # as copied from a chat
+        raise CoterieError("That file is empty.")
     try:
         # Written out and read again, to be rid of the lone surrogates that JSON escapes can hold.
         root = json.loads(storable(json.dumps(json.loads(text, strict=False), ensure_ascii=False)))
@@ -112,8 +118,10 @@ def parse_card(text: str) -> Card:
         fault = error.errors()[0]
         field = ".".join(map(str, fault["loc"]))
         raise CoterieError(f"That card's {field} is wrong: {fault['msg'].replace('Input', 'it')}.") from None
-    if max(map(len, (card.persona, card.first_mes, *card.alternate_greetings))) > MAX_PERSONA_CHARACTERS:
-        raise CoterieError(f"That card's character or greeting is over {MAX_PERSONA_CHARACTERS:,} characters.")
+    lore = [entry.content for entry in card.character_book.entries] if card.character_book else []
+    texts = card.persona, card.first_mes, card.mes_example, card.post_history_instructions
+    if max(map(len, (*texts, *card.alternate_greetings, *lore))) > MAX_PERSONA_CHARACTERS:
+        raise CoterieError(f"One of that card's texts is over {MAX_PERSONA_CHARACTERS:,} characters.")
     return card
 
 

@@ -12,12 +12,12 @@ def seats(roster: Roster, thread: Thread) -> dict[int, float]:
     return {agent.id: arrivals.get(agent.id, BEGINNING) for agent in roster.cast(thread)}
 
 
-async def admit(tx: Transaction, roster: Roster, thread: Thread, agent: Agent) -> Thread:
+async def admit(tx: Transaction, roster: Roster, thread: Thread, agent: Agent, arrival: float | None = None) -> Thread:
     thread = await get_thread(tx, thread.id)
     cast = seats(roster, thread)
     if agent.id in cast:
         return thread
-    return await set_channel(tx, thread, cast=cast | {agent.id: await end_of_thread(tx, thread.id)})
+    return await set_channel(tx, thread, cast=cast | {agent.id: arrival or await end_of_thread(tx, thread.id)})
 
 
 async def dismiss(tx: Transaction, roster: Roster, thread: Thread, agent: Agent) -> Thread:

@@ -17,6 +17,13 @@ class File:
 
 
 @dataclass(frozen=True)
+class Attachment:
+    name: str
+    fetch: Callable[[int], Awaitable[bytes]]
+    """Refuses a file of more than that many bytes."""
+
+
+@dataclass(frozen=True)
 class Incoming:
     place: Place
     author: Author
@@ -29,10 +36,20 @@ class Incoming:
     mentions_others: bool = False
     expects_answer: bool = False
     """Nobody else is there to answer, as at a terminal."""
-    late: bool = False
-    """It was sent so long ago that it is stored but not answered."""
-    attachment: Callable[[int], Awaitable[File | None]] | None = None
-    """Fetches the file that it carries or replies to, refusing one over that many bytes."""
+    context_only: bool = False
+    """It is handed in because another message refers to it, and gets no answer."""
+    starter: str | None = None
+    """The platform id of the message that its platform thread was opened on."""
+    unseen: bool = False
+    """Nobody else sees it or its answer, as with a private slash command."""
+    attachments: tuple[Attachment, ...] = ()
+    replied_attachment: Callable[[], Awaitable[Attachment | None]] | None = None
+
+    @property
+    def whole_text(self) -> str:
+        """As it is stored: with a quoted line for each file, so that agents know of it and that it is unread."""
+        notes = [f"> (attached, not read: {' '.join(file.name.split())[:100]})" for file in self.attachments]
+        return "\n".join(filter(None, [self.text, *notes]))
 
 
 @dataclass(frozen=True)
@@ -45,6 +62,9 @@ class Post:
     avatar: bytes | None = None
     file: bytes | None = None
     """If there is one, `text` is its name."""
+    agent_key: str | None = None
+    maybe_sent: bool = False
+    """An earlier try had no known outcome. A platform without transaction ids has to check its history."""
 
 
 class Unreachable(Exception):
@@ -70,11 +90,14 @@ class Gateway(Protocol):
     def moderates(self, place: Place, platform_id: str) -> bool:
         """Whether the platform's own permissions let that person manage the place."""
 
+    async def private_place(self, place: Place, author: Author) -> Place:
+        """Where an answer reaches that person alone. A DM is opened if need be."""
+
     def reaches(self, place: Place) -> bool:
         """Whether this process is connected to that place now. Work for it waits until it is."""
 
     async def audible(self, place: Place) -> Collection[str]:
-        """The platform ids, on the same server, of the places that every reader of this one can read.
+        """The platform ids, on the same server (for a DM, on any), of the places that all readers here can read.
 
         When unsure, leave a place out.
         """

@@ -8,7 +8,7 @@ from engine.chat.agents import Agent
 
 _OLD_FORMS = re.compile(r"<(bot|char|user)>", re.IGNORECASE)
 # One level of nesting, as in {{random:{{user}},friend}}.
-_MACRO = re.compile(r"\{\{\s*(//|\w+)[: ]{0,2}((?:[^{}]|\{\{\w+\}\}){0,2000})\}\}")
+_MACRO = re.compile(r"\{\{ ?(//|\w{1,20}+)[: ]{0,2}+((?:[^{}]|\{\{\w{1,20}+\}\}){0,2000}+)\}\}")
 
 
 def fill_macros(text: str, agent: Agent, user: str, now: datetime, seed: object = None) -> str:

@@ -80,6 +80,28 @@ async def find_message(db: Reader, thread_id: int, platform_id: str) -> Message 
     return _message(row) if row else None
 
 
+async def copies_of(db: Reader, gateway: str, platform_id: str) -> list[Message]:
+    """The messages behind a platform id. A thread's starter is in its channel and in the thread."""
+    rows = await db.all(
+        """SELECT messages.* FROM messages JOIN threads ON threads.id = thread_id WHERE gateway = :gateway
+           AND messages.id IN (
+               SELECT id FROM messages WHERE platform_id = :id UNION
+               SELECT message_id FROM outbox_parts JOIN outbox ON id = entry_id WHERE platform_id = :id)""",
+        {"gateway": gateway, "id": platform_id},
+    )
+    return [_message(row) for row in rows]
+
+
+async def copy_message(tx: Transaction, message: Message, thread_id: int, platform_id: str) -> Message:
+    row = await tx.one(
+        """INSERT INTO messages (thread_id, platform_id, person_id, agent_id, speaker, text, time, position)
+           SELECT ?, ?, person_id, agent_id, speaker, text, time, position FROM messages WHERE id = ? RETURNING *""",
+        (thread_id, platform_id, message.id),
+    )
+    assert row
+    return _message(row)
+
+
 async def end_of_thread(db: Reader, thread_id: int) -> float:
     """A position after every message so far, and before any live one to come."""
     last = await db.value("SELECT max(position) FROM messages WHERE thread_id = ?", (thread_id,))

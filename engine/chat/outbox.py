@@ -13,7 +13,7 @@ from engine.chat.cleaning import Cleaned, block_pings, clean
 from engine.chat.gateway import Gateway, Post, Refused, Unreachable
 from engine.chat.splitting import split
 from engine.chat.threads import Place, Thread, get_thread
-from engine.storage.database import Database, Row, Transaction
+from engine.storage.database import Database, Reader, Row, Transaction
 from engine.work.gate import Priority
 from engine.work.jobs import Handler, Job, Jobs, Postpone
 
@@ -22,6 +22,10 @@ log = logging.getLogger(__name__)
 
 def outbox_lane(thread_id: int) -> str:
     return f"out:{thread_id}"
+
+
+async def is_delivered(db: Reader, platform_id: str) -> bool:
+    return await db.one("SELECT 1 FROM outbox_parts WHERE platform_id = ?", (platform_id,)) is not None
 
 
 class Guard(Protocol):
@@ -51,6 +55,7 @@ class Outbox:
     ) -> Cleaned:
         """Show a reply while the model writes it, and return the words that may be posted."""
         gateway = self._gateways[thread.place.gateway]
+        avatar = await self._db.value("SELECT avatar FROM agents WHERE id = ?", (agent.id,))
         raw = shown = ""
         try:
             async with aclosing(pieces):
@@ -61,7 +66,7 @@ class Outbox:
                         break
                     if so_far.text != shown:
                         shown = so_far.text
-                        gateway.draft(thread.place, Post(key, shown, agent.name))
+                        gateway.draft(thread.place, Post(key, shown, agent.name, avatar=avatar))
         finally:
             gateway.draft(thread.place, Post(key, "", agent.name))
         return clean(raw, agent.name, others)
@@ -138,8 +143,11 @@ class Outbox:
 
     async def _bring_up_to_date(self, place: Place, entry: Row) -> None:
         gateway, revision = self._gateways[place.gateway], entry["revision"]
-        avatar = await self._db.value("SELECT avatar FROM agents WHERE id = ?", (entry["agent_id"],))
-        post = Post(entry["key"], entry["text"], entry["speaker"], entry["reply_to"], avatar, entry["file"])
+        key, avatar = await self._db.one("SELECT key, avatar FROM agents WHERE id = ?", (entry["agent_id"],)) or (
+            None,
+            None,
+        )
+        post = Post(entry["key"], entry["text"], entry["speaker"], entry["reply_to"], avatar, entry["file"], key)
         texts = split(post.text, lambda text: gateway.fits(replace(post, text=text)))
         rows = await self._db.all("SELECT * FROM outbox_parts WHERE entry_id = ?", (entry["id"],))
         known = {row["part"]: (row["platform_id"], row["revision"]) for row in rows}
@@ -152,7 +160,9 @@ class Outbox:
                 # Repeating a send of unknown outcome is also the only way to learn what to delete.
                 await self._note(entry, number, None, shown)
                 try:
-                    platform_id = await gateway.send(place, part, f"{transaction_id}-{shown}")
+                    platform_id = await gateway.send(
+                        place, replace(part, maybe_sent=number in known), f"{transaction_id}-{shown}"
+                    )
                 except Refused:
                     await self._drop(entry, number)
                     raise

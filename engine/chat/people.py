@@ -18,6 +18,8 @@ class Author:
     name: str
     operator: bool = False
     bot: bool = False
+    proxy: bool = False
+    """Posted by webhook, perhaps for a role-player. It is a bot unless the channel allows proxies."""
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ def _open(picture: str) -> Image.Image:
     return image
 
 
-def _png(image: Image.Image, chunks: dict[str, str]) -> str:
+def _png(image: Image.Image, chunks: dict[str, str], pixels: int = _AVATAR_PIXELS) -> str:
     """Only the pixels and `chunks`: an avatar is shown to everyone, and must not carry the card's secrets."""
     image = image.convert("RGBA")
-    image.thumbnail((_AVATAR_PIXELS, _AVATAR_PIXELS))
+    image.thumbnail((pixels, pixels))
     image.info.clear()
     text, out = PngImagePlugin.PngInfo(), BytesIO()
     for key, value in chunks.items():
@@ -34,10 +34,10 @@ def _png(image: Image.Image, chunks: dict[str, str]) -> str:
 
 
 class Worker:
-    def read(self, call: Call, picture: str) -> tuple[str, str | None]:
+    def read(self, call: Call, picture: str, pixels: int = _AVATAR_PIXELS) -> tuple[str, str | None]:
         image = _open(picture)
         chunks = {str(key).lower(): value for key, value in image.info.items() if isinstance(value, str)}
-        return _png(image, {}), chunks.get("ccv3") or chunks.get("chara")
+        return _png(image, {}, pixels), chunks.get("ccv3") or chunks.get("chara")
 
     def write(self, call: Call, picture: str, chunks: dict[str, str]) -> tuple[str, None]:
         return _png(_open(picture) if picture else Image.new("RGB", (400, 600), "slategray"), chunks), None

@@ -50,7 +50,9 @@ class Rights:
     def require_keeper(self, agent: Agent) -> None:
         """On Matrix anyone can open a room and moderate it, so moderating just any room is not enough."""
         if agent.made_in is None:
-            self.require(Rank.OPERATOR, f"change {agent.name}, who comes from coterie.toml and serves every server")
+            self.require(
+                Rank.OPERATOR, f"change or export {agent.name}, who comes from coterie.toml and serves every server"
+            )
         elif not (
             self.allows(Rank.OPERATOR)
             or agent.made_by == self.person_id

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel
@@ -20,6 +20,8 @@ class Place:
     platform_id: str
     name: str
     private: bool = False
+    parent: str | None = None
+    """For a platform's thread, the platform id of the channel that it is in."""
 
     @property
     def realm(self) -> str:
@@ -41,6 +43,7 @@ class Channel(BaseModel, frozen=True):
     isolated: bool = False
     roleplay: bool = False
     summon: bool = True
+    proxies: bool = False
     scene: str = ""
     cast: dict[int, float] | None = None
     """Agent ids in seating order, each with the position after which it arrived. None: no cast is set."""
@@ -58,23 +61,41 @@ class Thread:
 
 def _thread(row: Row | None) -> Thread:
     assert row, "threads are never deleted"
-    place = Place(row["gateway"], row["server"], row["platform_id"], row["name"], bool(row["private"]))
+    place = Place(row["gateway"], row["server"], row["platform_id"], row["name"], bool(row["private"]), row["parent"])
     return Thread(row["id"], place, Channel.model_validate_json(row["channel"]))
 
 
 async def set_channel(tx: Transaction, thread: Thread, **changes: object) -> Thread:
     channel = Channel.model_validate(dict((await get_thread(tx, thread.id)).channel) | changes)
     await tx.run("UPDATE threads SET channel = ? WHERE id = ?", (channel.model_dump_json(), thread.id))
+    if guards := {key: changes[key] for key in ("on", "isolated") if key in changes}:  # these cover its threads too
+        for child in await threads_of(tx, thread.place.gateway, thread.place.server):
+            if child.place.parent == thread.place.platform_id:
+                await set_channel(tx, child, **guards)
     return Thread(thread.id, thread.place, channel)
 
 
 async def open_thread(tx: Transaction, place: Place) -> Thread:
+    """A new platform thread starts with its channel's settings."""
     row = await tx.one(
-        """INSERT INTO threads (gateway, server, platform_id, name, private) VALUES (?, ?, ?, ?, ?)
+        """INSERT INTO threads (gateway, server, platform_id, name, private, parent, channel)
+           VALUES (:gateway, :server, :platform_id, :name, :private, :parent, coalesce((
+               SELECT json_remove(channel, '$.fresh_after') FROM threads
+               WHERE gateway = :gateway AND server = :server AND platform_id = :parent), '{}'))
            ON CONFLICT DO UPDATE SET name = excluded.name RETURNING *""",
-        (place.gateway, place.server, place.platform_id, storable(place.name), place.private),
+        asdict(place) | {"name": storable(place.name)},
     )
     return _thread(row)
+
+
+async def move_threads(tx: Transaction, gateway: str, server: str, old: str, new: str) -> None:
+    """A channel has a new platform id. So have the threads whose ids begin with it and a space."""
+    await tx.run(
+        """UPDATE OR IGNORE threads
+           SET platform_id = replace(platform_id, :old, :new), parent = replace(parent, :old, :new)
+           WHERE gateway = :gateway AND server = :server AND instr(platform_id || ' ', :old || ' ') = 1""",
+        {"gateway": gateway, "server": server, "old": old, "new": new},
+    )
 
 
 async def get_thread(db: Reader, thread_id: int) -> Thread:
@@ -82,10 +103,10 @@ async def get_thread(db: Reader, thread_id: int) -> Thread:
 
 
 async def threads_of(
-    db: Reader, gateway: str, server: str, platform_ids: Collection[str] | None = None
+    db: Reader, gateway: str, server: str | None, platform_ids: Collection[str] | None = None
 ) -> list[Thread]:
     rows = await db.all(
-        """SELECT * FROM threads WHERE gateway = :gateway AND server = :server
+        """SELECT * FROM threads WHERE gateway = :gateway AND server = coalesce(:server, server)
            AND (:ids IS NULL OR platform_id IN (SELECT value FROM json_each(:ids)))""",
         {
             "gateway": gateway,

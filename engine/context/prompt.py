@@ -36,6 +36,7 @@ class Slot(IntEnum):
     LORE = auto()
     RECALL = auto()
     TIME = auto()
+    REPLIED_TO = auto()
     CUE = auto()
     QUESTION = auto()
 

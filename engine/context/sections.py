@@ -11,7 +11,7 @@ from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Situation,
 from engine.context.recalled import recalled
 from engine.context.transcript import transcript
 from engine.memory.briefings import briefings
-from engine.memory.memories import recent_talk
+from engine.memory.memories import memory_of, recent_talk
 from engine.memory.recall import Recall
 from engine.models.request import Part
 from engine.storage.database import Database
@@ -36,6 +36,7 @@ def turn_sections(db: Database, recall: Recall, memory: MemorySettings) -> list[
         card_guidance,
         partial(transcript, db, memory.recall_tokens + _QUOTE_TOKENS),
         cue,
+        partial(replied_to, db),
         partial(recalled, recall, memory),
     ]
 
@@ -60,7 +61,8 @@ async def secrets(db: Database, situation: Situation, gathered: Gathered) -> lis
     """The newest briefings always stand in the prompt. Older ones come back by recall."""
     room, blocks = gathered.room // 4, list[Block]()
     for briefing in await briefings(db, situation.scope, _STANDING_BRIEFINGS):
-        text = briefing.text if blocks else await clip(situation.model, briefing.text, room)
+        text = situation.fill(briefing.text)
+        text = text if blocks else await clip(situation.model, text, room)
         room -= (await situation.model.count([text]))[0]
         if room < 0:
             break
@@ -105,6 +107,20 @@ async def task(situation: Situation, gathered: Gathered) -> list[Block]:
     voice = await clip(situation.model, voice, min(_VOICE_TOKENS, gathered.room // 4))
     parts = wording(f"task_{situation.task}", name=situation.agent.name, topic=topic, voice=voice)
     return [Block(Slot.CUE, "user", parts)]
+
+
+async def replied_to(db: Database, situation: Situation, gathered: Gathered) -> list[Block]:
+    """Quotes what the message replies to, unless that is plain from the transcript."""
+    trigger = situation.trigger
+    if not trigger or not trigger.person_id or not trigger.reply_to:
+        return []
+    shown = [memory_id for role, memory_id in gathered.sources if role == "transcript"]
+    target = await memory_of(db, situation.scope, trigger.reply_to)
+    if not target or target.id in shown[-2:]:
+        return []
+    text = await clip(situation.model, target.text, min(2 * _QUOTE_TOKENS, gathered.room // 2))
+    parts = wording("replied_to", text=situation.speakers.line(target, text))
+    return [Block(Slot.REPLIED_TO, "user", parts, (("recalled", target.id),))]
 
 
 async def cue(situation: Situation, gathered: Gathered) -> list[Block]:

@@ -26,13 +26,16 @@ def spoken(text: str) -> str:
     return fold(_NOT_SPEECH.sub(" ", text)).strip()
 
 
-def spellings(agents: Sequence[Agent]) -> dict[str, Agent]:
-    """Each agent's name, also without its spaces, and its first word where no other shares it."""
+def spellings(agents: Sequence[Agent], *, short: bool = True) -> dict[str, Agent]:
+    """Each agent's name, also without its spaces, and its first word where no other shares it.
+
+    That `short` form is for use after an @: without one, "No, ..." would call No Face.
+    """
     first_words = Counter(fold(agent.name).split()[0] for agent in agents)
     table = {}
     for agent in agents:
         words = fold(agent.name).split()
-        if first_words[words[0]] == 1 and words[0] not in ("the", "a", "mr", "mrs", "ms", "dr", "dr."):
+        if short and first_words[words[0]] == 1 and words[0] not in ("the", "a", "dr.", *RESERVED_NAMES):
             table[words[0]] = agent
         table |= dict.fromkeys(("".join(words), "_".join(words), "-".join(words)), agent)
     return table | {fold(agent.name): agent for agent in agents}
@@ -69,7 +72,7 @@ def called(text: str, names: Sequence[str], at_names: Sequence[str] = ()) -> lis
 
 def addressed(text: str, agents: Sequence[Agent]) -> list[Agent]:
     table = spellings(agents)
-    return list(dict.fromkeys(table[name] for name in called(text, list(table))))
+    return list(dict.fromkeys(table[name] for name in called(text, list(spellings(agents, short=False)), list(table))))
 
 
 def at_words(text: str) -> list[str]:
@@ -88,10 +91,27 @@ def misspelt(text: str, agents: Sequence[Agent], people: Sequence[str]) -> tuple
 
 def without_address(text: str, agent: Agent) -> str:
     """What is asked, apart from who is asked: the name would match every message ever sent to that agent."""
-    _, patterns = _patterns([agent.name, *spellings([agent])], GROUPS)
+    _, patterns = _patterns([agent.name, *spellings([agent], short=False)], [*spellings([agent]), *GROUPS])
     return re.sub("|".join(patterns), " ", text.strip(), flags=re.IGNORECASE).strip(" ,:")
 
 
 def without_mentions(text: str, agents: Sequence[Agent]) -> str:
     names = [*spellings(agents), *(agent.name for agent in agents), *GROUPS]
     return re.sub(rf"{AT}{_one_of(names)}{_END}[\s,:]*(?:and (?=@))?", "", text, flags=re.IGNORECASE).strip()
+
+
+def in_character(text: str) -> str:
+    """Without ((asides)) and lines that start with //. Empty if that leaves only punctuation and mentions."""
+    plain = re.sub(r"(?m)^[ \t]*+//.*\n?", "", text)
+    kept, position, start, depth = "", 0, 0, 0
+    for bracket in re.finditer(r"[()]", plain):
+        if depth:
+            depth += 1 if bracket[0] == "(" else -1
+            position = position if depth else bracket.end()
+        elif plain.startswith("((", bracket.start()):
+            kept, start, depth = kept + plain[position : bracket.start()], bracket.start(), 1
+    if not depth:
+        kept += plain[position:]
+    elif plain[start - 1 : start] in (":", ";"):  # a sad face; any other aside that is left open runs to the end
+        kept += plain[start:]
+    return kept.strip() if kept == text or re.search(r"\w", re.sub(r"@\w+", "", kept)) else ""

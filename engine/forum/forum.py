@@ -11,17 +11,23 @@ from engine.chat.messages import (
     MAX_MESSAGE_CHARACTERS,
     Message,
     add_message,
+    copies_of,
+    copy_message,
+    end_of_thread,
     find_message,
     first_sight,
     join_round,
     latest_messages,
     lines_since_a_human,
+    round_messages,
 )
 from engine.chat.outbox import Outbox, outbox_lane
 from engine.chat.people import Person, identify
 from engine.chat.threads import Thread, open_thread, threads_of
+from engine.forum.addressing import in_character
 from engine.forum.fit import Fit
-from engine.forum.rounds import Declined, Rounds, Turn, turn_lane
+from engine.forum.lines import Lines
+from engine.forum.rounds import Declined, Rounds, Turn, own_rounds, turn_lane
 from engine.forum.speaking import Choice, Setting, needs_fit, who_answers
 from engine.memory.memories import remember_message
 from engine.storage.database import Database, Transaction
@@ -30,13 +36,10 @@ from engine.work.jobs import Jobs
 
 _TOO_LONG = f"That message is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read."
 _RECENT_MESSAGES = 30
+_PROXY_WAIT_SECONDS = 2.5
+_PROXY_PAIR_SECONDS = 30
 _BURST_SECONDS = 20
 """A reply that is being written starts again for a further message, but only this long: it must come at last."""
-
-
-def in_character(text: str) -> str:
-    """Without ((asides)) and lines that start with //."""
-    return re.sub(r"(?m)\(\((?:(?!\(\()[\s\S])*?\)\)+|^[ \t]*(?://|\(\().*\n?", "", text).strip()
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Forum:
     roster: Roster
     outbox: Outbox
     rounds: Rounds
+    lines: Lines
     fit: Fit
     clock: Clock
 
@@ -56,6 +60,8 @@ class Forum:
             thread = await open_thread(tx, incoming.place)
             if not await first_sight(tx, thread.id, incoming.platform_id) or not thread.channel.on:
                 return
+            if incoming.author.proxy and thread.channel.proxies:
+                incoming = replace(incoming, author=replace(incoming.author, bot=False))
             if len(incoming.text) > MAX_MESSAGE_CHARACTERS:
                 opening = replace(incoming, text=incoming.text[:1000])
                 setting = Setting(
@@ -63,7 +69,7 @@ class Forum:
                 )
                 notice = _TOO_LONG if who_answers(setting).agents else ""  # people's talk is not ours to comment on
             else:
-                text = in_character(incoming.text) if thread.channel.roleplay else incoming.text
+                text = in_character(incoming.whole_text) if thread.channel.roleplay else incoming.whole_text
                 notice = await self._record(tx, thread, replace(incoming, text=text), fit) if text.strip() else ""
             if notice and not incoming.author.bot:
                 await self.outbox.put(tx, thread.id, f"heard:{thread.id}:{incoming.platform_id}", notice)
@@ -73,7 +79,7 @@ class Forum:
         place, text = incoming.place, incoming.text[:MAX_MESSAGE_CHARACTERS]
         known = await threads_of(self.db, place.gateway, place.server, [place.platform_id])
         thread = known[0] if known else Thread(0, place)
-        if incoming.late or not thread.channel.on or not needs_fit(text, thread.channel):
+        if incoming.context_only or not thread.channel.on or not needs_fit(text, thread.channel):
             return {}
         return await self.fit.scores(re.sub(r"(?i)@any\b", "", text), self.roster.cast(thread))
 
@@ -81,29 +87,73 @@ class Forum:
         """Returns a notice for the channel, if there is one."""
         person = await identify(tx, thread.place.gateway, incoming.author)
         target = await find_message(tx, thread.id, incoming.reply_to) if incoming.reply_to else None
+        if starter := await self._bring_starter(tx, thread, incoming):
+            target = target or (starter if starter.agent_id else None)  # opening a thread on a line is replying to it
+        answered = incoming.author.proxy and not incoming.author.bot and await self._drop_original(tx, thread, incoming)
         recent = await latest_messages(tx, thread.id, _RECENT_MESSAGES, thread.channel.fresh_after)
         setting = Setting(
             incoming, thread.channel, self.roster.cast(thread), self.roster.available(thread.place),
             person.id, recent, target, self.rounds.settings.follow_up_seconds, fit,
+            await own_rounds(tx, person.id, recent),
         )  # fmt: skip
-        choice = Choice(named=True) if incoming.late else who_answers(setting)
-        for agent in choice.agents:  # before the message, so that even in role-play it hears what summoned it
-            if agent not in setting.cast:
-                await admit(tx, self.roster, thread, agent)
+        late = self.is_late(incoming)
+        unanswered = incoming.context_only or answered or (late and not thread.place.private)
+        choice = Choice(named=True) if unanswered else who_answers(setting)
+        if late and choice.agents:  # of a DM's old messages, only the last is answered
+            await self.rounds.stop_all(tx, thread.id)
+        arrival = await end_of_thread(tx, thread.id)  # so that even in role-play an agent hears what summoned it
         message = await add_message(
             tx, thread.id, person, incoming.text, incoming.time,
             platform_id=incoming.platform_id, reply_to=target.id if target else None,
         )  # fmt: skip
         await remember_message(tx, self.jobs, message)
         try:
-            return f"{choice.notice} {await self._answer(tx, thread, person, incoming, message, choice)}".strip()
+            notice = await self._answer(tx, thread, person, incoming, message, choice)
         except Declined as declined:
             return str(declined)
+        for agent in choice.agents[: self.rounds.settings.turn_budget]:
+            if agent not in setting.cast:
+                await admit(tx, self.roster, thread, agent, arrival)
+        if choice.notice and (choice.agents or self.rounds.may_notify(person)):
+            return f"{choice.notice} {notice}".strip()
+        return notice
+
+    def is_late(self, incoming: Incoming) -> bool:
+        return self.clock() - incoming.time > self.rounds.settings.catch_up_seconds
+
+    async def _bring_starter(self, tx: Transaction, thread: Thread, incoming: Incoming) -> Message | None:
+        """With a platform thread's first message, copy in the message of its channel that it was opened on."""
+        place = thread.place
+        if not incoming.starter or not place.parent or not await first_sight(tx, thread.id, incoming.starter):
+            return None
+        parents = [parent.id for parent in await threads_of(tx, place.gateway, place.server, [place.parent])]
+        for original in await copies_of(tx, place.gateway, incoming.starter):
+            if original.thread_id in parents:
+                starter = await copy_message(tx, original, thread.id, incoming.starter)
+                await remember_message(tx, self.jobs, starter)
+                return starter
+        return None
+
+    async def _drop_original(self, tx: Transaction, thread: Thread, repost: Incoming) -> bool:
+        """Remove the message that a proxy bot has reposted without its tags. Returns whether it has had its answer."""
+        for message in reversed(await latest_messages(tx, thread.id, 10, thread.channel.fresh_after)):
+            recent = repost.time - message.time <= _PROXY_PAIR_SECONDS
+            is_pair = repost.text in message.text and len(message.text) - len(repost.text) <= 40
+            if recent and is_pair and message.person_id and message.speaker != repost.author.name:
+                for job, round_ in await self.rounds.queued(tx, thread.id):
+                    if round_.id == message.round_id and not job.cursor:
+                        await self.rounds.stop(tx, job)
+                said = await round_messages(tx, message.round_id) if message.round_id else []
+                await self.lines.remove(tx, message)
+                return any(line.agent_id for line in said)
+        return False
 
     async def _answer(
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, message: Message, choice: Choice
     ) -> str:
         delay = 0 if incoming.expects_answer else self.rounds.settings.burst_seconds
+        if thread.channel.proxies and not incoming.author.proxy:  # it may be about to be deleted and reposted
+            delay = max(delay, _PROXY_WAIT_SECONDS)
         budget = self.rounds.settings.turn_budget
         if await self._joins_burst(tx, thread, message, choice, delay):
             return ""
@@ -113,7 +163,11 @@ class Forum:
         if not choice.agents or budget <= 0:
             return ""
         turns = [Turn(agent.id, message.id) for agent in choice.agents]
-        await join_round(tx, message, await self.rounds.open(tx, thread, person, turns, budget, delay=delay))
+        await join_round(
+            tx,
+            message,
+            await self.rounds.open(tx, thread, person, turns, budget, delay=delay, paced=not self.is_late(incoming)),
+        )
         left_out = listed([agent.name for agent in choice.agents[budget:]], "and")
         return left_out and f"One message gets at most {budget} answers, so {left_out} will sit this one out."
 
@@ -132,7 +186,10 @@ class Forum:
         young = now - round_.opened <= _BURST_SECONDS
         if not (same_agents or goes_on) or not (young or (chosen and not self.jobs.is_running(job))):
             return False
-        await self.rounds.redirect(tx, job, round_, message.id, delay if young else 0)
+        later = [
+            Turn(turn.agent_id, message.id) for turn in round_.turns if not choice.named or turn.agent_id in chosen
+        ]
+        await self.rounds.redirect(tx, job, round_, later, delay if young else 0)
         await join_round(tx, message, round_.id)
         return True
 

@@ -60,4 +60,5 @@ class Lines:
         await tx.run("DELETE FROM messages WHERE id = ?", (line.id,))
 
     async def _revise(self, tx: Transaction, line: Message, text: str) -> None:
-        await self.outbox.revise(tx, await tx.value("SELECT key FROM outbox WHERE message_id = ?", (line.id,)), text)
+        if key := await tx.value("SELECT key FROM outbox WHERE message_id = ?", (line.id,)):
+            await self.outbox.revise(tx, key, text)

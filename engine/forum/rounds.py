@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from config.errors import CoterieError
 from config.schema import Settings
 from engine.chat.agents import Roster
+from engine.chat.messages import Message
 from engine.chat.outbox import Outbox
 from engine.chat.pace import Pace
 from engine.chat.people import Person
@@ -22,12 +23,16 @@ from engine.work.clock import Clock
 from engine.work.gate import Priority
 from engine.work.jobs import Job, Jobs
 
+_PLACES_PER_PERSON = 3
+
 
 @dataclass(frozen=True)
 class Turn:
     agent_id: int
     message_id: int | None = None
     task: Task = "answer"
+    forced: bool = False
+    """A moderator has called on a muted agent."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,15 @@ async def last_round(db: Reader, thread_id: int) -> Round | None:
     return await get_round(db, await db.value("SELECT max(id) FROM rounds WHERE thread_id = ?", (thread_id,)))
 
 
+async def own_rounds(db: Reader, person_id: int, said: Sequence[Message]) -> set[int]:
+    """Those rounds of these messages that the person set off."""
+    rows = await db.all(
+        "SELECT id FROM rounds WHERE person_id = ? AND id IN (SELECT value FROM json_each(?))",
+        (person_id, json.dumps([message.round_id for message in said])),
+    )
+    return {row[0] for row in rows}
+
+
 class Rounds:
     def __init__(
         self, jobs: Jobs, roster: Roster, pool: Pool, outbox: Outbox, settings: Settings, clock: Clock
@@ -105,16 +119,19 @@ class Rounds:
         *,
         topic: str = "",
         delay: float = 0,
+        paced: bool = True,
     ) -> int:
         """Raises `Declined`, before writing anything, if the queue is full or the person is going too fast."""
         ahead = [round_ for _, round_ in await self.queued(tx, thread.id)]
-        if not person.operator and (too_fast := self._pace.take(person.id)):
+        if paced and not person.operator and (too_fast := self._pace.take(person.id)):
             reason = (
                 f"{person.name}, that is more than the agents may answer. Ask again in {duration(too_fast.seconds)}."
             )
             raise Declined(reason if too_fast.first else "")
         if len(ahead) >= self.settings.queue_length:
             raise Declined(f"{person.name}, {len(ahead)} requests are already waiting here. Ask again after those.")
+        if not person.operator and sum(round_.person_id == person.id for round_ in ahead) >= _PLACES_PER_PERSON:
+            raise Declined(f"{person.name}, you have {_PLACES_PER_PERSON} requests waiting. Ask again after those.")
         now = self._clock()
         round_id: int = await tx.value(
             """INSERT INTO rounds (thread_id, person_id, turns, budget, topic, opened, touched)
@@ -143,10 +160,15 @@ class Rounds:
             (_json(turns[: round_.budget]), self._clock(), round_.id),
         )
 
-    async def redirect(self, tx: Transaction, job: Job, round_: Round, message_id: int, delay: float) -> None:
-        """Have a round that has posted nothing yet answer a later message instead. It keeps its place."""
-        await self._set_turns(tx, round_, [Turn(turn.agent_id, message_id) for turn in round_.turns])
+    async def redirect(self, tx: Transaction, job: Job, round_: Round, later: Sequence[Turn], delay: float) -> None:
+        """In a round that has posted nothing yet, have these agents answer a later message. It keeps its place."""
+        by_agent = {turn.agent_id: turn for turn in later}
+        await self._set_turns(tx, round_, [by_agent.get(turn.agent_id, turn) for turn in round_.turns])
         await self._jobs.restart(tx, job, self._clock() + delay if delay else 0)
+
+    def may_notify(self, person: Person) -> bool:
+        """A notice in place of an answer counts as one, or it could be used to flood a channel."""
+        return person.operator or not self._pace.take(person.id)
 
     async def step(self, tx: Transaction, job: Job, round_: Round, called: Sequence[Turn] = ()) -> None:
         """One turn is over. Agents that it `called` get a turn, as far as the budget goes."""
@@ -170,3 +192,7 @@ class Rounds:
         """Close a round from outside, also in mid-sentence."""
         await self._jobs.restart(tx, job, 0)
         await self.close(tx, job)
+
+    async def stop_all(self, tx: Transaction, thread_id: int) -> None:
+        for job, _ in await self.queued(tx, thread_id):
+            await self.stop(tx, job)

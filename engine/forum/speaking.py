@@ -1,6 +1,6 @@
 """Who answers a message. Pure: no model call and no database."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from config.errors import listed
@@ -33,6 +33,7 @@ class Setting:
     replied_to: Message | None = None
     follow_up_seconds: float = 300
     fit: Mapping[int, float] = field(default_factory=dict)
+    own_rounds: Collection[int] = ()
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def who_answers(setting: Setting) -> Choice:
 def _named(setting: Setting, voices: Sequence[Agent]) -> list[Agent]:
     table = spellings(setting.available)
     # "Basil, come here" may be meant for a person; calling an agent in from outside takes an @.
-    names = called(setting.incoming.text, [name for name in table if table[name] in setting.cast], [*table, *GROUPS])
+    names = called(setting.incoming.text, list(spellings(setting.cast, short=False)), [*table, *GROUPS])
     apart: Sequence[Agent | None] = [table[name] for name in names if name in table]
     apart = apart or [_last_speaker(setting)]
     groups = {
@@ -125,8 +126,9 @@ def _follow_up(setting: Setting, voices: Sequence[Agent]) -> Agent | None:
         moved_on = message.person_id or setting.incoming.time - message.time > setting.follow_up_seconds
         if moved_on and not private:
             return None
-        # A line that answers nothing, such as a greeting, is open to whoever speaks next.
-        if message.agent_id and (message.reply_to is None or askers.get(message.reply_to) == setting.person_id):
+        # A line of no round, such as a greeting, is open to whoever speaks next.
+        unprompted = message.reply_to is None and message.round_id in (None, *setting.own_rounds)
+        if message.agent_id and (unprompted or askers.get(message.reply_to or 0) == setting.person_id):
             return next((agent for agent in voices if agent.id == message.agent_id), None)
     return None
 

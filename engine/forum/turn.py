@@ -68,7 +68,7 @@ class Turns:
 
     def _speaker(self, thread: Thread, turn: Turn) -> Agent | None:
         """None if it has been dismissed or muted since it was asked."""
-        if turn.agent_id in thread.channel.muted and turn.task != "speak":
+        if turn.agent_id in thread.channel.muted and not turn.forced:
             return None
         return next((agent for agent in self.roster.cast(thread) if agent.id == turn.agent_id), None)
 

@@ -69,6 +69,13 @@ async def fetch(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, Mem
     return {row["id"]: Memory(**dict(row)) for row in rows}
 
 
+async def memory_of(db: Reader, scope: Scope, message_id: int) -> Memory | None:
+    row = await db.one(
+        f"{SELECT_MEMORIES} WHERE message_id = :id AND {IN_SCOPE}", {**scope.parameters, "id": message_id}
+    )
+    return Memory(**dict(row)) if row else None
+
+
 async def recent_talk(db: Reader, scope: Scope, limit: int) -> list[Memory]:
     """The newest messages of the scope's own thread that its agent knows, oldest first."""
     rows = await db.all(

@@ -44,7 +44,7 @@ class Scope:
 async def make_scope(db: Reader, roster: Roster, gateway: Gateway | None, thread: Thread, agent: Agent) -> Scope:
     place = thread.place
     listed = await gateway.audible(place) if gateway and not thread.channel.isolated else ()
-    others = await threads_of(db, place.gateway, place.server, listed)
+    others = await threads_of(db, place.gateway, None if place.private else place.server, listed)
     # A DM informs no shared place even while the same people read both: more can join that place later.
     audible = [other for other in others if not other.channel.isolated and (place.private or not other.place.private)]
     known = {}

@@ -220,17 +220,14 @@ async def test_a_sync_that_fails_half_way_does_not_refile_a_dm_as_group_talk(wor
     settings = MatrixSettings(
         homeserver=synapse.url, user_id=account.id, access_token=account.token, allowed_users=[sam.id, lee.id]
     )
-    heard = []
-
-    async def receive(incoming):
-        heard.append(incoming)
 
     async def fail(*arguments):
         raise Unreachable("gone")
 
-    async with signed_in(settings, world.home) as client:
-        gateway = MatrixGateway(client, world.services.db)
-        sync = Sync(client, gateway, settings, world.services.db, time.time, receive)
+    async with signed_in(synapse.url, settings, world.home, "matrix") as (client, _):
+        gateway = MatrixGateway(client, {}, world.services.db)
+        sync = Sync(client, gateway, settings, world.services)
+        world.services.gateways["matrix"] = gateway
         room = sam.create_room(account, is_direct=True)
         account.join(room)
         await sync.step()
@@ -241,7 +238,8 @@ async def test_a_sync_that_fails_half_way_does_not_refile_a_dm_as_group_talk(wor
             with pytest.raises(Unreachable):
                 await sync.step()
         await sync.step()
-    assert [incoming.place.private for incoming in heard] == [True, True]
+    stored = await world.services.db.all("SELECT private FROM messages JOIN threads ON threads.id = thread_id")
+    assert [row[0] for row in stored] == [1]
 
 
 def test_two_installations_in_one_room_do_not_loop(running, synapse, model_server, sam, tmp_path_factory):

@@ -66,6 +66,8 @@ def test_a_card_is_uploaded_worn_and_downloaded(bot, scene, synapse, tmp_path):
 
     ask(owner, "!agent import Twin", msgtype="m.file", url=url, filename="card.png")
     wait_for(lambda: "Twin is imported" in owner.heard(room, bot)[-1]["content"]["body"])
-    file = ask(owner, "!agent export Twin json")
+    dm = bot.room_with(owner)
+    assert ask(owner, "!agent export Twin json")["body"] == "The answer is in your DMs."
+    file = owner.heard(dm, bot)[-1]["content"]
     download = synapse.http.get(f"/_matrix/client/v1/media/download/{file['url'][6:]}", headers=token)
     assert (file["filename"], download.json()["data"]["name"]) == ("Twin.json", "Twin")

@@ -171,3 +171,41 @@ async def test_a_whisper_is_refused_in_public_and_for_channels_that_one_does_not
     await world.type("/whisper Ada You are a spy.")
     await world.type("hello")
     assert "You are a spy." in world.model.prompts[0]
+
+
+async def test_retry_takes_the_turn_that_failed_and_gets_past_no_mute(world):
+    world.model.replies = ["Fine.", ModelError("Down."), "Me too."]
+    await world.say("@Ada @Basil hi")
+    assert await world.say("/retry") == ["Basil: Me too."]
+    assert "Ada: Fine." in world.platform.lines()
+    await world.say("/speak Cleo")
+    await world.say("/mute Cleo", "Mo")
+    await world.say("/undo")
+    assert "Cleo" not in speakers(await world.say("/retry"))
+
+
+async def test_undo_waits_for_a_turn_that_is_running(world):
+    await world.say("Basil, hi")
+    release = await hold_a_turn(world)
+    await world.send("/undo")
+    release.set()
+    await world.settle()
+    assert speakers(world.platform.lines()) == ["Basil", "Coterie", "Ada"]
+
+
+async def test_discuss_refuses_a_bad_name_and_invites_no_strangers_follow_up(world):
+    await world.say("/mute Cleo", "Mo")
+    assert "Cleo cannot speak" in (await world.say("/discuss @Ada @Cleo tea", "Mo"))[0]
+    assert "Did you mean @Ada" in (await world.say("/discuss @Adaa tea", "Mo"))[0]
+    await world.say("/discuss tea", "Mo")
+    assert await world.say("anyone for lunch?", "Lee") == []
+    await world.say("/speak Basil")
+    assert speakers(await world.say("why?")) == ["Basil"]
+
+
+async def test_a_slip_in_a_whisper_tells_nobody_else(world):
+    for line in ("/whisper: Ada one", "/whisper@Ada two", "@Ada /whisper three"):
+        assert "Only Ada knows" in (await world.type(line))[0]
+    assert await world.stored() == []
+    for channels in ("#hall and #tavern", "#hall,#tavern", "#hall, #tavern"):
+        assert "in hall and tavern" in (await world.say(f"/whisper Ada {channels} x", "Mo", "dm-mo"))[0]

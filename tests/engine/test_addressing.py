@@ -1,7 +1,7 @@
 import pytest
 
 from engine.chat.agents import Agent
-from engine.forum.addressing import addressed, without_address
+from engine.forum.addressing import addressed, in_character, without_address
 
 NAMES = ["Ada", "Basil", "Captain Nemo", "Zoë", "Борис", "小明"]
 AGENTS = [Agent(number, name, name, "main", "") for number, name in enumerate(NAMES)]
@@ -23,6 +23,7 @@ AGENTS = [Agent(number, name, name, "main", "") for number, name in enumerate(NA
         ("**Ada**, hi", ["Ada"]),
         ("He wrote\nBasil: I agree", []),
         ("Ada" + " " * 31_000 + "x", []),
+        ("Captain, my captain", []),
         ("Ada?", ["Ada"]),
         ("@Captain Nemo dive", ["Captain Nemo"]),
         ("@captain_nemo dive", ["Captain Nemo"]),
@@ -49,3 +50,19 @@ def test_who_is_addressed(text, names):
 def test_the_query_for_recall_leaves_the_address_out():
     assert without_address("Ada, where is my key?", AGENTS[0]) == "where is my key?"
     assert without_address("Who was Ada Lovelace?", AGENTS[0]) == "Who was Ada Lovelace?"
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("*((brb))*", ""),
+        ("@Ada ((are you lagging?))", ""),
+        ("((ooc: plan\nthe duke did it", ""),
+        ("I nod ((the duke ((yes)) did it))", "I nod"),
+        ("I weep :(( loudly", "I weep :(( loudly"),
+        ("@Ada", "@Ada"),
+        ("I bow (deeply).\n// brb", "I bow (deeply)."),
+    ],
+)
+def test_what_is_in_character(text, kept):
+    assert in_character(text) == kept

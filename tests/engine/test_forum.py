@@ -239,3 +239,20 @@ async def test_random_messages_and_commands_never_exceed_the_turn_budget(world, 
         "SELECT topic, count(*) FROM rounds JOIN messages ON round_id = rounds.id WHERE agent_id GROUP BY rounds.id"
     )
     assert all(count <= (discussion if topic else budget) for topic, count in await world.services.db.all(rounds))
+
+
+async def test_a_later_message_for_one_agent_leaves_the_others_their_question(world):
+    world.model.replies = [[asyncio.Event()]]
+    await world.send("@all how do I fix a tyre?")
+    await world.model.started.wait()
+    await world.say("@Ada also, how old are you?")
+    assert [prompt.endswith("tyre?") for prompt in world.model.prompts[1:]] == [False, True, True]
+
+
+async def test_a_rate_limited_person_gets_no_notices_and_summons_nobody(world):
+    await world.start(CONFIG.replace("requests_per_minute = 0", "requests_per_minute = 2"))
+    await world.say("/mute Ada", "Mo")
+    await world.say("/dismiss Cleo", "Mo")
+    assert sum([len(await world.say("@Ada hi")) for _ in range(6)]) == 2
+    await world.say("@Cleo come")
+    assert "Not here: Cleo" in (await world.say("/agents"))[0]

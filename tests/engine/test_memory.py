@@ -37,7 +37,7 @@ async def test_at_the_terminal_channels_inform_everything_and_a_dm_nothing(world
 
 async def test_only_listed_threads_of_the_same_server_are_heard_and_never_a_dm(world):
     for channel, server in [("open", "one"), ("staff", "one"), ("open", "two"), ("dm-sam", "one")]:
-        await world.say(f"password {channel} {server}", channel=channel, server=server, late=True)
+        await world.say(f"password {channel} {server}", channel=channel, server=server, context_only=True)
     await world.indexed()
     assert await found(world, "password") == []
     world.platform.hears["hall"] = ["open", "dm-sam"]

@@ -32,23 +32,27 @@ def coterie(home, *arguments, input="", **variables):
 
 
 def query(home, sql, *parameters):
-    with closing(sqlite3.connect(home / "coterie.db")) as db:
+    with closing(sqlite3.connect(home / "coterie.db", isolation_level=None)) as db:
         return db.execute(sql, parameters).fetchall()
 
 
 class Server:
-    """`coterie run` on one Matrix account."""
+    """`coterie run`, on one Matrix account if it is given one."""
 
-    def __init__(self, home, account):
+    def __init__(self, home, account, launcher=("-m", "bot")):
         self.home = home
         self.account = account
-        self.id = account.id
+        self.id = account and account.id
         self.process = None
+        self.patience = 60
+        self._command = [sys.executable, *launcher, "--home", str(home), "run"]
+
+    def write_config(self, config):
+        (self.home / "coterie.toml").write_text(f"{config}\n[forum]\nburst_seconds = 0\n")
 
     def configure(self, config, allowed, extra=""):
         users = ", ".join(f'"{user.id}"' for user in allowed)
-        config += "\n[forum]\nburst_seconds = 0"
-        (self.home / "coterie.toml").write_text(
+        self.write_config(
             f'{config}\n[matrix]\nhomeserver = "{self.account.synapse.url}"\nuser_id = "{self.id}"\n'
             f'password = "{self.account.password}"\nallowed_users = [{users}]\n{extra}\n'
         )
@@ -57,15 +61,16 @@ class Server:
     def output(self):
         return (self.home / "output.txt").read_text()
 
-    def start(self):
+    def start(self, wait=True):
         with (self.home / "output.txt").open("w") as output:
-            self.process = subprocess.Popen(command(self.home, "run"), stdout=output, stderr=output, cwd=ROOT)
+            self.process = subprocess.Popen(self._command, stdout=output, stderr=output, cwd=ROOT)
 
         def connected():
             assert self.process.poll() is None, self.output
-            return "Connected to Matrix" in self.output
+            return "Connected to" in self.output
 
-        wait_for(connected, 600)
+        if wait:
+            wait_for(connected, 600 if "llama.cpp" in (self.home / "coterie.toml").read_text() else 120)
 
     def kill(self):
         if self.process:
@@ -81,5 +86,5 @@ class Server:
 
     def caught_up(self, event_id):
         """Wait until that event has been handled and no work is left."""
-        wait_for(lambda: query(self.home, "SELECT 1 FROM seen WHERE platform_id = ?", event_id), 120)
-        wait_for(lambda: not query(self.home, "SELECT 1 FROM jobs WHERE NOT set_aside"), 240)
+        wait_for(lambda: query(self.home, "SELECT 1 FROM seen WHERE platform_id = ?", event_id))
+        wait_for(lambda: not query(self.home, "SELECT 1 FROM jobs WHERE NOT set_aside"), self.patience)

@@ -33,7 +33,7 @@ def wait_for(check, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := check()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
+        time.sleep(0.03)
     return value
 
 
@@ -84,7 +84,7 @@ class Synapse:
         self._secret = secret
 
     def user(self, name):
-        username, password = f"{name.lower()}-{secrets.token_hex(3)}", secrets.token_hex(8)
+        username, password = f"{name.lower().replace(' ', '')}-{secrets.token_hex(3)}", secrets.token_hex(8)
         nonce = self.http.get("/_synapse/admin/v1/register").json()["nonce"]
         mac = hmac.new(self._secret.encode(), f"{nonce}\0{username}\0{password}\0notadmin".encode(), "sha1")
         body = {"nonce": nonce, "username": username, "password": password, "displayname": name, "mac": mac.hexdigest()}

@@ -76,6 +76,9 @@ class Platform:
     def moderates(self, place, platform_id):
         return platform_id in self.moderators.get(place.platform_id, ["mo"])
 
+    async def private_place(self, place, author):
+        return place
+
     async def audible(self, place):
         return self.hears.get(place.platform_id, ())
 

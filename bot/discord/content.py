@@ -1,0 +1,54 @@
+"""From a Discord message to Coterie's text."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from bot.discord.places import ask
+from config.errors import CoterieError
+from config.text import storable
+from engine.chat.gateway import Attachment, Refused, Unreachable
+from engine.chat.markers import BREAK
+
+
+def _embed_lines(embed: Any) -> list[str]:
+    fields = [f"{field.name}: {field.value}" for field in embed.fields]
+    return [line for line in (embed.author.name, embed.title, embed.description, *fields, embed.footer.text) if line]
+
+
+def text_of(message: Any, own_ids: set[int], agent_roles: Mapping[int, str]) -> str:
+    """Embeds and forwards follow as quotations, in which a name calls nobody and a command does not run."""
+    guild = message.guild
+    people = {user.id: user.display_name for user in message.mentions}
+
+    def name(mention: re.Match[str]) -> str:
+        kind, target = mention[1], int(mention[2])
+        if target in own_ids:
+            return ""
+        if kind == "#":
+            return f"#{getattr(guild and guild.get_channel_or_thread(target), 'name', 'channel')}"
+        if target in agent_roles:
+            return f"@{agent_roles[target]}"
+        other = getattr(guild and guild.get_role(target), "name", "role") if kind == "@&" else people.get(target)
+        return f"@{BREAK}{other or 'someone'}"  # a person or role called Ada is not the agent
+
+    quoted = [line for embed in message.embeds for line in _embed_lines(embed)]
+    for forward in message.message_snapshots:
+        quoted += ["Forwarded:", forward.content, *(line for embed in forward.embeds for line in _embed_lines(embed))]
+    lines = [message.content, *(f"> {line}" for line in "\n".join(quoted).splitlines() if line)]
+    text = re.sub(r"<(@!?|@&|#)(\d{1,20})>", name, "\n".join(lines))
+    return storable(re.sub(r"<a?(:\w+:)\d+>", r"\1", text)).strip() or message.content[:100]
+
+
+def attachments_of(files: list[Any]) -> tuple[Attachment, ...]:
+    return tuple(Attachment(storable(file.filename), partial(_download, file)) for file in files)
+
+
+async def _download(file: Any, limit: int) -> bytes:
+    if file.size > limit:
+        raise CoterieError(f"{file.filename} is over {limit // 10**6} MB.")
+    try:
+        return bytes(await ask(file.read()))
+    except (Refused, Unreachable):  # its address expires
+        raise CoterieError(f"{file.filename} could not be fetched from Discord. Upload it again.") from None

@@ -1,0 +1,54 @@
+"""Slash commands, made from the declarations in `commands/`."""
+
+import hashlib
+import json
+import textwrap
+from typing import Any
+
+from bot.discord.places import ask
+from commands.declare import Command, Option
+from commands.registry import COMMANDS
+from engine.chat.gateway import load_state, save_state
+from engine.storage.database import Database
+
+UPLOAD = "upload"
+_SUBCOMMAND, _STRING, _ATTACHMENT = 1, 3, 11
+_IN_SERVERS_AND_DMS = [0, 1]
+
+
+def _option(option: Option) -> dict[str, Any]:
+    about = {"agent": "An agent's name", "channels": "One or more #channels"}.get(option.kind, f"The {option.name}")
+    definition = {"type": _STRING, "name": option.name, "description": about, "required": option.required}
+    if option.choices:
+        return definition | {"choices": [{"name": choice, "value": choice} for choice in option.choices]}
+    return definition | {"max_length": min(option.max_length, 6000), "autocomplete": option.kind == "agent"}
+
+
+def _definition(command: Command) -> dict[str, Any]:
+    options = [_option(option) for option in command.options if option.kind != "path"]
+    if command.upload:
+        options.append({"type": _ATTACHMENT, "name": UPLOAD, "description": command.upload, "required": False})
+    description = textwrap.shorten(command.summary, 100, placeholder="…")
+    return {"name": command.name.split()[-1], "description": description, "options": options}
+
+
+def definitions() -> list[dict[str, Any]]:
+    """With no default permissions: those hold for a whole group, and would hide commands from the operator too."""
+    top: dict[str, dict[str, Any]] = {}
+    for command in COMMANDS:
+        group, _, word = command.name.partition(" ")
+        if word:
+            top.setdefault(group, {"name": group, "description": f"{group.title()} commands", "options": []})
+            top[group]["options"].append(_definition(command) | {"type": _SUBCOMMAND})
+        else:
+            top[group] = _definition(command)
+    return [definition | {"type": 1, "contexts": _IN_SERVERS_AND_DMS} for definition in top.values()]
+
+
+async def register(client: Any, db: Database) -> None:
+    """Only when they have changed: Discord allows 200 creations a day."""
+    key, wanted = f"discord {client.application_id} commands", definitions()
+    digest = hashlib.sha256(json.dumps(wanted).encode()).hexdigest()
+    if await load_state(db, key) != digest:
+        await ask(client.http.bulk_upsert_global_commands(client.application_id, wanted))
+        await save_state(db, key, digest)

@@ -1,0 +1,114 @@
+"""Discord's events, handled in the order they came. discord.py would run each in a task of its own."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from bot.discord.checks import report_gaps
+from bot.discord.gateway import DiscordGateway
+from bot.discord.interactions import Interactions
+from bot.discord.places import DISCORD, place_of, thread_ids
+from bot.discord.reader import Reader
+from bot.discord.roles import AgentRoles
+from bot.persistence import persist
+from bot.wiring import Services
+from config.schema import DiscordSettings
+from engine.chat.gateway import Refused, Unreachable
+
+log = logging.getLogger(__name__)
+
+
+class Events:
+    def __init__(self, client: Any, gateway: DiscordGateway, settings: DiscordSettings, services: Services) -> None:
+        self._client = client
+        self._gateway = gateway
+        self._settings = settings
+        self._services = services
+        self._roles = AgentRoles(services.db, services.roster, settings.agent_roles)
+        self._reader = Reader(client, gateway, self._roles, services)
+        self._queue: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
+        self._ready = asyncio.Event()
+        client.on_interaction = Interactions(gateway, self._roles, services).handle
+        for name in dir(self):
+            if name.startswith("on_"):
+                setattr(client, name, getattr(self, name))
+
+    async def work(self) -> None:
+        while True:
+            step = await self._queue.get()
+            try:
+                await persist("Discord", partial(_unless_refused, step))
+            except Exception:
+                log.exception("A Discord event could not be handled, and is skipped.")
+
+    def _later(self, step: Callable[..., Awaitable[None]], *arguments: object) -> None:
+        self._queue.put_nowait(partial(step, *arguments))
+
+    async def on_connect(self) -> None:
+        self._ready.clear()
+        self._later(self._start)
+
+    async def on_ready(self) -> None:
+        self._ready.set()
+
+    async def _start(self) -> None:
+        await self._ready.wait()
+        report_gaps(self._client, self._gateway, self._settings, self._services.roster)
+        for guild in self._gateway.guilds():
+            await self._roles.sync(guild)
+        try:
+            await self._reader.catch_up()
+        except Unreachable:
+            raise
+        except Exception:
+            log.exception("Catching up with Discord failed, so some missed messages are not stored.")
+        await self._go_online()
+        log.info("Connected to Discord as %s.", self._client.user)
+
+    async def _go_online(self) -> None:
+        self._gateway.online = True
+        self._services.jobs.wake()
+
+    async def on_disconnect(self) -> None:
+        self._gateway.online = False
+
+    async def on_resumed(self) -> None:
+        self._later(self._go_online)
+
+    async def on_message(self, message: Any) -> None:
+        self._later(self._reader.message, message)
+        self._later(self._reader.mark, message.id)
+
+    async def on_raw_message_edit(self, event: Any) -> None:
+        self._later(self._reader.edited, event.message)
+
+    async def on_raw_message_delete(self, event: Any) -> None:
+        self._later(self._reader.deleted, event.message_id)
+
+    async def on_raw_bulk_message_delete(self, event: Any) -> None:
+        for message_id in event.message_ids:
+            self._later(self._reader.deleted, message_id)
+
+    async def on_raw_thread_delete(self, event: Any) -> None:
+        for platform_id in thread_ids(event.thread_id):
+            self._later(self._services.revisions.purge, DISCORD, str(event.guild_id), platform_id)
+
+    async def on_guild_channel_delete(self, channel: Any) -> None:
+        self._later(self._services.revisions.purge, DISCORD, str(channel.guild.id), place_of(channel).platform_id)
+
+    async def on_guild_remove(self, guild: Any) -> None:
+        self._later(self._services.revisions.purge, DISCORD, str(guild.id))
+
+    async def on_guild_join(self, guild: Any) -> None:
+        report_gaps(self._client, self._gateway, self._settings, self._services.roster)
+        if guild in self._gateway.guilds():
+            self._later(self._roles.sync, guild)
+
+
+async def _unless_refused(step: Callable[[], Awaitable[None]]) -> None:
+    try:
+        await step()
+    except Refused as refusal:
+        log.warning("A Discord event is skipped: %s", refusal)

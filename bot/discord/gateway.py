@@ -1,0 +1,167 @@
+"""Discord as the engine sees it: places, their audiences, and sending."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import discord
+
+from bot.discord.drafts import Drafts
+from bot.discord.places import DISCORD, access_of, ask, channel_id, is_private_thread, place_of, server_of
+from bot.discord.posting import MAX_CHARACTERS, Poster, prefixed
+from config.schema import DiscordSettings
+from engine.chat.gateway import Post, Refused, Unreachable
+from engine.chat.people import Author
+from engine.chat.threads import Place, threads_of
+from engine.storage.database import Database
+from engine.work.tasks import running
+
+_TYPING_SECONDS = 8
+
+
+class DiscordGateway:
+    command_prefix = "/"
+    on_host = False
+
+    def __init__(self, client: Any, settings: DiscordSettings, db: Database) -> None:
+        self._client = client
+        self._settings = settings
+        self._db = db
+        self.poster = Poster(client, db)
+        self.drafts = Drafts(self.poster)
+        self._members: dict[tuple[int, int], Any] = {}
+        self.online = False
+        """Permissions are current. While they are not, nothing is sent and no other channel is heard."""
+
+    def guilds(self) -> list[Any]:
+        guilds = (self._client.get_guild(guild_id) for guild_id in self._settings.allowed_servers)
+        return [guild for guild in guilds if guild and not guild.unavailable]
+
+    def serves_channel(self, channel: Any) -> bool:
+        allowed = self._settings.allowed_channels
+        ids = (channel.id, getattr(channel, "parent_id", None))
+        return channel.guild.id in self._settings.allowed_servers and (not allowed or any(id in allowed for id in ids))
+
+    async def serves(self, channel: Any, user: Any) -> bool:
+        if getattr(channel, "guild", None):
+            return self.serves_channel(channel)
+        if user.id in (*self._settings.allowed_users, *self._settings.operators):
+            return True
+        return self._settings.member_dms and any([await self._member(guild, user.id) for guild in self.guilds()])
+
+    def author(self, user: Any, webhook_id: int | None = None) -> Author:
+        if webhook_id:  # all of a webhook's characters share its id
+            return Author(f"{webhook_id}:{user.name}", user.name, bot=True, proxy=True)
+        if isinstance(user, discord.Member):  # each event brings its sender's roles as they are now
+            self._members[user.guild.id, user.id] = user
+        return Author(str(user.id), user.display_name, user.id in self._settings.operators, user.bot)
+
+    async def _member(self, guild: Any, user_id: int) -> Any:
+        """Asked afresh: without the members intent, nobody tells us when roles change."""
+        try:
+            return await ask(guild.fetch_member(user_id))
+        except Refused:
+            return None
+
+    def _parent(self, place: Place) -> Any:
+        """The channel whose permissions hold there."""
+        return self._client.get_channel(int(place.parent or channel_id(place)))
+
+    def reaches(self, place: Place) -> bool:
+        return self.online
+
+    async def channels(self, server: str) -> list[Place]:
+        guilds = [guild for guild in self.guilds() if str(guild.id) == server]
+        found = [channel for guild in guilds for channel in (*guild.text_channels, *guild.threads)]
+        return [place_of(channel) for channel in found if self.serves_channel(channel)]
+
+    def moderates(self, place: Place, platform_id: str) -> bool:
+        channel = None if place.private else self._parent(place)
+        member = channel and platform_id.isdecimal() and self._members.get((channel.guild.id, int(platform_id)))
+        if not channel or not member:
+            return False
+        rights = channel.permissions_for(member)
+        return bool(
+            rights.manage_threads if is_private_thread(place) else rights.manage_channels or rights.manage_messages
+        )
+
+    async def private_place(self, place: Place, author: Author) -> Place:
+        if not author.platform_id.isdecimal():
+            raise Refused("a proxied character has no DM")
+        return place_of(await ask(self._client.create_dm(discord.Object(int(author.platform_id)))), author.name)
+
+    async def audible(self, place: Place) -> Collection[str]:
+        if not self.online:
+            return ()
+        try:
+            open_channels = await (self._readable_in_dm(place) if place.private else self._readable_from(place))
+        except (Refused, Unreachable):
+            return ()
+        threads = await threads_of(self._db, DISCORD, None if place.private else place.server)
+        return [
+            thread.place.platform_id
+            for thread in threads
+            if (thread.place.parent or thread.place.platform_id) in open_channels
+            and not is_private_thread(thread.place)
+        ]
+
+    async def _readable_from(self, place: Place) -> set[str]:
+        """A private thread's readers are some of its channel's, so the channel's answer is a safe one."""
+        if not (here := self._parent(place)):
+            return set()
+        server, access = server_of(here.guild), access_of(here)
+        heard = {here, *(other for other in here.guild.channels if server.may_hear(access, access_of(other)))}
+        return {str(channel.id) for channel in heard if self.serves_channel(channel)}
+
+    async def _readable_in_dm(self, place: Place) -> set[str]:
+        dm = self._client.get_channel(channel_id(place))
+        partner = (dm and dm.recipient) or (await ask(self._client.fetch_channel(channel_id(place)))).recipient
+        heard = set()
+        for guild in self.guilds():
+            if member := await self._member(guild, partner.id):
+                for channel in filter(self.serves_channel, guild.channels):
+                    rights = channel.permissions_for(member)
+                    if rights.view_channel and rights.read_message_history:
+                        heard.add(str(channel.id))
+        return heard
+
+    def fits(self, post: Post) -> bool:
+        # With the prefix, since a webhook can go missing, and in UTF-16 units, the stricter way to count.
+        return len(prefixed(post).encode("utf-16-le")) // 2 <= MAX_CHARACTERS
+
+    @asynccontextmanager
+    async def typing(self, place: Place, speaker: str) -> AsyncIterator[None]:
+        async def renew() -> None:
+            with suppress(Refused, Unreachable):
+                while True:
+                    await ask(self._client.http.send_typing(channel_id(place)))
+                    await asyncio.sleep(_TYPING_SECONDS)
+
+        async with running(renew()):
+            yield
+
+    def draft(self, place: Place, post: Post) -> None:
+        self.drafts.show(place, post)
+
+    async def send(self, place: Place, post: Post, transaction_id: str) -> str:
+        if post.maybe_sent:
+            with suppress(Refused):  # without Read Message History there is no telling
+                if earlier := await self.poster.unrecorded(place, post):
+                    return str(earlier[0])
+        if post.speaker and (message_id := await self.drafts.claim(place, post.speaker)):
+            try:
+                await self.poster.edit(place, message_id, post)
+                return str(message_id)
+            except (Refused, Unreachable) as failure:
+                with suppress(Refused, Unreachable):
+                    await self.poster.delete(place, message_id)
+                if isinstance(failure, Unreachable):
+                    raise
+        return str(await self.poster.send(place, post))
+
+    async def edit(self, place: Place, platform_id: str, post: Post, transaction_id: str) -> None:
+        await self.poster.edit(place, int(platform_id), post)
+
+    async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None:
+        await self.poster.delete(place, int(platform_id))

@@ -1,0 +1,167 @@
+"""Slash commands, their autocomplete, and the buttons and modal that answers can carry."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any
+
+import discord
+
+from bot.discord.content import attachments_of
+from bot.discord.definitions import UPLOAD
+from bot.discord.gateway import DiscordGateway
+from bot.discord.places import ask, place_of
+from bot.discord.posting import MAX_CHARACTERS
+from bot.discord.roles import AgentRoles
+from bot.wiring import Services
+from commands.declare import Answer, Confirmation, Form, Reply
+from commands.registry import COMMANDS
+from engine.chat.gateway import Incoming, Refused, Unreachable
+from engine.chat.people import fold
+from engine.chat.splitting import split
+
+log = logging.getLogger(__name__)
+
+_MODAL_FIELDS, _MODAL_CHARACTERS = 5, 4000
+_BUTTON_SECONDS = 600
+Press = Callable[[Any], Awaitable[None]]
+
+
+def _buttons(*buttons: tuple[str, Any, Press]) -> Any:
+    view = discord.ui.View(timeout=_BUTTON_SECONDS)
+    for label, style, press in buttons:
+        button = discord.ui.Button(label=label, style=style)
+        button.callback = press
+        view.add_item(button)
+    return view
+
+
+def _invocation(data: Mapping[str, Any]) -> tuple[str, list[Any]]:
+    options = data.get("options", [])
+    if options and options[0]["type"] == discord.AppCommandOptionType.subcommand.value:
+        return f"{data['name']} {options[0]['name']}", options[0].get("options", [])
+    return data["name"], options
+
+
+@dataclass(frozen=True)
+class Interactions:
+    gateway: DiscordGateway
+    roles: AgentRoles
+    services: Services
+
+    async def handle(self, interaction: Any) -> None:
+        try:
+            if interaction.type == discord.InteractionType.autocomplete:
+                await self._autocomplete(interaction)
+            elif interaction.type == discord.InteractionType.application_command:
+                await self._command(interaction)
+        except (Refused, Unreachable) as error:
+            log.warning("A slash command could not be answered: %s", error)
+
+    def _incoming(self, interaction: Any, files: list[Any] | None = None) -> Incoming:
+        return Incoming(
+            place_of(interaction.channel, interaction.user.display_name),
+            self.gateway.author(interaction.user),
+            str(interaction.id),
+            "",
+            self.services.clock(),
+            attachments=attachments_of(files or []),
+            unseen=True,
+        )
+
+    async def _autocomplete(self, interaction: Any) -> None:
+        typed = next(
+            (fold(option["value"]) for option in _invocation(interaction.data)[1] if option.get("focused")), ""
+        )
+        served = await self.gateway.serves(interaction.channel, interaction.user)
+        agents = self.services.roster.available(place_of(interaction.channel)) if served else []
+        names = [agent.name for agent in agents if typed in fold(agent.name)][:25]
+        await ask(interaction.response.autocomplete([discord.app_commands.Choice(name=n, value=n) for n in names]))
+
+    async def _command(self, interaction: Any) -> None:
+        name, options = _invocation(interaction.data)
+        command = next((command for command in COMMANDS if command.name == name), None)
+        private = not (command and command.announced)
+        # Before any other work: the token dies after three seconds.
+        await ask(interaction.response.defer(ephemeral=private, thinking=True))
+        if not command or not await self.gateway.serves(interaction.channel, interaction.user):
+            await self._show(interaction, Reply("Coterie does not serve that here. Ask its operator."), private)
+            return
+        values = {option["name"]: str(option["value"]) for option in options if option["name"] != UPLOAD}
+        if "channels" in values:
+            values["channels"] = re.sub(r"<#(\d+)>", r" #\1 ", values["channels"])
+        uploads = interaction.data.get("resolved", {}).get("attachments", {}).values()
+        files = [discord.Attachment(data=upload, state=interaction.client._connection) for upload in uploads]
+        await self._show(
+            interaction, await self.services.inbox.invoke(self._incoming(interaction, files), command, values), private
+        )
+        if command.beyond_thread:
+            await self._sync_roles()
+
+    async def _sync_roles(self) -> None:
+        for guild in self.gateway.guilds():
+            await self.roles.sync(guild)
+
+    async def _show(self, interaction: Any, answer: Answer, private: bool = True) -> None:
+        extras: dict[str, Any] = {}
+        text = answer.text
+        if isinstance(answer, Confirmation):
+            text, extras["view"] = answer.question, self._confirm_buttons(answer)
+        elif isinstance(answer, Form):
+            extras["view"] = self._form_button(answer)
+        elif answer.file:
+            text, extras["file"] = answer.file.name, discord.File(BytesIO(answer.file.data), answer.file.name)
+        if not text:
+            with suppress(Refused):
+                await ask(interaction.delete_original_response())
+        parts = split(text, lambda part: len(part.encode("utf-16-le")) // 2 <= MAX_CHARACTERS)
+        for number, part in enumerate(parts, start=1):
+            await ask(interaction.followup.send(part, ephemeral=private, **(extras if number == len(parts) else {})))
+
+    def _confirm_buttons(self, confirmation: Confirmation) -> Any:
+        """On a private message, so only the person who asked can press them."""
+
+        async def confirm(press: Any) -> None:
+            view.stop()
+            await ask(press.response.edit_message(view=None))
+            await self._show(press, await self.services.inbox.confirm(self._incoming(press), confirmation))
+            await self._sync_roles()
+
+        async def cancel(press: Any) -> None:
+            view.stop()
+            await ask(press.response.edit_message(content="Nothing was changed.", view=None))
+
+        view = _buttons(
+            ("Confirm", discord.ButtonStyle.danger, confirm), ("Cancel", discord.ButtonStyle.secondary, cancel)
+        )
+        return view
+
+    def _form_button(self, form: Form) -> Any:
+        """A modal must be an interaction's first answer, and a command's first answer is always its deferral."""
+        fields = dict([item for item in form.fields.items() if len(item[1]) <= _MODAL_CHARACTERS][:_MODAL_FIELDS])
+
+        async def open_modal(press: Any) -> None:
+            modal = discord.ui.Modal(title=form.title[:45], timeout=3600)
+            inputs = {
+                name: discord.ui.TextInput(
+                    label=name.title(), custom_id=name, default=value or None, required=False,
+                    style=discord.TextStyle.paragraph if name in form.long else discord.TextStyle.short,
+                )
+                for name, value in fields.items()
+            }  # fmt: skip
+            for text_input in inputs.values():
+                modal.add_item(text_input)
+
+            async def submit(submitted: Any) -> None:
+                await ask(submitted.response.defer(ephemeral=True, thinking=True))
+                changes = {name: box.value for name, box in inputs.items() if box.value.strip() != fields[name].strip()}
+                await self._show(submitted, await self.services.inbox.submit(self._incoming(submitted), form, changes))
+                await self._sync_roles()
+
+            modal.on_submit = submit
+            await ask(press.response.send_modal(modal))
+
+        return _buttons(("Edit", discord.ButtonStyle.primary, open_modal))

@@ -1,0 +1,165 @@
+"""Posting under an agent's name: through one webhook a channel, or else as the bot with a name prefix."""
+
+import asyncio
+import hashlib
+import re
+import time
+from contextlib import suppress
+from io import BytesIO
+from typing import Any
+
+import discord
+
+from bot.discord.places import ask, channel_id, code_of
+from config.errors import CoterieError
+from engine.chat.card_files import small_avatar
+from engine.chat.gateway import Post, Refused, Unreachable, load_state, save_state
+from engine.chat.outbox import is_delivered
+from engine.chat.threads import Place
+from engine.storage.database import Database
+
+MAX_CHARACTERS = 2000
+REFUSED_NAME = re.compile(r"(?i)clyde|discord")
+_UNKNOWN_MESSAGE, _UNKNOWN_WEBHOOK, _BAD_FORM = 10008, 10015, 50035
+_RETRY_SECONDS = 0.9  # discord.py waits at least a second before it repeats a request
+_LOOK_BACK = 50
+
+
+def prefixed(post: Post) -> str:
+    return f"**{discord.utils.escape_markdown(post.speaker)}:** {_own_line(post.text)}" if post.speaker else post.text
+
+
+def _own_line(text: str) -> str:
+    return f"\n{text}" if text.startswith(("```", "#", ">", "- ")) else text
+
+
+class Poster:
+    def __init__(self, client: Any, db: Database) -> None:
+        self._client = client
+        self._db = db
+        self._hooks: dict[int, Any] = {}
+        self._finding = asyncio.Lock()
+        self.deleted: dict[int, None] = {}
+        """What we have deleted ourselves lately. Its echo is no person's wish to forget."""
+
+    async def _hook(self, place: Place, *, create: bool = True) -> Any:
+        """None in a DM, without Manage Webhooks, or where the channel has its fifteen."""
+        parent_id = int(place.parent or channel_id(place))
+        channel = self._client.get_channel(parent_id)
+        if place.private or not channel or not channel.permissions_for(channel.guild.me).manage_webhooks:
+            return None
+        async with self._finding:
+            with suppress(Refused):
+                if parent_id not in self._hooks:
+                    hooks = await ask(channel.webhooks())
+                    ours = (hook for hook in hooks if hook.token and hook.user and hook.user.id == self._client.user.id)
+                    self._hooks[parent_id] = next(ours, None)
+                if create and not self._hooks[parent_id]:
+                    self._hooks[parent_id] = await ask(channel.create_webhook(name="Coterie"))
+            return self._hooks.get(parent_id)
+
+    async def is_ours(self, place: Place, message: Any) -> bool:
+        if message.author.id == self._client.user.id or message.application_id == self._client.application_id:
+            return True
+        hook = message.webhook_id and await self._hook(place, create=False)
+        return bool(hook and hook.id == message.webhook_id)
+
+    def _channel(self, place: Place) -> Any:
+        return self._client.get_partial_messageable(channel_id(place))
+
+    @staticmethod
+    def _thread(place: Place) -> dict[str, Any]:
+        return {"thread": discord.Object(channel_id(place))} if place.parent else {}
+
+    async def send(self, place: Place, post: Post) -> int:
+        if post.file:
+            return int((await ask(self._channel(place).send(file=discord.File(BytesIO(post.file), post.text)))).id)
+        for _ in range(2):
+            if not post.speaker or REFUSED_NAME.search(post.speaker) or not (hook := await self._hook(place)):
+                break
+            avatar, started = await self._avatar_url(post.avatar), time.monotonic()
+            try:
+                sent = await ask(
+                    hook.send(post.text, username=post.speaker, avatar_url=avatar, wait=True, **self._thread(place))
+                )
+            except Refused as refusal:
+                if code_of(refusal) == _UNKNOWN_WEBHOOK:
+                    self._hooks.pop(hook.channel_id, None)
+                    continue
+                if code_of(refusal) == _BAD_FORM:  # a name that Discord dislikes
+                    break
+                raise
+            if time.monotonic() - started > _RETRY_SECONDS:
+                # Webhooks take no nonce, so a post that was repeated after a 5xx may be there twice.
+                with suppress(Refused, Unreachable):
+                    for twin in set(await self.unrecorded(place, post)) - {sent.id}:
+                        await self.delete(place, twin)
+            return int(sent.id)
+        return int((await ask(self._channel(place).send(prefixed(post)))).id)
+
+    async def _recent(self, place: Place) -> list[Any]:
+        async def read() -> list[Any]:
+            return [message async for message in self._channel(place).history(limit=_LOOK_BACK)]
+
+        return await ask(read())
+
+    async def unrecorded(self, place: Place, post: Post) -> list[int]:
+        """Our recent messages that say what `post` says, and that the outbox does not know of."""
+
+        def matches(message: Any) -> bool:
+            if post.file:
+                return any(file.size == len(post.file) for file in message.attachments)
+            by_hook = message.author.name == post.speaker and message.content == post.text.strip()
+            return bool(by_hook or message.content == prefixed(post).strip())
+
+        return [
+            message.id
+            for message in await self._recent(place)
+            if matches(message)
+            and await self.is_ours(place, message)
+            and not await is_delivered(self._db, str(message.id))
+        ]
+
+    async def edit(self, place: Place, message_id: int, post: Post) -> None:
+        if post.speaker and (hook := await self._hook(place, create=False)):
+            try:
+                await ask(hook.edit_message(message_id, content=post.text, **self._thread(place)))
+                return
+            except Refused as refusal:  # unless it was posted as the bot
+                self._forget_if_dead(hook, refusal)
+        await ask(self._channel(place).get_partial_message(message_id).edit(content=prefixed(post)))
+
+    async def delete(self, place: Place, message_id: int) -> None:
+        self.deleted = dict.fromkeys([*list(self.deleted)[-200:], message_id])
+        if hook := await self._hook(place, create=False):
+            try:
+                await ask(hook.delete_message(message_id, **self._thread(place)))
+                return
+            except Refused as refusal:
+                self._forget_if_dead(hook, refusal)
+        try:
+            await ask(self._channel(place).get_partial_message(message_id).delete())
+        except Refused as refusal:
+            if code_of(refusal) != _UNKNOWN_MESSAGE:
+                raise
+
+    def _forget_if_dead(self, hook: Any, refusal: Refused) -> None:
+        if code_of(refusal) == _UNKNOWN_WEBHOOK:
+            self._hooks.pop(hook.channel_id, None)
+        elif code_of(refusal) != _UNKNOWN_MESSAGE:
+            raise refusal
+
+    async def _avatar_url(self, picture: bytes | None) -> str | None:
+        """A webhook takes only an address. An application's emoji has a lasting one, and shows in no channel."""
+        if not picture:
+            return None
+        name = f"avatar_{hashlib.sha256(picture).hexdigest()[:20]}"
+        key = f"discord {self._client.application_id} {name}"
+        if (url := await load_state(self._db, key)) is None:
+            try:
+                emoji = await ask(self._client.create_application_emoji(name=name, image=await small_avatar(picture)))
+                url = str(emoji.url)
+            except (Refused, CoterieError):
+                url = ""  # not tried again: the message matters more
+            await save_state(self._db, key, url)
+        return url or None

@@ -1,0 +1,57 @@
+"""Encrypted messages that came before their key. They are held, across restarts too, until it arrives."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import nio
+
+from bot.matrix.rooms import Room
+
+PATIENCE_SECONDS = 45
+_KEPT_SECONDS = 24 * 3600
+_MOST_KEPT = 200
+
+
+@dataclass
+class _Held:
+    room_id: str
+    partner: str | None
+    since: float
+    source: dict[str, Any] = field(repr=False)
+    reported: bool = False
+
+
+class LateKeys:
+    def __init__(self, saved: list[dict[str, Any]]) -> None:
+        self._held = [_Held(**entry) for entry in saved]
+
+    def saved(self) -> list[dict[str, Any]]:
+        return [asdict(held) for held in self._held[-_MOST_KEPT:]]
+
+    def hold(self, room: Room, event: Any, now: float) -> None:
+        self._held.append(_Held(room.id, room.partner, now, event.source))
+
+    async def retry(
+        self,
+        client: Any,
+        rooms: Mapping[str, Room],
+        now: float,
+        read: Callable[[Room, Any], Awaitable[None]],
+        report: Callable[[Room, Any], Awaitable[None]],
+    ) -> None:
+        for held in list(self._held):
+            room, event, decrypted = rooms.get(held.room_id), nio.Event.parse_event(held.source), None
+            # What was said in a DM is dropped rather than filed under the group that the room has become.
+            if room and room.partner == held.partner and now - held.since < _KEPT_SECONDS:
+                event.room_id = room.id
+                with suppress(nio.EncryptionError):
+                    decrypted = client.decrypt_event(event)
+                if not decrypted:
+                    if now - held.since > PATIENCE_SECONDS and not held.reported:
+                        await report(room, event)
+                        held.reported = True
+                    continue
+                await read(room, decrypted)
+            self._held.remove(held)

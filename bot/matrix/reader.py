@@ -1,0 +1,126 @@
+"""Handing one Matrix event to the engine."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from bot.matrix import content, media
+from bot.matrix.account import ask
+from bot.matrix.gateway import MATRIX, MatrixGateway
+from bot.matrix.rooms import Event, Room
+from bot.wiring import Services
+from config.schema import MatrixSettings
+from config.text import storable
+from engine.chat.gateway import Attachment, Incoming, Refused, Unreachable
+from engine.chat.messages import copies_of
+from engine.chat.people import Author, plain_name
+from engine.chat.threads import Place, get_thread, open_thread
+from engine.forum.addressing import addressed
+
+log = logging.getLogger(__name__)
+
+
+def listed_user(user_id: str, patterns: list[str]) -> bool:
+    return user_id in patterns or f"@*:{user_id.partition(':')[2]}" in patterns
+
+
+@dataclass(frozen=True)
+class Reader:
+    client: Any
+    gateway: MatrixGateway
+    settings: MatrixSettings
+    services: Services
+
+    def is_person(self, user_id: str) -> bool:
+        return listed_user(user_id, self.settings.allowed_users + self.settings.operators)
+
+    def hears(self, room: Room, sender: str) -> bool:
+        # Clients send a DM's first message before its invitation can have been accepted.
+        present = room.my_membership == "join" or (room.my_membership == "invite" and room.partner)
+        served = room.partner or not self.settings.allowed_rooms or room.id in self.settings.allowed_rooms
+        known = self.is_person(sender) or listed_user(sender, self.settings.bots)
+        return bool(present and served and known and sender not in room.ours)
+
+    async def read(self, room: Room, event: Any) -> None:
+        source: Event = event.source
+        sender, body = source.get("sender", ""), source.get("content")
+        if source.get("type") == "m.room.redaction" and sender not in room.ours:
+            # From anyone: the server has checked that they may. Its edits went with it, being the same message.
+            target = source.get("redacts") or content.field(body, "redacts")
+            if isinstance(target, str) and await self._is_in(room, target):
+                await self.services.revisions.delete(MATRIX, target)
+        elif source.get("type") == "m.room.message" and isinstance(body, dict) and self.hears(room, sender):
+            if content.field(body, "m.relates_to", "rel_type") == "m.replace":
+                await self._edit(room, source)
+            elif incoming := self._incoming(room, source):
+                room.meant_as_dm |= incoming.place.private  # so that giving it a name later does not end it
+                await self._fetch_unknown(room, incoming.place, incoming.starter)
+                await self._fetch_unknown(room, incoming.place, incoming.reply_to)
+                await self.services.inbox.receive(incoming)
+
+    async def _is_in(self, room: Room, event_id: str) -> bool:
+        """An event may name any id, and only its own room's are its business."""
+        copies = await copies_of(self.services.db, MATRIX, event_id)
+        threads = [await get_thread(self.services.db, message.thread_id) for message in copies]
+        return any(thread.place.platform_id.partition(" ")[0] == room.id for thread in threads)
+
+    async def _edit(self, room: Room, source: Event) -> None:
+        target = content.field(source, "content", "m.relates_to", "event_id")
+        new = content.field(source, "content", "m.new_content")
+        edited = isinstance(new, dict) and self._incoming(room, {**source, "content": new})
+        if edited and isinstance(target, str) and await self._is_in(room, target):
+            await self.services.revisions.edit(MATRIX, target, source["sender"], edited.whole_text)
+
+    async def _fetch_unknown(self, room: Room, place: Place, event_id: str | None) -> None:
+        """Bring in a message that is referred to but predates us."""
+        if event_id and not await copies_of(self.services.db, MATRIX, event_id):
+            with suppress(Refused):
+                source = (await ask(self.client.room_get_event(room.id, event_id))).event.source
+                if self.hears(room, source.get("sender", "")) and (known := self._incoming(room, source)):
+                    await self.services.inbox.receive(replace(known, place=place, starter=None, context_only=True))
+
+    def _incoming(self, room: Room, source: Event) -> Incoming | None:
+        body, sender = source["content"], source["sender"]
+        text, file = content.spoken_text(body), media.attachment(self.client, body)
+        if text is None and not file:
+            return None
+        text, reply_to, root = text or "", content.reply_target(body), content.thread_root(body)
+        if mentions_us := content.mentions(body, room.me):
+            text = content.without_pill(text, room.me, room.display_name(room.me))
+        for key, voice in self.gateway.voices.items():  # a pill holds only a display name, which may be any
+            agent = next((a for a in self.services.roster.available(self.gateway.place(room)) if a.key == key), None)
+            if agent and not reply_to and content.mentions(body, voice.client.user_id) and not addressed(text, [agent]):
+                text = f"@{agent.name} {text}"
+        bot = listed_user(sender, self.settings.bots) or content.AGENT_MARK in body
+        return Incoming(
+            self.gateway.place(room, root),
+            Author(sender, room.display_name(sender), listed_user(sender, self.settings.operators), bot),
+            source["event_id"],
+            storable(text),
+            min(
+                max(source["origin_server_ts"] / 1000, 0), self.services.clock()
+            ),  # its server's clock can say anything
+            reply_to=reply_to,
+            mentions_us=mentions_us,
+            mentions_others=content.mentions_others(body, room.ours),
+            starter=root,
+            attachments=(file,) if file else (),
+            replied_attachment=partial(self._attachment_of, room.id, reply_to) if reply_to else None,
+        )
+
+    async def _attachment_of(self, room_id: str, event_id: str) -> Attachment | None:
+        with suppress(Refused, Unreachable):
+            source = (await ask(self.client.room_get_event(room_id, event_id))).event.source
+            return media.attachment(self.client, source.get("content"))
+        return None
+
+    async def report_unreadable(self, room: Room, event: Any) -> None:
+        log.warning("A message from %s in %s came without its key and cannot be read.", event.sender, room.id)
+        name = plain_name(room.display_name(event.sender))
+        notice = f"{name}, your message came without its encryption key, so it cannot be read. Please send it again."
+        async with self.services.db.transaction() as tx:
+            thread = await open_thread(tx, self.gateway.place(room))
+            if thread.channel.on:  # once for each key, however many messages it locks
+                await self.services.outbox.put(tx, thread.id, f"no key:{thread.id}:{event.session_id}", notice)

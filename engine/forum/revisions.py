@@ -1,0 +1,49 @@
+"""What people change on the platform afterwards: edited and deleted messages, and whole channels."""
+
+from dataclasses import dataclass
+
+from config.text import storable
+from engine.chat.messages import MAX_MESSAGE_CHARACTERS, copies_of
+from engine.chat.threads import get_thread, threads_of
+from engine.forum.addressing import in_character
+from engine.forum.lines import Lines
+from engine.forum.rounds import Rounds
+from engine.storage.database import Database
+
+
+@dataclass(frozen=True)
+class Revisions:
+    db: Database
+    lines: Lines
+    rounds: Rounds
+
+    async def edit(self, gateway: str, platform_id: str, author_id: str, text: str) -> None:
+        """Only its author's edit counts: Matrix delivers anyone's. An edit starts no turn."""
+        async with self.db.transaction() as tx:
+            for message in await copies_of(tx, gateway, platform_id):
+                sql = "SELECT 1 FROM people WHERE id = ? AND platform_id = ?"
+                if not await tx.one(sql, (message.person_id, author_id)):
+                    continue
+                new = storable(text)[:MAX_MESSAGE_CHARACTERS]
+                new = in_character(new) if (await get_thread(tx, message.thread_id)).channel.roleplay else new
+                if not new.strip():
+                    await self.lines.remove(tx, message)
+                elif new != message.text:  # pins and link previews arrive as edits too
+                    await self.lines.rewrite(tx, message, new)
+
+    async def delete(self, gateway: str, platform_id: str) -> None:
+        """Its id stays among those seen, so catching up does not bring it back."""
+        async with self.db.transaction() as tx:
+            for message in await copies_of(tx, gateway, platform_id):
+                await self.lines.remove(tx, message)
+
+    async def purge(self, gateway: str, server: str, platform_id: str | None = None) -> None:
+        """Forget a deleted channel with its threads, or a whole server."""
+        async with self.db.transaction() as tx:
+            for thread in await threads_of(tx, gateway, server):
+                if platform_id in (None, thread.place.platform_id, thread.place.parent):
+                    await self.rounds.stop_all(tx, thread.id)
+                    await tx.run("UPDATE outbox SET text = '', file = NULL WHERE thread_id = ?", (thread.id,))
+                    await tx.run("UPDATE rounds SET topic = '' WHERE thread_id = ?", (thread.id,))
+                    await tx.run("DELETE FROM memories WHERE thread_id = ?", (thread.id,))
+                    await tx.run("DELETE FROM messages WHERE thread_id = ?", (thread.id,))

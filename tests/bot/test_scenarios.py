@@ -1,0 +1,133 @@
+"""The same scenarios on Discord, Matrix and encrypted Matrix. Names such as C1 are those of known failures."""
+
+import json
+import random
+import re
+import time
+
+import pytest
+
+from tests.support.cards import CARD
+from tests.support.command_line import query
+from tests.support.model_server import whole
+from tests.support.synapse import wait_for
+
+
+@pytest.fixture(params=["discord_stage", "matrix_stage", "encrypted_stage"])
+def stage(request, model_server):
+    stage = request.getfixturevalue(request.param)
+    stage.configure(model_server.config("[limits]\nrequests_per_minute = 0\nrequests_per_hour = 0"))
+    stage.bot.start()
+    return stage
+
+
+def test_talk_replies_threads_files_and_commands(stage, model_server):
+    hall = stage.channel("hall")
+    alert = stage.tell("Lee", hall, "The boiler reads 93 degrees.")
+    stage.tell("Sam", hall, "@Basil hello")
+    stage.tell("Lee", hall, "and you?", reply_to=next(iter(stage.lines(hall))))
+    assert stage.texts(hall) == ["Basil: Noted."] * 2
+
+    thread = stage.thread(hall, alert)
+    stage.tell("Sam", thread, "Ada, what broke?")
+    assert "Lee: The boiler reads 93 degrees." in model_server.prompts[-1]
+    assert "and you?" not in model_server.prompts[-1]
+    assert (stage.texts(thread), len(stage.texts(hall))) == (["Ada: Noted."], 2)
+
+    stage.tell("Sam", hall, "Ada, see this", file=("notes.pdf", b"%PDF"))
+    assert "(attached, not read: notes.pdf)" in model_server.prompts[-1]
+    stage.tell("Sam", hall, "/agent import", file=("card.json", json.dumps(CARD).encode()))
+    wait_for(lambda: "Old Marta: Step aboard, Sam." in stage.texts(hall))
+
+    assert "Only a moderator" in stage.command("Lee", hall, "say", agent="Ada", text="I quit")
+    stage.command("Sam", hall, "say", agent="Ada", text="Helo")
+    stage.command("Sam", hall, "edit", agent="Ada", text="Hello")
+    assert ("Ada: Hello" in stage.texts(hall), "Ada: Helo" in stage.texts(hall)) == (True, False)
+    stage.command("Sam", hall, "undo")
+    assert "Ada: Hello" not in stage.texts(hall)
+
+
+def test_secrets_edits_and_deletions(stage, model_server):
+    hall, staff, dm = stage.channel("hall"), stage.channel("staff", staff=True), stage.dm("Sam")
+    party = stage.tell("Lee", hall, "The party is at the boathouse.")
+    stage.tell("Sam", staff, "The party budget is 4417.")
+    stage.tell("Sam", dm, "The party is really for Smarch.")
+    assert stage.texts(dm) == ["Ada: Noted."]
+
+    def known(channel):
+        stage.tell("Sam", channel, "Ada, tell me about the party.")
+        return [word for word in ("boathouse", "lighthouse", "4417", "Smarch") if word in model_server.prompts[-1]]
+
+    assert known(hall) == ["boathouse"]
+    assert known(staff) == ["boathouse", "4417"]
+    assert known(dm) == ["boathouse", "4417", "Smarch"]
+    stage.edit("Lee", hall, party, "The party is at the lighthouse.")
+    assert known(hall) == ["lighthouse"]
+    stage.delete("Lee", hall, party)
+    assert known(hall) == []
+    stage.delete("Sam", hall, list(stage.lines(hall))[-1])
+    stage.tell("Lee", hall, "hm")
+    assert stage.stored()[-2:] == ["Ada, tell me about the party.", "hm"]
+
+
+def test_c1_c3_long_code_is_split_whole_and_pings_nobody(stage, model_server):
+    code = [f"print('line {number} of a program that goes on and on and on')" for number in range(300)]
+    model_server.answer = lambda body: whole("\n".join(["@everyone @room lunch", "```python", *code, "```"]))
+    hall = stage.channel("hall")
+    stage.tell("Sam", hall, "Ada, go")
+    parts = stage.texts(hall)
+    assert len(parts) > 1
+    assert all(part.count("```python\n") == 1 and part.endswith("\n```") for part in parts)
+    assert [line for part in parts for line in part.split("\n") if line.startswith("print")] == code
+    assert not re.search("@(everyone|room)", parts[0])
+
+
+def test_c6_catching_up_stores_what_was_missed_and_repeats_nothing(stage, model_server):
+    hall, dm = stage.channel("hall"), stage.dm("Sam")
+    changed, removed = stage.tell("Lee", hall, "before"), stage.tell("Lee", hall, "regretted")
+    stage.tell("Sam", hall, "/say Basil once")
+    stage.tell("Sam", dm, "hello")
+    wait_for(lambda: stage.texts(hall))
+    stage.bot.kill()
+    stage.edit("Lee", hall, changed, "after")
+    stage.delete("Lee", hall, removed)
+    stage.say("Sam", hall, "Ada, are you back?")
+    for number in range(110):
+        stage.say("Lee", hall, f"filler {number}")
+    last = [stage.say("Sam", dm, text) for text in ("one", "two", "three")][-1]
+    for _ in range(2):
+        stage.bot.start()
+        stage.bot.caught_up(last)
+        assert (stage.texts(hall), stage.texts(dm)) == (["Basil: once", "Ada: Noted."], ["Ada: Noted."] * 2)
+        stage.bot.kill()
+    stored = stage.stored()
+    assert [text in stored for text in ("after", "before", "regretted")] == [True, False, False]
+    assert [text for text in stored if "filler" in text] == [f"filler {number}" for number in range(110)]
+
+    # An old mention is stored and left alone, and only the last message of an old DM is answered.
+    stage.say("Sam", hall, "Ada, long ago")
+    last = [stage.say("Sam", dm, text) for text in ("@Ada four", "@Basil five")][-1]
+    config = stage.bot.home / "coterie.toml"
+    config.write_text(config.read_text().replace("[forum]", "[forum]\ncatch_up_seconds = 0"))
+    stage.bot.start()
+    stage.bot.caught_up(last)
+    assert "Ada, long ago" in stage.stored()
+    assert (len(stage.texts(hall)), stage.texts(dm)[2:]) == (2, ["Basil: Noted."])
+
+
+def test_kills_at_random_moments_lose_no_message_and_double_no_reply(stage, model_server):
+    """200 messages: a hundred from people, and an answer to each."""
+    chance, hall = random.Random(4), stage.channel("hall")
+    model_server.answer = lambda body: whole("Answer " + body["messages"][-1]["content"].rpartition(" ")[2])
+    kills = set(chance.sample(range(100), 6))
+    for number in range(100):
+        stage.say("Sam" if number % 2 else "Lee", hall, f"Ada, question {number}")
+        if number in kills:
+            time.sleep(chance.uniform(0, 0.15))
+            stage.bot.kill()
+            stage.bot.start()
+        # Only until it is in the record: its delivery is still under way when the next kill may come.
+        wait_for(lambda: query(stage.bot.home, "SELECT 1 FROM messages WHERE text = ?", f"Answer {number}"))  # noqa: B023
+    stage.tell("Lee", hall, "Sam, done.")
+    assert stage.texts(hall) == [f"Ada: Answer {number}" for number in range(100)]
+    assert stage.stored()[:-1] == [text for n in range(100) for text in (f"Ada, question {n}", f"Answer {n}")]
