@@ -68,7 +68,16 @@ class MatrixGateway:
             await ask(self._client.room_create(is_direct=True, invite=[user], initial_state=[encryption]))
         ).room_id
         self._created.add(room_id)  # nothing is sent there until a sync has shown that it is encrypted
+        await self._list_as_direct(user, room_id)
         return Place(MATRIX, me, f"{room_id} {user}", f"{user}'s DM", private=True)
+
+    async def _list_as_direct(self, user: str, room_id: str) -> None:
+        """Only a hint, for whoever opens our account in a client."""
+        path, direct = f"v3/user/{quote(self._client.user_id, safe='')}/account_data/m.direct", {}
+        with suppress(Refused, Unreachable):
+            with suppress(Refused):  # there is no list until the first is written
+                direct = await call(self._client, "GET", path)
+            await call(self._client, "PUT", path, direct | {user: [*direct.get(user, []), room_id]})
 
     async def channels(self, server: str) -> list[Place]:
         return [self.place(room) for room in self.rooms.values() if room.my_membership == "join" and not room.partner]

@@ -109,6 +109,8 @@ def test_a_personal_answer_goes_to_a_new_encrypted_dm(encrypted_stage, model_ser
     [dm] = stage.clients["Sam"].invited_rooms
     stage.people["Sam"].join(dm)
     assert stage.texts(dm) == ["No paid model is in use, so no token cap applies."]
+    direct = stage.bot.account.call("GET", f"user/{stage.bot.id}/account_data/m.direct")
+    assert direct == {stage.people["Sam"].id: [dm]}
 
 
 def test_memory_follows_an_upgrade_but_not_a_false_claim_and_a_kick_silences_a_room(matrix_stage, model_server):

@@ -72,7 +72,8 @@ class State:
             for channel in self.channels.values():
                 if channel.get("recipients") == [user]:
                     return channel["id"]
-            self.channels[id := self.new_id()] = {"id": id, "type": 1, "recipients": [user]}
+            id = self.new_id()
+            self.channels[id] = {"id": id, "type": 1, "recipients": [user]}
             return id
 
     def guild_data(self):
