@@ -112,7 +112,12 @@ def check(pytest_arguments: list[str]) -> int:
         ["mypy", f"--cache-dir={caches / 'mypy'}"],
         ["lint-imports", "--no-cache"],
     ]
-    pytest = ["pytest", "-o", f"cache_dir={caches / 'pytest'}", *pytest_arguments]
+    pytest = [
+        "pytest",
+        "-o",
+        f"cache_dir={caches / 'pytest'}",
+        *(pytest_arguments or ["--numprocesses=2", "--dist=worksteal"]),
+    ]
     for name, *arguments in [pytest] if pytest_arguments else [*static, pytest]:
         say(f"Running {name} {arguments[0] if name == 'ruff' else ''}".rstrip())
         if code := subprocess.call([program(environment, name), *arguments], cwd=ROOT, env=variables):

@@ -1,3 +1,4 @@
+import os
 from contextlib import closing
 
 import pytest
@@ -9,6 +10,9 @@ from tests.support.model_server import ModelServer
 from tests.support.stages import DiscordStage, MatrixStage
 from tests.support.synapse import run_synapse
 from tests.support.world import CONFIG, World
+
+# Tests run side by side, and a model's threads that spin while they wait would starve each other.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)

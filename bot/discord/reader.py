@@ -112,10 +112,10 @@ class Reader:
         for channel in await self._channels(known):
             with suppress(Refused):
                 if thread := known.get(channel.id):
-                    await self._recheck(thread, channel)
+                    await self._recheck(thread, channel, int(since))
                 after = int(since)
                 latest = getattr(channel, "last_message_id", now) or 0  # discord.py keeps none for a DM
-                while latest > after and (page := await ask(_history(channel, after))):
+                while latest > after and (page := await ask(_history(channel, after=after))):
                     for message in page:
                         await self.message(message)
                     after = page[-1].id
@@ -133,21 +133,28 @@ class Reader:
                 channels.append(await ask(self.client.fetch_channel(dm_id)))
         return channels
 
-    async def _recheck(self, thread: Thread, channel: Any) -> None:
+    async def _recheck(self, thread: Thread, channel: Any, since: int) -> None:
         """Edits and deletions made meanwhile show only by fetching again. So does a draft that a kill left behind."""
-        fetched = {message.id: message for message in await ask(_history(channel, None))}
-        oldest = min(fetched) if len(fetched) == _PAGE else channel_id(thread.place) + 1
+        fetched: dict[int, Any] = {}
+        oldest = channel_id(thread.place) + 1
+        while len(page := await ask(_history(channel, before=min(fetched, default=None)))) == _PAGE:
+            fetched |= {message.id: message for message in page}
+            if sum(message_id <= since for message_id in fetched) >= _PAGE:
+                oldest = min(fetched)
+                break
+        fetched |= {message.id: message for message in page}
         for message in fetched.values():
             if not await self.gateway.poster.is_ours(thread.place, message):
                 if message.edited_at:
                     await self.edited(message)
             elif message.content.endswith(CURSOR) and not self.gateway.drafts.is_live(message.id):
                 await self.gateway.poster.delete(thread.place, message.id)
-        for stored in await latest_messages(self.services.db, thread.id, _PAGE, BEGINNING):
+        for stored in await latest_messages(self.services.db, thread.id, len(fetched) + _PAGE, BEGINNING):
             if stored.platform_id and oldest <= int(stored.platform_id) and int(stored.platform_id) not in fetched:
                 await self.services.revisions.delete(DISCORD, stored.platform_id)
 
 
-async def _history(channel: Any, after: int | None) -> list[Any]:
-    """A page: the one after that id, oldest first, or else the newest."""
-    return [message async for message in channel.history(limit=_PAGE, after=discord.Object(after) if after else None)]
+async def _history(channel: Any, **bounds: int | None) -> list[Any]:
+    """A page: the one `after` an id, oldest first, or else the newest `before` one."""
+    marks = {side: discord.Object(message_id) for side, message_id in bounds.items() if message_id}
+    return [message async for message in channel.history(limit=_PAGE, **marks)]

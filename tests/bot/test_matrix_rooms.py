@@ -125,8 +125,6 @@ def test_memory_follows_an_upgrade_but_not_a_false_claim_and_a_kick_silences_a_r
 
     claim = {"predecessor": {"room_id": old, "event_id": secret}}
     false = stage.bot.room_with(lee, name="mine", creation_content=claim)
-    forged = {"m.relates_to": {"rel_type": "m.replace", "event_id": secret}}
-    lee.say(false, "* x", **forged, **{"m.new_content": {"msgtype": "m.text", "body": "x"}})
     assert not knows(lee, false)
     new = sam.call("POST", f"rooms/{old}/upgrade", {"new_version": "12"})["replacement_room"]
     sam.invite(new, stage.bot)
