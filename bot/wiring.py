@@ -19,6 +19,7 @@ from engine.forum.audience import AudienceGuard
 from engine.forum.fit import Fit
 from engine.forum.forum import Forum
 from engine.forum.lines import Lines
+from engine.forum.proxies import Proxies
 from engine.forum.revisions import Revisions
 from engine.forum.rounds import Rounds
 from engine.forum.turn import Turns
@@ -83,7 +84,8 @@ async def open_services(
         meter = Meter(db, pool, outbox, settings.limits, clock, settings.zone)
         jobs.register("turn", Turns(db, roster, gateways, outbox, rounds, lines, meter, sections).handler())
         jobs.register(INDEXING, Handler(partial(index_batch, db, jobs, embedder)))
-        forum = Forum(db, jobs, roster, outbox, rounds, lines, Fit(embedder), clock)
+        proxies = Proxies(lines, rounds)
+        forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(embedder), clock)
         inbox = Inbox(Levers(db, roster, rounds, lines, meter), forum, gateways)
         stack.push_async_callback(inbox.aclose)
 
@@ -102,5 +104,5 @@ async def open_services(
             recall,
             outbox,
             inbox,
-            Revisions(db, lines, rounds),
+            Revisions(db, lines, rounds, proxies),
         )

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from commands.declare import AGENT, Context, Option, Reply, command
-from config.errors import listed
+from commands.declare import AGENT, Confirmation, Context, Option, Reply, command
+from config.errors import CoterieError, listed
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.chat.threads import Place, Thread, open_thread
@@ -34,7 +34,9 @@ async def whisper(context: Context, agent: Agent, channels: Sequence[Place] = ()
                 lines += [f"- {thread.place.name}: {briefing.text}" for briefing in reversed(known)]
     where = listed([thread.place.name for thread in threads], "and")
     if text:
-        hint = " To brief it for a channel, put #channel before the text." * (threads[0].place.private)
+        hint = " To brief it for a channel, put #channel before the text." * (
+            threads[0].place.private and bool(context.rights.moderated)
+        )
         if any(agent not in engine.roster.cast(thread) for thread in threads):
             hint += f" {agent.name} has yet to be invited there."
         return Reply(f"Only {agent.name} knows that, and only in {where}.{hint}")
@@ -44,8 +46,17 @@ async def whisper(context: Context, agent: Agent, channels: Sequence[Place] = ()
 
 
 @command("unwhisper", AGENT, _CHANNELS, rank=Rank.MODERATOR, confidential=True)
-async def unwhisper(context: Context, agent: Agent, channels: Sequence[Place] = ()) -> Reply:
-    """Make an agent forget its briefings for this channel or for named ones."""
-    async with context.engine.db.transaction() as tx:
-        counts = [await forget_briefings(tx, agent, thread.id) for thread in await _threads(tx, context, channels)]
-    return Reply(f"{agent.name} has forgotten {sum(counts)} briefing{'' if sum(counts) == 1 else 's'}.")
+async def unwhisper(context: Context, agent: Agent, channels: Sequence[Place] = ()) -> Confirmation:
+    """Make an agent forget its briefings for this channel or for named ones, after asking."""
+
+    async def proceed(now: Context) -> Reply:
+        now.rights.require(Rank.MODERATOR, "erase briefings")
+        still = {place.platform_id for place in now.rights.moderated}
+        if any(place.platform_id not in still for place in channels):
+            raise CoterieError("You no longer moderate all of those channels, so nothing was changed.")
+        async with now.engine.db.transaction() as tx:
+            counts = [await forget_briefings(tx, agent, thread.id) for thread in await _threads(tx, now, channels)]
+        return Reply(f"{agent.name} has forgotten {sum(counts)} briefing{'' if sum(counts) == 1 else 's'}.")
+
+    where = listed([place.name for place in channels or [context.thread.place]], "and")
+    return Confirmation(f"Erase all of {agent.name}'s briefings for {where}?", proceed)

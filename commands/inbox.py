@@ -129,9 +129,9 @@ class Inbox:
         if not context.thread.channel.on and command.name not in ("channel", "help"):
             raise CoterieError(f"Coterie is off in this channel. A moderator can use {prefix}channel on.")
         if command.confidential and not _alone(context):
+            how = "as a slash command, which only you see" if prefix == "/" else "in a DM"
             raise CoterieError(
-                f"Everyone here can read that, so it was not used. Delete it, and send {command.usage(prefix)} in a DM "
-                "or as a slash command."
+                f"Everyone here can read that, so it was not used. Delete it, and send {command.usage(prefix)} {how}."
             )
         return None
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 VIEW = 1 << 10
 HISTORY = 1 << 16
+CONNECT = 1 << 20
 _ADMINISTRATOR = 1 << 3
 
 Overwrite = tuple[int, int]
@@ -18,6 +19,13 @@ Overwrite = tuple[int, int]
 class Access:
     roles: Mapping[int, Overwrite]
     members: Mapping[int, Overwrite]
+    voice: bool = False
+    adult: bool = False
+
+    @property
+    def needs(self) -> tuple[int, ...]:
+        """A voice channel's chat is closed to whoever may see the channel but not join it."""
+        return (VIEW, HISTORY, CONNECT) if self.voice else (VIEW, HISTORY)
 
 
 @dataclass(frozen=True)
@@ -46,16 +54,18 @@ class Server:
         return granted
 
     def may_hear(self, here: Access, source: Access) -> bool:
+        if source.adult and not here.adult:
+            return False
         # If anyone can read here and not there, so can someone with just two roles: one that lets them in
         # here, and one that shuts them out there.
         by_default = self.permissions.get(self.everyone, 0) & VIEW
         letting_in = {*here.roles, *(() if by_default else self.permissions)} - {self.everyone}
-        shutting_out = {role for role, (_, deny) in source.roles.items() if deny & (VIEW | HISTORY)} - {self.everyone}
+        shutting_out = {role for role, (_, deny) in source.roles.items() if deny & sum(source.needs)} - {self.everyone}
         for member in (None, *here.members, *source.members):
             for one in (None, *letting_in):
                 for other in (None, *shutting_out):
                     roles = [role for role in (one, other) if role]
-                    reads_source = all(self.grants(bit, source, roles, member) for bit in (VIEW, HISTORY))
+                    reads_source = all(self.grants(bit, source, roles, member) for bit in source.needs)
                     if not reads_source and self.grants(VIEW, here, roles, member):
                         return False
         return True

@@ -34,11 +34,20 @@ def text_of(message: Any, own_ids: set[int], agent_roles: Mapping[int, str]) -> 
         return f"@{BREAK}{other or 'someone'}"  # a person or role called Ada is not the agent
 
     quoted = [line for embed in message.embeds for line in _embed_lines(embed)]
+    if message.id == message.channel.id:  # it opens a forum post, whose title is often the question itself
+        quoted.append(f"Title: {message.channel.name}")
     for forward in message.message_snapshots:
         quoted += ["Forwarded:", forward.content, *(line for embed in forward.embeds for line in _embed_lines(embed))]
     lines = [message.content, *(f"> {line}" for line in "\n".join(quoted).splitlines() if line)]
     text = re.sub(r"<(@!?|@&|#)(\d{1,20})>", name, "\n".join(lines))
     return storable(re.sub(r"<a?(:\w+:)\d+>", r"\1", text)).strip() or message.content[:100]
+
+
+def proxied_reply(text: str) -> tuple[str, str | None]:
+    """A webhook cannot reply, so proxy bots quote the target with a link. Gives the text without that, and its id."""
+    link = re.search(r"(?im)^> \W*reply(?:ing)? to.*?discord(?:app)?\.com/channels/\d+/\d+/(\d+)", text)
+    own = re.sub(r"(?m)^> .*\n?", "", text).strip()
+    return (own, link[1]) if link and own else (text, None)
 
 
 def attachments_of(files: list[Any]) -> tuple[Attachment, ...]:

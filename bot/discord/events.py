@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
+from bot.discord.catch_up import CatchUp
 from bot.discord.checks import report_gaps
 from bot.discord.gateway import DiscordGateway
 from bot.discord.interactions import Interactions
@@ -15,9 +16,11 @@ from bot.discord.roles import AgentRoles
 from bot.persistence import persist
 from bot.wiring import Services
 from config.schema import DiscordSettings
-from engine.chat.gateway import Refused, Unreachable
+from engine.chat.gateway import Refused
 
 log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 30
 
 
 class Events:
@@ -28,6 +31,8 @@ class Events:
         self._services = services
         self._roles = AgentRoles(services.db, services.roster, settings.agent_roles)
         self._reader = Reader(client, gateway, self._roles, services)
+        self._catch_up = CatchUp(self._reader)
+        self._retry: asyncio.TimerHandle | None = None
         self._queue: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
         self._ready = asyncio.Event()
         client.on_interaction = Interactions(gateway, self._roles, services).handle
@@ -58,14 +63,19 @@ class Events:
         report_gaps(self._client, self._gateway, self._settings, self._services.roster)
         for guild in self._gateway.guilds():
             await self._roles.sync(guild)
-        try:
-            await self._reader.catch_up()
-        except Unreachable:
-            raise
-        except Exception:
-            log.exception("Catching up with Discord failed, so some missed messages are not stored.")
+        await self._read_missed(only_owed=False)
         await self._go_online()
         log.info("Connected to Discord as %s.", self._client.user)
+
+    async def _read_missed(self, only_owed: bool = True) -> None:
+        if self._retry:
+            self._retry.cancel()
+        try:
+            if (only_owed and not self._gateway.online) or await self._catch_up.run(only_owed=only_owed):
+                self._retry = asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._later, self._read_missed)
+        except Exception:
+            log.exception("Catching up with Discord failed, so some missed messages are not stored.")
+        self._services.jobs.wake()
 
     async def _go_online(self) -> None:
         self._gateway.online = True
@@ -79,7 +89,7 @@ class Events:
 
     async def on_message(self, message: Any) -> None:
         self._later(self._reader.message, message)
-        self._later(self._reader.mark, message.id)
+        self._later(self._catch_up.mark, message.id)
 
     async def on_raw_message_edit(self, event: Any) -> None:
         self._later(self._reader.edited, event.message)
@@ -105,6 +115,12 @@ class Events:
         report_gaps(self._client, self._gateway, self._settings, self._services.roster)
         if guild in self._gateway.guilds():
             self._later(self._roles.sync, guild)
+            self._later(self._read_missed)
+
+    async def on_guild_available(self, guild: Any) -> None:
+        """It was slow to arrive, or has had an outage."""
+        if self._ready.is_set():
+            await self.on_guild_join(guild)
 
 
 async def _unless_refused(step: Callable[[], Awaitable[None]]) -> None:

@@ -48,7 +48,7 @@ class DiscordGateway:
             return self.serves_channel(channel)
         if user.id in (*self._settings.allowed_users, *self._settings.operators):
             return True
-        return self._settings.member_dms and any([await self._member(guild, user.id) for guild in self.guilds()])
+        return self._settings.member_dms and any([await self.member(guild, user.id) for guild in self.guilds()])
 
     def author(self, user: Any, webhook_id: int | None = None) -> Author:
         if webhook_id:  # all of a webhook's characters share its id
@@ -57,7 +57,7 @@ class DiscordGateway:
             self._members[user.guild.id, user.id] = user
         return Author(str(user.id), user.display_name, user.id in self._settings.operators, user.bot)
 
-    async def _member(self, guild: Any, user_id: int) -> Any:
+    async def member(self, guild: Any, user_id: int) -> Any:
         """Asked afresh: without the members intent, nobody tells us when roles change."""
         try:
             return await ask(guild.fetch_member(user_id))
@@ -69,7 +69,8 @@ class DiscordGateway:
         return self._client.get_channel(int(place.parent or channel_id(place)))
 
     def reaches(self, place: Place) -> bool:
-        return self.online
+        guild = None if place.private else self._client.get_guild(int(place.server))
+        return self.online and not (guild and guild.unavailable)
 
     async def channels(self, server: str) -> list[Place]:
         guilds = [guild for guild in self.guilds() if str(guild.id) == server]
@@ -119,10 +120,10 @@ class DiscordGateway:
         partner = (dm and dm.recipient) or (await ask(self._client.fetch_channel(channel_id(place)))).recipient
         heard = set()
         for guild in self.guilds():
-            if member := await self._member(guild, partner.id):
+            if member := await self.member(guild, partner.id):
                 for channel in filter(self.serves_channel, guild.channels):
-                    rights = channel.permissions_for(member)
-                    if rights.view_channel and rights.read_message_history:
+                    rights, access = channel.permissions_for(member).value, access_of(channel)
+                    if all(rights & bit for bit in access.needs) and not access.adult:  # no bot is told an age
                         heard.add(str(channel.id))
         return heard
 

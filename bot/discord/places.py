@@ -69,7 +69,8 @@ def access_of(channel: Any) -> Access:
             allow, deny = overwrite.pair()
             is_role = isinstance(target, discord.Role) or getattr(target, "type", None) is discord.Role
             (roles if is_role else members)[target.id] = allow.value, deny.value
-    return Access(roles, members)
+    voice = isinstance(channel, discord.VoiceChannel | discord.StageChannel)
+    return Access(roles, members, voice, adult=bool(getattr(channel, "nsfw", False)))
 
 
 def _ours(guild: Any, target_id: int) -> bool:

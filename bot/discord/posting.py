@@ -23,6 +23,7 @@ REFUSED_NAME = re.compile(r"(?i)clyde|discord")
 _UNKNOWN_MESSAGE, _UNKNOWN_WEBHOOK, _BAD_FORM = 10008, 10015, 50035
 _RETRY_SECONDS = 0.9  # discord.py waits at least a second before it repeats a request
 _LOOK_BACK = 50
+_FURTHEST_BACK = 2000
 
 
 def prefixed(post: Post) -> str:
@@ -72,6 +73,10 @@ class Poster:
         return {"thread": discord.Object(channel_id(place))} if place.parent else {}
 
     async def send(self, place: Place, post: Post) -> int:
+        if not place.private and (channel := self._client.get_channel(int(place.parent or channel_id(place)))):
+            rights = channel.permissions_for(channel.guild.me)  # a webhook would post all the same
+            if not (rights.send_messages_in_threads if place.parent else rights.send_messages):
+                raise Refused("the bot lacks Send Messages there")
         if post.file:
             return int((await ask(self._channel(place).send(file=discord.File(BytesIO(post.file), post.text)))).id)
         for _ in range(2):
@@ -97,11 +102,14 @@ class Poster:
             return int(sent.id)
         return int((await ask(self._channel(place).send(prefixed(post)))).id)
 
-    async def _recent(self, place: Place) -> list[Any]:
-        async def read() -> list[Any]:
-            return [message async for message in self._channel(place).history(limit=_LOOK_BACK)]
-
-        return await ask(read())
+    async def _since_last_delivery(self, place: Place) -> list[Any]:
+        """A thread's posts go out in order, so an uncertain one lies after the last known one. Its draft may not."""
+        found = []
+        async for message in self._channel(place).history(limit=_FURTHEST_BACK):
+            found.append(message)
+            if len(found) > _LOOK_BACK and await is_delivered(self._db, str(message.id)):
+                break
+        return found
 
     async def unrecorded(self, place: Place, post: Post) -> list[int]:
         """Our recent messages that say what `post` says, and that the outbox does not know of."""
@@ -114,7 +122,7 @@ class Poster:
 
         return [
             message.id
-            for message in await self._recent(place)
+            for message in await ask(self._since_last_delivery(place))
             if matches(message)
             and await self.is_ours(place, message)
             and not await is_delivered(self._db, str(message.id))

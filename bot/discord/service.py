@@ -39,6 +39,7 @@ async def serve_discord(services: Services, settings: DiscordSettings, prepare: 
         raise CoterieError(_BAD_TOKEN)
     intents = discord.Intents(guilds=True, guild_messages=True, dm_messages=True, message_content=True)
     discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
+    # A server that arrives after this short timeout is caught up with when it does.
     client = discord.Client(
         intents=intents, allowed_mentions=discord.AllowedMentions.none(), max_messages=None, guild_ready_timeout=0.5
     )

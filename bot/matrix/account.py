@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 import nio
@@ -51,6 +52,12 @@ async def call(client: Any, method: str, path: str, body: object = None) -> Any:
     if not response.ok:
         raise (Unreachable if response.status == 429 or response.status >= 500 else Refused)(f"HTTP {response.status}")
     return answer
+
+
+async def edits_of(client: Any, room_id: str, event_id: str, sender: str) -> list[str]:
+    """The ids of that sender's edits, newest first."""
+    path = f"v1/rooms/{quote(room_id, safe='')}/relations/{quote(event_id, safe='')}/m.replace?limit=100"
+    return [edit["event_id"] for edit in (await call(client, "GET", path))["chunk"] if edit["sender"] == sender]
 
 
 async def exchange_keys(client: Any) -> None:

@@ -91,7 +91,9 @@ def reply_target(content: Mapping[str, Any]) -> str | None:
 def spoken_text(content: Mapping[str, Any]) -> str | None:
     """What the sender said, or None for anything else. Notices are other bots', and are never answered."""
     body = content.get("body")
-    captioned = content.get("msgtype") in ("m.file", "m.image") and content.get("filename", body) != body
+    captioned = (
+        content.get("msgtype") in ("m.file", "m.image", "m.video", "m.audio") and content.get("filename", body) != body
+    )
     if not isinstance(body, str) or not (captioned or content.get("msgtype") in ("m.text", "m.emote")):
         return None
     if field(content, "m.relates_to", "m.in_reply_to"):

@@ -41,7 +41,13 @@ async def cross_sign(client: Any, master_seed: str, signing_seed: str) -> None:
         known = await call(client, "POST", "v3/keys/query", {"device_keys": {me: [device_id]}})
         device, master = field(known, "device_keys", me, device_id), field(known, "master_keys", me, "keys")
         if master and _public(master_seed) not in master.values():
-            log.warning("%s has a cross-signing identity from elsewhere. Verify Coterie's device from there.", me)
+            signers = field(known, "self_signing_keys", me, "keys") or ()
+            if not any(signer in (field(device, "signatures", me) or ()) for signer in signers):
+                log.warning(
+                    "%s has a cross-signing identity from another client, so Coterie cannot sign its own device. "
+                    "Verify it there by hand (device %s, fingerprint %s), or use an account that no client has opened.",
+                    me, device_id, client.olm.account.identity_keys["ed25519"],
+                )  # fmt: skip
             return
         # What is signed must be our own key, whatever the server says.
         if field(device, "keys", f"ed25519:{device_id}") != client.olm.account.identity_keys["ed25519"]:

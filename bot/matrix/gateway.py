@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from bot.matrix import content, media
-from bot.matrix.account import ask, call
+from bot.matrix.account import ask, call, edits_of
 from bot.matrix.rooms import Room
 from bot.matrix.voices import Voice
 from engine.chat.gateway import Post, Refused, Unreachable
@@ -144,10 +144,7 @@ class MatrixGateway:
 
     async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None:
         client, room_id = await self._sender_of(place, platform_id), _room_id(place)
-        path = f"v1/rooms/{quote(room_id, safe='')}/relations/{quote(platform_id, safe='')}/m.replace?limit=100"
-        edits = [
-            edit["event_id"] for edit in (await call(client, "GET", path))["chunk"] if edit["sender"] == client.user_id
-        ]
+        edits = await edits_of(client, room_id, platform_id, client.user_id)
         for event_id in [*edits, platform_id]:  # edits stay readable when their target is redacted
             await ask(client.room_redact(room_id, event_id, tx_id=f"{transaction_id}-{event_id[-12:]}"))
 

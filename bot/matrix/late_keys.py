@@ -33,6 +33,9 @@ class LateKeys:
     def hold(self, room: Room, event: Any, now: float) -> None:
         self._held.append(_Held(room.id, room.partner, now, event.source))
 
+    def drop(self, room: Room, event_id: str) -> None:
+        self._held = [held for held in self._held if (held.room_id, held.source.get("event_id")) != (room.id, event_id)]
+
     async def retry(
         self,
         client: Any,

@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any
 
 from bot.matrix import content, media
-from bot.matrix.account import ask
+from bot.matrix.account import ask, edits_of
 from bot.matrix.gateway import MATRIX, MatrixGateway
 from bot.matrix.rooms import Event, Room
 from bot.wiring import Services
 from config.schema import MatrixSettings
 from config.text import storable
-from engine.chat.gateway import Attachment, Incoming, Refused, Unreachable
+from engine.chat.gateway import Attachment, Incoming, Refused, Unreachable, load_state, save_state
 from engine.chat.messages import copies_of
 from engine.chat.people import Author, plain_name
 from engine.chat.threads import Place, get_thread, open_thread
@@ -51,6 +51,8 @@ class Reader:
             target = source.get("redacts") or content.field(body, "redacts")
             if isinstance(target, str) and await self._is_in(room, target):
                 await self.services.revisions.delete(MATRIX, target)
+            elif original := await load_state(self.services.db, f"matrix edit {room.id} {target}"):
+                await self._undo_edit(room, original)
         elif source.get("type") == "m.room.message" and isinstance(body, dict) and self.hears(room, sender):
             if content.field(body, "m.relates_to", "rel_type") == "m.replace":
                 await self._edit(room, source)
@@ -64,7 +66,12 @@ class Reader:
         """An event may name any id, and only its own room's are its business."""
         copies = await copies_of(self.services.db, MATRIX, event_id)
         threads = [await get_thread(self.services.db, message.thread_id) for message in copies]
-        return any(thread.place.platform_id.partition(" ")[0] == room.id for thread in threads)
+        line = [room.id]  # after an upgrade, its messages are filed under its successor
+        while (later := self.gateway.rooms.get(room.successor or "")) and later.predecessor == room.id:
+            if later.id in line:
+                break
+            line.append((room := later).id)
+        return any(thread.place.platform_id.partition(" ")[0] in line for thread in threads)
 
     async def _edit(self, room: Room, source: Event) -> None:
         target = content.field(source, "content", "m.relates_to", "event_id")
@@ -72,6 +79,16 @@ class Reader:
         edited = isinstance(new, dict) and self._incoming(room, {**source, "content": new})
         if edited and isinstance(target, str) and await self._is_in(room, target):
             await self.services.revisions.edit(MATRIX, target, source["sender"], edited.whole_text)
+            await save_state(self.services.db, f"matrix edit {room.id} {source['event_id']}", target)
+
+    async def _undo_edit(self, room: Room, event_id: str) -> None:
+        """An edit has been redacted, so the message again says what it did before."""
+        with suppress(Refused):
+            source = (await ask(self.client.room_get_event(room.id, event_id))).event.source
+            if source.get("type") == "m.room.message" and (original := self._incoming(room, source)):
+                await self.services.revisions.edit(MATRIX, event_id, source["sender"], original.whole_text)
+            for edit in reversed(await edits_of(self.client, room.id, event_id, source["sender"])):
+                await self._edit(room, (await ask(self.client.room_get_event(room.id, edit))).event.source)
 
     async def _fetch_unknown(self, room: Room, place: Place, event_id: str | None) -> None:
         """Bring in a message that is referred to but predates us."""

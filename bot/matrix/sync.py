@@ -117,6 +117,8 @@ class Sync:
             then.apply(event.source)
             if not since:  # the very first sync holds only the past
                 continue
+            if isinstance(event, nio.RedactionEvent):
+                late.drop(then, event.redacts)
             if not isinstance(event, nio.MegolmEvent):
                 await self._reader.read(then, event)
             elif self._reader.hears(then, event.sender):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from config.text import storable
 from engine.chat.agents import Agent
 from engine.chat.people import Person
-from engine.chat.threads import BEGINNING
+from engine.chat.threads import BEGINNING, Place
 from engine.storage.database import Reader, Row, Transaction
 
 MAX_MESSAGE_CHARACTERS = 32_000
@@ -35,6 +35,12 @@ async def first_sight(tx: Transaction, thread_id: int, platform_id: str) -> bool
     """Whether this platform id is new. Platforms deliver an event again after a restart."""
     sql = "INSERT INTO seen VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING 1"
     return await tx.one(sql, (thread_id, platform_id)) is not None
+
+
+async def was_seen(db: Reader, place: Place, platform_id: str) -> bool:
+    sql = """SELECT 1 FROM seen JOIN threads ON threads.id = thread_id
+             WHERE gateway = ? AND server = ? AND threads.platform_id = ? AND seen.platform_id = ?"""
+    return await db.one(sql, (place.gateway, place.server, place.platform_id, platform_id)) is not None
 
 
 async def add_message(
@@ -115,6 +121,17 @@ async def latest_messages(db: Reader, thread_id: int, limit: int, after: float) 
         (thread_id, after, limit),
     )
     return [_message(row) for row in reversed(rows)]
+
+
+async def latest_platform_ids(db: Reader, thread_id: int, limit: int) -> list[str]:
+    """Of people's messages, and of each part of an agent's."""
+    rows = await db.all(
+        """SELECT coalesce(messages.platform_id, outbox_parts.platform_id) FROM messages
+           LEFT JOIN outbox ON outbox.message_id = messages.id LEFT JOIN outbox_parts ON entry_id = outbox.id
+           WHERE messages.thread_id = ? ORDER BY position DESC LIMIT ?""",
+        (thread_id, limit),
+    )
+    return [row[0] for row in rows if row[0]]
 
 
 async def last_line(db: Reader, thread_id: int, agent_id: int | None = None) -> Message | None:

@@ -19,14 +19,13 @@ from engine.chat.messages import (
     join_round,
     latest_messages,
     lines_since_a_human,
-    round_messages,
 )
 from engine.chat.outbox import Outbox, outbox_lane
 from engine.chat.people import Person, identify
 from engine.chat.threads import Thread, open_thread, threads_of
 from engine.forum.addressing import in_character
 from engine.forum.fit import Fit
-from engine.forum.lines import Lines
+from engine.forum.proxies import WAIT_SECONDS, Proxies
 from engine.forum.rounds import Declined, Rounds, Turn, own_rounds, turn_lane
 from engine.forum.speaking import Choice, Setting, needs_fit, who_answers
 from engine.memory.memories import remember_message
@@ -36,8 +35,6 @@ from engine.work.jobs import Jobs
 
 _TOO_LONG = f"That message is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read."
 _RECENT_MESSAGES = 30
-_PROXY_WAIT_SECONDS = 2.5
-_PROXY_PAIR_SECONDS = 30
 _BURST_SECONDS = 20
 """A reply that is being written starts again for a further message, but only this long: it must come at last."""
 
@@ -49,7 +46,7 @@ class Forum:
     roster: Roster
     outbox: Outbox
     rounds: Rounds
-    lines: Lines
+    proxies: Proxies
     fit: Fit
     clock: Clock
 
@@ -89,7 +86,8 @@ class Forum:
         target = await find_message(tx, thread.id, incoming.reply_to) if incoming.reply_to else None
         if starter := await self._bring_starter(tx, thread, incoming):
             target = target or (starter if starter.agent_id else None)  # opening a thread on a line is replying to it
-        answered = incoming.author.proxy and not incoming.author.bot and await self._drop_original(tx, thread, incoming)
+        reposted = incoming.author.proxy and not incoming.author.bot
+        answered = reposted and await self.proxies.drop_original(tx, thread, incoming)
         recent = await latest_messages(tx, thread.id, _RECENT_MESSAGES, thread.channel.fresh_after)
         setting = Setting(
             incoming, thread.channel, self.roster.cast(thread), self.roster.available(thread.place),
@@ -134,26 +132,12 @@ class Forum:
                 return starter
         return None
 
-    async def _drop_original(self, tx: Transaction, thread: Thread, repost: Incoming) -> bool:
-        """Remove the message that a proxy bot has reposted without its tags. Returns whether it has had its answer."""
-        for message in reversed(await latest_messages(tx, thread.id, 10, thread.channel.fresh_after)):
-            recent = repost.time - message.time <= _PROXY_PAIR_SECONDS
-            is_pair = repost.text in message.text and len(message.text) - len(repost.text) <= 40
-            if recent and is_pair and message.person_id and message.speaker != repost.author.name:
-                for job, round_ in await self.rounds.queued(tx, thread.id):
-                    if round_.id == message.round_id and not job.cursor:
-                        await self.rounds.stop(tx, job)
-                said = await round_messages(tx, message.round_id) if message.round_id else []
-                await self.lines.remove(tx, message)
-                return any(line.agent_id for line in said)
-        return False
-
     async def _answer(
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, message: Message, choice: Choice
     ) -> str:
         delay = 0 if incoming.expects_answer else self.rounds.settings.burst_seconds
         if thread.channel.proxies and not incoming.author.proxy:  # it may be about to be deleted and reposted
-            delay = max(delay, _PROXY_WAIT_SECONDS)
+            delay = max(delay, WAIT_SECONDS)
         budget = self.rounds.settings.turn_budget
         if await self._joins_burst(tx, thread, message, choice, delay):
             return ""

@@ -7,6 +7,7 @@ from engine.chat.messages import MAX_MESSAGE_CHARACTERS, copies_of
 from engine.chat.threads import get_thread, threads_of
 from engine.forum.addressing import in_character
 from engine.forum.lines import Lines
+from engine.forum.proxies import Proxies
 from engine.forum.rounds import Rounds
 from engine.storage.database import Database
 
@@ -16,6 +17,7 @@ class Revisions:
     db: Database
     lines: Lines
     rounds: Rounds
+    proxies: Proxies
 
     async def edit(self, gateway: str, platform_id: str, author_id: str, text: str) -> None:
         """Only its author's edit counts: Matrix delivers anyone's. An edit starts no turn."""
@@ -36,6 +38,8 @@ class Revisions:
         async with self.db.transaction() as tx:
             for message in await copies_of(tx, gateway, platform_id):
                 await self.lines.remove(tx, message)
+                if (await get_thread(tx, message.thread_id)).channel.proxies:
+                    self.proxies.note_deleted(message, self.lines.clock())
 
     async def purge(self, gateway: str, server: str, platform_id: str | None = None) -> None:
         """Forget a deleted channel with its threads, or a whole server."""

@@ -15,6 +15,7 @@ from tests.support.model_server import chunk, whole
 from tests.support.synapse import wait_for
 
 EPHEMERAL = 64
+SEND, CONNECT = 1 << 11, 1 << 20
 
 
 @pytest.fixture
@@ -118,7 +119,8 @@ def test_c8_starters_embeds_forwards_and_forum_posts_reach_the_model(stage, disc
     stage.bot.kill()
     alert = discord.post_by_webhook("Monitor", stage.hall, embeds=[embed], id=discord.new_id(seconds_ago=86400))
     stage.bot.start()
-    stage.tell("Sam", discord.thread(stage.hall, alert), "Ada, what broke?")
+    stage.command("Sam", discord.thread(stage.hall, alert), "agents")
+    stage.tell("Sam", alert, "Ada, what broke?")
     assert all(part in model_server.prompts[-1] for part in ("Monitor: > Disk alert", "/var is full", "Host: db1"))
 
     forward = {"type": 0, "content": "@Basil the pump leaks", "embeds": [], "attachments": []}
@@ -126,7 +128,7 @@ def test_c8_starters_embeds_forwards_and_forum_posts_reach_the_model(stage, disc
     post = discord.thread(discord.channel("help", type=15))
     details = {"message_snapshots": [{"message": forward}], "message_reference": {"type": 1, "channel_id": stage.hall}}
     stage.bot.caught_up(discord.post(stage.people["Sam"], post, "Ada, look", id=post, **details))
-    assert "the pump leaks" in model_server.prompts[-1]
+    assert all(part in model_server.prompts[-1] for part in ("the pump leaks", "Title: A thread"))
     assert stage.texts(post) == ["Ada: Noted."]
 
 
@@ -141,6 +143,18 @@ def test_a_private_thread_informs_nothing_and_a_deleted_channel_is_forgotten(sta
     wait_for(lambda: len(stage.stored()) == 2)
 
 
+def test_locked_voice_chats_and_adult_channels_inform_nothing_wider(stage, discord, model_server):
+    locked = [(discord.guild, 0, CONNECT), (discord.bot_role, CONNECT, 0)]
+    stage.tell("Sam", discord.channel("vc", 2, locked, bitrate=64000, user_limit=0), "The party budget is 4417.")
+    stage.tell("Sam", discord.channel("adult", nsfw=True), "The party is at the boathouse.")
+    stage.tell("Sam", stage.channel("open"), "The party is on Friday.")
+    for channel in (stage.hall, stage.dm("Lee")):
+        stage.tell("Lee", channel, "Ada, tell me about the party.")
+        assert [word for word in ("4417", "boathouse", "Friday") if word in model_server.prompts[-1]] == ["Friday"]
+    stage.tell("Lee", silent := discord.channel("news", overwrites=[(discord.bot_role, 0, SEND)]), "Ada, hi")
+    assert stage.texts(silent) == []
+
+
 def test_a_proxied_message_and_its_repost_get_one_answer(stage, discord):
     stage.bot.caught_up(discord.post_by_webhook("Elf", stage.hall, "/speak Ada"))
     stage.command("Sam", stage.hall, "channel", setting="proxies", value="on")
@@ -153,6 +167,13 @@ def test_a_proxied_message_and_its_repost_get_one_answer(stage, discord):
         assert stage.texts(stage.hall) == ["Ada: Noted."] * number
     said = query(stage.bot.home, "SELECT speaker, text FROM messages WHERE person_id")
     assert said == [("Elf", "@Ada hail 1"), ("Elf", "@Ada hail 2")]
+    stage.say("Sam", stage.hall, "Basil, is it open? yes or no")
+    stage.bot.caught_up(discord.post_by_webhook("Elf", stage.hall, "no"))
+    assert stage.texts(stage.hall)[2:] == ["Basil: Noted."]
+    link = f"https://discord.com/channels/{discord.guild}/{stage.hall}/{next(iter(stage.lines(stage.hall)))}"
+    quote = {"author": {"name": "Ada"}, "description": f"**[Reply to:]({link})** Noted."}
+    stage.bot.caught_up(discord.post_by_webhook("Elf", stage.hall, "go on", embeds=[quote]))
+    assert (stage.texts(stage.hall)[3:], stage.stored()[-2]) == (["Ada: Noted."], "go on")
     discord.post_by_webhook("Elf", stage.hall, "/mute Ada")
     wait_for(lambda: "Only a moderator" in stage.texts(stage.hall)[-1])
 

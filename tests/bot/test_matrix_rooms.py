@@ -51,6 +51,7 @@ def test_c7_a_message_waits_for_its_key_and_a_key_that_never_comes_is_reported(e
 
     stage.tell("Sam", dm, "first")
     session, key = send_without_key("early")
+    stage.delete("Sam", dm, stage.say("Sam", dm, "regretted before its key came"))
     stage.bot.kill()
     stage.bot.start()
     assert stage.texts(dm) == ["Ada: Noted."]
@@ -118,6 +119,7 @@ def test_memory_follows_an_upgrade_but_not_a_false_claim_and_a_kick_silences_a_r
     start(stage, model_server)
     old = stage.channel("staff", staff=True)
     secret = stage.tell("Sam", old, "The password is swordfish.")
+    regret = stage.tell("Sam", old, "regretted")
 
     def knows(user, room):
         stage.bot.caught_up(user.say(room, "Ada, what is the password?"))
@@ -131,11 +133,28 @@ def test_memory_follows_an_upgrade_but_not_a_false_claim_and_a_kick_silences_a_r
     wait_for(lambda: sam.membership(new, stage.bot) == "join")
     assert knows(sam, new)
     assert query(stage.bot.home, "SELECT platform_id FROM threads WHERE id = 1") == [(new,)]
+    stage.delete("Sam", old, regret)
+    wait_for(lambda: "regretted" not in stage.stored())
     dm = stage.dm("Sam")
     assert knows(sam, dm)
     sam.call("POST", f"rooms/{new}/kick", {"user_id": stage.bot.id})
     time.sleep(0.5)
     assert not knows(sam, dm)
+
+
+def test_a_redacted_edit_is_undone_and_a_videos_caption_is_heard(encrypted_stage, model_server):
+    stage = encrypted_stage
+    start(stage, model_server)
+    hall = stage.channel("hall")
+    message = stage.tell("Sam", hall, "call")
+    edits = [stage.edit("Sam", hall, message, text) for text in ("call me", "call me on 555-0199")]
+    for shown in ("call me on 555-0199", "call me", "call"):
+        wait_for(lambda: stage.stored() == [shown])  # noqa: B023
+        if edits:
+            stage.delete("Sam", hall, edits.pop())
+    video = {"msgtype": "m.video", "body": "Ada, watch this", "filename": "a.mp4", "url": "mxc://test.local/a"}
+    stage.bot.caught_up(stage.send("Sam", hall, video))
+    assert stage.texts(hall) == ["Ada: Noted."]
 
 
 def test_on_synapses_default_rate_limits_every_reply_arrives_once(tmp_path, model_server):

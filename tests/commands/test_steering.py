@@ -157,13 +157,16 @@ async def test_a_whisper_reaches_one_agent_in_the_named_channels_only(world):
     assert ["You poisoned" in prompt for prompt in world.model.prompts] == [True, False, True, False] + [False] * 4
     assert "tavern: You poisoned" in (await world.say("/whisper Basil #tavern", "Mo", "dm-mo"))[0]
     assert "You poisoned" not in str([await world.say("/agent show Basil"), await world.stored()])
-    await world.say("/unwhisper Basil #tavern", "Mo", "dm-mo")
+    assert (
+        "Erase all of Basil's briefings for tavern?" in (await world.say("/unwhisper Basil #tavern", "Mo", "dm-mo"))[0]
+    )
+    await world.say("yes", "Mo", "dm-mo")
     await world.say("Basil, who poisoned the duke?", channel="tavern")
     assert "You poisoned" not in world.model.prompts[-1]
 
 
 async def test_a_whisper_is_refused_in_public_and_for_channels_that_one_does_not_moderate(world):
-    assert "in a DM" in (await world.say("/whisper Basil secret", "Mo"))[0]
+    assert "as a slash command" in (await world.say("/whisper Basil secret", "Mo"))[0]
     for line in ("/whisper Basil #tavern secret", "/whisper Basil #tavern"):
         [refusal] = await world.say(line, channel="dm-sam")
         assert refusal == "Coterie: You moderate no channel called #tavern. There are none yet."

@@ -135,7 +135,8 @@ class MatrixStage(Stage):
 
     def edit(self, who, channel, id, text):
         new = {"msgtype": "m.text", "body": text}
-        self.send(who, channel, new | {"m.new_content": new, "m.relates_to": {"rel_type": "m.replace", "event_id": id}})
+        relation = {"rel_type": "m.replace", "event_id": id}
+        return self.send(who, channel, new | {"m.new_content": new, "m.relates_to": relation})
 
     def delete(self, who, channel, id):
         self.run(self.clients[who].room_redact(channel, id))

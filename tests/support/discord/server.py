@@ -35,6 +35,9 @@ class StandIn(State):
         self.faults, self.requests, self.sessions = [], [], []
         self.close_code = None
         self.reconnect = False
+        self.guild_delay = 0
+        self.failing = set()
+        """Channels whose history answers 503."""
         self.posts_per_two_seconds = 1000
         self.after_post = lambda: None
         """May raise, to fail a request that has already taken effect."""
@@ -73,7 +76,11 @@ class StandIn(State):
             ready = {"user": self.bot, "guilds": [{"id": self.guild, "unavailable": True}], "session_id": "s"}
             ready |= {"application": {"id": self.bot["id"], "flags": 0}}
             self.dispatch("READY", ready | {"resume_gateway_url": f"{self.url.replace('http', 'ws')}/gateway"})
-            self.dispatch("GUILD_CREATE", json.loads(json.dumps(self.guild_data())))
+            guild = json.loads(json.dumps(self.guild_data()))
+            if self.guild_delay:
+                threading.Timer(self.guild_delay, self.dispatch, ("GUILD_CREATE", guild)).start()
+            else:
+                self.dispatch("GUILD_CREATE", guild)
 
     async def _pump(self, socket):
         with suppress(ConnectionError):
@@ -173,6 +180,8 @@ class StandIn(State):
                 self.webhooks[hook["id"]] = hook | {"guild_id": self.guild, "user": self.bot}
                 return self.webhooks[hook["id"]]
             case ["GET", "messages"]:
+                if channel["id"] in self.failing:
+                    raise Refusal(503, 0)
                 found, limit = self.history(channel["id"]), int(query["limit"])
                 if "after" in query:
                     return [m for m in found if int(m["id"]) > int(query["after"])][:limit][::-1]

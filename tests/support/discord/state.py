@@ -44,10 +44,10 @@ class State:
         self.dispatch("GUILD_ROLE_CREATE", {"guild_id": self.guild, "role": role})
         return role["id"]
 
-    def channel(self, name, type=0, overwrites=()):
+    def channel(self, name, type=0, overwrites=(), **fields):
         """Each overwrite is an id, the bits allowed and the bits denied."""
         channel = {"id": self.new_id(), "guild_id": self.guild, "type": type, "name": name, "position": 0}
-        self.channels[channel["id"]] = channel
+        self.channels[channel["id"]] = channel | fields
         self.overwrite(channel["id"], overwrites, "CHANNEL_CREATE")
         return channel["id"]
 
@@ -83,7 +83,7 @@ class State:
             "member_count": len(self.members), "roles": list(self.roles.values()),
             "members": [self.members[self.bot["id"]]],
             "channels": [channel for channel in inside if "thread_metadata" not in channel],
-            "threads": [channel for channel in inside if "thread_metadata" in channel],
+            "threads": [channel for channel in inside if channel.get("thread_metadata", {}).get("archived") is False],
         }  # fmt: skip
 
     def post(self, author, channel, content="", reply_to=None, id=None, **fields):

@@ -1,0 +1,58 @@
+"""Pairing a proxy bot's repost with the message that it replaces, so that the two get one answer."""
+
+import re
+from collections import deque
+
+from engine.chat.gateway import Incoming
+from engine.chat.messages import Message, latest_messages, round_messages
+from engine.chat.threads import Thread
+from engine.forum.lines import Lines
+from engine.forum.rounds import Rounds
+from engine.storage.database import Transaction
+
+WAIT_SECONDS = 2.5
+"""For a repost to follow its original."""
+
+_PAIR_SECONDS = 30
+_TAG = re.compile(r"(?:\S{1,20}(?: \S{1,20}[^\w\s])?)?")
+
+
+def is_repost(repost: str, original: str) -> bool:
+    """The same text, less a tag such as "e:" or brackets. A sentence that merely ends alike is not."""
+    before, found, after = original.rpartition(repost)
+    tags = before.strip(), after.strip()
+    return bool(found) and all(_TAG.fullmatch(tag) and not tag.isalpha() for tag in tags)
+
+
+class Proxies:
+    def __init__(self, lines: Lines, rounds: Rounds) -> None:
+        self._lines = lines
+        self._rounds = rounds
+        self._deleted: deque[Message] = deque(maxlen=20)
+
+    def note_deleted(self, message: Message, now: float) -> None:
+        """Some bots delete first and repost afterwards."""
+        kept = [one for one in (*self._deleted, message) if now - one.time <= _PAIR_SECONDS]
+        self._deleted = deque(kept, self._deleted.maxlen)
+
+    async def drop_original(self, tx: Transaction, thread: Thread, repost: Incoming) -> bool:
+        """Returns whether it has had its answer."""
+        present = await latest_messages(tx, thread.id, 10, thread.channel.fresh_after)
+        for message in reversed([*present, *(one for one in self._deleted if one.thread_id == thread.id)]):
+            recent = repost.time - message.time <= _PAIR_SECONDS
+            if (
+                recent
+                and message.person_id
+                and message.speaker != repost.author.name
+                and is_repost(repost.text, message.text)
+            ):
+                for job, round_ in await self._rounds.queued(tx, thread.id):
+                    if round_.id == message.round_id and not job.cursor:
+                        await self._rounds.stop(tx, job)
+                said = await round_messages(tx, message.round_id) if message.round_id else []
+                if message in self._deleted:
+                    self._deleted.remove(message)
+                else:
+                    await self._lines.remove(tx, message)
+                return any(line.agent_id for line in said)
+        return False
