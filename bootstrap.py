@@ -6,7 +6,8 @@
     python3 bootstrap.py test ARG  pytest alone, with these arguments
 
 It needs Python 3.11 or newer and a C++ compiler. Environments are kept in the cache folder
-(COTERIE_CACHE, by default ~/.cache/coterie), never in the checkout.
+(COTERIE_CACHE, by default ~/.cache/coterie), never in the checkout. COTERIE_EXTRAS=torch adds the
+transformers back end and the sub-models.
 """
 
 from __future__ import annotations
@@ -44,13 +45,23 @@ def step(command: list[str], failure: str, variables: dict[str, str] | None = No
         sys.exit(f"[setup] {failure}")
 
 
+def gpu_flags() -> str:
+    """On a Mac, llama.cpp uses Metal unasked."""
+    if not shutil.which("nvidia-smi") or subprocess.call(["nvidia-smi", "-L"], stdout=subprocess.DEVNULL):
+        return ""
+    if shutil.which("nvcc"):
+        return "-DGGML_CUDA=on"
+    say("The GPU stays unused: llama.cpp needs the CUDA toolkit (nvcc) for it. Set CMAKE_ARGS= to hide this.")
+    return ""
+
+
 def llama_wheel(python: str) -> Path:
     """Build llama-cpp-python once for all environments, with only the library that Coterie calls."""
     import tomllib  # here, so that an older Python reaches the version check
 
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
     requirement = next(name for name in extras["llama"] if name.startswith("llama-cpp-python"))
-    own_flags = os.environ.get("CMAKE_ARGS", "")
+    own_flags = os.environ["CMAKE_ARGS"] if "CMAKE_ARGS" in os.environ else gpu_flags()
     build = hashlib.sha256(f"{requirement} {own_flags} {platform.machine()}".encode()).hexdigest()[:12]
     folder = cache_folder() / "wheels" / build
     if not any(folder.glob("*.whl")):
@@ -59,7 +70,7 @@ def llama_wheel(python: str) -> Path:
                 "[setup] Local models need a C++ compiler (Debian, Ubuntu: apt install g++; macOS: "
                 "xcode-select --install). For Ollama or a hosted model, use the README's light install."
             )
-        say("Compiling llama.cpp for this processor, once: about 3 minutes on two cores.")
+        say("Compiling llama.cpp for this processor, once: about 3 minutes on two cores, longer for a GPU.")
         folder.mkdir(parents=True, exist_ok=True)
         # Its CMake file forces the large "common" library on. A plain variable outranks a forced one.
         lean = folder / "lean.cmake"
@@ -85,7 +96,7 @@ def prepare(name: str, extras: str, duration: str) -> Path:
             "Python could not make an environment (Debian, Ubuntu: apt install python3-venv).",
         )
     wheel = llama_wheel(python)
-    wanted = f"{wheel}\n{ROOT}\n{hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()}"
+    wanted = f"{wheel}\n{ROOT}[{extras}]\n{hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()}"
     installed = stamp.read_text("utf-8") if stamp.exists() else ""
     if installed != wanted:
         say(f"Installing Coterie and its libraries: {duration} the first time.")
@@ -132,7 +143,9 @@ def main(arguments: list[str]) -> int:
         sys.exit(__doc__)
     if arguments[0] == "test":
         return check(arguments[1:])
-    coterie = program(prepare("chat", "llama", "about a minute"), "coterie")
+    more = os.environ.get("COTERIE_EXTRAS")
+    environment = prepare("chat", f"llama,{more}" if more else "llama", "some minutes" if more else "about a minute")
+    coterie = program(environment, "coterie")
     if not WINDOWS:
         os.execv(coterie, [coterie, *arguments])
     return subprocess.call([coterie, *arguments])

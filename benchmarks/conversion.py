@@ -1,13 +1,12 @@
 """How closely a converted and quantised model follows transformers on the original weights."""
 
 import sys
-import threading
 from pathlib import Path
 
 import click
 import numpy as np
 
-from config.schema import ModelSettings
+from config.models import ModelSettings
 from engine.work.progress import unheard
 
 _TEXT = (
@@ -22,12 +21,12 @@ _MAX_DIVERGENCE = 0.1
 @click.option("--model", default="HuggingFaceTB/SmolLM3-3B", help="A safetensors model on the hub.")
 def conversion(model: str) -> None:
     """Compare next-token probabilities with transformers'. Needs the llama and torch extras."""
-    import llama_cpp
     import torch
     import transformers
 
-    from engine.models.llama.context import Context, default_threads
     from engine.models.llama.files import find_gguf
+    from engine.models.llama.runtime import LlamaRuntime
+    from engine.models.local.plan import default_threads
 
     tokens = transformers.AutoTokenizer.from_pretrained(model)(_TEXT)["input_ids"]
     reference = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
@@ -35,13 +34,13 @@ def conversion(model: str) -> None:
         expected = reference(torch.tensor([tokens])).logits[0].log_softmax(-1)
     del reference
 
-    context = Context(
+    runtime = LlamaRuntime(
         find_gguf(ModelSettings(backend="llama.cpp", model=model), Path(), unheard), 512, default_threads()
     )
     rows = []
-    for end in range(1, len(tokens) + 1):
-        context.read_prompt(tokens[:end], None, threading.Event())
-        rows.append(llama_cpp.llama_get_logits_ith(context.handle, -1)[: expected.shape[1]])
+    for token in tokens:
+        runtime.read([token])
+        rows.append(runtime.logits().copy())
     actual = torch.tensor(np.array(rows)).log_softmax(-1)
     divergence = float((expected.exp() * (expected - actual)).sum(-1).mean())
     agreement = float((expected.argmax(-1) == actual.argmax(-1)).float().mean())

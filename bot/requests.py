@@ -23,6 +23,7 @@ from engine.forum.addressing import GROUPS
 from engine.memory.history import read_history, store_history
 from engine.memory.indexing import INDEXING
 from engine.memory.scope import make_scope
+from engine.models.request import ModelError
 from engine.work.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -90,8 +91,17 @@ class Prepare:
     """Download and convert the agents' models now, with progress, rather than during a first reply."""
 
     async def run(self, services: Services, emit: Emit) -> None:
-        for key in dict.fromkeys(agent.model for agent in services.settings.agents.values()):
-            await services.pool.get(key).prepare(emit)
+        written = {(agent.model, agent.lora) for agent in services.settings.agents.values()}
+        own = [(agent.model, agent.lora) for agent in services.roster.everyone]
+        fallbacks = [(agent.fallback, None) for agent in services.roster.everyone if agent.fallback]
+        for key, lora in dict.fromkeys([*own, *fallbacks]):
+            try:
+                await services.pool.prepare(key, emit, lora)
+            except ModelError as error:
+                # A server may be up by the first turn, and what was set in chat has to be mended there.
+                if (key, lora) in written and not error.outage:
+                    raise
+                log.warning("%s", error)
         with suppress(CoterieError):  # logged, and recall works without it
             await services.embedder.prepare(emit)
 
@@ -107,9 +117,18 @@ class Sit:
         names = [agent.name for agent in services.roster.cast(thread)]
         words = [f"@{name}" for name in (*(agent.name for agent in services.roster.available(thread.place)), *GROUPS)]
         words += sorted({f"/{command.name.split()[0]}" for command in COMMANDS})
+        services.read_ahead.hint(thread.id)
         with services.terminal.watching(self.seat.place, emit):
             emit(Result(", ".join(names) or "nobody", {"cast": names, "words": words}))
             await asyncio.Future()
+
+
+@dataclass(frozen=True)
+class Typing:
+    seat: Seat
+
+    async def run(self, services: Services, emit: Emit) -> None:
+        await services.read_ahead.typing(self.seat.place)
 
 
 @dataclass(frozen=True)

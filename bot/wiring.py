@@ -20,8 +20,10 @@ from engine.forum.fit import Fit
 from engine.forum.forum import Forum
 from engine.forum.lines import Lines
 from engine.forum.proxies import Proxies
+from engine.forum.read_ahead import ReadAhead
 from engine.forum.revisions import Revisions
 from engine.forum.rounds import Rounds
+from engine.forum.situations import Situations
 from engine.forum.turn import Turns
 from engine.memory.indexing import INDEXING, index_batch
 from engine.memory.recall import Recall
@@ -51,6 +53,7 @@ class Services:
     outbox: Outbox
     inbox: Inbox
     revisions: Revisions
+    read_ahead: ReadAhead
 
 
 @asynccontextmanager
@@ -65,7 +68,7 @@ async def open_services(
     async with AsyncExitStack() as stack:
         stack.enter_context(hold(home))
         db = await stack.enter_async_context(open_database(home / "coterie.db"))
-        pool = Pool(settings.models, home, models)
+        pool = Pool(settings, home, clock, models)
         stack.push_async_callback(pool.aclose)
         embedder = embedder or OnnxEmbedder(clock)
         stack.push_async_callback(embedder.aclose)
@@ -82,14 +85,17 @@ async def open_services(
         lines = Lines(jobs, outbox, clock, settings.zone)
         outbox.guard = AudienceGuard(db, roster, gateways, lines)
         meter = Meter(db, pool, outbox, settings.limits, clock, settings.zone)
-        jobs.register("turn", Turns(db, roster, gateways, outbox, rounds, lines, meter, sections).handler())
+        situations = Situations(db, roster, gateways, sections, clock, settings.zone)
+        read_ahead = ReadAhead(situations, pool, jobs, on=settings.pool.read_ahead)
+        jobs.register("turn", Turns(db, jobs, outbox, rounds, lines, meter, situations, read_ahead).handler())
         jobs.register(INDEXING, Handler(partial(index_batch, db, jobs, embedder)))
         proxies = Proxies(lines, rounds)
-        forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(embedder), clock)
-        inbox = Inbox(Levers(db, roster, rounds, lines, meter), forum, gateways)
+        forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(embedder), read_ahead, clock)
+        inbox = Inbox(Levers(db, jobs, roster, rounds, lines, meter), forum, gateways)
         stack.push_async_callback(inbox.aclose)
 
-        await stack.enter_async_context(running(jobs.serve()))
+        for service in (pool.budget, read_ahead, jobs):
+            await stack.enter_async_context(running(service.serve()))
         yield Services(
             home,
             settings,
@@ -105,4 +111,5 @@ async def open_services(
             outbox,
             inbox,
             Revisions(db, lines, rounds, proxies),
+            read_ahead,
         )

@@ -6,8 +6,9 @@ import textwrap
 from commands.cast import bring_in
 from commands.declare import AGENT, Answer, Confirmation, Context, Form, Option, Reply, command
 from commands.files import take_file
+from commands.models import defined
 from commands.parsing import take_agent, take_word
-from config.errors import CoterieError, suggestion
+from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.chat.card_files import read_avatar
 from engine.chat.cards import MAX_PERSONA_CHARACTERS
@@ -116,8 +117,8 @@ def _checked(context: Context, agent: Agent, field: str, value: str) -> str | fl
         return None
     if field == "name":
         return roster.free_name(value.strip('"“”'), context.thread.place, agent)
-    if field == "model" and value not in models:
-        raise CoterieError(f"coterie.toml has no model called {value[:40]}. {suggestion(value, models)}")
+    if field == "model":
+        return defined(value, "model", models)
     if field == "talkativeness":
         if not re.fullmatch(r"0|1(?:[.,]0+)?|0?[.,][0-9]+", value):
             raise CoterieError("Talkativeness is a number from 0 (never joins in unasked) to 1 (always does).")

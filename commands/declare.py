@@ -13,6 +13,7 @@ from engine.forum.lines import Lines
 from engine.forum.rounds import Rounds
 from engine.models.usage import Meter
 from engine.storage.database import Database
+from engine.work.jobs import Jobs
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Levers:
     """The parts of the engine that commands work."""
 
     db: Database
+    jobs: Jobs
     roster: Roster
     rounds: Rounds
     lines: Lines
@@ -113,7 +115,7 @@ class Command:
     confidential: bool
     """It is refused wherever others would see it."""
     slow: str
-    """If set, it runs beside the chat, and this is shown meanwhile."""
+    """If set, it runs beside the chat, and this is shown if it takes long."""
     personal: bool
     """Its answer is for the person alone, and goes to their DM if need be."""
     announced: bool

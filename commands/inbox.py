@@ -17,10 +17,12 @@ from engine.chat.people import identify
 from engine.chat.rights import rights_of
 from engine.chat.threads import open_thread
 from engine.forum.forum import Forum
+from engine.work.tasks import running
 
 log = logging.getLogger(__name__)
 
 _CONFIRM_SECONDS = 120
+_PATIENCE_SECONDS = 1
 
 
 class Inbox:
@@ -154,8 +156,16 @@ class Inbox:
 
     async def _in_background(self, context: Context, command: Command, work: Awaitable[Answer]) -> Reply:
         """So that a gateway goes on reading, and a /stop gets through, while a model or a download takes its time."""
-        await self._post(context, Reply(command.slow), "progress")
-        task = asyncio.create_task(self._answer(context, work))
+
+        async def say_so() -> None:
+            await asyncio.sleep(_PATIENCE_SECONDS)
+            await self._post(context, Reply(command.slow), "progress")
+
+        async def watched() -> Answer:
+            async with running(say_so()):
+                return await work
+
+        task = asyncio.create_task(self._answer(context, watched()))
         self._slow[context.thread.id].add(task)
         task.add_done_callback(self._slow[context.thread.id].discard)
         return Reply()

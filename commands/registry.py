@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from commands import agents, briefings, cards, cast, channel, general, steering
+from commands import agents, briefings, cards, cast, channel, general, models, steering
 from commands.declare import Command
 
 
@@ -16,5 +16,6 @@ GROUPS = {
     "Steering": _declared(steering),
     "The channel": _declared(channel, briefings),
     "Characters": _declared(agents, cards),
+    "Models": _declared(models),
 }
 COMMANDS = tuple(command for group in GROUPS.values() for command in group)

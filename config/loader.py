@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import get_args, get_origin
 
@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from config.errors import CoterieError, listed, nearest, suggestion
+from config.fields import Table, check_agent_name
 from config.paths import CONFIG_NAME
-from config.schema import Settings, Table, agent_name, check_agent_name
+from config.schema import Settings, agent_name
 from config.text import decode
 
 _TYPE_FIXES = {
@@ -39,7 +40,7 @@ def load_settings(home: Path) -> Settings:
     except tomllib.TOMLDecodeError as error:
         raise CoterieError(f"{path}: {error}. {_syntax_fix(text, str(error))}") from None
     except ValidationError as error:
-        faults = [_explain(detail) for detail in error.errors()]
+        faults = [explain(detail) for detail in error.errors()]
     else:
         faults = list(_conflicts(settings))
     if faults:
@@ -78,7 +79,7 @@ def _keys_at(location: tuple[int | str, ...]) -> list[str]:
     return list(table.model_fields)
 
 
-def _explain(detail: ErrorDetails) -> str:
+def explain(detail: ErrorDetails) -> str:
     location, kind = detail["loc"], detail["type"]
     key = ".".join(part for part in location if isinstance(part, str))
     word = str(location[-1])
@@ -101,6 +102,11 @@ def _explain(detail: ErrorDetails) -> str:
     return f"{key}: {_TYPE_FIXES.get(kind, message)}."
 
 
+def _undefined(key: str, name: str | None, defined: Collection[str]) -> Iterator[str]:
+    if name and name not in defined:
+        yield f'{key}: "{name}" is not defined. {suggestion(name, defined)}'
+
+
 def _conflicts(settings: Settings) -> Iterator[str]:
     """Faults that involve more than one setting."""
     for key, model in settings.models.items():
@@ -110,10 +116,17 @@ def _conflicts(settings: Settings) -> Iterator[str]:
             yield f'models.{key}.base_url: only a server has one. Remove it, or set backend = "openai".'
         if model.context_tokens - model.reply_tokens < 256:
             yield f"models.{key}.reply_tokens: leaves no room for a prompt. Lower it, or raise context_tokens."
+        if model.chat_template and not model.is_local:
+            yield f"models.{key}.chat_template: a server applies its own. Set it there, and remove this."
+    for key, lora in settings.loras.items():
+        yield from _undefined(f"loras.{key}.model", lora.model, settings.models)
     names: dict[str, str] = {}
     for key, agent in settings.agents.items():
-        if agent.model not in settings.models:
-            yield f'agents.{key}.model: "{agent.model}" is not defined. {suggestion(agent.model, settings.models)}'
+        yield from _undefined(f"agents.{key}.model", agent.model, settings.models)
+        yield from _undefined(f"agents.{key}.fallback", agent.fallback, settings.models)
+        yield from _undefined(f"agents.{key}.lora", agent.lora, settings.loras)
+        if (worn := settings.loras.get(agent.lora or "")) and worn.model != agent.model:
+            yield f"agents.{key}.lora: it is for models.{worn.model}, and this agent is on models.{agent.model}."
         try:
             name = check_agent_name(agent_name(key, agent))
         except ValueError as error:

@@ -1,145 +1,18 @@
 """Every setting of coterie.toml. docs/configuration.md is generated from these classes."""
 
-import ipaddress
-import json
-import os
-import re
 from datetime import UTC, tzinfo
-from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo, available_timezones
+from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import tzlocal
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr
 
-from config.errors import CoterieError, nearest
-
-RESERVED_NAMES = ("all", "any", "others", "everyone", "here", "room")
-
-
-def _url(value: str) -> str:
-    try:
-        parts = urlsplit(value)
-        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or re.search(r"\s", value):
-        raise ValueError('must be a web address that starts with http:// or https://, as in "http://host:8080"')
-    return value.rstrip("/")
+from config.fields import DiscordId, MatrixId, Table, Text, TimeZone, Url, Variable, check_agent_name
+from config.models import LoraSettings, ModelSettings, PoolSettings, Sampling
 
 
-def _zone(value: str) -> str:
-    zones = available_timezones()
-    if value in zones:
-        return value
-    cities = {zone.rpartition("/")[2]: zone for zone in sorted(zones)}
-    example = nearest(value, zones) or cities.get(nearest(value, cities) or "", "Europe/Paris")
-    raise ValueError(f'"{value}" is not a time zone. Use a name such as "{example}"')
-
-
-def _matrix_id(value: str) -> str:
-    if not re.fullmatch(r"@[^\s:]+:\S+", value):
-        raise ValueError(f'"{value}" is not a Matrix id. Write it in full, as in "@sam:example.org"')
-    return value
-
-
-def _json(value: object) -> object:
-    try:
-        json.dumps(value, allow_nan=False)
-    except (TypeError, ValueError):
-        raise ValueError("JSON has no dates, nan or inf. Put the value in quotes") from None
-    return value
-
-
-def check_agent_name(value: str) -> str:
-    name = " ".join(value.split())
-    if not 0 < len(name) <= 40 or not name.isprintable() or not re.search(r"\w", name):
-        raise ValueError("a name needs 1 to 40 printable characters, with a letter or digit among them")
-    if re.search(r"[@:<>`\[\]]", name):
-        raise ValueError("a name cannot hold any of @ : < > ` [ ]")
-    if name.casefold() in RESERVED_NAMES:
-        raise ValueError(f'"{name}" cannot be a name, because @{name.casefold()} has a meaning of its own')
-    return name
-
-
-Url = Annotated[str, AfterValidator(_url)]
-MatrixId = Annotated[str, AfterValidator(_matrix_id)]
-DiscordId = Annotated[int, BeforeValidator(lambda id: int(id) if isinstance(id, str) and id.isdecimal() else id)]
-Text = Annotated[str, Field(min_length=1)]
-Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True, str_strip_whitespace=True
-    )
-
-    def secret(self, key: str) -> str | None:
-        """The secret set as KEY, or in the environment variable that KEY_env names."""
-        if variable := getattr(self, f"{key}_env"):
-            if value := os.environ.get(variable, "").strip():
-                return value
-            # The name is left out: people paste the secret itself here by mistake.
-            raise CoterieError(f"The environment variable that {key}_env names in coterie.toml is not set.")
-        written: SecretStr | None = getattr(self, key)
-        return written.get_secret_value() if written else None
-
-
-class ModelSettings(Table):
-    """A language model. Agents that name the same one share it."""
-
-    backend: Literal["llama.cpp", "openai"]
-    """`llama.cpp` runs the model here. `openai` calls any OpenAI-compatible server."""
-    model: Text
-    """llama.cpp: a GGUF file, a safetensors folder or a hub repository. openai: the server's name for it."""
-    context_tokens: int = Field(default=4096, ge=512)
-    """The window for prompt and reply together. For a server, no more than it really serves."""
-    reply_tokens: int = Field(default=400, ge=8)
-    """The longest reply, reasoning included."""
-    transcript_tokens: int | None = Field(default=None, ge=64)
-    """Most recent talk in a prompt. Unset: 900 with llama.cpp, else half the window."""
-    temperature: float | None = Field(default=None, ge=0, le=2)
-    """Unset: 0.6 with llama.cpp, else the server's choice."""
-    top_p: float | None = Field(default=None, gt=0, le=1)
-    """Unset: 0.95 with llama.cpp, else the server's choice."""
-    reasoning: bool = False
-    """llama.cpp: let a model that can reason do so before it answers. Reasoning is never posted."""
-    quantization: Literal["Q4_0", "Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0", "F16"] | None = None
-    """llama.cpp: what to download or convert to. Unset: Q4_K_M, or Q8_0 below a billion parameters."""
-    file: Text | None = None
-    """llama.cpp: the GGUF file to take from a hub repository that has several."""
-    threads: int | None = Field(default=None, ge=1)
-    """llama.cpp: processor threads. Unset: the cores that Coterie may use, halved where there are over 4."""
-    base_url: Url | None = None
-    """openai: the server's address, usually ending in `/v1`."""
-    api_key: SecretStr | None = None
-    """openai: the key, if the server wants one."""
-    api_key_env: Variable | None = None
-    """openai: an environment variable that holds the key."""
-    tokenizer: Text | None = None
-    """openai: a hub repository or `tokenizer.json` to count tokens with. See [Models](models.md)."""
-    length_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """openai: the name of the length cap. Unset: `max_completion_tokens` at OpenAI, else `max_tokens`."""
-    extra_body: dict[str, Annotated[Any, AfterValidator(_json)]] = {}
-    """openai: further fields for each request, as in `{ reasoning_effort = "none" }`."""
-    timeout_seconds: float = Field(default=300, gt=0)
-    """openai: the longest that one reply may take."""
-    paid: bool | None = None
-    """Whether the daily token caps apply. Unset: yes for a server outside this machine and its network."""
-
-    @property
-    def is_paid(self) -> bool:
-        if self.paid is not None:
-            return self.paid
-        host = urlsplit(self.base_url or "").hostname or ""
-        try:
-            return ipaddress.ip_address(host).is_global
-        except ValueError:
-            return "." in host and not host.endswith((".local", ".localhost", ".lan", ".internal", ".home.arpa"))
-
-
-class AgentSettings(Table):
-    """An agent. Its memory follows its key, so change `name` to rename it."""
+class AgentSettings(Sampling):
+    """An agent. Its memory follows its key, so change `name` to rename it. Its sampling outranks its model's."""
 
     model: Text
     """A key under `[models]`."""
@@ -151,6 +24,10 @@ class AgentSettings(Table):
     """How readily it joins in unasked in a `natural` channel: 0 never, 1 always."""
     greeting: str = ""
     """What it says when it is invited to a channel."""
+    lora: Text | None = None
+    """A key under `[loras]`, made for its model."""
+    fallback: Text | None = None
+    """A key under `[models]`: it answers, without the LoRA, when the agent's own model cannot."""
 
 
 class DiscordSettings(Table):
@@ -253,10 +130,12 @@ class LimitSettings(Table):
 class Settings(Table):
     """Settings at the top of the file, before any table."""
 
-    timezone: Annotated[str, AfterValidator(_zone)] | None = None
+    timezone: TimeZone | None = None
     """The agents' local time, as in `"Europe/Paris"`. Unset: this machine's."""
     models: dict[str, ModelSettings] = Field(min_length=1)
     agents: dict[str, AgentSettings] = Field(min_length=1)
+    loras: dict[str, LoraSettings] = {}
+    pool: PoolSettings = PoolSettings()
     discord: DiscordSettings | None = None
     matrix: MatrixSettings | None = None
     memory: MemorySettings = MemorySettings()

@@ -1,4 +1,4 @@
-"""The data files that come with Coterie: the first config, its agents, and the prompts' wording."""
+"""The data files that come with Coterie: the first config, its agents, the prompts' wording and the grammars."""
 
 import tomllib
 from functools import cache
@@ -20,3 +20,8 @@ def prompts() -> dict[str, str]:
 def headings() -> tuple[str, ...]:
     """How the notes in a prompt begin. Neither a person nor a model may write a line that does."""
     return tuple(text.partition("{")[0].partition("\n")[0] for text in prompts().values() if text.startswith("## "))
+
+
+@cache
+def gbnf(name: str) -> str:
+    return files("config").joinpath("grammars", f"{name}.gbnf").read_text("utf-8")

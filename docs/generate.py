@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import get_origin
 
 from commands.registry import GROUPS
+from config.fields import Table
 from config.loader import table_of
-from config.schema import Settings, Table
+from config.models import Sampling
+from config.schema import Settings
 from engine.chat.rights import Rank
 
 FOLDER = Path(__file__).parent
@@ -15,7 +17,7 @@ FOLDER = Path(__file__).parent
 
 def _table(heading: str, table: type[Table]) -> str:
     rows = [f"## {heading}", "", table.__doc__ or "", "", "| Key | Default | Meaning |", "|---|---|---|"]
-    for key, field in table.model_fields.items():
+    for key, field in sorted(table.model_fields.items(), key=lambda item: item[0] in Sampling.model_fields):
         if not table_of(field.annotation):
             default = "" if field.default in (None, {}, []) else f"`{json.dumps(field.default, default=str)}`"
             rows.append(f"| `{key}` | {'required' if field.is_required() else default} | {field.description} |")

@@ -91,6 +91,10 @@ class Events:
         self._later(self._reader.message, message)
         self._later(self._catch_up.mark, message.id)
 
+    async def on_raw_typing(self, event: Any) -> None:
+        if event.user_id != self._client.user.id:
+            self._later(self._reader.typing, event.channel_id, event.guild_id)
+
     async def on_raw_message_edit(self, event: Any) -> None:
         self._later(self._reader.edited, event.message)
 

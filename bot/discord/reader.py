@@ -8,12 +8,12 @@ import discord
 
 from bot.discord.content import attachments_of, proxied_reply, text_of
 from bot.discord.gateway import DiscordGateway
-from bot.discord.places import DISCORD, ask, place_of
+from bot.discord.places import DISCORD, DMS, ask, place_of
 from bot.discord.roles import AgentRoles
 from bot.wiring import Services
 from engine.chat.gateway import Attachment, Incoming, Refused
 from engine.chat.messages import copies_of, was_seen
-from engine.chat.threads import Place
+from engine.chat.threads import Place, threads_of
 
 _SPEECH = (discord.MessageType.default, discord.MessageType.reply)
 
@@ -95,3 +95,10 @@ class Reader:
     async def deleted(self, message_id: int) -> None:
         if message_id not in self.gateway.poster.deleted:
             await self.services.revisions.delete(DISCORD, str(message_id))
+
+    async def typing(self, channel_id: int, guild_id: int | None) -> None:
+        if guild_id is None:  # only a DM that is known: a stranger's typing must cost nothing
+            for thread in await threads_of(self.services.db, DISCORD, DMS, [str(channel_id)]):
+                self.services.read_ahead.hint(thread.id)
+        elif (channel := self.client.get_channel(channel_id)) and self.gateway.serves_channel(channel):
+            await self.services.read_ahead.typing(place_of(channel))

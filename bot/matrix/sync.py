@@ -20,7 +20,7 @@ from engine.chat.threads import move_threads
 
 log = logging.getLogger(__name__)
 
-_FILTER = {"room": {"timeline": {"limit": 50}, "ephemeral": {"types": []}}, "presence": {"types": []}}
+_FILTER = {"room": {"timeline": {"limit": 50}, "ephemeral": {"types": ["m.typing"]}}, "presence": {"types": []}}
 
 
 class Sync:
@@ -30,6 +30,7 @@ class Sync:
         self._settings = settings
         self._db = services.db
         self._clock = services.clock
+        self._read_ahead = services.read_ahead
         self._reader = Reader(client, gateway, settings, services)
         self._key = f"matrix {settings.user_id}"
 
@@ -54,6 +55,9 @@ class Sync:
                 dm, restricted = (room.meant_as_dm, room.ever_restricted) if room else saved_flags
                 room = Room(room_id, self._settings.user_id, dm, restricted, self._gateway.voice_ids)
             await self._follow(room, info, kept["since"], late)
+            typists = (user for event in info.ephemeral for user in getattr(event, "users", ()))
+            if any(self._reader.hears(room, user) for user in typists):
+                await self._read_ahead.typing(self._gateway.place(room))
             for event in info.timeline.events:  # an upgrade invites nobody, but an open successor can be joined
                 if isinstance(event, nio.RoomUpgradeEvent) and self._reader.is_person(event.sender):
                     invitations[event.replacement_room] = event.sender

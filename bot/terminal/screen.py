@@ -1,5 +1,6 @@
 """`coterie chat` at a keyboard. The reply being written is drawn above the input line, so one can type meanwhile."""
 
+import asyncio
 import shutil
 import zlib
 from collections.abc import AsyncIterator, Iterator
@@ -13,13 +14,14 @@ from prompt_toolkit.formatted_text import FormattedText, StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.utils import get_cwidth
 
-from bot.requests import Ask, Event, Result, Say, Sit
+from bot.requests import Ask, Event, Result, Say, Sit, Typing
 from bot.terminal.gateway import Seat, Shown
 from bot.terminal.streams import printable
 from engine.work.tasks import running
 
 _COLOURS = ("ansicyan", "ansigreen", "ansimagenta", "ansiyellow", "ansiblue", "ansired")
 _QUIET = "ansibrightblack"
+_TYPING_SECONDS = 3
 
 
 class _Words(Completer):
@@ -48,6 +50,14 @@ class _Screen:
             key_bindings=keys,
             erase_when_done=True,  # or the half-written reply above the input would stay in the scrollback
         )
+        self._typed = asyncio.Event()
+        self.session.default_buffer.on_text_changed += lambda buffer: self._typed.set()
+
+    async def report_typing(self, ask: Ask) -> None:
+        while await self._typed.wait():
+            await _drain(ask(Typing(self._seat)))
+            await asyncio.sleep(_TYPING_SECONDS)
+            self._typed.clear()
 
     def _name(self, speaker: str | None) -> tuple[str, str]:
         if speaker is None:
@@ -111,7 +121,7 @@ async def chat_on_screen(ask: Ask, seat: Seat) -> None:
         assert isinstance(welcome, Result)
         screen = _Screen(seat, welcome.data["cast"], welcome.data["words"])
         await screen.print((_QUIET, f"{seat.place.name} with {welcome.text}. Use @Name or /help. Ctrl-D leaves."))
-        async with running(screen.follow(events)):
+        async with running(screen.follow(events)), running(screen.report_typing(ask)):
             while True:
                 try:
                     line = await screen.session.prompt_async(handle_sigint=False)

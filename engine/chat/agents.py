@@ -8,13 +8,25 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from config.errors import CoterieError
-from config.schema import Settings, agent_name, check_agent_name
+from config.fields import check_agent_name
+from config.models import Sampling
+from config.schema import Settings, agent_name
 from engine.chat.cards import Card
 from engine.chat.people import fold
 from engine.chat.threads import Place, Thread, get_thread
 from engine.storage.database import Database, Row, Transaction
 
 MAX_AGENTS_PER_SERVER = 100
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """What writes for an agent or a sub-context. The names are keys of coterie.toml."""
+
+    model: str
+    lora: str | None = None
+    fallback: str | None = None
+    sampling: Sampling = field(default_factory=Sampling)
 
 
 @dataclass(frozen=True)
@@ -26,11 +38,18 @@ class Agent:
     persona: str
     talkativeness: float = 0.5
     greeting: str = ""
+    lora: str | None = None
+    fallback: str | None = None
+    sampling: Sampling = field(default_factory=Sampling)
     card: Card | None = field(default=None, compare=False)
     made_in: Place | None = None
     """None for an agent of coterie.toml, which serves every server."""
     made_by: int | None = None
     """A person's id, or None for the operator."""
+
+    @property
+    def choice(self) -> ModelChoice:
+        return ModelChoice(self.model, self.lora, self.fallback, self.sampling)
 
 
 class Roster:
@@ -63,6 +82,12 @@ class Roster:
         fields |= json.loads(row["edits"])
         if fields.get("model") not in self._settings.models:  # its model has left the file
             fields["model"] = written.model if written else self.default_model
+        if fields.get("fallback") not in self._settings.models:
+            fields["fallback"] = None
+        lora = self._settings.loras.get(fields.get("lora") or "")
+        if not lora or lora.model != fields["model"]:
+            fields["lora"] = None
+        fields["sampling"] = Sampling(**{name: fields.pop(name, None) for name in Sampling.model_fields})
         card = Card.model_validate_json(row["card"]) if row["card"] else None
         made_in = (await get_thread(tx, row["made_in"])).place if row["made_in"] else None
         return Agent(row["id"], row["key"], **fields, card=card, made_in=made_in, made_by=row["made_by"])
@@ -70,6 +95,10 @@ class Roster:
     @property
     def default_model(self) -> str:
         return next(iter(self._settings.agents.values())).model
+
+    @property
+    def everyone(self) -> list[Agent]:
+        return list(self._agents.values())
 
     def written_name(self, agent: Agent) -> str:
         return agent_name(agent.key, self._settings.agents[agent.key])

@@ -41,7 +41,7 @@ def block_pings(text: str) -> str:
 
 def clean(raw: str, speaker: str, others: Collection[str], *, final: bool = True) -> Cleaned:
     """Only the speaker's own words. Unless `final`, an ending that may yet become a marker is held back."""
-    text, turn_ended = _without_markup(_CONTROLS.sub("", raw))
+    text, turn_ended = without_markup(_CONTROLS.sub("", raw))
     if not final and not turn_ended:
         text = _settled(text, [speaker, *others])
     text, overran = _own_lines(_without_bare_call(text.strip(), final), speaker, others)
@@ -50,7 +50,8 @@ def clean(raw: str, speaker: str, others: Collection[str], *, final: bool = True
     return Cleaned(block_pings(text.removesuffix("\n" + SILENCE).strip()), turn_ended or overran)
 
 
-def _without_markup(raw: str) -> tuple[str, bool]:
+def without_markup(raw: str) -> tuple[str, bool]:
+    """The text less its thoughts and tool calls, and whether it ran into the end of a turn."""
     kept, position = "", 0
     for span in _SPAN.finditer(raw):
         kept += raw[position : span.start()]

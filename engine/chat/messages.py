@@ -144,6 +144,11 @@ async def last_line(db: Reader, thread_id: int, agent_id: int | None = None) -> 
     return _message(row) if row else None
 
 
+async def is_answered(db: Reader, message: Message) -> bool:
+    sql = "SELECT 1 FROM messages WHERE round_id = ? AND reply_to = ? AND agent_id"
+    return await db.one(sql, (message.round_id, message.id)) is not None
+
+
 async def join_round(tx: Transaction, message: Message, round_id: int) -> None:
     await tx.run("UPDATE messages SET round_id = ? WHERE id = ?", (round_id, message.id))
 

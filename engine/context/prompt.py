@@ -12,7 +12,7 @@ from itertools import groupby
 from string import Formatter
 from typing import Literal
 
-from config.schema import ModelSettings
+from config.models import ModelSettings
 from config.shipped import prompts
 from engine.chat.agents import Agent
 from engine.chat.macros import fill_macros
@@ -34,8 +34,9 @@ class Slot(IntEnum):
     STANDING = auto()
     TRANSCRIPT = auto()
     LORE = auto()
-    RECALL = auto()
     TIME = auto()
+    """Before recall, since it can be known, and read, before the message comes."""
+    RECALL = auto()
     REPLIED_TO = auto()
     CUE = auto()
     QUESTION = auto()
@@ -71,6 +72,11 @@ class Situation:
     speakers: Speakers
     model: Model
     limits: ModelSettings
+
+    @property
+    def is_guess(self) -> bool:
+        """No message has come yet, and the prompt is only built in order to be read ahead."""
+        return self.task == "answer" and self.trigger is None
 
     def fill(self, text: str) -> str:
         return fill_macros(text, self.agent, self.asker.name, self.now, seed=self.thread.id)
@@ -149,4 +155,8 @@ def _request(situation: Situation, blocks: Sequence[Block]) -> Request:
         ChatMessage(role, tuple(part for block in group for part in (NEW_LINE, *block.parts))[1:])
         for role, group in groupby(sorted(blocks, key=lambda block: block.slot), key=lambda block: block.role)
     )
-    return Request(messages, situation.now, cache_key=f"{situation.thread.id}:{situation.agent.id}")
+    return Request(messages, situation.now, cache_key(situation.thread, situation.agent))
+
+
+def cache_key(thread: Thread, agent: Agent) -> str:
+    return f"{thread.id}:{agent.id}"

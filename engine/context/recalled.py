@@ -20,8 +20,10 @@ _LEAST_ROOM = 24
 async def recalled(recall: Recall, settings: MemorySettings, situation: Situation, gathered: Gathered) -> list[Block]:
     heading = Block(Slot.RECALL, "user", wording("recalled"))
     room = min(settings.recall_tokens, gathered.room) - (await situation.model.count([heading.text]))[0] - 1
-    if room < _LEAST_ROOM or not settings.recall_limit or not terms(situation.query):
+    if room < _LEAST_ROOM or not settings.recall_limit:
         return []
+    if not terms(situation.query):
+        return [heading] if situation.is_guess else []
     shown = {memory_id for _, memory_id in gathered.sources}
     ranked = await recall.search(situation.scope, situation.query, settings.recall_limit * 5, exclude=shown)
     relevant = [found for found in ranked if found.relevant]

@@ -5,6 +5,7 @@ from functools import partial
 
 from config.errors import listed
 from config.schema import MemorySettings
+from engine.chat.messages import is_answered
 from engine.context.dates import day, duration
 from engine.context.lore import lore
 from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Situation, Slot, clip, wording
@@ -35,7 +36,7 @@ def turn_sections(db: Database, recall: Recall, memory: MemorySettings) -> list[
         partial(lore, db),
         card_guidance,
         partial(transcript, db, memory.recall_tokens + _QUOTE_TOKENS),
-        cue,
+        partial(cue, db),
         partial(replied_to, db),
         partial(recalled, recall, memory),
     ]
@@ -98,13 +99,17 @@ async def local_time(db: Database, situation: Situation, gathered: Gathered) -> 
     return [Block(Slot.TIME, "user", wording("now", time=now))]
 
 
+async def _voice(situation: Situation, gathered: Gathered) -> str:
+    persona = " ".join(situation.fill(situation.agent.persona).split())
+    return await clip(situation.model, persona, min(_VOICE_TOKENS, gathered.room // 4))
+
+
 async def task(situation: Situation, gathered: Gathered) -> list[Block]:
     """What to do in a turn that answers no message."""
     if situation.task == "answer":
         return []
     topic = await clip(situation.model, " ".join(situation.query.split()), gathered.room // 4)
-    voice = " ".join(situation.fill(situation.agent.persona).split())
-    voice = await clip(situation.model, voice, min(_VOICE_TOKENS, gathered.room // 4))
+    voice = await _voice(situation, gathered)
     parts = wording(f"task_{situation.task}", name=situation.agent.name, topic=topic, voice=voice)
     return [Block(Slot.CUE, "user", parts)]
 
@@ -123,12 +128,15 @@ async def replied_to(db: Database, situation: Situation, gathered: Gathered) -> 
     return [Block(Slot.REPLIED_TO, "user", parts, (("recalled", target.id),))]
 
 
-async def cue(situation: Situation, gathered: Gathered) -> list[Block]:
+async def cue(db: Database, situation: Situation, gathered: Gathered) -> list[Block]:
     """Marks the message to answer, and quotes it if the transcript has not put it last."""
     if not situation.trigger:
         return []
     heading = Block(Slot.CUE, "user", wording("cue", name=situation.agent.name))
     if any(block.slot == Slot.QUESTION for block in gathered.blocks):
         return [heading]
+    if await is_answered(db, situation.trigger):
+        parts = wording("cue_again", name=situation.agent.name, voice=await _voice(situation, gathered))
+        heading = Block(Slot.CUE, "user", parts)
     text = await clip(situation.model, situation.trigger.text, min(_QUOTE_TOKENS, gathered.room // 2))
     return [heading, Block(Slot.QUESTION, "user", (Part(situation.speakers.line(situation.trigger, text)),))]

@@ -11,6 +11,7 @@ from engine.storage.database import Database
 _MAX_MESSAGES = 400
 _LOCAL_TOKENS = 900  # a CPU reads all of it again after a restart
 _OWN_TURN_TOKENS = 12  # the template's markers around each of the agent's own messages
+_NEXT_MESSAGE_TOKENS = 80
 _ALWAYS_KEPT = 3
 _LEAST_ROOM = 24
 _SHORT_CHARACTERS = 600
@@ -22,7 +23,7 @@ async def transcript(db: Database, spare_tokens: int, situation: Situation, gath
     if room < _LEAST_ROOM:
         raise no_room(situation)
     limits = situation.limits
-    usual = _LOCAL_TOKENS if limits.backend == "llama.cpp" else limits.context_tokens // 2
+    usual = _LOCAL_TOKENS if limits.is_local else limits.context_tokens // 2
     size = min(limits.transcript_tokens or usual, room)
 
     key = situation.thread.id, situation.agent.id
@@ -37,7 +38,9 @@ async def transcript(db: Database, spare_tokens: int, situation: Situation, gath
         count + (_OWN_TURN_TOKENS if said.agent_id == situation.agent.id else 1)
         for said, count in zip(talk, await situation.model.count(texts), strict=True)
     ]
-    if first := _window_start(costs, size, room):
+    # A window that the next message would move is moved now, while nobody waits for it to be read again.
+    margin = min(_NEXT_MESSAGE_TOKENS, size // 4) if situation.is_guess else 0
+    if first := _window_start(costs, size - margin, room - margin):
         async with db.transaction() as tx:
             await tx.run(
                 "INSERT OR REPLACE INTO windows VALUES (?, ?, ?, ?)",

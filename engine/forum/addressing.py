@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from config.schema import RESERVED_NAMES
+from config.fields import RESERVED_NAMES
 from engine.chat.agents import Agent
 from engine.chat.people import UNSPACED, fold
 

@@ -26,6 +26,7 @@ from engine.chat.threads import Thread, open_thread, threads_of
 from engine.forum.addressing import in_character
 from engine.forum.fit import Fit
 from engine.forum.proxies import WAIT_SECONDS, Proxies
+from engine.forum.read_ahead import ReadAhead
 from engine.forum.rounds import Declined, Rounds, Turn, own_rounds, turn_lane
 from engine.forum.speaking import Choice, Setting, needs_fit, who_answers
 from engine.memory.memories import remember_message
@@ -48,6 +49,7 @@ class Forum:
     rounds: Rounds
     proxies: Proxies
     fit: Fit
+    read_ahead: ReadAhead
     clock: Clock
 
     async def hear(self, incoming: Incoming) -> None:
@@ -70,6 +72,8 @@ class Forum:
                 notice = await self._record(tx, thread, replace(incoming, text=text), fit) if text.strip() else ""
             if notice and not incoming.author.bot:
                 await self.outbox.put(tx, thread.id, f"heard:{thread.id}:{incoming.platform_id}", notice)
+        if not self.is_late(incoming):
+            self.read_ahead.hint(thread.id)
 
     async def _fit(self, incoming: Incoming) -> dict[int, float]:
         """Worked out beforehand, so that the one writer is not held while the embedder runs."""

@@ -141,7 +141,7 @@ class Rounds:
         await self._queue(tx, thread.id, round_id, 0, now + delay if delay else 0)
         agent = self._roster.get(turns[0].agent_id)
         # This thread's own running turn may be among those at the model, so the two are not simply added.
-        at_the_model = self._pool.gate(agent.model).ahead if agent else 0
+        at_the_model = self._pool.ahead(agent.model) if agent else 0
         elsewhere = max(at_the_model - bool(ahead), 0)
         if elsewhere or any(round_.person_id != person.id for round_ in ahead):
             place = f"{person.name}, you are number {len(ahead) + elsewhere + 1} in line."

@@ -1,19 +1,38 @@
-"""Counting tokens for a model that runs elsewhere."""
+"""Counting tokens: once for each text, and by estimate or with a tokenizer for a model that runs elsewhere."""
 
 import math
 import re
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from config.errors import CoterieError
 from engine.work.worker import Call
 
+_COUNTS_KEPT = 20_000
 _PIECE = re.compile(r"[A-Z]?[a-z]{1,5}|[!-~]|\s{2,4}|[\n\t]|[^\x00-\x7f]")
 
 
 def estimate(text: str) -> int:
     """Errs high, since a server may drop the start of an over-long prompt without a word."""
     return math.ceil(sum(1 if piece.isascii() else len(piece.encode()) * 0.6 for piece in _PIECE.findall(text)))
+
+
+class Counts:
+    """Each turn asks about the same character and nearly the same transcript again."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, int] = {}
+        """By hash, so that no forgotten text lingers here. The least recently used first."""
+
+    async def of(self, texts: Sequence[str], afresh: Callable[[list[str]], Awaitable[list[int]]]) -> list[int]:
+        counts = {text: self._known.pop(hash(text)) for text in texts if hash(text) in self._known}
+        if new := [text for text in dict.fromkeys(texts) if text not in counts]:
+            counts |= zip(new, await afresh(new), strict=True)
+        self._known |= {hash(text): count for text, count in counts.items()}
+        while len(self._known) > _COUNTS_KEPT:
+            del self._known[next(iter(self._known))]
+        return [counts[text] for text in texts]
 
 
 class Worker:
@@ -25,6 +44,8 @@ class Worker:
         self._tokenizer: Any = None
 
     def load(self, call: Call) -> None:
+        if self._tokenizer is not None:
+            return
         from tokenizers import Tokenizer
 
         from engine.models.hub import fetch
@@ -40,6 +61,5 @@ class Worker:
         self._tokenizer.no_padding()
 
     def count(self, call: Call, texts: list[str]) -> list[int]:
-        if self._tokenizer is None:
-            self.load(Call(lambda progress: None))
+        self.load(Call(lambda progress: None))
         return [len(self._tokenizer.encode(text, add_special_tokens=False)) for text in texts]

@@ -1,47 +1,224 @@
-"""The configured models, each made when it is first needed."""
+"""The configured models: which one serves a request, when, and what stands in if it fails."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+import logging
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
 
-from config.schema import ModelSettings
-from engine.models.request import Model
-from engine.work.gate import Gate
+from config.models import LoraSettings, ModelSettings, Sampling
+from config.schema import Settings
+from engine.chat.agents import ModelChoice
+from engine.models.budget import Budget
+from engine.models.request import Claim, Model, ModelError, OnUsage, Request, Usage
+from engine.models.submodels import SubModels
+from engine.work.clock import Clock
+from engine.work.gate import Gate, Interrupted, Priority
+from engine.work.progress import Report, unheard
 
-_SERVER_PLACES = 8
+log = logging.getLogger(__name__)
 
-MakeModel = Callable[[str, ModelSettings, Path], Model]
+_SERVER_PLACES = 4
+_REST_SECONDS = 60
+_REPLIES_COUNTED = 100
+
+T = TypeVar("T")
+MakeModel = Callable[[str, ModelSettings, Path, Budget], Model]
 
 
-def make_model(key: str, settings: ModelSettings, home: Path) -> Model:
+def make_model(key: str, settings: ModelSettings, home: Path, budget: Budget) -> Model:
     # Imported here: the openai package alone takes most of a second, and `recall` needs neither.
-    if settings.backend == "openai":
-        from engine.models.remote import RemoteModel
+    if settings.is_local:
+        from engine.models.local.backend import LocalModel
 
-        return RemoteModel(key, settings, home)
-    from engine.models.llama.backend import LlamaModel
+        return LocalModel(key, settings, home, budget)
+    from engine.models.remote.backend import RemoteModel
 
-    return LlamaModel(key, settings, home)
+    return RemoteModel(key, settings, home)
+
+
+@dataclass(eq=False)
+class Route:
+    """One way to a model: this machine, or one of its servers."""
+
+    key: str
+    settings: ModelSettings
+    gate: Gate
+    make: Callable[[str, ModelSettings], Model]
+    failure: tuple[float, str] | None = None
+    """Its last outage and the time of it, until it works again."""
+    usage: deque[Usage] = field(default_factory=lambda: deque(maxlen=_REPLIES_COUNTED))
+    """Of its latest replies."""
+    read_early: tuple[str | None, int] = (None, 0)
+    """A conversation whose prompt was read while its person waited, and what had been cached before that."""
+
+    @cached_property
+    def model(self) -> Model:
+        return self.make(self.key, self.settings)
+
+
+@dataclass(frozen=True)
+class Lease:
+    """A loaded model, and the right to use it now."""
+
+    route: Route
+    settings: ModelSettings
+    """With the window that the model really has."""
+    priority: Priority
+    lora: LoraSettings | None
+    sampling: Sampling
+
+    @property
+    def model(self) -> Model:
+        return self.route.model
+
+    def _dressed(self, request: Request) -> Request:
+        return replace(request, priority=self.priority, lora=self.lora, sampling=self.sampling)
+
+    async def read_ahead(self, request: Request) -> float:
+        def note(usage: Usage) -> None:
+            if self.priority == Priority.REPLY:
+                self.route.read_early = request.cache_key, usage.cached or 0
+
+        return await self.model.read_ahead(self._dressed(request), note)
+
+    def stream(self, request: Request, on_usage: OnUsage) -> AsyncGenerator[str]:
+        """For the meter, through which all generation goes."""
+
+        def note(usage: Usage) -> None:
+            if request.cache_key:
+                (key, cached), self.route.read_early = self.route.read_early, (None, 0)
+                self.route.usage.append(replace(usage, cached=cached) if key == request.cache_key else usage)
+            on_usage(usage)
+
+        return self.model.stream(self._dressed(request), note)
 
 
 class Pool:
-    def __init__(self, settings: Mapping[str, ModelSettings], home: Path, make: MakeModel = make_model) -> None:
-        self.settings = settings
-        self._home = home
-        self._make = make
-        self._models: dict[str, Model] = {}
-        self._gates = {
-            key: Gate(1 if model.backend == "llama.cpp" else _SERVER_PLACES) for key, model in settings.items()
+    def __init__(self, settings: Settings, home: Path, clock: Clock, make: MakeModel = make_model) -> None:
+        self.settings = settings.models
+        self.loras = settings.loras
+        self.budget = Budget(settings.pool, clock)
+        self._clock = clock
+        # One gate for all local models: two at once on the same cores are slower than one after the other.
+        here, servers = Gate(), _server_gates(settings)
+        self.sub_models = SubModels(settings.pool, home, self.budget, here)
+
+        def made(key: str, model: ModelSettings) -> Model:
+            return make(key, model, home, self.budget)
+
+        self.routes = {
+            key: [
+                Route(
+                    key, model.model_copy(update={"base_url": [url], "paid": model.is_paid}), servers[_host(url)], made
+                )
+                for url in model.base_url
+            ]
+            or [Route(key, model, here, made)]
+            for key, model in settings.models.items()
         }
 
-    def gate(self, key: str) -> Gate:
-        """Enter it before building a prompt for this model, so that the prompt is not stale by its turn."""
-        return self._gates[key]
+    def ahead(self, key: str) -> int:
+        """How many replies a new one would wait for."""
+        return min(route.gate.ahead for route in self.routes[key])
 
-    def get(self, key: str) -> Model:
-        if key not in self._models:
-            self._models[key] = self._make(key, self.settings[key], self._home)
-        return self._models[key]
+    async def prepare(self, key: str, report: Report, lora: str | None = None) -> None:
+        await self._ranked(key, "")[0].model.prepare(report, self.loras[lora] if lora else None)
+
+    def is_resting(self, route: Route) -> bool:
+        return route.failure is not None and self._clock() < route.failure[0] + _REST_SECONDS
+
+    def _ranked(self, key: str, affinity: str) -> list[Route]:
+        """A conversation stays on one server, which has its prefix cached, unless that is down or busier."""
+        return sorted(
+            self.routes[key],
+            key=lambda route: (
+                self.is_resting(route),
+                route.gate.ahead,
+                hashlib.sha256(f"{route.settings.base_url}{affinity}".encode()).digest(),
+            ),
+        )
+
+    def plan(self, choice: ModelChoice, affinity: str = "") -> list[Route]:
+        """The routes to try, in order. One that has just failed goes last, so that nobody waits for its timeout."""
+        keys = dict.fromkeys(key for key in (choice.model, choice.fallback) if key)
+        return sorted((route for key in keys for route in self._ranked(key, affinity)), key=self.is_resting)
+
+    @asynccontextmanager
+    async def lease(
+        self, route: Route, choice: ModelChoice, priority: Priority, claim: Claim = Claim.WAIT
+    ) -> AsyncIterator[Lease]:
+        """Take it before building a prompt, so that the prompt is not stale by its turn. Raises `Interrupted`."""
+        lora = self.loras[choice.lora] if choice.lora and route.key == choice.model else None
+        try:
+            await route.model.prepare(unheard, lora)  # before the gate: a download must hold up nobody else
+            async with route.gate.enter(priority), route.model.loaded(claim) as window:
+                reply = route.settings.reply_tokens
+                limits = {"context_tokens": window, "reply_tokens": reply if window - reply >= 256 else window // 4}
+                yield Lease(route, route.settings.model_copy(update=limits), priority, lora, choice.sampling)
+        except ModelError as error:
+            if error.outage:
+                route.failure = self._clock(), str(error)
+            raise
+
+    async def use(
+        self, choice: ModelChoice, priority: Priority, work: Callable[[Lease], Awaitable[T]], affinity: str = ""
+    ) -> T:
+        """Run `work` on the first route that serves it. After an interruption it runs again, when its turn comes."""
+        errors: dict[str, ModelError] = {}
+        routes = self.plan(choice, affinity)
+        while routes:
+            route = routes[0]
+            try:
+                async with self.lease(route, choice, priority) as lease:
+                    result = await work(lease)
+            except Interrupted:
+                continue
+            except ModelError as error:
+                errors.setdefault(route.key, error)
+                # What the request itself is to blame for would fail on the same model's other servers too.
+                routes = [other for other in routes[1:] if error.outage or other.key != route.key]
+                if routes:
+                    log.warning("Trying models.%s, since models.%s failed: %s", routes[0].key, route.key, error)
+            else:
+                route.failure = None
+                return result
+        if len(errors) > 1:
+            raise ModelError(f"{errors[choice.model]} The fallback failed too. {errors[choice.fallback or '']}")
+        raise errors[choice.model]
+
+    async def preload(self, choice: ModelChoice, affinity: str = "") -> None:
+        """Ahead of a known turn, which will say what is wrong if anything is."""
+        with suppress(ModelError):
+            async with self.plan(choice, affinity)[0].model.loaded(Claim.EVICT):
+                pass
 
     async def aclose(self) -> None:
-        for model in self._models.values():
-            await model.aclose()
+        for routes in self.routes.values():
+            for route in routes:
+                if "model" in vars(route):
+                    await route.model.aclose()
+        await self.sub_models.aclose()
+
+
+def _host(url: str) -> str:
+    return urlsplit(url).netloc.lower().replace("localhost", "127.0.0.1")
+
+
+def _server_gates(settings: Settings) -> dict[str, Gate]:
+    users: dict[str, list[ModelSettings]] = {}
+    for model in settings.models.values():
+        for url in model.base_url:
+            users.setdefault(_host(url), []).append(model)
+    return {
+        host: Gate(
+            min((model.concurrency for model in models if model.concurrency), default=_SERVER_PLACES),
+            one_machine=not any(model.is_paid for model in models),
+        )
+        for host, models in users.items()
+    }

@@ -1,25 +1,41 @@
 """The one interface of all back ends."""
 
 from collections.abc import AsyncGenerator, Callable, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
 from datetime import datetime
+from enum import Enum, auto
 from typing import Literal, Protocol
 
 from config.errors import CoterieError
+from config.models import LoraSettings, Sampling
+from engine.models.grammar import Grammar
+from engine.work.gate import Priority
 from engine.work.progress import Report
 
 Role = Literal["system", "user", "assistant"]
-OnUsage = Callable[[int], None]
-"""Told the tokens that a server says it has charged for."""
 
 
 class ModelError(CoterieError):
     """The model gave no answer. The message is fit for a chat: it holds no key, address or prompt."""
 
-    def __init__(self, message: str, *, refused: bool = False) -> None:
+    def __init__(self, message: str, *, refused: bool = False, outage: bool = False) -> None:
         super().__init__(message)
         self.refused = refused
         """The request was never worked on, so it cost nothing."""
+        self.outage = outage
+        """The server or process is at fault rather than the request, so another may do better."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt: int
+    cached: int | None = None
+    """Those of the prompt's tokens that did not have to be read, if the model says."""
+    written: int | None = None
+
+
+OnUsage = Callable[[Usage], None]
 
 
 @dataclass(frozen=True)
@@ -39,20 +55,51 @@ class ChatMessage:
         return "".join(part.text for part in self.parts)
 
 
+def without_system_role(messages: Sequence[ChatMessage]) -> tuple[ChatMessage, ...] | None:
+    """For templates that have none: the character opens the first message. None if there is nothing to change."""
+    if [message.role for message in messages[:2]] != ["system", "user"]:
+        return None
+    system, first, *rest = messages
+    return ChatMessage("user", (*system.parts, Part("\n\n", trusted=True), *first.parts)), *rest
+
+
 @dataclass(frozen=True)
 class Request:
     messages: tuple[ChatMessage, ...]
     now: datetime
     """For chat templates that state the date."""
     cache_key: str | None = None
-    """Requests with the same key are likely to begin alike."""
+    """The conversation that it continues. None for a sub-context, which evicts no conversation from the cache."""
     opening: str = ""
     """Words to put in the model's mouth. A back end that can do so yields them first; others ask for them."""
+    grammar: Grammar | None = None
+    max_tokens: int | None = None
+    """Below the model's `reply_tokens`."""
+    priority: Priority = Priority.REPLY
+    lora: LoraSettings | None = None
+    sampling: Sampling = field(default_factory=Sampling)
+    """Over the model's own."""
+
+
+class Claim(Enum):
+    """How far loading a model may go to get the memory."""
+
+    SPARE = auto()
+    """Only what is free."""
+    EVICT = auto()
+    """It may unload idle models."""
+    WAIT = auto()
+    """It may also wait for busy ones. Never while holding another: that may be the one it would wait for."""
 
 
 class Model(Protocol):
-    async def prepare(self, report: Report) -> None:
-        """Download and convert whatever is missing. The other methods do this themselves when needed."""
+    """Its methods raise `ModelError`."""
+
+    async def prepare(self, report: Report, lora: LoraSettings | None = None) -> None:
+        """Download, convert and check what is missing, without loading it. Other methods do so when needed."""
+
+    def loaded(self, claim: Claim = Claim.WAIT) -> AbstractAsyncContextManager[int]:
+        """Keeps the model loaded for the length of a block, and gives the window that it really has."""
 
     async def count(self, texts: Sequence[str]) -> list[int]:
         """The tokens in each text."""
@@ -60,7 +107,10 @@ class Model(Protocol):
     async def count_request(self, request: Request) -> int:
         """The tokens in a whole prompt, with those that its chat template adds."""
 
+    async def read_ahead(self, request: Request, on_usage: OnUsage | None = None) -> float:
+        """Read up to the end of the last message, if that can be kept. Returns the share of the cache it takes."""
+
     def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
-        """The reply, piece by piece. Closing this stops the model. Raises `ModelError`."""
+        """The reply, piece by piece. Closing this stops the model."""
 
     async def aclose(self) -> None: ...

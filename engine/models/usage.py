@@ -9,8 +9,8 @@ from config.schema import LimitSettings
 from engine.chat.outbox import Outbox
 from engine.chat.threads import Thread
 from engine.models.counting import estimate
-from engine.models.pool import Pool
-from engine.models.request import ModelError, Request
+from engine.models.pool import Lease, Pool
+from engine.models.request import ModelError, Request, Usage
 from engine.storage.database import Database, Reader, Transaction
 from engine.work.clock import Clock
 
@@ -54,27 +54,29 @@ class Meter:
             Allowance("This installation", sum(used.values()), self.limits.daily_tokens),
         )
 
-    async def stream(self, model_key: str, thread: Thread, request: Request) -> AsyncGenerator[str]:
-        model, settings, day = self.pool.get(model_key), self.pool.settings[model_key], self.today
-        reported: list[int] = []
-        prompt = await model.count_request(request) if settings.is_paid else 0
+    async def stream(self, lease: Lease, thread: Thread, request: Request) -> AsyncGenerator[str]:
+        settings, day = lease.settings, self.today
+        reported: list[Usage] = []
+        prompt = await lease.model.count_request(request) if settings.is_paid else 0
         # The most that it can cost is booked first, so that neither parallel turns nor a kill get past a cap.
         booked = prompt + settings.reply_tokens if settings.is_paid else 0
         if booked:
             await self._book(thread, day, booked)
         text = ""
         try:
-            async with aclosing(model.stream(request, reported.append)) as pieces:
+            async with aclosing(lease.stream(request, reported.append)) as pieces:
                 async for piece in pieces:
                     text += piece
                     yield piece
         except ModelError as error:
             if error.refused:
-                reported.append(0)
+                reported.append(Usage(0, written=0))
             raise
         finally:
             if booked:
-                await self._settle(thread, day, (reported[-1] if reported else prompt + estimate(text)) - booked)
+                usage = reported[-1] if reported else Usage(prompt)
+                written = estimate(text) if usage.written is None else usage.written
+                await self._settle(thread, day, usage.prompt + written - booked)
 
     async def _book(self, thread: Thread, day: str, tokens: int) -> None:
         async with self.db.transaction() as tx:

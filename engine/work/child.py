@@ -25,7 +25,9 @@ _MAX_LINE_BYTES = 64 * 2**20
 
 
 class ChildError(CoterieError):
-    pass
+    def __init__(self, message: str, *, crashed: bool = False) -> None:
+        super().__init__(message)
+        self.crashed = crashed
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,11 @@ class Child:
         self._starting = asyncio.Lock()
         self._life: _Life | None = None
 
+    @property
+    def pid(self) -> int | None:
+        """None unless it is running."""
+        return self._life.process.pid if self._life and not self._life.over else None
+
     async def stream(self, method: str, **arguments: Any) -> AsyncGenerator[Any]:
         """Yield what the method emits, and last what it returns. Closing this early cancels the call."""
         life = await self._alive()
@@ -131,7 +138,7 @@ class Child:
         return results[-1] if results else None
 
     async def work(self, method: str, report: Report, **arguments: Any) -> Any:
-        """Call a method that emits progress and returns a string or a list."""
+        """Call a method that emits progress and returns anything but a dict."""
         result = None
         async with aclosing(self.stream(method, **arguments)) as items:
             async for item in items:
@@ -177,4 +184,4 @@ class Child:
         if "bug" in message:
             return ChildError(f"{self._name} failed unexpectedly. The log has the details.")
         hint = " The machine may be out of memory." if message["exit"] == -9 else ""
-        return ChildError(f"{self._name} stopped unexpectedly (exit code {message['exit']}).{hint}")
+        return ChildError(f"{self._name} stopped unexpectedly (exit code {message['exit']}).{hint}", crashed=True)

@@ -46,6 +46,8 @@ class Handler:
     ready: Callable[[Job], Awaitable[bool]] | None = None
     """Whether this process can do the job now. Call `Jobs.wake` when that may have changed."""
     on_set_aside: Callable[[Transaction, Job], Awaitable[None]] | None = None
+    starts_early: bool = False
+    """It has a use for the time before its job is due, and calls `Jobs.until_due` itself."""
 
 
 def _job(row: Row) -> Job:
@@ -53,6 +55,12 @@ def _job(row: Row) -> Job:
         row["id"], row["kind"], row["key"], row["lane"], json.loads(row["ids"]),
         row["due"], row["cursor"], row["progress"], row["attempts"],
     )  # fmt: skip
+
+
+async def _wait(changed: asyncio.Event, seconds: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await changed.wait()
 
 
 class Jobs:
@@ -115,6 +123,10 @@ class Jobs:
         await tx.run("UPDATE jobs SET due = ? WHERE id = ?", (due, job.id))
         tx.after_commit += [lambda: self.is_running(job) and self._running[job.lane][1].cancel(), self.wake]
 
+    async def until_due(self, job: Job) -> None:
+        while (wait := job.due - self._clock()) > 0:
+            await _wait(self.next_change(), wait)
+
     def is_running(self, job: Job) -> bool:
         return job.lane in self._running and self._running[job.lane][0].id == job.id
 
@@ -126,15 +138,17 @@ class Jobs:
         )
         return [_job(row) for row in rows]
 
+    async def tally(self) -> dict[tuple[str, bool], int]:
+        """How many there are of each kind, set aside or not."""
+        rows = await self._db.all("SELECT kind, set_aside, count(*) FROM jobs GROUP BY kind, set_aside")
+        return {(kind, bool(set_aside)): count for kind, set_aside, count in rows}
+
     async def serve(self) -> None:
         """Run jobs until cancelled."""
         try:
             while True:
                 changed = self.next_change()
-                delay = await self._start_due_jobs()
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(delay):
-                        await changed.wait()
+                await _wait(changed, await self._start_due_jobs())
         finally:
             await self.stop()
 
@@ -159,7 +173,7 @@ class Jobs:
             handler = self._handlers.get(job.kind)
             if job.lane in busy or not handler or (handler.ready and not await handler.ready(job)):
                 continue
-            if (wait := job.due - self._clock()) > 0:
+            if (wait := job.due - self._clock()) > 0 and (job.attempts or not handler.starts_early):
                 delay = min(delay, wait)
                 continue
             task = asyncio.create_task(self._attempt(job, handler), name=job.key)

@@ -263,7 +263,7 @@ def test_a_bad_token_or_a_missing_intent_is_named_with_its_fix(discord_stage, di
     discord.close_code = code
     discord_stage.configure(model_server.config(), token=token)
     discord_stage.bot.start(wait=False)
-    assert discord_stage.bot.process.wait(60) == 1
+    assert discord_stage.bot.exit_code() == 1
     assert fix in discord_stage.bot.output
     assert "Traceback" not in discord_stage.bot.output
 
@@ -278,4 +278,4 @@ def test_one_gateway_failing_leaves_the_other_running(discord_stage, synapse, mo
     discord_stage.tell("Sam", dm := discord_stage.dm("Sam"), "hello")
     assert discord_stage.texts(dm) == ["Ada: Noted."]
     discord_stage.bot.process.terminate()
-    assert discord_stage.bot.process.wait(30) == 0
+    assert discord_stage.bot.exit_code() == 0

@@ -19,9 +19,9 @@ def test_deletions_commands_and_an_uncertain_post_are_settled_afterwards(stage, 
     thread = discord.thread(hall)
     regret = stage.tell("Sam", thread, "regretted")
     model_server.answer = lambda body: whole("Once.")
-    discord.after_post = stage.bot.kill
+    discord.after_post = stage.bot.process.kill
     stage.say("Sam", busy, "Ada, once")
-    stage.bot.process.wait(30)
+    assert stage.bot.exit_code()
     discord.after_post = lambda: None
     for number in range(120):
         stage.say("Lee", busy, f"Sam, filler {number}")

@@ -1,7 +1,6 @@
 """`coterie run` against a real Synapse."""
 
 import asyncio
-import signal
 import threading
 import time
 
@@ -146,8 +145,8 @@ def test_it_types_while_writing_and_a_kill_then_gives_one_reply(running, model_s
     assert bodies(sam.heard(room, running)) == ["Ada: Here."]
     assert len(running.account.call("GET", "devices")["devices"]) == 2, "registration's, and one login"
 
-    running.process.send_signal(signal.SIGTERM)
-    assert running.process.wait(30) == 0
+    running.process.terminate()
+    assert running.exit_code() == 0
     assert "Traceback" not in running.output
 
 
@@ -202,7 +201,7 @@ def test_a_revoked_login_stops_with_the_fix_and_the_next_start_signs_in(running)
         {"type": "m.login.password", "user": running.id, "password": running.account.password},
     )["access_token"]
     running.account.create_room()  # ends the long poll
-    assert running.process.wait(60) == 1
+    assert running.exit_code() == 1
     assert "no longer accepts" in running.output
     running.start()
 

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import threading
 import time
 
 import pytest
@@ -23,6 +24,10 @@ def stage(request, model_server):
 
 def test_talk_replies_threads_files_and_commands(stage, model_server):
     hall = stage.channel("hall")
+    asked = threading.Event()
+    model_server.pages["/api/ps"] = lambda body: asked.set()
+    stage.type("Lee", hall)
+    assert asked.wait(30), "a typing notice gets the model ready"
     alert = stage.tell("Lee", hall, "The boiler reads 93 degrees.")
     stage.tell("Sam", hall, "@Basil hello")
     stage.tell("Lee", hall, "and you?", reply_to=next(iter(stage.lines(hall))))

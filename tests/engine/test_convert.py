@@ -5,12 +5,9 @@ import json
 import shutil
 import subprocess
 import sys
-import threading
 import tomllib
 from datetime import datetime
 
-import llama_cpp
-import numpy as np
 import pytest
 import tokenizers
 import torch
@@ -19,10 +16,12 @@ from huggingface_hub import snapshot_download
 
 from config.errors import CoterieError
 from config.shipped import prompts, starter_config
-from engine.models.llama.context import Context
 from engine.models.llama.convert import convert
-from engine.models.llama.worker import Worker
+from engine.models.llama.finder import Finder
+from engine.models.llama.runtime import LlamaRuntime
+from engine.models.local.worker import Worker
 from engine.work.progress import unheard
+from engine.work.worker import Call
 from tests.support.command_line import ROOT, SMALL_MODEL
 
 TEXT = "The lighthouse keeper's log, 12 March 1897: wind NW, 40 knots.\n\n  Crème brûlée — 图书馆 🙂 isn't   bad."
@@ -31,10 +30,9 @@ SHAPE |= {"num_key_value_heads": 2, "initializer_range": 0.2, "max_position_embe
 
 
 def logits(path, tokens):
-    context = Context(path, 512, 2)
-    assert context.read_prompt(tokens, None, threading.Event())
-    size = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(llama_cpp.llama_get_model(context.handle)))
-    return np.array(llama_cpp.llama_get_logits_ith(context.handle, -1)[:size])
+    runtime = LlamaRuntime(path, 512, 2)
+    assert runtime.read(tokens)
+    return runtime.logits().copy()
 
 
 def compare(folder, path, tolerance):
@@ -48,7 +46,9 @@ def compare(folder, path, tolerance):
 
 
 def worker(path):
-    return Worker(str(path), {"backend": "llama.cpp", "model": "-"})
+    settings = {"backend": "llama.cpp", "model": str(path), "context_tokens": 512}
+    [plan] = Finder(settings, ".").plan(Call(unheard))
+    return Worker("engine.models.llama", plan, settings, 0)
 
 
 def converted(folder, config):
@@ -98,7 +98,8 @@ def test_llama3_scaling_an_untied_head_and_a_sentencepiece_vocabulary(tmp_path):
 def tokenize(path, system, user):
     turns = [{"role": "system", "content": system}, {"role": "user", "content": user}]
     messages = [{"role": turn["role"], "parts": [{"text": turn["content"]}]} for turn in turns]
-    return turns, worker(path).tokenize(None, messages, datetime.now().astimezone().isoformat(), "")
+    prompt = {"messages": messages, "now": datetime.now().astimezone().isoformat(), "opening": "", "reasoning": False}
+    return turns, worker(path).tokenize(None, prompt)
 
 
 def test_the_starter_prompts_are_what_transformers_would_make_and_under_250_tokens(smollm3):
@@ -132,5 +133,5 @@ def test_what_cannot_be_converted_is_named_and_leaves_nothing(smollm3, tmp_path)
 
 
 def test_converting_imports_no_torch():
-    code = "import sys, engine.models.llama.files, engine.models.llama.worker; print('torch' in sys.modules)"
+    code = "import sys, engine.models.llama.finder, engine.models.local.worker; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "False\n"

@@ -149,7 +149,7 @@ async def test_on_one_local_model_a_busy_thread_starves_no_other(world):
     for name in ("Lee", "Kim", "Max"):
         await world.send("Basil, me too", name)
     await world.send("Cleo, over here", "Zed", "tavern")
-    await eventually(lambda: world.services.pool.gate("main").ahead == 2 and world.platform.lines("tavern"))
+    await eventually(lambda: world.services.pool.ahead("main") == 2 and world.platform.lines("tavern"))
     assert world.platform.lines("tavern") == ["Coterie: Zed, you are number 2 in line."]
     release.set()
     await world.settle()
@@ -256,3 +256,9 @@ async def test_a_rate_limited_person_gets_no_notices_and_summons_nobody(world):
     assert sum([len(await world.say("@Ada hi")) for _ in range(6)]) == 2
     await world.say("@Cleo come")
     assert "Not here: Cleo" in (await world.say("/agents"))[0]
+
+
+async def test_an_agent_that_answers_second_is_told_not_to_repeat_the_first(world):
+    await world.say("@Ada @Basil what now?")
+    assert ["Repeat none of it" in prompt for prompt in world.model.prompts] == [False, True]
+    assert world.model.prompts[1].endswith("Sam: @Ada @Basil what now?")

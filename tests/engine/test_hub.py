@@ -9,7 +9,7 @@ import pytest
 from huggingface_hub import constants
 
 from config.errors import CoterieError
-from config.schema import ModelSettings
+from config.models import ModelSettings
 from engine.models import hub
 from engine.models.llama.files import choose_gguf, find_gguf
 from engine.work.progress import unheard

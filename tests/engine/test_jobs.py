@@ -4,7 +4,6 @@ import time
 import pytest
 
 from engine.storage.database import open_database
-from engine.work.gate import Gate
 from engine.work.jobs import Handler, Jobs, Postpone
 from engine.work.tasks import running
 from tests.support.world import eventually
@@ -77,18 +76,3 @@ async def test_postponing_and_stopping_cost_no_attempt(db):
         await eventually(lambda: len(runs) == 6)
     assert runs == [0] * 6
     assert await db.value("SELECT attempts FROM jobs") == 0
-
-
-async def test_the_gate_serves_the_urgent_first_and_survives_a_cancelled_waiter():
-    gate, order = Gate(), []
-
-    async def enter(name, priority):
-        async with gate.enter(priority):
-            order.append(name)
-
-    async with gate.enter(0):
-        tasks = [asyncio.create_task(enter(*entry)) for entry in [("late", 10), ("gone", 0), ("one", 0), ("two", 0)]]
-        await asyncio.sleep(0)
-        tasks[1].cancel()
-    await asyncio.wait(tasks)
-    assert order == ["one", "two", "late"]

@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from tests.support.launch import launch
 from tests.support.synapse import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -39,13 +40,13 @@ def query(home, sql, *parameters):
 class Server:
     """`coterie run`, on one Matrix account if it is given one."""
 
-    def __init__(self, home, account, launcher=("-m", "bot")):
+    def __init__(self, home, account, discord_url=None):
         self.home = home
         self.account = account
         self.id = account and account.id
         self.process = None
         self.patience = 60
-        self._command = [sys.executable, *launcher, "--home", str(home), "run"]
+        self._discord_url = discord_url
 
     def write_config(self, config):
         (self.home / "coterie.toml").write_text(f"{config}\n[forum]\nburst_seconds = 0\n")
@@ -62,11 +63,10 @@ class Server:
         return (self.home / "output.txt").read_text()
 
     def start(self, wait=True):
-        with (self.home / "output.txt").open("w") as output:
-            self.process = subprocess.Popen(self._command, stdout=output, stderr=output, cwd=ROOT)
+        self.process = launch(self.home, self.home / "output.txt", self._discord_url)
 
         def connected():
-            assert self.process.poll() is None, self.output
+            assert self.process.is_alive(), self.output
             return "Connected to" in self.output
 
         if wait:
@@ -75,7 +75,11 @@ class Server:
     def kill(self):
         if self.process:
             self.process.kill()
-            self.process.wait()
+            self.process.join()
+
+    def exit_code(self):
+        self.process.join(60)
+        return self.process.exitcode
 
     def room_with(self, owner, *others, **options):
         room = owner.create_room(self, *others, **options)

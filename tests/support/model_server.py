@@ -20,6 +20,8 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.owner = "library"
+        self.pages = {}
+        """What other paths answer: JSON, or a function of the posted body."""
         self.requests = []
         self.keys = []
         self.answer = lambda body: whole("Noted.")
@@ -52,13 +54,23 @@ class _Handler(BaseHTTPRequestHandler):
         for piece in pieces:
             self.wfile.write(piece.encode())
 
+    def _page(self, body=None):
+        pages = {
+            "/v1/models": {"data": [{"id": "scripted", "owned_by": self.server.owner}]},
+            "/tokenize": lambda body: {"tokens": [1] * len(body["content"])},
+        } | self.server.pages
+        page = pages.get(self.path.partition("?")[0])
+        self._send(
+            404 if page is None else 200, "application/json", [json.dumps(page(body) if callable(page) else page)]
+        )
+
     def do_GET(self):
-        self._send(200, "application/json", [json.dumps({"data": [{"id": "scripted", "owned_by": self.server.owner}]})])
+        self._page()
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path == "/tokenize":
-            self._send(200, "application/json", [json.dumps({"tokens": [1] * len(body["content"])})])
+        if self.path != "/v1/chat/completions":
+            self._page(body)
             return
         self.server.requests.append(body)
         self.server.keys.append(self.headers["Authorization"])

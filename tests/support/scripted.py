@@ -3,6 +3,7 @@
 import asyncio
 import re
 import zlib
+from contextlib import asynccontextmanager
 
 import numpy as np
 
@@ -17,14 +18,26 @@ class ScriptedModel:
         """Text, an exception to raise, or a list of pieces, exceptions and events to wait for."""
         self.fallback = lambda request: f"Reply {len(self.requests)}."
         self.requests = []
+        self.read = []
+        self.loads = 0
+        self.window = 4096
         self.started = asyncio.Event()
 
     @property
     def prompts(self):
         return ["\n".join(message.text for message in request.messages) for request in self.requests]
 
-    async def prepare(self, report):
+    async def prepare(self, report, lora=None):
         pass
+
+    @asynccontextmanager
+    async def loaded(self, claim=None):
+        self.loads += 1
+        yield self.window
+
+    async def read_ahead(self, request, on_usage=None):
+        self.read.append(request)
+        return 0.1
 
     async def count(self, texts):
         return [len(text.split()) for text in texts]

@@ -29,7 +29,7 @@ class Stage:
 class DiscordStage(Stage):
     def __init__(self, home, discord):
         self.discord = discord
-        self.bot = Server(home, None, launcher=["-m", "tests.support.discord.launch", discord.url])
+        self.bot = Server(home, None, discord.url)
         self._staff = discord.role("Staff", MANAGE_MESSAGES)
         self.people = {"Sam": discord.user("Sam", self._staff), "Lee": discord.user("Lee")}
 
@@ -50,6 +50,10 @@ class DiscordStage(Stage):
     def say(self, who, channel, text, reply_to=None, file=None):
         files = [self.discord.attachment(*file)] if file else []
         return self.discord.post(self.people[who], channel, text, reply_to, attachments=files)
+
+    def type(self, who, channel):
+        typist = {"user_id": self.people[who]["id"], "guild_id": self.discord.guild, "timestamp": 1}
+        self.discord.dispatch("TYPING_START", typist | {"channel_id": channel})
 
     def edit(self, who, channel, id, text):
         self.discord.edit(id, text)
@@ -132,6 +136,9 @@ class MatrixStage(Stage):
             url = {"url": response.content_uri}
             content |= {"msgtype": "m.file", "filename": file[0]} | ({"file": keys | url} if keys else url)
         return self.send(who, room, content)
+
+    def type(self, who, channel):
+        self.run(self.clients[who].room_typing(channel))
 
     def edit(self, who, channel, id, text):
         new = {"msgtype": "m.text", "body": text}

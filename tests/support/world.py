@@ -116,11 +116,18 @@ class World:
     def __init__(self, home):
         self.home = home
         self.model = ScriptedModel()
+        self.models = {}
+        """By key, for models that are not to be `model`."""
         self.embedder = WordEmbedder()
         self.platform = Platform()
         self._offset = datetime(2026, 3, 4, 9, 30, tzinfo=UTC).timestamp() - time.monotonic()
         self._ids = itertools.count()
         self._stack = AsyncExitStack()
+
+    def _model(self, key, settings, home, budget):
+        model = self.models.get(key, self.model)
+        model.window = settings.context_tokens
+        return model
 
     def clock(self):
         return time.monotonic() + self._offset
@@ -135,7 +142,7 @@ class World:
         if config:
             (self.home / "coterie.toml").write_text(config, "utf-8")
         opening = open_services(
-            self.home, load_settings(self.home), clock=self.clock, models=lambda *_: self.model, embedder=self.embedder
+            self.home, load_settings(self.home), clock=self.clock, models=self._model, embedder=self.embedder
         )
         # A task of its own, because fixtures and tests do not run in the same one.
         opened = asyncio.get_running_loop().create_future()

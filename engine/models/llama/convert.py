@@ -28,7 +28,7 @@ def read_config(folder: Path) -> dict[str, Any]:
         config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
         kind = config["model_type"]
     except (OSError, ValueError, KeyError, TypeError):
-        raise CoterieError(f"{folder} has no readable config.json, which a safetensors model needs.") from None
+        raise CoterieError(f"{folder.name} has no readable config.json, which a safetensors model needs.") from None
     if kind not in _ARCHITECTURES:
         raise CoterieError(
             f'Coterie converts {listed(list(_ARCHITECTURES), "and")} models, and this one is "{kind}". '
@@ -42,7 +42,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 def convert(folder: Path, target: Path, quantization: str | None, report: Report) -> None:
     """`target` appears only when it is whole."""
     config = read_config(folder)
-    tensors = _tensors(folder)
+    tensors = read_tensors(sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("*.safetensors")))
     parameters = sum(math.prod(tensor.shape) for tensor in tensors.values())
     # Small models lose too much at four bits, and are quick enough at eight.
     quantization = quantization or ("Q4_K_M" if parameters >= 1e9 else "Q8_0")
@@ -63,15 +63,15 @@ def convert(folder: Path, target: Path, quantization: str | None, report: Report
         partial.unlink(missing_ok=True)
 
 
-def _tensors(folder: Path) -> dict[str, Any]:
+def read_tensors(files: list[Path]) -> dict[str, Any]:
     tensors: dict[str, Any] = {}
-    for path in sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("*.safetensors")):
+    for path in files:
         try:
             found = SafetensorsLocal(path).tensors
             if any(t.data_range.offset + t.data_range.size > path.stat().st_size for t in found.values()):
                 raise ValueError
         except (ValueError, KeyError):
-            raise CoterieError(f"{path} is cut off or damaged. Get the file again.") from None
+            raise CoterieError(f"{path.name} is cut off or damaged. Get the file again.") from None
         tensors |= {name: tensor for name, tensor in found.items() if not name.endswith("inv_freq")}
     if odd := {tensor.dtype for tensor in tensors.values()} - _STORED.keys():
         raise CoterieError(f"The weights are already quantised ({odd.pop()}). Use the original model or a GGUF.")
@@ -121,18 +121,27 @@ def _write(folder: Path, config: dict[str, Any], tensors: dict[str, Any], path: 
         for values in extra.values():
             writer.write_tensor_data(values)
         for done, (name, tensor) in enumerate(tensors.items(), start=1):
-            writer.write_tensor_data(_values(tensor, rotary_heads.get(name.split(".")[-2])))
+            values = _stored(tensor) if len(tensor.shape) > 1 else as_float32(tensor)  # norms must be float32
+            writer.write_tensor_data(pair_rotary(values, rotary_heads.get(name.split(".")[-2])))
             report(Progress("Converting to GGUF", done, len(tensors), "tensors"))
     finally:
         writer.close()
 
 
-def _values(tensor: Any, rotary_heads: int | None) -> Any:
-    values = tensor.mmap_bytes().view(_STORED[tensor.dtype]).reshape(tensor.shape)
-    if values.ndim == 1:  # llama.cpp wants norms and biases as float32, of which bfloat16 is the upper half
-        values = (values.astype("<u4") << 16).view("<f4") if tensor.dtype == "BF16" else values.astype("<f4")
-    if rotary_heads:  # transformers rotates the two halves of a head; llama.cpp, neighbouring pairs
-        values = values.reshape(rotary_heads, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
+def _stored(tensor: Any) -> Any:
+    return tensor.mmap_bytes().view(_STORED[tensor.dtype]).reshape(tensor.shape)
+
+
+def as_float32(tensor: Any) -> Any:
+    values = _stored(tensor)
+    # bfloat16 is the upper half of a float32.
+    return (values.astype("<u4") << 16).view("<f4") if tensor.dtype == "BF16" else values.astype("<f4")
+
+
+def pair_rotary(values: Any, heads: int | None) -> Any:
+    """transformers rotates the two halves of a head; llama.cpp, neighbouring pairs."""
+    if heads:
+        values = values.reshape(heads, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
     return np.ascontiguousarray(values)
 
 

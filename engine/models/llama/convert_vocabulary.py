@@ -21,7 +21,7 @@ def add_vocabulary(writer: Any, folder: Path, size: int) -> None:
     try:
         tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     except (OSError, ValueError):
-        raise CoterieError(f"{folder} has no readable tokenizer.json, which converting needs.") from None
+        raise CoterieError(f"{folder.name} has no readable tokenizer.json, which converting needs.") from None
     model = tokenizer["model"]
     sentencepiece = bool(model.get("byte_fallback"))
     tokens = [f"[PAD{number}]" for number in range(size)]

@@ -1,7 +1,5 @@
 """From what the config names to a GGUF file on this machine. Runs in a child process."""
 
-import hashlib
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -9,12 +7,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from config.errors import CoterieError, suggestion
+from config.models import ModelSettings
 from config.paths import model_cache
-from config.schema import ModelSettings
 from engine.models import hub
 from engine.models.llama.convert import convert, read_config
+from engine.models.local.plan import digest, is_hub_name, stamps
 from engine.work.progress import Progress, Report
-from engine.work.worker import Call
 
 PUBLISHED = {"HuggingFaceTB/SmolLM3-3B": "ggml-org/SmolLM3-3B-GGUF"}
 """Models whose GGUF is a third of the download and needs no conversion."""
@@ -23,34 +21,26 @@ _SIDE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_t
 _SHARD = re.compile(r"-(\d{5})-of-\d{5}\.gguf$")
 
 
-class Finder:
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self._settings = ModelSettings.model_validate(settings)
-
-    def find(self, call: Call, home: str) -> str:
-        return str(find_gguf(self._settings, Path(home), call.report))
-
-
 def find_gguf(settings: ModelSettings, home: Path, report: Report) -> Path:
     local = home / Path(settings.model).expanduser()
     if local.is_dir():
         return _from_folder(local, settings, report)
     if local.exists():
-        return _checked(local)
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", settings.model) or settings.model.endswith(".gguf"):
-        raise CoterieError(f'{local} does not exist. Name a GGUF file, a folder, or a hub model as "owner/name".')
+        return checked(local)
+    if not is_hub_name(settings.model):
+        raise CoterieError(f'{local.name} does not exist. Name a GGUF file, a folder, or a hub model as "owner/name".')
     folder = hub.repository_folder(settings.model)
     folder.mkdir(parents=True, exist_ok=True)
     # The choice is written down, so that later starts need no network.
-    choice = folder / f"choice-{_digest(settings.file, settings.quantization)}"
-    with _alone(folder, report):
+    choice = folder / f"choice-{digest(settings.file, settings.quantization)}"
+    with alone(folder, report):
         if not (choice.exists() and (model_cache() / choice.read_text("utf-8")).is_file()):
             path = _from_hub(settings, report)
             choice.write_text(path.relative_to(model_cache()).as_posix(), "utf-8")
-        return _checked(model_cache() / choice.read_text("utf-8"))
+        return checked(model_cache() / choice.read_text("utf-8"))
 
 
-def _alone(folder: Path, report: Report) -> Any:
+def alone(folder: Path, report: Report) -> Any:
     lock = FileLock(folder / ".prepare.lock")
     try:
         return lock.acquire(blocking=False)
@@ -59,25 +49,22 @@ def _alone(folder: Path, report: Report) -> Any:
         return lock.acquire()
 
 
-def _digest(*values: object) -> str:
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:12]
-
-
-def _checked(path: Path) -> Path:
+def checked(path: Path) -> Path:
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
-            raise CoterieError(f"{path} is not a GGUF file. For a safetensors model, name its folder.")
+            raise CoterieError(f"{path.name} is not a GGUF file. For a safetensors model, name its folder.")
     return path
 
 
 def _from_folder(folder: Path, settings: ModelSettings, report: Report) -> Path:
     if not any(folder.glob("*.safetensors")):
         names = [path.name for path in folder.glob("*.gguf")]
-        return _checked(folder / choose_gguf(str(folder), names, settings)[0])
-    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(folder.iterdir())]
-    target = model_cache() / "local" / f"{folder.name}-{_digest(str(folder), stamps, settings.quantization)}.gguf"
+        return checked(folder / choose_gguf(folder.name, names, settings)[0])
+    target = (
+        model_cache() / "local" / f"{folder.name}-{digest(str(folder), stamps(folder), settings.quantization)}.gguf"
+    )
     target.parent.mkdir(parents=True, exist_ok=True)
-    with _alone(target.parent, report):
+    with alone(target.parent, report):
         if not target.exists():
             convert(folder, target, settings.quantization, report)
     return target
@@ -96,12 +83,18 @@ def _from_hub(settings: ModelSettings, report: Report) -> Path:
     folder = hub.repository_folder(settings.model)
     hub.fetch(settings.model, ["config.json"], lambda progress: None)
     read_config(folder)  # an unknown architecture is refused before the large download
-    paths = hub.download([*weights, *(files[name] for name in _SIDE_FILES if name in files)], report)
+    fresh = [file for file in weights if not (folder / file.name).exists()]  # any others are transformers'
+    hub.download([*weights, *(files[name] for name in _SIDE_FILES if name in files)], report)
     target = folder / f"converted-{settings.quantization or 'default'}.gguf"
     convert(folder, target, settings.quantization, report)
-    for path in paths[: len(weights)]:
-        path.unlink()
+    for file in fresh:
+        (folder / file.name).unlink()
     return target
+
+
+def shards(first: Path) -> list[Path]:
+    stem = _SHARD.sub("", first.name)
+    return [path for path in first.parent.iterdir() if _SHARD.sub("", path.name) == stem]
 
 
 def _download_gguf(repository: str, files: dict[str, hub.HubFile], settings: ModelSettings, report: Report) -> Path:

@@ -1,6 +1,8 @@
 """Loading llama.cpp, and keeping its chatter for error messages rather than printing it."""
 
+import ctypes
 import os
+import re
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +24,7 @@ def _log(level: int, text: bytes, user_data: Any) -> None:
         listener(line)
 
 
+os.environ.setdefault("GGML_NO_BACKTRACE", "1")  # or a crash attaches a debugger before the next turn can start
 _callback = llama_cpp.llama_log_callback(_log)  # referenced here for as long as C may call it
 llama_cpp.llama_log_set(_callback, None)
 llama_cpp.llama_backend_init()
@@ -34,10 +37,28 @@ def reason(path: Path) -> str:
     return first.replace(f"{path.parent}{os.sep}", "")
 
 
-def load_model(path: Path, *, vocabulary_only: bool = False) -> Any:
+def load_model(path: Path, *, gpu_layers: int = 0, outline: bool = False) -> Any:
+    """An `outline` is checked like any load, but holds no weights."""
     parameters = llama_cpp.llama_model_default_params()
-    parameters.vocab_only = vocabulary_only
-    model = llama_cpp.llama_model_load_from_file(os.fsencode(path), parameters)
-    if not model:
-        raise CoterieError(f"{path.name} cannot be loaded ({reason(path)}). Get the file again, or use another.")
-    return model
+    parameters.no_alloc = outline
+    parameters.n_gpu_layers = gpu_layers
+    # Not mapped: weights that llama.cpp repacks would be in memory twice, and a first reply would page them in.
+    parameters.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
+    if model := llama_cpp.llama_model_load_from_file(os.fsencode(path), parameters):
+        return model
+    why = reason(path)
+    if unknown := re.search(r"unknown model architecture: '(.*?)'", why):
+        raise CoterieError(
+            f'{path.name} has the architecture "{unknown[1]}", which this llama.cpp does not know. Use another '
+            "model, or run this one on Ollama or llama-server."
+        )
+    if re.search(r"file bounds|failed to read|failed to load model from", why):
+        raise CoterieError(f"{path.name} is cut off or damaged. Get the file again.")
+    raise CoterieError(f"{path.name} cannot be loaded ({why}). Get the file again, or use another.")
+
+
+def metadata(model: Any, key: str) -> str:
+    """Empty if it has none."""
+    buffer = ctypes.create_string_buffer(1024)
+    llama_cpp.llama_model_meta_val_str(model, key.encode(), buffer, len(buffer))
+    return buffer.value.decode(errors="replace")

@@ -14,10 +14,11 @@ from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from config.errors import CoterieError
-from engine.models.request import ChatMessage, Part
+from engine.models.request import ChatMessage, Part, without_system_role
 
 CHATML = (
-    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}<|im_start|>assistant\n"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "<|im_start|>assistant{{ '\\n' }}"  # Jinja drops a newline that ends a template
 )
 
 _PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
@@ -41,7 +42,9 @@ class ChatTemplate:
                 source, globals={"bos_token": bos, "eos_token": eos, "raise_exception": _refuse}
             )
         except TemplateError as error:
-            raise CoterieError(f"The model's chat template cannot be read: {error}") from None
+            raise CoterieError(
+                f"The chat template cannot be read ({error}). Set chat_template to one that can."
+            ) from None
 
     def render(self, messages: Sequence[ChatMessage], now: datetime, reasoning: bool) -> list[Part]:
         hidden: list[Part] = []
@@ -57,13 +60,10 @@ class ChatTemplate:
             text = self._render(turns, now, reasoning)
             if len(set(_PLACEHOLDER.findall(text))) < len(hidden):
                 _refuse("it leaves out part of the prompt")
-        except TemplateError as error:
-            if [turn["role"] for turn in turns[:2]] != ["system", "user"]:
-                raise CoterieError(f"The model's chat template refused the prompt: {error}") from None
-            # Some have no system role; the character then opens the first message.
-            system, first, *rest = messages
-            merged = ChatMessage("user", (*system.parts, Part("\n\n", trusted=True), *first.parts))
-            return self.render([merged, *rest], now, reasoning)
+        except Exception as error:  # a template can raise whatever an expression can
+            if not (merged := without_system_role(messages)):
+                raise CoterieError(f"The chat template refused the prompt ({error}). Set chat_template.") from None
+            return self.render(merged, now, reasoning)
         return [
             hidden[int(piece)] if number % 2 else Part(piece, trusted=True)
             for number, piece in enumerate(_PLACEHOLDER.split(text))

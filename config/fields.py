@@ -1,0 +1,84 @@
+"""The kinds of value that settings take, and the base of every table."""
+
+import json
+import os
+import re
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+from config.errors import CoterieError, nearest
+
+RESERVED_NAMES = ("all", "any", "others", "everyone", "here", "room")
+
+
+def _url(value: str) -> str:
+    try:
+        parts = urlsplit(value)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"\s", value):
+        raise ValueError('must be a web address that starts with http:// or https://, as in "http://host:8080"')
+    return value.rstrip("/")
+
+
+def _zone(value: str) -> str:
+    zones = available_timezones()
+    if value in zones:
+        return value
+    cities = {zone.rpartition("/")[2]: zone for zone in sorted(zones)}
+    example = nearest(value, zones) or cities.get(nearest(value, cities) or "", "Europe/Paris")
+    raise ValueError(f'"{value}" is not a time zone. Use a name such as "{example}"')
+
+
+def _matrix_id(value: str) -> str:
+    if not re.fullmatch(r"@[^\s:]+:\S+", value):
+        raise ValueError(f'"{value}" is not a Matrix id. Write it in full, as in "@sam:example.org"')
+    return value
+
+
+def _json(value: object) -> object:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("JSON has no dates, nan or inf. Put the value in quotes") from None
+    return value
+
+
+def check_agent_name(value: str) -> str:
+    name = " ".join(value.split())
+    if not 0 < len(name) <= 40 or not name.isprintable() or not re.search(r"\w", name):
+        raise ValueError("a name needs 1 to 40 printable characters, with a letter or digit among them")
+    if re.search(r"[@:<>`\[\]]", name):
+        raise ValueError("a name cannot hold any of @ : < > ` [ ]")
+    if name.casefold() in RESERVED_NAMES:
+        raise ValueError(f'"{name}" cannot be a name, because @{name.casefold()} has a meaning of its own')
+    return name
+
+
+Json = Annotated[Any, AfterValidator(_json)]
+TimeZone = Annotated[str, AfterValidator(_zone)]
+Url = Annotated[str, AfterValidator(_url)]
+MatrixId = Annotated[str, AfterValidator(_matrix_id)]
+DiscordId = Annotated[int, BeforeValidator(lambda id: int(id) if isinstance(id, str) and id.isdecimal() else id)]
+Text = Annotated[str, Field(min_length=1)]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True, str_strip_whitespace=True
+    )
+
+    def secret(self, key: str) -> str | None:
+        """The secret set as KEY, or in the environment variable that KEY_env names."""
+        if variable := getattr(self, f"{key}_env"):
+            if value := os.environ.get(variable, "").strip():
+                return value
+            # The name is left out: people paste the secret itself here by mistake.
+            raise CoterieError(f"The environment variable that {key}_env names in coterie.toml is not set.")
+        written: SecretStr | None = getattr(self, key)
+        return written.get_secret_value() if written else None

@@ -1,0 +1,109 @@
+"""Sub-contexts: a short prompt of its own for one task, which leaves every conversation as it was."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from config.shipped import gbnf
+from engine.chat.agents import ModelChoice
+from engine.chat.cleaning import without_markup
+from engine.chat.threads import Thread
+from engine.context.prompt import NEW_LINE, wording
+from engine.models.grammar import Grammar
+from engine.models.pool import Lease
+from engine.models.request import ChatMessage, ModelError, Part, Request
+from engine.models.usage import Meter
+from engine.work.gate import Priority
+
+T = TypeVar("T")
+Data = TypeVar("Data", bound=BaseModel)
+Parts = tuple[Part, ...]
+
+
+@dataclass(frozen=True)
+class SubContext:
+    """Its methods raise `ModelError`. In the background they give way to replies, and go on afterwards."""
+
+    meter: Meter
+    choice: ModelChoice
+    thread: Thread
+    """Whose server pays."""
+    role: Parts
+    priority: Priority
+
+    async def text(self, task: Parts, *, opening: str = "", max_tokens: int | None = None) -> str:
+        def written(text: str) -> str:
+            if not text:
+                raise ValueError("It was empty.")
+            return text
+
+        return await self._ask(replace(self._request(task), opening=opening, max_tokens=max_tokens), written)
+
+    async def matching(self, task: Parts, grammar_name: str) -> str:
+        """Text that a file in config/grammars allows."""
+        grammar = Grammar(gbnf=gbnf(grammar_name))
+
+        def allowed(text: str) -> str:
+            # A server that knows no grammars adds a label, quotes, bold and full stops.
+            for candidate in (text, text.rpartition(":")[2].strip("\"'“”*`. ")):
+                if grammar.allows(candidate):
+                    return candidate
+            raise ValueError(f"It must follow this grammar:\n{grammar.gbnf}")
+
+        return await self._ask(replace(self._request(task), grammar=grammar), allowed)
+
+    async def data(self, task: Parts, shape: type[Data]) -> Data:
+        schema = json.dumps(shape.model_json_schema())
+        request = self._request((*task, NEW_LINE, *wording("json", schema=schema)))
+        return await self._ask(replace(request, grammar=Grammar(schema=schema)), lambda text: parse(text, shape))
+
+    def _request(self, task: Parts) -> Request:
+        messages = ChatMessage("system", self.role), ChatMessage("user", task)
+        return Request(messages, datetime.fromtimestamp(self.meter.clock(), self.meter.zone))
+
+    async def _ask(self, request: Request, accept: Callable[[str], T]) -> T:
+        """`accept` raises `ValueError` with what is wrong, and the model gets one chance to repair that."""
+        repairing = False
+
+        async def work(lease: Lease) -> T:
+            nonlocal request, repairing  # an interrupted repair goes on as a repair
+            while True:
+                room = lease.settings.context_tokens - (request.max_tokens or lease.settings.reply_tokens)
+                if await lease.model.count_request(request) > room:
+                    raise ModelError(f"The task is too long for the window of models.{lease.route.key}.")
+                async with aclosing(self.meter.stream(lease, self.thread, request)) as pieces:
+                    text = without_markup("".join([piece async for piece in pieces]))[0].strip()
+                try:
+                    return accept(text)
+                except ValueError as fault:
+                    if repairing:
+                        raise ModelError("The model twice wrote nothing in the form that was asked for.") from None
+                    said = ChatMessage("assistant", (Part(text or "…"),))
+                    repair = ChatMessage("user", wording("repair", fault=str(fault)))
+                    request, repairing = replace(request, messages=(*request.messages, said, repair)), True
+
+        return await self.meter.pool.use(self.choice, self.priority, work)
+
+
+def parse(text: str, shape: type[Data]) -> Data:
+    """The first JSON object in the text, which models like to wrap in prose or a code fence."""
+    for start in re.finditer(r"\{", text):
+        with suppress(json.JSONDecodeError, RecursionError):
+            _, end = json.JSONDecoder().raw_decode(text, start.start())
+            break
+        # What lies inside an object that was cut off must not pass for the whole.
+        if re.match(r'\{\s*"', text[start.start() :]):
+            raise ValueError("Its JSON is broken or unfinished.")
+    else:
+        raise ValueError("It holds no JSON object.")
+    try:
+        return shape.model_validate_json(text[start.start() : end])
+    except ValidationError as error:
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors()[:5])
+        raise ValueError(" ".join(faults)) from None

@@ -1,0 +1,123 @@
+"""llama.cpp, through its C API: the Python class has one LoRA and one cached prompt."""
+
+import ctypes
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import llama_cpp
+import numpy as np
+from numpy.typing import NDArray
+
+from config.errors import CoterieError
+from config.models import ModelSettings
+from engine.models.llama.handover import transpose_values
+from engine.models.llama.native import load_model, reason
+from engine.models.llama.vocabulary import LlamaVocabulary
+from engine.models.local.plan import Plan, default_threads
+from engine.models.local.runtime import Adapter
+
+BATCH_TOKENS = 512
+_WRITER_BATCH_TOKENS = 8
+_ABORTED = 2
+
+
+def load(plan: Plan, settings: ModelSettings) -> "LlamaRuntime":
+    path, threads = Path(plan.path), settings.threads or default_threads()
+    if settings.gpu_layers is None and llama_cpp.llama_supports_gpu_offload():
+        outline = load_model(path, outline=True)
+        layers = llama_cpp.llama_model_n_layer(outline) + 1
+        llama_cpp.llama_model_free(outline)
+        for quarters in (4, 3, 2, 1):  # llama.cpp's C API cannot say beforehand what fits
+            with suppress(CoterieError):
+                return LlamaRuntime(path, plan.window, threads, layers * quarters // 4)
+    return LlamaRuntime(path, plan.window, threads, settings.gpu_layers or 0)
+
+
+class LlamaRuntime:
+    """On a CPU, flash attention reads a quarter faster and writes a quarter slower. So a second context writes."""
+
+    def __init__(self, path: Path, window: int, threads: int, gpu_layers: int = 0) -> None:
+        self._model = load_model(path, gpu_layers=gpu_layers)
+        parameters = llama_cpp.llama_context_default_params()
+        parameters.n_ctx = window
+        parameters.n_batch = parameters.n_ubatch = BATCH_TOKENS
+        parameters.n_threads = parameters.n_threads_batch = threads
+        self._context = llama_cpp.llama_init_from_model(self._model, parameters)
+        if not self._context:
+            llama_cpp.llama_model_free(self._model)
+            raise CoterieError(f"{path.name} cannot start ({reason(path)}). Try a lower context_tokens.")
+        parameters.n_batch = parameters.n_ubatch = _WRITER_BATCH_TOKENS
+        parameters.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        self._writer = None if gpu_layers else llama_cpp.llama_init_from_model(self._model, parameters)
+        self._writing = False
+        self._memory = llama_cpp.llama_get_memory(self._context)
+        self._adapters: dict[str, Any] = {}
+        self.vocabulary = LlamaVocabulary(self._model)
+
+    def wear(self, adapter: Adapter | None) -> None:
+        if adapter and adapter.path not in self._adapters:
+            if not (loaded := llama_cpp.llama_adapter_lora_init(self._model, os.fsencode(adapter.path))):
+                raise CoterieError(f"The LoRA cannot be loaded ({reason(Path(adapter.path))}).")
+            self._adapters[adapter.path] = loaded
+        handles = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(self._adapters[adapter.path] if adapter else None)
+        scales = (ctypes.c_float * 1)(adapter.scale if adapter else 0)
+        for context in filter(None, (self._context, self._writer)):
+            llama_cpp.llama_set_adapters_lora(context, handles, bool(adapter), scales)
+
+    def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
+        # It is called for every node of the graph, too often to leave on while writing.
+        abort = llama_cpp.ggml_abort_callback(lambda data: cancelled.is_set()) if cancelled else None
+        llama_cpp.llama_set_abort_callback(self._context, abort or llama_cpp.ggml_abort_callback(), None)
+        return _decode(self._context, tokens)
+
+    def write(self, token: int) -> None:
+        if self._writer and not self._writing:  # only now, when the first token is already out
+            self._hand_over()
+        if self._writing:
+            _decode(self._writer, [token])
+        else:
+            self.read([token])
+
+    def _hand_over(self) -> None:
+        state = self.save()
+        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self._writer), False)
+        self._writing = transpose_values(state, self._length, llama_cpp.llama_model_n_layer(self._model)) and bool(
+            llama_cpp.llama_state_seq_set_data(self._writer, state, len(state), 0)
+        )
+        if not self._writing:
+            llama_cpp.llama_free(self._writer)
+            self._writer = None
+
+    @property
+    def _length(self) -> int:
+        return int(llama_cpp.llama_memory_seq_pos_max(self._memory, 0) + 1)
+
+    def logits(self) -> NDArray[np.float32]:
+        pointer = llama_cpp.llama_get_logits_ith(self._writer if self._writing else self._context, -1)
+        return np.ctypeslib.as_array(pointer, (self.vocabulary.size,))
+
+    def keep(self, length: int) -> int:
+        self._writing = False
+        if not llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1):
+            llama_cpp.llama_memory_clear(self._memory, True)
+        return self._length
+
+    def save(self) -> Any:
+        size = llama_cpp.llama_state_seq_get_size(self._context, 0)
+        state = (ctypes.c_uint8 * size).from_buffer(np.empty(size, np.uint8))  # not zeroed, and in huge pages
+        llama_cpp.llama_state_seq_get_data(self._context, state, size, 0)
+        return state
+
+    def restore(self, state: Any) -> bool:
+        return bool(llama_cpp.llama_state_seq_set_data(self._context, state, len(state), 0))
+
+
+def _decode(context: Any, tokens: list[int]) -> bool:
+    batch = (llama_cpp.llama_token * len(tokens))(*tokens)
+    status = llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(batch, len(tokens)))
+    if status not in (0, _ABORTED):
+        raise CoterieError(f"llama.cpp could not read the prompt (status {status}).")
+    return bool(status == 0)

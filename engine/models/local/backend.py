@@ -1,0 +1,162 @@
+"""A local model as the bot's process sees it. The model itself lives in a child."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from config.models import LoraSettings, ModelSettings
+from engine.models.budget import Budget, Resident
+from engine.models.counting import Counts
+from engine.models.extras import as_model_error, ask_once, require_extra
+from engine.models.request import Claim, ModelError, OnUsage, Request, Usage
+from engine.work.child import Child
+from engine.work.gate import Priority
+from engine.work.progress import Report, unheard
+
+log = logging.getLogger(__name__)
+
+_EXTRAS = {"llama.cpp": "llama", "transformers": "torch"}
+_SMALLER = "lower its context_tokens, or choose a smaller model or quantization"
+
+
+class LocalModel:
+    def __init__(self, key: str, settings: ModelSettings, home: Path, budget: Budget) -> None:
+        self._name = f"models.{key}"
+        try:
+            require_extra(_EXTRAS[settings.backend], self._name)
+        except ModelError as error:
+            raise ModelError(f'{error} For Ollama or a hosted model, set backend = "openai" in coterie.toml.') from None
+        self._package = f"engine.models.{_EXTRAS[settings.backend]}"
+        self._settings = settings
+        self._home = home
+        self._budget = budget
+        self._preparing = asyncio.Lock()
+        self._planning: asyncio.Task[dict[str, Any]] | None = None
+        self._least_bytes = 0
+        self._resident: Resident | None = None
+        self._adapters: dict[LoraSettings, str] = {}
+        self._counts = Counts()
+
+    async def prepare(self, report: Report, lora: LoraSettings | None = None) -> None:
+        await self._plan(report)
+        await self._adapter(lora, report)
+
+    async def _find(self, what: str, method: str, report: Report, **arguments: Any) -> Any:
+        own = {"settings": self._settings.model_dump(mode="json"), "home": str(self._home)}
+        return await ask_once(what, f"{self._package}.finder:Finder", own, method, report, **arguments)
+
+    async def _plan(self, report: Report = unheard) -> dict[str, Any]:
+        task = self._planning
+        if not task or (task.done() and (task.cancelled() or task.exception())):
+            task = self._planning = asyncio.create_task(self._make_plan(report))
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return await asyncio.shield(task)  # a download outlasts the turn or the guess that began it
+
+    async def _make_plan(self, report: Report) -> dict[str, Any]:
+        [plan] = await self._find(self._name, "plan", report)
+        if plan["window"] < self._settings.context_tokens:
+            log.warning("%s was trained on %d tokens, so that is its window.", self._name, plan["window"])
+        self._need(plan["fixed_bytes"] + plan["window"] * plan["token_bytes"])
+        return dict(plan)
+
+    def _need(self, more_bytes: int) -> None:
+        self._budget.require(self._name, self._least_bytes + more_bytes, _SMALLER)
+        self._least_bytes += more_bytes
+        if self._resident:
+            self._resident.planned_bytes = min(self._resident.planned_bytes + more_bytes, self._budget.limit)
+
+    async def _adapter(self, lora: LoraSettings | None, report: Report = unheard) -> tuple[str, float] | None:
+        if not lora:
+            return None
+        if lora not in self._adapters:
+            async with self._preparing:
+                if lora not in self._adapters:
+                    what = f"The LoRA {Path(lora.source).name}"
+                    path, size = await self._find(what, "lora", report, plan=await self._plan(), lora=lora.model_dump())
+                    self._need(size)
+                    self._adapters[lora] = path
+        return self._adapters[lora], lora.scale
+
+    @asynccontextmanager
+    async def _child(self, claim: Claim = Claim.WAIT) -> AsyncIterator[Child]:
+        plan = await self._plan()
+        if not self._resident:  # only now, when the other models' needs are known too
+            cached = min(self._settings.cache_tokens, self._budget.spare_for(self._name) // plan["token_bytes"])
+            settings = self._settings.model_dump(mode="json")
+            arguments = {"package": self._package, "plan": plan, "settings": settings, "cache_tokens": cached}
+            child = Child("The model", "engine.models.local.worker:Worker", arguments)
+            self._resident = Resident(self._name, child, self._least_bytes + cached * plan["token_bytes"])
+        with as_model_error():
+            async with self._budget.hold(self._resident, claim):
+                yield self._resident.child
+
+    @asynccontextmanager
+    async def loaded(self, claim: Claim = Claim.WAIT) -> AsyncIterator[int]:
+        async with self._child(claim):
+            yield (await self._plan())["window"]
+
+    async def count(self, texts: Sequence[str]) -> list[int]:
+        async def afresh(new: list[str]) -> list[int]:
+            async with self._child() as child:
+                return list(await child.call("count", texts=new))
+
+        return await self._counts.of(texts, afresh)
+
+    async def count_request(self, request: Request) -> int:
+        return len(await self.tokenize(request))
+
+    def _prompt(self, request: Request) -> dict[str, Any]:
+        return {
+            "messages": [
+                {"role": message.role, "parts": [vars(part) for part in message.parts]} for message in request.messages
+            ],
+            "now": request.now.isoformat(),
+            "opening": "" if request.grammar else request.opening,
+            "reasoning": self._settings.reasoning and not request.grammar,
+        }
+
+    async def tokenize(self, request: Request) -> list[int]:
+        async with self._child() as child:
+            return list(await child.call("tokenize", prompt=self._prompt(request)))
+
+    async def read_ahead(self, request: Request, on_usage: OnUsage | None = None) -> float:
+        arguments = {"prompt": self._prompt(request), "adapter": await self._adapter(request.lora)}
+        async with self._child() as child:
+            *usage, share = [
+                item async for item in child.stream("read_ahead", cache_key=request.cache_key, **arguments)
+            ]
+        if on_usage and usage:
+            on_usage(Usage(**usage[0]))
+        return float(share)
+
+    async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
+        prompt = self._prompt(request)
+        arguments = {
+            "prompt": prompt,
+            "cache_key": request.cache_key,
+            "adapter": await self._adapter(request.lora),
+            "sampling": self._settings.chosen() | request.sampling.chosen(),
+            "grammar": request.grammar and asdict(request.grammar),
+            "max_tokens": request.max_tokens or self._settings.reply_tokens,
+            "background": request.priority == Priority.BACKGROUND,
+        }
+        async with self._child() as child, aclosing(child.stream("generate", **arguments)) as items:
+            async for item in items:
+                if isinstance(item, str):
+                    yield item
+                    continue
+                if on_usage:
+                    on_usage(Usage(**item))
+                if prompt["opening"]:
+                    yield prompt["opening"]
+
+    async def aclose(self) -> None:
+        if self._planning:
+            self._planning.cancel()
+            await asyncio.wait([self._planning])
+        if self._resident:
+            await self._budget.release(self._resident)

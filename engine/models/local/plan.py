@@ -1,0 +1,80 @@
+"""What is known of a local model before it is loaded. A finder's child process works it out."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import psutil
+
+from config.errors import CoterieError
+from config.models import ModelSettings
+from config.text import decode
+from engine.models.local.template import CHATML, ChatTemplate
+from engine.models.request import ChatMessage, Part, Role
+
+_TRIAL_ROLES: tuple[Role, ...] = ("system", "user", "assistant", "user")
+
+
+@dataclass(frozen=True)
+class Plan:
+    path: str
+    window: int
+    template: str
+    fixed_bytes: int
+    """The process, the weights and working space."""
+    token_bytes: int
+    """For each token in the window or the cache."""
+
+
+def is_hub_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and not name.endswith(".gguf")
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:12]
+
+
+def stamps(folder: Path) -> list[tuple[str, int, int]]:
+    """Changes when any file in it does."""
+    return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in sorted(folder.iterdir())]
+
+
+def default_threads() -> int:
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(usable, psutil.cpu_count(logical=False) or usable) if usable > 2 else usable  # hyperthreads slow it
+
+
+def chat_template(settings: ModelSettings, home: Path, own: str | None) -> str:
+    if not settings.chat_template:
+        source = own or CHATML
+    elif settings.chat_template.lower() == "chatml":
+        source = CHATML
+    else:
+        path = home / Path(settings.chat_template).expanduser()
+        if not path.is_file():
+            raise CoterieError(f'The chat_template {path.name} does not exist. Name a Jinja file, or "chatml".')
+        source = decode(path.read_bytes(), path.name)
+    trial = [ChatMessage(role, (Part("."),)) for role in _TRIAL_ROLES]
+    ChatTemplate(source, "", "").render(trial, datetime.now(UTC), settings.reasoning)  # so a broken one is named now
+    return source
+
+
+def _base_name(name: str) -> str:
+    """A model's name without its owner, and without the marks of a format or quantisation."""
+    bare = re.split(r"[/\\]|--", name.lower().rstrip("/"))[-1]
+    bare = re.sub(r"[-_. ](?:gguf|unsloth|bnb|[48]bit|hf|i?q\d\w*|b?fp?(?:16|32))(?=[-_. ]|$)", "", bare)
+    return re.sub(r"[\W_]|^meta", "", bare)
+
+
+def check_base(claimed: str | None, names: Collection[str]) -> None:
+    """Shapes alone cannot tell a model from its instruct version. A trainer's local path says nothing."""
+    if claimed and is_hub_name(claimed) and _base_name(claimed) not in map(_base_name, names):
+        raise CoterieError(
+            f"It was made for {claimed}, which is another base. If that is this model under another name, "
+            "set check_base = false."
+        )

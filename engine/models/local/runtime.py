@@ -1,0 +1,40 @@
+"""What a local back end has to provide: a network, with one sequence of tokens that it has read."""
+
+import threading
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.models.local.vocabulary import Vocabulary
+
+
+class Adapter(NamedTuple):
+    path: str
+    scale: float
+
+
+class Runtime(Protocol):
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    def wear(self, adapter: Adapter | None) -> None: ...
+
+    def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
+        """Append to the sequence. False if cancelled meanwhile: `keep` must then remove what was half read."""
+
+    def write(self, token: int) -> None:
+        """Append a token that was just chosen. `keep` comes before any further `read` or `save`."""
+
+    def logits(self) -> NDArray[np.float32]:
+        """For the token after the last one read. The caller may change them."""
+
+    def keep(self, length: int) -> int:
+        """Cut the sequence, and return its length.
+
+        That may be less: written tokens need not be kept, and a recurrent model cannot go back at all.
+        """
+
+    def save(self) -> Any: ...
+
+    def restore(self, state: Any) -> bool: ...

@@ -1,0 +1,31 @@
+"""Choosing the next token. Ours rather than each runtime's, so that a setting means the same on both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+_PENALISED_TOKENS = 64
+
+
+@dataclass(frozen=True)
+class Sampler:
+    temperature: float = 0.6
+    top_p: float = 0.95
+    top_k: int = 40
+    min_p: float = 0
+    repeat_penalty: float = 1.05
+
+    def choose(self, logits: NDArray[np.float32], written: Sequence[int], chance: np.random.Generator) -> int:
+        recent = list(set(written[-_PENALISED_TOKENS:]))
+        logits[recent] *= np.where(logits[recent] > 0, 1 / self.repeat_penalty, self.repeat_penalty)
+        if not self.temperature:
+            return int(logits.argmax())
+        top = np.argpartition(logits, -min(self.top_k, len(logits)))[-self.top_k :]
+        top = top[np.argsort(-logits[top])]
+        below_best = logits[top].astype(np.float64) - logits[top[0]]
+        odds = np.exp(below_best)
+        kept = (np.cumsum(odds) - odds < self.top_p * odds.sum()) & (odds >= self.min_p)
+        weights = np.exp(below_best[kept] / self.temperature)
+        return int(chance.choice(top[kept], p=weights / weights.sum()))

@@ -1,0 +1,66 @@
+"""A model's tokenizer, with control tokens reachable from trusted text alone."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from engine.models.request import Part
+
+_RUNS_KEPT = 512
+
+
+class Vocabulary(ABC):
+    bos_text: str
+    eos_text: str
+
+    def __init__(self, markers: Mapping[str, int], first_token: int | None) -> None:
+        # Some list runs of white space among their special tokens.
+        self._markers = {text: token for text, token in markers.items() if len(text.strip(" \n\t▁")) > 1}
+        longest_first = sorted(self._markers, key=len, reverse=True)
+        self._marker = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._first_token = first_token
+        # The character, and each stretch of talk between an agent's own lines, is tokenized once.
+        self._encode_run = lru_cache(_RUNS_KEPT)(self.encode_text)
+
+    def encode(self, parts: Sequence[Part]) -> list[int]:
+        """Text between markers is tokenized in one run, so the result is what the model saw in training."""
+        tokens: list[int] = []
+        run = ""
+        for part in parts:
+            for number, piece in enumerate(self._marker.split(part.text) if part.trusted else [part.text]):
+                if number % 2:
+                    tokens += [*self._encode_run(run), self._markers[piece]]
+                    run = ""
+                else:
+                    run += piece
+        tokens += self._encode_run(run)
+        if self._first_token is not None and tokens[:1] != [self._first_token]:
+            tokens.insert(0, self._first_token)
+        return tokens
+
+    def encode_text(self, text: str) -> list[int]:
+        # Told to parse no special tokens, tokenizers still parse "user-defined" ones, such as SmolLM3's
+        # <think>. So each marker is cut after its first character and the halves are tokenized apart.
+        tokens: list[int] = []
+        start = 0
+        while marker := self._marker.search(text, start):
+            tokens += self._tokenize(text[start : marker.start() + 1])
+            start = marker.start() + 1
+        return tokens + self._tokenize(text[start:])
+
+    @abstractmethod
+    def _tokenize(self, text: str) -> list[int]: ...
+
+    @abstractmethod
+    def piece(self, token: int) -> bytes:
+        """Markers are spelled out, so that the outbox sees where a thought or a turn ends."""
+
+    @abstractmethod
+    def ends_turn(self, token: int) -> bool: ...
+
+    @property
+    @abstractmethod
+    def for_grammars(self) -> Any:
+        """The same, as llguidance's tokenizer."""

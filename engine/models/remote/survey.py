@@ -1,0 +1,69 @@
+"""Asking a server what it is, and what window and LoRAs it really serves."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
+from typing import Any, Literal
+from urllib.parse import urlencode
+
+from config.models import ModelSettings
+
+Kind = Literal["llama-server", "vLLM", "Ollama", "LM Studio", "other"]
+Ask = Callable[..., Awaitable[Any]]
+"""Takes a path from the server's root, and a body to post if there is one. Gives JSON, or None if refused."""
+
+_ODD_ANSWER = (LookupError, TypeError, ValueError, AttributeError)
+
+
+@dataclass(frozen=True)
+class Server:
+    kind: Kind = "other"
+    window: int | None = None
+    loras: Mapping[str, int] = field(default_factory=dict)
+    """By name, with llama-server's number for each."""
+
+
+async def survey(models: Any, ask: Ask, settings: ModelSettings) -> Server:
+    """`models` is its answer to /v1/models."""
+    with suppress(*_ODD_ANSWER):
+        listed = {entry["id"]: entry for entry in models["data"]}
+        owners = {entry.get("owned_by") for entry in listed.values()}
+        if "llamacpp" in owners:
+            return await _llama_server(ask, settings.model)
+        if "vllm" in owners:
+            loras = {name: 0 for name, entry in listed.items() if entry.get("parent")}
+            return Server("vLLM", _number(listed.get(settings.model), "max_model_len"), loras)
+        if settings.is_paid and "library" not in owners:  # a hosted service is asked nothing outside its API
+            return Server()
+        if (running := await ask("/api/ps")) and "models" in running:
+            return await _ollama(ask, running, settings.model)
+        if (own := await ask("/api/v0/models")) and "data" in own:
+            entry = next((entry for entry in own["data"] if entry["id"] == settings.model), None)
+            return Server("LM Studio", _number(entry, "loaded_context_length"))
+    return Server()
+
+
+def _number(value: Any, *keys: str) -> int | None:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, int) and value > 0 else None
+
+
+async def _llama_server(ask: Ask, model: str) -> Server:
+    which = f"?{urlencode({'model': model})}"  # for one that routes between several
+    window = _number(await ask(f"/props{which}"), "default_generation_settings", "n_ctx")
+    # A Windows path splits at either kind of slash.
+    loras = {PureWindowsPath(lora["path"]).stem: lora["id"] for lora in await ask(f"/lora-adapters{which}") or ()}
+    return Server("llama-server", window, loras)
+
+
+async def _ollama(ask: Ask, running: Any, model: str) -> Server:
+    def window() -> int | None:
+        names = model.lower(), f"{model.lower()}:latest"
+        return _number(next((m for m in running["models"] or () if m["name"].lower() in names), None), "context_length")
+
+    if not window():  # it states a window only for a loaded model, and a request without a prompt loads it
+        await ask("/api/generate", {"model": model, "stream": False})
+        running = await ask("/api/ps")
+    return Server("Ollama", window())

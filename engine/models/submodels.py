@@ -1,0 +1,106 @@
+"""BERT-class models for small judgements. They share the language models' memory budget and processor."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from config.models import PoolSettings
+from engine.models.budget import Budget, Resident
+from engine.models.extras import as_model_error, ask_once, require_extra
+from engine.models.request import Claim, ModelError
+from engine.work.child import Child
+from engine.work.gate import Gate, Interrupted, Priority
+from engine.work.progress import unheard
+
+_FINDER, _WORKER = "engine.models.torch.classifier_finder:Finder", "engine.models.torch.classifiers:Worker"
+
+_Task = Literal["ner", "sentiment", "entailment", "reranker"]
+
+
+@dataclass(frozen=True)
+class Entity:
+    text: str
+    kind: str
+    """The model's own label, such as PER or LOC."""
+
+
+class SubModels:
+    """Each method raises `ModelError` where its model cannot be had.
+
+    With `Priority.REPLY` it is part of a turn, which already holds the machine, and so waits for nothing.
+    """
+
+    def __init__(self, settings: PoolSettings, home: Path, budget: Budget, gate: Gate) -> None:
+        self._settings = settings
+        self._home = home
+        self._budget = budget
+        self._gate = gate
+        self._residents: dict[_Task, Resident] = {}
+        self._preparing = asyncio.Lock()
+
+    async def entities(self, texts: Sequence[str], priority: Priority) -> list[list[Entity]]:
+        found = await self._run("ner", "entities", texts, priority)
+        return [
+            [Entity(text[start:end], kind) for kind, start, end in spans]
+            for text, spans in zip(texts, found, strict=True)
+        ]
+
+    async def sentiment(self, texts: Sequence[str], priority: Priority) -> list[float]:
+        """From -1 to 1."""
+        rows = await self._run("sentiment", "classify", texts, priority)
+        return [_chance("sentiment", row, "positive") - _chance("sentiment", row, "negative") for row in rows]
+
+    async def entailment(self, pairs: Sequence[tuple[str, str]], priority: Priority) -> list[float]:
+        """For each premise and claim: from -1, it is contradicted, to 1, it follows."""
+        rows = await self._run("entailment", "classify", pairs, priority)
+        return [_chance("entailment", row, "entailment") - _chance("entailment", row, "contradiction") for row in rows]
+
+    async def rerank(self, query: str, passages: Sequence[str], priority: Priority) -> list[float]:
+        """A score for each passage; higher is better."""
+        rows = await self._run("reranker", "classify", [(query, passage) for passage in passages], priority)
+        return [list(row.values())[-1] for row in rows]
+
+    async def _run(self, task: _Task, method: str, inputs: Sequence[Any], priority: Priority) -> list[Any]:
+        async def call(claim: Claim) -> list[Any]:
+            with as_model_error(f"pool.{task}"):
+                async with self._budget.hold(resident, claim):
+                    return list(await resident.child.call(method, inputs=list(inputs)))
+
+        if not inputs:
+            return []
+        resident = await self._resident(task)
+        if priority == Priority.REPLY:
+            return await call(Claim.EVICT)
+        while True:
+            with suppress(Interrupted):
+                async with self._gate.enter(priority):
+                    return await call(Claim.WAIT)
+
+    async def _resident(self, task: _Task) -> Resident:
+        name, head = f"pool.{task}", "ForTokenClassification" if task == "ner" else "ForSequenceClassification"
+        if task in self._residents:
+            return self._residents[task]
+        async with self._preparing:
+            if task not in self._residents:
+                require_extra("torch", name)
+                wanted = {"name": getattr(self._settings, task), "home": str(self._home), "head": head}
+                folder, needed = await ask_once(name, _FINDER, {}, "plan", unheard, **wanted)
+                self._budget.require(name, needed, "name a smaller model")
+                child = Child("The sub-model", _WORKER, {"folder": folder, "head": head})
+                self._residents[task] = Resident(name, child, needed)
+        return self._residents[task]
+
+    async def aclose(self) -> None:
+        for resident in self._residents.values():
+            await self._budget.release(resident)
+
+
+def _chance(task: _Task, logits: dict[str, float], label: str) -> float:
+    if label not in logits:
+        raise ModelError(f'pool.{task} has no label called "{label}". Name a model that has.')
+    return float(np.exp(logits[label] - np.logaddexp.reduce(list(logits.values()))))

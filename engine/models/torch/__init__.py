@@ -1,0 +1,1 @@
+"""Models run by transformers. All of this runs in child processes."""

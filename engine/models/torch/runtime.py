@@ -1,0 +1,143 @@
+"""transformers, a step at a time: `generate` can neither keep a prompt nor stop in the middle of one."""
+
+import copy
+import threading
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from llguidance.hf import from_tokenizer
+from numpy.typing import NDArray
+
+from config.errors import CoterieError
+from config.models import ModelSettings
+from engine.models.local.plan import Plan, default_threads, digest
+from engine.models.local.runtime import Adapter
+from engine.models.local.vocabulary import Vocabulary
+from engine.models.torch.loading import placement
+
+_TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|end|>")
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class TorchVocabulary(Vocabulary):
+    def __init__(self, tokenizer: Any, model: Any) -> None:
+        self._tokenizer = tokenizer
+        self._size = model.config.get_text_config().vocab_size
+        self.bos_text, self.eos_text = tokenizer.bos_token or "", tokenizer.eos_token or ""
+        self._added = {token: added.content for token, added in tokenizer.added_tokens_decoder.items()}
+        listed = model.generation_config.eos_token_id
+        self._ends = {tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])}
+        self._ends |= {token for token, text in self._added.items() if text in _TURN_ENDS}
+        # A chat template writes its own first token, if the model wants one.
+        adds_bos = not tokenizer.chat_template and tokenizer.encode("a")[:1] == [tokenizer.bos_token_id]
+        super().__init__(
+            {text: token for token, text in self._added.items()}, tokenizer.bos_token_id if adds_bos else None
+        )
+
+    def _tokenize(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False))
+
+    def piece(self, token: int) -> bytes:
+        return self._added[token].encode() if token in self._added else bytes(self.for_grammars.decode_bytes([token]))
+
+    def ends_turn(self, token: int) -> bool:
+        return token in self._ends
+
+    @cached_property
+    def for_grammars(self) -> Any:
+        return from_tokenizer(self._tokenizer, n_vocab=max(self._size, len(self._tokenizer)))
+
+
+def load(plan: Plan, settings: ModelSettings) -> "TorchRuntime":
+    torch.set_num_threads(settings.threads or default_threads())
+    with suppress(torch.OutOfMemoryError):
+        return TorchRuntime(plan.path, *placement(gpu=settings.gpu_layers != 0))
+    raise CoterieError("The model does not fit on the GPU. Set gpu_layers = 0, or run it with llama.cpp.")
+
+
+class TorchRuntime:
+    def __init__(self, folder: str, device: str, dtype: Any) -> None:
+        self._model = transformers.AutoModelForCausalLM.from_pretrained(
+            folder, dtype=dtype, device_map=device, use_safetensors=True, trust_remote_code=False
+        ).eval()
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        self.vocabulary = TorchVocabulary(tokenizer, self._model)
+        self._adapters: set[str] = set()
+        self._cache: Any = None
+        self._logits: Any = None
+        self._cancelled: threading.Event | None = None
+        for module in self._model.modules():
+            for layer in module if isinstance(module, torch.nn.ModuleList) else ():
+                layer.register_forward_pre_hook(self._stop_if_cancelled)
+
+    def _stop_if_cancelled(self, layer: Any, arguments: Any) -> None:
+        if self._cancelled and self._cancelled.is_set():
+            raise _Cancelled
+
+    def wear(self, adapter: Adapter | None) -> None:
+        if adapter is None:
+            if self._adapters:
+                self._model.disable_adapters()
+            return
+        from peft.tuners.lora import LoraLayer
+
+        if (name := f"lora{digest(adapter.path)}") not in self._adapters:
+            self._model.load_adapter(adapter.path, adapter_name=name)
+            self._model.eval()  # or its dropout would stay on
+            self._adapters.add(name)
+        self._model.enable_adapters()
+        self._model.set_adapter(name)
+        for module in self._model.modules():
+            if isinstance(module, LoraLayer):
+                module.set_scale(name, adapter.scale)
+
+    def _empty_cache(self) -> Any:
+        """One that keeps every position, since a sliding window could not be cut back. None: the model's own."""
+        kinds = getattr(self._model.config.get_text_config(), "layer_types", None) or ()
+        return transformers.DynamicCache() if {*kinds} <= {"full_attention", "sliding_attention"} else None
+
+    def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
+        self._cancelled = cancelled
+        if self._cache is None:
+            self._cache = self._empty_cache()
+        try:
+            with torch.no_grad():
+                ids = torch.tensor([tokens], device=self._model.device)
+                output = self._model(input_ids=ids, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
+        except _Cancelled:
+            return False
+        except torch.OutOfMemoryError:
+            raise CoterieError("The GPU ran out of memory. Lower context_tokens or cache_tokens.") from None
+        if getattr(output, "past_key_values", None) is None:
+            raise CoterieError("This architecture keeps no cache that Coterie can use. Run it with llama.cpp.")
+        self._cache, self._logits = output.past_key_values, output.logits[0, -1]
+        return True
+
+    def write(self, token: int) -> None:
+        self.read([token])
+
+    def logits(self) -> NDArray[np.float32]:
+        return np.asarray(self._logits.float().cpu().numpy())
+
+    def keep(self, length: int) -> int:
+        layers = getattr(self._cache, "layers", [])
+        if not length or not layers or any(type(layer) is not transformers.DynamicLayer for layer in layers):
+            self._cache = None
+            return 0
+        for layer in layers:  # each by itself: a cancelled read has reached only the first few
+            layer.crop(length - layer.get_seq_length())
+        return length
+
+    def save(self) -> Any:
+        return copy.deepcopy(self._cache)
+
+    def restore(self, state: Any) -> bool:
+        self._cache = copy.deepcopy(state)
+        return True
