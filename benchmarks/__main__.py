@@ -3,6 +3,7 @@
 import click
 
 from benchmarks.conversion import conversion
+from benchmarks.first_token.command import first_token
 from benchmarks.recall import recall
 
-click.Group(commands=[conversion, recall], help=__doc__)()
+click.Group(commands=[conversion, first_token, recall], help=__doc__)()

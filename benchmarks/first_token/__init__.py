@@ -1,0 +1,1 @@
+"""The wait for the first word, beside Ollama, llama-server and plain llama-cpp-python."""
