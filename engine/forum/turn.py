@@ -1,7 +1,6 @@
 """One agent's go at answering: scope, gather, speak."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -58,7 +57,6 @@ class Turns:
         if agent:
             try:
                 async with self.situations.gateways[thread.place.gateway].typing(thread.place, agent.name):
-                    await self._use_the_wait(job, round_, thread, agent)
                     answer = partial(self._answer, job, round_)
                     if await self.meter.pool.use(agent.choice, Priority.REPLY, answer, cache_key(thread, agent)):
                         return
@@ -71,18 +69,6 @@ class Turns:
                     await self._notify(tx, job, failure)
                 # Other agents may be on a model that works, but a discussion with a hole in it is no use.
                 await (self.rounds.close(tx, job) if failure and round_.topic else self.rounds.step(tx, job, round_))
-
-    async def _use_the_wait(self, job: Job, round_: Round, thread: Thread, agent: Agent) -> None:
-        """While the person may still add to a burst, the prompt is read as it stands."""
-        pool = self.meter.pool
-        route = pool.plan(agent.choice, cache_key(thread, agent))[0]
-        if job.due > self.meter.clock() and not route.gate.ahead:  # or it would have to queue twice
-            with suppress(CoterieError):  # the turn itself will say so
-                async with pool.lease(route, agent.choice, Priority.REPLY) as lease:
-                    turn = round_.turns[job.cursor]
-                    if lease.settings.is_local and (situation := await self.situations.of_turn(lease, round_, turn)):
-                        await lease.read_ahead((await self.situations.prompt(situation)).request)
-        await self.jobs.until_due(job)
 
     async def _load_for_next(self, thread: Thread, later: tuple[Turn, ...]) -> None:
         if later and (agent := self.situations.speaker(thread, later[0])):
@@ -104,6 +90,9 @@ class Turns:
         if not (situation := await self.situations.of_turn(lease, round_, round_.turns[job.cursor])):
             return False
         prompt = await self.situations.prompt(situation)
+        if job.due > self.meter.clock():  # the person may still add to a burst; meanwhile the prompt is read as it is
+            await lease.read_ahead(prompt.request)
+            await self.jobs.until_due(job)
         async with running(self._load_for_next(situation.thread, round_.turns[job.cursor + 1 :])):
             text = await self._speak(job, lease, situation, prompt)
         # A reply can take a minute, in which someone may have joined who must not hear what it drew on.

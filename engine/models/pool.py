@@ -78,7 +78,8 @@ class Lease:
         return self.route.model
 
     def _dressed(self, request: Request) -> Request:
-        return replace(request, priority=self.priority, lora=self.lora, sampling=self.sampling)
+        cap = min(request.max_tokens or self.settings.reply_tokens, self.settings.reply_tokens)
+        return replace(request, priority=self.priority, lora=self.lora, sampling=self.sampling, max_tokens=cap)
 
     async def read_ahead(self, request: Request) -> float:
         def note(usage: Usage) -> None:
