@@ -21,8 +21,4 @@ def unheard(progress: Progress) -> None:
 
 
 def size(count: int) -> str:
-    return (
-        f"{count / 1e9:.1f} GB"
-        if count >= 1e9
-        else f"{round(max(count / 1e6, 0.1) if count else 0, 0 if count > 1e7 else 1):g} MB"
-    )
+    return f"{count / 1e9:.1f} GB" if count >= 999e6 else f"{max(count / 1e6, 0.1) if count else 0:.3g} MB"

@@ -58,8 +58,8 @@ def test_a_card_is_uploaded_worn_and_downloaded(bot, scene, synapse, tmp_path):
     data = png(tmp_path / "card.png", chara=CARD).read_bytes()
     url = synapse.http.post("/_matrix/media/v3/upload", content=data, headers=token).json()["content_uri"]
     upload = owner.say(room, "card.png", msgtype="m.image", url=url)
-    ask(owner, "!agent import", **{"m.relates_to": {"m.in_reply_to": {"event_id": upload}}})
-    wait_for(lambda: "is imported" in owner.heard(room, bot)[-1]["content"]["body"])
+    owner.say(room, "!agent import", **{"m.relates_to": {"m.in_reply_to": {"event_id": upload}}})
+    wait_for(lambda: any("is imported" in event["content"]["body"] for event in owner.heard(room, bot)))
     greeting = owner.heard(room, bot)[-2]["content"]
     assert greeting["body"] == "Old Marta: Step aboard, Mo."
     assert greeting["com.beeper.per_message_profile"]["avatar_url"].startswith("mxc://")

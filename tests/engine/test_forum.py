@@ -199,7 +199,7 @@ async def test_paid_models_warn_at_80_percent_stop_at_each_cap_and_reset(world):
     assert all("This installation" in line for line in await spend("two"))
     await world.start()
     assert 1700 < await world.services.db.value("SELECT sum(tokens) FROM usage") <= 2000
-    assert "too little left" in (await world.say("/speak Ada", server="three"))[0]
+    assert "This installation has too little left" in (await spend("three"))[-1]
     [member], [operator] = await world.say("/usage"), await world.say("/usage", "Op")
     assert ("of 1,500 tokens" in member, "installation" in member, "of 2,000 tokens" in operator) == (True, False, True)
     world.pass_time(86400)
