@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from config.errors import CoterieError
-from engine.chat.agents import Agent
 from engine.chat.messages import get_message
 from engine.chat.outbox import Outbox
 from engine.chat.people import get_person
