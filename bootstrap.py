@@ -19,6 +19,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -84,7 +85,7 @@ def llama_wheel(python: str) -> Path:
     return next(folder.glob("*.whl"))
 
 
-def prepare(name: str, extras: str, duration: str) -> Path:
+def prepare(name: str, extras: str) -> Path:
     """Return an environment that runs this checkout, installing only when something has changed."""
     environment = cache_folder() / "environments" / f"{name}-{platform.python_version()}"
     python = program(environment, "python")
@@ -95,13 +96,19 @@ def prepare(name: str, extras: str, duration: str) -> Path:
             [sys.executable, "-m", "venv", str(environment)],
             "Python could not make an environment (Debian, Ubuntu: apt install python3-venv).",
         )
-    wheel = llama_wheel(python)
+    install = [python, "-m", "pip", "install", "-q", "--disable-pip-version-check"]
+    failure = "The install failed; pip's reason is above. Run this again to go on."
+    with ThreadPoolExecutor() as beside:
+        building = beside.submit(llama_wheel, python)
+        if "torch" in extras and not stamp.exists():  # its download leaves the processor to the compiler
+            say("Installing torch and the other libraries: about 4 minutes and 7 GB.")
+            others = ",".join(extra for extra in extras.split(",") if extra != "llama")
+            step([*install, "--no-compile", "-e", f"{ROOT}[{others}]"], failure)
+    wheel = building.result()
     wanted = f"{wheel}\n{ROOT}[{extras}]\n{hashlib.sha256((ROOT / 'pyproject.toml').read_bytes()).hexdigest()}"
     installed = stamp.read_text("utf-8") if stamp.exists() else ""
     if installed != wanted:
-        say(f"Installing Coterie and its libraries: {duration} the first time.")
-        install = [python, "-m", "pip", "install", "-q", "--disable-pip-version-check"]
-        failure = "The install failed; pip's reason is above. Run this again to go on."
+        say("Installing Coterie and the libraries that it lacks.")
         if not installed.startswith(str(wheel)):
             # Forced, because a build with other CMAKE_ARGS has the same version.
             step([*install, "--force-reinstall", "--no-deps", str(wheel)], failure)
@@ -111,7 +118,7 @@ def prepare(name: str, extras: str, duration: str) -> Path:
 
 
 def check(pytest_arguments: list[str]) -> int:
-    environment = prepare("test", "llama,torch,test", "about 6 minutes and 7 GB (mostly torch)")
+    environment = prepare("test", "llama,torch,test")
     caches = cache_folder() / "checks"
     variables = {
         **os.environ,
@@ -144,7 +151,7 @@ def main(arguments: list[str]) -> int:
     if arguments[0] == "test":
         return check(arguments[1:])
     more = os.environ.get("COTERIE_EXTRAS")
-    environment = prepare("chat", f"llama,{more}" if more else "llama", "some minutes" if more else "about a minute")
+    environment = prepare("chat", f"llama,{more}" if more else "llama")
     coterie = program(environment, "coterie")
     if not WINDOWS:
         os.execv(coterie, [coterie, *arguments])

@@ -5,5 +5,6 @@ import click
 from benchmarks.conversion import conversion
 from benchmarks.first_token.command import first_token
 from benchmarks.recall import recall
+from benchmarks.recall_scale.command import recall_scale
 
-click.Group(commands=[conversion, first_token, recall], help=__doc__)()
+click.Group(commands=[conversion, first_token, recall, recall_scale], help=__doc__)()

@@ -1,61 +1,139 @@
-"""Recall@10 of the ranking that a turn uses, beside keywords alone on the same index."""
+"""Recall@10 of the ranking that a turn uses, beside plain BM25, and what its relevance cut keeps and keeps out."""
 
 import asyncio
 import json
+import re
+import sqlite3
 import sys
 import tempfile
+import time
+from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import click
 
-from bot.requests import Import, perform
-from bot.terminal.gateway import TERMINAL
+from benchmarks.homes import configure, first_scope, run, weaviate_options
+from bot.memory_requests import Import
 from bot.wiring import open_services
-from config.loader import load_settings
-from config.paths import CONFIG_NAME
-from config.shipped import starter_config
-from engine.chat.threads import threads_of
-from engine.memory.keywords import search_keywords
-from engine.memory.memories import Memory, fetch
-from engine.memory.scope import make_scope
+from engine.memory.question import Query
+from engine.memory.ranking import Recalled
+from engine.memory.words import listed_words
 
-_TARGET = 0.67
+_TARGET = 0.82
+_WEAVIATE_TOLERANCE = 0.02
+_IN_A_PROMPT = 6
+# Model-written. Nothing that two friends have told each other about their lives bears on these.
+_STRAYS = (
+    "hello!", "ok thanks", "good morning, how are you?", "haha that's great", "can you help me with something?",
+    "What is the capital of Mongolia?", "How do I reverse a linked list in Rust?", "What is 17 times 23?",
+    "Explain how a nuclear reactor works.", "Who won the battle of Hastings?", "Translate 'umbrella' into German.",
+    "Why is my printer showing a paper jam error?", "What's the boiling point of ethanol?", "Is a tomato a fruit?",
+    "How does compound interest work?", "Roll for initiative, the goblins attack!", "Which planet has the most moons?",
+    "My tax return is due and I lost the receipts.", "What does HTTP status 418 mean?", "Who built the pyramids?",
+)  # fmt: skip
+
+Figures = defaultdict[str, list[float]]
+Lines = list[dict[str, Any]]
 
 
-def _share(evidence: list[str], found: Iterable[Memory]) -> float:
-    return len({memory.platform_id for memory in found}.intersection(evidence)) / len(evidence)
+def _share(evidence: list[str], ids: Iterable[str]) -> float:
+    return len(set(ids).intersection(evidence)) / len(evidence)
 
 
-async def _score(home: Path, history: Path, questions: list[str]) -> list[tuple[float, float]]:
-    async with open_services(home, load_settings(home)) as services:
-        async for _ in perform(services, Import(history)):
-            pass
-        [thread] = await threads_of(services.db, TERMINAL, TERMINAL)
-        agent = services.roster.cast(thread)[0]
-        scope = await make_scope(services.db, services.roster, services.terminal, thread, agent)
+def _ids(found: Iterable[Recalled]) -> list[str]:
+    return [(one.memory.platform_id or "").partition(" part ")[0] for one in found]
+
+
+def _in_bursts(history: Lines) -> Lines:
+    """As people type in a chat: a message for each sentence. A result is then only a part of the evidence."""
+    return [
+        line
+        | {
+            "id": f"{line['id']} part {number}",
+            "text": sentence,
+            "time": str(datetime.fromisoformat(line["time"]) + timedelta(seconds=number)),
+        }
+        for line in history
+        for number, sentence in enumerate(re.split(r"(?<=[.!?])\s+", line["text"]))
+    ]
+
+
+def _plain_bm25(history: Lines, questions: Lines) -> list[float]:
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("CREATE VIRTUAL TABLE said USING fts5(id UNINDEXED, text, tokenize = 'porter unicode61')")
+        db.executemany("INSERT INTO said VALUES (?, ?)", [(m["id"], f"{m['author']}: {m['text']}") for m in history])
         scores = []
-        for question in map(json.loads, questions):
-            query, evidence = question["question"], question["evidence"]
-            ranked = [found.memory for found in await services.recall.search(scope, query, 10)]
-            plain = await fetch(services.db, scope, await search_keywords(services.db, scope, query, 10))
-            scores.append((_share(evidence, ranked), _share(evidence, plain.values())))
+        for question in questions:
+            words = set(re.findall(r"\w+", question["question"].lower())) - listed_words("stop")
+            rows = db.execute(
+                "SELECT id FROM said(?) ORDER BY rank LIMIT 10", (" OR ".join(f'"{word}"' for word in words),)
+            )
+            scores.append(_share(question["evidence"], (row[0].partition(" part ")[0] for row in rows)))
         return scores
+
+
+async def _score(home: Path, row: str, memory: dict[str, object], questions: Lines, figures: Figures) -> None:
+    async with open_services(home, configure(home, memory)) as services:
+        await run(services, Import(home / "history.jsonl"))
+        scope, recall, now = await first_scope(services), services.memory.recall, datetime.now(UTC)
+        await recall.search(scope, Query(questions[0]["question"], now), 10)  # loads what is needed
+        for question in questions:
+            query, evidence, start = Query(question["question"], now), question["evidence"], time.perf_counter()
+            ranked = await recall.search(scope, query, 10)
+            figures[f"{row} ms"].append((time.perf_counter() - start) * 1000)
+            figures[row].append(_share(evidence, _ids(ranked)))
+            if row == "Coterie":
+                figures["uncut"].append(_share(evidence, _ids(ranked[:_IN_A_PROMPT])))
+                figures["cut"].append(
+                    _share(evidence, _ids(await recall.search(scope, query, _IN_A_PROMPT, hurried=True)))
+                )
+        if row == "Coterie":
+            figures["strays"] += [not await recall.search(scope, Query(text, now), 1, hurried=True) for text in _STRAYS]
+
+
+def _read(path: Path) -> Lines:
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
 
 
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-def recall(folder: Path) -> None:
+@click.option("--rerank", is_flag=True, help="Also with the reranker, which needs the torch extra.")
+@weaviate_options
+def recall(folder: Path, rerank: bool, weaviate: dict[str, object]) -> None:
     """Score the NAME.history.jsonl and NAME.questions.jsonl pairs in FOLDER."""
-    scores = []
-    for history in sorted(folder.glob("*.history.jsonl")):
-        questions = history.with_name(history.name.replace(".history.", ".questions.")).read_text("utf-8")
-        with tempfile.TemporaryDirectory() as home:
-            Path(home, CONFIG_NAME).write_text(starter_config(), "utf-8")
-            scores += asyncio.run(_score(Path(home), history, questions.splitlines()))
-    if not scores:
+    figures: Figures = defaultdict(list)
+    # The last one leaves Weaviate, which takes the collection off the server.
+    rows = {"on Weaviate": weaviate} if weaviate else {}
+    rows |= {"Coterie": {}} | ({"with the reranker": {"rerank": True}} if rerank else {})
+    for path in sorted(folder.glob("*.history.jsonl")):
+        history, questions = _read(path), _read(path.with_name(path.name.replace(".history.", ".questions.")))
+        for lines, setups, baseline in (
+            (history, rows, "BM25"),
+            (_in_bursts(history), {"in bursts": {}}, "BM25 in bursts"),
+        ):
+            figures[baseline] += _plain_bm25(lines, questions)
+            with tempfile.TemporaryDirectory() as home:
+                Path(home, "history.jsonl").write_text("\n".join(map(json.dumps, lines)), "utf-8")
+                for row, memory in setups.items():
+                    key = {name: value for name, value in weaviate.items() if "key" in name}
+                    asyncio.run(_score(Path(home), row, key | memory, questions, figures))
+    if not figures:
         raise click.UsageError(f"{folder} has no NAME.history.jsonl with questions.")
-    ours, keywords = (fmean(column) for column in zip(*scores, strict=True))
-    print(f"{len(scores)} questions: recall@10 {ours:.3f}, keywords alone {keywords:.3f}, ratio {ours / keywords:.2f}")
-    sys.exit(ours < _TARGET)
+    mean = {name: fmean(values) for name, values in figures.items()}
+    print(f"{len(figures['Coterie'])} questions, recall@10")
+    for row in (*rows, "in bursts"):
+        plain = mean["BM25 in bursts" if row == "in bursts" else "BM25"]
+        print(
+            f"{row:18} {mean[row]:.3f}  {mean[row] / plain:.2f} times BM25's {plain:.3f}  {mean[f'{row} ms']:4.0f} ms"
+        )
+    print(f"recall@{_IN_A_PROMPT} {mean['uncut']:.3f} before the relevance cut, and {mean['cut']:.3f} after it")
+    print(f"off-topic messages that recall nothing: {mean['strays']:.0%} of {len(figures['strays'])}")
+    sys.exit(
+        mean["Coterie"] < _TARGET
+        or abs(mean.get("on Weaviate", mean["Coterie"]) - mean["Coterie"]) > _WEAVIATE_TOLERANCE
+    )

@@ -16,6 +16,7 @@ import click
 
 from bot import subcommands
 from bot.logs import LOG_NAME, start_logging
+from bot.memory_requests import Import, Reflect, Reindex
 from bot.terminal.gateway import Seat
 from bot.terminal.streams import printable, use_utf8
 from config.errors import CoterieError
@@ -68,10 +69,11 @@ def run(home: Path) -> None:
 
 @coterie.command("import")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--to", metavar="TARGET", help="Where it is known instead: everywhere, or GATEWAY[:SERVER][/CHANNEL].")
 @click.pass_obj
-def import_(home: Path, file: Path) -> None:
+def import_(home: Path, file: Path, to: str | None) -> None:
     """Store a history, with no replies. FILE is JSON Lines with id, channel, author, time and text."""
-    _start(home, lambda settings: subcommands.import_history(home, settings, file))
+    _start(home, lambda settings: subcommands.request(home, settings, Import(file, to and storable(to))))
 
 
 @coterie.command()
@@ -82,6 +84,21 @@ def import_(home: Path, file: Path) -> None:
 def recall(home: Path, channel: str, limit: int, as_json: bool) -> None:
     """Search memory, with one query on each line of standard input."""
     _start(home, lambda settings: subcommands.recall(home, settings, storable(channel), limit, as_json))
+
+
+@coterie.command()
+@click.option("--embed", is_flag=True, help="Also make every vector again.")
+@click.pass_obj
+def reindex(home: Path, embed: bool) -> None:
+    """Fill the configured index anew. After a change of memory.weaviate, this moves the home's memory."""
+    _start(home, lambda settings: subcommands.request(home, settings, Reindex(embed)))
+
+
+@coterie.command()
+@click.pass_obj
+def reflect(home: Path) -> None:
+    """Do all pending background work now: indexing, expiry, and scrubbing what has been forgotten."""
+    _start(home, lambda settings: subcommands.request(home, settings, Reflect()))
 
 
 def _login_name() -> str:

@@ -7,22 +7,16 @@ import secrets
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
 from typing import Any, Protocol
 
-from bot.terminal.gateway import Seat, Shown, channel, person
+from bot.terminal.gateway import Seat, Shown, person
 from bot.wiring import Services
 from commands.registry import COMMANDS
 from config.errors import CoterieError
 from config.text import storable
 from engine.chat.gateway import Incoming
-from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.chat.threads import Place, Thread, open_thread
 from engine.forum.addressing import GROUPS
-from engine.memory.history import read_history, store_history
-from engine.memory.indexing import INDEXING
-from engine.memory.scope import make_scope
 from engine.models.request import ModelError
 from engine.work.progress import Progress
 
@@ -60,30 +54,9 @@ async def perform(services: Services, request: Request) -> AsyncGenerator[Event]
         await asyncio.gather(task, return_exceptions=True)
 
 
-async def _thread(services: Services, place: Place) -> Thread:
+async def thread_at(services: Services, place: Place) -> Thread:
     async with services.db.transaction() as tx:
         return await open_thread(tx, place)
-
-
-async def _catch_up_index(services: Services, emit: Emit) -> None:
-    try:
-        await services.embedder.prepare(emit)
-    except CoterieError:  # it has logged why; keywords work without it, and its job stays queued
-        return
-    reported = False
-    while True:
-        changed = services.jobs.next_change()
-        if not (queued := await services.jobs.queued(INDEXING)):
-            break
-        if queued[0].due > services.clock():  # postponed while the embedder was missing
-            if reported:
-                return
-            await services.jobs.hurry(INDEXING)
-        emit(Progress("Indexing", int(queued[0].progress * 100), 100, "%"))
-        reported = True
-        await changed.wait()
-    if reported:
-        emit(Progress("Indexing", 100, 100, "%"))
 
 
 @dataclass(frozen=True)
@@ -103,7 +76,8 @@ class Prepare:
                     raise
                 log.warning("%s", error)
         with suppress(CoterieError):  # logged, and recall works without it
-            await services.embedder.prepare(emit)
+            await services.memory.embedding.embedder.prepare(emit)
+            await services.memory.embedding.check()
 
 
 @dataclass(frozen=True)
@@ -113,7 +87,7 @@ class Sit:
     seat: Seat
 
     async def run(self, services: Services, emit: Emit) -> None:
-        thread = await _thread(services, self.seat.place)
+        thread = await thread_at(services, self.seat.place)
         names = [agent.name for agent in services.roster.cast(thread)]
         words = [f"@{name}" for name in (*(agent.name for agent in services.roster.available(thread.place)), *GROUPS)]
         words += sorted({f"/{command.name.split()[0]}" for command in COMMANDS})
@@ -142,7 +116,7 @@ class Say:
 
     async def run(self, services: Services, emit: Emit) -> None:
         place = self.seat.place
-        thread = await _thread(services, place)
+        thread = await thread_at(services, place)
         incoming = Incoming(
             place, person(self.seat.name), secrets.token_hex(8), storable(self.text), services.clock(),
             expects_answer=True, unseen=True,
@@ -151,54 +125,3 @@ class Say:
             await services.inbox.receive(incoming)
             if self.wait:
                 await services.inbox.settled(thread.id)
-
-
-@dataclass(frozen=True)
-class Import:
-    path: Path
-
-    async def run(self, services: Services, emit: Emit) -> None:
-        zone, now = services.settings.zone, services.clock()
-        lines = await asyncio.to_thread(read_history, self.path, zone, now, channel, person)
-        outcome = await store_history(services.db, services.jobs, lines, emit)
-        await _catch_up_index(services, emit)
-        if outcome.changed:
-            log.warning(
-                "%d of the ids were already stored with another text, which was kept. "
-                "If these are new messages, give them ids of their own.",
-                outcome.changed,
-            )
-        text = f"Imported {outcome.added} message{'' if outcome.added == 1 else 's'}"
-        text += f"; {outcome.known} already stored" if outcome.known else ""
-        text += f"; {outcome.empty} without text skipped" if outcome.empty else ""
-        emit(Result(text + ".", vars(outcome)))
-
-
-@dataclass(frozen=True)
-class Search:
-    """What the first agent of a terminal channel would recall there."""
-
-    channel: str
-    query: str
-    limit: int
-
-    async def run(self, services: Services, emit: Emit) -> None:
-        await _catch_up_index(services, emit)
-        thread = await _thread(services, channel(self.channel))
-        if not (agent := next(iter(services.roster.cast(thread)), None)):
-            raise CoterieError(f"No agent is in {thread.place.name}, so nothing is recalled there.")
-        scope = await make_scope(services.db, services.roster, services.terminal, thread, agent)
-        query = storable(self.query[:MAX_MESSAGE_CHARACTERS])
-        memories = [found.memory for found in await services.recall.search(scope, query, self.limit)]
-        results = [
-            {
-                "text": memory.text,
-                "layer": memory.layer,
-                "sources": [memory.platform_id or f"memory-{memory.id}"],
-                "speaker": memory.speaker,
-                "time": datetime.fromtimestamp(memory.time, services.settings.zone).isoformat(timespec="seconds"),
-            }
-            for memory in memories
-        ]
-        lines = [f"{r['time'][:10]}  {r['speaker']}: {r['text']}" for r in results]
-        emit(Result("\n".join(lines or ["Nothing found."]) + "\n", {"results": results}))

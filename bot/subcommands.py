@@ -9,7 +9,8 @@ from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 
-from bot.requests import Ask, Import, Prepare, Request, Result, Search, perform
+from bot.memory_requests import Search
+from bot.requests import Ask, Prepare, Request, Result, perform
 from bot.terminal.gateway import Seat
 from bot.terminal.piped import chat_piped
 from bot.terminal.streams import ProgressBars, input_lines, printable
@@ -49,9 +50,9 @@ async def chat(home: Path, settings: Settings, seat: Seat) -> None:
             await chat_piped(ask, seat)
 
 
-async def import_history(home: Path, settings: Settings, file: Path) -> None:
+async def request(home: Path, settings: Settings, wanted: Request) -> None:
     async with _asking(home, settings) as ask:
-        await _print_answer(ask, Import(file))
+        await _print_answer(ask, wanted)
 
 
 async def recall(home: Path, settings: Settings, channel: str, limit: int, as_json: bool) -> None:

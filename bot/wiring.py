@@ -4,12 +4,12 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from bot.terminal.gateway import TERMINAL, TerminalGateway
 from commands.declare import Levers
 from commands.inbox import Inbox
+from config.models import EmbedderSettings
 from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
@@ -25,15 +25,14 @@ from engine.forum.revisions import Revisions
 from engine.forum.rounds import Rounds
 from engine.forum.situations import Situations
 from engine.forum.turn import Turns
-from engine.memory.indexing import INDEXING, index_batch
-from engine.memory.recall import Recall
-from engine.models.embedder import Embedder, OnnxEmbedder
+from engine.memory.assembly import MemoryServices, open_memory
+from engine.models.embedder import ConfiguredEmbedder, Embedder
 from engine.models.pool import MakeModel, Pool, make_model
 from engine.models.usage import Meter
 from engine.storage.database import Database, open_database
 from engine.storage.home import hold
 from engine.work.clock import Clock
-from engine.work.jobs import Handler, Jobs
+from engine.work.jobs import Jobs
 from engine.work.tasks import running
 
 
@@ -48,8 +47,7 @@ class Services:
     gateways: dict[str, Gateway]
     terminal: TerminalGateway
     pool: Pool
-    embedder: Embedder
-    recall: Recall
+    memory: MemoryServices
     outbox: Outbox
     inbox: Inbox
     revisions: Revisions
@@ -70,8 +68,6 @@ async def open_services(
         db = await stack.enter_async_context(open_database(home / "coterie.db"))
         pool = Pool(settings, home, clock, models)
         stack.push_async_callback(pool.aclose)
-        embedder = embedder or OnnxEmbedder(clock)
-        stack.push_async_callback(embedder.aclose)
 
         jobs = Jobs(db, clock)
         roster = Roster(db, settings)
@@ -79,19 +75,24 @@ async def open_services(
         terminal = TerminalGateway(db, jobs.wake)
         gateways: dict[str, Gateway] = {TERMINAL: terminal}
         outbox = Outbox(db, jobs, gateways)
-        recall = Recall(db, embedder)
-        sections = turn_sections(db, recall, settings.memory)
-        rounds = Rounds(jobs, roster, pool, outbox, settings, clock)
-        lines = Lines(jobs, outbox, clock, settings.zone)
-        outbox.guard = AudienceGuard(db, roster, gateways, lines)
         meter = Meter(db, pool, outbox, settings.limits, clock, settings.zone)
+        # Who speaks is judged by the default embedder, which its thresholds are set for and which costs nothing.
+        default = embedder or ConfiguredEmbedder(EmbedderSettings(), home, clock, meter.charge)
+        stack.push_async_callback(default.aclose)
+        if not embedder and settings.embedder != EmbedderSettings():
+            embedder = ConfiguredEmbedder(settings.embedder, home, clock, meter.charge)
+            stack.push_async_callback(embedder.aclose)
+        memory = await stack.enter_async_context(open_memory(home, settings, jobs, roster, meter, embedder or default))
+        sections = turn_sections(db, memory.recall, settings.memory)
+        rounds = Rounds(jobs, roster, pool, outbox, settings, clock)
+        lines = Lines(jobs, outbox, memory.forgetting, clock, settings.zone)
+        outbox.guard = AudienceGuard(db, roster, gateways, lines)
         situations = Situations(db, roster, gateways, sections, clock, settings.zone)
         read_ahead = ReadAhead(situations, pool, jobs, on=settings.pool.read_ahead)
         jobs.register("turn", Turns(db, jobs, outbox, rounds, lines, meter, situations, read_ahead).handler())
-        jobs.register(INDEXING, Handler(partial(index_batch, db, jobs, embedder)))
         proxies = Proxies(lines, rounds)
-        forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(embedder), read_ahead, clock)
-        inbox = Inbox(Levers(db, jobs, roster, rounds, lines, meter), forum, gateways)
+        forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(default), read_ahead, clock)
+        inbox = Inbox(Levers(db, jobs, roster, rounds, lines, meter, memory, settings), forum, gateways)
         stack.push_async_callback(inbox.aclose)
 
         for service in (pool.budget, read_ahead, jobs):
@@ -106,8 +107,7 @@ async def open_services(
             gateways,
             terminal,
             pool,
-            embedder,
-            recall,
+            memory,
             outbox,
             inbox,
             Revisions(db, lines, rounds, proxies),

@@ -14,7 +14,7 @@ from engine.chat.card_files import read_avatar
 from engine.chat.cards import MAX_PERSONA_CHARACTERS
 from engine.chat.rights import Rank
 from engine.context.drafting import draft_name, draft_persona
-from engine.memory.briefings import forget_briefings
+from engine.memory.briefings import briefing_ids
 from engine.models.request import ModelError
 
 _FIELDS = ("name", "persona", "greeting", "talkativeness", "model")
@@ -135,7 +135,7 @@ async def delete(context: Context, agent: Agent) -> Confirmation:
         now.rights.require_keeper(agent)
         await now.engine.roster.delete(agent)
         async with now.engine.db.transaction() as tx:
-            await forget_briefings(tx, agent)
+            await now.engine.memory.forgetting.forget(tx, await briefing_ids(tx, agent), echoes=False)
         return Reply(f"{agent.name} is deleted.")
 
     return Confirmation(f"Delete {agent.name} from every channel, with all edits and briefings?", proceed)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from commands.declare import AGENT, Confirmation, Context, Option, Reply, command
-from config.errors import CoterieError, listed
+from config.errors import CoterieError, counted, listed
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.chat.threads import Place, Thread, open_thread
-from engine.memory.briefings import brief, briefings, forget_briefings
+from engine.memory.briefings import brief, briefing_ids, briefings
 from engine.memory.scope import make_scope
 from engine.storage.database import Transaction
 
@@ -55,8 +55,9 @@ async def unwhisper(context: Context, agent: Agent, channels: Sequence[Place] = 
         if any(place.platform_id not in still for place in channels):
             raise CoterieError("You no longer moderate all of those channels, so nothing was changed.")
         async with now.engine.db.transaction() as tx:
-            counts = [await forget_briefings(tx, agent, thread.id) for thread in await _threads(tx, now, channels)]
-        return Reply(f"{agent.name} has forgotten {sum(counts)} briefing{'' if sum(counts) == 1 else 's'}.")
+            ids = [id for one in await _threads(tx, now, channels) for id in await briefing_ids(tx, agent, one.id)]
+            await now.engine.memory.forgetting.forget(tx, ids, echoes=False)  # what it has said in play stays said
+        return Reply(f"{agent.name} has forgotten {counted(len(ids), 'briefing')}.")
 
     where = listed([place.name for place in channels or [context.thread.place]], "and")
     return Confirmation(f"Erase all of {agent.name}'s briefings for {where}?", proceed)

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import File, Gateway, Incoming
 from engine.chat.people import Person
@@ -11,6 +12,7 @@ from engine.chat.rights import Rank, Rights
 from engine.chat.threads import Thread
 from engine.forum.lines import Lines
 from engine.forum.rounds import Rounds
+from engine.memory.assembly import MemoryServices
 from engine.models.usage import Meter
 from engine.storage.database import Database
 from engine.work.jobs import Jobs
@@ -26,6 +28,8 @@ class Levers:
     rounds: Rounds
     lines: Lines
     meter: Meter
+    memory: MemoryServices
+    settings: Settings
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,11 @@ class Context:
     @property
     def prefix(self) -> str:
         return self.gateway.command_prefix
+
+    @property
+    def is_alone(self) -> bool:
+        """Nobody else sees the command or its answer."""
+        return self.incoming.unseen or self.thread.place.private
 
 
 @dataclass(frozen=True)
@@ -92,14 +101,17 @@ class Option:
     required: bool = True
     choices: tuple[str, ...] = ()
     max_length: int = 2000
+    marker: str = ""
+    """In a typed command, it is only taken if it starts with this. That lets it come before free text."""
 
     @property
     def usage(self) -> str:
         shown = "#CHANNEL…" if self.kind == "channels" else "|".join(self.choices) or self.name.upper()
-        return shown if self.required else f"[{shown}]"
+        return shown if self.required else f"[{self.marker}{shown}]"
 
 
 AGENT = Option("agent", "agent")
+ANY_AGENT = Option("agent", "agent", required=False, marker="@")
 
 
 @dataclass(frozen=True)

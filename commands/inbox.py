@@ -12,10 +12,11 @@ from commands.registry import COMMANDS
 from config.errors import CoterieError
 from engine.chat.gateway import Gateway, Incoming, Refused, Unreachable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, first_sight
+from engine.chat.outbox import ANSWER
 from engine.chat.pace import Pace
 from engine.chat.people import identify
 from engine.chat.rights import rights_of
-from engine.chat.threads import open_thread
+from engine.chat.threads import note_partner, open_thread
 from engine.forum.forum import Forum
 from engine.work.tasks import running
 
@@ -100,6 +101,7 @@ class Inbox:
             if not await first_sight(tx, thread.id, incoming.platform_id):
                 return None
             person = await identify(tx, thread.place.gateway, incoming.author)
+            thread = await note_partner(tx, thread, person.id)
         gateway = self._gateways[thread.place.gateway]
         rights = await rights_of(gateway, thread.place, incoming.author, person.id)
         return Context(self._engine, gateway, incoming, thread, person, rights, COMMANDS)
@@ -108,7 +110,7 @@ class Inbox:
         try:
             command, arguments = find_command(context, text)
         except UnknownCommand as unknown:
-            worth_saying = (unknown.close or _alone(context)) and not self._too_fast(context)
+            worth_saying = (unknown.close or context.is_alone) and not self._too_fast(context)
             return Reply(str(unknown) if worth_saying else "")
         if refusal := self._admit(context, command):
             return refusal
@@ -118,7 +120,7 @@ class Inbox:
         if command.slow:
             return await self._in_background(context, command, work)
         answer = await work
-        if _alone(context) or not (command.personal or isinstance(answer, Form)):
+        if context.is_alone or isinstance(answer, Confirmation) or not (command.personal or isinstance(answer, Form)):
             return answer
         return await self._by_dm(context, answer if isinstance(answer, Reply) else Reply(answer.text))
 
@@ -128,9 +130,9 @@ class Inbox:
         if command.name != "stop" and (refusal := self._too_fast(context)):
             return refusal
         context.rights.require(command.rank, f"use {prefix}{command.name}", beyond_thread=command.beyond_thread)
-        if not context.thread.channel.on and command.name not in ("channel", "help"):
+        if not context.thread.channel.on and command.name not in ("channel", "help", "me", "forget"):
             raise CoterieError(f"Coterie is off in this channel. A moderator can use {prefix}channel on.")
-        if command.confidential and not _alone(context):
+        if command.confidential and not context.is_alone:
             how = "as a slash command, which only you see" if prefix == "/" else "in a DM"
             raise CoterieError(
                 f"Everyone here can read that, so it was not used. Delete it, and send {command.usage(prefix)} {how}."
@@ -178,7 +180,7 @@ class Inbox:
 
     async def _post(self, context: Context, reply: Reply, kind: str, *, quoting: bool = True) -> None:
         thread_id, platform_id, outbox = context.thread.id, context.incoming.platform_id, self._forum.outbox
-        key = f"command:{thread_id}:{platform_id}:{kind}"
+        key = f"{ANSWER}{thread_id}:{platform_id}:{kind}"
         async with self._engine.db.transaction() as tx:
             if reply.text:
                 await outbox.put(tx, thread_id, key, reply.text, reply_to=platform_id if quoting else None)
@@ -194,10 +196,6 @@ async def _guarded(context: Context, work: Awaitable[Answer]) -> Answer:
     except Exception:  # its text could hold a prompt or a memory
         log.exception("A command failed in %s.", context.thread.place.name)
         return Reply("Sorry, that command failed. The log has the details.")
-
-
-def _alone(context: Context) -> bool:
-    return context.incoming.unseen or context.thread.place.private
 
 
 def _is_bot(context: Context) -> bool:

@@ -11,13 +11,14 @@ from config.models import Sampling
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.context.dates import duration
+from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING
 from engine.models.pool import Pool, Route
 from engine.work.gate import Priority
 from engine.work.progress import size, unheard
 
 _AGENT = Option("agent", "agent", required=False)
 _NONE = ("off", "none")
-_JOBS = {"turn": "to answer", "deliver": "to post", "index": "to index"}
+_JOBS = {"turn": "to answer", "deliver": "to post", "index": "to embed", "feed": "to index", "scrub": "to scrub"}
 
 
 def defined(name: str, kind: str, known: Mapping[str, object]) -> str:
@@ -127,11 +128,25 @@ async def status(context: Context) -> Reply:
     used, planned = sum(one.process_bytes for one in residents), sum(one.planned_bytes for one in residents)
     if residents or any(settings.is_local for settings in pool.settings.values()):
         rows.append(f"Memory: {size(used)} in use and {size(planned)} reserved, of {size(pool.budget.limit)}.")
+    rows.append(await _index_state(context))
     tally = await context.engine.jobs.tally()
-    queue = [f"{count} {_JOBS.get(kind, kind)}" for (kind, set_aside), count in tally.items() if not set_aside]
+    queue = [
+        f"{count} {_JOBS.get(kind, kind)}"
+        for (kind, set_aside), count in tally.items()
+        if not set_aside and kind != EXPIRY
+    ]
     if failed := sum(count for (_, set_aside), count in tally.items() if set_aside):
         queue.append(f"{failed} set aside (see the log)")
     return Reply("\n".join(["Models:", *rows, f"Queue: {', '.join(queue) or 'empty'}."]))
+
+
+async def _index_state(context: Context) -> str:
+    memory = context.engine.memory
+    embedded, fed, newest = await memory.indexing.progress()
+    facts = ["embedded" if memory.indexing.is_in_home else "Weaviate", memory.embedding.embedder.name]
+    if await context.engine.jobs.queued(EMBEDDING, FEEDING) and newest:
+        facts.append(f"{embedded / newest:.0%} embedded, {fed / newest:.0%} indexed")
+    return f"Index: {'; '.join(facts)}. {memory.indexing.failure or ''}".strip()
 
 
 def _state(pool: Pool, route: Route, now: float) -> str:

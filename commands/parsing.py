@@ -59,8 +59,8 @@ def parse_options(context: Context, command: Command, text: str) -> dict[str, An
     for option in command.options:
         if option.kind == "path" and not context.gateway.on_host:
             continue
-        if text.strip():
-            values[option.name], text = _take(context, option, text.strip())
+        if text.strip() and text.strip().lower().startswith(option.marker):
+            values[option.name], text = _take(context, option, text.strip()[len(option.marker) :].strip())
         elif option.required:
             raise CoterieError(f"{option.name.upper()} is missing. {usage}")
     if text.strip():

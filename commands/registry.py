@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from commands import agents, briefings, cards, cast, channel, general, models, steering
+from commands import agents, briefings, cards, cast, channel, forgetting, general, me, memory, models, steering
 from commands.declare import Command
 
 
@@ -15,6 +15,7 @@ GROUPS = {
     "The cast": _declared(cast),
     "Steering": _declared(steering),
     "The channel": _declared(channel, briefings),
+    "Memory": _declared(memory, forgetting, me),
     "Characters": _declared(agents, cards),
     "Models": _declared(models),
 }

@@ -24,3 +24,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if match := nearest(word, names):
         return f"Did you mean {match}?"
     return f"Choose {listed(names[:20])}." if names else "There are none yet."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else noun[:-1] + 'ies' if noun[-2:] in ('ry', 'ly') else noun + 's'}"

@@ -25,7 +25,7 @@ def _url(value: str) -> str:
     return value.rstrip("/")
 
 
-def _zone(value: str) -> str:
+def check_zone(value: str) -> str:
     zones = available_timezones()
     if value in zones:
         return value
@@ -60,12 +60,18 @@ def check_agent_name(value: str) -> str:
 
 
 Json = Annotated[Any, AfterValidator(_json)]
-TimeZone = Annotated[str, AfterValidator(_zone)]
+TimeZone = Annotated[str, AfterValidator(check_zone)]
 Url = Annotated[str, AfterValidator(_url)]
 MatrixId = Annotated[str, AfterValidator(_matrix_id)]
 DiscordId = Annotated[int, BeforeValidator(lambda id: int(id) if isinstance(id, str) and id.isdecimal() else id)]
 Text = Annotated[str, Field(min_length=1)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+def _sendable(key: str, secret: str) -> str:
+    if key.endswith("api_key") and not (secret.isascii() and secret.isprintable()):
+        raise CoterieError(f"The {key} holds a character that no key has. Copy it again.")
+    return secret
 
 
 class Table(BaseModel):
@@ -77,8 +83,8 @@ class Table(BaseModel):
         """The secret set as KEY, or in the environment variable that KEY_env names."""
         if variable := getattr(self, f"{key}_env"):
             if value := os.environ.get(variable, "").strip():
-                return value
+                return _sendable(key, value)
             # The name is left out: people paste the secret itself here by mistake.
             raise CoterieError(f"The environment variable that {key}_env names in coterie.toml is not set.")
         written: SecretStr | None = getattr(self, key)
-        return written.get_secret_value() if written else None
+        return _sendable(key, written.get_secret_value()) if written else None

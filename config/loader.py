@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from config.errors import CoterieError, listed, nearest, suggestion
 from config.fields import Table, check_agent_name
+from config.models import EmbedderSettings
 from config.paths import CONFIG_NAME
 from config.schema import Settings, agent_name
 from config.text import decode
@@ -107,6 +108,17 @@ def _undefined(key: str, name: str | None, defined: Collection[str]) -> Iterator
         yield f'{key}: "{name}" is not defined. {suggestion(name, defined)}'
 
 
+def _embedder_conflicts(embedder: EmbedderSettings) -> Iterator[str]:
+    if embedder.backend == "default" and embedder.model:
+        yield 'embedder.backend: missing. For a model of your own, add "sentence-transformers" or "openai".'
+    if embedder.backend != "default" and not embedder.model:
+        yield "embedder.model: missing. Add model = ... under [embedder]."
+    if embedder.backend == "openai" and not embedder.base_url:
+        yield 'embedder.base_url: missing. For Ollama, add base_url = "http://127.0.0.1:11434/v1".'
+    if embedder.backend != "openai" and embedder.base_url:
+        yield 'embedder.base_url: only a server has one. Remove it, or set backend = "openai".'
+
+
 def _conflicts(settings: Settings) -> Iterator[str]:
     """Faults that involve more than one setting."""
     for key, model in settings.models.items():
@@ -118,6 +130,7 @@ def _conflicts(settings: Settings) -> Iterator[str]:
             yield f"models.{key}.reply_tokens: leaves no room for a prompt. Lower it, or raise context_tokens."
         if model.chat_template and not model.is_local:
             yield f"models.{key}.chat_template: a server applies its own. Set it there, and remove this."
+    yield from _embedder_conflicts(settings.embedder)
     for key, lora in settings.loras.items():
         yield from _undefined(f"loras.{key}.model", lora.model, settings.models)
     names: dict[str, str] = {}

@@ -89,6 +89,31 @@ def _is_outside(url: str) -> bool:
         return "." in host and not host.endswith((".local", ".localhost", ".lan", ".internal", ".home.arpa"))
 
 
+class EmbedderSettings(Table):
+    """What turns text into vectors. A change is noticed, and memory is embedded again in the background."""
+
+    backend: Literal["default", "sentence-transformers", "openai"] = "default"
+    """`default` is all-MiniLM-L6-v2, for English. `sentence-transformers` needs the torch extra."""
+    model: Text | None = None
+    """sentence-transformers: a hub repository or a folder. openai: the server's name for it."""
+    base_url: Url | None = None
+    """openai: the server's address, usually ending in `/v1`."""
+    api_key: SecretStr | None = None
+    """openai: the key, if the server wants one."""
+    api_key_env: Variable | None = None
+    """openai: an environment variable that holds the key."""
+    query_prefix: str = ""
+    """What the model wants before a query, as `"query:"` for E5 or `"search_query:"` for Nomic's."""
+    passage_prefix: str = ""
+    """The same, before stored text."""
+    paid: bool | None = None
+    """Whether `limits.daily_tokens` applies. Unset: yes for a server outside this machine and its network."""
+
+    @property
+    def is_paid(self) -> bool:
+        return _is_outside(self.base_url or "") if self.paid is None else self.paid
+
+
 class LoraSettings(Table):
     """A LoRA that agents on its model can wear."""
 

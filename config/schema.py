@@ -8,7 +8,7 @@ import tzlocal
 from pydantic import AfterValidator, Field, SecretStr
 
 from config.fields import DiscordId, MatrixId, Table, Text, TimeZone, Url, Variable, check_agent_name
-from config.models import LoraSettings, ModelSettings, PoolSettings, Sampling
+from config.models import EmbedderSettings, LoraSettings, ModelSettings, PoolSettings, Sampling
 
 
 class AgentSettings(Sampling):
@@ -83,12 +83,24 @@ class MatrixSettings(MatrixLogin):
 
 
 class MemorySettings(Table):
-    """What a turn recalls."""
+    """What a turn recalls, and where it is searched. See [Memory](memory.md) and [Weaviate](weaviate.md)."""
 
     recall_limit: int = Field(default=6, ge=0, le=100)
     """The most memories in one prompt."""
     recall_tokens: int = Field(default=300, ge=0)
     """The most tokens that they may take. On a CPU, each one delays the first word."""
+    rerank: bool = True
+    """With the torch extra, have `pool.reranker` reorder the best results."""
+    weaviate: Url | None = None
+    """A Weaviate server's address. Unset: the embedded index."""
+    weaviate_grpc: Url | None = None
+    """Its gRPC address, as in `"https://grpc.example.org:443"`. Unset: port 50051 of the same host."""
+    weaviate_api_key: SecretStr | None = None
+    """Its API key, if it wants one."""
+    weaviate_api_key_env: Variable | None = None
+    """An environment variable that holds the key."""
+    weaviate_replicas: int = Field(default=1, ge=1, le=9)
+    """How many nodes of a cluster hold each vector. With 3, one may fail."""
 
 
 class ForumSettings(Table):
@@ -139,6 +151,7 @@ class Settings(Table):
     discord: DiscordSettings | None = None
     matrix: MatrixSettings | None = None
     memory: MemorySettings = MemorySettings()
+    embedder: EmbedderSettings = EmbedderSettings()
     forum: ForumSettings = ForumSettings()
     limits: LimitSettings = LimitSettings()
 

@@ -25,3 +25,14 @@ def headings() -> tuple[str, ...]:
 @cache
 def gbnf(name: str) -> str:
     return files("config").joinpath("grammars", f"{name}.gbnf").read_text("utf-8")
+
+
+@cache
+def word_lists() -> dict[str, str]:
+    return tomllib.loads(files("config").joinpath("words.toml").read_text("utf-8"))
+
+
+@cache
+def probes() -> list[tuple[str, str]]:
+    pairs = tomllib.loads(files("config").joinpath("probes.toml").read_text("utf-8"))["pairs"]
+    return [(question, answer) for question, answer in pairs]

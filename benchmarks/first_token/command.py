@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -26,8 +27,8 @@ def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _run_peer(name: str, setup: Setup, prompts: list[str], probe: str) -> tuple[list[Timing], list[Timing]]:
-    """With flash attention or without, whichever suits it here. Also gives the cold probes of both."""
+def _run_peer(name: str, setup: Setup, prompts: list[str], probe: str) -> tuple[list[Timing], dict[bool, Timing]]:
+    """With flash attention or without, whichever suits it here. Also gives the cold probes of both, that one first."""
     probes = {}
     for flash_attention in (True, False):
         with PEERS[name](setup, flash_attention) as ask:
@@ -40,7 +41,7 @@ def _run_peer(name: str, setup: Setup, prompts: list[str], probe: str) -> tuple[
     with PEERS[name](setup, best) as ask:
         timings = [ask(prompt) for prompt in prompts]
     _say(f"{median_wait(timings):.2f} s, {mean_read(timings):.0f} tokens")
-    return timings, [probes[best], probes[not best]]
+    return timings, {on: probes[on] for on in (best, not best)}
 
 
 @click.command("first-token")
@@ -71,9 +72,13 @@ def first_token(model: str, turns: int, pause: float) -> None:
         _say(f"{median_wait(idle.timings):.2f} s, tokens {[timing.read for timing in idle.timings]}")
         # The first full-length reply once the transcript has filled.
         probe = idle.requests[max(range(turns // 4, turns), key=lambda turn: len(idle.timings[turn].tokens))]
-        results = {"Coterie": (idle.timings, [asyncio.run(ours.raw(setup, probe))])}
+        results = {"Coterie": (idle.timings, {True: asyncio.run(ours.raw(setup, probe))})}
         for name in PEERS:
             results[name] = _run_peer(name, setup, [text(request) for request in idle.requests], text(probe))
+        speeds = {(name, on): writing_speed([one]) for name in PEERS for on, one in results[name][1].items()}
+        fastest, flash_attention = max(speeds, key=lambda peer: speeds[peer])
+        with PEERS[fastest](setup, flash_attention) as ask:
+            own, theirs = asyncio.run(ours.writing_by_turns(setup, probe, partial(ask, text(probe))))
         _say("Coterie, with background work")
         busy = asyncio.run(ours.converse(setup, busy_turns, pause / 3, reflecting=True))
         swap, first_wear, load = asyncio.run(ours.swap_and_load_seconds(setup))
@@ -82,17 +87,17 @@ def first_token(model: str, turns: int, pause: float) -> None:
     print(f"{'':17}{'first token':>12}{'tokens read':>13}{'written/s':>11}   raw tokens/s | other flash attention")
     for name, (timings, probes) in results.items():
         figures = f"{median_wait(timings):>10.2f} s{mean_read(timings):>13.0f}{writing_speed(timings):>11.1f}"
-        print(f"{name:17}{figures}   {' | '.join(map(raw_speeds, probes))}")
+        print(f"{name:17}{figures}   {' | '.join(map(raw_speeds, probes.values()))}")
     quiet, loaded = median_wait(busy.timings[::2]), median_wait(busy.timings[1::2])
     print(f"{busy_turns} more turns: {quiet:.2f} s idle, {loaded:.2f} s during background work")
     print(f"LoRA swap {swap * 1000:.0f} ms, first use {first_wear * 1000:.0f} ms, model load {load * 1000:.0f} ms")
     peers = [results[name][0] for name in PEERS]
-    raw = {name: max(writing_speed([probe]) for probe in probes) for name, (_, probes) in results.items()}
+    print(f"One reply, written by turns: Coterie {own:.1f} tokens/s, {fastest} {theirs:.1f}")
     ratios = [
         ("time to first token / best peer's", median_wait(idle.timings) / min(map(median_wait, peers)), "<=", 0.5),
         ("prompt tokens read / best peer's", mean_read(idle.timings) / min(map(mean_read, peers)), "<=", 0.5),
         ("generation speed / best peer's", writing_speed(idle.timings) / max(map(writing_speed, peers)), ">=", 0.95),
-        ("raw generation speed / best peer's", raw["Coterie"] / max(raw[name] for name in PEERS), ">=", 0.95),
+        ("the same, by turns / fastest setting's", own / theirs, ">=", 0.95),
         ("first token with background work / idle", loaded / quiet, "<=", 1.3),
         ("LoRA swap / model load", abs(swap) / load, "<=", 0.05),
     ]

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import json
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -17,8 +17,9 @@ import numpy as np
 
 from benchmarks.first_token import script
 from benchmarks.first_token.peers import Setup
-from benchmarks.first_token.timing import Timing
-from bot.requests import Import, Prepare, Say, perform
+from benchmarks.first_token.timing import Timing, writing_speed
+from bot.memory_requests import Import
+from bot.requests import Prepare, Say, perform
 from bot.terminal.gateway import Seat
 from bot.wiring import Services, open_services
 from config.loader import load_settings
@@ -38,6 +39,7 @@ from engine.work.tasks import running
 _SEAT = Seat("Sam", "general")
 _RECALL_TOKENS = 172
 _LORA_RANK = 16
+_ROUNDS = 11
 
 
 @dataclass
@@ -100,7 +102,14 @@ async def converse(setup: Setup, turns: int, pause: float, *, reflecting: bool) 
     lines = ["[models.main]", *(f"{key} = {json.dumps(value)}" for key, value in _settings(setup).items())]
     for name, persona in script.cast().items():
         lines += [f"[agents.{name.lower()}]", 'model = "main"', f"persona = {json.dumps(persona)}"]
-    lines += ["[memory]", f"recall_tokens = {_RECALL_TOKENS}", "recall_limit = 10", "[forum]", "turn_budget = 1"]
+    lines += [
+        "[memory]",
+        f"recall_tokens = {_RECALL_TOKENS}",
+        "recall_limit = 10",
+        "rerank = false",
+        "[forum]",
+        "turn_budget = 1",
+    ]
     (home / CONFIG_NAME).write_text("\n".join(lines), "utf-8")
     (home / "history.jsonl").write_text(script.history(), "utf-8")
     _Watched.run = run
@@ -142,6 +151,14 @@ async def _ask(model: LocalModel, request: Request) -> Timing:
 async def raw(setup: Setup, request: Request) -> Timing:
     async with _model(setup) as model, model.loaded():
         return await _ask(model, request)
+
+
+async def writing_by_turns(setup: Setup, request: Request, peer: Callable[[], Timing]) -> tuple[float, float]:
+    """Median tokens a second, ours and the peer's. A machine's speed drifts from minute to minute."""
+    async with _model(setup) as model, model.loaded():
+        pairs = [(await _ask(model, request), await asyncio.to_thread(peer)) for _ in range(_ROUNDS)]
+    own, theirs = (median(writing_speed([timing]) for timing in side) for side in zip(*pairs, strict=True))
+    return own, theirs
 
 
 def _write_lora(base: Any, path: Path, seed: int) -> LoraSettings:

@@ -25,7 +25,8 @@ def _option(option: Option) -> dict[str, Any]:
 
 
 def _definition(command: Command) -> dict[str, Any]:
-    options = [_option(option) for option in command.options if option.kind != "path"]
+    required_first = sorted(command.options, key=lambda option: not option.required)  # Discord insists
+    options = [_option(option) for option in required_first if option.kind != "path"]
     if command.upload:
         options.append({"type": _ATTACHMENT, "name": UPLOAD, "description": command.upload, "required": False})
     description = textwrap.shorten(command.summary, 100, placeholder="…")

@@ -127,6 +127,11 @@ class DiscordGateway:
                         heard.add(str(channel.id))
         return heard
 
+    def link(self, place: Place, platform_id: str) -> str:
+        return (
+            f"https://discord.com/channels/{'@me' if place.private else place.server}/{channel_id(place)}/{platform_id}"
+        )
+
     def fits(self, post: Post) -> bool:
         # With the prefix, since a webhook can go missing, and in UTF-16 units, the stricter way to count.
         return len(prefixed(post).encode("utf-16-le")) // 2 <= MAX_CHARACTERS

@@ -91,8 +91,8 @@ class Interactions:
             await self._show(interaction, Reply("Coterie does not serve that here. Ask its operator."), private)
             return
         values = {option["name"]: str(option["value"]) for option in options if option["name"] != UPLOAD}
-        if "channels" in values:
-            values["channels"] = re.sub(r"<#(\d+)>", r" #\1 ", values["channels"])
+        for name in values.keys() & {"channels", "to"}:
+            values[name] = re.sub(r"<#(\d+)>", r" #\1 ", values[name])
         uploads = interaction.data.get("resolved", {}).get("attachments", {}).values()
         files = [discord.Attachment(data=upload, state=interaction.client._connection) for upload in uploads]
         await self._show(

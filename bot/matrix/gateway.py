@@ -99,6 +99,10 @@ class MatrixGateway:
             thread.place.platform_id for thread in threads if (thread.place.parent or thread.place.platform_id) in heard
         ]
 
+    def link(self, place: Place, platform_id: str) -> str:
+        room, event = (quote(id, safe="") for id in (_room_id(place), platform_id))
+        return f"https://matrix.to/#/{room}/{event}?via={quote(place.server.partition(':')[2], safe='')}"
+
     def fits(self, post: Post) -> bool:
         return content.fits(post)
 

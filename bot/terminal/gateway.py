@@ -87,6 +87,9 @@ class TerminalGateway:
     async def audible(self, place: Place) -> Collection[str]:
         return [open_place.platform_id for open_place in await self.channels(TERMINAL)]
 
+    def link(self, place: Place, platform_id: str) -> None:
+        return None
+
     def fits(self, post: Post) -> bool:
         return True
 

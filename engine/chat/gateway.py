@@ -102,6 +102,9 @@ class Gateway(Protocol):
         When unsure, leave a place out.
         """
 
+    def link(self, place: Place, platform_id: str) -> str | None:
+        """A web address that opens that message."""
+
     def fits(self, post: Post) -> bool:
         """Whether the platform takes this as one message."""
 

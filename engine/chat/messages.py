@@ -43,6 +43,17 @@ async def was_seen(db: Reader, place: Place, platform_id: str) -> bool:
     return await db.one(sql, (place.gateway, place.server, place.platform_id, platform_id)) is not None
 
 
+async def was_dropped(db: Reader, place: Place, platform_id: str) -> bool:
+    """Whether another thread of that server has seen this message and does not hold it. It may have been forgotten."""
+    row = await db.one(
+        """SELECT 1 FROM threads CROSS JOIN seen ON thread_id = threads.id AND seen.platform_id = :id
+           WHERE gateway = :gateway AND server = :server AND threads.platform_id != :here
+           AND NOT EXISTS (SELECT 1 FROM messages WHERE thread_id = threads.id AND platform_id = :id)""",
+        {"gateway": place.gateway, "server": place.server, "here": place.platform_id, "id": platform_id},
+    )
+    return row is not None
+
+
 async def add_message(
     tx: Transaction,
     thread_id: int,
@@ -132,6 +143,17 @@ async def latest_platform_ids(db: Reader, thread_id: int, limit: int) -> list[st
         (thread_id, limit),
     )
     return [row[0] for row in rows if row[0]]
+
+
+async def posted_as(db: Reader, message_id: int) -> str | None:
+    """Its platform id, or that of its first part."""
+    found: str | None = await db.value(
+        """SELECT coalesce(messages.platform_id, outbox_parts.platform_id) FROM messages
+           LEFT JOIN outbox ON outbox.message_id = messages.id LEFT JOIN outbox_parts ON entry_id = outbox.id
+           WHERE messages.id = ? ORDER BY part LIMIT 1""",
+        (message_id,),
+    )
+    return found
 
 
 async def last_line(db: Reader, thread_id: int, agent_id: int | None = None) -> Message | None:

@@ -19,6 +19,10 @@ from engine.work.jobs import Handler, Job, Jobs, Postpone
 
 log = logging.getLogger(__name__)
 
+ANSWER = "command:"
+"""Begins the key of a command's answer, which is never revised."""
+_IS_AN_ANSWER = f"key GLOB '{ANSWER}*'"
+
 
 def outbox_lane(thread_id: int) -> str:
     return f"out:{thread_id}"
@@ -104,6 +108,20 @@ class Outbox:
         )
         await self._queue(tx, row)
 
+    async def revise_line(self, tx: Transaction, message_id: int | None, text: str) -> None:
+        if key := await tx.value("SELECT key FROM outbox WHERE message_id = ?", (message_id,)):
+            await self.revise(tx, key, text)
+
+    async def waiting_answers(self, db: Reader) -> list[Row]:
+        """Of each command's undelivered answer: key, text, whether it is a file, and whose DM it is for."""
+        return await db.all(
+            f"""SELECT key, text, file IS NOT NULL, partner_id FROM outbox JOIN threads ON threads.id = thread_id
+                WHERE {_IS_AN_ANSWER} AND text != ''"""
+        )
+
+    async def withhold(self, tx: Transaction, key: str, notice: str) -> None:
+        await tx.run("UPDATE outbox SET text = ?, file = NULL WHERE key = ?", (notice, key))
+
     async def _queue(self, tx: Transaction, entry: Row | None) -> None:
         if entry:
             await self._jobs.add(
@@ -134,6 +152,8 @@ class Outbox:
                     await self.guard.not_posted(tx, unheard)
         async with self._db.transaction() as tx:
             await tx.run("UPDATE outbox SET file = NULL WHERE id = ? AND file IS NOT NULL", (job.ids["entry"],))
+            # It may quote memories, which must not outlast their being forgotten.
+            await tx.run(f"UPDATE outbox SET text = '' WHERE id = ? AND {_IS_AN_ANSWER}", (job.ids["entry"],))
             await self._jobs.finish(tx, job)
 
     async def _unheard_line(self, entry: Row) -> int | None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
 
 from pydantic import BaseModel
@@ -32,6 +32,8 @@ class Place:
 BEGINNING = -1e18
 """A position before every message."""
 
+_COVERING_ITS_THREADS = ("on", "isolated", "retention_days")
+
 Mode = Literal["mention", "natural", "round-robin"]
 
 
@@ -50,6 +52,11 @@ class Channel(BaseModel, frozen=True):
     muted: frozenset[int] = frozenset()
     fresh_after: float = BEGINNING
     """The working context starts after this position."""
+    retention_days: int = 0
+    """Older messages are forgotten. 0: none is."""
+
+    def has_expired(self, time: float, now: float) -> bool:
+        return 0 < self.retention_days * 86400 < now - time
 
 
 @dataclass(frozen=True)
@@ -57,22 +64,24 @@ class Thread:
     id: int
     place: Place
     channel: Channel = field(default_factory=Channel)
+    partner_id: int | None = None
+    """Whose DM it is."""
 
 
 def _thread(row: Row | None) -> Thread:
     assert row, "threads are never deleted"
     place = Place(row["gateway"], row["server"], row["platform_id"], row["name"], bool(row["private"]), row["parent"])
-    return Thread(row["id"], place, Channel.model_validate_json(row["channel"]))
+    return Thread(row["id"], place, Channel.model_validate_json(row["channel"]), row["partner_id"])
 
 
 async def set_channel(tx: Transaction, thread: Thread, **changes: object) -> Thread:
     channel = Channel.model_validate(dict((await get_thread(tx, thread.id)).channel) | changes)
     await tx.run("UPDATE threads SET channel = ? WHERE id = ?", (channel.model_dump_json(), thread.id))
-    if guards := {key: changes[key] for key in ("on", "isolated") if key in changes}:  # these cover its threads too
+    if guards := {key: changes[key] for key in _COVERING_ITS_THREADS if key in changes}:
         for child in await threads_of(tx, thread.place.gateway, thread.place.server):
             if child.place.parent == thread.place.platform_id:
                 await set_channel(tx, child, **guards)
-    return Thread(thread.id, thread.place, channel)
+    return replace(thread, channel=channel)
 
 
 async def open_thread(tx: Transaction, place: Place) -> Thread:
@@ -86,6 +95,19 @@ async def open_thread(tx: Transaction, place: Place) -> Thread:
         asdict(place) | {"name": storable(place.name)},
     )
     return _thread(row)
+
+
+async def note_partner(tx: Transaction, thread: Thread, person_id: int) -> Thread:
+    """The first to write in a DM is whose it is."""
+    if not thread.place.private or thread.partner_id:
+        return thread
+    await tx.run("UPDATE threads SET partner_id = ? WHERE id = ?", (person_id, thread.id))
+    return replace(thread, partner_id=person_id)
+
+
+async def dms_of(db: Reader, people: Collection[int]) -> list[Thread]:
+    sql = "SELECT * FROM threads WHERE partner_id IN (SELECT value FROM json_each(?))"
+    return [_thread(row) for row in await db.all(sql, (json.dumps(list(people)),))]
 
 
 async def move_threads(tx: Transaction, gateway: str, server: str, old: str, new: str) -> None:

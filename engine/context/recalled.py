@@ -1,20 +1,37 @@
 """The section that brings back what the transcript no longer shows."""
 
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 
 from config.schema import MemorySettings
 from config.shipped import prompts
+from engine.chat.profiles import linked_ids, zone_of
 from engine.context.dates import short_day
 from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
-from engine.memory.keywords import searchable, terms
-from engine.memory.memories import Memory
+from engine.memory.memories import Memory, fetch, recent_talk
+from engine.memory.question import Query
 from engine.memory.recall import Recall
+from engine.memory.words import query_terms, terms
 from engine.models.request import Part
 
 _EXCERPT_CHARACTERS = 400
-_SHARE_OF_BEST = 0.45
+_EARLIER_MESSAGES = 6
 _LEAST_ROOM = 24
+
+
+async def _query(recall: Recall, situation: Situation) -> Query:
+    trigger, asker = situation.trigger, situation.asker
+    zone = await zone_of(recall.db, asker.id, situation.now.tzinfo or UTC)
+    if not trigger:
+        return Query(situation.query, situation.now.astimezone(zone))
+    talk = await recent_talk(recall.db, situation.scope, _EARLIER_MESSAGES)
+    fresh_after = situation.thread.channel.fresh_after
+    return Query(
+        situation.query,
+        datetime.fromtimestamp(trigger.time, zone),
+        await linked_ids(recall.db, trigger.person_id) if trigger.person_id else frozenset(),
+        [said for said in talk if fresh_after < said.position < trigger.position],
+    )
 
 
 async def recalled(recall: Recall, settings: MemorySettings, situation: Situation, gathered: Gathered) -> list[Block]:
@@ -22,16 +39,16 @@ async def recalled(recall: Recall, settings: MemorySettings, situation: Situatio
     room = min(settings.recall_tokens, gathered.room) - (await situation.model.count([heading.text]))[0] - 1
     if room < _LEAST_ROOM or not settings.recall_limit:
         return []
-    if not terms(situation.query):
+    if not situation.query.strip():
         return [heading] if situation.is_guess else []
     shown = {memory_id for _, memory_id in gathered.sources}
-    ranked = await recall.search(situation.scope, situation.query, settings.recall_limit * 5, exclude=shown)
-    relevant = [found for found in ranked if found.relevant]
+    query = await _query(recall, situation)
+    relevant = await recall.search(situation.scope, query, settings.recall_limit * 5, shown, hurried=True)
     chosen: list[tuple[Memory, str]] = []
-    said = {(asked.speaker, asked.text) for asked in [situation.trigger] if asked}  # asking again is no answer
-    for found in relevant:
-        memory = found.memory
-        if (memory.speaker, memory.text) in said or found.score < relevant[0].score * _SHARE_OF_BEST:
+    # The same words again, as when a question is asked twice, tell nothing new.
+    said = {(memory.speaker, memory.text) for memory in (await fetch(recall.db, situation.scope, shown)).values()}
+    for memory in (found.memory for found in relevant):
+        if (memory.speaker, memory.text) in said:
             continue
         said.add((memory.speaker, memory.text))
         date = short_day(datetime.fromtimestamp(memory.time, situation.now.tzinfo))
@@ -52,15 +69,16 @@ def excerpt(text: str, query: str) -> str:
     """The stretch of a long message that holds the most words of the query."""
     if len(text) <= _EXCERPT_CHARACTERS:
         return text
-    stems = [term[:5] for term in terms(query)]
+    wanted = query_terms(query)
     last = len(text) - _EXCERPT_CHARACTERS
     sentences = (match.end() for match in re.finditer(r"[.!?]\s+|[\n。！？]", text))
     starts = sorted({min(start, last) for start in (*sentences, *range(0, len(text), _EXCERPT_CHARACTERS // 2))})
 
-    def merit(start: int) -> int:
-        # Words in the first half count twice, so that what follows a match is not cut off.
-        stretch = searchable(text[start : start + _EXCERPT_CHARACTERS]).lower()
-        return sum((stem in stretch) * 4 + (stem in stretch[: len(stretch) // 2]) for stem in stems)
+    def merit(start: int) -> float:
+        # Words in the first half count for more, so that what follows a match is not cut off.
+        found = terms(text[start : start + _EXCERPT_CHARACTERS])
+        whole, early = set(found), set(found[: len(found) // 2])
+        return sum(weight * ((term in whole) * 4 + (term in early)) for term, weight in wanted.items())
 
     start = max(starts, key=merit)
     cut = prompts()["cut"]

@@ -139,4 +139,6 @@ async def cue(db: Database, situation: Situation, gathered: Gathered) -> list[Bl
         parts = wording("cue_again", name=situation.agent.name, voice=await _voice(situation, gathered))
         heading = Block(Slot.CUE, "user", parts)
     text = await clip(situation.model, situation.trigger.text, min(_QUOTE_TOKENS, gathered.room // 2))
-    return [heading, Block(Slot.QUESTION, "user", (Part(situation.speakers.line(situation.trigger, text)),))]
+    quoted = await memory_of(db, situation.scope, situation.trigger.id)
+    line = Part(situation.speakers.line(situation.trigger, text))
+    return [heading, Block(Slot.QUESTION, "user", (line,), (("transcript", quoted.id),) if quoted else ())]

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from config.shipped import headings
 from engine.chat.messages import Message
 from engine.chat.people import fold
+from engine.memory.briefings import BRIEFED
 from engine.memory.memories import Memory
 
 _LABEL = re.compile(r"[\W_]{0,6}(?P<name>[^:：\n]{1,60}?)[*_ ]{0,4}[:：]")
@@ -20,7 +21,9 @@ class Speakers:
         self._people: dict[tuple[int | None, str], str] = {}
 
     def label(self, said: Memory | Message) -> str:
-        if said.agent_id is not None:
+        if said.agent_id is not None or (
+            isinstance(said, Memory) and said.message_id is None and said.speaker == BRIEFED
+        ):
             return said.speaker
         key = said.person_id, fold(said.speaker)
         if key not in self._people:

@@ -7,7 +7,7 @@ import numpy as np
 
 from config.errors import CoterieError
 from engine.chat.agents import Agent
-from engine.memory.keywords import terms
+from engine.memory.words import terms
 from engine.models.embedder import Embedder, Vectors
 
 _MAX_PHRASES = 80

@@ -19,17 +19,19 @@ from engine.chat.messages import (
     join_round,
     latest_messages,
     lines_since_a_human,
+    was_dropped,
 )
 from engine.chat.outbox import Outbox, outbox_lane
 from engine.chat.people import Person, identify
-from engine.chat.threads import Thread, open_thread, threads_of
+from engine.chat.profiles import erased_until
+from engine.chat.threads import Thread, note_partner, open_thread, threads_of
 from engine.forum.addressing import in_character
 from engine.forum.fit import Fit
 from engine.forum.proxies import WAIT_SECONDS, Proxies
 from engine.forum.read_ahead import ReadAhead
 from engine.forum.rounds import Declined, Rounds, Turn, own_rounds, turn_lane
 from engine.forum.speaking import Choice, Setting, needs_fit, who_answers
-from engine.memory.memories import remember_message
+from engine.memory.memories import memory_id_of, remember_message
 from engine.storage.database import Database, Transaction
 from engine.work.clock import Clock
 from engine.work.jobs import Jobs
@@ -59,6 +61,8 @@ class Forum:
             thread = await open_thread(tx, incoming.place)
             if not await first_sight(tx, thread.id, incoming.platform_id) or not thread.channel.on:
                 return
+            if incoming.context_only and await was_dropped(tx, thread.place, incoming.platform_id):
+                return
             if incoming.author.proxy and thread.channel.proxies:
                 incoming = replace(incoming, author=replace(incoming.author, bot=False))
             if len(incoming.text) > MAX_MESSAGE_CHARACTERS:
@@ -87,6 +91,11 @@ class Forum:
     async def _record(self, tx: Transaction, thread: Thread, incoming: Incoming, fit: dict[int, float]) -> str:
         """Returns a notice for the channel, if there is one."""
         person = await identify(tx, thread.place.gateway, incoming.author)
+        if incoming.time <= await erased_until(tx, person.id) or thread.channel.has_expired(
+            incoming.time, self.clock()
+        ):
+            return ""
+        thread = await note_partner(tx, thread, person.id)
         target = await find_message(tx, thread.id, incoming.reply_to) if incoming.reply_to else None
         if starter := await self._bring_starter(tx, thread, incoming):
             target = target or (starter if starter.agent_id else None)  # opening a thread on a line is replying to it
@@ -132,7 +141,7 @@ class Forum:
         for original in await copies_of(tx, place.gateway, incoming.starter):
             if original.thread_id in parents:
                 starter = await copy_message(tx, original, thread.id, incoming.starter)
-                await remember_message(tx, self.jobs, starter)
+                await remember_message(tx, self.jobs, starter, [("copy", await memory_id_of(tx, original.id))])
                 return starter
         return None
 

@@ -1,6 +1,5 @@
 """An agent's lines: posted, corrected or taken back in the record, in memory and on the platform together."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
@@ -9,7 +8,8 @@ from engine.chat.macros import fill_macros
 from engine.chat.messages import Message, add_message
 from engine.chat.outbox import Outbox
 from engine.chat.people import Person
-from engine.memory.memories import SourceRole, remember_message
+from engine.memory.forgetting import Forgetting
+from engine.memory.memories import Sources, memory_id_of, prompt_sources, remember_message
 from engine.storage.database import Transaction
 from engine.work.clock import Clock
 from engine.work.jobs import Jobs
@@ -19,6 +19,7 @@ from engine.work.jobs import Jobs
 class Lines:
     jobs: Jobs
     outbox: Outbox
+    forgetting: Forgetting
     clock: Clock
     zone: tzinfo
 
@@ -31,7 +32,7 @@ class Lines:
         *,
         answering: Message | None = None,
         round_id: int | None = None,
-        sources: Iterable[tuple[SourceRole, int]] = (),
+        sources: Sources = (),
     ) -> Message:
         line = await add_message(
             tx, thread_id, agent, text, self.clock(), reply_to=answering.id if answering else None, round_id=round_id
@@ -49,16 +50,20 @@ class Lines:
             await self.post(tx, thread_id, agent, text)
 
     async def rewrite(self, tx: Transaction, line: Message, text: str) -> None:
+        """A new memory rather than a changed one, so that no index can go on finding the old words."""
+        old, sources = await memory_id_of(tx, line.id), await prompt_sources(tx, line.id)
+        readers = await tx.all("SELECT memory_id, role FROM sources WHERE role != 'origin' AND source_id = ?", (old,))
+        await self.forgetting.forget(tx, [old], echoes=line.person_id is not None, kept=text)
         await tx.run("UPDATE messages SET text = ? WHERE id = ?", (text, line.id))
-        # A new memory rather than a changed one, so that no index can go on finding the old words.
-        await tx.run("DELETE FROM memories WHERE message_id = ?", (line.id,))
-        await remember_message(tx, self.jobs, replace(line, text=text))
-        await self._revise(tx, line, text)
+        new = await remember_message(tx, self.jobs, replace(line, text=text), sources)
+        await tx.run_many(
+            "INSERT INTO sources SELECT id, ?, ? FROM memories WHERE id = ?", [(new, role, id) for id, role in readers]
+        )
+        await self.outbox.revise_line(tx, line.id, text)
+        if line.agent_id:  # the platform reports only people's edits, for which every copy is rewritten
+            await self.forgetting.forget(tx, [id for id, role in readers if role == "copy"], echoes=False)
 
-    async def remove(self, tx: Transaction, line: Message) -> None:
-        await self._revise(tx, line, "")
-        await tx.run("DELETE FROM messages WHERE id = ?", (line.id,))
-
-    async def _revise(self, tx: Transaction, line: Message, text: str) -> None:
-        if key := await tx.value("SELECT key FROM outbox WHERE message_id = ?", (line.id,)):
-            await self.outbox.revise(tx, key, text)
+    async def remove(self, tx: Transaction, line: Message, *, echoes: bool = False) -> None:
+        """With `echoes`, the replies that repeat it are taken back too."""
+        await self.outbox.revise_line(tx, line.id, "")
+        await self.forgetting.forget(tx, [await memory_id_of(tx, line.id)], echoes=echoes, retract=True)

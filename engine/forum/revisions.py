@@ -9,6 +9,7 @@ from engine.forum.addressing import in_character
 from engine.forum.lines import Lines
 from engine.forum.proxies import Proxies
 from engine.forum.rounds import Rounds
+from engine.memory.placing import server_key
 from engine.storage.database import Database
 
 
@@ -29,7 +30,7 @@ class Revisions:
                 new = storable(text)[:MAX_MESSAGE_CHARACTERS]
                 new = in_character(new) if (await get_thread(tx, message.thread_id)).channel.roleplay else new
                 if not new.strip():
-                    await self.lines.remove(tx, message)
+                    await self.lines.remove(tx, message, echoes=True)
                 elif new != message.text:  # pins and link previews arrive as edits too
                     await self.lines.rewrite(tx, message, new)
 
@@ -37,17 +38,20 @@ class Revisions:
         """Its id stays among those seen, so catching up does not bring it back."""
         async with self.db.transaction() as tx:
             for message in await copies_of(tx, gateway, platform_id):
-                await self.lines.remove(tx, message)
+                await self.lines.remove(tx, message, echoes=True)
                 if (await get_thread(tx, message.thread_id)).channel.proxies:
                     self.proxies.note_deleted(message, self.lines.clock())
 
     async def purge(self, gateway: str, server: str, platform_id: str | None = None) -> None:
         """Forget a deleted channel with its threads, or a whole server."""
         async with self.db.transaction() as tx:
-            for thread in await threads_of(tx, gateway, server):
-                if platform_id in (None, thread.place.platform_id, thread.place.parent):
-                    await self.rounds.stop_all(tx, thread.id)
-                    await tx.run("UPDATE outbox SET text = '', file = NULL WHERE thread_id = ?", (thread.id,))
-                    await tx.run("UPDATE rounds SET topic = '' WHERE thread_id = ?", (thread.id,))
-                    await tx.run("DELETE FROM memories WHERE thread_id = ?", (thread.id,))
-                    await tx.run("DELETE FROM messages WHERE thread_id = ?", (thread.id,))
+            threads = [
+                thread
+                for thread in await threads_of(tx, gateway, server)
+                if platform_id in (None, thread.place.platform_id, thread.place.parent)
+            ]
+            for thread in threads:
+                await self.rounds.stop_all(tx, thread.id)
+            await self.lines.forgetting.forget_threads(
+                tx, threads, [] if platform_id else [server_key(gateway, server)]
+            )

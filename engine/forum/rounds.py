@@ -4,7 +4,7 @@ A round is one job in its thread's lane, so a thread's turns run in order and th
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 
 from config.errors import CoterieError
@@ -196,3 +196,11 @@ class Rounds:
     async def stop_all(self, tx: Transaction, thread_id: int) -> None:
         for job, _ in await self.queued(tx, thread_id):
             await self.stop(tx, job)
+
+    async def stop_for(self, tx: Transaction, people: Collection[int]) -> None:
+        """All rounds that they have set off, anywhere."""
+        sql = "SELECT DISTINCT thread_id FROM rounds WHERE person_id IN (SELECT value FROM json_each(?))"
+        for [thread_id] in await tx.all(sql, (json.dumps(list(people)),)):
+            for job, round_ in await self.queued(tx, thread_id):
+                if round_.person_id in people:
+                    await self.stop(tx, job)

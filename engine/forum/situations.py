@@ -8,6 +8,7 @@ from engine.chat.agents import Agent, Roster
 from engine.chat.gateway import Gateway
 from engine.chat.messages import Message, get_message, round_messages
 from engine.chat.people import Person, get_person
+from engine.chat.profiles import zone_of
 from engine.chat.threads import Thread, get_thread
 from engine.context.prompt import Prompt, Section, Situation, Task, build_prompt
 from engine.context.speakers import Speakers
@@ -60,6 +61,8 @@ class Situations:
         trigger: Message | None = None,
         query: str = "",
     ) -> Situation:
+        # A channel keeps one zone, or each speaker's dates would cost the others their cached prompt.
+        zone = await zone_of(self.db, thread.partner_id, self.zone) if thread.partner_id else self.zone
         return Situation(
             agent=agent,
             others=[member for member in self.roster.cast(thread) if member.id != agent.id],
@@ -69,7 +72,7 @@ class Situations:
             task=task,
             trigger=trigger,
             query=query,
-            now=datetime.fromtimestamp(self.clock(), self.zone),
+            now=datetime.fromtimestamp(self.clock(), zone),
             speakers=Speakers([member.name for member in self.roster.available(thread.place)]),
             model=lease.model,
             limits=lease.settings,

@@ -15,7 +15,7 @@ from engine.forum.lines import Lines
 from engine.forum.read_ahead import ReadAhead
 from engine.forum.rounds import Round, Rounds, Turn, get_round
 from engine.forum.situations import Situations
-from engine.memory.memories import fetch
+from engine.memory.memories import all_exist, fetch
 from engine.models.pool import Lease
 from engine.models.request import ModelError
 from engine.models.usage import Meter
@@ -103,6 +103,8 @@ class Turns:
         async with self.db.transaction() as tx:
             if not await self._still_wanted(tx, job, round_):
                 return True
+            if not await all_exist(tx, used):  # forgotten since the check
+                raise Postpone(0)
             called = []
             if text:
                 trigger = situation.trigger and await get_message(tx, situation.trigger.id)

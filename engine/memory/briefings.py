@@ -1,20 +1,22 @@
 """Briefings: what a moderator has told one agent alone, for one thread."""
 
+from collections.abc import Collection
+
 from engine.chat.agents import Agent
 from engine.chat.people import Person
-from engine.memory.memories import SELECT_MEMORIES, Memory, make_searchable
+from engine.memory.memories import AMONG_IDS, SELECT_MEMORIES, Memory, add_memory, with_ids
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
+BRIEFED = "Your secret"
+"""Stands in place of a speaker."""
+
 
 async def brief(tx: Transaction, jobs: Jobs, thread_id: int, agent: Agent, by: Person, text: str, time: float) -> None:
-    memory_id = await tx.value(
-        """INSERT INTO memories (layer, thread_id, owner_id, briefed_by, speaker, text, time, position)
-           VALUES ('fact', ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
-        (thread_id, agent.id, by.id, "Your secret", text, time, time),
+    await add_memory(
+        tx, jobs, "fact", thread_id, BRIEFED, text, time, author_id=by.id, owner_id=agent.id, briefing=True
     )
-    await make_searchable(tx, jobs, memory_id, text)
 
 
 async def briefings(db: Reader, scope: Scope, limit: int) -> list[Memory]:
@@ -24,14 +26,28 @@ async def briefings(db: Reader, scope: Scope, limit: int) -> list[Memory]:
             AND {IN_SCOPE} ORDER BY memories.id DESC LIMIT :limit""",
         {**scope.parameters, "limit": limit},
     )
-    return [Memory(**dict(row)) for row in rows]
+    return [Memory(*row) for row in rows]
 
 
-async def forget_briefings(tx: Transaction, agent: Agent, thread_id: int | None = None) -> int:
-    """In one thread, or in all. Returns how many there were."""
-    rows = await tx.all(
-        """DELETE FROM memories WHERE owner_id = :agent AND briefed_by IS NOT NULL
-           AND (:thread IS NULL OR thread_id = :thread) RETURNING id""",
+async def briefing_ids(db: Reader, agent: Agent, thread_id: int | None = None) -> list[int]:
+    """In one thread, or in all."""
+    rows = await db.all(
+        """SELECT id FROM memories WHERE layer = 'fact' AND owner_id = :agent AND briefed_by IS NOT NULL
+           AND thread_id IN (SELECT id FROM threads WHERE id = coalesce(:thread, id))""",
         {"agent": agent.id, "thread": thread_id},
     )
-    return len(rows)
+    return [row[0] for row in rows]
+
+
+async def briefers(db: Reader, ids: Collection[int]) -> dict[int, set[int]]:
+    """For those of `ids` that are briefings or derive from some: who gave them."""
+    rows = await db.all(
+        f"""SELECT id, briefed_by FROM memories WHERE id {AMONG_IDS} AND briefed_by IS NOT NULL UNION
+            SELECT memory_id, briefed_by FROM sources JOIN memories ON id = source_id
+            WHERE memory_id {AMONG_IDS} AND role = 'origin' AND briefed_by IS NOT NULL""",
+        with_ids(ids),
+    )
+    found: dict[int, set[int]] = {}
+    for memory_id, person_id in rows:
+        found.setdefault(memory_id, set()).add(person_id)
+    return found

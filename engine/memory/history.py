@@ -1,6 +1,7 @@
 """Reading a JSON Lines history, and storing it as if it had been said."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,9 +13,11 @@ from config.errors import CoterieError, nearest
 from config.text import decode, storable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, add_message, find_message, first_sight
 from engine.chat.people import Author, identify
+from engine.chat.profiles import erased_until, has_opted_out
 from engine.chat.threads import Place, open_thread
 from engine.memory.memories import remember_message
-from engine.storage.database import Database
+from engine.memory.placing import Target
+from engine.storage.database import Database, Reader
 from engine.work.jobs import Jobs
 from engine.work.progress import Progress, Report
 
@@ -38,6 +41,8 @@ class Outcome:
     added: int = 0
     known: int = 0
     empty: int = 0
+    unwanted: int = 0
+    """They have been forgotten, their author has opted out, or they are past the channel's retention period."""
     changed: int = 0
     """Known ids whose text differs from what is stored."""
 
@@ -126,21 +131,28 @@ def _time(value: object, zone: tzinfo, now: float) -> float:
     return seconds
 
 
-async def store_history(db: Database, jobs: Jobs, lines: Sequence[Line], report: Report) -> Outcome:
-    """One transaction, so that a kill leaves all of it or none."""
+async def store_history(
+    db: Database, jobs: Jobs, lines: Sequence[Line], now: float, report: Report, target: Target | None = None
+) -> Outcome:
+    """One transaction, so that a kill leaves all of it or none. With a target, it is known there instead."""
     outcome = Outcome()
     async with db.transaction() as tx:
-        threads = {place: await open_thread(tx, place) for place in dict.fromkeys(line.place for line in lines)}
+        threads = {
+            place: await open_thread(tx, target.annex(place.name) if target else place)
+            for place in dict.fromkeys(line.place for line in lines)
+        }
         people = {
             (gateway, author): await identify(tx, gateway, author)
             for gateway, author in dict.fromkeys((line.place.gateway, line.author) for line in lines)
         }
+        refused_until = {person.id: await _refused_until(tx, person.id) for person in people.values()}
         for done, line in enumerate(lines, start=1):
-            thread = threads[line.place]
+            thread, person = threads[line.place], people[line.place.gateway, line.author]
             if not line.text.strip():
                 outcome.empty += 1
+            elif line.time <= refused_until[person.id] or thread.channel.has_expired(line.time, now):
+                outcome.unwanted += 1
             elif await first_sight(tx, thread.id, line.id):
-                person = people[line.place.gateway, line.author]
                 message = await add_message(
                     tx, thread.id, person, line.text, line.time, platform_id=line.id, backdated=True
                 )
@@ -148,8 +160,13 @@ async def store_history(db: Database, jobs: Jobs, lines: Sequence[Line], report:
                 outcome.added += 1
             else:
                 stored = await find_message(tx, thread.id, line.id)
-                outcome.known += 1
+                outcome.known += bool(stored)
+                outcome.unwanted += not stored
                 outcome.changed += bool(stored and stored.text != line.text)
             if done % 200 == 0 or done == len(lines):
                 report(Progress("Storing", done, len(lines), "messages"))
     return outcome
+
+
+async def _refused_until(db: Reader, person_id: int) -> float:
+    return math.inf if await has_opted_out(db, person_id) else await erased_until(db, person_id)

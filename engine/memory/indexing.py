@@ -1,37 +1,182 @@
-"""The job that gives each memory its vector."""
+"""Keeping the vector index in step with the record, whichever index it is and whatever it has missed."""
+
+import asyncio
+import importlib
+import logging
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from config.errors import CoterieError
-from engine.models.embedder import RETRY_SECONDS, Embedder
-from engine.storage.database import Database, Transaction
+from config.schema import MemorySettings
+from engine.memory.index import Entry, VectorIndex
+from engine.memory.index.embedded import FILE_NAME, EmbeddedIndex
+from engine.memory.memories import AMONG_IDS, with_ids
+from engine.memory.queues import FEEDING, queue
+from engine.memory.scope import Scope
+from engine.models.embedder import Vectors
+from engine.storage.database import Database, Reader
 from engine.work.jobs import Job, Jobs, Postpone
 
-INDEXING = "index"
-"""Its kind, key and lane: there is only ever one."""
+log = logging.getLogger(__name__)
 
-_BATCH = 32
-
-
-async def queue_indexing(tx: Transaction, jobs: Jobs, memory_id: int) -> None:
-    await jobs.add(tx, INDEXING, INDEXING, lane=INDEXING, ids={"first": memory_id}, cursor=memory_id - 1)
+_BATCH = 1000
+_RETRY_SECONDS = 15
+_SEARCH_SECONDS = 2
 
 
-async def index_batch(db: Database, jobs: Jobs, embedder: Embedder, job: Job) -> None:
-    rows = await db.all("SELECT id, speaker, text FROM memories WHERE id > ? ORDER BY id LIMIT ?", (job.cursor, _BATCH))
-    try:
-        vectors = await embedder.embed([f"{row['speaker']}: {row['text']}" for row in rows]) if rows else ()
-    except CoterieError as error:
-        raise Postpone(RETRY_SECONDS) from error
-    cursor = rows[-1]["id"] if rows else job.cursor
-    async with db.transaction() as tx:
-        for row, vector in zip(rows, vectors, strict=True):
+async def collection_name(db: Reader) -> str:
+    return f"Coterie_{await db.value('SELECT home FROM indexing')}"
+
+
+async def _weaviate(db: Reader, settings: MemorySettings) -> Any:
+    # Imported here, and off the event loop: the client alone takes a second.
+    module = await asyncio.to_thread(importlib.import_module, "engine.memory.index.weaviate")
+    return module.WeaviateIndex(settings, await collection_name(db))
+
+
+async def choose_index(db: Reader, settings: MemorySettings, home: Path) -> VectorIndex:
+    if not settings.weaviate:
+        return EmbeddedIndex(home)
+    (home / FILE_NAME).unlink(missing_ok=True)  # nothing would wipe forgotten vectors from it
+    index: VectorIndex = await _weaviate(db, settings)
+    return index
+
+
+class Indexing:
+    def __init__(self, db: Database, jobs: Jobs, index: VectorIndex, settings: MemorySettings) -> None:
+        self.index = index
+        self.is_in_home = not settings.weaviate
+        self.failure: CoterieError | None = None
+        """Until it works again. Meanwhile only the job tries it, so that no reply waits."""
+        self._db = db
+        self._jobs = jobs
+        self._settings = settings
+        self._feeding = asyncio.Lock()
+        self._is_open = False
+
+    async def start(self) -> None:
+        async with self._db.transaction() as tx:
+            await queue(tx, self._jobs, FEEDING)
+        await self._jobs.hurry(FEEDING)
+
+    async def rebuild(self) -> None:
+        async with self._feeding, self._db.transaction() as tx:
+            await tx.run("UPDATE indexing SET outdated = 1, fed = 0")
+            await queue(tx, self._jobs, FEEDING)
+
+    @asynccontextmanager
+    async def _in_use(self) -> AsyncIterator[None]:
+        async with self._feeding:
+            try:
+                await self._open()
+                yield
+            except CoterieError as error:
+                self._fail(error)
+                raise
+            if self.failure and self._is_open:
+                log.info("The vector index works again.")
+                self.failure = None
+
+    def _fail(self, error: CoterieError) -> None:
+        if str(error) != str(self.failure):
+            log.warning("%s Recall goes on with keywords, and the index catches up afterwards.", error)
+        self.failure, self._is_open = error, False
+
+    async def _open(self) -> None:
+        [(target, outdated)] = await self._db.all("SELECT target, outdated FROM indexing")
+        if self._is_open and not outdated:
+            return
+        newest = await self.index.open()
+        if outdated or target != self.index.name:
+            if target not in ("", EmbeddedIndex.name, self.index.name):
+                await self._leave(target.split()[0])
+            if newest or target:
+                await self.index.clear()
+            newest = 0
+        async with self._db.transaction() as tx:
+            # An index that has lost its end, or all, is fed again from there.
             await tx.run(
-                "INSERT OR REPLACE INTO vectors SELECT id, ?, ? FROM memories WHERE id = ?",
-                (embedder.name, vector.astype("<f4").tobytes(), row["id"]),
+                "UPDATE indexing SET target = ?, outdated = outdated AND NOT ?, fed = min(fed, ?)",
+                (self.index.name, outdated, newest),
             )
-        # Decided inside the transaction: a memory stored meanwhile has queued no job of its own.
-        newest = await tx.value("SELECT max(id) FROM memories") or 0
-        if newest > cursor:
-            first = job.ids["first"]
-            await jobs.advance(tx, job, cursor, (cursor - first + 1) / (newest - first + 1))
-        else:
-            await jobs.finish(tx, job)
+        self._is_open = True
+
+    async def _leave(self, url: str) -> None:
+        if url == self._settings.weaviate:  # only the number of replicas has changed
+            return
+        if not self._settings.weaviate:  # otherwise the key is the new server's, and not for the old one to see
+            with suppress(CoterieError):
+                async with aclosing(
+                    await _weaviate(self._db, self._settings.model_copy(update={"weaviate": url}))
+                ) as old:
+                    await old.drop()
+                return
+        log.warning("Memory has moved. Delete %s on the old Weaviate server yourself.", await collection_name(self._db))
+
+    async def purge(self) -> None:
+        """Take forgotten vectors out now. Raises `CoterieError` while the index cannot be used."""
+        async with self._in_use():
+            await self._remove_stale()
+
+    async def _remove_stale(self) -> None:
+        while stale := [row[0] for row in await self._db.all("SELECT * FROM stale_vectors LIMIT ?", (_BATCH,))]:
+            await self.index.remove(stale)
+            async with self._db.transaction() as tx:
+                await tx.run(f"DELETE FROM stale_vectors WHERE memory_id {AMONG_IDS}", with_ids(stale))
+
+    async def step(self, job: Job) -> None:
+        try:
+            async with self._in_use():
+                await self._remove_stale()
+                await self._add_next(job)
+        except CoterieError as error:
+            raise Postpone(_RETRY_SECONDS) from error
+
+    async def _add_next(self, job: Job) -> None:
+        waiting = """FROM indexing CROSS JOIN vectors CROSS JOIN memories
+                     WHERE memory_id > fed AND memory_id <= embedded AND id = memory_id AND NOT outdated"""
+        rows = await self._db.all(
+            """SELECT id, layer, shelf, position, vector FROM vectors CROSS JOIN memories ON id = memory_id
+                WHERE memory_id > (SELECT fed FROM indexing)
+                AND memory_id <= (SELECT embedded FROM indexing WHERE NOT outdated) ORDER BY memory_id LIMIT ?""",
+            (_BATCH,),
+        )
+        if rows:
+            vectors = np.frombuffer(b"".join(row["vector"] for row in rows), "<f4").reshape(len(rows), -1)
+            await self.index.add([Entry(*row[:-1]) for row in rows], vectors)
+        async with self._db.transaction() as tx:
+            if rows:
+                await tx.run("UPDATE indexing SET fed = ?", (rows[-1]["id"],))
+            more = await tx.value(
+                f"SELECT outdated OR EXISTS (SELECT 1 FROM stale_vectors) OR EXISTS (SELECT 1 {waiting}) FROM indexing"
+            )
+            await (self._jobs.advance(tx, job, 0, 0) if more or not self._is_open else self._jobs.finish(tx, job))
+
+    async def search(self, scope: Scope, query: Vectors, limit: int) -> list[int]:
+        """Nothing while the index cannot be used."""
+        if self.failure or await self._db.value("SELECT outdated AND ? FROM indexing", (self._is_open,)):
+            return []
+        try:
+            async with asyncio.timeout(_SEARCH_SECONDS):
+                if not self._is_open:
+                    async with self._in_use():
+                        pass
+                return await self.index.search(scope, query, limit)
+        except TimeoutError:
+            self._fail(CoterieError("The vector index is too slow to answer."))
+        except CoterieError as error:
+            self._fail(error)
+        async with self._db.transaction() as tx:
+            await queue(tx, self._jobs, FEEDING)
+        return []
+
+    async def progress(self) -> tuple[int, int, int]:
+        """The last id that is embedded, the last in the index, and the newest."""
+        [row] = await self._db.all(
+            "SELECT embedded, fed * (NOT outdated), (SELECT coalesce(max(id), 0) FROM memories) FROM indexing"
+        )
+        return min(row[0], row[2]), min(row[1], row[2]), row[2]

@@ -1,56 +1,141 @@
-"""Keyword search, with SQLite's FTS5."""
+"""Keyword search, with SQLite's FTS5.
 
-import re
-import unicodedata
+FTS5 only lists the memories that hold a term. Its own ranking would read every match, and would measure rarity
+across all threads, so that a large one could spoil the results of a small one.
+"""
 
-from engine.chat.people import UNSPACED
-from engine.memory.scope import IN_SCOPE, Scope
-from engine.storage.database import Reader
+import json
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-_MAX_QUERY_TERMS = 48
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}]+")
-# Enough to keep a question's grammar from matching every message; BM25 discounts the rest.
-_STOP_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        """a about again all also am an and any are as at be been but by can could d did didn do does doesn don
-        for from had has have he hello her here hers hey hi him his how i if in into is it its just ll m me mine
-        my no not of oh ok okay on or our please re s she should so some t than thank thanks that the their them
-        then there these they this those to too up us ve very was we were what when where which who whom whose
-        why will with would yes you your""",
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.memory.scope import Scope
+from engine.memory.words import is_lone_character, terms
+from engine.storage.database import Database, Reader
+from engine.work.jobs import Job, Jobs
+
+_LISTED = 1000
+"""The most matches read for one term, newest first. This is what keeps the time from growing with the home."""
+_COMMON_TERMS_PAIRED = 3
+_BATCH = 500
+
+Ids = NDArray[np.int64]
+
+
+def name_term(term: str) -> str:
+    """Terms of text have no underscore, so nobody can type one of these."""
+    return f"_n{term}"
+
+
+def author_term(person_id: int) -> str:
+    return f"_p{person_id}"
+
+
+def _shelf_term(shelf: int) -> str:
+    return f"_s{shelf}"
+
+
+def stored_terms(text: str, speaker: str, author_id: int | None, shelf: int) -> str:
+    """Between spaces, so that a term can be looked for as " term "."""
+    names = [name_term(term) for term in terms(speaker) if not is_lone_character(term)]
+    return " ".join(
+        ["", *terms(text), _shelf_term(shelf), *names, *([author_term(author_id)] if author_id else []), ""]
     )
-)
 
 
-def searchable(text: str) -> str:
-    """FTS5 takes a run of Chinese, Japanese or Thai as one word, so such runs become overlapping pairs."""
-
-    def pairs(run: re.Match[str]) -> str:
-        return f" {' '.join(run[0][start : start + 2] for start in range(len(run[0])))} "
-
-    return _UNSPACED_RUN.sub(pairs, unicodedata.normalize("NFKC", text))
+def _any(found: Iterable[str]) -> str:
+    # Quoted, because FTS5 reads even a bound value as query syntax.
+    return "(" + " OR ".join(f'"{term}"' for term in found) + ")"
 
 
-def terms(query: str) -> list[str]:
-    spaced = "".join(char if unicodedata.category(char)[0] in "LNM" else " " for char in searchable(query))
-    words = [word for word in dict.fromkeys(spaced.lower().split()) if word not in _STOP_WORDS]
-    # In a long message, the question is at one end or the other.
-    half = _MAX_QUERY_TERMS // 2
-    return words if len(words) <= _MAX_QUERY_TERMS else words[:half] + words[-half:]
+@dataclass(frozen=True)
+class Matches:
+    best: list[int]
+    rarity: dict[str, float]
+    """Of each term, within the scope."""
 
 
-async def search_keywords(db: Reader, scope: Scope, query: str, limit: int) -> dict[int, float]:
-    """Memory ids with their BM25 scores; higher is better."""
-    # Quoted, because FTS5 reads even a bound value as query syntax. A lone character may start a pair.
-    match = " OR ".join(
-        f'"{term}"*' if len(term) == 1 and _UNSPACED_RUN.match(term) else f'"{term}"' for term in terms(query)
-    )
-    if not match:
-        return {}
-    rows = await db.all(
-        f"""SELECT memories.id, -bm25(keywords) AS score FROM keywords
-            CROSS JOIN memories ON memories.id = keywords.rowid
-            WHERE keywords MATCH :match AND {IN_SCOPE} ORDER BY score DESC LIMIT :limit""",
-        {**scope.parameters, "match": match, "limit": limit},
-    )
-    return {row["id"]: row["score"] for row in rows}
+@dataclass(frozen=True)
+class Keywords:
+    """The keyword index, as one scope sees it."""
+
+    db: Reader
+    size: int
+    restriction: str
+
+    async def _lists(self, queries: Sequence[str], limit: int) -> list[Ids]:
+        rows = await self.db.all(
+            """SELECT (SELECT group_concat(rowid) FROM (
+                   SELECT rowid FROM keywords WHERE keywords MATCH value ORDER BY rowid DESC LIMIT ?))
+               FROM json_each(?) ORDER BY key""",
+            (limit, json.dumps([f"({query}){self.restriction}" for query in queries] if self.size else [])),
+        )
+        return [np.fromstring(row[0] or "", np.int64, sep=",") for row in rows] or [np.empty(0, np.int64)] * len(
+            queries
+        )
+
+    async def speakers(self, candidates: Sequence[str]) -> list[str]:
+        """Those of the terms that are part of the name of someone who has spoken."""
+        lists = await self._lists([_any([name_term(term)]) for term in candidates], 1)
+        return [term for term, found in zip(candidates, lists, strict=True) if len(found)]
+
+    async def holding(self, wanted: Collection[str], authors: Collection[int], limit: int) -> list[int]:
+        """Memories with all of these terms, newest first. If there are `authors`, only theirs."""
+        parts = [*(_any([term]) for term in wanted), *([_any(map(author_term, authors))] if authors else [])]
+        return list((await self._lists([" AND ".join(parts)], limit))[0].tolist()) if wanted else []
+
+    async def search(self, weights: Mapping[str, float], limit: int) -> Matches:
+        lists = dict(zip(weights, await self._lists([_any([term]) for term in weights], _LISTED), strict=True))
+        counts = {term: self._count(found) for term, found in lists.items()}
+        rarity = {term: math.log(1 + (self.size - count + 0.5) / (count + 0.5)) for term, count in counts.items()}
+        await self._add_older(lists, sorted((term for term in counts if counts[term]), key=lambda term: counts[term]))
+        ids, places = np.unique(np.concatenate([np.empty(0, np.int64), *lists.values()]), return_inverse=True)
+        gains = np.repeat([weights[term] * rarity[term] for term in lists], [len(found) for found in lists.values()])
+        scores = np.bincount(places, gains, len(ids))
+        # Among equals, the newest.
+        return Matches(ids[np.argsort(scores, kind="stable")[::-1][:limit]].tolist(), rarity)
+
+    def _count(self, found: Ids) -> float:
+        if len(found) < _LISTED:
+            return min(len(found), self.size)
+        # As dense among the older memories as among those that were read.
+        return float(min(_LISTED * found[0] / (found[0] - found[-1] + 1), self.size))
+
+    async def _add_older(self, lists: dict[str, Ids], by_rarity: Sequence[str]) -> None:
+        """A common term's list stops short, so it is also looked for where a rarer one is, however long ago."""
+        common = [term for term in by_rarity if len(lists[term]) == _LISTED]
+        rare = [term for term in by_rarity if term not in common]
+        within = np.cumsum([len(lists[term]) for term in rare]) <= _LISTED
+        partners = rare[: within.sum()] or common[:1]
+        paired = [term for term in common if term not in partners][:_COMMON_TERMS_PAIRED]
+        queries = [f"{_any([term])} AND {_any(partners)}" for term in paired]
+        for term, found in zip(paired, await self._lists(queries, _LISTED) if paired else [], strict=True):
+            for holder in (term, *(() if rare else partners)):
+                lists[holder] = np.union1d(lists[holder], found)
+
+
+async def keywords_in(db: Reader, scope: Scope) -> Keywords:
+    sizes = {row[0]: row[1] for row in await db.all("SELECT shelf, size FROM shelves WHERE size")}
+    inside, outside = sizes.keys() & scope.shelves.keys(), sizes.keys() - scope.shelves.keys()
+    size = sum(sizes[shelf] for shelf in inside)
+    # NOT steps over each excluded match, where AND leaps, so it only pays for a few small shelves.
+    if len(outside) < len(inside) and size * 2 >= sum(sizes.values()):
+        return Keywords(db, size, f" NOT {_any(map(_shelf_term, outside))}" if outside else "")
+    return Keywords(db, size, f" AND {_any(map(_shelf_term, inside))}")
+
+
+async def fill_terms(db: Database, jobs: Jobs, job: Job) -> None:
+    """The job that a migration queues when it has left memories without terms."""
+    async with db.transaction() as tx:
+        rows = await tx.all(
+            """SELECT id, text, iif(briefed_by, '', speaker), author_id, shelf FROM memories
+               WHERE id > ? AND terms IS NULL ORDER BY id LIMIT ?""",
+            (job.cursor, _BATCH),
+        )
+        await tx.run_many(
+            "UPDATE memories SET terms = ? WHERE id = ?", [(stored_terms(*row[1:]), row[0]) for row in rows]
+        )
+        await (jobs.advance(tx, job, rows[-1][0], 0) if len(rows) == _BATCH else jobs.finish(tx, job))

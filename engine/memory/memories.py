@@ -2,21 +2,24 @@
 
 import json
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from engine.chat.messages import Message
-from engine.memory.indexing import queue_indexing
-from engine.memory.keywords import searchable
-from engine.memory.scope import IN_SCOPE, Scope
+from engine.chat.profiles import has_opted_out
+from engine.memory.echoes import repeats_passing
+from engine.memory.keywords import stored_terms
+from engine.memory.queues import EMBEDDING, EXPIRY, queue
+from engine.memory.scope import IN_SCOPE, Scope, shelf
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
-SourceRole = Literal["origin", "recalled", "transcript"]
+SourceRole = Literal["origin", "recalled", "transcript", "copy", "inherited"]
+"""It was derived from it; had it in its prompt, in two ways; is its copy in a platform thread; or had in its prompt a
+line, since removed, that had it in its own."""
+Sources = Collection[tuple[SourceRole, int]]
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(NamedTuple):
     id: int
     layer: str
     thread_id: int
@@ -28,52 +31,119 @@ class Memory:
     platform_id: str | None
     person_id: int | None
     agent_id: int | None
+    terms: str
 
 
-SELECT_MEMORIES = """SELECT memories.id, layer, memories.thread_id, memories.speaker, memories.text, memories.time,
-    memories.position, message_id, platform_id, person_id, agent_id
-    FROM memories LEFT JOIN messages ON messages.id = message_id"""
+MEMORY_COLUMNS = """memories.id, layer, memories.thread_id, memories.speaker, memories.text, memories.time,
+    memories.position, message_id, platform_id, author_id, agent_id, coalesce(terms, '')"""
+MEMORY_TABLES = "memories LEFT JOIN messages ON messages.id = message_id"
+SELECT_MEMORIES = f"SELECT {MEMORY_COLUMNS} FROM {MEMORY_TABLES}"
+AMONG_IDS = "IN (SELECT value FROM json_each(:ids))"
 
 
-async def remember_message(
-    tx: Transaction, jobs: Jobs, message: Message, sources: Iterable[tuple[SourceRole, int]] = ()
+def with_ids(ids: Iterable[int]) -> dict[str, str]:
+    """The parameter of `AMONG_IDS`."""
+    return {"ids": json.dumps(list(ids))}
+
+
+async def add_memory(
+    tx: Transaction,
+    jobs: Jobs,
+    layer: str,
+    thread_id: int,
+    speaker: str,
+    text: str,
+    time: float,
+    *,
+    position: float | None = None,
+    message_id: int | None = None,
+    author_id: int | None = None,
+    owner_id: int | None = None,
+    briefing: bool = False,
+    passing: bool = False,
+    sources: Sources = (),
 ) -> int:
+    """Keywords find it as soon as this commits, and vectors once the indexing jobs have run."""
+    spoken = bool(message_id or author_id) and not briefing
+    terms = stored_terms(text, speaker if spoken else "", author_id, shelf(thread_id, owner_id, briefing=briefing))
     memory_id: int = await tx.value(
-        """INSERT INTO memories (layer, thread_id, message_id, speaker, text, time, position)
-           VALUES ('episodic', ?, ?, ?, ?, ?, ?) RETURNING id""",
-        (message.thread_id, message.id, message.speaker, message.text, message.time, message.position),
-    )
-    await make_searchable(tx, jobs, memory_id, f"{message.speaker}: {message.text}")
+        """INSERT INTO memories (layer, thread_id, owner_id, message_id, author_id, briefed_by,
+                                 speaker, text, time, position, passing, terms)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
+        (
+            layer, thread_id, owner_id, message_id, author_id, author_id if briefing else None,
+            speaker, text, time, time if position is None else position, passing, terms,
+        ),
+    )  # fmt: skip
+    await queue(tx, jobs, EXPIRY if passing else EMBEDDING)
     if sources:
-        await tx.run(
-            """INSERT OR IGNORE INTO sources (memory_id, source_id, role)
-               SELECT ?, memories.id, json_extract(value, '$[0]') FROM json_each(?)
-               JOIN memories ON memories.id = json_extract(value, '$[1]')""",
-            (memory_id, json.dumps(list(sources))),
-        )
+        await _name_sources(tx, memory_id, sources)
     return memory_id
 
 
-async def make_searchable(tx: Transaction, jobs: Jobs, memory_id: int, text: str) -> None:
-    """Keywords find it as soon as this commits, and vectors once the indexing job has run."""
-    await tx.run("INSERT INTO keywords (rowid, terms) VALUES (?, ?)", (memory_id, searchable(text)))
-    await queue_indexing(tx, jobs, memory_id)
+async def _name_sources(tx: Transaction, memory_id: int, sources: Sources) -> None:
+    await tx.run(
+        """INSERT OR IGNORE INTO sources (memory_id, source_id, role)
+           SELECT ?, memories.id, json_extract(value, '$[0]') FROM json_each(?)
+           JOIN memories ON memories.id = json_extract(value, '$[1]')""",
+        (memory_id, json.dumps(list(sources))),
+    )
+    # Its origins' origins are its own too, so that neither scope nor forgetting has to follow a chain.
+    await tx.run(
+        """INSERT OR IGNORE INTO sources (memory_id, source_id, role)
+           SELECT own.memory_id, further.source_id, 'origin' FROM sources AS own
+           JOIN sources AS further ON further.memory_id = own.source_id AND further.role = 'origin'
+           WHERE own.memory_id = ? AND own.role = 'origin'""",
+        (memory_id,),
+    )
+
+
+async def remember_message(tx: Transaction, jobs: Jobs, message: Message, sources: Sources = ()) -> int:
+    if message.person_id:
+        passing = await has_opted_out(tx, message.person_id)
+    else:  # an answer tells too much of its question to outlast it
+        passing = bool(await tx.value("SELECT passing FROM memories WHERE message_id = ?", (message.reply_to,)))
+        passing = passing or await repeats_passing(tx, message.text, [source_id for _, source_id in sources])
+    return await add_memory(
+        tx, jobs, "episodic", message.thread_id, message.speaker, message.text, message.time,
+        position=message.position, message_id=message.id, author_id=message.person_id, passing=passing, sources=sources,
+    )  # fmt: skip
+
+
+async def find_note(db: Reader, thread_id: int, author_id: int, owner_id: int | None, text: str) -> int | None:
+    found: int | None = await db.value(
+        """SELECT id FROM memories WHERE thread_id = ? AND layer = 'fact' AND author_id = ? AND owner_id IS ?
+           AND briefed_by IS NULL AND text = ?""",
+        (thread_id, author_id, owner_id, text),
+    )
+    return found
 
 
 async def fetch(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, Memory]:
     """Those of `ids` that exist and are in scope. This has the last word over any index."""
-    rows = await db.all(
-        f"{SELECT_MEMORIES} WHERE memories.id IN (SELECT value FROM json_each(:ids)) AND {IN_SCOPE}",
-        {**scope.parameters, "ids": json.dumps(list(ids))},
-    )
-    return {row["id"]: Memory(**dict(row)) for row in rows}
+    sql = f"{SELECT_MEMORIES} WHERE memories.id {AMONG_IDS} AND {IN_SCOPE}"
+    return {row[0]: Memory(*row) for row in await db.all(sql, {**scope.parameters, **with_ids(ids)})}
+
+
+async def fetch_own(db: Reader, authors: Collection[int] | None, ids: Collection[int]) -> list[Memory]:
+    """Those of `ids` by these authors, or by anyone, wherever they are. For forgetting them, never for showing."""
+    found = [Memory(*row) for row in await db.all(f"{SELECT_MEMORIES} WHERE memories.id {AMONG_IDS}", with_ids(ids))]
+    return [memory for memory in found if authors is None or memory.person_id in authors]
+
+
+async def all_exist(db: Reader, ids: Collection[int]) -> bool:
+    return bool(await db.value(f"SELECT count(*) FROM memories WHERE id {AMONG_IDS}", with_ids(ids)) == len(ids))
+
+
+async def memory_id_of(db: Reader, message_id: int) -> int:
+    return int(await db.value("SELECT id FROM memories WHERE message_id = ?", (message_id,)) or 0)
 
 
 async def memory_of(db: Reader, scope: Scope, message_id: int) -> Memory | None:
     row = await db.one(
         f"{SELECT_MEMORIES} WHERE message_id = :id AND {IN_SCOPE}", {**scope.parameters, "id": message_id}
     )
-    return Memory(**dict(row)) if row else None
+    return Memory(*row) if row else None
 
 
 async def recent_talk(db: Reader, scope: Scope, limit: int) -> list[Memory]:
@@ -83,34 +153,31 @@ async def recent_talk(db: Reader, scope: Scope, limit: int) -> list[Memory]:
             ORDER BY memories.position DESC, message_id DESC LIMIT :limit""",
         {**scope.parameters, "limit": limit},
     )
-    return [Memory(**dict(row)) for row in reversed(rows)]
+    return [Memory(*row) for row in reversed(rows)]
 
 
-async def neighbours(db: Reader, ids: Collection[int], seconds: float) -> list[tuple[int, int, int]]:
-    """For each message, those up to two places away and within `seconds`: (its id, theirs, the offset)."""
-    sides = " UNION ALL ".join(
-        f"""SELECT own.id, (
-                SELECT id FROM memories WHERE thread_id = own.thread_id AND layer = 'episodic'
-                AND position BETWEEN own.position - {0 if offset > 0 else ":seconds"}
-                                 AND own.position + {":seconds" if offset > 0 else 0}
-                AND (position != own.position OR message_id {">" if offset > 0 else "<"} own.message_id)
-                ORDER BY position {order}, message_id {order} LIMIT 1 OFFSET {abs(offset) - 1}
-            ), {offset} FROM own"""
-        for offset, order in ((-2, "DESC"), (-1, "DESC"), (1, "ASC"), (2, "ASC"))
-    )
+async def origins(db: Reader, memory_id: int, limit: int) -> list[tuple[int, int]]:
+    """The thread and id of the first messages that it was derived from."""
     rows = await db.all(
-        f"""WITH own AS (SELECT id, thread_id, position, message_id FROM memories
-                         WHERE id IN (SELECT value FROM json_each(:ids)) AND layer = 'episodic') {sides}""",
-        {"ids": json.dumps(list(ids)), "seconds": seconds},
+        """SELECT thread_id, message_id FROM sources JOIN memories ON id = source_id
+           WHERE memory_id = ? AND role = 'origin' AND message_id IS NOT NULL ORDER BY id LIMIT ?""",
+        (memory_id, limit),
     )
-    return [(own, other, offset) for own, other, offset in rows if other is not None]
+    return [(thread_id, message_id) for thread_id, message_id in rows]
+
+
+async def prompt_sources(db: Reader, message_id: int) -> list[tuple[SourceRole, int]]:
+    """What was in a reply's prompt."""
+    sql = "SELECT role, source_id FROM sources WHERE memory_id = (SELECT id FROM memories WHERE message_id = ?)"
+    return [(role, source_id) for role, source_id in await db.all(sql, (message_id,))]
 
 
 async def prompt_threads(db: Reader, message_id: int) -> set[int]:
-    """The threads of everything that was in a reply's prompt."""
+    """The threads of everything that was in a reply's prompt, and of what that was derived from."""
+    ids = with_ids(source_id for role, source_id in await prompt_sources(db, message_id) if role != "inherited")
     rows = await db.all(
-        """SELECT DISTINCT source.thread_id FROM memories JOIN sources ON memory_id = memories.id
-           JOIN memories AS source ON source.id = source_id WHERE memories.message_id = ?""",
-        (message_id,),
+        f"""SELECT DISTINCT thread_id FROM memories WHERE id {AMONG_IDS}
+            OR id IN (SELECT source_id FROM sources WHERE role = 'origin' AND memory_id {AMONG_IDS})""",
+        ids,
     )
     return {row[0] for row in rows}

@@ -2,49 +2,104 @@
 
 import asyncio
 from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+import numpy as np
 
 from config.errors import CoterieError
-from engine.memory import ranking
-from engine.memory.index.embedded import EmbeddedIndex
-from engine.memory.keywords import search_keywords
-from engine.memory.memories import fetch, neighbours
-from engine.memory.ranking import Recalled
+from engine.memory.candidates import load, said_on, surroundings
+from engine.memory.embedding import Embedding
+from engine.memory.indexing import Indexing
+from engine.memory.keywords import author_term, keywords_in, name_term
+from engine.memory.question import Query, Question, understand
+from engine.memory.ranking import Evidence, Recalled, Signs, rank
+from engine.memory.reranking import Reranker
 from engine.memory.scope import Scope
-from engine.models.embedder import Embedder
+from engine.memory.times import leaves_year_open, read_days
+from engine.memory.words import is_latin
+from engine.models.embedder import Vectors
 from engine.storage.database import Reader
 
-_CANDIDATES = 150
-_SAME_CONVERSATION_SECONDS = 30 * 60
+_PROPOSED = 50
+"""From each of keywords, vectors and days."""
+_SPARE = 10
+"""Times as many keyword matches are kept in hand, for those that a position or an origin puts out of scope."""
+_SURROUNDED = 16
+_YEARS_TRIED = 8
 
 
+@dataclass(frozen=True)
 class Recall:
-    def __init__(self, db: Reader, embedder: Embedder) -> None:
-        self._db = db
-        self._embedder = embedder
-        self._index = EmbeddedIndex(db, embedder.name)
+    db: Reader
+    embedding: Embedding
+    indexing: Indexing
+    reranker: Reranker | None
 
-    async def search(self, scope: Scope, query: str, limit: int, exclude: Collection[int] = ()) -> list[Recalled]:
-        """Best first, relevant or not."""
-        if not query.strip():
+    async def search(
+        self, scope: Scope, query: Query, limit: int, exclude: Collection[int] = (), *, hurried: bool = False
+    ) -> list[Recalled]:
+        """Best first, relevant or not. If `hurried`, no time goes on ordering what is not relevant, or on loading."""
+        keywords = await keywords_in(self.db, scope)
+        if not query.text.strip() or not keywords.size:
             return []
-        wanted = max(_CANDIDATES, limit) + len(exclude)
-        found = await asyncio.gather(
-            search_keywords(self._db, scope, query, wanted), self._search_vectors(scope, query, wanted)
+        question = await understand(query, keywords)
+        if hurried and question.is_small_talk:
+            return []
+        wanted = max(_PROPOSED, limit)
+        weights = question.weights | _people_terms(query, question)
+        (vector, near), matches, (question, dated) = await asyncio.gather(
+            self._nearest(scope, question, wanted + len(exclude)),
+            keywords.search(weights, wanted * _SPARE + len(exclude)),
+            self._dated(scope, query, question, weights, wanted),
         )
         # Left out before scoring: the question itself would otherwise be the match that all else is measured by.
-        keywords, similarities = (
-            {memory_id: score for memory_id, score in scores.items() if memory_id not in exclude} for scores in found
-        )
-        scores = ranking.fuse(keywords, similarities)
-        links = await neighbours(self._db, scores, _SAME_CONVERSATION_SECONDS)
-        scores = ranking.spread_to_neighbours(scores, links)
-        memories = await fetch(self._db, scope, scores.keys() - exclude)
-        relevant = ranking.relevant_ids(keywords, similarities, links)
-        return ranking.rank(query, memories.values(), scores, relevant)[:limit]
+        found = await load(self.db, scope, [id for id in matches.best if id not in exclude], wanted)
+        others = [id for id in dict.fromkeys([*near, *dated]) if id not in exclude and id not in found]
+        if not (found := found | await load(self.db, scope, others, len(others))):
+            return []
 
-    async def _search_vectors(self, scope: Scope, query: str, limit: int) -> dict[int, float]:
+        scale = self.embedding.scale
+        spread = scale.related - scale.unrelated
+        scaled = None if vector is None else vector / np.float32(spread)
+        evidence = Evidence(query, question, scope.agent_ids, matches.rarity, scaled, scale.unrelated / spread)
+        signs = Signs(evidence, list(found.values()))
+        runs, linked = await surroundings(
+            self.db, [signs.memories[n].id for n in np.argsort(-signs.rough)[:_SURROUNDED]]
+        )
+        others = list({*linked, *(id for run in runs for id in run)}.difference(found, exclude))
+        found |= await load(self.db, scope, others, len(others))
+        ranked = rank(evidence, list(found.values()), runs)
+        if hurried:
+            ranked = [one for one in ranked if one.relevant]
+        if self.reranker and is_latin(query.text) and not question.is_overview:
+            ranked = await self.reranker.rerank(question.in_full, ranked, wait=not hurried)
+        return ranked[:limit]
+
+    async def _nearest(self, scope: Scope, question: Question, limit: int) -> tuple[Vectors | None, list[int]]:
+        if self.embedding.embedder.latin_only and not is_latin(question.wordings[-1]):
+            return None, []
         try:
-            [vector] = await self._embedder.embed([query])
+            vector = (await self.embedding.embed(list(question.wordings), query=True)).mean(axis=0)
         except CoterieError:  # the embedder has said so, and keywords go on
-            return {}
-        return await self._index.search(scope, vector, limit)
+            return None, []
+        vector /= max(np.linalg.norm(vector), 1e-9)
+        return vector, await self.indexing.search(scope, vector, limit)
+
+    async def _dated(
+        self, scope: Scope, query: Query, question: Question, weights: dict[str, float], limit: int
+    ) -> tuple[Question, list[int]]:
+        """ "In March" is the last March in which anything was said."""
+        days, zone = question.days, query.now.tzinfo
+        assert zone
+        for years in range(1, _YEARS_TRIED + 1 if days and leaves_year_open(query.text) else 2):
+            if found := await said_on(self.db, scope, days, zone, weights, limit):
+                return replace(question, days=days), found
+            days = read_days(query.text, query.now.date() - timedelta(365 * years))[0] if days else []
+        return question, []
+
+
+def _people_terms(query: Query, question: Question) -> dict[str, float]:
+    """So that among many matches, those by or about the right person are the ones proposed."""
+    found = {term: share / 2 for name, share in question.names.items() for term in (name, name_term(name))}
+    return found | {author_term(id): question.asker_weight / 2 for id in query.asker_ids if question.asker_weight}

@@ -3,52 +3,87 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from engine.chat.agents import Agent, Roster
 from engine.chat.casts import seats
 from engine.chat.gateway import Gateway
-from engine.chat.threads import BEGINNING, Thread, threads_of
+from engine.chat.profiles import linked_ids
+from engine.chat.threads import BEGINNING, Thread, dms_of, threads_of
+from engine.memory.placing import EVERYWHERE, annexes, server_key, thread_key
 from engine.storage.database import Reader
 
 IN_SCOPE = """(
-    memories.thread_id IN (SELECT value FROM json_each(:audible))
-    AND (memories.owner_id = :agent OR (
-        memories.owner_id IS NULL AND memories.position > json_extract(:known, '$."' || memories.thread_id || '"')))
-    AND (memories.briefed_by IS NULL OR memories.thread_id = :here)
+    memories.shelf IN (SELECT value FROM json_each(:shelves))
+    AND memories.position > coalesce(json_extract(:late, '$."' || memories.shelf || '"'), -1e18)
     AND NOT EXISTS (
         SELECT 1 FROM sources JOIN memories AS origin ON origin.id = sources.source_id
         WHERE sources.memory_id = memories.id AND sources.role = 'origin'
-        AND origin.thread_id NOT IN (SELECT value FROM json_each(:audible))))"""
+        AND (origin.thread_id NOT IN (SELECT value FROM json_each(:audible))
+             OR (origin.briefed_by IS NOT NULL AND origin.shelf NOT IN (SELECT value FROM json_each(:shelves))))))"""
 """The rule as an SQL condition on `memories`. Bind `Scope.parameters`."""
+
+
+def shelf(thread_id: int, owner_id: int | None = None, *, briefing: bool = False) -> int:
+    """One number for all that decides who may know a memory, but its position and its origins."""
+    return thread_id * 2**24 + (owner_id or 0) * 2 + briefing
 
 
 @dataclass(frozen=True)
 class Scope:
-    agent_id: int
+    agent_ids: frozenset[int]
+    """Whose own memories it covers."""
     thread_id: int
     audible: frozenset[int]
     """The threads that everyone here may hear."""
     known: Mapping[int, float]
-    """Those of them whose group memory the agent knows, each with the position after which it does."""
+    """Those of them whose group memory it covers, each with the position after which it does."""
 
-    @property
-    def parameters(self) -> dict[str, int | str]:
+    @cached_property
+    def shelves(self) -> dict[int, float]:
+        """What indexes filter on: each shelf, with the position after which its memories are in scope."""
+        own = [shelf(thread_id, agent_id) for thread_id in self.audible for agent_id in self.agent_ids]
+        own += [shelf(self.thread_id, agent_id, briefing=True) for agent_id in self.agent_ids]
+        return dict.fromkeys(own, BEGINNING) | {shelf(thread_id): after for thread_id, after in self.known.items()}
+
+    @cached_property
+    def late(self) -> dict[int, float]:
+        """The shelves that are not known from their beginning."""
+        return {number: after for number, after in self.shelves.items() if after > BEGINNING}
+
+    @cached_property
+    def parameters(self) -> Mapping[str, int | str]:
         return {
-            "agent": self.agent_id,
             "here": self.thread_id,
             "audible": json.dumps(sorted(self.audible)),
-            "known": json.dumps(dict(self.known)),
+            "shelves": json.dumps(list(self.shelves)),
+            "late": json.dumps(self.late),
         }
 
 
-async def make_scope(db: Reader, roster: Roster, gateway: Gateway | None, thread: Thread, agent: Agent) -> Scope:
+async def _heard(db: Reader, gateway: Gateway | None, thread: Thread) -> list[Thread]:
+    if thread.channel.isolated:
+        return [thread]
     place = thread.place
-    listed = await gateway.audible(place) if gateway and not thread.channel.isolated else ()
+    listed = await gateway.audible(place) if gateway else ()
     others = await threads_of(db, place.gateway, None if place.private else place.server, listed)
+    if thread.partner_id and len(ids := await linked_ids(db, thread.partner_id)) > 1:
+        others += await dms_of(db, ids)
     # A DM informs no shared place even while the same people read both: more can join that place later.
-    audible = [other for other in others if not other.channel.isolated and (place.private or not other.place.private)]
+    return [*(one for one in others if not one.channel.isolated and (place.private or not one.place.private)), thread]
+
+
+async def make_scope(db: Reader, roster: Roster, gateway: Gateway | None, thread: Thread, agent: Agent | None) -> Scope:
+    """With no agent, it is all that the people here may hear: for finding what to forget, and never for a prompt."""
+    heard = await _heard(db, gateway, thread)
     known = {}
-    for heard in [*audible, thread]:
-        if (arrival := seats(roster, heard).get(agent.id)) is not None:
-            known[heard.id] = arrival if heard.channel.roleplay else BEGINNING
-    return Scope(agent.id, thread.id, frozenset([thread.id, *(heard.id for heard in audible)]), known)
+    for one in heard:
+        if (arrival := seats(roster, one).get(agent.id) if agent else BEGINNING) is not None:
+            known[one.id] = arrival if one.channel.roleplay else BEGINNING
+    targets = {thread_key(one) for one in heard if one.id in known}
+    if not thread.channel.isolated:
+        shared = [one.place for one in heard if not one.place.private]
+        targets |= {EVERYWHERE, *(server_key(place.gateway, place.server) for place in shared)}
+    known |= {annex.id: BEGINNING for annex in await annexes(db, targets)}
+    agents = [agent] if agent else roster.everyone
+    return Scope(frozenset(one.id for one in agents), thread.id, frozenset([*(one.id for one in heard), *known]), known)

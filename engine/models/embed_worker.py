@@ -1,4 +1,4 @@
-"""The embedder's child process."""
+"""The default embedder's child process."""
 
 import base64
 from typing import Any
@@ -32,7 +32,7 @@ class Worker:
         options.intra_op_num_threads = 1  # idle threads would spin on the cores that the language model needs
         self._session = onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])
 
-    def embed(self, call: Call, texts: list[str]) -> str:
+    def embed(self, call: Call, texts: list[str], query: bool) -> str:
         # One at a time: int8 scales are set per batch, so a vector would depend on its neighbours.
         vectors = np.stack([self._embed(text) for text in texts])
         return base64.b64encode(vectors.astype("<f4").tobytes()).decode()
@@ -40,5 +40,4 @@ class Worker:
     def _embed(self, text: str) -> Any:
         ids = np.array([self._tokenizer.encode(text[: _MAX_TOKENS * 16]).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        mean = self._session.run(None, inputs)[0][0].mean(axis=0)
-        return mean / np.linalg.norm(mean)
+        return self._session.run(None, inputs)[0][0].mean(axis=0)

@@ -1,15 +1,18 @@
-"""Text to vectors, with a small ONNX model in a child process."""
+"""Text to vectors: with a small ONNX model or a sentence-transformers one in a child process, or on a server."""
 
 import asyncio
 import base64
 import logging
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from config.errors import CoterieError
+from config.models import EmbedderSettings
+from engine.models.extras import require_extra
 from engine.work.child import Child
 from engine.work.clock import Clock
 from engine.work.progress import Report, unheard
@@ -17,48 +20,108 @@ from engine.work.progress import Report, unheard
 log = logging.getLogger(__name__)
 
 Vectors = NDArray[np.float32]
+Charge = Callable[[int, float], Awaitable[None]]
+"""Counts that many paid tokens, or raises `CoterieError` if they would pass that share of the cap."""
 
 RETRY_SECONDS = 60
+_DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 class Embedder(Protocol):
     name: str
+    is_remote: bool
+    latin_only: bool
+    """It knows too few letters of other scripts, whose texts then all look alike."""
 
     async def prepare(self, report: Report) -> None: ...
 
-    async def embed(self, texts: Sequence[str]) -> Vectors:
+    async def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         """One row of length 1 for each text. Raises `CoterieError` while the model cannot be had."""
 
     async def aclose(self) -> None: ...
 
 
-class OnnxEmbedder:
-    name = "Xenova/all-MiniLM-L6-v2"
+class Backend(Protocol):
+    async def load(self, report: Report) -> None: ...
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._child = Child("The embedder", "engine.models.embed_worker:Worker", {"repository": self.name})
-        self._preparing = asyncio.Lock()
-        self._failure: tuple[float, CoterieError] | None = None
+    async def embed(self, texts: list[str], query: bool) -> Vectors: ...
 
-    async def prepare(self, report: Report) -> None:
-        async with self._preparing:
-            # Without this pause, an unreachable hub would hold up every single turn.
-            if self._failure and self._clock() < self._failure[0] + RETRY_SECONDS:
-                raise self._failure[1].with_traceback(None)
-            try:
-                await self._child.work("load", report)
-            except CoterieError as error:
-                if not self._failure:
-                    log.warning("Recall uses keywords alone until the embedder loads. %s", error)
-                self._failure = self._clock(), error
-                raise
-            self._failure = None
+    async def aclose(self) -> None: ...
 
-    async def embed(self, texts: Sequence[str]) -> Vectors:
-        await self.prepare(unheard)
-        packed = await self._child.call("embed", texts=list(texts))
+
+class _InChild:
+    def __init__(self, worker: str, **arguments: Any) -> None:
+        self._child = Child("The embedder", worker, arguments)
+        self._loaded = False
+
+    async def load(self, report: Report) -> None:
+        if not self._child.pid or not self._loaded:
+            self._loaded = False
+            await self._child.work("load", report)
+            self._loaded = True
+
+    async def embed(self, texts: list[str], query: bool) -> Vectors:
+        packed = await self._child.call("embed", texts=texts, query=query)
         return np.frombuffer(base64.b64decode(packed), "<f4").reshape(len(texts), -1)
 
     async def aclose(self) -> None:
         await self._child.aclose()
+
+
+class ConfiguredEmbedder:
+    def __init__(self, settings: EmbedderSettings, home: Path, clock: Clock, charge: Charge) -> None:
+        prefixes = settings.query_prefix + settings.passage_prefix
+        self.name = (settings.model or _DEFAULT_MODEL) + (f" with {settings.passage_prefix!r}" if prefixes else "")
+        self.is_remote = settings.backend == "openai"
+        self.latin_only = settings.backend == "default"
+        self._settings = settings
+        self._clock = clock
+        self._backend = _backend(settings, home, charge)
+        self._preparing = asyncio.Lock()
+        self._failure: tuple[float, CoterieError] | None = None
+
+    def _fail(self, error: CoterieError) -> None:
+        if not self._failure:
+            log.warning("Recall uses keywords alone until the embedder works. %s", error)
+        self._failure = self._clock(), error
+
+    async def prepare(self, report: Report) -> None:
+        async with self._preparing:
+            # Without this pause, an unreachable hub or server would hold up every single turn.
+            if self._failure and self._clock() < self._failure[0] + RETRY_SECONDS:
+                raise self._failure[1].with_traceback(None)
+            try:
+                await self._backend.load(report)
+            except CoterieError as error:
+                self._fail(error)
+                raise
+
+    async def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        await self.prepare(unheard)
+        prefix = self._settings.query_prefix if query else self._settings.passage_prefix
+        try:
+            vectors = await self._backend.embed([f"{prefix} {text}" if prefix else text for text in texts], query)
+            if not np.isfinite(vectors).all():
+                raise CoterieError("The embedder gave vectors that are not numbers.")
+        except CoterieError as error:
+            self._fail(error)
+            raise
+        self._failure = None
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12), "<f4")
+
+    async def aclose(self) -> None:
+        await self._backend.aclose()
+
+
+def _backend(settings: EmbedderSettings, home: Path, charge: Charge) -> Backend:
+    if settings.backend == "openai":
+        from engine.models.remote.embeddings import RemoteEmbeddings
+
+        return RemoteEmbeddings(settings, charge)
+    if settings.backend == "sentence-transformers":
+        require_extra("torch", "embedder")
+        prompted = not (settings.query_prefix or settings.passage_prefix)
+        return _InChild(
+            "engine.models.torch.embed_worker:Worker", name=settings.model, home=str(home), prompted=prompted
+        )
+    return _InChild("engine.models.embed_worker:Worker", repository=_DEFAULT_MODEL)

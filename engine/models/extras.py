@@ -12,8 +12,12 @@ from engine.work.progress import Report
 _MODULES = {"llama": ("llama_cpp", "gguf", "jinja2"), "torch": ("torch", "transformers", "peft")}
 
 
+def has_extra(extra: str) -> bool:
+    return all(map(find_spec, _MODULES[extra]))
+
+
 def require_extra(extra: str, user: str) -> None:
-    if not all(map(find_spec, _MODULES[extra])):
+    if not has_extra(extra):
         prefix = "" if extra == "llama" else f"COTERIE_EXTRAS={extra} "
         raise ModelError(
             f"{user} needs the {extra} extra, which this install lacks. In the Coterie checkout, run "

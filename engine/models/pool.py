@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -199,11 +199,18 @@ class Pool:
             async with self.plan(choice, affinity)[0].model.loaded(Claim.EVICT):
                 pass
 
+    @property
+    def _made(self) -> list[Model]:
+        return [route.model for routes in self.routes.values() for route in routes if "model" in vars(route)]
+
+    async def forget(self, texts: Sequence[str] | None) -> None:
+        for model in self._made:
+            with suppress(ModelError):  # it has crashed, and its cache with it
+                await model.forget(texts)
+
     async def aclose(self) -> None:
-        for routes in self.routes.values():
-            for route in routes:
-                if "model" in vars(route):
-                    await route.model.aclose()
+        for model in self._made:
+            await model.aclose()
         await self.sub_models.aclose()
 
 

@@ -113,4 +113,7 @@ class Model(Protocol):
     def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
         """The reply, piece by piece. Closing this stops the model."""
 
+    async def forget(self, texts: Sequence[str] | None) -> None:
+        """Drop these from whatever is kept of earlier prompts, or with None, drop it all. Loads nothing."""
+
     async def aclose(self) -> None: ...

@@ -60,7 +60,17 @@ class SubModels:
         rows = await self._run("entailment", "classify", pairs, priority)
         return [_chance("entailment", row, "entailment") - _chance("entailment", row, "contradiction") for row in rows]
 
-    async def rerank(self, query: str, passages: Sequence[str], priority: Priority) -> list[float]:
+    def is_loaded(self, task: _Task) -> bool:
+        return task in self._residents and self._residents[task].is_loaded
+
+    async def load_reranker(self) -> None:
+        """Into spare memory only: it is not worth unloading a language model for."""
+        resident = await self._resident("reranker")
+        with as_model_error("pool.reranker"):
+            async with self._budget.hold(resident, Claim.SPARE):
+                pass
+
+    async def rerank(self, query: str, passages: Sequence[str], priority: Priority = Priority.REPLY) -> list[float]:
         """A score for each passage; higher is better."""
         rows = await self._run("reranker", "classify", [(query, passage) for passage in passages], priority)
         return [list(row.values())[-1] for row in rows]

@@ -78,6 +78,14 @@ class Meter:
                 written = estimate(text) if usage.written is None else usage.written
                 await self._settle(thread, day, usage.prompt + written - booked)
 
+    async def charge(self, tokens: int, share: float) -> None:
+        """For paid work that belongs to no server, such as embedding. It may use the cap up to `share`."""
+        async with self.db.transaction() as tx:
+            used = await tx.value("SELECT total(tokens) FROM usage WHERE day = ?", (self.today,))
+            if tokens > 0 and 0 < self.limits.daily_tokens * share < used + tokens:
+                raise ModelError(f"Its share of the paid tokens for today is used up. They reset at {self.reset}.")
+            await self._add(tx, "", self.today, tokens)
+
     async def _book(self, thread: Thread, day: str, tokens: int) -> None:
         async with self.db.transaction() as tx:
             for allowance in await self.allowances(tx, thread, day):
@@ -86,11 +94,11 @@ class Meter:
                         f"{allowance.whose} has too little left of its {allowance.cap:,} paid tokens for today. "
                         f"They reset at {self.reset}; the operator can raise the cap."
                     )
-            await self._add(tx, thread, day, tokens)
+            await self._add(tx, thread.place.realm, day, tokens)
 
     async def _settle(self, thread: Thread, day: str, difference: int) -> None:
         async with self.db.transaction() as tx:
-            await self._add(tx, thread, day, difference)
+            await self._add(tx, thread.place.realm, day, difference)
             for allowance in await self.allowances(tx, thread, day):
                 if allowance.cap and allowance.used >= allowance.cap * _WARNING_SHARE:
                     warning = (
@@ -99,8 +107,8 @@ class Meter:
                     )
                     await self.outbox.put(tx, thread.id, f"cap:{day}:{thread.place.realm}:{allowance.whose}", warning)
 
-    async def _add(self, tx: Transaction, thread: Thread, day: str, tokens: int) -> None:
+    async def _add(self, tx: Transaction, realm: str, day: str, tokens: int) -> None:
         await tx.run(
             "INSERT INTO usage VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens",
-            (day, thread.place.realm, tokens),
+            (day, realm, tokens),
         )

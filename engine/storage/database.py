@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,9 @@ class Transaction(Reader):
     async def run(self, sql: str, parameters: Parameters = ()) -> None:
         await self.all(sql, parameters)
 
+    async def run_many(self, sql: str, rows: Iterable[Parameters]) -> None:
+        await self._connection.executemany(sql, rows)
+
 
 class Database(Reader):
     def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection) -> None:
@@ -66,6 +69,28 @@ class Database(Reader):
                 await commit
                 raise
 
+    async def size(self) -> int:
+        return int(await self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
+
+    async def rewrite(self) -> None:
+        """Leave no trace of deleted rows in the file, once `empty_log` has followed.
+
+        `secure_delete` is not enough: it misses the copies that rows leave behind when a page is rearranged.
+        """
+        await self._maintain("VACUUM")
+
+    async def empty_log(self) -> bool:
+        """False if a reader kept it from being emptied."""
+        return not (await self._maintain("PRAGMA wal_checkpoint(TRUNCATE)"))[0][0]
+
+    async def _maintain(self, sql: str) -> list[Row]:
+        async with self._writing:
+            try:
+                return list(await self._writer.execute_fetchall(sql))
+            except asyncio.CancelledError:
+                await self._writer.interrupt()
+                raise
+
     async def _commit(self, tx: Transaction) -> None:
         try:
             await self._writer.commit()
@@ -89,9 +114,10 @@ async def open_database(path: Path) -> AsyncIterator[Database]:
             await asyncio.to_thread(path.touch, mode=0o600)
             writer = await connect()
             await migrate(writer, path)
-            await writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+            for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+                await writer.execute_fetchall(f"PRAGMA {setting}")
             reader = await connect()
-            await reader.executescript("PRAGMA query_only = ON")
+            await reader.executescript("PRAGMA query_only = ON; PRAGMA cache_size = -64000")
         except sqlite3.Error as error:
             raise CoterieError(f"{path} cannot be opened: {error}.") from error
         yield Database(reader, writer)

@@ -60,6 +60,17 @@ def test_import_then_recall_by_meaning_and_by_keyword(home, model_server):
     assert not model_server.requests
 
 
+def test_import_can_be_aimed_and_reindex_and_reflect_finish(home):
+    done = coterie(home, "import", "--to", "discord:1", history(home, LINES))
+    assert (done.returncode, "is no target" in done.stderr) == (1, True)
+    assert (
+        coterie(home, "import", "--to", "#pets", history(home, LINES)).stdout
+        == "Imported 3 messages, known in #pets.\n"
+    )
+    assert coterie(home, "reindex", "--embed").stdout == "Indexed 3 memories in the embedded index.\n"
+    assert coterie(home, "reflect").stdout == "All background work is done.\n"
+
+
 def test_bad_lines_are_named_and_nothing_is_imported(home):
     good = LINES[0]
     bad = ["{nope", "[1]", good | {"time": "03/04/2025"}, good | {"text": "other"}, good | {"author": None}]

@@ -68,6 +68,10 @@ def test_secrets_edits_and_deletions(stage, model_server):
     assert known(dm) == ["boathouse", "4417", "Smarch"]
     stage.edit("Lee", hall, party, "The party is at the lighthouse.")
     assert known(hall) == ["lighthouse"]
+    assert known(staff) == ["lighthouse", "4417"]
+    why = stage.command("Sam", staff, "why")
+    assert re.search(r"Lee: The party is at the lighthouse. https://(discord.com/channels|matrix.to/#)/", why)
+    assert "will remember" in stage.command("Lee", hall, "remember", text="Bring a torch.")
     stage.delete("Lee", hall, party)
     assert known(hall) == []
     stage.delete("Sam", hall, list(stage.lines(hall))[-1])

@@ -52,6 +52,17 @@ async def test_a_cached_turn_gives_the_same_greedy_text_as_a_cold_one(model):
     assert (await answer(model, replace(FRANCE, opening="Ada:"))).startswith("Ada:")
 
 
+async def test_forgotten_words_leave_every_cached_prompt_and_what_came_before_them_stays(model):
+    turns, usage = [request("The train is late again.\nMy locker is 4417.\nWell?", key) for key in "xy"], []
+    for turn in (*turns, ITALY):
+        await answer(model, turn, usage)
+    await model.forget(["My locker is 4417."])
+    for turn in (turns[0], ITALY):
+        await answer(model, turn, usage)
+    before = await model.count(["My locker is 4417.\nWell?"])
+    assert [one.prompt - one.cached for one in usage[3:]] == [before[0] + 6, 1], "with the template's turn markers"
+
+
 async def test_sub_contexts_evict_no_conversation(model):
     usage = []
     await answer(model, FRANCE)

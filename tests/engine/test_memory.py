@@ -1,4 +1,4 @@
-"""Who may know what, and finding it."""
+"""Who may know what, and finding it without vectors."""
 
 import asyncio
 
@@ -8,15 +8,8 @@ from hypothesis import strategies as st
 
 from config.errors import CoterieError
 from engine.chat.gateway import Unreachable
-from engine.memory.keywords import terms
-from engine.memory.scope import make_scope
+from engine.memory.words import terms
 from tests.support.world import eventually
-
-
-async def found(world, query, channel="hall", agent=0):
-    services, thread = world.services, await world.thread(channel)
-    scope = await make_scope(services.db, services.roster, world.platform, thread, services.roster.cast(thread)[agent])
-    return [hit.memory.text for hit in await services.recall.search(scope, query, 10) if hit.relevant]
 
 
 @pytest.mark.parametrize(
@@ -39,21 +32,19 @@ async def test_only_listed_threads_of_the_same_server_are_heard_and_never_a_dm(w
     for channel, server in [("open", "one"), ("staff", "one"), ("open", "two"), ("dm-sam", "one")]:
         await world.say(f"password {channel} {server}", channel=channel, server=server, context_only=True)
     await world.indexed()
-    assert await found(world, "password") == []
+    assert await world.found("password") == []
     world.platform.hears["hall"] = ["open", "dm-sam"]
-    assert await found(world, "password") == ["password open one"]
+    assert await world.found("password") == ["password open one"]
 
 
 async def test_an_agents_own_memory_and_one_from_a_private_source_stay_in_scope(world):
     await world.say("password origin", channel="staff")
-    await world.say("password derived")
-    await world.say("password basils")
-    async with world.services.db.transaction() as tx:
-        await tx.run("INSERT INTO sources VALUES (2, 1, 'origin')")
-        await tx.run("UPDATE memories SET owner_id = 2 WHERE id = 3")
+    await world.derive("summary", "password derived", "password origin")
+    await world.derive("theme", "password twice derived", "password derived")
+    await world.say("/remember @Basil password basils")
     await world.indexed()
-    assert await found(world, "password") == []
-    assert await found(world, "password", agent=1) == ["password basils"]
+    assert await world.found("password") == []
+    assert await world.found("password", agent=1) == ["password basils"]
 
 
 async def test_a_reply_is_written_again_if_its_audience_widens_meanwhile(world):
@@ -70,20 +61,27 @@ async def test_a_reply_is_written_again_if_its_audience_widens_meanwhile(world):
     assert world.platform.lines() == ["Ada: I do not know."]
 
 
-async def test_keywords_go_on_without_the_embedder_and_vectors_catch_up(world, monkeypatch):
-    async def missing(texts):
+async def test_m8_keywords_go_on_without_the_embedder_and_vectors_catch_up(world, monkeypatch):
+    async def missing(texts, query=False):
         raise CoterieError("no hub")
 
     with monkeypatch.context() as patch:
         patch.setattr(world.embedder, "embed", missing)
         cases = {"图书馆": "我周末想去图书馆借书", "猫": "我有一只猫", "creme": "Crème brûlée", "runs": "I was running"}
+        cases |= {
+            "我的狗叫什么？": "小狗很可爱",
+            "도서관": "주말에 도서관에 갔어요",
+            "Lodz": "Łódź",
+            "ёлка": "Елка",
+            "buy": "I bought it",
+        }
         for query, text in cases.items():
             world.pass_time(3600)
             await world.say(text)
-            assert await found(world, query) == [text]
+            assert await world.found(query) == [text]
         for query in ["what's", 'a "b', "a:b", "AND", "*", "NEAR(", "-", "\0", ""]:
-            assert await found(world, query) == []
-    await eventually(lambda: world.pass_time(60) or world.services.db.value("SELECT count(*) = 4 FROM vectors"))
+            assert await world.found(query) == []
+    await eventually(lambda: world.pass_time(60) or world.services.db.value("SELECT count(*) = 9 FROM vectors"))
 
 
 @given(st.text())

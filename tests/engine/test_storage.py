@@ -64,7 +64,10 @@ async def test_a_format_1_record_keeps_its_memory_and_its_waiting_turn(tmp_path)
     await world.start(CONFIG)
     try:
         await world.settle()
+        await world.indexed()
+        assert "Ada, it is 4417" in await world.found("4417")
+        assert "1 message" in (await world.say("/me"))[0]
     finally:
         await world.stop()
-    assert world.platform.lines() == ["Ada: Reply 1."]
+    assert world.platform.lines()[0] == "Ada: Reply 1."
     assert "4417" in world.model.prompts[0]

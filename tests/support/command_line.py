@@ -91,4 +91,6 @@ class Server:
     def caught_up(self, event_id):
         """Wait until that event has been handled and no work is left."""
         wait_for(lambda: query(self.home, "SELECT 1 FROM seen WHERE platform_id = ?", event_id))
-        wait_for(lambda: not query(self.home, "SELECT 1 FROM jobs WHERE NOT set_aside"), self.patience)
+        wait_for(
+            lambda: not query(self.home, "SELECT 1 FROM jobs WHERE NOT set_aside AND kind != 'scrub'"), self.patience
+        )

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 
-from engine.memory.keywords import terms
+from engine.memory.words import terms
 
 
 class ScriptedModel:
@@ -19,6 +19,7 @@ class ScriptedModel:
         self.fallback = lambda request: f"Reply {len(self.requests)}."
         self.requests = []
         self.read = []
+        self.forgotten = []
         self.loads = 0
         self.window = 4096
         self.started = asyncio.Event()
@@ -59,6 +60,9 @@ class ScriptedModel:
             else:
                 yield piece
 
+    async def forget(self, texts):
+        self.forgotten += texts or []
+
     async def aclose(self):
         pass
 
@@ -67,15 +71,17 @@ class WordEmbedder:
     """Texts are as close as the words that they share."""
 
     name = "words"
+    is_remote = latin_only = False
+    dimensions = 512
 
     async def prepare(self, report):
         pass
 
-    async def embed(self, texts):
-        vectors = np.full((len(texts), 512), 1e-4, np.float32)
+    async def embed(self, texts, query=False):
+        vectors = np.full((len(texts), self.dimensions), 1e-4, np.float32)
         for row, text in zip(vectors, texts, strict=True):
             for word in terms(text):
-                row[zlib.crc32(word.encode()) % 512] += 1
+                row[zlib.crc32(word.encode()) % self.dimensions] += 1
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     async def aclose(self):

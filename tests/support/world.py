@@ -13,12 +13,17 @@ from config.loader import load_settings
 from engine.chat.gateway import Incoming, Refused
 from engine.chat.people import Author
 from engine.chat.threads import Place, open_thread
+from engine.memory.memories import add_memory
+from engine.memory.question import Query
+from engine.memory.scope import make_scope
 from tests.support.scripted import ScriptedModel, WordEmbedder
 
 CONFIG = """
 timezone = "UTC"
 [forum]
 burst_seconds = 0
+[memory]
+rerank = false
 [limits]
 requests_per_minute = 0
 commands_per_minute = 0
@@ -81,6 +86,9 @@ class Platform:
 
     async def audible(self, place):
         return self.hears.get(place.platform_id, ())
+
+    def link(self, place, platform_id):
+        return f"link:{place.platform_id}/{platform_id}"
 
     def fits(self, post):
         return len(post.text) <= self.limit
@@ -177,12 +185,12 @@ class World:
         async with self.services.db.transaction() as tx:
             return await open_thread(tx, self.place(channel, server))
 
-    async def send(self, text, name="Sam", channel="hall", server="one", *, author=None, id=None, **details):
+    async def send(self, text, name="Sam", channel="hall", server="one", *, author=None, id=None, time=None, **details):
         """On the platform, without waiting for an answer."""
         author = author or Author(name.lower(), name, operator=name == "Op", bot=name.endswith("Bot"))
         id = id or f"m{next(self._ids)}"
         await self.services.inbox.receive(
-            Incoming(self.place(channel, server), author, id, text, self.clock(), **details)
+            Incoming(self.place(channel, server), author, id, text, time or self.clock(), **details)
         )
 
     async def settle(self, channel="hall", server="one"):
@@ -205,9 +213,32 @@ class World:
 
     async def indexed(self):
         async def idle():
-            return not await self.services.jobs.queued("index")
+            return not await self.services.jobs.queued("keywords", "index", "feed")
 
         await eventually(idle)
+
+    async def scope(self, channel="hall", agent=0, server="one"):
+        services, thread = self.services, await self.thread(channel, server)
+        return await make_scope(services.db, services.roster, self.platform, thread, services.roster.everyone[agent])
+
+    async def found(self, query, channel="hall", agent=0):
+        """What that agent would recall there, best first."""
+        asked = Query(query, datetime.fromtimestamp(self.clock(), UTC))
+        hits = await self.services.memory.recall.search(await self.scope(channel, agent), asked, 10, hurried=True)
+        return [hit.memory.text for hit in hits]
+
+    async def derive(self, layer, text, *origins, channel="hall", server="one"):
+        """A memory of a higher layer, made from those with these texts."""
+        thread, db = await self.thread(channel, server), self.services.db
+        sources = [("origin", await db.value("SELECT id FROM memories WHERE text = ?", (one,))) for one in origins]
+        assert all(id for _, id in sources)
+        async with db.transaction() as tx:
+            await add_memory(tx, self.services.jobs, layer, thread.id, "Summary", text, self.clock(), sources=sources)
+
+    def traces(self, *words):
+        """The home's files that hold any of these."""
+        files = [path for path in self.home.rglob("*") if path.is_file()]
+        return [path.name for path in files if any(word.encode() in path.read_bytes().lower() for word in words)]
 
     async def stored(self):
         return [row[0] for row in await self.services.db.all("SELECT text FROM messages ORDER BY id")]

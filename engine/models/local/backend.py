@@ -20,6 +20,8 @@ from engine.work.progress import Report, unheard
 log = logging.getLogger(__name__)
 
 _EXTRAS = {"llama.cpp": "llama", "transformers": "torch"}
+_FRAGMENT_CHARACTERS = 30
+_MOST_FRAGMENTS = 5000
 _SMALLER = "lower its context_tokens, or choose a smaller model or quantization"
 
 
@@ -154,9 +156,25 @@ class LocalModel:
                 if prompt["opening"]:
                     yield prompt["opening"]
 
+    async def forget(self, texts: Sequence[str] | None) -> None:
+        if self._resident and self._resident.is_loaded:
+            with as_model_error():
+                await self._resident.child.call("forget", fragments=_fragments(texts))
+
     async def aclose(self) -> None:
         if self._planning:
             self._planning.cancel()
             await asyncio.wait([self._planning])
         if self._resident:
             await self._budget.release(self._resident)
+
+
+def _fragments(texts: Sequence[str] | None) -> list[str] | None:
+    """A text may stand in a prompt as an excerpt, or with its lines indented. None if there is too much to look for."""
+    found = [
+        line[start : start + _FRAGMENT_CHARACTERS]
+        for text in texts or ()
+        for number, line in enumerate(map(str.strip, text.strip().splitlines()))
+        for start in range(0, max(len(line) - _FRAGMENT_CHARACTERS + 1, number == 0), _FRAGMENT_CHARACTERS)
+    ]
+    return None if texts is None or len(found) > _MOST_FRAGMENTS else found

@@ -1,7 +1,7 @@
 """What a model has read, kept for each conversation and LoRA, so that it reads nothing twice."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from engine.models.local.runtime import Adapter, Runtime
@@ -91,6 +91,17 @@ class Prefixes:
         while sum(len(self._saved[other].tokens) for other in shelf) + len(self._tokens) > limit:
             del self._saved[shelf.pop(0)]
         self._saved[slot] = _Saved(list(self._tokens), self._runtime.save())
+
+    def cut(self, length_of: Callable[[list[int]], int]) -> None:
+        """Shorten everything that is kept. What comes before the cut stays cached."""
+        self._keep(length_of(self._tokens))
+        self.put_aside()
+        for slot, saved in list(self._saved.items()):
+            if (length := length_of(saved.tokens)) < len(saved.tokens):
+                if length:
+                    self.take_up(slot, saved.tokens[: length + 1])
+                self._saved.pop(slot, None)
+                self.put_aside()
 
     def _touch(self, slot: Slot) -> _Saved | None:
         if saved := self._saved.pop(slot, None):

@@ -3,7 +3,9 @@
 import codecs
 import importlib
 import threading
+from bisect import bisect_right
 from datetime import datetime
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -62,6 +64,19 @@ class Worker:
                 if self._prefixes.read(tokens[known:], _INTERRUPTIBLE_STEP_TOKENS, call.cancelled):
                     self._prefixes.put_aside()  # now, rather than while someone waits for another agent
         return len(tokens) / max(self._prefixes.conversation_tokens, 1)
+
+    def forget(self, call: Call, fragments: list[str] | None) -> None:
+        """Cut each kept prompt where the first of these begins. With None, keep nothing."""
+
+        def harmless(tokens: list[int]) -> int:
+            pieces = [self._vocabulary.piece(token) for token in tokens]
+            text = b"".join(pieces)
+            starts = [start for fragment in fragments or () if (start := text.find(fragment.encode())) >= 0]
+            return bisect_right(list(accumulate(map(len, pieces))), min(starts)) if starts else len(tokens)
+
+        with self._busy:
+            self._unfinished.clear()
+            self._prefixes.cut((lambda tokens: 0) if fragments is None else harmless)
 
     def generate(
         self,

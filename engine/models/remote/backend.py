@@ -53,8 +53,6 @@ class RemoteModel:
             self._secret = settings.secret("api_key")
         except CoterieError as error:
             raise ModelError(f"models.{key}: {error}") from None
-        if self._secret and not (self._secret.isascii() and self._secret.isprintable()):
-            raise ModelError(f"models.{key}: the API key holds a character that no key has. Copy it again.")
         # Always a key of our own: without one the client would send OPENAI_API_KEY to this server.
         self._client = openai.AsyncOpenAI(
             base_url=base_url,
@@ -223,6 +221,9 @@ class RemoteModel:
         if status == 400 and "context" in str(error).lower():
             return f"The prompt is too long for the model server. Lower {key}.context_tokens."
         return f"The model server failed{f' (HTTP {status})' if status else ''}. The log has its reason."
+
+    async def forget(self, texts: Sequence[str] | None) -> None:
+        """A server's cache is out of reach."""
 
     async def aclose(self) -> None:
         await self._client.close()

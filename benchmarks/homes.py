@@ -1,0 +1,53 @@
+"""Homes for the memory benchmarks, which call no language model."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from bot.requests import Request, perform
+from bot.terminal.gateway import TERMINAL
+from bot.wiring import Services
+from config.loader import load_settings
+from config.paths import CONFIG_NAME
+from config.schema import Settings
+from config.shipped import starter_config
+from engine.chat.threads import Thread, threads_of
+from engine.memory.scope import Scope, make_scope
+
+
+def weaviate_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command `weaviate`: settings for the [memory] table, or none."""
+
+    @click.option("--weaviate", metavar="URL", help="Also on this server, in a collection that is removed afterwards.")
+    @click.option("--weaviate-key-env", metavar="NAME", help="An environment variable that holds its API key.")
+    @wraps(command)
+    def with_settings(weaviate: str | None, weaviate_key_env: str | None, **others: Any) -> None:
+        settings = {"weaviate": weaviate, "weaviate_api_key_env": weaviate_key_env} if weaviate else {}
+        command(weaviate={name: value for name, value in settings.items() if value}, **others)
+
+    return with_settings
+
+
+def configure(home: Path, memory: Mapping[str, object]) -> Settings:
+    lines = [f"{name} = {json.dumps(value)}" for name, value in {"rerank": False, **memory}.items()]
+    (home / CONFIG_NAME).write_text("\n".join([starter_config(), "[memory]", *lines]), "utf-8")
+    return load_settings(home)
+
+
+async def run(services: Services, request: Request) -> None:
+    async for _ in perform(services, request):
+        pass
+    if services.memory.indexing.failure:
+        raise click.ClickException(str(services.memory.indexing.failure))
+
+
+async def scope_in(services: Services, thread: Thread) -> Scope:
+    return await make_scope(services.db, services.roster, services.terminal, thread, services.roster.cast(thread)[0])
+
+
+async def first_scope(services: Services) -> Scope:
+    return await scope_in(services, (await threads_of(services.db, TERMINAL, TERMINAL))[0])

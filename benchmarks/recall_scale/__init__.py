@@ -1,0 +1,1 @@
+"""Recall's time, accuracy and memory as a home grows to a million memories."""

@@ -1,0 +1,62 @@
+"""Showing memories in a command's answer, to those who may see them."""
+
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+
+from commands.declare import Context
+from engine.chat.agents import Agent
+from engine.chat.messages import posted_as
+from engine.chat.profiles import linked_ids, zone_of
+from engine.chat.rights import Rank
+from engine.chat.threads import get_thread
+from engine.context.dates import short_day
+from engine.context.recalled import excerpt
+from engine.memory.briefings import briefers
+from engine.memory.memories import Memory, origins
+from engine.memory.scope import Scope, make_scope
+
+_ORIGINS_LINKED = 3
+
+
+async def scope_here(context: Context, agent: Agent | None) -> Scope:
+    return await make_scope(context.engine.db, context.engine.roster, context.gateway, context.thread, agent)
+
+
+async def own_zone(context: Context) -> tzinfo:
+    return await zone_of(context.engine.db, context.person.id, context.engine.settings.zone)
+
+
+async def showable(context: Context, memories: Sequence[Memory]) -> list[Memory]:
+    """A briefing, and what derives from one, is shown only privately, to its author or a moderator."""
+    given_by = await briefers(context.engine.db, [memory.id for memory in memories])
+    own = await linked_ids(context.engine.db, context.person.id)
+    moderates = context.rights.allows(Rank.MODERATOR)  # a briefing is in scope in its own thread only
+    return [
+        memory
+        for memory in memories
+        if memory.id not in given_by or (context.is_alone and (moderates or given_by[memory.id] <= own))
+    ]
+
+
+async def _link(context: Context, thread_id: int, message_id: int) -> str:
+    place = (await get_thread(context.engine.db, thread_id)).place
+    platform_id = await posted_as(context.engine.db, message_id)
+    link = platform_id and place.gateway == context.thread.place.gateway and context.gateway.link(place, platform_id)
+    return f" {link}" if link else ""
+
+
+async def quote(context: Context, memories: Sequence[Memory], query: str = "") -> list[str]:
+    """One line each, so that no memory can pass for two."""
+    db, zone, lines = context.engine.db, await own_zone(context), []
+    for memory in memories:
+        place = (await get_thread(db, memory.thread_id)).place
+        kind = "" if memory.message_id else f", {'note' if memory.person_id else memory.layer}"
+        posts = (
+            [(memory.thread_id, memory.message_id)]
+            if memory.message_id
+            else await origins(db, memory.id, _ORIGINS_LINKED)
+        )
+        links = "".join([await _link(context, *post) for post in posts])
+        day, text = short_day(datetime.fromtimestamp(memory.time, zone)), " ".join(excerpt(memory.text, query).split())
+        lines.append(f"- m{memory.id} ({day}, {place.name}{kind}) {memory.speaker}: {text}{links}")
+    return lines

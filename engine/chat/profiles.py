@@ -1,0 +1,101 @@
+"""What people have chosen for themselves: a time zone, not being remembered, and links between their ids."""
+
+import hashlib
+import json
+import re
+import secrets
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import tzinfo
+from zoneinfo import ZoneInfo
+
+from engine.storage.database import Reader, Transaction
+
+CODE_SECONDS = 600
+_CODE_LETTERS = "ABCDEFGHJKMNPQRSTVWXYZ23456789"  # none that can be misread as another
+_CODE_LENGTH = 12
+
+
+@dataclass(frozen=True)
+class Profile:
+    id: int
+    gateway: str
+    platform_id: str
+    name: str
+    zone: str | None
+    opted_out: bool
+
+
+async def profiles(db: Reader, person_id: int) -> list[Profile]:
+    """That id's own, and then those linked to it."""
+    rows = await db.all(
+        """SELECT id, gateway, platform_id, name, zone, opted_out FROM people
+           WHERE id = ?1 OR link = (SELECT link FROM people WHERE id = ?1) ORDER BY id != ?1, id""",
+        (person_id,),
+    )
+    return [Profile(**dict(row)) for row in rows]
+
+
+async def linked_ids(db: Reader, person_id: int) -> frozenset[int]:
+    return frozenset(profile.id for profile in await profiles(db, person_id))
+
+
+async def zone_of(db: Reader, person_id: int, default: tzinfo) -> tzinfo:
+    return next((ZoneInfo(profile.zone) for profile in await profiles(db, person_id) if profile.zone), default)
+
+
+async def set_zone(tx: Transaction, person_id: int, zone: str | None) -> None:
+    await tx.run_many("UPDATE people SET zone = ? WHERE id = ?", [(zone, id) for id in await linked_ids(tx, person_id)])
+
+
+async def set_opted_out(tx: Transaction, person_id: int, opted_out: bool) -> None:
+    ids = await linked_ids(tx, person_id)
+    await tx.run_many("UPDATE people SET opted_out = ? WHERE id = ?", [(opted_out, id) for id in ids])
+
+
+async def has_opted_out(db: Reader, person_id: int) -> bool:
+    return bool(await db.value("SELECT opted_out FROM people WHERE id = ?", (person_id,)))
+
+
+async def erased_until(db: Reader, person_id: int) -> float:
+    """What they said until then is not to be stored, even if it never has been."""
+    return float(await db.value("SELECT coalesce(erased_until, -1e18) FROM people WHERE id = ?", (person_id,)))
+
+
+async def erase_profiles(tx: Transaction, ids: Collection[int], until: float) -> None:
+    """The platform id stays, with an opt-out: without them, erased talk could come back."""
+    chosen = {"ids": json.dumps(list(ids)), "until": until}
+    among = "IN (SELECT value FROM json_each(:ids))"
+    await tx.run(
+        f"UPDATE people SET name = 'Someone', zone = NULL, link = NULL, erased_until = :until WHERE id {among}", chosen
+    )
+    await tx.run(f"UPDATE threads SET name = 'a DM' WHERE partner_id {among}", chosen)
+    await tx.run(f"DELETE FROM link_codes WHERE person_id {among}", chosen)
+
+
+def _digest(code: str) -> str:
+    return hashlib.sha256(re.sub(r"[\W_]", "", code).upper().encode()).hexdigest()
+
+
+async def new_code(tx: Transaction, person_id: int, now: float) -> str:
+    code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(_CODE_LENGTH))
+    await tx.run("INSERT OR REPLACE INTO link_codes VALUES (?, ?, ?)", (person_id, _digest(code), now + CODE_SECONDS))
+    return "-".join(re.findall("....", code))
+
+
+async def spend_code(tx: Transaction, code: str, now: float) -> Profile | None:
+    """Whose it was, if it was still good."""
+    row = await tx.one("DELETE FROM link_codes WHERE digest = ? RETURNING person_id, expires", (_digest(code),))
+    return (await profiles(tx, row["person_id"]))[0] if row and now < row["expires"] else None
+
+
+async def link(tx: Transaction, one: int, other: int) -> None:
+    """An opt-out under either id holds for both."""
+    joined = [*await profiles(tx, one), *await profiles(tx, other)]
+    shared = secrets.randbits(62), any(profile.opted_out for profile in joined)
+    await tx.run_many("UPDATE people SET link = ?, opted_out = ? WHERE id = ?", [(*shared, p.id) for p in joined])
+
+
+async def unlink(tx: Transaction, person_id: int) -> None:
+    """All of them, so that one can cut off an id that one no longer holds."""
+    await tx.run_many("UPDATE people SET link = NULL WHERE id = ?", [(id,) for id in await linked_ids(tx, person_id)])

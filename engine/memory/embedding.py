@@ -1,0 +1,125 @@
+"""Giving each memory its vector, and noticing when the embedder has become another."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from config.errors import CoterieError
+from config.shipped import probes
+from engine.memory.queues import EMBEDDING, FEEDING, queue
+from engine.models.embedder import RETRY_SECONDS, Embedder, Vectors
+from engine.storage.database import Database, Transaction
+from engine.work.clock import Clock
+from engine.work.jobs import Job, Jobs, Postpone
+
+log = logging.getLogger(__name__)
+
+_BATCH = 32
+_SAME_MODEL = 0.95  # 8-bit arithmetic differs a little between processors
+_TRUSTED_SECONDS = 600
+"""A server can change the model behind a name at any time."""
+_LEAST_SPREAD = 0.02
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Each embedder has a range of its own: to some, any two sentences are 0.7 alike."""
+
+    unrelated: float = 0.0
+    related: float = 0.5
+    """The similarity of a question and its plain answer."""
+
+
+def _scale(questions: Vectors, answers: Vectors) -> Scale:
+    table = questions @ answers.T
+    related, unrelated = float(table.diagonal().mean()), float(table[~np.eye(len(table), dtype=bool)].mean())
+    return Scale(unrelated, related) if related - unrelated >= _LEAST_SPREAD else Scale()
+
+
+class Embedding:
+    def __init__(self, db: Database, jobs: Jobs, embedder: Embedder, clock: Clock) -> None:
+        self.embedder = embedder
+        self.scale = Scale()
+        self._db = db
+        self._jobs = jobs
+        self._clock = clock
+        self._checking = asyncio.Lock()
+        self._checked: tuple[float, int] | None = None
+        """When, and the number of dimensions."""
+
+    async def check(self) -> None:
+        """Compare the embedder with the one that made the stored vectors. Raises `CoterieError` if it is missing."""
+        async with self._checking:
+            if self._checked and (not self.embedder.is_remote or self._clock() < self._checked[0] + _TRUSTED_SECONDS):
+                return
+            questions, answers = zip(*probes(), strict=True)
+            asked = await self.embedder.embed(questions, query=True)
+            vectors = await self.embedder.embed(answers)
+            if asked.shape != vectors.shape:
+                raise CoterieError("The embedder's vectors are not all of one length.")
+            self.scale = _scale(asked, vectors)
+            [(name, stored)] = await self._db.all("SELECT embedder, probes FROM indexing")
+            changed = name not in (None, self.embedder.name) or (stored is not None and not _alike(stored, vectors))
+            if changed or stored is None:
+                async with self._db.transaction() as tx:
+                    await tx.run(
+                        "UPDATE indexing SET embedder = ?, probes = ?", (self.embedder.name, vectors.tobytes())
+                    )
+                    if changed:
+                        await self.start_again(tx)
+            if changed:
+                log.warning(
+                    "The embedder has changed (%s), so memory is being embedded again. Keyword recall goes on.",
+                    f"from {name} to {self.embedder.name}"
+                    if name != self.embedder.name
+                    else f"{name} gives other vectors",
+                )
+            self._checked = self._clock(), vectors.shape[1]
+
+    async def start_again(self, tx: Transaction) -> None:
+        await tx.run("UPDATE indexing SET embedded = 0, outdated = 1")
+        for kind in (EMBEDDING, FEEDING):
+            await queue(tx, self._jobs, kind)
+
+    async def embed(self, texts: list[str], *, query: bool = False) -> Vectors:
+        await self.check()
+        vectors = await self.embedder.embed(texts, query=query)
+        if self._checked and vectors.shape[1] != self._checked[1]:
+            self._checked = None
+            await self.check()
+        return vectors
+
+    async def step(self, job: Job) -> None:
+        cursor = await self._db.value("SELECT embedded FROM indexing")
+        rows = await self._db.all(
+            "SELECT id, speaker, text FROM memories WHERE id > ? AND NOT passing ORDER BY id LIMIT ?", (cursor, _BATCH)
+        )
+        try:
+            vectors = await self.embed([f"{row['speaker']}: {row['text']}" for row in rows]) if rows else ()
+        except CoterieError as error:
+            raise Postpone(RETRY_SECONDS) from error
+        async with self._db.transaction() as tx:
+            if cursor == await tx.value("SELECT embedded FROM indexing") and rows:  # or it has started again meanwhile
+                await tx.run_many(
+                    "INSERT OR REPLACE INTO vectors SELECT id, ?, ? FROM memories WHERE id = ?",
+                    [
+                        (self.embedder.name, vector.tobytes(), row["id"])
+                        for row, vector in zip(rows, vectors, strict=True)
+                    ],
+                )
+                await tx.run("UPDATE indexing SET embedded = ?", (rows[-1]["id"],))
+                await queue(tx, self._jobs, FEEDING)
+            # Decided inside the transaction: a memory stored meanwhile has queued no job of its own.
+            if await tx.one(
+                "SELECT 1 FROM memories WHERE id > (SELECT embedded FROM indexing) AND NOT passing LIMIT 1"
+            ):
+                await self._jobs.advance(tx, job, 0, 0)
+            else:
+                await self._jobs.finish(tx, job)
+
+
+def _alike(stored: bytes, vectors: Vectors) -> bool:
+    old = np.frombuffer(stored, "<f4")
+    return old.size == vectors.size and float(old @ vectors.ravel()) / len(vectors) >= _SAME_MODEL

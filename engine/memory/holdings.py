@@ -1,0 +1,40 @@
+"""What is held about a person, for them to see and to take away. It needs no scope: these are their own words."""
+
+from collections.abc import Collection
+from typing import Any
+
+from engine.memory.memories import AMONG_IDS, with_ids
+from engine.storage.database import Reader
+
+# Their words, and whatever an agent said in their DMs or derived from their words alone.
+_THEIRS = f"""memories.id IN (
+    SELECT id FROM memories WHERE author_id {AMONG_IDS} UNION
+    SELECT id FROM memories WHERE layer = 'episodic'
+    AND thread_id IN (SELECT id FROM threads WHERE partner_id {AMONG_IDS}) UNION
+    SELECT memory_id FROM memories AS own JOIN sources ON source_id = own.id AND role = 'origin'
+    WHERE own.author_id {AMONG_IDS} AND NOT EXISTS (
+        SELECT 1 FROM sources AS other JOIN memories AS origin ON origin.id = other.source_id
+        WHERE other.memory_id = sources.memory_id AND other.role = 'origin'
+        AND (origin.message_id IS NOT NULL OR origin.author_id IS NOT NULL)
+        AND coalesce(origin.author_id, 0) NOT {AMONG_IDS}))"""
+_KIND = "CASE WHEN briefed_by THEN 'briefing' WHEN message_id THEN 'message' WHEN author_id THEN 'note' ELSE layer END"
+
+
+async def tally(db: Reader, people: Collection[int]) -> list[tuple[str, str, str, int]]:
+    """Gateway, place, kind and count, the largest first."""
+    rows = await db.all(
+        f"""SELECT gateway, name, {_KIND} AS kind, count(*) FROM memories JOIN threads ON threads.id = thread_id
+            WHERE {_THEIRS} GROUP BY thread_id, kind ORDER BY count(*) DESC""",
+        with_ids(people),
+    )
+    return [tuple(row) for row in rows]
+
+
+async def everything(db: Reader, people: Collection[int]) -> list[dict[str, Any]]:
+    rows = await db.all(
+        f"""SELECT 'm' || memories.id AS id, {_KIND} AS kind, gateway, name AS channel, speaker AS author,
+                strftime('%Y-%m-%dT%H:%M:%SZ', time, 'unixepoch') AS time, text
+            FROM memories JOIN threads ON threads.id = thread_id WHERE {_THEIRS} ORDER BY memories.time, memories.id""",
+        with_ids(people),
+    )
+    return [dict(row) for row in rows]

@@ -1,0 +1,176 @@
+"""The vector index on a Weaviate server: one collection for each home."""
+
+import asyncio
+import logging
+import warnings
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+from uuid import UUID
+
+import weaviate
+from weaviate.classes.config import Configure, DataType, Property, Tokenization, VectorDistances
+from weaviate.classes.data import DataObject
+from weaviate.classes.init import Auth
+from weaviate.classes.query import Filter, Sort
+
+from config.errors import CoterieError
+from config.schema import MemorySettings
+from engine.memory.index import Entry
+from engine.memory.scope import Scope
+from engine.models.embedder import Vectors
+
+log = logging.getLogger(__name__)
+
+_GRPC_PORT = 50051
+_OPEN_SECONDS = 10
+_WRITE_SECONDS = 60
+_DELETED_AT_ONCE = 1000
+_EXACT_BELOW = 5000
+"""Allowed objects. A server's own 40,000 takes several times as long as its graph."""
+
+# The client warns of each version of the server or of protobuf that is not its favourite.
+warnings.filterwarnings("ignore", module="weaviate")
+
+
+class _Rejected(Exception):
+    pass
+
+
+def _address(url: str) -> tuple[str, int, bool]:
+    parts = urlsplit(url)
+    host, secure = parts.hostname or "", parts.scheme == "https"
+    return f"[{host}]" if ":" in host else host, parts.port or (443 if secure else 80), secure
+
+
+def _filter(scope: Scope) -> Any:
+    shelf = Filter.by_property("shelf")
+    options = [
+        shelf.equal(str(number)) & Filter.by_property("position").greater_than(float(after))
+        for number, after in scope.late.items()
+    ]
+    return Filter.any_of([*options, shelf.contains_any([str(one) for one in scope.shelves if one not in scope.late])])
+
+
+class WeaviateIndex:
+    def __init__(self, settings: MemorySettings, collection_name: str) -> None:
+        assert settings.weaviate
+        self.name = f"{settings.weaviate} {settings.weaviate_replicas}"
+        self._collection_name = collection_name
+        self._settings = settings
+        self._http = host, _, secure = _address(settings.weaviate)
+        self._grpc = _address(settings.weaviate_grpc) if settings.weaviate_grpc else (host, _GRPC_PORT, secure)
+        self._key = settings.secret("weaviate_api_key")
+        self._client: Any = None
+        self._collection: Any = None
+
+    @asynccontextmanager
+    async def _asking(
+        self, seconds: float, hint: str = "Check that it is running at memory.weaviate."
+    ) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(seconds):  # the client would go on retrying for a minute
+                yield
+        except Exception as error:  # it lets httpx's, gRPC's and JSON's errors through
+            detail = str(error).replace(self._key, "***") if self._key else str(error)
+            log.debug("Weaviate: %s: %.500s", type(error).__name__, detail)
+            raise CoterieError(_explain(error, detail.lower(), hint)) from None
+
+    async def _connect(self) -> None:
+        await self.aclose()
+        self._client = weaviate.use_async_with_custom(
+            *self._http,
+            *self._grpc,
+            auth_credentials=Auth.api_key(self._key) if self._key else None,
+            skip_init_checks=True,  # one of them asks a public package index for the newest version
+        )
+        await self._client.connect()
+        self._collection = self._client.collections.use(self._collection_name)
+
+    async def open(self) -> int:
+        async with self._asking(_OPEN_SECONDS):
+            await self._connect()
+            if not await self._collection.exists():
+                await self._create()
+        host, port, _ = self._grpc
+        async with self._asking(
+            _OPEN_SECONDS, f"Its gRPC port is needed too: check {host}:{port}, or set memory.weaviate_grpc."
+        ):
+            newest = await self._collection.query.fetch_objects(limit=1, sort=Sort.by_property("memory", False))
+        return int(newest.objects[0].uuid.int) if newest.objects else 0
+
+    async def _create(self) -> None:
+        label = {"data_type": DataType.TEXT, "tokenization": Tokenization.FIELD, "index_searchable": False}
+        graph = Configure.VectorIndex.hnsw(distance_metric=VectorDistances.COSINE, flat_search_cutoff=_EXACT_BELOW)
+        await self._client.collections.create(
+            self._collection_name,
+            properties=[
+                Property(name="memory", data_type=DataType.INT),
+                Property(name="layer", **label),
+                Property(name="shelf", **label),
+                Property(name="position", data_type=DataType.NUMBER, index_range_filters=True),
+            ],
+            vector_config=Configure.Vectors.self_provided(vector_index_config=graph),
+            replication_config=Configure.replication(factor=self._settings.weaviate_replicas),
+        )
+
+    async def clear(self) -> None:
+        async with self._asking(_WRITE_SECONDS):
+            await self._client.collections.delete(self._collection_name)
+            await self._create()
+
+    async def drop(self) -> None:
+        """For a home that has moved away."""
+        async with self._asking(_OPEN_SECONDS):
+            await self._connect()
+            await self._client.collections.delete(self._collection_name)
+
+    async def add(self, entries: Sequence[Entry], vectors: Vectors) -> None:
+        objects = [
+            DataObject(
+                {"memory": entry.id, "layer": entry.layer, "shelf": str(entry.shelf), "position": entry.position},
+                uuid=UUID(int=entry.id),
+                vector=vector,
+            )
+            for entry, vector in zip(entries, vectors.tolist(), strict=True)
+        ]
+        async with self._asking(_WRITE_SECONDS):
+            # A server that has lost the collection would make a new one from these, with the wrong settings.
+            if not await self._collection.exists():
+                raise _Rejected("the collection is gone")
+            if errors := (await self._collection.data.insert_many(objects)).errors:
+                raise _Rejected(next(iter(errors.values())).message)
+
+    async def remove(self, ids: Sequence[int]) -> None:
+        for start in range(0, len(ids), _DELETED_AT_ONCE):
+            chosen = Filter.by_id().contains_any([UUID(int=id) for id in ids[start : start + _DELETED_AT_ONCE]])
+            async with self._asking(_WRITE_SECONDS):
+                if (await self._collection.data.delete_many(chosen)).failed:
+                    raise _Rejected("not all objects were deleted")
+
+    async def search(self, scope: Scope, query: Vectors, limit: int) -> list[int]:
+        async with self._asking(_OPEN_SECONDS):
+            found = await self._collection.query.near_vector(
+                query.tolist(), limit=limit, filters=_filter(scope), return_properties=[]
+            )
+        return [one.uuid.int for one in found.objects]
+
+    async def aclose(self) -> None:
+        if client := self._client:
+            self._client = None
+            with suppress(Exception):
+                await client.close()
+
+
+def _explain(error: Exception, detail: str, hint: str) -> str:
+    status = getattr(error, "status_code", None)
+    if status in (401, 403) or any(word in detail for word in ("unauthorized", "unauthenticated", "authentication")):
+        return "Weaviate rejected the key. Check memory.weaviate_api_key or weaviate_api_key_env."
+    if "replica" in detail and status:
+        return "Weaviate has fewer nodes than memory.weaviate_replicas asks for."
+    if "read-only" in detail or "read only" in detail:
+        return "Weaviate has turned read-only, which it does when its disk is 90% full."
+    if isinstance(error, _Rejected):
+        return "Weaviate did not take a change. The log has its reason."
+    return f"Weaviate does not answer as it should{f' (HTTP {status})' if status else ''}. {hint}"

@@ -1,0 +1,92 @@
+"""Knowledge that the operator places in a channel, a server or everywhere.
+
+It is kept in annexes: threads that nobody posts in, and that are heard wherever their target is.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from config.errors import CoterieError, listed, suggestion
+from config.schema import Settings
+from engine.chat.people import fold
+from engine.chat.threads import Place, Thread, open_thread, threads_of
+from engine.storage.database import Reader, Transaction
+
+ANNEX = "annex"
+"""Their gateway. Their server is the key of their target."""
+EVERYWHERE = "everywhere"
+TARGET_FORMS = "everywhere, server, #CHANNEL or GATEWAY[:SERVER][/CHANNEL]"
+
+
+@dataclass(frozen=True)
+class Target:
+    key: str
+    name: str
+    """As in "known everywhere" or "known in #rules"."""
+
+    def annex(self, name: str) -> Place:
+        return Place(ANNEX, self.key, fold(name), name)
+
+
+def thread_key(thread: Thread) -> str:
+    return f"thread {thread.id}"
+
+
+def server_key(gateway: str, server: str) -> str:
+    return f"server {gateway} {server}"
+
+
+async def annexes(db: Reader, keys: Collection[str]) -> list[Thread]:
+    return [annex for annex in await threads_of(db, ANNEX, None) if annex.place.server in keys]
+
+
+async def _servers(db: Reader, settings: Settings) -> set[tuple[str, str]]:
+    rows = await db.all("SELECT DISTINCT gateway, server FROM threads WHERE NOT private AND gateway != ?", (ANNEX,))
+    found = {(gateway, server) for gateway, server in rows}
+    found |= {("discord", str(server)) for server in (settings.discord.allowed_servers if settings.discord else ())}
+    return found | ({("matrix", settings.matrix.user_id)} if settings.matrix else set())
+
+
+async def find_target(tx: Transaction, settings: Settings, text: str, here: Place, nearby: Sequence[Place]) -> Target:
+    """`nearby` are channels of this server that may have no thread yet."""
+    if (text := text.strip()).lower() == EVERYWHERE:
+        return Target(EVERYWHERE, EVERYWHERE)
+    gateway, server, channel = here.gateway, here.server, text
+    if text.lower() == "server":
+        if here.private and not nearby:
+            raise CoterieError("A DM is on no server. Name one, as in discord:SERVER_ID.")
+        channel = ""
+    elif not text.startswith(("#", "!")):
+        address, _, channel = text.partition("/")
+        gateway, server = await _find_server(tx, settings, address)
+    if not channel:
+        return Target(server_key(gateway, server), f"throughout {gateway}{f':{server}' * (server != gateway)}")
+    known = [thread.place for thread in await threads_of(tx, gateway, server) if not thread.place.private]
+    places = [*known, *(place for place in nearby if (place.gateway, place.server) == (gateway, server))]
+    thread = await open_thread(
+        tx, _find_channel(channel, list({place.platform_id: place for place in places}.values()))
+    )
+    return Target(thread_key(thread), f"in {thread.place.name}")
+
+
+async def _find_server(db: Reader, settings: Settings, address: str) -> tuple[str, str]:
+    gateway, _, server = address.partition(":")
+    known = sorted(await _servers(db, settings))
+    matches = [entry for entry in known if entry[0] == gateway.lower() and server in ("", entry[1])]
+    if len(matches) == 1:
+        return matches[0]
+    names = listed([":".join(entry) for entry in matches or known][:20], "and")
+    fault = "names several servers" if matches else f"is no target. Use {TARGET_FORMS}"
+    raise CoterieError(f'"{address[:60]}" {fault}.' + f" The servers are {names}." * bool(names))
+
+
+def _find_channel(name: str, places: Sequence[Place]) -> Place:
+    bare = fold(name.lstrip("#"))
+    by_id = [place for place in places if place.platform_id in (name, bare)]
+    matches = by_id or [place for place in places if fold(place.name.lstrip("#")) == bare]
+    if len(matches) > 1:
+        raise CoterieError(f"Several channels have that name. Use {listed([place.platform_id for place in matches])}.")
+    if not matches:
+        hint = suggestion(name, [place.name for place in places])
+        raise CoterieError(f"No channel called {name[:60]} has been seen on that server. {hint}")
+    return matches[0]
