@@ -87,8 +87,8 @@ async def _score(home: Path, row: str, memory: dict[str, object], questions: Lin
             ranked = await recall.search(scope, query, 10)
             figures[f"{row} ms"].append((time.perf_counter() - start) * 1000)
             figures[row].append(_share(evidence, _ids(ranked)))
+            figures[f"{row} first"].append(_share(evidence, _ids(ranked[:_IN_A_PROMPT])))
             if row == "Coterie":
-                figures["uncut"].append(_share(evidence, _ids(ranked[:_IN_A_PROMPT])))
                 figures["cut"].append(
                     _share(evidence, _ids(await recall.search(scope, query, _IN_A_PROMPT, hurried=True)))
                 )
@@ -125,13 +125,12 @@ def recall(folder: Path, rerank: bool, weaviate: dict[str, object]) -> None:
     if not figures:
         raise click.UsageError(f"{folder} has no NAME.history.jsonl with questions.")
     mean = {name: fmean(values) for name, values in figures.items()}
-    print(f"{len(figures['Coterie'])} questions, recall@10")
+    print(f"{len(figures['Coterie'])} questions{'recall@10':>14}{'to BM25':>9}{f'recall@{_IN_A_PROMPT}':>10}{'ms':>6}")
     for row in (*rows, "in bursts"):
-        plain = mean["BM25 in bursts" if row == "in bursts" else "BM25"]
-        print(
-            f"{row:18} {mean[row]:.3f}  {mean[row] / plain:.2f} times BM25's {plain:.3f}  {mean[f'{row} ms']:4.0f} ms"
-        )
-    print(f"recall@{_IN_A_PROMPT} {mean['uncut']:.3f} before the relevance cut, and {mean['cut']:.3f} after it")
+        ratio = mean[row] / mean["BM25 in bursts" if row == "in bursts" else "BM25"]
+        print(f"{row:18}{mean[row]:9.3f}{ratio:9.2f}{mean[f'{row} first']:10.3f}{mean[f'{row} ms']:6.0f}")
+    print(f"BM25: {mean['BM25']:.3f}, and {mean['BM25 in bursts']:.3f} in bursts")
+    print(f"recall@{_IN_A_PROMPT} after the relevance cut: {mean['cut']:.3f}")
     print(f"off-topic messages that recall nothing: {mean['strays']:.0%} of {len(figures['strays'])}")
     sys.exit(
         mean["Coterie"] < _TARGET

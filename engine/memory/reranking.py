@@ -12,7 +12,7 @@ from engine.work.clock import Clock
 
 log = logging.getLogger(__name__)
 
-_DEPTH = 24
+_DEPTH = 12  # twice as many cost twice the wait, and put hardly more of the right ones in a prompt
 _WEIGHT = 0.25
 _CHARACTERS = 600
 _RETRY_SECONDS = 600
