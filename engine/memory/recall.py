@@ -13,9 +13,10 @@ from engine.memory.embedding import Embedding
 from engine.memory.indexing import Indexing
 from engine.memory.keywords import author_term, keywords_in, name_term
 from engine.memory.question import Query, Question, understand
-from engine.memory.ranking import Evidence, Recalled, Signs, rank
+from engine.memory.ranking import Recalled, most_promising, rank
 from engine.memory.reranking import Reranker
 from engine.memory.scope import Scope
+from engine.memory.signs import Evidence
 from engine.memory.times import leaves_year_open, read_days
 from engine.memory.words import is_latin
 from engine.models.embedder import Vectors
@@ -63,10 +64,7 @@ class Recall:
         spread = scale.related - scale.unrelated
         scaled = None if vector is None else vector / np.float32(spread)
         evidence = Evidence(query, question, scope.agent_ids, matches.rarity, scaled, scale.unrelated / spread)
-        signs = Signs(evidence, list(found.values()))
-        runs, linked = await surroundings(
-            self.db, [signs.memories[n].id for n in np.argsort(-signs.rough)[:_SURROUNDED]]
-        )
+        runs, linked = await surroundings(self.db, most_promising(evidence, list(found.values()), _SURROUNDED))
         others = list({*linked, *(id for run in runs for id in run)}.difference(found, exclude))
         found |= await load(self.db, scope, others, len(others))
         ranked = rank(evidence, list(found.values()), runs)

@@ -6,6 +6,7 @@ from commands.registry import COMMANDS
 from engine.chat.rights import Rank
 
 FOR_EVERYONE = {"help", "usage", "agents", "speak", "stop", "undo", "retry", "agent show"}
+FOR_EVERYONE |= {"remember", "recall", "why", "forget", "retention", "me"}
 
 
 @pytest.mark.parametrize("name", [command.name for command in COMMANDS if command.name not in FOR_EVERYONE])

@@ -72,7 +72,7 @@ class WordEmbedder:
 
     name = "words"
     is_remote = latin_only = False
-    dimensions = 512
+    dimensions = 1021
 
     async def prepare(self, report):
         pass
