@@ -1,7 +1,7 @@
 """Forgetting on request, and a channel's retention period."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from commands.declare import Confirmation, Context, Option, Reply, command
 from commands.quoting import quote, scope_here, showable
@@ -10,6 +10,7 @@ from engine.chat.messages import find_message
 from engine.chat.profiles import linked_ids
 from engine.chat.rights import Rank
 from engine.chat.threads import get_thread, set_channel
+from engine.memory.candidates import surroundings
 from engine.memory.expiry import DAY_SECONDS, older_than
 from engine.memory.forgetting import Forgotten, originals
 from engine.memory.keywords import keywords_in
@@ -19,6 +20,7 @@ from engine.memory.words import terms
 
 _SHOWN = 8
 _MOST = 500
+_BURST_SECONDS = 30
 _MOST_DAYS = 36500
 _IDS = re.compile(r"(?i)(?:m[0-9]{1,15}[\s,]*)+")
 
@@ -80,6 +82,23 @@ async def _pointed_at(context: Context) -> list[Memory]:
     return [said for said in await recent_talk(db, scope, _MOST) if said.person_id == context.person.id][-1:]
 
 
+async def _said_with(context: Context, memories: Sequence[Memory], chosen: Collection[int]) -> list[Memory]:
+    """In a burst, the secret is often the message after the one with the words."""
+    runs, _ = await surroundings(context.engine.db, [memory.id for memory in memories])
+    near = await fetch(context.engine.db, await scope_here(context, None), {id for run in runs for id in run})
+    return [
+        one
+        for one in sorted(near.values())
+        if one.id not in chosen
+        if any(
+            (one.person_id, one.thread_id) == (said.person_id, said.thread_id)
+            and abs(one.time - said.time) <= _BURST_SECONDS
+            for said in memories
+            if said.person_id
+        )
+    ][:_SHOWN]
+
+
 async def _forget(context: Context, memories: Sequence[Memory]) -> Reply:
     allowed = await _erasable(context, memories)
     ids = [memory.id for memory in allowed]
@@ -112,7 +131,12 @@ async def forget(context: Context, what: str = "") -> Reply | Confirmation:
     if elsewhere:
         lines.append(f"- {counted(len(elsewhere), 'memory')} from elsewhere, which cannot be shown here")
         allowed += elsewhere
-    question = "\n".join([*lines, f"Forget {'this' if len(allowed) == 1 else 'these'} for good?"])
+    if beside := await _said_with(context, allowed[:_SHOWN], {memory.id for memory in allowed}):
+        lines += [
+            f"Said with that, and kept unless you {context.prefix}forget its id too:",
+            *await quote(context, beside),
+        ]
+    question = "\n".join([*lines, f"Forget {counted(len(allowed), 'memory')} for good?"])
     return Confirmation(question, lambda now: _forget(now, allowed))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from datetime import datetime
@@ -100,6 +101,12 @@ async def _timezone(context: Context, name: str) -> Reply:
         raise CoterieError(f"Name one, as in {context.prefix}me timezone Europe/Paris, or use reset.")
     zone = None
     if name.lower() not in ("reset", "off", "none"):
+        if re.fullmatch(
+            r"(?i)[a-z]{1,3}[sd]t|[cew]et|(?:utc|gmt)? ?[+-].*", name
+        ):  # most of these are wrong half the year
+            raise CoterieError(
+                "Name a city or a zone, such as New York or Europe/Paris, so that summer time is followed."
+            )
         zones = sorted(await asyncio.to_thread(available_timezones))
         spellings = {
             fold(spelling): zone

@@ -56,11 +56,15 @@ def find_command(context: Context, text: str) -> tuple[Command, str]:
 def parse_options(context: Context, command: Command, text: str) -> dict[str, Any]:
     usage = f"Usage: {command.usage(context.prefix)}"
     values: dict[str, Any] = {}
+    marked = [option for option in command.options if option.marker]
+    while first := next((one for one in marked if text.lstrip().lower().startswith(one.marker)), None):  # in any order
+        marked.remove(first)
+        values[first.name], text = _take(context, first, text.strip()[len(first.marker) :].strip())
     for option in command.options:
-        if option.kind == "path" and not context.gateway.on_host:
+        if option.marker or (option.kind == "path" and not context.gateway.on_host):
             continue
-        if text.strip() and text.strip().lower().startswith(option.marker):
-            values[option.name], text = _take(context, option, text.strip()[len(option.marker) :].strip())
+        if text.strip():
+            values[option.name], text = _take(context, option, text.strip())
         elif option.required:
             raise CoterieError(f"{option.name.upper()} is missing. {usage}")
     if text.strip():

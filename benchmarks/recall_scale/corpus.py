@@ -96,7 +96,7 @@ class Substituting:
 
     def __init__(self, real: Embedder) -> None:
         self.real = real
-        self.name, self.is_remote, self.latin_only = real.name, real.is_remote, real.latin_only
+        self.name, self.is_remote, self.english_only = real.name, real.is_remote, real.english_only
         self.known: dict[str, Vectors] = {}
 
     async def prepare(self, report: Report) -> None:

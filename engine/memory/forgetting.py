@@ -141,10 +141,13 @@ class Forgetting:
         )
 
     async def erase(self, tx: Transaction, people: Collection[int], until: float) -> Forgotten:
-        """All their words, and all of their DMs."""
+        """All their words, all of their DMs, and the answers that call them by name."""
         dms = f"(SELECT id FROM threads WHERE partner_id {AMONG_IDS})"
         sql = f"SELECT id FROM memories WHERE author_id {AMONG_IDS} OR thread_id IN {dms}"
-        forgotten = await self.forget(tx, await _column(tx, sql, people))
+        by_name = f"""SELECT memories.id FROM memories AS own JOIN messages AS reply ON reply.reply_to = own.message_id
+                      JOIN memories ON memories.message_id = reply.id
+                      WHERE own.author_id {AMONG_IDS} AND reply.agent_id AND instr(reply.text, own.speaker)"""
+        forgotten = await self.forget(tx, await _column(tx, f"{sql} UNION {by_name}", people))
         await tx.run(f"UPDATE rounds SET topic = '' WHERE person_id {AMONG_IDS}", with_ids(people))
         await tx.run(
             f"UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id IN {dms}", with_ids(people)

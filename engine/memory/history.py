@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from pathlib import Path
@@ -146,11 +146,16 @@ async def store_history(
             for gateway, author in dict.fromkeys((line.place.gateway, line.author) for line in lines)
         }
         refused_until = {person.id: await _refused_until(tx, person.id) for person in people.values()}
+        forgotten = await _forgotten(tx, {thread.place.platform_id for thread in threads.values()})
         for done, line in enumerate(lines, start=1):
             thread, person = threads[line.place], people[line.place.gateway, line.author]
             if not line.text.strip():
                 outcome.empty += 1
-            elif line.time <= refused_until[person.id] or thread.channel.has_expired(line.time, now):
+            elif (
+                line.time <= refused_until[person.id]
+                or thread.channel.has_expired(line.time, now)
+                or (thread.place.platform_id, line.id) in forgotten
+            ):
                 outcome.unwanted += 1
             elif await first_sight(tx, thread.id, line.id):
                 message = await add_message(
@@ -160,8 +165,7 @@ async def store_history(
                 outcome.added += 1
             else:
                 stored = await find_message(tx, thread.id, line.id)
-                outcome.known += bool(stored)
-                outcome.unwanted += not stored
+                outcome.known += 1
                 outcome.changed += bool(stored and stored.text != line.text)
             if done % 200 == 0 or done == len(lines):
                 report(Progress("Storing", done, len(lines), "messages"))
@@ -170,3 +174,14 @@ async def store_history(
 
 async def _refused_until(db: Reader, person_id: int) -> float:
     return math.inf if await has_opted_out(db, person_id) else await erased_until(db, person_id)
+
+
+async def _forgotten(db: Reader, channels: Collection[str]) -> set[tuple[str, str]]:
+    """The channel and id of what was stored and is no longer, wherever a history of those channels was aimed."""
+    rows = await db.all(
+        """SELECT threads.platform_id, seen.platform_id FROM threads CROSS JOIN seen ON thread_id = threads.id
+           WHERE threads.platform_id IN (SELECT value FROM json_each(?))
+           AND NOT EXISTS (SELECT 1 FROM messages WHERE thread_id = threads.id AND platform_id = seen.platform_id)""",
+        (json.dumps(list(channels)),),
+    )
+    return {(channel, id) for channel, id in rows}

@@ -92,7 +92,8 @@ class Indexing:
             return
         newest = await self.index.open()
         if outdated or target != self.index.name:
-            if target not in ("", EmbeddedIndex.name, self.index.name):
+            # If the new address holds the collection already, it is the same server.
+            if target not in ("", EmbeddedIndex.name, self.index.name) and not (newest and self._settings.weaviate):
                 await self._leave(target.split()[0])
             if newest or target:
                 await self.index.clear()

@@ -82,9 +82,12 @@ class Keywords:
         lists = await self._lists([_any([name_term(term)]) for term in candidates], 1)
         return [term for term, found in zip(candidates, lists, strict=True) if len(found)]
 
-    async def holding(self, wanted: Collection[str], authors: Collection[int], limit: int) -> list[int]:
-        """Memories with all of these terms, newest first. If there are `authors`, only theirs."""
-        parts = [*(_any([term]) for term in wanted), *([_any(map(author_term, authors))] if authors else [])]
+    async def holding(
+        self, wanted: Collection[str], authors: Collection[int], limit: int, *, every: bool = True
+    ) -> list[int]:
+        """Memories with `every` one of these terms or with any, newest first. If there are `authors`, only theirs."""
+        parts = [_any([term]) for term in wanted] if every else [_any(wanted)]
+        parts += [_any(map(author_term, authors))] if authors else []
         return list((await self._lists([" AND ".join(parts)], limit))[0].tolist()) if wanted else []
 
     async def search(self, weights: Mapping[str, float], limit: int) -> Matches:

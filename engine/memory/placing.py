@@ -12,7 +12,7 @@ from engine.chat.people import fold
 from engine.chat.threads import Place, Thread, open_thread, threads_of
 from engine.storage.database import Reader, Transaction
 
-ANNEX = "annex"
+ANNEX = "placed"
 """Their gateway. Their server is the key of their target."""
 EVERYWHERE = "everywhere"
 TARGET_FORMS = "everywhere, server, #CHANNEL or GATEWAY[:SERVER][/CHANNEL]"
@@ -58,7 +58,7 @@ async def find_target(tx: Transaction, settings: Settings, text: str, here: Plac
         channel = ""
     elif not text.startswith(("#", "!")):
         address, _, channel = text.partition("/")
-        gateway, server = await _find_server(tx, settings, address)
+        gateway, server = await _find_server(tx, settings, address, here)
     if not channel:
         return Target(server_key(gateway, server), f"throughout {gateway}{f':{server}' * (server != gateway)}")
     known = [thread.place for thread in await threads_of(tx, gateway, server) if not thread.place.private]
@@ -69,14 +69,14 @@ async def find_target(tx: Transaction, settings: Settings, text: str, here: Plac
     return Target(thread_key(thread), f"in {thread.place.name}")
 
 
-async def _find_server(db: Reader, settings: Settings, address: str) -> tuple[str, str]:
+async def _find_server(db: Reader, settings: Settings, address: str, here: Place) -> tuple[str, str]:
     gateway, _, server = address.partition(":")
-    known = sorted(await _servers(db, settings))
+    known = sorted(await _servers(db, settings) | (set() if here.private else {(here.gateway, here.server)}))
     matches = [entry for entry in known if entry[0] == gateway.lower() and server in ("", entry[1])]
     if len(matches) == 1:
         return matches[0]
     names = listed([":".join(entry) for entry in matches or known][:20], "and")
-    fault = "names several servers" if matches else f"is no target. Use {TARGET_FORMS}"
+    fault = "names several servers" if matches else f"is no target that has been configured or seen. Use {TARGET_FORMS}"
     raise CoterieError(f'"{address[:60]}" {fault}.' + f" The servers are {names}." * bool(names))
 
 

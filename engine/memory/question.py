@@ -16,10 +16,11 @@ _FOLLOW_UP_TERMS = 3
 _EARLIER_WEIGHTS = 0.7, 0.35
 """Of a person's words in the talk before, and of an agent's."""
 _DAY_WORD_WEIGHT = 0.3
+_SECOND_PERSON_NAMED = 0.4
 
 _WORD = re.compile(r"(?P<article>\b(?i:an?|the|my|our|your) )?(?P<word>\w+)(?:['’]s\b)?")
 _ASKS = re.compile(
-    r"(?i)[?？]|[吗呢か]\s*$|什么|^\W*(wh(at|en|ere|ich|o|y)|how|did|do|does|tell|remind|summari[sz]e)\b"
+    r"(?i)[?？]|[吗呢か]\s*$|什么|^\W*(wh(at|en|ere|ich|o|y)s?|hows?|anyone|did|do|does|tell|remind|summari[sz]e)\b"
 )
 _ASKS_WHEN = re.compile(
     r"(?i)\bwhen (?:did|was|were|is|are|will|do|does|has|have)\b|^\W*when\b"
@@ -62,6 +63,7 @@ class Question:
     asker_weight: float
     agent_weight: float
     days: list[Days]
+    asks: bool
     asks_when: bool
     is_overview: bool
     """It asks about a person or a time, with no topic."""
@@ -93,6 +95,12 @@ async def _without_names(text: str, keywords: Keywords) -> tuple[str, list[str]]
     return " ".join(_WORD.sub(drop, text).split()) if speakers else text, list(dict.fromkeys(names))
 
 
+def _asker_weight(text: str, names: Sequence[str]) -> float:
+    if _MINE.search(text):
+        return _SECOND_PERSON_NAMED if names else 1
+    return 0.5 if _I.search(text) and not names else 0  # "how do I…" is seldom about oneself
+
+
 async def _read(text: str, now: datetime, keywords: Keywords, *, is_search: bool = False) -> Question:
     bare, names = await _without_names(text, keywords)
     days, rest = read_days(bare, now.date())
@@ -106,16 +114,11 @@ async def _read(text: str, now: datetime, keywords: Keywords, *, is_search: bool
         wordings=(bare if weights else text,),
         weights=dict.fromkeys(query_terms(bare), _DAY_WORD_WEIGHT) | weights if days else weights,
         topic=frozenset(telling or weights),
-        names={name: 0.4 if number else 1 for number, name in enumerate(names)},
-        asker_weight=0.4
-        if names and _MINE.search(text)
-        else 0
-        if names
-        else 1
-        if _MINE.search(text)
-        else 0.5 * bool(_I.search(text)),
+        names={name: _SECOND_PERSON_NAMED if number else 1 for number, name in enumerate(names)},
+        asker_weight=_asker_weight(text, names),
         agent_weight=float(bool(_YOURS.search(text))),
         days=days,
+        asks=asks,
         asks_when=bool(_ASKS_WHEN.search(text)),
         is_overview=is_overview,
         is_small_talk=not (

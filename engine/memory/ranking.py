@@ -8,10 +8,10 @@ import numpy as np
 from engine.memory.candidates import REACH, Candidate
 from engine.memory.memories import Memory
 from engine.memory.nearness import find_links
-from engine.memory.question import Question
+from engine.memory.question import Question, is_question
 from engine.memory.signs import Evidence, Scores, Signs
 from engine.memory.times import may_name_days
-from engine.memory.words import is_lone_character, is_telling
+from engine.memory.words import is_lone_character, is_telling, listed_terms
 
 # What each sign is worth. A difference of 1 makes a memory about e times as likely to be the one that is wanted.
 _WORDS_NEARBY = 3.0
@@ -31,9 +31,12 @@ _DISTILLED = 1.0  # other layers are kept on purpose, and have no neighbours to 
 _WORD_SHARE = {-2: 0.7, -1: 0.8, 0: 0.85, 1: 0.5, 2: 0.5}
 
 _CLOSE = 0.62
+_CLOSE_TO_A_REMARK = 0.85  # it asks for nothing, and all short remarks are somewhat alike
 _NOT_UNRELATED = 0.3
 _SHARE_OF_TOPIC = 0.4
 _SHARE_OF_BEST = 0.45
+_TURNS_TO_ANSWER = 3
+_UPDATE_BEHIND = 2.0
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,11 @@ class Recalled:
     """It has a claim to the query of its own, rather than being the best of a bad lot."""
 
 
-def most_promising(evidence: Evidence, candidates: Sequence[Candidate], count: int) -> list[int]:
-    """The ids of those whose surroundings are worth reading."""
+def most_promising(evidence: Evidence, candidates: Sequence[Candidate], count: int) -> list[Memory]:
+    """Those whose surroundings are worth reading."""
     signs = Signs(evidence, candidates)
     rough = (_WORDS_NEARBY + _GOOD_SURROUNDINGS) * signs.match + (_PERSON * signs.person + _DAYS * signs.days) / 2
-    return [signs.memories[number].id for number in np.argsort(-rough)[:count]]
+    return [signs.memories[number] for number in np.argsort(-rough)[:count]]
 
 
 def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Sequence[int]]) -> list[Recalled]:
@@ -56,7 +59,7 @@ def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Seq
     memories = signs.memories
     shares = np.array([_WORD_SHARE.get(turns, 0) for turns in range(-REACH, REACH + 1)])[links.turns + REACH]
     nearby = np.maximum(signs.held, links.best(signs.held, shares=shares)) @ signs.worth / signs.most
-    asks = np.array(["?" in memory.text or "？" in memory.text for memory in memories])
+    asks = np.array([is_question(memory.text) for memory in memories])
     answers = links.best(signs.match * asks, links.turns == -1)
     found = _WORDS_NEARBY * nearby + _OWN_WORDS * signs.words + _MEANING * signs.meaning + _ANSWERS_A_MATCH * answers
     scores = found * (0.3 if question.is_overview else 1) + _PERSON * signs.person + _DAYS * signs.days
@@ -72,9 +75,28 @@ def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Seq
             & (signs.lengths > 0)
             & (links.best(signs.match, links.turns == 0) >= signs.match.max() * 0.8)
         )
+        best = relevant & asks & (signs.match >= signs.match.max() * 0.8)
         relevant |= links.best(relevant * asks * 1.0, links.turns == -1) > 0
+        # In a busy channel, others cut in before the answer.
+        relevant |= (links.best(best * 1.0, (links.turns < 0) & (links.turns >= -_TURNS_TO_ANSWER)) > 0) & ~asks
+        top = int(np.argmax(np.where(relevant, scores, -np.inf)))
+        if relevant.any() and (update := _update_of(top, signs)) is not None:
+            relevant[update], scores[update] = True, max(scores[update], scores[top] - _UPDATE_BEHIND)
     order = sorted(range(len(memories)), key=lambda number: (-scores[number], -memories[number].id))
     return [Recalled(memories[number], float(scores[number]), bool(relevant[number])) for number in order]
+
+
+def _update_of(best: int, signs: Signs) -> int | None:
+    """A later message of the same person that seems to put it out of date: "just moved to Bristol"."""
+    old = signs.memories[best]
+    words = {term for term in old.terms.split() if is_telling(term) and term[0] != "_"}
+    fits = {
+        number: signs.meaning[number] + _NOT_UNRELATED * (not words.isdisjoint(held))
+        for number, memory in enumerate(signs.memories)
+        if old.person_id and memory.person_id == old.person_id and memory.time > old.time
+        if not listed_terms("change").isdisjoint(held := memory.terms.split())
+    }
+    return max((number for number in fits if fits[number] >= _NOT_UNRELATED), key=lambda n: fits[n], default=None)
 
 
 def _prior(question: Question, memory: Memory) -> float:
@@ -95,12 +117,14 @@ def _relevant(question: Question, signs: Signs) -> Scores:
         return np.asarray(about & ((signs.days >= 1) | (not question.days)) & (signs.lengths >= 2))
     held = signs.held > 0
     topic = signs.worth * [term in question.topic for term in question.weights]
-    lone = np.array([is_lone_character(term) for term in question.weights], bool)
+    lone = np.array([is_lone_character(term) and term in question.topic for term in question.weights], bool)
     covered = held @ topic / max(topic.sum(), 1e-9)
     # A match of person and day makes up for some of the rest.
     closeness = signs.closeness + 0.1 * signs.person + 0.15 * (signs.days >= 1)
     by_meaning = (
-        (closeness >= _CLOSE) | ((closeness >= _NOT_UNRELATED) & (covered >= _SHARE_OF_TOPIC)) | (covered > 0.95)
+        (closeness >= (_CLOSE if question.asks else _CLOSE_TO_A_REMARK))
+        | ((closeness >= _NOT_UNRELATED) & (covered >= _SHARE_OF_TOPIC))
+        | (covered > 0.95)
     )
     telling = held @ (topic * [is_telling(term) for term in question.weights]) > 0
     by_words = (signs.words >= 0.5) & (

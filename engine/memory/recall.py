@@ -18,7 +18,7 @@ from engine.memory.reranking import Reranker
 from engine.memory.scope import Scope
 from engine.memory.signs import Evidence
 from engine.memory.times import leaves_year_open, read_days
-from engine.memory.words import is_latin
+from engine.memory.words import listed_terms, may_be_english
 from engine.models.embedder import Vectors
 from engine.storage.database import Reader
 
@@ -27,6 +27,7 @@ _PROPOSED = 50
 _SPARE = 10
 """Times as many keyword matches are kept in hand, for those that a position or an origin puts out of scope."""
 _SURROUNDED = 16
+_UPDATES = 20
 _YEARS_TRIED = 8
 
 
@@ -64,18 +65,24 @@ class Recall:
         spread = scale.related - scale.unrelated
         scaled = None if vector is None else vector / np.float32(spread)
         evidence = Evidence(query, question, scope.agent_ids, matches.rarity, scaled, scale.unrelated / spread)
-        runs, linked = await surroundings(self.db, most_promising(evidence, list(found.values()), _SURROUNDED))
+        best = most_promising(evidence, list(found.values()), _SURROUNDED)
+        runs, linked = await surroundings(self.db, [memory.id for memory in best])
+        if author := best[0].person_id:
+            linked += await keywords.holding(listed_terms("change"), [author], _UPDATES, every=False)
         others = list({*linked, *(id for run in runs for id in run)}.difference(found, exclude))
         found |= await load(self.db, scope, others, len(others))
         ranked = rank(evidence, list(found.values()), runs)
+        # A history that is placed in two ways, or a thread's starter, is there twice.
+        firsts = {(one.memory.speaker, one.memory.text, one.memory.time): one for one in reversed(ranked)}
+        ranked = [one for one in ranked if firsts[one.memory.speaker, one.memory.text, one.memory.time] is one]
         if hurried:
             ranked = [one for one in ranked if one.relevant]
-        if self.reranker and is_latin(query.text) and not question.is_overview:
+        if self.reranker and may_be_english(query.text) and not question.is_overview:
             ranked = await self.reranker.rerank(question.in_full, ranked, wait=not hurried)
         return ranked[:limit]
 
     async def _nearest(self, scope: Scope, question: Question, limit: int) -> tuple[Vectors | None, list[int]]:
-        if self.embedding.embedder.latin_only and not is_latin(question.wordings[-1]):
+        if self.embedding.embedder.english_only and not may_be_english(question.wordings[-1]):
             return None, []
         try:
             vector = (await self.embedding.embed(list(question.wordings), query=True)).mean(axis=0)

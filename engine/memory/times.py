@@ -45,6 +45,7 @@ _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th)?"
 _YEAR = r"(?P<year>(?:19|20)[0-9]{2})"
 _STEP = rf"(?P<step>{'|'.join(_STEPS)})"
 _A_YEAR = re.compile(r"(?<![0-9a-z_])(?:19|20)[0-9]{2}(?![0-9])")
+_AN_ORDINAL = re.compile(r"[0-9](?:st|nd|rd|th) ")
 _READ_CHARACTERS = 2000
 
 
@@ -92,6 +93,14 @@ def _calendar(found: re.Match[str], today: date) -> Iterator[Days]:
         yield _around(date(year, month, int(parts["day"]))) if parts.get("day") else _month(year, month)
 
 
+def _day_of_month(found: re.Match[str], today: date) -> Iterator[Days]:
+    """The last one, and the next."""
+    passed = int(found["day"]) <= today.day
+    for step in (passed - 1, passed):
+        with suppress(ValueError):
+            yield _around(_month(today.year, today.month + step).first.replace(day=int(found["day"])))
+
+
 def _weekday(found: re.Match[str], today: date) -> Iterator[Days]:
     weekday = [name[:3] for name in _WEEKDAYS].index(found["weekday"][:3])
     if found["step"] != "next":
@@ -127,6 +136,7 @@ _FORMS: tuple[tuple[str, _Reading], ...] = (
     ),
     (rf"\b(?:in|of|during|since) {_YEAR}\b(?![-/.][0-9])", _calendar),
     (rf"\b(?:{_STEP} |on )?(?P<weekday>{'|'.join(_WEEKDAYS)})\b", _weekday),
+    (r"\bon the (?P<day>[0-3]?[0-9])(?:st|nd|rd|th)(?= *(?:[.,?!]|$| at\b))", _day_of_month),
     (rf"\b{_STEP} (?P<weekday>mon|tues?|wed|thur?s?|fri|sat)\b", _weekday),
     (
         rf"(?<!the )\b{_STEP} (?P<unit>weekend|week|month|year)\b",
@@ -151,7 +161,9 @@ def _cues() -> frozenset[str]:
 
 def may_name_days(stored_terms: str) -> bool:
     """A quick test, before the slower reading."""
-    return not _cues().isdisjoint(stored_terms.split()) or bool(_A_YEAR.search(stored_terms))
+    return not _cues().isdisjoint(stored_terms.split()) or any(
+        form.search(stored_terms) for form in (_A_YEAR, _AN_ORDINAL)
+    )
 
 
 def leaves_year_open(text: str) -> bool:

@@ -19,6 +19,7 @@ _WORD = regex.compile(r"[\p{L}\p{N}\p{M}]+")
 # Accents, Hebrew points and Arabic vowels are optional in writing. In other scripts, a mark is part of its letter.
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0640]")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "ð": "d", "þ": "th"})
+_HIRAGANA = re.compile("[\u3041-\u3096]")  # mostly particles and endings
 _NEGATION = re.compile(r"\b\w+n['’]t\b")
 _stemmers = threading.local()  # a stemmer has state
 
@@ -36,8 +37,8 @@ def words(text: str) -> list[str]:
 
 
 @cache
-def listed_words(name: str) -> frozenset[str]:
-    return frozenset(words(word_lists()[name]))
+def listed_words(*names: str) -> frozenset[str]:
+    return frozenset(word for name in names for word in words(word_lists()[name]))
 
 
 @cache
@@ -49,7 +50,7 @@ def terms(text: str) -> list[str]:
     """In order, with repeats. Where a script has no spaces, each character and each pair of them is a term."""
     if not hasattr(_stemmers, "english"):
         _stemmers.english = Stemmer.Stemmer("english", 0)  # with no cache, in which forgotten words would linger
-    stop, found = listed_words("stop"), list[str]()
+    stop, found = listed_words("stop", "foreign"), list[str]()
     for word in _WORD.findall(_NEGATION.sub(" ", plain(text))):
         for number, piece in enumerate([word] if word.isascii() else _UNSPACED_RUN.split(word)):
             if number % 2:
@@ -61,18 +62,24 @@ def terms(text: str) -> list[str]:
 
 
 @cache
-def _everyday_terms() -> frozenset[str]:
-    return frozenset(terms(word_lists()["everyday"]))
+def listed_terms(name: str) -> frozenset[str]:
+    return frozenset(terms(word_lists()[name]))
 
 
 def is_telling(term: str) -> bool:
     """Whether two texts that share it are probably about the same thing."""
-    return term not in _everyday_terms() and not is_lone_character(term)
+    return term not in listed_terms("everyday") and not is_lone_character(term) and not _HIRAGANA.search(term)
 
 
 def is_latin(text: str) -> bool:
     letters = [char for char in text if char.isalpha()]
     return sum(char <= "\u024f" or "\u1e00" <= char <= "\u1eff" for char in letters) * 3 >= len(letters) * 2
+
+
+def may_be_english(text: str) -> bool:
+    """To a model that knows only English, any two texts in another language look alike."""
+    found = set(words(text))
+    return is_latin(text) and len(found & listed_words("foreign")) < max(len(found & listed_words("stop")) + 1, 2)
 
 
 def is_lone_character(term: str) -> bool:

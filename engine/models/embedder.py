@@ -30,8 +30,8 @@ _DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 class Embedder(Protocol):
     name: str
     is_remote: bool
-    latin_only: bool
-    """It knows too few letters of other scripts, whose texts then all look alike."""
+    english_only: bool
+    """Texts in another language all look alike to it."""
 
     async def prepare(self, report: Report) -> None: ...
 
@@ -73,7 +73,7 @@ class ConfiguredEmbedder:
         prefixes = settings.query_prefix + settings.passage_prefix
         self.name = (settings.model or _DEFAULT_MODEL) + (f" with {settings.passage_prefix!r}" if prefixes else "")
         self.is_remote = settings.backend == "openai"
-        self.latin_only = settings.backend == "default"
+        self.english_only = settings.backend == "default"
         self._settings = settings
         self._clock = clock
         self._backend = _backend(settings, home, charge)

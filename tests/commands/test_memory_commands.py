@@ -22,13 +22,13 @@ async def test_a_note_is_for_the_group_or_one_agent_and_is_stored_once(world):
         == await answer(world, "/remember Ada likes oolong")
         == "The agents will remember that. To take it back, use /forget m1."
     )
-    await world.say("/remember @Basil my oolong is hidden in the loft")
+    await world.say("/remember to:server @Basil my oolong is hidden in the loft", "Op")
     for agent, knows in (("Ada", False), ("Basil", True)):
         await world.say(f"{agent}, any oolong?")
         assert ("Sam: Ada likes oolong" in world.model.prompts[-1], "loft" in world.model.prompts[-1]) == (True, knows)
         assert ("loft" in await answer(world, f"/recall @{agent} oolong")) == knows
-    assert "Sam: Ada likes oolong" in await answer(world, "/forget m1, m2")
-    assert await answer(world, "yes") == "Forgotten: 2 memories."
+    assert "Sam: Ada likes oolong" in await answer(world, "/forget m1, m2", "Op")
+    assert await answer(world, "yes", "Op") == "Forgotten: 2 memories."
     assert await answer(world, "/recall loft") == "Ada recalls nothing about that here."
 
 
@@ -44,7 +44,7 @@ async def test_only_the_operator_aims_a_note_and_an_isolated_channel_takes_only_
     assert "only your own words" in await answer(world, "/forget m1", "Mo")
     assert (
         await answer(world, "/forget m3", "Op")
-        == "- 1 memory from elsewhere, which cannot be shown here\nForget this for good? Answer yes to go ahead."
+        == "- 1 memory from elsewhere, which cannot be shown here\nForget 1 memory for good? Answer yes to go ahead."
     )
     assert await answer(world, "yes", "Op") == "Forgotten: 1 memory."
 
@@ -88,6 +88,13 @@ async def test_members_forget_their_own_words_and_moderators_their_channels(worl
     assert await world.stored() == ["Lee hid a key in the tavern"]
 
 
+async def test_forgetting_by_words_points_out_the_rest_of_the_burst(world):
+    for text in ("so the wifi password", "zebra-9921"):
+        await world.say(text)
+    chosen, _, beside = (await answer(world, "/forget wifi")).partition("kept unless you /forget its id too")
+    assert ("zebra" in chosen, "- m2 (4 March 2026, hall) Sam: zebra-9921" in beside) == (False, True)
+
+
 async def test_a_retention_period_forgets_old_messages_now_and_as_they_age(world):
     for text in ("first words", "second words"):
         await world.say(text)
@@ -111,7 +118,7 @@ async def test_a_retention_period_forgets_old_messages_now_and_as_they_age(world
 
 
 async def test_me_shows_exports_and_erases_only_ones_own(world):
-    world.model.replies = ["Mog, what a name.", "Poor you."]
+    world.model.replies = ["Mog, what a name.", "Poor you.", "Hello, Sam!"]
     await world.say("Ada, my cat is Mog.")
     await world.say("I have gout.", channel="dm-sam")
     await world.say("/remember I fear moths")
@@ -126,8 +133,9 @@ async def test_me_shows_exports_and_erases_only_ones_own(world):
         "I fear moths",
     ]
     before = world.clock()
+    await world.say("Basil, hi")
     await world.say("/me erase")
-    assert (await answer(world, "yes")).startswith("Erased: 4 memories and 1 reply that repeated it.")
+    assert (await answer(world, "yes")).startswith("Erased: 6 memories and 1 reply that repeated it.")
     await world.send("I missed this one: gout", time=before)
     await world.say("A fresh start.")
     assert await world.stored() == ["My dog is Rex.", "A fresh start."]
@@ -158,6 +166,9 @@ async def test_someone_who_opts_out_is_answered_but_never_recalled_and_soon_forg
     [
         ("tokyo", "Asia/Tokyo, where it is 18:3"),
         ("new york", "America/New_York"),
+        ("PST", "Name a city"),
+        ("UTC+2", "Name a city"),
+        ("utc", "is UTC"),
         ("Pariss", 'such as "Europe/Paris"'),
         ("../../etc", "not a time zone"),
     ],

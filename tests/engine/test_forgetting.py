@@ -191,6 +191,7 @@ async def test_no_byte_is_left_of_many_scattered_memories_and_importing_again_br
     assert await imported(world, lines) == [
         "Imported 0 messages; 1050 already stored; 150 left out as forgotten, expired or opted out."
     ]
+    assert "Imported 0 messages, known everywhere" in (await imported(world, [lines[gone[0]]], "everywhere"))[0]
 
 
 async def test_a_deleted_channel_takes_along_what_was_made_from_it_and_placed_in_it(world):

@@ -30,10 +30,22 @@ TALK = [
     (HOUR, "Sam", "Noor starts as a vet in the autumn."),
     (HOUR, "Lee", "我周末想去图书馆借书"),
     (HOUR, "Lee", "今天的晚饭是饺子"),
-    (6 * DAY, "Sam", "We cooked a mushroom risotto for dinner."),  # Tuesday 10 March
+    (HOUR, "Lee", "i live in leeds btw"),
+    (HOUR, "Rob", "i work at a bakery, up at 4 every day"),
+    (HOUR, "Lee", "whats the door code"),
+    (3, "Sam", "anyone seen my keys"),
+    (3, "Rob", "brb"),
+    (3, "Dana", "4471"),
+    (HOUR, "Rob", "thats a good joke"),
+    (HOUR, "Rob", "i need coffee"),
+    (HOUR, "Dana", "mi hermana es de la costa"),
+    (HOUR, "Dana", "私の誕生日は四月です"),
+    (5 * DAY + 17 * HOUR, "Sam", "We cooked a mushroom risotto for dinner."),  # Tuesday 10 March
     (DAY, "Sam", "We cooked a lentil curry for dinner."),
     (12 * DAY, "Lee", "I went to the dentist yesterday."),  # Monday 23 March
     (2 * DAY, "Lee", "I went to the barber yesterday."),
+    (HOUR, "Lee", "just moved to bristol!"),
+    (HOUR, "Rob", "quit the bakery lol. driving buses now"),
 ]
 
 
@@ -88,6 +100,9 @@ async def test_speakers_and_days_decide_between_like_memories(world, name, query
         (["do you remember my sister Noor?", "and what does she do?"], "vet"),
         (["what did we talk about on 10 March?"], "risotto"),
         (["what do you know about me?"], "Lisbon"),
+        (["whats the door code"], "4471"),
+        (["where does lee live"], "bristol"),
+        (["whats robs job"], "buses"),
         (["图书馆在哪里？"], "借书"),
     ],
 )
@@ -96,7 +111,18 @@ async def test_bursts_answers_follow_ups_and_overviews_reach_the_prompt(world, m
 
 
 @pytest.mark.parametrize(
-    "text", ["hello!", "ok, thanks", "how are you today?", "What is the capital of Peru?", "火车几点出发？"]
+    "text",
+    [
+        "hello!",
+        "ok, thanks",
+        "how are you today?",
+        "What is the capital of Peru?",
+        "火车几点出发？",
+        "thanks, thats great",
+        "i'm so bored",
+        "¿cuál es la capital de Perú?",
+        "今日は何ですか",
+    ],
 )
 async def test_nothing_relevant_puts_nothing_in_the_prompt(world, text):
     assert await recalled(world, text) == ""

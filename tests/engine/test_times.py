@@ -31,11 +31,12 @@ WEDNESDAY = date(2026, 3, 4)
         ("in December 2023", ["2023-12-01 2023-12-31"]),
         ("on October 13, 2023", ["2023-10-13"]),
         ("the 2nd of Feb", ["2026-02-02"]),
+        ("on the 9th?", ["2026-02-09", "2026-03-09"]),
         ("2024-02-29", ["2024-02-29"]),
         ("in 2021", ["2021-01-01 2021-12-31"]),
         ("我昨天去了", ["2026-03-03"]),
         ("2025年7月9日", ["2025-07-09"]),
-        ("May I march on? April's locker is 2021, and 31 February is no day", []),
+        ("May I march on? April's locker is 2021, and 31 February is no day on the 4th floor", []),
     ],
 )
 def test_days_are_read_against_the_date_of_writing(text, spans):

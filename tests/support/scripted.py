@@ -71,7 +71,7 @@ class WordEmbedder:
     """Texts are as close as the words that they share."""
 
     name = "words"
-    is_remote = latin_only = False
+    is_remote = english_only = False
     dimensions = 1021
 
     async def prepare(self, report):

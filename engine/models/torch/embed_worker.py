@@ -10,7 +10,7 @@ import torch
 
 from config.errors import CoterieError
 from config.paths import model_cache
-from engine.models.local.plan import default_threads
+from engine.models.local.plan import default_threads, is_hub_name
 from engine.work.progress import Progress
 from engine.work.worker import Call
 
@@ -22,6 +22,8 @@ class Worker:
         """If `prompted`, the model's own prompts for queries and documents are used."""
         torch.set_num_threads(default_threads())
         self._name = str(folder) if (folder := Path(home, Path(name).expanduser())).is_dir() else name
+        if not folder.is_dir() and not is_hub_name(name):
+            raise CoterieError('embedder.model is neither a folder nor a hub model such as "owner/name".')
         self._options = {} if prompted else {"prompt": ""}
         self._model: Any = None
 
