@@ -1,4 +1,4 @@
-"""Homes for the memory benchmarks, which call no language model."""
+"""Homes and data for the memory benchmarks."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -17,6 +17,12 @@ from config.schema import Settings
 from config.shipped import starter_config
 from engine.chat.threads import Thread, threads_of
 from engine.memory.scope import Scope, make_scope
+
+Lines = list[dict[str, Any]]
+
+
+def read_lines(path: Path) -> Lines:
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
 
 
 def weaviate_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -13,11 +13,10 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import click
 
-from benchmarks.homes import configure, first_scope, run, weaviate_options
+from benchmarks.homes import Lines, configure, first_scope, read_lines, run, weaviate_options
 from bot.memory_requests import Import
 from bot.wiring import open_services
 from engine.memory.question import Query
@@ -38,7 +37,6 @@ _STRAYS = (
 )  # fmt: skip
 
 Figures = defaultdict[str, list[float]]
-Lines = list[dict[str, Any]]
 
 
 def _share(evidence: list[str], ids: Iterable[str]) -> float:
@@ -96,10 +94,6 @@ async def _score(home: Path, row: str, memory: dict[str, object], questions: Lin
             figures["strays"] += [not await recall.search(scope, Query(text, now), 1, hurried=True) for text in _STRAYS]
 
 
-def _read(path: Path) -> Lines:
-    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
-
-
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--rerank", is_flag=True, help="Also with the reranker, which needs the torch extra.")
@@ -111,7 +105,7 @@ def recall(folder: Path, rerank: bool, weaviate: dict[str, object]) -> None:
     rows = {"on Weaviate": weaviate} if weaviate else {}
     rows |= {"Coterie": {}} | ({"with the reranker": {"rerank": True}} if rerank else {})
     for path in sorted(folder.glob("*.history.jsonl")):
-        history, questions = _read(path), _read(path.with_name(path.name.replace(".history.", ".questions.")))
+        history, questions = read_lines(path), read_lines(path.with_name(path.name.replace(".history.", ".questions.")))
         for lines, setups, baseline in (
             (history, rows, "BM25"),
             (_in_bursts(history), {"in bursts": {}}, "BM25 in bursts"),

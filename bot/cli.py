@@ -97,7 +97,7 @@ def reindex(home: Path, embed: bool) -> None:
 @coterie.command()
 @click.pass_obj
 def reflect(home: Path) -> None:
-    """Do all pending background work now: indexing, expiry, and scrubbing what has been forgotten."""
+    """Do all pending background work now: reflection, indexing, expiry, and scrubbing what has been forgotten."""
     _start(home, lambda settings: subcommands.request(home, settings, Reflect()))
 
 

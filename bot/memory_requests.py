@@ -12,8 +12,10 @@ from bot.wiring import Services
 from config.errors import CoterieError, counted
 from config.text import storable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
+from engine.cognition.reports import made_since, newest_memory
 from engine.memory.history import read_history, store_history
 from engine.memory.indexing import collection_name
+from engine.memory.memories import source_names
 from engine.memory.placing import find_target
 from engine.memory.question import Query
 from engine.memory.queues import EMBEDDING, FEEDING, KEYWORDS
@@ -99,13 +101,13 @@ class Search:
             {
                 "text": memory.text,
                 "layer": memory.layer,
-                "sources": [memory.platform_id or f"memory-{memory.id}"],
+                "sources": await source_names(services.db, memory),
                 "speaker": memory.speaker,
                 "time": datetime.fromtimestamp(memory.time, zone).isoformat(timespec="seconds"),
             }
             for memory in (one.memory for one in found)
         ]
-        lines = [f"{r['time'][:10]}  {r['speaker']}: {r['text']}" for r in results]
+        lines = [f"{r['time'][:10]}  {r['speaker'] or r['layer']}: {r['text']}" for r in results]
         emit(Result("\n".join(lines or ["Nothing found."]) + "\n", {"results": results}))
 
 
@@ -136,8 +138,19 @@ class Reflect:
     """Do all pending background work now."""
 
     async def run(self, services: Services, emit: Emit) -> None:
+        reflection, before = services.reflection, await newest_memory(services.db)
         await services.memory.expiry.sweep()
+        await catch_up_index(services, emit)
+        await reflection.now(None, emit)
         await services.memory.scrubbing.now()
-        if not await catch_up_index(services, emit):
-            raise CoterieError("Indexing has to wait until that is mended. The rest is done.")
-        emit(Result("All background work is done.", {}))
+        indexed = await catch_up_index(services, emit)
+        made = await made_since(services.db, before, None)
+        made = made and f" New: {made}."
+        if await reflection.backlog():
+            raise CoterieError(f"Reflection has to wait, and nothing is lost. {reflection.held}{made}")
+        if failed := await reflection.failed():
+            reason = failed[-1].failure or "Coterie stopped during it."
+            raise CoterieError(f"Set aside after three tries: {counted(len(failed), 'job')}. {reason}{made}")
+        if not indexed:
+            raise CoterieError(f"Indexing has to wait until that is mended. The rest is done.{made}")
+        emit(Result(f"All background work is done.{made}", {}))

@@ -82,7 +82,7 @@ class Prepare:
 
 @dataclass(frozen=True)
 class Sit:
-    """Yields who is there, then everything that is shown in that place, until it is closed."""
+    """Yields who is there, then everything that is shown in that place, until it is closed. Meanwhile it reflects."""
 
     seat: Seat
 
@@ -94,7 +94,7 @@ class Sit:
         services.read_ahead.hint(thread.id)
         with services.terminal.watching(self.seat.place, emit):
             emit(Result(", ".join(names) or "nobody", {"cast": names, "words": words}))
-            await asyncio.Future()
+            await services.reflection.serve()
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.schema import Settings
 from engine.work.progress import Progress
+from engine.work.tasks import running
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ async def run(home: Path, settings: Settings) -> None:
             "table, or talk here with `coterie chat`."
         )
     with suppress(asyncio.CancelledError):  # being stopped is how a server ends
-        async with open_services(home, settings) as services:
+        async with open_services(home, settings) as services, running(services.reflection.serve()):
             await _serve(services)
     log.info("Stopped.")
 

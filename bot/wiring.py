@@ -14,6 +14,9 @@ from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
 from engine.chat.outbox import Outbox
+from engine.cognition.helpers import Helpers
+from engine.cognition.mind import Mind
+from engine.cognition.reflection import Reflection
 from engine.context.sections import turn_sections
 from engine.forum.audience import AudienceGuard
 from engine.forum.fit import Fit
@@ -48,6 +51,7 @@ class Services:
     terminal: TerminalGateway
     pool: Pool
     memory: MemoryServices
+    reflection: Reflection
     outbox: Outbox
     inbox: Inbox
     revisions: Revisions
@@ -83,6 +87,9 @@ async def open_services(
             embedder = ConfiguredEmbedder(settings.embedder, home, clock, meter.charge)
             stack.push_async_callback(embedder.aclose)
         memory = await stack.enter_async_context(open_memory(home, settings, jobs, roster, meter, embedder or default))
+        helpers = Helpers(settings.reflection, home, pool.sub_models, default)
+        stack.push_async_callback(helpers.rest)
+        reflection = Reflection(Mind(db, jobs, roster, meter, helpers, settings.reflection))
         sections = turn_sections(db, memory.recall, settings.memory)
         rounds = Rounds(jobs, roster, pool, outbox, settings, clock)
         lines = Lines(jobs, outbox, memory.forgetting, clock, settings.zone)
@@ -92,7 +99,7 @@ async def open_services(
         jobs.register("turn", Turns(db, jobs, outbox, rounds, lines, meter, situations, read_ahead).handler())
         proxies = Proxies(lines, rounds)
         forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(default), read_ahead, clock)
-        inbox = Inbox(Levers(db, jobs, roster, rounds, lines, meter, memory, settings), forum, gateways)
+        inbox = Inbox(Levers(db, jobs, roster, rounds, lines, meter, memory, reflection, settings), forum, gateways)
         stack.push_async_callback(inbox.aclose)
 
         for service in (pool.budget, read_ahead, jobs):
@@ -108,6 +115,7 @@ async def open_services(
             terminal,
             pool,
             memory,
+            reflection,
             outbox,
             inbox,
             Revisions(db, lines, rounds, proxies),

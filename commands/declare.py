@@ -10,6 +10,7 @@ from engine.chat.gateway import File, Gateway, Incoming
 from engine.chat.people import Person
 from engine.chat.rights import Rank, Rights
 from engine.chat.threads import Thread
+from engine.cognition.reflection import Reflection
 from engine.forum.lines import Lines
 from engine.forum.rounds import Rounds
 from engine.memory.assembly import MemoryServices
@@ -29,6 +30,7 @@ class Levers:
     lines: Lines
     meter: Meter
     memory: MemoryServices
+    reflection: Reflection
     settings: Settings
 
 

@@ -130,11 +130,12 @@ async def status(context: Context) -> Reply:
         rows.append(f"Memory: {size(used)} in use and {size(planned)} reserved, of {size(pool.budget.limit)}.")
     rows.append(await _index_state(context))
     tally = await context.engine.jobs.tally()
+    reflecting = [job.kind for job in await context.engine.reflection.backlog()]
     queue = [
         f"{count} {_JOBS.get(kind, kind)}"
         for (kind, set_aside), count in tally.items()
-        if not set_aside and kind != EXPIRY
-    ]
+        if not set_aside and kind not in (EXPIRY, *reflecting)
+    ] + [f"{len(reflecting)} to reflect on"] * bool(reflecting)
     if failed := sum(count for (_, set_aside), count in tally.items() if set_aside):
         queue.append(f"{failed} set aside (see the log)")
     return Reply("\n".join(["Models:", *rows, f"Queue: {', '.join(queue) or 'empty'}."]))

@@ -10,8 +10,9 @@ from engine.chat.profiles import linked_ids, zone_of
 from engine.chat.rights import Rank
 from engine.chat.threads import get_thread
 from engine.context.dates import short_day
-from engine.context.recalled import excerpt
+from engine.context.recalled import describe_kind, excerpt
 from engine.memory.briefings import briefers
+from engine.memory.claims import successors
 from engine.memory.memories import Memory, origins
 from engine.memory.scope import Scope, make_scope
 
@@ -48,9 +49,12 @@ async def _link(context: Context, thread_id: int, message_id: int) -> str:
 async def quote(context: Context, memories: Sequence[Memory], query: str = "") -> list[str]:
     """One line each, so that no memory can pass for two."""
     db, zone, lines = context.engine.db, await own_zone(context), []
+    ended = await successors(db, await scope_here(context, None), [memory.id for memory in memories if memory.kind])
     for memory in memories:
         place = (await get_thread(db, memory.thread_id)).place
-        kind = "" if memory.message_id else f", {'note' if memory.person_id else memory.layer}"
+        kind = "" if memory.message_id else f", {describe_kind(memory)}"
+        if memory.id in ended:
+            kind += f", until {short_day(datetime.fromtimestamp(ended[memory.id][1], zone))}"
         posts = (
             [(memory.thread_id, memory.message_id)]
             if memory.message_id
@@ -58,5 +62,7 @@ async def quote(context: Context, memories: Sequence[Memory], query: str = "") -
         )
         links = "".join([await _link(context, *post) for post in posts])
         day, text = short_day(datetime.fromtimestamp(memory.time, zone)), " ".join(excerpt(memory.text, query).split())
-        lines.append(f"- m{memory.id} ({day}, {place.name}{kind}) {memory.speaker}: {text}{links}")
+        lines.append(
+            f"- m{memory.id} ({day}, {place.name}{kind}) {f'{memory.speaker}: ' if memory.speaker else ''}{text}{links}"
+        )
     return lines

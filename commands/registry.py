@@ -2,7 +2,22 @@
 
 from types import ModuleType
 
-from commands import agents, briefings, cards, cast, channel, forgetting, general, me, memory, models, steering
+from commands import (
+    agents,
+    briefings,
+    cards,
+    cast,
+    channel,
+    forgetting,
+    general,
+    graph,
+    me,
+    memory,
+    models,
+    questions,
+    reflection,
+    steering,
+)
 from commands.declare import Command
 
 
@@ -16,6 +31,7 @@ GROUPS = {
     "Steering": _declared(steering),
     "The channel": _declared(channel, briefings),
     "Memory": _declared(memory, forgetting, me),
+    "Reflection": _declared(reflection, graph, questions),
     "Characters": _declared(agents, cards),
     "Models": _declared(models),
 }

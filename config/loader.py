@@ -131,6 +131,7 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         if model.chat_template and not model.is_local:
             yield f"models.{key}.chat_template: a server applies its own. Set it there, and remove this."
     yield from _embedder_conflicts(settings.embedder)
+    yield from _undefined("reflection.model", settings.reflection.model, settings.models)
     for key, lora in settings.loras.items():
         yield from _undefined(f"loras.{key}.model", lora.model, settings.models)
     names: dict[str, str] = {}

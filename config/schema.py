@@ -103,6 +103,27 @@ class MemorySettings(Table):
     """How many nodes of a cluster hold each vector. With 3, one may fail."""
 
 
+class ReflectionSettings(Table):
+    """Turning talk into summaries, facts, a graph and themes. See [Reflection](reflection.md)."""
+
+    background: bool = True
+    """Reflect unasked, during `run` and a chat on screen. `/reflect` and `coterie reflect` work either way."""
+    model: Text | None = None
+    """A key under `[models]`. Unset: the model of the thread's first agent, and an unpaid one if any agent has one."""
+    quiet_minutes: float = Field(default=10, ge=0)
+    """A thread is read when nothing has been said in it for this long."""
+    pile_messages: int = Field(default=60, ge=40)
+    """It is also read when this many messages have piled up."""
+    night_hour: int = Field(default=3, ge=0, le=23)
+    """The local hour at which weeks are summarised and themes are sought."""
+    daily_tokens: int = Field(default=1_000_000, ge=0)
+    """Tokens that it may read and write in a day, on any model. 0: no limit."""
+    sub_models: bool = True
+    """With the torch extra, use `pool.ner`, `pool.sentiment` and `pool.entailment`."""
+    spacy: Text = "en_core_web_sm"
+    """The spaCy pipeline that finds names and keywords: an installed package or a folder."""
+
+
 class ForumSettings(Table):
     """Turn-taking."""
 
@@ -152,6 +173,7 @@ class Settings(Table):
     matrix: MatrixSettings | None = None
     memory: MemorySettings = MemorySettings()
     embedder: EmbedderSettings = EmbedderSettings()
+    reflection: ReflectionSettings = ReflectionSettings()
     forum: ForumSettings = ForumSettings()
     limits: LimitSettings = LimitSettings()
 

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.command_line import Server
 from tests.support.discord.server import run_stand_in
 from tests.support.model_server import ModelServer
+from tests.support.notes import NoteTaker
 from tests.support.stages import DiscordStage, MatrixStage
 from tests.support.synapse import run_synapse
 from tests.support.world import CONFIG, World
@@ -28,6 +29,11 @@ async def world(tmp_path, caplog):
     await world.stop()
     crashes = [record for record in caplog.get_records("call") if record.exc_info]
     assert not crashes or getattr(world, "expects_crashes", False), crashes[0].exc_info
+
+
+@pytest.fixture
+def taker(world):
+    return NoteTaker(world)
 
 
 @pytest.fixture

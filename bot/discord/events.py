@@ -17,6 +17,8 @@ from bot.persistence import persist
 from bot.wiring import Services
 from config.schema import DiscordSettings
 from engine.chat.gateway import Refused
+from engine.chat.people import Author
+from engine.memory.feedback import react, unreact
 
 log = logging.getLogger(__name__)
 
@@ -104,6 +106,15 @@ class Events:
     async def on_raw_bulk_message_delete(self, event: Any) -> None:
         for message_id in event.message_ids:
             self._later(self._reader.deleted, message_id)
+
+    async def on_raw_reaction_add(self, event: Any) -> None:
+        author = self._gateway.author(event.member) if event.member else Author(str(event.user_id), "Someone")
+        self._later(react, self._services.db, DISCORD, str(event.message_id), author, event.emoji.name or "")
+
+    async def on_raw_reaction_remove(self, event: Any) -> None:
+        self._later(
+            unreact, self._services.db, DISCORD, str(event.message_id), str(event.user_id), event.emoji.name or ""
+        )
 
     async def on_raw_thread_delete(self, event: Any) -> None:
         for platform_id in thread_ids(event.thread_id):

@@ -113,7 +113,7 @@ class Interactions:
         elif isinstance(answer, Form):
             extras["view"] = self._form_button(answer)
         elif answer.file:
-            text, extras["file"] = answer.file.name, discord.File(BytesIO(answer.file.data), answer.file.name)
+            text, extras["file"] = text or answer.file.name, discord.File(BytesIO(answer.file.data), answer.file.name)
         if not text:
             with suppress(Refused):
                 await ask(interaction.delete_original_response())

@@ -37,7 +37,7 @@ async def serve_discord(services: Services, settings: DiscordSettings, prepare: 
     token = settings.secret("token") or ""
     if not (token.isascii() and token.isprintable()):
         raise CoterieError(_BAD_TOKEN)
-    intents = discord.Intents(guilds=True, messages=True, message_content=True, typing=True)
+    intents = discord.Intents(guilds=True, messages=True, message_content=True, typing=True, reactions=True)
     discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
     # A server that arrives after this short timeout is caught up with when it does.
     client = discord.Client(

@@ -18,6 +18,7 @@ from engine.chat.messages import copies_of
 from engine.chat.people import Author, plain_name
 from engine.chat.threads import Place, get_thread, open_thread
 from engine.forum.addressing import addressed
+from engine.memory.feedback import react, withdraw_reaction
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,13 @@ class Reader:
                 await self.services.revisions.delete(MATRIX, target)
             elif original := await load_state(self.services.db, f"matrix edit {room.id} {target}"):
                 await self._undo_edit(room, original)
+            else:
+                await withdraw_reaction(self.services.db, f"{room.id} {target}")
+        elif source.get("type") == "m.reaction" and self.hears(room, sender) and self.is_person(sender):
+            target, emoji = (content.field(body, "m.relates_to", name) for name in ("event_id", "key"))
+            if isinstance(target, str) and isinstance(emoji, str) and await self._is_in(room, target):
+                author = Author(sender, room.display_name(sender))
+                await react(self.services.db, MATRIX, target, author, emoji, f"{room.id} {source['event_id']}")
         elif source.get("type") == "m.room.message" and isinstance(body, dict) and self.hears(room, sender):
             if content.field(body, "m.relates_to", "rel_type") == "m.replace":
                 await self._edit(room, source)

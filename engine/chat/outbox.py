@@ -54,6 +54,10 @@ class Outbox:
         gateway = self._gateways.get(place.gateway)
         return gateway is not None and gateway.reaches(place)
 
+    def prefix(self, place: Place) -> str:
+        """What commands begin with there."""
+        return self._gateways[place.gateway].command_prefix
+
     async def stream(
         self, thread: Thread, key: str, agent: Agent, others: Collection[str], pieces: AsyncGenerator[str]
     ) -> Cleaned:

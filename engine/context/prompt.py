@@ -32,6 +32,7 @@ Task = Literal["answer", "speak", "open", "object", "illustrate", "propose", "su
 class Slot(IntEnum):
     CHARACTER = auto()
     STANDING = auto()
+    SUMMARY = auto()
     TRANSCRIPT = auto()
     LORE = auto()
     TIME = auto()

@@ -10,6 +10,7 @@ from engine.context.dates import short_day
 from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
 from engine.memory.memories import Memory, fetch, recent_talk
 from engine.memory.question import Query
+from engine.memory.ranking import Recalled
 from engine.memory.recall import Recall
 from engine.memory.words import query_terms, terms
 from engine.models.request import Part
@@ -47,12 +48,12 @@ async def recalled(recall: Recall, settings: MemorySettings, situation: Situatio
     chosen: list[tuple[Memory, str]] = []
     # The same words again, as when a question is asked twice, tell nothing new.
     said = {(memory.speaker, memory.text) for memory in (await fetch(recall.db, situation.scope, shown)).values()}
-    for memory in (found.memory for found in relevant):
+    for found in relevant:
+        memory = found.memory
         if (memory.speaker, memory.text) in said:
             continue
         said.add((memory.speaker, memory.text))
-        date = short_day(datetime.fromtimestamp(memory.time, situation.now.tzinfo))
-        line = f"- {date}, {situation.speakers.line(memory, excerpt(memory.text, situation.query))}"
+        line = f"- {_line(situation, found)}"
         if not chosen:
             line = await clip(situation.model, line, room - 1)
         cost = (await situation.model.count([line]))[0] + 1
@@ -60,9 +61,34 @@ async def recalled(recall: Recall, settings: MemorySettings, situation: Situatio
             chosen.append((memory, line))
             room -= cost
     # Oldest first, so that a correction follows what it corrects.
-    chosen.sort(key=lambda entry: (entry[0].position, entry[0].id))
+    chosen.sort(key=lambda entry: (entry[0].time if entry[0].kind else entry[0].position, entry[0].id))
     lines = [Block(Slot.RECALL, "user", (Part(line),), (("recalled", memory.id),)) for memory, line in chosen]
     return [heading, *lines] if lines else []
+
+
+def _line(situation: Situation, found: Recalled) -> str:
+    memory, zone = found.memory, situation.now.tzinfo
+    date, text = short_day(datetime.fromtimestamp(memory.time, zone)), excerpt(memory.text, situation.query)
+    over = f"(no longer so since {short_day(datetime.fromtimestamp(found.until, zone))}) " if found.until else ""
+    if not memory.kind:
+        return f"{over}{date}, {situation.speakers.line(memory, text)}"
+    text = " ".join(text.split())
+    if memory.kind not in ("fact", "relation", "answer"):
+        return f"({describe_kind(memory)}, {date}) {text}"
+    if over:
+        return over + text
+    # With its speaker if it is hearsay, and with the day on which it was said unless it names a better one.
+    label = situation.speakers.label(memory) if memory.person_id else ""
+    notes = [*([] if found.names_a_year else [date]), *([] if text.startswith(label) else [f"from {label}"])]
+    return f"({', '.join(notes)}) {text}" if notes else text
+
+
+def describe_kind(memory: Memory) -> str:
+    if memory.kind == "week":
+        return "summary of a week"
+    if memory.layer in ("summary", "working"):
+        return "summary"
+    return memory.kind or ("note" if memory.person_id else memory.layer)
 
 
 def excerpt(text: str, query: str) -> str:

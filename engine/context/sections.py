@@ -10,6 +10,7 @@ from engine.context.dates import day, duration
 from engine.context.lore import lore
 from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Situation, Slot, clip, wording
 from engine.context.recalled import recalled
+from engine.context.reflected import running_summary, unknown
 from engine.context.transcript import transcript
 from engine.memory.briefings import briefings
 from engine.memory.memories import memory_of, recent_talk
@@ -38,7 +39,9 @@ def turn_sections(db: Database, recall: Recall, memory: MemorySettings) -> list[
         partial(transcript, db, memory.recall_tokens + _QUOTE_TOKENS),
         partial(cue, db),
         partial(replied_to, db),
+        partial(running_summary, db),
         partial(recalled, recall, memory),
+        partial(unknown, db),
     ]
 
 

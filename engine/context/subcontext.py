@@ -58,10 +58,12 @@ class SubContext:
 
         return await self._ask(replace(self._request(task), grammar=grammar), allowed)
 
-    async def data(self, task: Parts, shape: type[Data]) -> Data:
+    async def data(self, task: Parts, shape: type[Data], *, shown: bool = False, max_tokens: int | None = None) -> Data:
+        """If the role has `shown` the form, the schema is left out: unlike the role, it would never be cached."""
         schema = json.dumps(shape.model_json_schema())
-        request = self._request((*task, NEW_LINE, *wording("json", schema=schema)))
-        return await self._ask(replace(request, grammar=Grammar(schema=schema)), lambda text: parse(text, shape))
+        request = self._request(task if shown else (*task, NEW_LINE, *wording("json", schema=schema)))
+        request = replace(request, grammar=Grammar(schema=schema), max_tokens=max_tokens)
+        return await self._ask(request, lambda text: parse(text, shape))
 
     def _request(self, task: Parts) -> Request:
         messages = ChatMessage("system", self.role), ChatMessage("user", task)
@@ -73,6 +75,8 @@ class SubContext:
 
         async def work(lease: Lease) -> T:
             nonlocal request, repairing  # an interrupted repair goes on as a repair
+            if request.grammar and request.max_tokens:  # data is no use cut off, however short replies are to be
+                lease = replace(lease, settings=lease.settings.model_copy(update={"reply_tokens": request.max_tokens}))
             while True:
                 room = lease.settings.context_tokens - (request.max_tokens or lease.settings.reply_tokens)
                 if await lease.model.count_request(request) > room:

@@ -10,6 +10,7 @@ from engine.chat.outbox import Outbox
 from engine.chat.people import Person
 from engine.memory.forgetting import Forgetting
 from engine.memory.memories import Sources, memory_id_of, prompt_sources, remember_message
+from engine.memory.open_questions import note_reply
 from engine.storage.database import Transaction
 from engine.work.clock import Clock
 from engine.work.jobs import Jobs
@@ -42,6 +43,8 @@ class Lines:
         await self.outbox.put(
             tx, thread_id, f"line:{line.id}", text, agent=agent, message_id=line.id, reply_to=reply_to
         )
+        if answering:
+            await note_reply(self.outbox, tx, line, answering, sources)
         return line
 
     async def greet(self, tx: Transaction, thread_id: int, agent: Agent, person: Person, greeting: str) -> None:

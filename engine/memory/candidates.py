@@ -25,13 +25,19 @@ class Candidate(NamedTuple):
 
 
 async def load(db: Reader, scope: Scope, ids: Sequence[int], limit: int) -> dict[int, Candidate]:
-    """The first of `ids` that exist and are in scope. This has the last word over any index."""
+    """The first of `ids` that exist and are in scope. This has the last word over any index.
+
+    An agent's line that someone has corrected is left out, so that the mistake is not made again.
+    """
     rows = await db.all(
         f"""SELECT {MEMORY_COLUMNS}, reply_to,
                 (SELECT vector FROM vectors WHERE memory_id = memories.id
                  AND memory_id <= (SELECT embedded FROM indexing))
             FROM json_each(:ids) AS proposed CROSS JOIN memories ON memories.id = proposed.value
-            LEFT JOIN messages ON messages.id = message_id WHERE NOT passing AND {IN_SCOPE} LIMIT :limit""",
+            LEFT JOIN messages ON messages.id = message_id WHERE NOT passing AND {IN_SCOPE}
+            AND coalesce(kind, '') NOT IN ('running', 'superseded')
+            AND (agent_id IS NULL OR NOT EXISTS (
+                SELECT 1 FROM feedback WHERE line_id = memories.id AND mark = 'correction')) LIMIT :limit""",
         {**scope.parameters, **with_ids(ids), "limit": limit},
     )
     return {row[0]: Candidate(Memory._make(row[:-2]), row[-1], row[-2]) for row in rows}

@@ -97,7 +97,7 @@ class Embedding:
             "SELECT id, speaker, text FROM memories WHERE id > ? AND NOT passing ORDER BY id LIMIT ?", (cursor, _BATCH)
         )
         try:
-            vectors = await self.embed([f"{row['speaker']}: {row['text']}" for row in rows]) if rows else ()
+            vectors = await self.embed([_passage(row["speaker"], row["text"]) for row in rows]) if rows else ()
         except CoterieError as error:
             raise Postpone(RETRY_SECONDS) from error
         async with self._db.transaction() as tx:
@@ -118,6 +118,10 @@ class Embedding:
                 await self._jobs.advance(tx, job, 0, 0)
             else:
                 await self._jobs.finish(tx, job)
+
+
+def _passage(speaker: str, text: str) -> str:
+    return f"{speaker}: {text}" if speaker and not text.startswith(f"{speaker} ") else text
 
 
 def _alike(stored: bytes, vectors: Vectors) -> bool:

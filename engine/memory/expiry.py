@@ -42,7 +42,8 @@ class Expiry:
             {"now": self.clock()},
         ):
             async with self.db.transaction() as tx:
-                await self.forgetting.forget(tx, [row[0] for row in rows])
+                # What is left of their conversations is about to go too, and nobody has asked for new model calls.
+                await self.forgetting.forget(tx, [row[0] for row in rows], remake=False)
 
     async def step(self, job: Job) -> None:
         """The job stays for as long as anything may expire."""

@@ -19,6 +19,8 @@ from engine.models.pool import Pool
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
+GRAPH_FILE = "graph-"
+"""Begins the name of a picture of the graph."""
 _WITHHELD = "Something in this answer has been forgotten since. Ask again."
 _FEW = 500
 """Of more memories than this, no text is read: whatever may hold some of it is simply dropped."""
@@ -45,6 +47,15 @@ async def originals(db: Reader, ids: Collection[int]) -> list[int]:
     return await _column(db, f"SELECT source_id FROM sources WHERE role = 'copy' AND memory_id {AMONG_IDS}", ids)
 
 
+async def _owe(tx: Transaction, again: Collection[int], never_again: Collection[int]) -> None:
+    for table, ids in (("to_remake", again), ("not_to_remake", never_again)):
+        await tx.run(
+            f"""INSERT OR IGNORE INTO {table} SELECT source_id, coalesce(kind, layer) FROM sources
+                JOIN memories ON id = memory_id WHERE role = 'origin' AND memory_id {AMONG_IDS}""",
+            with_ids(ids),
+        )
+
+
 class Forgetting:
     def __init__(self, jobs: Jobs, roster: Roster, outbox: Outbox, pool: Pool, scrubbing: Scrubbing) -> None:
         self._jobs = jobs
@@ -55,11 +66,19 @@ class Forgetting:
         self._clearing: set[asyncio.Task[None]] = set()
 
     async def forget(
-        self, tx: Transaction, ids: Collection[int], *, echoes: bool = True, retract: bool = False, kept: str = ""
+        self,
+        tx: Transaction,
+        ids: Collection[int],
+        *,
+        echoes: bool = True,
+        retract: bool = False,
+        kept: str = "",
+        remake: bool = True,
     ) -> Forgotten:
         """With `echoes`, replies that repeat them go too, and with `retract`, the plain ones from the platform as well.
 
         `kept` is the text that an edit leaves standing. The message itself then stays, to be remembered anew.
+        With `remake`, reflection is owed what was derived from them, made again from its other origins.
         """
         if not (chosen := set(await _column(tx, f"SELECT id FROM memories WHERE id {AMONG_IDS}", ids))):
             return Forgotten()
@@ -72,6 +91,7 @@ class Forgetting:
         sql = f"SELECT text FROM memories WHERE id {AMONG_IDS}"
         texts = await _column(tx, sql, doomed) if len(doomed) <= _FEW else None
         await self._withhold_answers(tx, doomed, texts)
+        await _owe(tx, doomed - chosen if remake else (), chosen)
         await self._delete(tx, doomed, edited=chosen if kept else ())
         await queue(tx, self._jobs, FEEDING)
         await self._scrubbing.queue(tx)
@@ -93,7 +113,9 @@ class Forgetting:
         secrets = [set(terms(text)) for text in texts or ()]
         authors = await _column(tx, f"SELECT DISTINCT author_id FROM memories WHERE id {AMONG_IDS}", doomed)
         for key, text, has_file, partner_id in waiting:
-            if has_file:  # the only file with memories in it is a person's own export, which goes to their DM
+            if has_file and text.startswith(GRAPH_FILE):
+                affected = True
+            elif has_file:  # the only other file with memories in it is a person's own export, which goes to their DM
                 affected = partner_id and not (await linked_ids(tx, partner_id)).isdisjoint(authors)
             else:
                 affected = texts is None or any(gives_away(repeated(secret, text), secret) for secret in secrets)
@@ -102,11 +124,6 @@ class Forgetting:
 
     async def _delete(self, tx: Transaction, ids: Collection[int], edited: Collection[int]) -> None:
         doomed = with_ids(ids)
-        await tx.run(
-            f"""INSERT OR IGNORE INTO to_remake SELECT source_id, layer FROM sources JOIN memories ON id = memory_id
-                WHERE role = 'origin' AND memory_id {AMONG_IDS}""",
-            doomed,
-        )
         # A later reply may have another secret from a line that goes now, so it inherits where that line had it from.
         await tx.run(
             f"""INSERT OR IGNORE INTO sources SELECT later.memory_id, own.source_id, 'inherited' FROM sources AS later
@@ -148,6 +165,7 @@ class Forgetting:
                       JOIN memories ON memories.message_id = reply.id
                       WHERE own.author_id {AMONG_IDS} AND reply.agent_id AND instr(reply.text, own.speaker)"""
         forgotten = await self.forget(tx, await _column(tx, f"{sql} UNION {by_name}", people))
+        await tx.run(f"DELETE FROM feedback WHERE person_id {AMONG_IDS}", with_ids(people))
         await tx.run(f"UPDATE rounds SET topic = '' WHERE person_id {AMONG_IDS}", with_ids(people))
         await tx.run(
             f"UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id IN {dms}", with_ids(people)

@@ -9,7 +9,7 @@ from engine.storage.database import Reader
 # Their words, and whatever an agent said in their DMs or derived from their words alone.
 _THEIRS = f"""memories.id IN (
     SELECT id FROM memories WHERE author_id {AMONG_IDS} UNION
-    SELECT id FROM memories WHERE layer = 'episodic'
+    SELECT id FROM memories WHERE owner_id IS NULL
     AND thread_id IN (SELECT id FROM threads WHERE partner_id {AMONG_IDS}) UNION
     SELECT memory_id FROM memories AS own JOIN sources ON source_id = own.id AND role = 'origin'
     WHERE own.author_id {AMONG_IDS} AND NOT EXISTS (
@@ -17,14 +17,15 @@ _THEIRS = f"""memories.id IN (
         WHERE other.memory_id = sources.memory_id AND other.role = 'origin'
         AND (origin.message_id IS NOT NULL OR origin.author_id IS NOT NULL)
         AND coalesce(origin.author_id, 0) NOT {AMONG_IDS}))"""
-_KIND = "CASE WHEN briefed_by THEN 'briefing' WHEN message_id THEN 'message' WHEN author_id THEN 'note' ELSE layer END"
+_KIND = """CASE WHEN briefed_by THEN 'briefing' WHEN message_id THEN 'message' WHEN layer = 'graph' THEN 'relation'
+    WHEN layer = 'working' THEN 'summary' WHEN author_id AND kind IS NULL THEN 'note' ELSE layer END"""
 
 
 async def tally(db: Reader, people: Collection[int]) -> list[tuple[str, str, str, int]]:
     """Gateway, place, kind and count, the largest first."""
     rows = await db.all(
-        f"""SELECT gateway, name, {_KIND} AS kind, count(*) FROM memories JOIN threads ON threads.id = thread_id
-            WHERE {_THEIRS} GROUP BY thread_id, kind ORDER BY count(*) DESC""",
+        f"""SELECT gateway, name, {_KIND} AS shown, count(*) FROM memories JOIN threads ON threads.id = thread_id
+            WHERE {_THEIRS} GROUP BY thread_id, shown ORDER BY count(*) DESC""",
         with_ids(people),
     )
     return [tuple(row) for row in rows]

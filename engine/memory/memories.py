@@ -18,6 +18,15 @@ SourceRole = Literal["origin", "recalled", "transcript", "copy", "inherited"]
 line, since removed, that had it in its own."""
 Sources = Collection[tuple[SourceRole, int]]
 
+Kind = Literal[
+    "fact", "answer", "relation", "message", "conversation", "week", "running", "theme", "lesson", "superseded"
+]
+"""What a derived memory is. From "message" to "running", it is a summary of that."""
+LAYERS: dict[Kind, str] = {
+    "fact": "fact", "answer": "fact", "relation": "graph", "message": "summary", "conversation": "summary",
+    "week": "summary", "running": "working", "theme": "theme", "lesson": "theme",
+}  # fmt: skip
+
 
 class Memory(NamedTuple):
     id: int
@@ -32,10 +41,16 @@ class Memory(NamedTuple):
     person_id: int | None
     agent_id: int | None
     terms: str
+    kind: Kind | None
+
+    @property
+    def is_broad(self) -> bool:
+        """It stands for a stretch of talk, rather than for one statement."""
+        return self.layer in ("summary", "theme") and self.kind != "lesson"
 
 
 MEMORY_COLUMNS = """memories.id, layer, memories.thread_id, memories.speaker, memories.text, memories.time,
-    memories.position, message_id, platform_id, author_id, agent_id, coalesce(terms, '')"""
+    memories.position, message_id, messages.platform_id, author_id, agent_id, coalesce(terms, ''), memories.kind"""
 MEMORY_TABLES = "memories LEFT JOIN messages ON messages.id = message_id"
 SELECT_MEMORIES = f"SELECT {MEMORY_COLUMNS} FROM {MEMORY_TABLES}"
 AMONG_IDS = "IN (SELECT value FROM json_each(:ids))"
@@ -61,6 +76,7 @@ async def add_memory(
     owner_id: int | None = None,
     briefing: bool = False,
     passing: bool = False,
+    kind: Kind | None = None,
     sources: Sources = (),
 ) -> int:
     """Keywords find it as soon as this commits, and vectors once the indexing jobs have run."""
@@ -68,20 +84,20 @@ async def add_memory(
     terms = stored_terms(text, speaker if spoken else "", author_id, shelf(thread_id, owner_id, briefing=briefing))
     memory_id: int = await tx.value(
         """INSERT INTO memories (layer, thread_id, owner_id, message_id, author_id, briefed_by,
-                                 speaker, text, time, position, passing, terms)
-           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
+                                 speaker, text, time, position, passing, terms, kind)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
         (
             layer, thread_id, owner_id, message_id, author_id, author_id if briefing else None,
-            speaker, text, time, time if position is None else position, passing, terms,
+            speaker, text, time, time if position is None else position, passing, terms, kind,
         ),
     )  # fmt: skip
     await queue(tx, jobs, EXPIRY if passing else EMBEDDING)
     if sources:
-        await _name_sources(tx, memory_id, sources)
+        await name_sources(tx, memory_id, sources)
     return memory_id
 
 
-async def _name_sources(tx: Transaction, memory_id: int, sources: Sources) -> None:
+async def name_sources(tx: Transaction, memory_id: int, sources: Sources) -> None:
     await tx.run(
         """INSERT OR IGNORE INTO sources (memory_id, source_id, role)
            SELECT ?, memories.id, json_extract(value, '$[0]') FROM json_each(?)
@@ -113,7 +129,7 @@ async def remember_message(tx: Transaction, jobs: Jobs, message: Message, source
 async def find_note(db: Reader, thread_id: int, author_id: int, owner_id: int | None, text: str) -> int | None:
     found: int | None = await db.value(
         """SELECT id FROM memories WHERE thread_id = ? AND layer = 'fact' AND author_id = ? AND owner_id IS ?
-           AND briefed_by IS NULL AND text = ?""",
+           AND briefed_by IS NULL AND kind IS NULL AND text = ?""",
         (thread_id, author_id, owner_id, text),
     )
     return found
@@ -164,6 +180,17 @@ async def origins(db: Reader, memory_id: int, limit: int) -> list[tuple[int, int
         (memory_id, limit),
     )
     return [(thread_id, message_id) for thread_id, message_id in rows]
+
+
+async def source_names(db: Reader, memory: Memory) -> list[str]:
+    """The platform ids of the messages that it is, or was derived from. Whatever has none is named by its own id."""
+    rows = await db.all(
+        f"""SELECT coalesce(platform_id, 'memory-' || memories.id) FROM {MEMORY_TABLES} WHERE kind IS NULL
+            AND memories.id IN (SELECT source_id FROM sources WHERE memory_id = ? AND role = 'origin')
+            ORDER BY memories.position""",
+        (memory.id,),
+    )
+    return [row[0] for row in rows] or [memory.platform_id or f"memory-{memory.id}"]
 
 
 async def prompt_sources(db: Reader, message_id: int) -> list[tuple[SourceRole, int]]:

@@ -20,7 +20,8 @@ _SECOND_PERSON_NAMED = 0.4
 
 _WORD = re.compile(r"(?P<article>\b(?i:an?|the|my|our|your) )?(?P<word>\w+)(?:['’]s\b)?")
 _ASKS = re.compile(
-    r"(?i)[?？]|[吗呢か]\s*$|什么|^\W*(wh(at|en|ere|ich|o|y)s?|hows?|anyone|did|do|does|tell|remind|summari[sz]e)\b"
+    r"(?i)[?？]|[吗呢か]\s*$|什么|^\W*(wh(at|en|ere|ich|o|y)s?|hows?|anyone|did|do|does|tell|remind)\b"
+    r"|\b(?:summari[sz]e|recap|catch me up)\b"
 )
 _ASKS_WHEN = re.compile(
     r"(?i)\bwhen (?:did|was|were|is|are|will|do|does|has|have)\b|^\W*when\b"
@@ -34,7 +35,19 @@ _OVERVIEW = re.compile(r"(?i)\babout me\b|\bwho am i\b")
 _LOOKS_BACK = re.compile(
     r"(?i)\b(?:did|was|were|happen\w*|said|talk\w*|discuss\w*|summari[sz]e|recap|what(?:'s| is) on)\b"
 )
-_TALK = frozenset(terms("discuss conversation summarise summarize recap speak happen"))
+_BROAD = re.compile(
+    r"(?i)\b(?:summar\w+|recap|overview|overall|in general|themes?|patterns?|keeps? \w+ing|catch me up|gist"
+    r"|(?:talk|chat|discuss)\w* about|discuss(?:ed|ing)|been up to|going on with)\b"
+)
+_PAST = re.compile(r"(?i)\b(?:did|was|were|used? to|before|ever|formerly|previous\w*|earlier|old|history|had)\b")
+TROUBLE = re.compile(
+    r"(?i)\b(?:problem|issue|error|trouble|bug|stuck|broken?|crash\w*|fail\w*|leak\w*|fix|wrong with|keeps? \w+ing"
+    r"|stopped \w+ing|(?:won['’]?t|can['’]?t|cannot|doesn['’]?t|isn['’]?t|will not|does not) (?!wait|believe)\w+"
+    r"|not working)\b"
+)
+_TALK = frozenset(
+    terms("discuss conversation summarise summarize summary recap overview gist theme catch speak happen")
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,10 @@ class Question:
     is_overview: bool
     """It asks about a person or a time, with no topic."""
     is_small_talk: bool
+    is_broad: bool
+    """A summary answers it better than one message."""
+    asks_of_the_past: bool
+    is_trouble: bool
 
 
 def is_question(text: str) -> bool:
@@ -108,12 +125,14 @@ async def _read(text: str, now: datetime, keywords: Keywords, *, is_search: bool
     telling = {term for term in weights if is_telling(term) or is_lone_character(term)}
     asks = is_search or is_question(text)
     looks_back = days and (is_search or _LOOKS_BACK.search(text))  # unlike "how are you today?"
-    is_overview = not (telling - _TALK) and asks and bool(names or looks_back or _OVERVIEW.search(text))
+    is_overview = (
+        not (telling - _TALK) and asks and bool(names or looks_back or _OVERVIEW.search(text) or _BROAD.search(text))
+    )
     return Question(
         in_full=text,
         wordings=(bare if weights else text,),
         weights=dict.fromkeys(query_terms(bare), _DAY_WORD_WEIGHT) | weights if days else weights,
-        topic=frozenset(telling or weights),
+        topic=frozenset(telling - _TALK or telling or weights),
         names={name: _SECOND_PERSON_NAMED if number else 1 for number, name in enumerate(names)},
         asker_weight=_asker_weight(text, names),
         agent_weight=float(bool(_YOURS.search(text))),
@@ -121,6 +140,9 @@ async def _read(text: str, now: datetime, keywords: Keywords, *, is_search: bool
         asks=asks,
         asks_when=bool(_ASKS_WHEN.search(text)),
         is_overview=is_overview,
+        is_broad=is_overview or bool(_BROAD.search(text)),
+        asks_of_the_past=is_search or bool(_PAST.search(text)),
+        is_trouble=bool(TROUBLE.search(text)),
         is_small_talk=not (
             is_search
             or telling

@@ -10,8 +10,8 @@ from engine.memory.memories import Memory
 from engine.memory.nearness import find_links
 from engine.memory.question import Question, is_question
 from engine.memory.signs import Evidence, Scores, Signs
-from engine.memory.times import may_name_days
-from engine.memory.words import is_lone_character, is_telling, listed_terms
+from engine.memory.times import may_name_days, names_a_year
+from engine.memory.words import is_lone_character, is_telling, listed_terms, text_terms
 
 # What each sign is worth. A difference of 1 makes a memory about e times as likely to be the one that is wanted.
 _WORDS_NEARBY = 3.0
@@ -26,6 +26,7 @@ _LENGTH = 0.4
 _ENDS_IN_A_QUESTION = -0.7
 _AGENTS_LINE = -0.7  # it mostly says again what a person said, and may have got it wrong
 _DISTILLED = 1.0  # other layers are kept on purpose, and have no neighbours to gain from
+_SUMMARY = {True: 2.0, False: -3.5}  # by whether the question is broad: a summary has many words, and few details
 
 # What a word counts for when it is this many turns of speech away. An answer often shares no word with its question.
 _WORD_SHARE = {-2: 0.7, -1: 0.8, 0: 0.85, 1: 0.5, 2: 0.5}
@@ -37,6 +38,8 @@ _SHARE_OF_TOPIC = 0.4
 _SHARE_OF_BEST = 0.45
 _TURNS_TO_ANSWER = 3
 _UPDATE_BEHIND = 2.0
+_LIKE_PROBLEM = 0.45
+_LESSON_WORD = 0.15
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,21 @@ class Recalled:
     score: float
     relevant: bool
     """It has a claim to the query of its own, rather than being the best of a bad lot."""
+    match: float
+    """From 0 to 1, by its own words and meaning alone."""
+    until: float | None = None
+    """When it ceased to hold."""
+
+    @property
+    def names_a_year(self) -> bool:
+        return names_a_year(self.memory.text)
 
 
-def most_promising(evidence: Evidence, candidates: Sequence[Candidate], count: int) -> list[Memory]:
-    """Those whose surroundings are worth reading."""
+def most_promising(evidence: Evidence, candidates: Sequence[Candidate]) -> list[Memory]:
+    """A rough order, for choosing whose surroundings and sources are worth reading."""
     signs = Signs(evidence, candidates)
     rough = (_WORDS_NEARBY + _GOOD_SURROUNDINGS) * signs.match + (_PERSON * signs.person + _DAYS * signs.days) / 2
-    return [signs.memories[number] for number in np.argsort(-rough)[:count]]
+    return [signs.memories[number] for number in np.argsort(-rough)]
 
 
 def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Sequence[int]]) -> list[Recalled]:
@@ -82,14 +93,27 @@ def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Seq
         top = int(np.argmax(np.where(relevant, scores, -np.inf)))
         if relevant.any() and (update := _update_of(top, signs)) is not None:
             relevant[update], scores[update] = True, max(scores[update], scores[top] - _UPDATE_BEHIND)
+    if question.is_trouble and (lesson := _lesson_for(signs)) is not None:
+        relevant[lesson], scores[lesson] = True, max(scores[lesson], scores.max() - _UPDATE_BEHIND)
     order = sorted(range(len(memories)), key=lambda number: (-scores[number], -memories[number].id))
-    return [Recalled(memories[number], float(scores[number]), bool(relevant[number])) for number in order]
+    return [Recalled(memories[n], float(scores[n]), bool(relevant[n]), float(signs.match[n])) for n in order]
+
+
+def _lesson_for(signs: Signs) -> int | None:
+    """A like problem on another topic is only faintly alike, so it takes less than other memories do."""
+    shared = (signs.held > 0).sum(axis=1)
+    fits = {
+        number: np.nan_to_num(signs.closeness[number]) + _LESSON_WORD * shared[number]
+        for number, memory in enumerate(signs.memories)
+        if memory.kind == "lesson"
+    }
+    return max((number for number in fits if fits[number] >= _LIKE_PROBLEM), key=lambda n: fits[n], default=None)
 
 
 def _update_of(best: int, signs: Signs) -> int | None:
     """A later message of the same person that seems to put it out of date: "just moved to Bristol"."""
     old = signs.memories[best]
-    words = {term for term in old.terms.split() if is_telling(term) and term[0] != "_"}
+    words = set(filter(is_telling, text_terms(old.terms)))
     fits = {
         number: signs.meaning[number] + _NOT_UNRELATED * (not words.isdisjoint(held))
         for number, memory in enumerate(signs.memories)
@@ -103,7 +127,7 @@ def _prior(question: Question, memory: Memory) -> float:
     return (
         _ENDS_IN_A_QUESTION * memory.text.rstrip().endswith(("?", "？"))
         + _AGENTS_LINE * (memory.agent_id is not None and not question.agent_weight)
-        + _DISTILLED * (memory.layer != "episodic")
+        + (_SUMMARY[question.is_broad] if memory.is_broad else _DISTILLED * (memory.layer != "episodic"))
         + _NAMES_A_TIME * (question.asks_when and may_name_days(memory.terms))
     )
 

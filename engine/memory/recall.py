@@ -12,6 +12,7 @@ from engine.memory.candidates import load, said_on, surroundings
 from engine.memory.embedding import Embedding
 from engine.memory.indexing import Indexing
 from engine.memory.keywords import author_term, keywords_in, name_term
+from engine.memory.layers import blend, by_kind, trace
 from engine.memory.question import Query, Question, understand
 from engine.memory.ranking import Recalled, most_promising, rank
 from engine.memory.reranking import Reranker
@@ -57,7 +58,8 @@ class Recall:
         )
         # Left out before scoring: the question itself would otherwise be the match that all else is measured by.
         found = await load(self.db, scope, [id for id in matches.best if id not in exclude], wanted)
-        others = [id for id in dict.fromkeys([*near, *dated]) if id not in exclude and id not in found]
+        unmatched = await by_kind(self.db, scope, question)
+        others = [id for id in dict.fromkeys([*near, *dated, *unmatched]) if id not in exclude and id not in found]
         if not (found := found | await load(self.db, scope, others, len(others))):
             return []
 
@@ -65,13 +67,17 @@ class Recall:
         spread = scale.related - scale.unrelated
         scaled = None if vector is None else vector / np.float32(spread)
         evidence = Evidence(query, question, scope.agent_ids, matches.rarity, scaled, scale.unrelated / spread)
-        best = most_promising(evidence, list(found.values()), _SURROUNDED)
-        runs, linked = await surroundings(self.db, [memory.id for memory in best])
-        if author := best[0].person_id:
+        promising = most_promising(evidence, list(found.values()))
+        said = [memory.id for memory in promising if not memory.kind][:_SURROUNDED]
+        runs, linked = await surroundings(self.db, said)
+        if author := promising[0].person_id:
             linked += await keywords.holding(listed_terms("change"), [author], _UPDATES, every=False)
-        others = list({*linked, *(id for run in runs for id in run)}.difference(found, exclude))
+        lineage = await trace(self.db, scope, query, question, promising)
+        others = list({*linked, *lineage.wanted, *(id for run in runs for id in run)}.difference(found, exclude))
         found |= await load(self.db, scope, others, len(others))
-        ranked = rank(evidence, list(found.values()), runs)
+        late = [id for id in others if id in found and found[id].memory.kind and id not in lineage.origins]
+        found = {id: one for id, one in found.items() if id not in late}  # their lineage is not known
+        ranked = blend(rank(evidence, list(found.values()), runs), lineage, question, exclude)
         # A history that is placed in two ways, or a thread's starter, is there twice.
         firsts = {(one.memory.speaker, one.memory.text, one.memory.time): one for one in reversed(ranked)}
         ranked = [one for one in ranked if firsts[one.memory.speaker, one.memory.text, one.memory.time] is one]

@@ -82,12 +82,12 @@ def _person(evidence: Evidence, memory: Memory) -> float:
     weight = question.asker_weight * (memory.person_id in evidence.query.asker_ids)
     weight = max(weight, question.agent_weight * (memory.agent_id in evidence.agent_ids))
     for name, share in question.names.items():
-        if share > weight and (f" {name_term(name)} " in memory.terms or _speaks_of(memory, name)):
+        if share > weight and (f" {name_term(name)} " in memory.terms or speaks_of(memory, name)):
             weight = share
     return weight
 
 
-def _speaks_of(memory: Memory, name: str) -> bool:
+def speaks_of(memory: Memory, name: str) -> bool:
     """ "Thanks, Dana!" is said to her, and says nothing about her."""
     if not (count := memory.terms.count(f" {name} ")):
         return False

@@ -166,9 +166,26 @@ def may_name_days(stored_terms: str) -> bool:
     )
 
 
+def names_a_year(text: str) -> bool:
+    return bool(_A_YEAR.search(text))
+
+
 def leaves_year_open(text: str) -> bool:
     text = plain(text[:_READ_CHARACTERS])
     return bool(re.search(rf"(?<!last )(?<!next )\b{_MONTH}(?![a-z])|[0-9][月월]", text) and not _A_YEAR.search(text))
+
+
+def day_phrases(text: str, today: date) -> list[tuple[int, int, list[Days]]]:
+    """The start and end of each, with its possible readings, the earlier first."""
+    rest = "".join(char.lower()[0] for char in text[:_READ_CHARACTERS])  # of the same length, so that places hold
+    phrases = []
+    for pattern, reading in _PATTERNS:
+        for found in pattern.finditer(rest):
+            with suppress(ValueError, OverflowError):
+                if readings := list(reading(found, today)):
+                    phrases.append((found.start(), found.end(), readings))
+                    rest = rest[: found.start()] + " " * len(found[0]) + rest[found.end() :]
+    return sorted(phrases)
 
 
 def read_days(text: str, today: date) -> tuple[list[Days], str]:

@@ -91,3 +91,8 @@ def query_terms(query: str) -> dict[str, float]:
     found, half = list(dict.fromkeys(terms(query))), _MAX_QUERY_TERMS // 2
     kept = found if len(found) <= _MAX_QUERY_TERMS else found[:half] + found[-half:]
     return {term: _LONE_CHARACTER_WEIGHT if is_lone_character(term) else 1.0 for term in kept}
+
+
+def text_terms(stored: str) -> list[str]:
+    """Of a memory's stored terms, those that come from its text."""
+    return [term for term in stored.split() if term[0] != "_"]

@@ -19,8 +19,10 @@ Role = Literal["system", "user", "assistant"]
 class ModelError(CoterieError):
     """The model gave no answer. The message is fit for a chat: it holds no key, address or prompt."""
 
-    def __init__(self, message: str, *, refused: bool = False, outage: bool = False) -> None:
+    def __init__(self, message: str, *, refused: bool = False, outage: bool = False, status: int = 0) -> None:
         super().__init__(message)
+        self.status = status
+        """A server's HTTP status, if it gave one."""
         self.refused = refused
         """The request was never worked on, so it cost nothing."""
         self.outage = outage

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from config.errors import CoterieError
 from engine.storage.database import Database, Reader, Row, Transaction
 from engine.work.clock import Clock
 from engine.work.gate import Priority
@@ -30,6 +31,7 @@ class Job:
     cursor: int
     progress: float
     attempts: int
+    failure: str | None
 
 
 class Postpone(Exception):
@@ -53,7 +55,7 @@ class Handler:
 def _job(row: Row) -> Job:
     return Job(
         row["id"], row["kind"], row["key"], row["lane"], json.loads(row["ids"]),
-        row["due"], row["cursor"], row["progress"], row["attempts"],
+        row["due"], row["cursor"], row["progress"], row["attempts"], row["failure"],
     )  # fmt: skip
 
 
@@ -138,6 +140,10 @@ class Jobs:
         )
         return [_job(row) for row in rows]
 
+    async def set_aside(self, lane: str) -> list[Job]:
+        rows = await self._db.all("SELECT * FROM jobs WHERE set_aside = 1 AND lane = ? ORDER BY id", (lane,))
+        return [_job(row) for row in rows]
+
     async def tally(self) -> dict[tuple[str, bool], int]:
         """How many there are of each kind, set aside or not."""
         rows = await self._db.all("SELECT kind, set_aside, count(*) FROM jobs GROUP BY kind, set_aside")
@@ -205,15 +211,21 @@ class Jobs:
         except asyncio.CancelledError:
             await self._count(job, job.attempts)
             raise
-        except Exception:
-            log.exception("Job %s failed (attempt %d of %d).", job.key, job.attempts + 1, MAX_ATTEMPTS)
-            await self._count(job, job.attempts + 1, delay=self._retry_seconds)
+        except Exception as error:
+            plain = isinstance(error, CoterieError)  # any other's text could hold a prompt or a memory
+            failure = str(error) if plain else "The log has the details."
+            log.error(
+                "Job %s failed (attempt %d of %d). %s",
+                job.key, job.attempts + 1, MAX_ATTEMPTS, failure * plain, exc_info=not plain,
+            )  # fmt: skip
+            await self._count(job, job.attempts + 1, delay=self._retry_seconds, failure=failure)
 
-    async def _count(self, job: Job, attempts: int, delay: float = 0) -> bool:
+    async def _count(self, job: Job, attempts: int, delay: float = 0, failure: str | None = None) -> bool:
         async with self._db.transaction() as tx:
             row = await tx.one(
-                "UPDATE jobs SET attempts = ?, due = max(due, ?) WHERE id = ? RETURNING id",
-                (attempts, self._clock() + delay if delay else 0, job.id),
+                """UPDATE jobs SET attempts = ?, due = max(due, ?), failure = coalesce(?, failure)
+                   WHERE id = ? RETURNING id""",
+                (attempts, self._clock() + delay if delay else 0, failure, job.id),
             )
         return row is not None
 

@@ -33,6 +33,11 @@ def test_talk_replies_threads_files_and_commands(stage, model_server):
     stage.tell("Lee", hall, "and you?", reply_to=next(iter(stage.lines(hall))))
     assert stage.texts(hall) == ["Basil: Noted."] * 2
 
+    take_back = stage.react("Lee", hall, next(iter(stage.lines(hall))), "👍🏽")
+    wait_for(lambda: query(stage.bot.home, "SELECT mark, value FROM feedback") == [(":👍", 1)])
+    take_back()
+    wait_for(lambda: not query(stage.bot.home, "SELECT 1 FROM feedback"))
+
     thread = stage.thread(hall, alert)
     stage.tell("Sam", thread, "Ada, what broke?")
     assert "Lee: The boiler reads 93 degrees." in model_server.prompts[-1]

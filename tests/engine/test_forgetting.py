@@ -47,7 +47,7 @@ async def test_m4_a_deleted_message_leaves_facts_summaries_search_and_the_files(
     await world.settle()
     assert world.platform.lines()[0] == "Basil: Soup is good."
     assert f"Ada, {SECRET}" in world.model.forgotten
-    owed = await world.services.db.all("SELECT to_remake.layer, text FROM to_remake JOIN memories ON id = source_id")
+    owed = await world.services.db.all("SELECT to_remake.kind, text FROM to_remake JOIN memories ON id = source_id")
     assert sorted(map(tuple, owed)) == [("summary", "Basil, I like soup."), ("theme", "Basil, I like soup.")]
     await scrubbed(world)
     assert world.traces("4417", "44-17", "locker") == []

@@ -61,6 +61,13 @@ class DiscordStage(Stage):
     def delete(self, who, channel, id):
         self.discord.delete(id)
 
+    def react(self, who, channel, id, emoji):
+        """Returns what takes it back."""
+        event = {"user_id": self.people[who]["id"], "guild_id": self.discord.guild, "channel_id": channel, "type": 0}
+        event |= {"message_id": id, "emoji": {"id": None, "name": emoji}, "burst": False}
+        self.discord.dispatch("MESSAGE_REACTION_ADD", event)
+        return lambda: self.discord.dispatch("MESSAGE_REACTION_REMOVE", event)
+
     def command(self, who, channel, name, **options):
         interaction = self.discord.slash(self.people[who], channel, name, **options)
         wait_for(lambda: interaction["answers"])
@@ -147,6 +154,11 @@ class MatrixStage(Stage):
 
     def delete(self, who, channel, id):
         self.run(self.clients[who].room_redact(channel, id))
+
+    def react(self, who, channel, id, emoji):
+        content = {"m.relates_to": {"rel_type": "m.annotation", "event_id": id, "key": emoji}}
+        sent = self.run(self.clients[who].room_send(channel, "m.reaction", content, ignore_unverified_devices=True))
+        return lambda: self.delete(who, channel, sent.event_id)
 
     def command(self, who, channel, name, **options):
         id = self.tell(who, channel, " ".join([f"!{name}", *options.values()]))

@@ -24,6 +24,8 @@ timezone = "UTC"
 burst_seconds = 0
 [memory]
 rerank = false
+[reflection]
+sub_models = false
 [limits]
 requests_per_minute = 0
 commands_per_minute = 0

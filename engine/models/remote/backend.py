@@ -201,9 +201,9 @@ class RemoteModel:
             detail = str(error).replace(self._secret, "***") if self._secret else str(error)
             log.info("models.%s: %s: %.300s", self._key, type(error).__name__, detail)
             self._surveyed = None
-            status = getattr(error, "status_code", None)
-            refused = bool(status) or _never_connected(error)
-            raise ModelError(self._explain(error), refused=refused, outage=status not in (400, 413, 422)) from None
+            status = getattr(error, "status_code", 0)
+            refused, outage = bool(status) or _never_connected(error), status not in (400, 413, 422)
+            raise ModelError(self._explain(error), refused=refused, outage=outage, status=status) from None
 
     def _explain(self, error: Exception) -> str:
         """In our own words: a server's may quote the prompt or the key."""

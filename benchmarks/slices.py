@@ -1,0 +1,86 @@
+"""The beginning of one conversation with the questions about it, for benchmarks that need a language model."""
+
+import asyncio
+import json
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from benchmarks.homes import Lines, read_lines, run
+from benchmarks.remembering import Models
+from bot.memory_requests import Import
+from bot.requests import Prepare
+from bot.wiring import Services, open_services
+from config.loader import load_settings
+from config.paths import CONFIG_NAME
+from config.schema import AgentSettings
+from config.shipped import starter_config
+from engine.work.clock import Clock
+
+_PERSONA = "You are Ada. You answer questions about the people here in as few words as possible."
+
+
+@dataclass(frozen=True)
+class Slice:
+    name: str
+    history: Lines
+    questions: Lines
+    """Those whose evidence is all in it."""
+    config: str
+
+    @asynccontextmanager
+    async def home(self, models: Models, clock: Clock) -> AsyncIterator[Services]:
+        """Empty, with one terse agent on the first agent's model."""
+        with tempfile.TemporaryDirectory() as folder:
+            await asyncio.to_thread(Path(folder, CONFIG_NAME).write_text, self.config, "utf-8")
+            settings = load_settings(Path(folder))
+            model = next(iter(settings.agents.values())).model
+            changes = {
+                "timezone": "UTC",
+                "agents": {"ada": AgentSettings(model=model, persona=_PERSONA, temperature=0)},
+                "pool": settings.pool.model_copy(update={"read_ahead": False}),
+            }
+            async with open_services(
+                Path(folder), settings.model_copy(update=changes), clock=clock, models=models
+            ) as services:
+                await run(services, Prepare())
+                yield services
+
+    async def store(self, services: Services) -> None:
+        path = services.home / "history.jsonl"
+        path.write_text("\n".join(map(json.dumps, self.history)), "utf-8")
+        await run(services, Import(path))
+
+
+def slice_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives the command `part`, a `Slice`."""
+
+    @click.argument("history", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+    @click.option(
+        "--messages", default=135, type=click.IntRange(1), show_default=True, help="How many, from its start."
+    )
+    @click.option(
+        "--config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="A coterie.toml with the model. By default, the starter's, without the torch extra's sub-models.",
+    )
+    @wraps(command)
+    def with_slice(history: Path, messages: int, config: Path | None, **others: Any) -> None:
+        asked = history.with_name(history.name.replace(".history.", ".questions."))
+        if asked == history or not asked.exists():
+            raise click.UsageError("Name a NAME.history.jsonl that has a NAME.questions.jsonl beside it.")
+        lines = read_lines(history)[:messages]
+        ids = {line["id"] for line in lines}
+        if not (questions := [question for question in read_lines(asked) if ids.issuperset(question["evidence"])]):
+            raise click.UsageError("No question is about those messages. Take more.")
+        base = f"{starter_config()}\n[memory]\nrerank = false\n[reflection]\nsub_models = false\n"
+        text = config.read_text("utf-8") if config else base
+        command(part=Slice(history.name.partition(".")[0], lines, questions, text), **others)
+
+    return with_slice

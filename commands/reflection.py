@@ -1,0 +1,77 @@
+"""Running reflection now, and seeing how it stands."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from commands.declare import Context, Option, Reply, command
+from commands.quoting import quote, scope_here
+from config.errors import counted, listed
+from engine.chat.rights import Rank
+from engine.cognition.reports import last_conversation, made_since, newest_memory, newest_results
+from engine.memory.feedback import tally_feedback
+from engine.work.jobs import Job
+
+_WAIT_SECONDS = 600  # Discord takes an answer for 15 minutes
+_RESULTS_SHOWN = 6
+_FAILURES_SHOWN = 3
+_WORK = {
+    "segment": "finding conversations", "remake": "making up for what was forgotten",
+    "enrich": "tagging a conversation", "digest": "reading a conversation", "lesson": "noting a lesson",
+    "running": "the running summary", "week": "a week's summary", "theme": "finding themes",
+}  # fmt: skip
+
+
+def _failures(jobs: Sequence[Job], prefix: str) -> list[str]:
+    lines = [f"- {_WORK[job.kind]} ({job.key}): {job.failure or 'Coterie stopped during it.'}" for job in jobs]
+    heading = f"Set aside after three tries: {len(jobs)}. {prefix}reflect tries again."
+    return [heading, *lines[-_FAILURES_SHOWN:]] if jobs else []
+
+
+async def _status(context: Context) -> Reply:
+    reflection, db, here = context.engine.reflection, context.engine.db, context.thread.id
+    unread, backlog = await reflection.unread(), await reflection.backlog()
+    readings = Counter(job.ids["thread"] for job in backlog if job.kind == "digest")
+    waiting = counted(unread.get(here, (0, 0))[0], "new message"), counted(readings[here], "conversation")
+    lines = [f"Still to be read here: {listed(waiting, 'and')}."]
+    if reflection.held:
+        lines.append(f"Reflection waits. {reflection.held}")
+    lines += _failures(await reflection.failed([here]), context.prefix)
+    scope = await scope_here(context, None)
+    if last := await last_conversation(db, scope):
+        lines.append(f"The last conversation: {last}.")
+    if any(feedback := await tally_feedback(db, here)):
+        lines.append("Feedback on the agents' answers: {} for, {} against.".format(*feedback))
+    if results := await newest_results(db, scope, _RESULTS_SHOWN):
+        lines += ["The last results:", *await quote(context, results)]
+    if context.rights.allows(Rank.OPERATOR):
+        budget = context.engine.settings.reflection.daily_tokens
+        lines.append(
+            f"In all threads: {counted(sum(count for count, _ in unread.values()), 'new message')}, "
+            f"{counted(len(backlog), 'job')} queued and {len(await reflection.failed())} set aside. "
+            f"About {await reflection.mind.tokens_today():,}{f' of {budget:,}' * bool(budget)} tokens used today."
+        )
+        lines += reflection.mind.helpers.missing.values() if context.is_alone else ()
+    return Reply("\n".join(lines))
+
+
+@command(
+    "reflect", Option("what", "word", required=False, choices=("status",)), slow="Reflecting. This can take a while."
+)
+async def reflect(context: Context, what: str = "") -> Reply:
+    """Have what was said here turned into summaries, facts and themes now, as a moderator. With status, show the
+    backlog, the last results and what has failed."""
+    if what:
+        return await _status(context)
+    context.rights.require(Rank.MODERATOR, f"start reflection. Anyone can use {context.prefix}reflect status")
+    reflection, db, here = context.engine.reflection, context.engine.db, [context.thread.id]
+    before = await newest_memory(db)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None if context.gateway.on_host else _WAIT_SECONDS):
+            await reflection.now(here)
+    lines = [f"New: {made}." if (made := await made_since(db, before, here)) else "There was nothing new to keep."]
+    if await reflection.backlog(here):
+        rest = f"The rest waits. {reflection.held}" if reflection.held else "The rest follows in the background."
+        lines = [*lines[: bool(made)], rest]
+    return Reply("\n".join([*lines, *_failures(await reflection.failed(here), context.prefix)]))

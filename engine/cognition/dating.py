@@ -1,0 +1,87 @@
+"""Making relative dates absolute. Code does it, from the message's own date: a small model cannot count days."""
+
+import re
+from collections.abc import Sequence
+from datetime import date
+
+from engine.memory.times import Days, day_phrases
+
+_AHEAD = re.compile(
+    r"(?i)\b(?:will|going to|gonna|plan\w*|starts?|next|is|are|am|has an?|have an?|got an?)\b|['’](?:ll|m|s)\b"
+)
+_BEHIND = re.compile(r"(?i)\b(?:was|were|had|did|went|saw|got|met|took|bought|came|made|ran|last|\w{3,}ed)\b")
+_RECURS = re.compile(r"(?i)\b(?:every|each|birthday|anniversary|born|always|usually)\b")
+_HAS_PREPOSITION = re.compile(r"(?i)\b(?:since|until|till|by|from|for|before|after|of|on|in) $")
+_STATED = re.compile(
+    r"(?i)(?:19|20)\d\d|\d\D{0,7}(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|月)|^[a-z]{3,9}\.? \d"
+)
+
+
+def _name(days: Days) -> tuple[str, str]:
+    """Its preposition, and the rest."""
+    first, length = days.first, days.length
+    middle = first + (days.last - first) / 2
+    whole = f"{first.day} {first:%B %Y}"
+    if length == 1:
+        return "on", whole
+    if (length, first.weekday()) in ((2, 5), (7, 0)):
+        return ("on", f"the weekend of {whole}") if length == 2 else ("in", f"the week of {whole}")
+    if first.day == 1 and length in range(28, 32):
+        return "in", f"{first:%B %Y}"
+    if length > 300:
+        return "in" if first.year == days.last.year else "around", str(middle.year)
+    return "around", f"{middle:%B %Y}" if length > 21 else f"{middle.day} {middle:%B %Y}"
+
+
+def _relative(text: str, today: date) -> list[tuple[int, int, Days]]:
+    """Where two readings are possible, as for "on Friday", the tense decides."""
+    if _RECURS.search(text):
+        return []
+    ahead = bool(_AHEAD.search(text)) and not _BEHIND.search(text)
+    return [
+        (start, end, readings[-1] if ahead else readings[0])
+        for start, end, readings in day_phrases(text, today)
+        if not _STATED.search(text[start:end])
+    ]
+
+
+def _written(text: str, phrases: Sequence[tuple[int, int, Days | None]]) -> str:
+    for start, end, days in sorted(phrases, key=lambda phrase: -phrase[0]):
+        before, own = text[:start], re.match(r"(?i)(?:since|of|during|early|late|mid)[ -]", text[start:end])
+        if days is None:
+            text = f"{before.rstrip()}{text[end:]}"
+        elif not text[start:end].isascii():
+            text = f"{before}{days.first if days.length < 28 else f'{days.first:%Y-%m}'}{text[end:]}"
+        else:
+            preposition, name = _name(days)
+            bare = _HAS_PREPOSITION.search(before) or text[end : end + 2] in ("'s", "’s")
+            text = f"{before}{own[0] if own else '' if bare else f'{preposition} '}{name}{text[end:]}"
+    return text
+
+
+def with_dates(text: str, today: date) -> str:
+    return _written(text, _relative(text, today))
+
+
+def without_dates(text: str, today: date) -> str:
+    return _written(text, [(start, end, None) for start, end, _ in _relative(text, today)])
+
+
+def dated(claim: str, source: str, today: date) -> tuple[str, date | None]:
+    """The claim with the dates of its source sentence and no others, and the first of them."""
+    stated = [days for _, _, days in _relative(source, today)]
+    own = _relative(claim, today)
+    if len(stated) != 1:
+        kept = [(start, end, days if days in stated else None) for start, end, days in own]
+        return _written(claim, kept), next((days.first for _, _, days in kept if days), None)
+    [days] = stated
+    if own:
+        return _written(claim, [(*own[0][:2], days), *((start, end, None) for start, end, _ in own[1:])]), days.first
+    return f"{claim.rstrip('.。')} ({' '.join(_name(days))}).", days.first
+
+
+def without_years(text: str) -> str:
+    """Without the dates that `dated` has written."""
+    return re.sub(
+        r"\(?(?:\b(?:on|in|around) )?(?:the week(?:end)? of )?(?:\d\d? )?(?:[A-Z][a-z]+ )(?:19|20)\d\d\)?", "", text
+    )

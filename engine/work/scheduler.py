@@ -1,0 +1,35 @@
+"""Waking work at intervals. What is due is in the record, so a wake that is missed loses nothing."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from datetime import UTC
+
+log = logging.getLogger(__name__)
+
+_WAKE_SECONDS = 60
+
+
+async def keep_waking(wake: Callable[[], Awaitable[None]]) -> None:
+    """Call `wake` now and every minute, until cancelled. After a sleep, the missed calls are made up by one."""
+    from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+    due = asyncio.Event()
+
+    async def ring() -> None:
+        due.set()
+
+    # The work runs in this task, since the scheduler would not wait for its own when it shuts down.
+    scheduler = AsyncIOScheduler(timezone=UTC)
+    scheduler.add_job(ring, "interval", seconds=_WAKE_SECONDS, coalesce=True, misfire_grace_time=None)
+    scheduler.start()
+    try:
+        while True:
+            due.clear()
+            try:
+                await wake()
+            except Exception:
+                log.exception("Looking for background work failed.")
+            await due.wait()
+    finally:
+        scheduler.shutdown(wait=False)
