@@ -21,9 +21,10 @@ _ANSWER_TOKENS = 250
 
 
 async def merged(mind: Mind, thread: Thread, role: str, notes: Sequence[Memory]) -> str:
-    texts = [note.text for note in sorted(notes, key=lambda note: note.position)]
+    """The most important note first: a small model runs out of room before the last."""
+    texts = [note.text for note in notes]
     if role == "condense" and estimate(" ".join(texts)) <= _SHORT_TOKENS:
-        return " ".join(texts)
+        return " ".join(note.text for note in sorted(notes, key=lambda note: note.position))
     task = (Part("\n".join(f"- {text}" for text in texts)),)
     return supported_part((await mind.ask(thread, role, task, Summary, _ANSWER_TOKENS)).summary[:800], texts)
 

@@ -23,11 +23,11 @@ _UNPACKED_MESSAGES = 3
 _LESSONS = 30
 _SUMMARIES = 4
 _SUCCESSIONS = 4
+_PAIRED = 2
 
 # In the units of the ranking's scores.
 _FROM_A_CLAIM = 1.5
 _FROM_A_SUMMARY = 1.0
-_SAID_ALREADY = 3.0
 _HAIR = 0.01
 
 
@@ -151,22 +151,33 @@ def _retire(found: dict[int, Recalled], lineage: Lineage, question: Question) ->
 
 
 def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage) -> list[Recalled]:
-    """Of a message and the claims made from it, the best keeps its place. One that adds no word is not relevant."""
-    told: dict[int, list[set[str]]] = {}
+    """Of a message and the claims made from it, the best keeps its place, and the others go last."""
+    told: dict[int, list[Recalled]] = {}
     wordings: set[tuple[str, ...]] = set()
-    kept = []
-    for one in sorted(found.values(), key=lambda one: -one.score):
-        memory = one.memory
-        if not memory.is_broad and memory.kind != "lesson":
-            own, sources = text_terms(memory.terms), lineage.origins.get(memory.id, {memory.id})
-            earlier = [other for source in sources for other in told.get(source, ())]
-            if earlier and memory.id not in lineage.answers:
-                is_new = not any(other.issuperset(own) for other in earlier)
-                one = replace(one, score=one.score - _SAID_ALREADY, relevant=one.relevant and is_new)
-            if memory.kind and tuple(own) in wordings:  # learned in two threads
+    firsts, repeats = list[Recalled](), list[Recalled]()
+    for one in sorted(found.values(), key=lambda one: (-one.score, -one.memory.id)):
+        memory, own = one.memory, text_terms(one.memory.terms)
+        if memory.kind and one.relevant:
+            if tuple(own) in wordings:  # learned in two threads
                 continue
-            wordings |= {tuple(own)} if memory.kind and one.relevant else set()
-            for source in sources if one.relevant or not earlier else ():
-                told.setdefault(source, []).append(set(own) if one.relevant else set())
-        kept.append(one)
-    return sorted(kept, key=lambda one: (-one.score, -one.memory.id))
+            wordings.add(tuple(own))
+        is_specific = not memory.is_broad and memory.kind != "lesson"
+        sources = lineage.origins.get(memory.id, {memory.id}) if is_specific else set()
+        earlier = [other for source in sources for other in told.get(source, ()) if other.relevant or not one.relevant]
+        if earlier and memory.id not in lineage.answers:
+            is_new = not any(set(own).issubset(text_terms(other.memory.terms)) for other in earlier)
+            repeats.append(one := replace(one, relevant=one.relevant and is_new, repeats=earlier[0].memory.id))
+        else:
+            firsts.append(one)
+        for source in sources:
+            told.setdefault(source, []).append(one)
+    return firsts + repeats
+
+
+def paired(ranked: Sequence[Recalled]) -> list[Recalled]:
+    """For reading: the very best come with their other half, the message's detail or the fact's date."""
+    places = {one.memory.id: place for place, one in enumerate(ranked)}
+    best = [one.memory.id for one in ranked[:_PAIRED]]
+    halves = {one.repeats: one.memory.id for one in reversed(ranked) if one.repeats in best}
+    moved = {id: places[first] + 0.5 for first, id in halves.items() if first}
+    return sorted(ranked, key=lambda one: moved.get(one.memory.id, places[one.memory.id]))

@@ -52,6 +52,8 @@ class Recalled:
     """From 0 to 1, by its own words and meaning alone."""
     until: float | None = None
     """When it ceased to hold."""
+    repeats: int | None = None
+    """A better result that has the same source."""
 
     @property
     def names_a_year(self) -> bool:

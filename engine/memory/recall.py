@@ -12,7 +12,7 @@ from engine.memory.candidates import load, said_on, surroundings
 from engine.memory.embedding import Embedding
 from engine.memory.indexing import Indexing
 from engine.memory.keywords import author_term, keywords_in, name_term
-from engine.memory.layers import blend, by_kind, trace
+from engine.memory.layers import blend, by_kind, paired, trace
 from engine.memory.question import Query, Question, understand
 from engine.memory.ranking import Recalled, most_promising, rank
 from engine.memory.reranking import Reranker
@@ -85,7 +85,7 @@ class Recall:
             ranked = [one for one in ranked if one.relevant]
         if self.reranker and may_be_english(query.text) and not question.is_overview:
             ranked = await self.reranker.rerank(question.in_full, ranked, wait=not hurried)
-        return ranked[:limit]
+        return (paired(ranked) if hurried else ranked)[:limit]
 
     async def _nearest(self, scope: Scope, question: Question, limit: int) -> tuple[Vectors | None, list[int]]:
         if self.embedding.embedder.english_only and not may_be_english(question.wordings[-1]):
