@@ -12,6 +12,7 @@ from bot.wiring import Services
 from config.errors import CoterieError, counted
 from config.text import storable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
+from engine.cognition import backlog
 from engine.cognition.reports import made_since, newest_memory
 from engine.memory.history import read_history, store_history
 from engine.memory.indexing import collection_name
@@ -146,11 +147,10 @@ class Reflect:
         indexed = await catch_up_index(services, emit)
         made = await made_since(services.db, before, None)
         made = made and f" New: {made}."
-        if await reflection.backlog():
-            raise CoterieError(f"Reflection has to wait, and nothing is lost. {reflection.held}{made}")
-        if failed := await reflection.failed():
-            reason = failed[-1].failure or "Coterie stopped during it."
-            raise CoterieError(f"Set aside after three tries: {counted(len(failed), 'job')}. {reason}{made}")
+        if waiting := await backlog.waiting(services.db):
+            raise CoterieError(f"Reflection has to wait, and nothing is lost. {reflection.holding(waiting)}{made}")
+        if failed := await backlog.failed(services.db):
+            raise CoterieError(f"Set aside after three tries: {counted(len(failed), 'job')}. {failed[-1].reason}{made}")
         if not indexed:
             raise CoterieError(f"Indexing has to wait until that is mended. The rest is done.{made}")
         emit(Result(f"All background work is done.{made}", {}))

@@ -11,6 +11,7 @@ from engine.chat.profiles import linked_ids
 from engine.chat.rights import Rank
 from engine.chat.threads import get_thread, set_channel
 from engine.memory.candidates import surroundings
+from engine.memory.derived import saying_the_same
 from engine.memory.expiry import DAY_SECONDS, older_than
 from engine.memory.forgetting import Forgotten, originals
 from engine.memory.keywords import keywords_in
@@ -37,15 +38,13 @@ async def _erasable(context: Context, memories: Sequence[Memory]) -> list[Memory
     """One's own words, and anything in a channel that one moderates."""
     db, rights = context.engine.db, context.rights
     own = await linked_ids(db, context.person.id)
-    moderated = {(place.realm, place.platform_id) for place in rights.moderated}
 
     async def may(memory: Memory) -> bool:
         if memory.person_id in own or rights.allows(Rank.OPERATOR):
             return True
         if memory.thread_id == context.thread.id:
             return rights.allows(Rank.MODERATOR)
-        place = (await get_thread(db, memory.thread_id)).place
-        return (place.realm, place.platform_id) in moderated
+        return rights.moderates((await get_thread(db, memory.thread_id)).place)
 
     return [memory for memory in memories if await may(memory)]
 
@@ -103,8 +102,11 @@ async def _forget(context: Context, memories: Sequence[Memory]) -> Reply:
     allowed = await _erasable(context, memories)
     ids = [memory.id for memory in allowed]
     async with context.engine.db.transaction() as tx:
-        forgotten = await context.engine.memory.forgetting.forget(tx, [*ids, *await originals(tx, ids)])
+        ids += [*await originals(tx, ids), *await saying_the_same(tx, allowed)]
+        forgotten = await context.engine.memory.forgetting.forget(tx, ids)
     posted = any(memory.message_id for memory in allowed) and not context.gateway.on_host
+    if all(memory.kind for memory in allowed):
+        return Reply(f"Forgotten: {describe(forgotten)}. The messages behind that stay, with their summaries.")
     return Reply(f"Forgotten: {describe(forgotten)}." + " What is posted stays until someone deletes it." * posted)
 
 

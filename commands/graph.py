@@ -10,8 +10,9 @@ from commands.declare import Context, Option, Reply, command
 from commands.files import give_file
 from commands.quoting import own_zone, scope_here
 from config.errors import CoterieError
+from engine.chat.profiles import linked_ids
 from engine.context.dates import short_day
-from engine.memory.claims import entity_key
+from engine.memory.claims import entity_key, own_names
 from engine.memory.forgetting import GRAPH_FILE
 from engine.memory.graph import around
 
@@ -31,8 +32,8 @@ async def graph(context: Context, name: str) -> Reply:
     from engine.memory.graph_picture import draw
 
     db, scope, zone = context.engine.db, await scope_here(context, None), await own_zone(context)
-    name = context.person.name if name.lower() == "me" else name.lstrip("@")
-    near = await around(db, scope, [entity_key(name)])
+    names = await own_names(db, await linked_ids(db, context.person.id)) if name.lower() == "me" else [name.lstrip("@")]
+    near = await around(db, scope, filter(None, map(entity_key, names)))
     if not near.edges:
         raise CoterieError(
             f"No link with {name} is known here. Reflection finds them; {context.prefix}reflect runs it."

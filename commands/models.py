@@ -10,6 +10,7 @@ from config.loader import explain
 from config.models import Sampling
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
+from engine.cognition import backlog
 from engine.context.dates import duration
 from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING
 from engine.models.pool import Pool, Route
@@ -130,12 +131,12 @@ async def status(context: Context) -> Reply:
         rows.append(f"Memory: {size(used)} in use and {size(planned)} reserved, of {size(pool.budget.limit)}.")
     rows.append(await _index_state(context))
     tally = await context.engine.jobs.tally()
-    reflecting = [job.kind for job in await context.engine.reflection.backlog()]
+    reflecting = await backlog.waiting(context.engine.db)
     queue = [
         f"{count} {_JOBS.get(kind, kind)}"
         for (kind, set_aside), count in tally.items()
-        if not set_aside and kind not in (EXPIRY, *reflecting)
-    ] + [f"{len(reflecting)} to reflect on"] * bool(reflecting)
+        if not set_aside and kind not in (EXPIRY, *(one.kind for one in reflecting))
+    ] + [f"{sum(one.jobs for one in reflecting)} to reflect on"] * bool(reflecting)
     if failed := sum(count for (_, set_aside), count in tally.items() if set_aside):
         queue.append(f"{failed} set aside (see the log)")
     return Reply("\n".join(["Models:", *rows, f"Queue: {', '.join(queue) or 'empty'}."]))

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 from commands.declare import Confirmation, Context, Option, Reply, command
 from commands.quoting import scope_here
-from config.errors import CoterieError, counted
+from config.errors import CoterieError, counted, listed
 from engine.chat.messages import end_of_thread
 from engine.chat.outbox import ANSWER
 from engine.chat.rights import Rank
 from engine.chat.threads import get_thread
+from engine.memory.concern import question_in
 from engine.memory.derived import derive
 from engine.memory.memories import add_memory, fetch_own, recent_talk
-from engine.memory.open_questions import Asking, close_questions, file_question, open_questions, question_in
+from engine.memory.open_questions import Asking, close_questions, file_question, open_questions
 from engine.memory.placing import ANNEX
 from engine.storage.database import Transaction
 
@@ -40,15 +41,12 @@ async def _own_to_answer(context: Context, number: str) -> list[Asking]:
     group = next((group for group in await _visible(context) if wanted in [str(one.number) for one in group]), None)
     if not group:
         raise CoterieError(f"There is no open question {number} here. {context.prefix}questions lists them.")
-    moderated = {(place.realm, place.platform_id) for place in rights.moderated}
-    own = []
-    for asking in group:
-        place = (await get_thread(db, asking.memory.thread_id)).place
-        if asking.is_from_a_dm:
-            allowed = bool(moderated)
-        else:
-            allowed = any((place.realm, id) in moderated for id in (place.platform_id, place.parent))
-        own += [asking] if allowed or rights.allows(Rank.OPERATOR) else []
+    own = [
+        asking
+        for asking in group
+        if (asking.is_from_a_dm and rights.moderated)
+        or rights.moderates((await get_thread(db, asking.memory.thread_id)).place)
+    ]
     if not own:
         raise CoterieError("Only a moderator of the channel where that was asked may answer it or drop it.")
     return own
@@ -95,15 +93,23 @@ async def questions(context: Context, action: str = "", number: str = "") -> Rep
         return Reply("That question is dropped.")
     if not (groups := await _visible(context)):
         return Reply("No question is open here.")
-    lines = [_listed(context, group) for group in groups[:_SHOWN]]
+    lines = [await _listed(context, group) for group in groups[:_SHOWN]]
     lines += [f"- and {len(groups) - _SHOWN} more"] if len(groups) > _SHOWN else []
     return Reply("\n".join([*lines, f"A moderator answers with {context.prefix}answer NUMBER TEXT."]))
 
 
-def _listed(context: Context, group: Sequence[Asking]) -> str:
+async def _places(context: Context, askings: Sequence[Asking]) -> str:
+    names = [
+        "a DM" if asking.is_from_a_dm else (await get_thread(context.engine.db, asking.memory.thread_id)).place.name
+        for asking in askings
+    ]
+    return listed(list(dict.fromkeys(names)), "and")
+
+
+async def _listed(context: Context, group: Sequence[Asking]) -> str:
     first = min(group, key=lambda asking: asking.is_from_a_dm)
-    who = "from a DM" if first.is_from_a_dm else f"first by {first.memory.speaker}"
-    return f"- {first.number}: {_wording(context, first)} (asked {counted(len(group), 'time')}, {who})"
+    places = await _places(context, group)
+    return f"- {first.number}: {_wording(context, first)} (asked {counted(len(group), 'time')}, in {places})"
 
 
 async def _remember(context: Context, tx: Transaction, asking: Asking, text: str) -> None:
@@ -119,12 +125,7 @@ async def _remember(context: Context, tx: Transaction, asking: Asking, text: str
     await derive(tx, engine.jobs, "answer", both, [note, asking.memory], by=note)
 
 
-@command(
-    "answer", Option("number", "word", max_length=20), Option("text", "text", max_length=1000), rank=Rank.MODERATOR
-)
-async def answer(context: Context, number: str, text: str) -> Reply:
-    """Answer an open question. The agents remember it where it was asked, and whoever asked is told."""
-    askings = await _own_to_answer(context, number)
+async def _answer(context: Context, askings: Sequence[Asking], text: str) -> Reply:
     async with context.engine.db.transaction() as tx:
         closed = await close_questions(tx, askings)
         for asking in {one.memory.thread_id: one for one in reversed(closed)}.values():
@@ -136,3 +137,20 @@ async def answer(context: Context, number: str, text: str) -> Reply:
             key = f"{ANSWER}{said.thread_id}:question:{asking.number}"
             await context.engine.lines.outbox.put(tx, said.thread_id, key, news, reply_to=said.platform_id)
     return Reply(f"Remembered, and passed on to {counted(len(told), 'asker')}.")
+
+
+@command(
+    "answer", Option("number", "word", max_length=20), Option("text", "text", max_length=1000), rank=Rank.MODERATOR
+)
+async def answer(context: Context, number: str, text: str) -> Reply | Confirmation:
+    """Answer an open question. The agents remember it where it was asked, and whoever asked is told."""
+    askings = await _own_to_answer(context, number)
+    if len({asking.memory.thread_id for asking in askings}) == 1:
+        return await _answer(context, askings, text)
+
+    async def proceed(now: Context) -> Reply:
+        allowed = await _own_to_answer(now, number)
+        return await _answer(now, [asking for asking in askings if asking in allowed], text)
+
+    # The same question may have been asked among the staff and in public.
+    return Confirmation(f"Post that answer in {await _places(context, askings)}, and have it known there?", proceed)

@@ -1,17 +1,16 @@
 """Running reflection now, and seeing how it stands."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
 from commands.declare import Context, Option, Reply, command
 from commands.quoting import quote, scope_here
-from config.errors import counted, listed
+from config.errors import counted
 from engine.chat.rights import Rank
+from engine.cognition import backlog
 from engine.cognition.reports import last_conversation, made_since, newest_memory, newest_results
 from engine.memory.feedback import tally_feedback
-from engine.work.jobs import Job
 
 _WAIT_SECONDS = 600  # Discord takes an answer for 15 minutes
 _RESULTS_SHOWN = 6
@@ -23,21 +22,20 @@ _WORK = {
 }  # fmt: skip
 
 
-def _failures(jobs: Sequence[Job], prefix: str) -> list[str]:
-    lines = [f"- {_WORK[job.kind]} ({job.key}): {job.failure or 'Coterie stopped during it.'}" for job in jobs]
-    heading = f"Set aside after three tries: {len(jobs)}. {prefix}reflect tries again."
-    return [heading, *lines[-_FAILURES_SHOWN:]] if jobs else []
+def _failures(jobs: Sequence[backlog.Failed], prefix: str) -> list[str]:
+    lines = [f"- {_WORK[job.kind]} ({job.key}): {job.reason}" for job in jobs[-_FAILURES_SHOWN:]]
+    return [f"Set aside after three tries: {len(jobs)}. {prefix}reflect tries again.", *lines] if jobs else []
 
 
 async def _status(context: Context) -> Reply:
     reflection, db, here = context.engine.reflection, context.engine.db, context.thread.id
-    unread, backlog = await reflection.unread(), await reflection.backlog()
-    readings = Counter(job.ids["thread"] for job in backlog if job.kind == "digest")
-    waiting = counted(unread.get(here, (0, 0))[0], "new message"), counted(readings[here], "conversation")
-    lines = [f"Still to be read here: {listed(waiting, 'and')}."]
-    if reflection.held:
-        lines.append(f"Reflection waits. {reflection.held}")
-    lines += _failures(await reflection.failed([here]), context.prefix)
+    unread, waiting = await backlog.unread(db), await backlog.waiting(db)
+    own, is_operator = [one for one in waiting if one.thread_id == here], context.rights.allows(Rank.OPERATOR)
+    readings = counted(sum(one.jobs for one in own if one.kind == "digest"), "conversation")
+    lines = [f"Still to be read here: {counted(unread.get(here, (0, 0))[0], 'new message')} and {readings}."]
+    if held := reflection.holding(waiting if is_operator else own):
+        lines.append(f"Reflection waits. {held}")
+    lines += _failures(await backlog.failed(db, [here]), context.prefix)
     scope = await scope_here(context, None)
     if last := await last_conversation(db, scope):
         lines.append(f"The last conversation: {last}.")
@@ -45,11 +43,11 @@ async def _status(context: Context) -> Reply:
         lines.append("Feedback on the agents' answers: {} for, {} against.".format(*feedback))
     if results := await newest_results(db, scope, _RESULTS_SHOWN):
         lines += ["The last results:", *await quote(context, results)]
-    if context.rights.allows(Rank.OPERATOR):
+    if is_operator:
         budget = context.engine.settings.reflection.daily_tokens
         lines.append(
             f"In all threads: {counted(sum(count for count, _ in unread.values()), 'new message')}, "
-            f"{counted(len(backlog), 'job')} queued and {len(await reflection.failed())} set aside. "
+            f"{counted(sum(one.jobs for one in waiting), 'job')} queued and {len(await backlog.failed(db))} set aside. "
             f"About {await reflection.mind.tokens_today():,}{f' of {budget:,}' * bool(budget)} tokens used today."
         )
         lines += reflection.mind.helpers.missing.values() if context.is_alone else ()
@@ -71,7 +69,12 @@ async def reflect(context: Context, what: str = "") -> Reply:
         async with asyncio.timeout(None if context.gateway.on_host else _WAIT_SECONDS):
             await reflection.now(here)
     lines = [f"New: {made}." if (made := await made_since(db, before, here)) else "There was nothing new to keep."]
-    if await reflection.backlog(here):
-        rest = f"The rest waits. {reflection.held}" if reflection.held else "The rest follows in the background."
-        lines = [*lines[: bool(made)], rest]
-    return Reply("\n".join([*lines, *_failures(await reflection.failed(here), context.prefix)]))
+    if waiting := await backlog.waiting(db, here):
+        later = (
+            "in the background"
+            if context.engine.settings.reflection.background
+            else f"at the next {context.prefix}reflect"
+        )
+        held = reflection.holding(waiting)
+        lines = [*lines[: bool(made)], f"The rest waits. {held}" if held else f"The rest follows {later}."]
+    return Reply("\n".join([*lines, *_failures(await backlog.failed(db, here), context.prefix)]))

@@ -40,6 +40,11 @@ class Rights:
         if not self.allows(needed, beyond_thread=beyond_thread):
             raise NotAllowed(f"Only {_WHO[needed]} may {action}.")
 
+    def moderates(self, place: Place) -> bool:
+        """A shared place of this server, or one of its threads."""
+        own = {(one.realm, one.platform_id) for one in self.moderated}
+        return self.here == Rank.OPERATOR or any((place.realm, id) in own for id in (place.platform_id, place.parent))
+
     def owns_turn(self, asker_id: int | None) -> bool:
         return self.allows(Rank.MODERATOR) or asker_id == self.person_id
 

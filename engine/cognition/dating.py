@@ -6,11 +6,15 @@ from datetime import date
 
 from engine.memory.times import Days, day_phrases
 
-_AHEAD = re.compile(
-    r"(?i)\b(?:will|going to|gonna|plan\w*|starts?|next|is|are|am|has an?|have an?|got an?)\b|['’](?:ll|m|s)\b"
+_PAST = re.compile(
+    r"(?i)\b(?:was|were|had|did|been|since|went|saw|got(?! an? )|met|took|bought|came|made|ran|flew|drove|won|lost|left"
+    r"|began|broke|sold|found|gave|wrote|spent|ate|sang|swam|fell|told|sent|built|caught|paid|rode|slept)\b"
+    r"|(?<!\bbe )(?<!\bis )(?<!\bam )(?<!\bare )(?<!['’]m )(?<!\bget )(?<!\bgets )(?<!getting )(?<!being )"
+    r"\b\w{2,}[^e]ed\b"
 )
-_BEHIND = re.compile(r"(?i)\b(?:was|were|had|did|went|saw|got|met|took|bought|came|made|ran|last|\w{3,}ed)\b")
-_RECURS = re.compile(r"(?i)\b(?:every|each|birthday|anniversary|born|always|usually)\b")
+_RECURS = re.compile(r"(?i)\b(?:every|each|birthday|anniversary|always|usually|(?:night|morning|evening|afternoon)s)\b")
+_NAMES_A_DAY = re.compile(r"(?i)(?!last |next |this )(?:\w+[ -])?(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day)$")
+_NAMES_A_MONTH = re.compile(r"(?i)(?:in|of|during|since|early|late|mid)[ -]")
 _HAS_PREPOSITION = re.compile(r"(?i)\b(?:since|until|till|by|from|for|before|after|of|on|in) $")
 _STATED = re.compile(
     r"(?i)(?:19|20)\d\d|\d\D{0,7}(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|月)|^[a-z]{3,9}\.? \d"
@@ -34,15 +38,17 @@ def _name(days: Days) -> tuple[str, str]:
 
 
 def _relative(text: str, today: date) -> list[tuple[int, int, Days]]:
-    """Where two readings are possible, as for "on Friday", the tense decides."""
-    if _RECURS.search(text):
-        return []
-    ahead = bool(_AHEAD.search(text)) and not _BEHIND.search(text)
-    return [
-        (start, end, readings[-1] if ahead else readings[0])
-        for start, end, readings in day_phrases(text, today)
-        if not _STATED.search(text[start:end])
-    ]
+    """Where two readings are possible, as for "on Friday", it is the coming one unless a verb is in the past."""
+    ahead, found = not _PAST.search(text), []
+    for start, end, readings in day_phrases(text, today):
+        phrase, days = text[start:end], readings[-1 if ahead else 0]
+        is_month = _NAMES_A_MONTH.match(phrase)
+        if _STATED.search(phrase) or ((is_month or _NAMES_A_DAY.match(phrase)) and _RECURS.search(text)):
+            continue
+        if is_month and ahead and days.last < today:
+            days = day_phrases(phrase, days.first.replace(year=days.first.year + 1))[0][2][0]
+        found.append((start, end, days))
+    return found
 
 
 def _written(text: str, phrases: Sequence[tuple[int, int, Days | None]]) -> str:
@@ -67,12 +73,15 @@ def without_dates(text: str, today: date) -> str:
     return _written(text, [(start, end, None) for start, end, _ in _relative(text, today)])
 
 
-def dated(claim: str, source: str, today: date) -> tuple[str, date | None]:
-    """The claim with the dates of its source sentence and no others, and the first of them."""
+def dated(claim: str, source: str, today: date, nearby: Sequence[str] = ()) -> tuple[str, date | None]:
+    """The claim with the date of its source sentence, and that date. Any other is kept only if `nearby` has it."""
     stated = [days for _, _, days in _relative(source, today)]
     own = _relative(claim, today)
     if len(stated) != 1:
-        kept = [(start, end, days if days in stated else None) for start, end, days in own]
+        known = {
+            text[start:end].lower(): days for text in (*nearby, source) for start, end, days in _relative(text, today)
+        }
+        kept = [(start, end, known.get(claim[start:end].lower())) for start, end, _ in own]
         return _written(claim, kept), next((days.first for _, _, days in kept if days), None)
     [days] = stated
     if own:

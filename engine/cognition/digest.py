@@ -49,7 +49,7 @@ def readings(talk: Sequence[Said], tokens: int) -> list[list[Said]]:
     return found
 
 
-async def _checked(mind: Mind, notes: Notes, talk: Sequence[Said], *, is_task: bool) -> list[Finding]:
+async def _checked(mind: Mind, notes: Notes, talk: Sequence[Said]) -> list[Finding]:
     sql = f"SELECT value FROM tags WHERE memory_id {AMONG_IDS} AND kind IN ('person', 'place', 'group', 'name')"
     entities, zone = (
         [row[0] for row in await mind.db.all(sql, with_ids(said.memory.id for said in talk))],
@@ -57,7 +57,7 @@ async def _checked(mind: Mind, notes: Notes, talk: Sequence[Said], *, is_task: b
     )
     found = await asyncio.to_thread(
         lambda: [
-            *facts(notes.facts[:_MOST_NOTES], talk, zone, is_task=is_task),
+            *facts(notes.facts[:_MOST_NOTES], talk, zone),
             *relations(notes.relations[:_MOST_NOTES], talk, entities, zone),
         ]
     )
@@ -93,7 +93,7 @@ async def digest(mind: Mind, job: Job) -> None:
         role = "digest" if may_be_english(text) else "digest_foreign"
         notes = await mind.ask(thread, role, wording("digest_task", text=text), Notes, _ANSWER_TOKENS)
     if talk and verdict.facts:
-        found = await _checked(mind, notes, talk, is_task=verdict.kind == "task")
+        found = await _checked(mind, notes, talk)
     async with mind.db.transaction() as tx:
         await still_there(tx, [said.memory for said in talk])
         for finding in found:

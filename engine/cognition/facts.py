@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 
 from engine.cognition.findings import Finding, finding_of
-from engine.cognition.grounding import Support, find_support, is_worth_keeping
+from engine.cognition.grounding import Support, find_support
 from engine.cognition.talk import Said, labels
+from engine.cognition.worth import is_worth_keeping
 from engine.memory.claims import Parts
-from engine.memory.question import TROUBLE
-from engine.memory.words import terms
 
 _MOST_CHARACTERS = 300
+_PRONOUN = re.compile(r"(She|He|They|Her|His|Their) ")
+# Trouble with a thing will have passed.
+_MALFUNCTION = re.compile(
+    r"(?i)\b(?:my|the|our) (?:\w+ ){1,2}(?:keeps \w+ing|won['’]?t \w+|(?:is ?n['’]?t|stopped) working|crash|fails)"
+)
 _IMPERSONAL = re.compile(r"(?i)(?:(?:also|btw|fyi|oh|and|so|ok)\W+)*(?P<statement>the .*)")
 
 
@@ -29,24 +33,33 @@ def _trace(text: str, talk: Sequence[Said]) -> tuple[str, Support] | None:
     return None
 
 
-def facts(noted: Sequence[str], talk: Sequence[Said], zone: tzinfo, *, is_task: bool) -> Iterator[Finding]:
+def _standing_alone(text: str, support: Support, speaker: str) -> tuple[str, str] | None:
+    """Its subject and its text, if it can be understood outside its conversation."""
+    plain = _IMPERSONAL.match(support.sentence)
+    if plain and speaker in text and not support.is_of_oneself:
+        # Whoever says that the code has changed need not have changed it, nor is it theirs.
+        return "", f"T{plain['statement'][1:]}"
+    if pronoun := _PRONOUN.match(text):
+        owns = "'s" * (pronoun[1] not in ("She", "He", "They"))
+        return (speaker, f"{speaker}{owns}{text[pronoun.end(1) :]}") if support.is_of_oneself else None
+    if text.startswith("The ") and not re.search(
+        rf"(?i)\b(?:the|our|my) {re.escape(text.split()[1])}", support.sentence
+    ):  # "the main character"
+        return None
+    if not support.subject and text[0].islower():  # "has a cat"
+        return speaker, f"{speaker} {text}"
+    return support.subject, text
+
+
+def facts(noted: Sequence[str], talk: Sequence[Said], zone: tzinfo) -> Iterator[Finding]:
     speakers = labels(talk)
     for text in (" ".join(fact.split()) for fact in noted):
-        if len(text) > _MOST_CHARACTERS or not is_worth_keeping(text, speakers.names):
-            continue
-        if not (traced := _trace(text, talk)) or (is_task and TROUBLE.search(traced[1].sentence)):  # it will pass
+        if len(text) > _MOST_CHARACTERS or not (traced := _trace(text, talk)):
             continue
         text, support = traced
-        subject, speaker, plain = (
-            support.subject,
-            speakers.label(support.said.memory),
-            _IMPERSONAL.match(support.sentence),
-        )
-        if plain and speaker in text and not support.is_of_oneself and len(plain["statement"]) <= _MOST_CHARACTERS:
-            # Whoever says that the code has changed need not have changed it, nor is it theirs.
-            subject, text = "", f"T{plain['statement'][1:]}"
-        elif text.startswith("The ") and terms(text)[0] not in terms(support.sentence):
-            continue  # "the main character" means nothing outside its conversation
-        elif not subject and text[0].islower():  # "has a cat"
-            subject, text = speaker, f"{speaker} {text}"
-        yield finding_of(text, Parts(subject), support, talk, zone)
+        if _MALFUNCTION.search(support.sentence) or not (
+            own := _standing_alone(text, support, speakers.label(support.said.memory))
+        ):
+            continue
+        if len(own[1]) <= _MOST_CHARACTERS and is_worth_keeping(own[1], support.sentence, speakers.names):
+            yield finding_of(own[1], Parts(own[0]), support, talk, zone)

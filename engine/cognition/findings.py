@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, tzinfo
 
+from config.shipped import word_lists
 from engine.chat.profiles import linked_ids
 from engine.chat.threads import Thread
 from engine.cognition.dating import dated
-from engine.cognition.grounding import Support, is_denial
+from engine.cognition.grounding import Support
 from engine.cognition.replacing import replaces
+from engine.cognition.stance import is_denial, meanings
 from engine.cognition.talk import Said
 from engine.memory.claims import ALIAS, Claim, Parts, add_claim, claims_where, entity_key, voice_of
 from engine.memory.derived import derive, is_unwanted, origin_ids, supersede
 from engine.memory.memories import AMONG_IDS, Kind, name_sources, with_ids
-from engine.memory.words import listed_terms, terms, text_terms
+from engine.memory.words import listed_terms
 from engine.storage.database import Transaction
 from engine.work.jobs import Jobs
 
@@ -43,20 +45,35 @@ def in_character(text: str, talk: Sequence[Said]) -> str:
 
 def finding_of(text: str, parts: Parts, support: Support, talk: Sequence[Said], zone: tzinfo) -> Finding:
     said, day = support.said, None
-    if not parts.predicate:
-        text, day = dated(text, support.sentence, said.day) if not said.roleplay else (text, None)
+    if not parts.predicate and not said.roleplay:
+        text, day = dated(
+            text, support.sentence, said.day, [one for said in support.origins for one in said.statements]
+        )
     since = datetime.combine(day, time(12), zone).timestamp() if day else said.memory.time
-    parts = Parts(in_character(parts.subject, talk), parts.predicate, parts.object and in_character(parts.object, talk))
-    return Finding(in_character(text, talk), parts, support, since)
+
+    def stored(words: str) -> str:
+        """Without the number by which one prompt has told two people of one name apart."""
+        for name in {said.memory.speaker for said in talk}:
+            words = re.sub(rf"(?<={re.escape(name)}) \(\d+\)", "", words)
+        return in_character(words, talk)
+
+    return Finding(
+        stored(text),
+        Parts(stored(parts.subject), parts.predicate, parts.object and stored(parts.object)),
+        support,
+        since,
+    )
 
 
 def _says_as_much(old: Claim, finding: Finding) -> bool:
-    own, other = set(terms(finding.text)) - listed_terms("framing"), set(text_terms(old.memory.terms))
-    same = (entity_key(old.parts.subject), is_denial(old.memory.text)) == (
-        entity_key(finding.parts.subject),
-        is_denial(finding.text),
+    own, other = (meanings(text) - listed_terms("filler") for text in (finding.text, old.memory.text))
+    turning = meanings(" ".join(word_lists()[name] for name in ("kin", "change", "attitudes")))
+    return (
+        (old.memory.kind, entity_key(old.parts.subject)) == (finding.kind, entity_key(finding.parts.subject))
+        and is_denial(old.memory.text) == is_denial(finding.text)
+        and own <= other
+        and turning.isdisjoint(other - own)  # "Sam's wife is a nurse" has all the words of "Sam is a nurse"
     )
-    return same and old.memory.kind == finding.kind and own <= other
 
 
 async def keep(tx: Transaction, jobs: Jobs, thread: Thread, finding: Finding) -> None:
@@ -85,21 +102,24 @@ async def _retire(tx: Transaction, memory_id: int, finding: Finding) -> None:
     """Among its own speaker's claims: nobody ends what another has said. A story's stay within its thread."""
     said = finding.support.said
     person_id = None if said.roleplay else said.memory.person_id
+    subject, pairs = finding.parts.subject, []
+    # What people say of themselves is compared whatever they were called at the time.
+    about = "subject = memories.speaker" if person_id and subject == said.memory.speaker else "subject_key = :subject"
     others = await claims_where(
         tx,
-        f"""voice {AMONG_IDS} AND subject_key = :subject AND memories.time != :time
+        f"""voice {AMONG_IDS} AND {about} AND memories.time != :time
             AND {"author_id" if person_id else "author_id IS NULL AND memories.thread_id = :thread"}""",
         {
             **with_ids(await linked_ids(tx, person_id) if person_id else [voice_of(said.memory)]),
-            "subject": entity_key(finding.parts.subject), "time": said.memory.time, "thread": said.memory.thread_id,
+            "subject": entity_key(subject), "time": said.memory.time, "thread": said.memory.thread_id,
         },
         _COMPARED,
     )  # fmt: skip
-    subject, pairs = finding.parts.subject, []
-    for other in (other for other in others if other.memory.id != memory_id):
+    for other in others:
+        text = subject + other.memory.text.removeprefix(other.parts.subject)
         if other.memory.time > said.memory.time:  # a history can be imported after what followed it
-            if replaces(other.memory.text, finding.text, subject, is_change=other.is_change):
+            if replaces(text, finding.text, subject, is_change=other.is_change):
                 pairs.append((memory_id, other.memory.id))
-        elif replaces(finding.text, other.memory.text, subject, is_change=finding.support.is_change):
+        elif replaces(finding.text, text, subject, is_change=finding.support.is_change):
             pairs.append((other.memory.id, memory_id))
     await tx.run_many("INSERT INTO replacements VALUES (?, ?)", pairs)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -71,6 +72,8 @@ class Helpers:
         self._home = home
         self._sub_models = sub_models
         self._embedder = embedder
+        self._vectors: dict[int, Vectors] = {}
+        """Of the last call, by hash: each step of a job compares nearly the same texts."""
         self._spacy = Child(
             "spaCy", "engine.models.spacy_worker:Worker", {"pipeline": settings.spacy, "home": str(home)}
         )
@@ -143,15 +146,19 @@ class Helpers:
     async def vectors(self, texts: Sequence[str]) -> Vectors:
         """From the default embedder, which is free and which the thresholds are set for, or else from shared words."""
         if texts and may_be_english(" ".join(texts)):
-            try:
-                return await self._embedder.embed(texts)
-            except CoterieError:  # it has said so itself
-                pass
+            with suppress(CoterieError):  # it has said so itself
+                known = {text: self._vectors[hash(text)] for text in texts if hash(text) in self._vectors}
+                if new := [text for text in dict.fromkeys(texts) if text not in known]:
+                    known |= zip(new, await self._embedder.embed(new), strict=True)
+                self._vectors = {hash(text): vector for text, vector in known.items()}
+                return np.stack([known[text] for text in texts])
         held = [set(filter(is_telling, terms(text))) for text in texts]
-        known = sorted(set().union(*held))
-        table = np.array([[term in own for term in known] for own in held], np.float32).reshape(len(texts), len(known))
+        columns = sorted(set().union(*held))
+        table = np.array([[term in own for term in columns] for own in held], np.float32)
+        table = table.reshape(len(texts), len(columns))
         return np.asarray(table / np.linalg.norm(table, axis=1, keepdims=True).clip(1), np.float32)
 
     async def rest(self) -> None:
         """Give back spaCy's memory until it is needed again."""
+        self._vectors = {}
         await self._spacy.aclose()

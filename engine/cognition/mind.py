@@ -14,13 +14,13 @@ from engine.memory.memories import Memory, all_exist
 from engine.models.counting import estimate
 from engine.models.request import ModelError
 from engine.models.usage import Meter
-from engine.storage.database import Database, Transaction
+from engine.storage.database import Database, Reader, Transaction
 from engine.work.gate import Priority
 from engine.work.jobs import Job, Jobs, Postpone
 from engine.work.progress import Report, unheard
 
-LANE = "reflect"
-"""One for all, so that reflection never takes more than one place at a model."""
+LANES = "reflect:"
+"""Begins the name of each."""
 _PAID_SHARE = 0.5
 """The rest of a paid cap is kept for replies."""
 _MOST_READ_TOKENS = 1100
@@ -29,7 +29,7 @@ _ROLE_AND_ANSWER_TOKENS = 1100
 
 
 class Held(Exception):
-    """No item is at fault, so all of reflection waits. The text is fit for a chat."""
+    """No item is at fault, so its whole lane waits. The text is fit for a chat."""
 
     def __init__(self, reason: str, *, until_asked: bool = False) -> None:
         super().__init__(reason)
@@ -46,8 +46,14 @@ class Mind:
     settings: ReflectionSettings
 
     async def queue(self, tx: Transaction, kind: str, thread_id: int, **ids: int) -> None:
-        key = ":".join(map(str, [kind, thread_id, *ids.values()]))
-        await self.jobs.add(tx, kind, key, lane=LANE, ids={"thread": thread_id, **ids})
+        key = f"{kind}:{thread_id}:{':'.join(map(str, ids.values()))}"
+        await self.jobs.add(tx, kind, key, lane=await self.lane(tx, thread_id), ids={"thread": thread_id, **ids})
+
+    async def lane(self, db: Reader, thread_id: int) -> str:
+        """One for each model and each paid cap, so that it takes one place there, and only they can hold it up."""
+        thread = await get_thread(db, thread_id)
+        key = self.model_for(thread)
+        return LANES + key + f":{thread.place.realm}" * self.meter.pool.settings[key].is_paid
 
     async def thread_of(self, job: Job) -> Thread:
         return await get_thread(self.db, job.ids["thread"])

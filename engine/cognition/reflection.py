@@ -6,12 +6,15 @@ from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
 from engine.chat.threads import get_thread
+from engine.cognition import backlog
+from engine.cognition.backlog import Threads, Waiting
 from engine.cognition.digest import digest
 from engine.cognition.enrich import enrich
 from engine.cognition.lessons import lesson
-from engine.cognition.mind import LANE, Held, Mind
+from engine.cognition.mind import Held, Mind
 from engine.cognition.remake import remake
 from engine.cognition.rollups import running, week
 from engine.cognition.segment import segment
@@ -29,96 +32,83 @@ _AFTERWARDS: tuple[_Step, ...] = (running,)
 _NIGHTLY: tuple[_Step, ...] = (week, theme)
 _FIRST_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 3600
+_LOOK_SECONDS_A_JOB = 1e-4
 
 
-def _kinds(steps: Collection[_Step]) -> list[str]:
-    return [step.__name__ for step in steps]
+class _Hold(NamedTuple):
+    cause: Held
+    seconds: int
 
 
 class Reflection:
     def __init__(self, mind: Mind) -> None:
         self.mind = mind
-        self.held: Held | None = None
-        self._wait_seconds = 0
+        self._holds: dict[str, _Hold] = {}
+        """By lane."""
         self._watchers = 0
         """Its jobs run only in a process that reflects: importing and recalling call no language model."""
         for step in (*_READING, *_AFTERWARDS, *_NIGHTLY):
             mind.jobs.register(step.__name__, Handler(partial(self._run, step), self._is_ready))
 
     async def _is_ready(self, job: Job) -> bool:
-        return self._watchers > 0 and not (self.held and self.held.until_asked)
+        return self._watchers > 0 and not (job.lane in self._holds and self._holds[job.lane].cause.until_asked)
 
     async def _run(self, step: _Step, job: Job) -> None:
-        mind = self.mind
-        if step not in _READING and await self._is_reading(job.ids["thread"]):
+        mind, thread_id = self.mind, job.ids["thread"]
+        reading = [one.__name__ for one in _READING]
+        if step not in _READING and await backlog.is_queued(mind.db, job.lane, reading, thread_id):
             async with mind.db.transaction() as tx:  # to the back: it is made of what those will find
                 await mind.jobs.finish(tx, job)
-                await mind.queue(tx, job.kind, job.ids["thread"])
+                await mind.queue(tx, job.kind, thread_id)
             return
         try:
             await step(mind, job)
         except Held as held:
-            if str(held) != str(self.held):
+            before = self._holds.get(job.lane)
+            if not before or str(before.cause) != str(held):
                 log.warning("Reflection waits. %s", held)
-            self.held = held
-            self._wait_seconds = min(max(self._wait_seconds * 2, _FIRST_WAIT_SECONDS), _LONGEST_WAIT_SECONDS)
-            raise Postpone(self._wait_seconds) from None
-        self.held, self._wait_seconds = None, 0
+            seconds = min(before.seconds * 2, _LONGEST_WAIT_SECONDS) if before else _FIRST_WAIT_SECONDS
+            self._holds[job.lane] = _Hold(held, seconds)
+            raise Postpone(seconds) from None
+        self._holds.pop(job.lane, None)
 
-    async def _is_reading(self, thread_id: int) -> bool:
-        return any(job.kind in _kinds(_READING) for job in await self.backlog([thread_id]))
+    def holding(self, waiting: Collection[Waiting]) -> str:
+        """Why any of these has to wait, if it has."""
+        return " ".join({str(self._holds[one.lane].cause) for one in waiting if one.lane in self._holds})
 
-    async def backlog(self, threads: Collection[int] | None = None) -> list[Job]:
-        return [job for job in await self.mind.jobs.queued(LANE) if threads is None or job.ids["thread"] in threads]
-
-    async def failed(self, threads: Collection[int] | None = None) -> list[Job]:
-        return [job for job in await self.mind.jobs.set_aside(LANE) if threads is None or job.ids["thread"] in threads]
-
-    async def unread(self) -> dict[int, tuple[int, float]]:
-        """By thread: how many messages wait, and the position of the last."""
-        rows = await self.mind.db.all(
-            "SELECT thread_id, count(*), max(position) FROM talk WHERE conversation_id IS NULL GROUP BY thread_id"
-        )
-        return {thread_id: (count, last) for thread_id, count, last in rows}
-
-    async def _queue(self, tx: Transaction, kind: str, threads: Collection[int], **ids: int) -> None:
+    async def _queue(self, tx: Transaction, step: _Step, threads: Collection[int], **ids: int) -> None:
         """Nothing for a thread that no agent could recall, and nothing again that has been set aside."""
-        failed = {(job.kind, job.ids["thread"]) for job in await self.failed()}
+        failed = {(job.kind, job.thread_id) for job in await backlog.failed(tx, threads)}
         for thread_id in threads:
             thread = await get_thread(tx, thread_id)
-            if thread.channel.on and self.mind.roster.cast(thread) and (kind, thread_id) not in failed:
-                await self.mind.queue(tx, kind, thread_id, **ids)
+            if thread.channel.on and self.mind.roster.cast(thread) and (step.__name__, thread_id) not in failed:
+                await self.mind.queue(tx, step.__name__, thread_id, **ids)
 
     async def _queue_sequels(
-        self, tx: Transaction, steps: Collection[_Step], being_read: set[int], threads: Collection[int] | None
+        self, tx: Transaction, steps: Collection[_Step], being_read: set[int], threads: Threads
     ) -> None:
-        for kind in _kinds(steps):
-            rows = await tx.all("SELECT DISTINCT thread_id FROM owed WHERE job = ?", (kind,))
-            await self._queue(tx, kind, being_read | {row[0] for row in rows if threads is None or row[0] in threads})
-
-    async def _to_remake(self) -> set[int]:
-        rows = await self.mind.db.all("SELECT DISTINCT thread_id FROM to_remake CROSS JOIN memories ON id = source_id")
-        return {row[0] for row in rows}
+        for step in steps:
+            await self._queue(tx, step, being_read | await backlog.owing(tx, step.__name__, threads))
 
     async def wake(self) -> None:
         """Queue what has fallen due."""
         mind, settings = self.mind, self.mind.settings
-        now, lost = mind.meter.clock(), await self._to_remake()
+        now, lost = mind.meter.clock(), await backlog.to_remake(mind.db)
         due = {
             thread_id
-            for thread_id, (count, last) in (await self.unread()).items()
+            for thread_id, (count, last) in (await backlog.unread(mind.db)).items()
             if count >= settings.pile_messages or last <= now - settings.quiet_minutes * 60 or thread_id in lost
         }
         # By its date, so that a night on which the clocks change has one run too.
         night = str((datetime.fromtimestamp(now, mind.meter.zone) - timedelta(hours=settings.night_hour)).date())
         async with mind.db.transaction() as tx:
-            await self._queue(tx, "segment", due, asked=0)
-            await self._queue(tx, "remake", lost)
+            await self._queue(tx, segment, due, asked=0)
+            await self._queue(tx, remake, lost)
             is_night = await tx.one(
                 "UPDATE reflection SET last_night = ?1 WHERE last_night != ?1 RETURNING 1", (night,)
             )
             await self._queue_sequels(tx, (*_AFTERWARDS, *(_NIGHTLY if is_night else ())), due | lost, None)
-        if not await self.backlog():
+        if not await backlog.waiting(mind.db):
             await mind.helpers.rest()
 
     @contextmanager
@@ -137,29 +127,35 @@ class Reflection:
         with self.watched():
             await keep_waking(self.wake)
 
-    async def now(self, threads: Collection[int] | None, report: Report = unheard) -> None:
-        """Do all that is pending, with what was set aside. Returns early if reflection is `held`."""
-        mind, lost, unread = self.mind, await self._to_remake(), await self.unread()
+    async def now(self, threads: Threads, report: Report = unheard) -> None:
+        """Do all that is pending, with what was set aside, as far as no lane is held."""
+        mind, lost, unread = self.mind, await backlog.to_remake(self.mind.db), await backlog.unread(self.mind.db)
         chosen = {id for id in (*unread, *lost) if threads is None or id in threads}
         async with mind.db.transaction() as tx:
-            for job in await self.failed(threads):
-                await mind.jobs.add(tx, job.kind, job.key, lane=LANE)
-            await self._queue(tx, "segment", chosen & unread.keys(), asked=1)
-            await self._queue(tx, "remake", chosen & lost)
-            chosen |= {job.ids["thread"] for job in (*await self.backlog(threads), *await self.failed(threads))}
+            for job in await backlog.failed(tx, threads):
+                await mind.jobs.add(tx, job.kind, job.key, lane="")
+            await self._queue(tx, segment, chosen & unread.keys(), asked=1)
+            await self._queue(tx, remake, chosen & lost)
+            chosen |= {one.thread_id for one in await backlog.waiting(tx, threads)}
             await self._queue_sequels(tx, (*_AFTERWARDS, *_NIGHTLY), chosen, threads)
-        self.held, self._wait_seconds = None, 0
-        await mind.jobs.hurry(LANE)
-        for thread_id in {job.ids["thread"] for job in await self.backlog(threads)} if report is not unheard else ():
+        for lane, thread_id in {one.lane: one.thread_id for one in await backlog.waiting(mind.db, threads)}.items():
+            self._holds.pop(lane, None)
+            await mind.jobs.hurry(lane)
             with suppress(Held):  # only so that a download is shown; the job that needs the model will say why not
                 await mind.prepare(await get_thread(mind.db, thread_id), report)
-        seen: set[int] = set()
         with self.watched():
-            while True:
-                changed = mind.jobs.next_change()
-                if not (backlog := await self.backlog(threads)) or self.held:
-                    return
-                seen |= (left := {job.id for job in backlog if job.kind == "digest"})
-                if seen:
-                    report(Progress("Reflecting", len(seen - left), len(seen), "conversations"))
-                await changed.wait()
+            await self.finished(threads, report)
+
+    async def finished(self, threads: Threads, report: Report = unheard) -> None:
+        done = left = 0
+        while True:
+            changed = self.mind.jobs.next_change()
+            if not (
+                waiting := [one for one in await backlog.waiting(self.mind.db, threads) if one.lane not in self._holds]
+            ):
+                return
+            before, left = left, sum(one.jobs for one in waiting if one.kind == "digest")
+            if (done := done + max(before - left, 0)) or left:
+                report(Progress("Reflecting", done, done + left, "conversations"))
+            await asyncio.sleep(_LOOK_SECONDS_A_JOB * sum(one.jobs for one in waiting))  # counting them takes time too
+            await changed.wait()

@@ -3,28 +3,39 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from datetime import tzinfo
+from itertools import product
 
 from engine.cognition.findings import Finding, finding_of
-from engine.cognition.grounding import Support, find_support, is_unreal, is_worth_keeping
-from engine.cognition.talk import Said, labels
+from engine.cognition.grounding import Support, find_support
+from engine.cognition.stance import is_plain
+from engine.cognition.talk import Said, labels, substance
+from engine.cognition.worth import is_worth_keeping
 from engine.memory.claims import ALIAS, Parts, entity_key
 from engine.memory.signs import speaks_of
-from engine.memory.words import is_telling, listed_terms, terms
+from engine.memory.words import listed_terms, terms
 
 _MOST_WORDS_IN_A_NAME = 4
 _NOBODY = ("", "i", "me", "you", "he", "she", "it", "we", "they", "someone", "others", "people", "family", "community")
 _NO_ENTITY = re.compile(r"(?:for|and|to|in|on|at|with|about|that|he|she|they) ")
+_LASTING = re.compile(
+    r"(?i)\b(?:work|live|member|volunteer|stud|teach|own|runs|plays|belongs)|^has(?! \w+(?:ed|n)\b)|[^\x00-\x7f]"
+)
+"""What can link someone with a thing that has no name."""
 _MEANS_ALIAS = re.compile(r"(?i)\b(?:also (?:called|known)|aka|nickname\w*|goes by|alias)\b")
 
 _NAME = r"[A-ZÀ-Þ][^\W_]+(?: [A-ZÀ-Þ][^\W_]+)?\b(?!['’]s)"
 _WHO = rf"(?P<who>\b[Ii]|\b{_NAME})"
+_CLAUSE = r"(?:^\W*|[,;:] |\b(?i:and|but|so|with|to) )"
 # A small model overlooks some of these, and turns "my sister Noor" the wrong way round.
 _STATED = (
     (
         rf"{_WHO} (?:also |now |still )?(?P<verb>work|live)s? (?P<link>with|at|for|in) (?P<whom>{_NAME})",
         "{verb}s {link}",
     ),
-    (rf"(?P<whom>\b[Mm]y) (?P<kin>\w+)(?:['’]s name is| is called| is named| is|,)? (?P<who>{_NAME})", "is {kin} of"),
+    (
+        rf"{_CLAUSE}(?P<whom>[Mm]y) (?P<kin>\w+)(?:['’]s name is| is called| is named|,)? (?P<who>{_NAME})",
+        "is {kin} of",
+    ),
     (rf"(?P<who>\b{_NAME}) is (?P<whom>my) (?P<kin>\w+)\b(?!['’]s)", "is {kin} of"),
     (rf"\b(?i:call (?P<who>me)) (?P<whom>{_NAME})", ALIAS),
     (rf"{_WHO},? \(?(?:aka|a\.k\.a\.|also known as|go(?:es)? by) (?P<whom>{_NAME})", ALIAS),
@@ -40,7 +51,8 @@ def _noted(triple: Sequence[str], talk: Sequence[Said], known: Collection[str]) 
         not predicate
         or not any(entity_key(end) in known or end[:1].isupper() for end in ends)
         or any(entity_key(end) in _NOBODY or len(end.split()) > _MOST_WORDS_IN_A_NAME for end in ends)
-        or not is_worth_keeping(f"{predicate} {target}", labels(talk).names)
+        or not (entity_key(target) in known or target[:1].isupper() or _LASTING.search(predicate))
+        or not is_worth_keeping(f"{predicate} {target}", "", labels(talk).names)
         or not (support := find_support(text, talk))
     ):
         return None
@@ -54,22 +66,22 @@ def _noted(triple: Sequence[str], talk: Sequence[Said], known: Collection[str]) 
     return Parts(subject, ALIAS if _MEANS_ALIAS.search(predicate) else predicate, target), support
 
 
+def _name(found: str, speaker: str) -> str:
+    """Empty if it is none. The word before a name has a capital letter too, at the start of a sentence."""
+    if found.lower() in ("i", "me", "my"):
+        return speaker
+    *before, last = found.split()
+    is_name = bool(substance(last)) and not _DAY.fullmatch(last)
+    return " ".join([*(word for word in before if word == "New" or substance(word)), last]) * is_name
+
+
 def _stated(said: Said, talk: Sequence[Said]) -> Iterator[tuple[Parts, Support]]:
     speaker = labels(talk).label(said.memory)
-    for sentence in said.statements:
-        for pattern, predicate in _STATED:
-            for found in re.finditer(pattern, sentence):
-                who, whom = (
-                    speaker if found[end].lower() in ("i", "me", "my") else found[end] for end in ("who", "whom")
-                )
-                kin = terms(found.groupdict().get("kin") or "sister")
-                parts = Parts(who, predicate.format(**found.groupdict()), whom)
-                is_named = all(
-                    end == speaker or (any(map(is_telling, terms(end))) and not _DAY.fullmatch(end))
-                    for end in (who, whom)
-                )
-                if is_named and kin and kin[0] in listed_terms("kin") and not is_unreal(sentence):
-                    yield parts, Support(said, sentence, [said], who)
+    for sentence, (pattern, predicate) in product(filter(is_plain, said.statements), _STATED):
+        for found in re.finditer(pattern, sentence):
+            who, whom, kin = _name(found["who"], speaker), _name(found["whom"], speaker), found.groupdict().get("kin")
+            if who and whom and (not kin or listed_terms("kin").intersection(terms(kin))):
+                yield Parts(who, predicate.format(**found.groupdict()), whom), Support(said, sentence, [said], who)
     others = {one.memory.speaker for one in talk if one.is_human} - {said.memory.speaker}
     for found in _GREETED.finditer(said.text):  # "Hey Mel!"
         longer = [name for name in others if name.startswith(found[1]) and found[1] not in name.split()]

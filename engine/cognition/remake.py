@@ -1,6 +1,6 @@
 """After forgetting: having what went with it made again from its other origins."""
 
-from engine.cognition.mind import Mind
+from engine.cognition.mind import Mind, owe
 from engine.cognition.segment import queue_work
 from engine.work.jobs import Job
 
@@ -17,10 +17,9 @@ async def remake(mind: Mind, job: Job) -> None:
             (thread_id,),
         )
         rolled_up = ("running", "week", "theme")
-        await tx.run_many(
-            "INSERT OR IGNORE INTO owed VALUES (?, ?, ?)",
-            [(id, lost, thread_id) for id, lost, own, _ in rows if lost in rolled_up and own == "conversation"],
-        )
+        for source_id, lost, own, _ in rows:
+            if lost in rolled_up and own == "conversation":
+                await owe(tx, source_id, thread_id, [lost])
         for conversation_id in {row[3] for row in rows if row[1] not in (*rolled_up, "superseded", "answer")} - {None}:
             await queue_work(mind, tx, thread_id, conversation_id)
         await tx.run_many("DELETE FROM to_remake WHERE source_id = ? AND kind = ?", [row[:2] for row in rows])

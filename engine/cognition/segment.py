@@ -62,7 +62,10 @@ async def _cut(mind: Mind, talk: Sequence[Said]) -> list[Sequence[Said]]:
     starts = [0, *(number for number, pair in enumerate(pairwise(talk), 1) if _is_break(*pair)), len(talk)]
     found: list[Sequence[Said]] = []
     for stretch in (talk[start:end] for start, end in pairwise(starts) if end > start):
-        vectors = await mind.helpers.vectors([said.text[:LONG_CHARACTERS] for said in stretch])
+        texts = [said.text[:LONG_CHARACTERS] for said in stretch]
+        vectors = (
+            await mind.helpers.vectors(texts) if len(texts) >= 2 * _WINDOW else np.empty((len(texts), 0), np.float32)
+        )
         found += _by_topic(stretch, vectors)
     return found
 

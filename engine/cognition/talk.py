@@ -14,13 +14,31 @@ from engine.memory.question import is_question
 from engine.memory.words import is_telling, listed_terms, terms
 from engine.storage.database import Reader
 
-_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b[DM]r)(?<!\bMrs)(?<!\b[MS][st])[.!?]+\s+|[\n。！？]+")
-_OWN_QUOTE = re.compile(r"(?m)^\s*>.*$")
+_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b[DM]r)(?<!\bMrs)(?<!\b[MS][st])(?<![.!?])[.!?]+\s+|[\n。！？]+")
+_TELLS_WHEN = re.compile(r"(?i)\W*(?:when|where) (?:i|we|my|our)\b")
+_TURNS_TO_ASKING = re.compile(
+    r"(?i)[,;:] (?:so |and |but )?(?:wh(?:at|en|ere|ich|o|y)|how|can|could|do|does|any|should|please|give|help|tell)\b"
+    r"(?! (?:is|was|i|we) [^?]*$)"
+)
+_OWN_QUOTE = re.compile(r"(?m)^[ \t]*>.*$")
 
 
 def sentences(text: str) -> list[str]:
     ends = [0, *(found.end() for found in _SENTENCE_END.finditer(text)), len(text)]
     return [sentence for start, end in pairwise(ends) if (sentence := text[start:end].strip())]
+
+
+def _asks(sentence: str) -> bool:
+    return is_question(sentence) and (sentence[-1] in "?？" or not _TELLS_WHEN.match(sentence))
+
+
+def _stated(sentence: str) -> str:
+    """ "I'm vegan, what should I cook?" states its first part."""
+    if (turn := _TURNS_TO_ASKING.search(sentence)) and re.search(
+        r"(?i)\b(?:i|im|my|we|our)\b", sentence[: turn.start()]
+    ):
+        return "" if _asks(sentence[: turn.start()]) else sentence[: turn.start()]
+    return "" if _asks(sentence) else sentence
 
 
 def substance(text: str) -> set[str]:
@@ -44,11 +62,11 @@ class Said:
     @cached_property
     def statements(self) -> list[str]:
         """Without questions, which state nothing, and quotations, which are someone else's words."""
-        return [sentence for sentence in sentences(_OWN_QUOTE.sub("", self.text)) if not is_question(sentence)]
+        return list(filter(None, map(_stated, sentences(_OWN_QUOTE.sub("", self.text)))))
 
     @cached_property
     def questions(self) -> list[str]:
-        return [sentence for sentence in sentences(self.text) if is_question(sentence)]
+        return [sentence for sentence in sentences(self.text) if _asks(sentence)]
 
 
 async def read_talk(

@@ -25,7 +25,7 @@ _REQUEST = re.compile(
 _STORY = re.compile(r"(?i)\b(?:once upon|and then|story|years ago|back when|suddenly)\b")
 SOLVED = re.compile(
     r"(?i)\b(?:that (?:fixed|solved|worked|did it|did the trick|was it)|(?:it |that )?works now|working (?:now|again)"
-    r"|fixed (?:it|now)|solved|it worked|works again|sorted now|figured it out|turned out)\b"
+    r"|fixed (?:it|now)|solved|it worked|works again|sorted now|figured it out)\b"
 )
 
 
@@ -43,7 +43,9 @@ def _has_substance(text: str, names: set[str]) -> bool:
     if substance(text) - names:
         return True
     # "I don't drink coffee" is made of small words, and "I'm so tired today" is no more than them.
-    return bool(re.search(r"(?i)\b(?:i (?:work|love|hate|never|always|don['’]?t (?:eat|like))|i['’]?m \d\d)\b", text))
+    return bool(
+        re.search(r"(?i)\b(?:i (?:work|love|hate|never|always|don['’]?t (?:eat|like))|i(?:['’]?m| am) \d\d)\b", text)
+    )
 
 
 def triage(talk: Sequence[Said]) -> Triage:

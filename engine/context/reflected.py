@@ -1,13 +1,14 @@
 """The sections that say what has scrolled away, and that memory has no answer."""
 
 from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
+from engine.memory.concern import Concern, concern, touches
 from engine.memory.derived import latest
 from engine.memory.memories import fetch
-from engine.memory.open_questions import concern, speakers_in, touches
+from engine.memory.open_questions import speakers_in
 from engine.storage.database import Reader
 
 _SUMMARY_TOKENS = 150
-_NOTE_TOKENS = 30
+_NOTE_TOKENS = 40
 
 
 async def running_summary(db: Reader, situation: Situation, gathered: Gathered) -> list[Block]:
@@ -31,9 +32,9 @@ async def unknown(db: Reader, situation: Situation, gathered: Gathered) -> list[
     if any(block.slot in (Slot.RECALL, Slot.LORE, Slot.REPLIED_TO) for block in gathered.blocks):
         return []
     people = await speakers_in(db, situation.thread.id)
-    if not concern(trigger.text, agents, people):
+    if (level := concern(trigger.text, agents, people)) < Concern.PERHAPS:
         return []
     shown = await fetch(db, situation.scope, [id for _, id in gathered.sources])
     if touches(trigger.text, [*agents, *people], list(shown.values())):
         return []
-    return [Block(Slot.RECALL, "user", wording("unknown"))]
+    return [Block(Slot.RECALL, "user", wording("unknown" if level == Concern.SURELY else "unknown_if_ours"))]

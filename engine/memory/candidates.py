@@ -43,6 +43,13 @@ async def load(db: Reader, scope: Scope, ids: Sequence[int], limit: int) -> dict
     return {row[0]: Candidate(Memory._make(row[:-2]), row[-1], row[-2]) for row in rows}
 
 
+async def nearest_of_each(db: Reader, ids: Sequence[int], said: int, derived: int) -> list[int]:
+    """The first so many of those that were said or typed, and of the rest."""
+    rows = await db.all(f"SELECT id FROM memories WHERE id {AMONG_IDS} AND kind IS NOT NULL", with_ids(ids))
+    made = {row[0] for row in rows}
+    return [id for id in ids if id not in made][:said] + [id for id in ids if id in made][:derived]
+
+
 async def surroundings(db: Reader, ids: Collection[int]) -> tuple[list[list[int]], list[int]]:
     """For each message, the run of talk that it stands in. Also what it replies to, and the replies to it."""
     sides = ", ".join(
@@ -79,6 +86,7 @@ async def said_on(
                 SELECT id FROM (
                     SELECT id, terms FROM memories WHERE thread_id IN (SELECT value FROM json_each(:threads))
                     AND layer IN ('episodic', 'fact', 'summary') AND position >= :start AND position < :end
+                    AND (kind IS NULL OR layer = 'summary')
                     LIMIT {_DATED_READ})
                 ORDER BY (SELECT total(value) FROM wanted WHERE instr(terms, term)) DESC, length(terms) DESC
                 LIMIT :limit""",

@@ -34,7 +34,7 @@ _SELECT = f"""SELECT {MEMORY_COLUMNS}, voice, since, is_change, subject, predica
 
 def entity_key(name: str) -> str:
     found = words(name)
-    return " ".join(found[1:] if found[1:] and found[0] in ("the", "a", "an") else found)
+    return " ".join(found[1:] if found[1:] and found[0] in ("the", "a", "an") else found) or name.strip()
 
 
 def voice_of(said: Memory) -> int:
@@ -65,3 +65,13 @@ async def successors(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int
         {**scope.parameters, **with_ids(ids)},
     )
     return {old_id: (new_id, since) for old_id, new_id, since in rows}
+
+
+async def own_names(db: Reader, people: Collection[int]) -> list[str]:
+    """What they are called, and were called when they said something of themselves."""
+    rows = await db.all(
+        f"""SELECT name FROM people WHERE id {AMONG_IDS} UNION
+            SELECT subject FROM claims JOIN memories ON id = memory_id WHERE voice {AMONG_IDS} AND subject = speaker""",
+        with_ids(people),
+    )
+    return [row[0] for row in rows]

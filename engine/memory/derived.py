@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from engine.memory.memories import AMONG_IDS, LAYERS, SELECT_MEMORIES, Kind, Memory, add_memory, with_ids
 from engine.memory.queues import FEEDING, queue
 from engine.memory.scope import IN_SCOPE, Scope
+from engine.memory.words import text_terms
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
@@ -48,6 +49,17 @@ async def origin_ids(db: Reader, ids: Collection[int]) -> dict[int, set[int]]:
         with_ids(ids),
     )
     return {memory_id: set(map(int, listed.split(","))) for memory_id, listed in rows}
+
+
+async def saying_the_same(db: Reader, memories: Collection[Memory]) -> list[int]:
+    """For facts and relations: those others from the same messages that have no word more."""
+    claims = {memory.id: set(text_terms(memory.terms)) for memory in memories if memory.kind in ("fact", "relation")}
+    return [
+        other.id
+        for id, origins in (await origin_ids(db, claims)).items()
+        for other in await made_from(db, ("fact", "relation"), origins)
+        if claims[id].issuperset(text_terms(other.terms))
+    ]
 
 
 async def latest(db: Reader, kind: Kind, thread_id: int, limit: int, scope: Scope | None = None) -> list[Memory]:

@@ -2,10 +2,11 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from engine.memory.words import is_telling, plain, terms
+from engine.memory.words import is_telling, plain, terms, text_terms
 from engine.storage.database import Reader
 
 _MOST_OF_IT = 0.6
@@ -40,12 +41,27 @@ async def repeats_passing(db: Reader, text: str, source_ids: Collection[int]) ->
     return gives_away(repeated(secret, text).difference(supplied), secret)
 
 
+async def _partly_secret(db: Reader, doomed: Collection[int]) -> dict[int, set[str]]:
+    """A summary goes with any of its messages, but only what it has from those alone is being forgotten."""
+    rows = await db.all(
+        """SELECT memory_id, made.terms, origin.id, origin.terms FROM sources
+           JOIN memories AS made ON made.id = memory_id
+           JOIN memories AS origin ON origin.id = source_id WHERE role = 'origin' AND origin.kind IS NULL
+           AND memory_id IN (SELECT value FROM json_each(?)) AND made.layer NOT IN ('fact', 'graph')""",
+        (json.dumps(list(doomed)),),
+    )
+    gone, staying = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)
+    for memory_id, own, origin_id, said in rows:
+        (gone if origin_id in doomed else staying)[memory_id] |= set(text_terms(own or "")) & set((said or "").split())
+    return {memory_id: gone[memory_id] - kept for memory_id, kept in staying.items()}
+
+
 async def find_echoes(db: Reader, doomed: Collection[int], kept: str, character: Callable[[int], str]) -> list[Echo]:
     """Replies that had one of these in their prompt, and use words of it that nothing else there supplied.
 
     A reply that repeats such a reply counts too. The words of `kept` are not being forgotten.
     """
-    carried: dict[int, set[str] | None] = dict.fromkeys(doomed)
+    carried: dict[int, set[str] | None] = dict.fromkeys(doomed) | await _partly_secret(db, doomed)
     """Of an echo, only the words that it repeated are secret. None: all of them are."""
     echoes: list[Echo] = []
     newest = list(doomed)
@@ -83,7 +99,7 @@ async def _examine(
         (reply_id,),
     )
     forgotten = [source for source in sources if source["id"] in carried]
-    secrets = [carried[source["id"]] or set(terms(source["text"])) for source in forgotten]
+    secrets = [set(terms(one["text"])) if (own := carried[one["id"]]) is None else own for one in forgotten]
     if not (shared := repeated(set().union(*secrets), reply["text"])):
         return None
     first = min(source["id"] for source in forgotten)

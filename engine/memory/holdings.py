@@ -8,7 +8,7 @@ from engine.storage.database import Reader
 
 # Their words, and whatever an agent said in their DMs or derived from their words alone.
 _THEIRS = f"""memories.id IN (
-    SELECT id FROM memories WHERE author_id {AMONG_IDS} UNION
+    SELECT id FROM memories WHERE author_id {AMONG_IDS} AND kind IS NOT 'answer' UNION
     SELECT id FROM memories WHERE owner_id IS NULL
     AND thread_id IN (SELECT id FROM threads WHERE partner_id {AMONG_IDS}) UNION
     SELECT memory_id FROM memories AS own JOIN sources ON source_id = own.id AND role = 'origin'
@@ -17,6 +17,8 @@ _THEIRS = f"""memories.id IN (
         WHERE other.memory_id = sources.memory_id AND other.role = 'origin'
         AND (origin.message_id IS NOT NULL OR origin.author_id IS NOT NULL)
         AND coalesce(origin.author_id, 0) NOT {AMONG_IDS}))"""
+# A moderator's answer is kept in the DM that its question came from, whose name would tell who asked.
+_PLACE = f"iif(private AND partner_id NOT {AMONG_IDS}, 'a DM', name)"
 _KIND = """CASE WHEN briefed_by THEN 'briefing' WHEN message_id THEN 'message' WHEN layer = 'graph' THEN 'relation'
     WHEN layer = 'working' THEN 'summary' WHEN author_id AND kind IS NULL THEN 'note' ELSE layer END"""
 
@@ -24,7 +26,7 @@ _KIND = """CASE WHEN briefed_by THEN 'briefing' WHEN message_id THEN 'message' W
 async def tally(db: Reader, people: Collection[int]) -> list[tuple[str, str, str, int]]:
     """Gateway, place, kind and count, the largest first."""
     rows = await db.all(
-        f"""SELECT gateway, name, {_KIND} AS shown, count(*) FROM memories JOIN threads ON threads.id = thread_id
+        f"""SELECT gateway, {_PLACE}, {_KIND} AS shown, count(*) FROM memories JOIN threads ON threads.id = thread_id
             WHERE {_THEIRS} GROUP BY thread_id, shown ORDER BY count(*) DESC""",
         with_ids(people),
     )
@@ -33,7 +35,7 @@ async def tally(db: Reader, people: Collection[int]) -> list[tuple[str, str, str
 
 async def everything(db: Reader, people: Collection[int]) -> list[dict[str, Any]]:
     rows = await db.all(
-        f"""SELECT 'm' || memories.id AS id, {_KIND} AS kind, gateway, name AS channel, speaker AS author,
+        f"""SELECT 'm' || memories.id AS id, {_KIND} AS kind, gateway, {_PLACE} AS channel, speaker AS author,
                 strftime('%Y-%m-%dT%H:%M:%SZ', time, 'unixepoch') AS time, text
             FROM memories JOIN threads ON threads.id = thread_id WHERE {_THEIRS} ORDER BY memories.time, memories.id""",
         with_ids(people),

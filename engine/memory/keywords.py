@@ -21,6 +21,7 @@ _LISTED = 1000
 """The most matches read for one term, newest first. This is what keeps the time from growing with the home."""
 _COMMON_TERMS_PAIRED = 3
 _BATCH = 500
+_DERIVED = "_d"
 
 Ids = NDArray[np.int64]
 
@@ -38,12 +39,11 @@ def _shelf_term(shelf: int) -> str:
     return f"_s{shelf}"
 
 
-def stored_terms(text: str, speaker: str, author_id: int | None, shelf: int) -> str:
+def stored_terms(text: str, speaker: str, author_id: int | None, shelf: int, *, derived: bool = False) -> str:
     """Between spaces, so that a term can be looked for as " term "."""
     names = [name_term(term) for term in terms(speaker) if not is_lone_character(term)]
-    return " ".join(
-        ["", *terms(text), _shelf_term(shelf), *names, *([author_term(author_id)] if author_id else []), ""]
-    )
+    marks = [*([author_term(author_id)] if author_id else []), *[_DERIVED] * derived]
+    return " ".join(["", *terms(text), _shelf_term(shelf), *names, *marks, ""])
 
 
 def _any(found: Iterable[str]) -> str:
@@ -76,6 +76,14 @@ class Keywords:
         return [np.fromstring(row[0] or "", np.int64, sep=",") for row in rows] or [np.empty(0, np.int64)] * len(
             queries
         )
+
+    async def apart(self) -> tuple["Keywords", "Keywords | None"]:
+        """What was said, and what reflection has made of it, if anything: a word is no commoner for being repeated."""
+        [made] = await self._lists([_any([_DERIVED])], _LISTED)
+        if not (count := int(self._count(made))):
+            return self, None
+        said = Keywords(self.db, max(self.size - count, 1), f' NOT "{_DERIVED}"{self.restriction}')
+        return said, Keywords(self.db, count, f' AND "{_DERIVED}"{self.restriction}')
 
     async def speakers(self, candidates: Sequence[str]) -> list[str]:
         """Those of the terms that are part of the name of someone who has spoken."""

@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from engine.memory.claims import successors
+from engine.memory.claims import own_names, successors
 from engine.memory.derived import origin_ids
 from engine.memory.graph import answering
 from engine.memory.memories import AMONG_IDS, Memory, with_ids
@@ -26,8 +26,7 @@ _SUCCESSIONS = 4
 _PAIRED = 2
 
 # In the units of the ranking's scores.
-_FROM_A_CLAIM = 1.5
-_FROM_A_SUMMARY = 1.0
+_FROM_A_CLAIM = 2.0
 _HAIR = 0.01
 
 
@@ -62,7 +61,7 @@ async def trace(db: Reader, scope: Scope, query: Query, question: Question, prom
         return Lineage()
     answers = []
     if question.asks and any(memory.kind == "relation" for memory in derived):
-        own = await _names_of(db, query.asker_ids) if question.asker_weight else []
+        own = await own_names(db, query.asker_ids) if question.asker_weight else []
         answers = await answering(db, scope, question.in_full, question.topic, own)
     claims = [memory.id for memory in derived if memory.kind in ("fact", "relation")]
     replaced: dict[int, tuple[int, float]] = {}
@@ -77,10 +76,6 @@ async def trace(db: Reader, scope: Scope, query: Query, question: Question, prom
     below = [origin for id in (*claims, *answers) for origin in origins.get(id, ())]
     wanted = [*claims, *answers, *below, *(id for ids in unpacked.values() for id in ids)]
     return Lineage(origins, unpacked, replaced, answers, wanted)
-
-
-async def _names_of(db: Reader, people: Collection[int]) -> list[str]:
-    return [row[0] for row in await db.all(f"SELECT name FROM people WHERE id {AMONG_IDS}", with_ids(people))]
 
 
 async def _unpack(db: Reader, ids: Collection[int], weights: Mapping[str, float]) -> list[int]:
@@ -104,7 +99,7 @@ def blend(ranked: Sequence[Recalled], lineage: Lineage, question: Question, show
     _lend(found, lineage, question)
     _follow_graph(found, lineage.answers)
     _retire(found, lineage, question)
-    return _without_repeats(found, lineage)
+    return _without_repeats(found, lineage, question)
 
 
 def _lend(found: dict[int, Recalled], lineage: Lineage, question: Question) -> None:
@@ -117,16 +112,15 @@ def _lend(found: dict[int, Recalled], lineage: Lineage, question: Question) -> N
         below = [before[origin] for origin in lineage.origins.get(id, ()) if origin in before]
         if made.memory.is_broad:
             for one in below:
-                chosen = made.relevant and one.memory.id in lineage.unpacked.get(id, ())
-                lift(one.memory.id, one.score + _FROM_A_SUMMARY * made.match, chosen)
+                lift(one.memory.id, one.score, made.relevant and one.memory.id in lineage.unpacked.get(id, ()))
         elif made.memory.kind in ("fact", "relation") and below:
-            said = max(below, key=lambda one: one.score)
-            score = max(made.score, said.score) + _FROM_A_CLAIM * made.match
-            # The fact leads where it is the closer match, or has the date worked out.
-            leads = made.match > said.match or (question.asks_when and made.names_a_year)
-            lift(said.memory.id, score, made.relevant)
-            if leads:
-                lift(id, score + _HAIR * (1 + (made.memory.kind == "fact")), said.relevant)
+            for one in below:  # it is evidence of its own only as far as it matches better than its message does
+                lift(one.memory.id, one.score + _FROM_A_CLAIM * max(made.match - one.match, 0), made.relevant)
+            said = max(below, key=lambda one: found[one.memory.id].score)
+            score = found[said.memory.id].score
+            leads = len(below) == 1 and (made.match > said.match or (question.asks_when and made.names_a_year))
+            lead = _HAIR * (2 * leads - 1) + _HAIR / 2 * (made.memory.kind == "fact")
+            found[id] = replace(made, score=score + lead, relevant=made.relevant or said.relevant)
 
 
 def _follow_graph(found: dict[int, Recalled], answers: Sequence[int]) -> None:
@@ -150,7 +144,7 @@ def _retire(found: dict[int, Recalled], lineage: Lineage, question: Question) ->
                     )
 
 
-def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage) -> list[Recalled]:
+def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage, question: Question) -> list[Recalled]:
     """Of a message and the claims made from it, the best keeps its place, and the others go last."""
     told: dict[int, list[Recalled]] = {}
     wordings: set[tuple[str, ...]] = set()
@@ -161,16 +155,21 @@ def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage) -> list[Re
             if tuple(own) in wordings:  # learned in two threads
                 continue
             wordings.add(tuple(own))
-        is_specific = not memory.is_broad and memory.kind != "lesson"
-        sources = lineage.origins.get(memory.id, {memory.id}) if is_specific else set()
-        earlier = [other for source in sources for other in told.get(source, ()) if other.relevant or not one.relevant]
-        if earlier and memory.id not in lineage.answers:
-            is_new = not any(set(own).issubset(text_terms(other.memory.terms)) for other in earlier)
-            repeats.append(one := replace(one, relevant=one.relevant and is_new, repeats=earlier[0].memory.id))
-        else:
+        # A summary stands for none of its messages, and comes late if one of them has been found.
+        sources = lineage.origins.get(memory.id, {memory.id}) if memory.kind != "lesson" else set()
+        earlier = [other for source in sources for other in told.get(source, ())]
+        if not earlier or memory.id in lineage.answers or (memory.is_broad and question.is_broad):
             firsts.append(one)
-        for source in sources:
-            told.setdefault(source, []).append(one)
+            for source in () if memory.is_broad else sources:
+                told.setdefault(source, []).append(one)
+            continue
+        twins = [
+            other for other in (*earlier, *repeats) if other.relevant and other.repeats in (None, earlier[0].memory.id)
+        ]
+        is_new = not any(set(own).issubset(text_terms(other.memory.terms)) for other in twins)
+        repeats.append(
+            replace(one, relevant=one.relevant and is_new, repeats=None if memory.is_broad else earlier[0].memory.id)
+        )
     return firsts + repeats
 
 

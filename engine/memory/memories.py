@@ -81,7 +81,8 @@ async def add_memory(
 ) -> int:
     """Keywords find it as soon as this commits, and vectors once the indexing jobs have run."""
     spoken = bool(message_id or author_id) and not briefing
-    terms = stored_terms(text, speaker if spoken else "", author_id, shelf(thread_id, owner_id, briefing=briefing))
+    own_shelf = shelf(thread_id, owner_id, briefing=briefing)
+    terms = stored_terms(text, speaker if spoken else "", author_id, own_shelf, derived=bool(kind))
     memory_id: int = await tx.value(
         """INSERT INTO memories (layer, thread_id, owner_id, message_id, author_id, briefed_by,
                                  speaker, text, time, position, passing, terms, kind)

@@ -72,6 +72,7 @@ def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Seq
     memories = signs.memories
     shares = np.array([_WORD_SHARE.get(turns, 0) for turns in range(-REACH, REACH + 1)])[links.turns + REACH]
     nearby = np.maximum(signs.held, links.best(signs.held, shares=shares)) @ signs.worth / signs.most
+    nearby = np.where([bool(memory.kind) for memory in memories], signs.words, nearby)
     asks = np.array([is_question(memory.text) for memory in memories])
     answers = links.best(signs.match * asks, links.turns == -1)
     found = _WORDS_NEARBY * nearby + _OWN_WORDS * signs.words + _MEANING * signs.meaning + _ANSWERS_A_MATCH * answers

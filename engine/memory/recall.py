@@ -8,7 +8,7 @@ from datetime import timedelta
 import numpy as np
 
 from config.errors import CoterieError
-from engine.memory.candidates import load, said_on, surroundings
+from engine.memory.candidates import load, nearest_of_each, said_on, surroundings
 from engine.memory.embedding import Embedding
 from engine.memory.indexing import Indexing
 from engine.memory.keywords import author_term, keywords_in, name_term
@@ -27,6 +27,7 @@ _PROPOSED = 50
 """From each of keywords, vectors and days."""
 _SPARE = 10
 """Times as many keyword matches are kept in hand, for those that a position or an origin puts out of scope."""
+_DERIVED = 20
 _SURROUNDED = 16
 _UPDATES = 20
 _YEARS_TRIED = 8
@@ -49,17 +50,20 @@ class Recall:
         question = await understand(query, keywords)
         if hurried and question.is_small_talk:
             return []
+        keywords, derived = await keywords.apart()
         wanted = max(_PROPOSED, limit)
         weights = question.weights | _people_terms(query, question)
         (vector, near), matches, (question, dated) = await asyncio.gather(
-            self._nearest(scope, question, wanted + len(exclude)),
+            self._nearest(scope, question, (wanted + len(exclude)) * (3 if derived else 1)),
             keywords.search(weights, wanted * _SPARE + len(exclude)),
             self._dated(scope, query, question, weights, wanted),
         )
         # Left out before scoring: the question itself would otherwise be the match that all else is measured by.
         found = await load(self.db, scope, [id for id in matches.best if id not in exclude], wanted)
-        unmatched = await by_kind(self.db, scope, question)
-        others = [id for id in dict.fromkeys([*near, *dated, *unmatched]) if id not in exclude and id not in found]
+        if derived:  # they come on top of the messages, and push none out
+            near = await nearest_of_each(self.db, near, wanted + len(exclude), _DERIVED)
+            near += [*(await derived.search(weights, _DERIVED)).best, *await by_kind(self.db, scope, question)]
+        others = [id for id in dict.fromkeys([*near, *dated]) if id not in exclude and id not in found]
         if not (found := found | await load(self.db, scope, others, len(others))):
             return []
 
@@ -68,15 +72,13 @@ class Recall:
         scaled = None if vector is None else vector / np.float32(spread)
         evidence = Evidence(query, question, scope.agent_ids, matches.rarity, scaled, scale.unrelated / spread)
         promising = most_promising(evidence, list(found.values()))
-        said = [memory.id for memory in promising if not memory.kind][:_SURROUNDED]
-        runs, linked = await surroundings(self.db, said)
-        if author := promising[0].person_id:
+        said = [memory for memory in promising if not memory.kind][:_SURROUNDED]
+        runs, linked = await surroundings(self.db, [memory.id for memory in said])
+        if said and (author := said[0].person_id):
             linked += await keywords.holding(listed_terms("change"), [author], _UPDATES, every=False)
         lineage = await trace(self.db, scope, query, question, promising)
         others = list({*linked, *lineage.wanted, *(id for run in runs for id in run)}.difference(found, exclude))
         found |= await load(self.db, scope, others, len(others))
-        late = [id for id in others if id in found and found[id].memory.kind and id not in lineage.origins]
-        found = {id: one for id, one in found.items() if id not in late}  # their lineage is not known
         ranked = blend(rank(evidence, list(found.values()), runs), lineage, question, exclude)
         # A history that is placed in two ways, or a thread's starter, is there twice.
         firsts = {(one.memory.speaker, one.memory.text, one.memory.time): one for one in reversed(ranked)}

@@ -20,6 +20,7 @@ from engine.memory.words import terms
 Scores = NDArray[Any]
 
 _FADING_DAYS = 3
+_BEYOND_THE_BEST = 1.5
 _ADDRESS = re.compile(
     r"(?:^|[,.!?@]|\b(?i:hey|hi|hello|thanks|you|bye|wow|oh|yeah|yes|congrats|sorry))[ ,]*@?(\w+) *(?=[,.!?:]|[-–] |$)"
 )
@@ -47,16 +48,21 @@ class Signs:
         ).clip(0)
         spaced = [f" {term} " for term in question.weights]
         counts = np.array([[memory.terms.count(term) for term in spaced] for memory in memories], float)
+        # Scales are set by what was said, so that reflecting on it changes no message's signs.
+        said = np.array([not memory.kind for memory in memories])
+        said |= not said.any()
         # BM25's saturation, with little penalty for length: in chat, a longer message simply says more.
-        self.held = counts * 2.2 / (counts + 1.2 * (0.6 + 0.4 * self.lengths / max(self.lengths.mean(), 1))[:, None])
+        self.held = (
+            counts * 2.2 / (counts + 1.2 * (0.6 + 0.4 * self.lengths / max(self.lengths[said].mean(), 1))[:, None])
+        )
         self.worth = np.array([weight * evidence.rarity[term] for term, weight in question.weights.items()])
-        self.most = max(float((self.held @ self.worth).max()), 1e-9)
-        self.words = self.held @ self.worth / self.most
+        self.most = max(float((self.held @ self.worth)[said].max()), 1e-9)
+        self.words = (self.held @ self.worth / self.most).clip(max=_BEYOND_THE_BEST)
         self.closeness = _closeness(evidence, candidates)
         # Without a vector, the words stand in, or what is not embedded yet would lose to all that is.
         self.meaning = np.where(np.isnan(self.closeness), self.words * 0.8, self.closeness)
-        low, high = np.median(self.meaning), self.meaning.max()
-        self.match = (self.words + ((self.meaning - low) / max(high - low, 0.2)).clip(0)) / 2
+        low, high = np.median(self.meaning[said]), self.meaning[said].max()
+        self.match = (self.words + ((self.meaning - low) / max(high - low, 0.2)).clip(0, _BEYOND_THE_BEST)) / 2
         self.person = np.array([_person(evidence, memory) for memory in memories])
         self.days = (
             np.array([_days(evidence, memory) for memory in memories]) if question.days else np.zeros(len(memories))

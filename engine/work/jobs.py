@@ -31,7 +31,6 @@ class Job:
     cursor: int
     progress: float
     attempts: int
-    failure: str | None
 
 
 class Postpone(Exception):
@@ -55,7 +54,7 @@ class Handler:
 def _job(row: Row) -> Job:
     return Job(
         row["id"], row["kind"], row["key"], row["lane"], json.loads(row["ids"]),
-        row["due"], row["cursor"], row["progress"], row["attempts"], row["failure"],
+        row["due"], row["cursor"], row["progress"], row["attempts"],
     )  # fmt: skip
 
 
@@ -138,10 +137,6 @@ class Jobs:
             "SELECT * FROM jobs WHERE set_aside = 0 AND lane IN (SELECT value FROM json_each(?)) ORDER BY id",
             (json.dumps(lanes),),
         )
-        return [_job(row) for row in rows]
-
-    async def set_aside(self, lane: str) -> list[Job]:
-        rows = await self._db.all("SELECT * FROM jobs WHERE set_aside = 1 AND lane = ? ORDER BY id", (lane,))
         return [_job(row) for row in rows]
 
     async def tally(self) -> dict[tuple[str, bool], int]:

@@ -5,7 +5,7 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
-from engine.memory.open_questions import Concern, concern
+from engine.memory.concern import Concern, concern
 
 UNSURE = "I don't know."
 
@@ -53,11 +53,19 @@ async def test_the_graph_is_listed_with_its_history_and_drawn(world, taker, tmp_
         ("whats my locker number", Concern.SURELY),
         ("Ada, do you know where we keep the ladder?", Concern.SURELY),
         ("@Ada what's the wifi password?", Concern.PERHAPS),
-        ("Who is Gorm?", Concern.PERHAPS),
+        ("can you tell me when Dana's birthday is?", Concern.SURELY),
+        ("who is my best friend?", Concern.SURELY),
+        ("why did Dana leave the club?", Concern.SURELY),
+        ("when is our next session? Anyone?", Concern.SURELY),
+        ("我的生日是什么时候？", Concern.SURELY),
+        ("Who was Napoleon?", Concern.FAINTLY),
+        ("how do I get into our clubhouse?", Concern.FAINTLY),
+        ("what causes my brakes to squeak?", Concern.FAINTLY),
+        ("how long do I boil an egg?", Concern.NONE),
         ("What is the capital of Peru?", Concern.NONE),
         ("Which is the longest river?", Concern.NONE),
         ("What should I cook for my sister?", Concern.NONE),
-        ("How do I mend my bicycle?", Concern.NONE),
+        ("How do I mend my bicycle?", Concern.FAINTLY),
         ("What's your favourite soup?", Concern.NONE),
         ("how are we today?", Concern.NONE),
         ("Dana's birthday is soon.", Concern.NONE),
@@ -74,12 +82,17 @@ async def test_questions_are_merged_answered_remembered_and_their_askers_told(wo
     await world.say("Basil, do you know what the wifi password is?", "Lee", "tavern")
     await world.say("Ada, what is the capital of Peru?")
     await world.say("Ada, where is the ladder?", "Lee", "cellar")
+    await world.say("Ada, what's the admin wifi password?")
     assert await answer(world, "/questions") == (
-        "- 1: what's the wifi password? (asked 2 times, first by Sam)\nA moderator answers with /answer NUMBER TEXT."
+        "- 1: what's the wifi password? (asked 2 times, in hall and tavern)\n"
+        "- 4: what's the admin wifi password? (asked 1 time, in hall)\n"
+        "A moderator answers with /answer NUMBER TEXT."
     )
     assert "Only a moderator" in await answer(world, "/answer 1 hunter2")
     assert "no open question 3 here" in await answer(world, "/answer 3 in the shed", "Mo")
-    assert "passed on to 2 askers" in await answer(world, "/answer 1 It is zebra-9921, @everyone", "Mo")
+    await world.say("/questions drop 4", "Mo")
+    assert "Post that answer in hall and tavern" in await answer(world, "/answer 1 It is zebra-9921, @everyone", "Mo")
+    assert "passed on to 2 askers" in await answer(world, "yes", "Mo")
     await world.settle("tavern")
     told = world.platform.lines("tavern")[-1]
     assert ("Lee, you asked" in told, "Mo answers: It is zebra-9921" in told, "@everyone" in told) == (
@@ -119,8 +132,12 @@ async def test_a_question_from_a_dm_is_filed_only_if_its_asker_agrees_and_shown_
     await world.say("yes", channel="dm-sam")
     for name, server, unseen in (("Mo", "one", False), ("Lee", "one", True), ("Mo", "two", True)):
         assert await answer(world, "/questions", name, server=server, unseen=unseen) == "No question is open here."
-    assert "rent due? (asked 1 time, from a DM)" in await answer(world, "/questions", "Mo", unseen=True)
+    assert "rent due? (asked 1 time, in a DM)" in await answer(world, "/questions", "Mo", unseen=True)
     await world.say("/answer 1 On the ninth.", "Mo", unseen=True)
     await world.settle("dm-sam")
     assert "Mo answers: On the ninth." in world.platform.lines("dm-sam")[-1]
     assert (await world.found("rent due"), len(await world.found("ninth", "dm-sam")) > 0) == ([], True)
+    assert "- a DM (platform): 1 note" in await answer(world, "/me", "Mo", unseen=True)
+    await world.say("/me export", "Mo", unseen=True)
+    [export] = [post.file.decode() for _, post in world.platform.posts.values() if post.file]
+    assert ("On the ninth." in export, "sam" in export.lower(), "rent" in export) == (True, False, False)

@@ -90,6 +90,12 @@ async def test_a_move_told_in_a_dm_retires_nothing_in_public(world, taker):
         ("Sam has a cat named Mog.", "Sam now has a dog named Rex.", True, False),
         ("Sam eats meat.", "Sam does not eat meat anymore.", True, True),
         ("Sam plays the oboe.", "Sam no longer plays the oboe.", True, True),
+        ("Sam lives in Leeds.", "Sam's parents moved to York.", True, False),
+        ("Sam lives in Leeds.", "Sam moved to the night shift.", True, False),
+        ("Sam has a dog.", "Sam left the dog with Rob.", True, False),
+        ("Sam's wife works at Acme.", "Sam quit Acme.", True, False),
+        ("Sam is 34 years old.", "Sam's daughter turned 5.", False, False),
+        ("Sam is 34 years old.", "Sam turned 35.", False, True),
         ("Sam owns a Volvo.", "Sam sold the Volvo.", True, True),
     ],
 )
@@ -128,6 +134,12 @@ async def test_m7_a_fact_is_dated_by_its_message_in_its_authors_zone(world, take
         ),
         ("Sam moved 3 years ago.", "I moved 3 years ago", "Sam moved around 2023."),
         ("Sam marries next month.", "I marry next month", "Sam marries in April 2026."),
+        ("Sam is getting married.", "I'm getting married on Saturday", "Sam is getting married (on 7 March 2026)."),
+        ("Sam marries in October.", "I get married in October", "Sam marries in October 2026."),
+        ("Sam married in October.", "I got married in October", "Sam married in October 2025."),
+        ("Sam flies to Rome on Friday.", "I fly to Rome on Friday", "Sam flies to Rome on 6 March 2026."),
+        ("Sam's birthday is tomorrow.", "My birthday is tomorrow", "Sam's birthday is on 5 March 2026."),
+        ("Sam plays on Friday nights.", "I play on Friday nights", "Sam plays on Friday nights."),
         ("Sam got a dog yesterday.", "I got a dog", "Sam got a dog."),
         ("Sam swims every Monday.", "I swim every Monday", "Sam swims every Monday."),
         ("Sam's exam is on 3 May.", "my exam is on 3 May", "Sam's exam is on 3 May."),
@@ -153,6 +165,21 @@ def test_relative_dates_become_absolute(claim, source, result):
         ("If I owned a yacht, I'd sail off.", "Sam owns a yacht.", None),
         ("I keep hens. Do I own a yacht?", "Sam owns a yacht.", None),
         ("I keep hens.\n> I own a yacht", "Sam owns a yacht.", None),
+        ("I hate olives.", "Sam loves olives.", None),
+        ("I used to smoke.", "Sam smokes.", None),
+        ("I quit smoking.", "Sam quit smoking.", "Sam quit smoking."),
+        ("I might move to Berlin.", "Sam moved to Berlin.", None),
+        ("I'm gonna submit my novel.", "Sam submitted his novel.", None),
+        ("I think my sister is pregnant.", "Sam is pregnant.", None),
+        ("I got married in Oslo.", "Sam got married to Lee in Oslo.", None),
+        ("My printer keeps jamming.", "Sam's printer keeps jamming.", None),
+        ("I can't eat gluten.", "Sam cannot eat gluten.", "Sam cannot eat gluten."),
+        ("I'm vegan, what should I cook?", "Sam is vegan.", "Sam is vegan."),
+        ("I'm diabetic, give me a recipe", "Sam is diabetic.", "Sam is diabetic."),
+        ("When I was ten I lived in Peru.", "Sam lived in Peru.", "Sam lived in Peru."),
+        ("I have two kids", "Sam has two kids.", "Sam has two kids."),
+        ("I'm 34", "Sam is 34 years old.", "Sam is 34 years old."),
+        ("no I row for Leeds", "He rows for Leeds.", "Sam rows for Leeds."),
         ("I keep hens.", "Lee keeps hens.", "Sam keeps hens."),
         ("btw the gate code is 7731", "Sam's gate code is 7731.", "The gate code is 7731"),
         ("Lee plays the tuba.", "Lee plays the tuba.", "Lee plays the tuba."),
@@ -163,6 +190,58 @@ async def test_a_fact_is_checked_against_its_source_and_has_to_be_worth_keeping(
     await world.say("The ferry timetable looks odd.", "Lee")
     await taker.tell(said, noted)
     assert await taker.kept() == [kept] * bool(kept)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("I hate olives.", "I love olives."),
+        ("My wife is a nurse.", "I am a nurse."),
+        ("I want a tortoise.", "I have a tortoise."),
+    ],
+)
+async def test_facts_that_share_their_words_are_not_merged(world, taker, first, second):
+    third_person = {
+        "I hate": "Sam hates",
+        "I love": "Sam loves",
+        "My": "Sam's",
+        "I am": "Sam is",
+        "I want": "Sam wants",
+        "I have": "Sam has",
+    }
+    noted = [
+        next(text.replace(own, told) for own, told in third_person.items() if own in text) for text in (first, second)
+    ]
+    for text, fact in zip((first, second), noted, strict=True):
+        await taker.tell(text, fact)
+    assert await taker.kept() == noted
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("Please don't call me Sammy", None),
+        ("It's not true that Rob lives in Leeds", None),
+        ("My wife is Italian", None),
+        ("I gave my dog Benadryl", None),
+        ("Anyway Rob lives in New York", "Rob lives in New York."),
+        ("I went skating with my sister Noor", "Noor is sister of Sam."),
+    ],
+)
+async def test_relations_that_are_stated_outright(world, taker, said, kept):
+    await taker.tell(said)
+    assert await taker.kept("relation") == [kept] * bool(kept)
+
+
+async def test_people_are_known_by_id_and_not_by_name(world, taker):
+    await taker.tell("I live in Leeds.", "Sam lives in Leeds.", then=1)
+    await taker.tell("I keep geese.", "Sam (2) keeps geese.", author=Author("other", "Sam"))
+    await taker.tell("I moved to York.", "Samuel moved to York.", author=Author("sam", "Samuel"))
+    assert await taker.kept() == ["Sam lives in Leeds.", "Sam keeps geese.", "Samuel moved to York."]
+    assert (
+        "Sam lives in Leeds (4 March 2026 to 5 March"
+        in (await world.say("/graph me", author=Author("sam", "Samuel")))[0]
+    )
 
 
 async def test_an_answer_to_an_agents_question_cites_both(world, taker):
@@ -199,7 +278,9 @@ async def test_a_fact_that_was_forgotten_itself_is_not_made_again(world, taker):
     await taker.reflect()
     number = await world.services.db.value("SELECT id FROM memories WHERE kind = 'fact'")
     await world.say(f"/forget m{number}")
-    assert await world.say("yes") == ["Coterie: Forgotten: 1 memory."]
+    assert await world.say("yes") == [
+        "Coterie: Forgotten: 1 memory. The messages behind that stay, with their summaries."
+    ]
     await world.services.revisions.delete("platform", "tools")
     assert await taker.kept() == []
     assert taker.tasks[-1] == "Chat:\nSam: I keep hens.\nNotes:"

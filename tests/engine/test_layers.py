@@ -141,6 +141,18 @@ async def test_m4_a_deleted_secret_leaves_every_layer_and_the_rest_is_made_again
     assert world.traces("4417", "locker") == []
 
 
+async def test_a_reply_goes_only_for_what_a_summary_had_from_the_deleted_message(world, taker):
+    await taker.tell("I lost my tartan umbrella on the ferry.", id="umbrella", then=1)
+    await taker.tell("I am building a pottery kiln from firebricks.", name="Lee")
+    taker.notes["umbrella"] = {"summary": "Sam lost a tartan umbrella, and Lee is building a pottery kiln."}
+    await later(world, taker, "hello", scroll=True)
+    for taker.reply in ("Lee is building a pottery kiln.", "Sam lost a tartan umbrella."):
+        await world.say("Ada, hello")
+    await world.services.revisions.delete("platform", "umbrella")
+    await world.settle()
+    assert world.platform.lines()[-1] == "Ada: Lee is building a pottery kiln."
+
+
 async def test_an_edit_is_read_within_its_conversation(world, taker):
     await taker.tell("I keep hens.", "Sam keeps hens.", id="told", then=1)
     await taker.tell(GARDEN)

@@ -7,6 +7,7 @@ import pytest
 import spacy
 
 from config.errors import CoterieError
+from engine.cognition import backlog
 from engine.models.request import ModelError
 from engine.work.gate import Priority
 from engine.work.tasks import running
@@ -24,12 +25,9 @@ async def woken(world):
     """As the scheduler does each minute, in a process that reflects."""
     reflection = world.services.reflection
 
-    async def idle():
-        return reflection.held or not await reflection.backlog()
-
     with reflection.watched():
         await reflection.wake()
-        await eventually(idle)
+        await asyncio.wait_for(reflection.finished(None), 30)
 
 
 async def conversations(world):
@@ -49,7 +47,7 @@ async def test_a_thread_is_read_when_it_goes_quiet_or_enough_has_piled_up(world,
     assert len(await conversations(world)) == 1
     await world.chatter(1)
     await woken(world)
-    assert 0 < (await world.services.reflection.unread())[1][0] < 40  # what is still going on is left
+    assert 0 < (await backlog.unread(world.services.db))[1][0] < 40  # what is still going on is left
 
 
 async def test_the_scheduler_does_what_fell_due_while_the_machine_slept(world, taker):
@@ -131,7 +129,6 @@ async def test_m9_a_rejected_key_stops_the_attempts_until_someone_asks(world, ta
     await taker.tell("I own a kiln.", "Sam owns a kiln.")
     taker.notes[""] = ModelError("The model server rejected the key.", refused=True, outage=True, status=401)
     async with running(world.services.reflection.serve()):
-        await eventually(lambda: world.services.reflection.held)
         for _ in range(5):
             world.pass_time(DAY)
             await woken(world)
@@ -139,6 +136,18 @@ async def test_m9_a_rejected_key_stops_the_attempts_until_someone_asks(world, ta
         assert "Reflection waits. The model server rejected the key." in (await world.say("/reflect status"))[0]
         del taker.notes[""]
         assert await world.say("/reflect", "Mo") == ["Coterie: New: 2 facts."]
+
+
+async def test_a_broken_model_holds_up_only_its_own_threads(world, taker):
+    world.models["other"] = type(world.model)()
+    world.models["other"].fallback = lambda request: ModelError("Rejected.", refused=True, outage=True, status=401)
+    other = '[models.other]\nbackend = "openai"\nmodel = "o"\nbase_url = "http://127.0.0.1:9/v1"\n'
+    await world.start(CONFIG.replace('[agents.basil]\nmodel = "main"', '[agents.basil]\nmodel = "other"') + other)
+    await world.say("/dismiss Ada", "Mo", "tavern")
+    await taker.tell("I own a kiln.", channel="tavern")
+    await taker.tell(*HENS)
+    assert await world.say("/reflect", "Mo", "tavern") == ["Coterie: The rest waits. Rejected."]
+    assert await world.say("/reflect", "Mo") == ["Coterie: New: 1 fact."]
 
 
 async def test_an_outage_sets_nothing_aside(world, taker):
