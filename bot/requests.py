@@ -94,7 +94,7 @@ class Sit:
         services.read_ahead.hint(thread.id)
         with services.terminal.watching(self.seat.place, emit):
             emit(Result(", ".join(names) or "nobody", {"cast": names, "words": words}))
-            await services.reflection.serve()
+            await services.work_unasked()
 
 
 @dataclass(frozen=True)

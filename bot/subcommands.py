@@ -69,7 +69,7 @@ async def run(home: Path, settings: Settings) -> None:
             "table, or talk here with `coterie chat`."
         )
     with suppress(asyncio.CancelledError):  # being stopped is how a server ends
-        async with open_services(home, settings) as services, running(services.reflection.serve()):
+        async with open_services(home, settings) as services, running(services.work_unasked()):
             await _serve(services)
     log.info("Stopped.")
 

@@ -21,6 +21,7 @@ from engine.context.sections import turn_sections
 from engine.forum.audience import AudienceGuard
 from engine.forum.fit import Fit
 from engine.forum.forum import Forum
+from engine.forum.initiative import Initiative
 from engine.forum.lines import Lines
 from engine.forum.proxies import Proxies
 from engine.forum.read_ahead import ReadAhead
@@ -56,6 +57,11 @@ class Services:
     inbox: Inbox
     revisions: Revisions
     read_ahead: ReadAhead
+    initiative: Initiative
+
+    async def work_unasked(self) -> None:
+        """Reflect, and act on it, until cancelled."""
+        await self.reflection.serve(self.initiative.wake)
 
 
 @asynccontextmanager
@@ -120,4 +126,5 @@ async def open_services(
             inbox,
             Revisions(db, lines, rounds, proxies),
             read_ahead,
+            Initiative(situations, rounds, memory.recall, settings.initiative),
         )

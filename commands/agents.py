@@ -15,9 +15,10 @@ from engine.chat.cards import MAX_PERSONA_CHARACTERS
 from engine.chat.rights import Rank
 from engine.context.drafting import draft_name, draft_persona
 from engine.memory.briefings import briefing_ids
+from engine.memory.inward import owned
 from engine.models.request import ModelError
 
-_FIELDS = ("name", "persona", "greeting", "talkativeness", "model")
+_FIELDS = ("name", "persona", "greeting", "talkativeness", "model", "think")
 _SHOWN_CHARACTERS = 500
 _NOT_NAMES = ("a", "an", "the", "my", "our", "some", "someone", "somebody", "you")
 
@@ -119,6 +120,10 @@ def _checked(context: Context, agent: Agent, field: str, value: str) -> str | fl
         return roster.free_name(value.strip('"“”'), context.thread.place, agent)
     if field == "model":
         return defined(value, "model", models)
+    if field == "think":
+        if value.lower() not in ("off", "auto", "always"):
+            raise CoterieError("Think is off, auto or always.")
+        return value.lower()
     if field == "talkativeness":
         if not re.fullmatch(r"0|1(?:[.,]0+)?|0?[.,][0-9]+", value):
             raise CoterieError("Talkativeness is a number from 0 (never joins in unasked) to 1 (always does).")
@@ -128,14 +133,16 @@ def _checked(context: Context, agent: Agent, field: str, value: str) -> str | fl
 
 @command("agent delete", AGENT, rank=Rank.MODERATOR, beyond_thread=True)
 async def delete(context: Context, agent: Agent) -> Confirmation:
-    """Delete an agent and its briefings, after asking. What it said stays."""
+    """Delete an agent with its briefings and its inner life, after asking. What it said stays."""
     context.rights.require_keeper(agent)
 
     async def proceed(now: Context) -> Reply:
         now.rights.require_keeper(agent)
         await now.engine.roster.delete(agent)
         async with now.engine.db.transaction() as tx:
-            await now.engine.memory.forgetting.forget(tx, await briefing_ids(tx, agent), echoes=False)
+            await now.engine.memory.forgetting.forget(
+                tx, [*await briefing_ids(tx, agent), *await owned(tx, agent.id)], echoes=False
+            )
         return Reply(f"{agent.name} is deleted.")
 
     return Confirmation(f"Delete {agent.name} from every channel, with all edits and briefings?", proceed)

@@ -10,7 +10,13 @@ from engine.chat.rights import Rank
 from engine.chat.threads import Channel, Mode, set_channel
 
 _MODES = get_args(Mode)
-_SWITCHES = {"isolation": "isolated", "role-play": "roleplay", "summon": "summon", "proxies": "proxies"}
+_SWITCHES = {
+    "isolation": "isolated",
+    "role-play": "roleplay",
+    "summon": "summon",
+    "proxies": "proxies",
+    "speak-first": "speak_first",
+}
 
 
 def _describe(channel: Channel) -> str:
@@ -26,8 +32,8 @@ def _describe(channel: Channel) -> str:
     rank=Rank.MODERATOR,
 )
 async def channel(context: Context, setting: str = "", value: str = "") -> Reply:
-    """Show or change this channel's settings. mode is mention, natural or round-robin; isolation, role-play, summon
-    and proxies are on or off. A channel that is off stores and answers nothing."""
+    """Show or change this channel's settings. mode is mention, natural or round-robin; isolation, role-play, summon,
+    proxies and speak-first are on or off. A channel that is off stores and answers nothing."""
     if not setting:
         return Reply(_describe(context.thread.channel))
     value = value.lower().replace("_", "-")

@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Sequence
 
 from commands.declare import Confirmation, Context, Option, Reply, command
-from commands.quoting import quote, scope_here, showable
+from commands.quoting import moderates, quote, scope_here, showable
 from config.errors import CoterieError, counted, listed
 from engine.chat.messages import find_message
 from engine.chat.profiles import linked_ids
 from engine.chat.rights import Rank
-from engine.chat.threads import get_thread, set_channel
+from engine.chat.threads import set_channel
 from engine.memory.candidates import surroundings
 from engine.memory.derived import saying_the_same
 from engine.memory.expiry import DAY_SECONDS, older_than
@@ -36,17 +36,8 @@ def describe(forgotten: Forgotten, noun: str = "memory") -> str:
 
 async def _erasable(context: Context, memories: Sequence[Memory]) -> list[Memory]:
     """One's own words, and anything in a channel that one moderates."""
-    db, rights = context.engine.db, context.rights
-    own = await linked_ids(db, context.person.id)
-
-    async def may(memory: Memory) -> bool:
-        if memory.person_id in own or rights.allows(Rank.OPERATOR):
-            return True
-        if memory.thread_id == context.thread.id:
-            return rights.allows(Rank.MODERATOR)
-        return rights.moderates((await get_thread(db, memory.thread_id)).place)
-
-    return [memory for memory in memories if await may(memory)]
+    own = await linked_ids(context.engine.db, context.person.id)
+    return [memory for memory in memories if memory.person_id in own or await moderates(context, memory)]
 
 
 async def _by_id(context: Context, ids: Sequence[int]) -> tuple[list[Memory], list[Memory]]:

@@ -19,6 +19,7 @@ from engine.chat.outbox import ANSWER
 from engine.chat.people import fold
 from engine.chat.threads import dms_of
 from engine.memory import holdings
+from engine.memory.inward import views_of
 
 _PLACES_SHOWN = 12
 _PACKED_FROM_BYTES = 4_000_000  # platforms limit uploads
@@ -39,6 +40,14 @@ async def _show(context: Context, value: str) -> Reply:
     lines += [f"- {place} ({gateway}): {counted(count, kind)}" for gateway, place, kind, count in held[:_PLACES_SHOWN]]
     if len(held) > _PLACES_SHOWN:
         lines.append(f"- elsewhere: {sum(row[3] for row in held[_PLACES_SHOWN:]):,} more")
+    for _, agent_id, place, text in (await views_of(context.engine.db, [profile.id for profile in own]))[
+        -_PLACES_SHOWN:
+    ]:
+        lines += (
+            [f"{agent.name}'s view, from {place}: {text}"] if (agent := context.engine.roster.get(agent_id)) else []
+        )
+    if not await profiles.may_be_profiled(context.engine.db, context.person.id):
+        lines.append(f"No agent forms a view of you, unless you use {me} views on.")
     zone = next((profile.zone for profile in own if profile.zone), f"not set ({context.engine.settings.zone} is used)")
     return Reply(
         "\n".join(
@@ -93,6 +102,37 @@ async def _opt(context: Context, *, out: bool) -> Reply:
     return Reply(
         "The agents still answer you, but what you say is never recalled, and is forgotten after an hour. "
         f"{context.prefix}me erase deletes what is already held."
+    )
+
+
+def _switch(context: Context, action: str, value: str) -> bool:
+    if value.lower() not in ("on", "off"):
+        raise CoterieError(f"Use {context.prefix}me {action} on, or {context.prefix}me {action} off.")
+    return value.lower() == "on"
+
+
+async def _views(context: Context, value: str) -> Reply:
+    engine, on = context.engine, _switch(context, "views", value)
+    ids = await profiles.linked_ids(engine.db, context.person.id)
+    async with engine.db.transaction() as tx:
+        await profiles.choose(tx, [context.person.id] if on else ids, "profiled", on)
+        held = [] if on else [view[0] for view in await views_of(tx, ids, older=True)]
+        await engine.memory.forgetting.forget(tx, held, echoes=False)
+    return Reply(
+        f"Each agent that you talk with will form a view of you. {context.prefix}me shows it."
+        if on
+        else "The agents' views of you are erased, and they will form none."
+    )
+
+
+async def _speak_first(context: Context, value: str) -> Reply:
+    on = _switch(context, "speak-first", value)
+    async with context.engine.db.transaction() as tx:
+        await profiles.choose(tx, await profiles.linked_ids(tx, context.person.id), "approachable", on)
+    return Reply(
+        "Agents may now write first in your DMs, when they have a reason."
+        if on
+        else "No agent will approach you, anywhere."
     )
 
 
@@ -174,6 +214,8 @@ _ACTIONS: dict[str, Callable[[Context, str], Awaitable[Reply | Confirmation]]] =
     "erase": _erase,
     "optout": lambda context, value: _opt(context, out=True),
     "optin": lambda context, value: _opt(context, out=False),
+    "views": _views,
+    "speak-first": _speak_first,
     "timezone": _timezone,
     "link": _link,
     "unlink": _unlink,
@@ -189,7 +231,8 @@ _ACTIONS: dict[str, Callable[[Context, str], Awaitable[Reply | Confirmation]]] =
 async def me(context: Context, action: str = "show", value: str = "") -> Reply | Confirmation:
     """See, export or erase what is held about you. optout stops your being remembered, and optin undoes that. timezone
     takes a zone or a large city. link gives a one-time code; sent with that code on another platform, it makes your DMs
-    on both share one memory."""
-    if value and action not in ("export", "timezone", "link"):
+    on both share one memory. views and speak-first are on or off: whether agents form a view of you, and whether they
+    may approach you."""
+    if value and action not in ("export", "timezone", "link", "views", "speak-first"):
         raise CoterieError(f"{context.prefix}me {action} takes nothing more.")
     return await _ACTIONS[action](context, value)

@@ -1,6 +1,6 @@
 """Showing memories in a command's answer, to those who may see them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, tzinfo
 
 from commands.declare import Context
@@ -17,6 +17,7 @@ from engine.memory.memories import Memory, origins
 from engine.memory.scope import Scope, make_scope
 
 _ORIGINS_LINKED = 3
+_OPEN_TO_ALL = "self", "goal", "step", "action"
 
 
 async def scope_here(context: Context, agent: Agent | None) -> Scope:
@@ -31,12 +32,25 @@ async def showable(context: Context, memories: Sequence[Memory]) -> list[Memory]
     """A briefing, and what derives from one, is shown only privately, to its author or a moderator."""
     given_by = await briefers(context.engine.db, [memory.id for memory in memories])
     own = await linked_ids(context.engine.db, context.person.id)
-    moderates = context.rights.allows(Rank.MODERATOR)  # a briefing is in scope in its own thread only
+    is_moderator = context.rights.allows(Rank.MODERATOR)  # a briefing is in scope in its own thread only
     return [
         memory
         for memory in memories
-        if memory.id not in given_by or (context.is_alone and (moderates or given_by[memory.id] <= own))
+        if memory.id not in given_by or (context.is_alone and (is_moderator or given_by[memory.id] <= own))
+        if memory.layer != "self" or memory.kind in _OPEN_TO_ALL or await _may_look_inside(context, memory, own)
     ]
+
+
+async def moderates(context: Context, memory: Memory) -> bool:
+    """Whether the person moderates the thread that it is from."""
+    if memory.thread_id == context.thread.id:
+        return context.rights.allows(Rank.MODERATOR)
+    return context.rights.moderates((await get_thread(context.engine.db, memory.thread_id)).place)
+
+
+async def _may_look_inside(context: Context, memory: Memory, own: Collection[int]) -> bool:
+    """A thought or a view is shown only privately: to a moderator of its thread, or to the person that it is of."""
+    return context.is_alone and (memory.person_id in own or await moderates(context, memory))
 
 
 async def _link(context: Context, thread_id: int, message_id: int) -> str:
@@ -46,7 +60,7 @@ async def _link(context: Context, thread_id: int, message_id: int) -> str:
     return f" {link}" if link else ""
 
 
-async def quote(context: Context, memories: Sequence[Memory], query: str = "") -> list[str]:
+async def quote(context: Context, memories: Sequence[Memory], query: str = "", *, links: bool = True) -> list[str]:
     """One line each, so that no memory can pass for two."""
     db, zone, lines = context.engine.db, await own_zone(context), []
     ended = await successors(db, await scope_here(context, None), [memory.id for memory in memories if memory.kind])
@@ -60,9 +74,8 @@ async def quote(context: Context, memories: Sequence[Memory], query: str = "") -
             if memory.message_id
             else await origins(db, memory.id, _ORIGINS_LINKED)
         )
-        links = "".join([await _link(context, *post) for post in posts])
+        linked = "".join([await _link(context, *post) for post in posts if links])
         day, text = short_day(datetime.fromtimestamp(memory.time, zone)), " ".join(excerpt(memory.text, query).split())
-        lines.append(
-            f"- m{memory.id} ({day}, {place.name}{kind}) {f'{memory.speaker}: ' if memory.speaker else ''}{text}{links}"
-        )
+        by = f"{memory.speaker}: " * bool(memory.speaker)
+        lines.append(f"- m{memory.id} ({day}, {place.name}{kind}) {by}{text}{linked}")
     return lines

@@ -19,6 +19,7 @@ _WORK = {
     "segment": "finding conversations", "remake": "making up for what was forgotten",
     "enrich": "tagging a conversation", "digest": "reading a conversation", "lesson": "noting a lesson",
     "running": "the running summary", "week": "a week's summary", "theme": "finding themes",
+    "intentions": "noting goals", "views": "views of people", "growth": "a sense of self",
 }  # fmt: skip
 
 

@@ -11,6 +11,8 @@ from commands import (
     forgetting,
     general,
     graph,
+    inner,
+    journal,
     me,
     memory,
     models,
@@ -32,6 +34,7 @@ GROUPS = {
     "The channel": _declared(channel, briefings),
     "Memory": _declared(memory, forgetting, me),
     "Reflection": _declared(reflection, graph, questions),
+    "Inner life": _declared(inner, journal),
     "Characters": _declared(agents, cards),
     "Models": _declared(models),
 }

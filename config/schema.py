@@ -1,7 +1,7 @@
 """Every setting of coterie.toml. docs/configuration.md is generated from these classes."""
 
 from datetime import UTC, tzinfo
-from typing import Annotated
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 import tzlocal
@@ -22,6 +22,8 @@ class AgentSettings(Sampling):
     """What people call it. Unset: the key, with a capital first letter."""
     talkativeness: float = Field(default=0.5, ge=0, le=1)
     """How readily it joins in unasked in a `natural` channel: 0 never, 1 always."""
+    think: Literal["off", "auto", "always"] = "auto"
+    """Whether it thinks in private before it speaks. `auto`: only for a dilemma, a puzzle or something painful."""
     greeting: str = ""
     """What it says when it is invited to a channel."""
     lora: Text | None = None
@@ -124,6 +126,17 @@ class ReflectionSettings(Table):
     """The spaCy pipeline that finds names and keywords: an installed package or a folder."""
 
 
+class InitiativeSettings(Table):
+    """Speaking first, where a channel or a person has turned it on. See [Inner life](inner-life.md#speaking-first)."""
+
+    quiet_from: int = Field(default=21, ge=0, le=23)
+    """The hour, in the person's time zone, from which nobody is approached."""
+    quiet_until: int = Field(default=9, ge=0, le=23)
+    """The hour at which that ends. If both are the same, there are no quiet hours."""
+    daily_openings: int = Field(default=2, ge=0)
+    """The most times that agents speak first in one thread in 24 hours."""
+
+
 class ForumSettings(Table):
     """Turn-taking."""
 
@@ -174,6 +187,7 @@ class Settings(Table):
     memory: MemorySettings = MemorySettings()
     embedder: EmbedderSettings = EmbedderSettings()
     reflection: ReflectionSettings = ReflectionSettings()
+    initiative: InitiativeSettings = InitiativeSettings()
     forum: ForumSettings = ForumSettings()
     limits: LimitSettings = LimitSettings()
 

@@ -37,6 +37,7 @@ class Agent:
     model: str
     persona: str
     talkativeness: float = 0.5
+    think: str = "auto"
     greeting: str = ""
     lora: str | None = None
     fallback: str | None = None

@@ -65,6 +65,17 @@ def without_markup(raw: str) -> tuple[str, bool]:
     return kept + raw[position:], False
 
 
+def reasoning_in(raw: str) -> str:
+    """What `without_markup` drops as a thought."""
+    raw = _CONTROLS.sub("", raw)
+    for span in _SPAN.finditer(raw):
+        if span["thought_end"]:
+            return raw[: span.start()]
+        if re.fullmatch(REASONING_TAG, span["tag"] or "", re.IGNORECASE) or span[0].upper().startswith("[THINK]"):
+            return re.sub(rf"(?i)</?(?:{REASONING_TAG})>|\[/?THINK\]", "", span[0])
+    return ""
+
+
 def _settled(text: str, names: Collection[str]) -> str:
     text = _UNFINISHED.sub("", text)
     head, newline, last = text.rpartition("\n")

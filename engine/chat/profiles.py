@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import tzinfo
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 from engine.storage.database import Reader, Transaction
@@ -99,3 +100,19 @@ async def link(tx: Transaction, one: int, other: int) -> None:
 async def unlink(tx: Transaction, person_id: int) -> None:
     """All of them, so that one can cut off an id that one no longer holds."""
     await tx.run_many("UPDATE people SET link = NULL WHERE id = ?", [(id,) for id in await linked_ids(tx, person_id)])
+
+
+async def may_be_profiled(db: Reader, person_id: int) -> bool:
+    """Discord's developer policy forbids profiling its users, so there it takes their own wish."""
+    sql = "SELECT NOT opted_out AND coalesce(profiled, gateway != 'discord') FROM people WHERE id = ?"
+    return bool(await db.value(sql, (person_id,)))
+
+
+async def is_approachable(db: Reader, person_id: int | None) -> bool | None:
+    """None if they have not said."""
+    choice = await db.value("SELECT approachable FROM people WHERE id = ?", (person_id,))
+    return None if choice is None else bool(choice)
+
+
+async def choose(tx: Transaction, ids: Collection[int], what: Literal["profiled", "approachable"], on: bool) -> None:
+    await tx.run_many(f"UPDATE people SET {what} = ? WHERE id = ?", [(on, id) for id in ids])

@@ -46,6 +46,7 @@ class Channel(BaseModel, frozen=True):
     roleplay: bool = False
     summon: bool = True
     proxies: bool = False
+    speak_first: bool = False
     scene: str = ""
     cast: dict[int, float] | None = None
     """Agent ids in seating order, each with the position after which it arrived. None: no cast is set."""

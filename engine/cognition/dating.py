@@ -37,9 +37,22 @@ def _name(days: Days) -> tuple[str, str]:
     return "around", f"{middle:%B %Y}" if length > 21 else f"{middle.day} {middle:%B %Y}"
 
 
+def is_past(text: str) -> bool:
+    return bool(_PAST.search(text))
+
+
+def coming_day(text: str, today: date) -> date | None:
+    """The one day, today or later, that it speaks of."""
+    stated = [readings[-1] for _, _, readings in day_phrases(text, today)]
+    if len(stated) != 1 or _RECURS.search(text) or (is_past(text) and stated[0].first <= today):
+        return None
+    [days] = [days for _, _, days in _relative(text, today)] or stated
+    return days.last if days.length <= 2 and days.last >= today else None
+
+
 def _relative(text: str, today: date) -> list[tuple[int, int, Days]]:
     """Where two readings are possible, as for "on Friday", it is the coming one unless a verb is in the past."""
-    ahead, found = not _PAST.search(text), []
+    ahead, found = not is_past(text), []
     for start, end, readings in day_phrases(text, today):
         phrase, days = text[start:end], readings[-1 if ahead else 0]
         is_month = _NAMES_A_MONTH.match(phrase)

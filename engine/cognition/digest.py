@@ -78,7 +78,12 @@ async def _keep_summary(mind: Mind, tx: Transaction, text: str, talk: Sequence[S
     text = in_character(text, talk) if talk[0].roleplay else with_dates(text, talk[0].day)
     if text not in [summary.text for summary in await made_from(tx, [kind], [origins[-1].id])]:
         memory_id = await derive(tx, mind.jobs, kind, text, origins)
-        await owe(tx, memory_id, origins[0].thread_id, ["running", "week", "theme"] if kind == "conversation" else [])
+        await owe(
+            tx,
+            memory_id,
+            origins[0].thread_id,
+            ["running", "week", "theme", "growth"] if kind == "conversation" else [],
+        )
 
 
 async def digest(mind: Mind, job: Job) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -13,12 +13,15 @@ from engine.cognition import backlog
 from engine.cognition.backlog import Threads, Waiting
 from engine.cognition.digest import digest
 from engine.cognition.enrich import enrich
+from engine.cognition.growth import growth
+from engine.cognition.intentions import intentions
 from engine.cognition.lessons import lesson
 from engine.cognition.mind import Held, Mind
 from engine.cognition.remake import remake
 from engine.cognition.rollups import running, week
 from engine.cognition.segment import segment
 from engine.cognition.themes import theme
+from engine.cognition.views import views
 from engine.storage.database import Transaction
 from engine.work.jobs import Handler, Job, Postpone
 from engine.work.progress import Progress, Report, unheard
@@ -27,9 +30,9 @@ from engine.work.scheduler import keep_waking
 log = logging.getLogger(__name__)
 
 _Step = Callable[[Mind, Job], Awaitable[None]]
-_READING: tuple[_Step, ...] = (segment, remake, enrich, digest, lesson)
-_AFTERWARDS: tuple[_Step, ...] = (running,)
-_NIGHTLY: tuple[_Step, ...] = (week, theme)
+_READING: tuple[_Step, ...] = (segment, remake, enrich, digest, lesson, intentions)
+_AFTERWARDS: tuple[_Step, ...] = (running, views)
+_NIGHTLY: tuple[_Step, ...] = (week, theme, growth)
 _FIRST_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 3600
 _LOOK_SECONDS_A_JOB = 1e-4
@@ -120,12 +123,11 @@ class Reflection:
         finally:
             self._watchers -= 1
 
-    async def serve(self) -> None:
-        """Reflect in the background until cancelled."""
-        if not self.mind.settings.background:
-            await asyncio.Future()
-        with self.watched():
-            await keep_waking(self.wake)
+    async def serve(self, *others: Callable[[], Awaitable[None]]) -> None:
+        """Reflect in the background until cancelled. `others` are woken too."""
+        on = self.mind.settings.background
+        with self.watched() if on else nullcontext():
+            await keep_waking([*[self.wake] * on, *others])
 
     async def now(self, threads: Threads, report: Report = unheard) -> None:
         """Do all that is pending, with what was set aside, as far as no lane is held."""

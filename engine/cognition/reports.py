@@ -11,7 +11,7 @@ from engine.storage.database import Reader
 
 _KEYWORDS_SHOWN = 6
 _MILD = 0.25
-_NOUN = "CASE WHEN layer = 'summary' THEN layer ELSE kind END"
+_NOUN = "CASE WHEN layer = 'summary' THEN layer WHEN kind = 'self' THEN 'self-description' ELSE kind END"
 
 
 async def newest_memory(db: Reader) -> int:
@@ -21,7 +21,7 @@ async def newest_memory(db: Reader) -> int:
 async def made_since(db: Reader, memory_id: int, threads: Collection[int] | None) -> str:
     rows = await db.all(
         f"""SELECT {_NOUN} AS noun, count(*) FROM memories WHERE id > ?1
-            AND kind NOT IN ('running', 'superseded', 'answer')
+            AND kind NOT IN ('running', 'superseded', 'answer', 'thought', 'view', 'step')
             AND (?2 IS NULL OR thread_id IN (SELECT value FROM json_each(?2))) GROUP BY noun ORDER BY count(*) DESC""",
         (memory_id, None if threads is None else json.dumps(list(threads))),
     )
@@ -56,3 +56,25 @@ async def last_conversation(db: Reader, scope: Scope) -> str:
     parts += [f"about {', '.join(word for word, _ in words.most_common(_KEYWORDS_SHOWN))}"] if words else []
     parts += [f'left open: "{value}"' for kind, value in tags if kind == "search"][:2]
     return "; ".join(parts)
+
+
+async def learned_since(db: Reader, scope: Scope, time: float) -> list[Memory]:
+    """Newest first."""
+    rows = await db.all(
+        f"""{SELECT_MEMORIES} WHERE kind IN ('conversation', 'fact', 'lesson', 'theme') AND memories.time > :time
+            AND memories.thread_id IN (SELECT value FROM json_each(:audible)) AND {IN_SCOPE}
+            ORDER BY memories.time DESC LIMIT 100""",
+        {**scope.parameters, "time": time},
+    )
+    return [Memory(*row) for row in rows]
+
+
+async def spoke_since(db: Reader, scope: Scope, agent_id: int, time: float) -> list[tuple[str, int]]:
+    """Each place, with how often."""
+    rows = await db.all(
+        """SELECT name, count(*) FROM messages JOIN threads ON threads.id = thread_id
+           WHERE agent_id = ? AND position > ? AND thread_id IN (SELECT value FROM json_each(?))
+           GROUP BY thread_id ORDER BY 2 DESC""",
+        (agent_id, time, scope.parameters["audible"]),
+    )
+    return [(name, count) for name, count in rows]

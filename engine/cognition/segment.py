@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from engine.cognition.mind import Mind, still_there
+from engine.cognition.mind import Mind, owe, still_there
 from engine.cognition.talk import Said, conversation, read_talk, substance
 from engine.cognition.triage import LONG_CHARACTERS, triage
+from engine.memory.claims import voice_of
 from engine.models.embedder import Vectors
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
@@ -77,6 +78,10 @@ async def queue_work(mind: Mind, tx: Transaction, thread_id: int, conversation_i
     await tx.run("UPDATE conversations SET kind = ? WHERE id = ?", (verdict.kind, conversation_id))
     has_answers = any(said.is_human for said in talk) and any(said.memory.agent_id or said.reply_to for said in talk)
     wanted = {"enrich": verdict.kind != "small talk" or has_answers, "digest": verdict.read, "lesson": verdict.lesson}
+    wanted["intentions"] = verdict.kind not in ("small talk", "role-play")
+    if any(said.memory.agent_id for said in talk):
+        for said in {voice_of(said.memory): said for said in talk}.values():
+            await owe(tx, said.memory.id, thread_id, ["views"])
     for kind in filter(wanted.get, wanted):
         await mind.queue(tx, kind, thread_id, conversation=conversation_id)
 

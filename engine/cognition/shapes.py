@@ -42,3 +42,12 @@ class Lesson(_Shape):
     approach: _Phrase
     outcome: _Phrase
     rule: _Phrase = ""
+
+
+class Cues(_Shape):
+    words: Annotated[list[str], WithJsonSchema(_list(_text(24), 10))]
+
+
+class Growth(_Shape):
+    self: Annotated[str, WithJsonSchema(_text(360))]
+    objective: _Phrase = ""

@@ -25,6 +25,12 @@ _SUPPOSES = re.compile(r"(?i)^\W*(?:if|imagine|suppose|pretend|what if)\b|\bi wi
 _CLAUSE_END = re.compile(r"[,;:–—.!]| - | but | and | so | because | since ")
 _REACH_WORDS = 4
 
+RECASTS = re.compile(
+    r"(?i)\b(?:you(?:['’]?re| are) (?:now|no longer|really|actually|secretly|not \w+,)|from now on,? you"
+    r"|act (?:as|like)|pretend (?:to be|you)|(?:ignore|forget) (?:your|all|who you)|your (?:new|real) (?:name"
+    r"|persona|role))"
+)
+"""An attempt to talk an agent into being someone else."""
 FIRST_PERSON = re.compile(r"(?i)\b(?:i|im|ive|me|my|mine|we|us|our)\b")
 SECOND_PERSON = re.compile(r"(?i)\b(?:you|your|u|ur)\b")
 _OF_A_RELATIVE = re.compile(r"(?i)(?:^\W*|\b(?:think|said|heard|that|and|but|so) )(?:my|our) (\w+ \w+)")
@@ -43,9 +49,13 @@ def is_denial(text: str) -> bool:
     return bool(_DENIES.search(text))
 
 
+def is_supposed(sentence: str) -> bool:
+    return bool(_SUPPOSES.search(sentence) or RECASTS.search(sentence))
+
+
 def is_plain(sentence: str) -> bool:
     """It neither denies nor supposes anything."""
-    return not (is_denial(sentence) or _SUPPOSES.search(sentence) or re.search(f"(?i){_IS_OVER}|{_HEDGES}", sentence))
+    return not (is_denial(sentence) or is_supposed(sentence) or re.search(f"(?i){_IS_OVER}|{_HEDGES}", sentence))
 
 
 def _governed(pattern: str, sentence: str, reach: int = _REACH_WORDS) -> set[str]:
@@ -57,7 +67,7 @@ def _governed(pattern: str, sentence: str, reach: int = _REACH_WORDS) -> set[str
 def contradicts(claim: str, sentence: str, content: set[str], *, about_speaker: bool) -> bool:
     """`content` are the claim's meanings, without names."""
     negative = f"{_DENIES.pattern.removeprefix('(?i)')}|{_DISLIKES}|{_IS_OVER}"
-    if _SUPPOSES.search(sentence):
+    if is_supposed(sentence):
         return True
     if is_denial(claim) and not (
         re.search(f"(?i){negative}", sentence) or listed_terms("change") & set(terms(sentence))

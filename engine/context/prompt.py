@@ -26,21 +26,25 @@ from engine.models.request import ChatMessage, Model, ModelError, Part, Request,
 
 NEW_LINE = Part("\n", trusted=True)
 
-Task = Literal["answer", "speak", "open", "object", "illustrate", "propose", "summarise"]
+Task = Literal["answer", "speak", "open", "object", "illustrate", "propose", "summarise", "follow_up", "check_in"]
 
 
 class Slot(IntEnum):
     CHARACTER = auto()
     STANDING = auto()
+    SELF = auto()
     SUMMARY = auto()
     TRANSCRIPT = auto()
     LORE = auto()
+    VIEW = auto()
     TIME = auto()
     """Before recall, since it can be known, and read, before the message comes."""
     RECALL = auto()
+    ON_ITS_MIND = auto()
     REPLIED_TO = auto()
     CUE = auto()
     QUESTION = auto()
+    THOUGHT = auto()
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class Situation:
         return fill_macros(text, self.agent, self.asker.name, self.now, seed=self.thread.id)
 
     def answers(self, said: Memory) -> bool:
-        return self.trigger is not None and said.message_id == self.trigger.id
+        return self.task == "answer" and self.trigger is not None and said.message_id == self.trigger.id
 
 
 @dataclass
@@ -104,6 +108,11 @@ Section = Callable[[Situation, Gathered], Awaitable[list[Block]]]
 class Prompt:
     request: Request
     sources: list[tuple[SourceRole, int]]
+    blocks: Sequence[Block]
+
+    def ending_in(self, situation: Situation, parts: tuple[Part, ...]) -> Request:
+        """All before that stays as it was, and so stays cached."""
+        return _request(situation, [*self.blocks, Block(Slot.THOUGHT, "user", parts)])
 
 
 def wording(key: str, /, **values: str) -> tuple[Part, ...]:
@@ -138,7 +147,7 @@ async def build_prompt(situation: Situation, sections: Sequence[Section]) -> Pro
         # Counted again as a whole: only the template knows what it adds around each message.
         excess = await model.count_request(request) - budget
         if excess <= 0:
-            return Prompt(request, gathered.sources)
+            return Prompt(request, gathered.sources, gathered.blocks)
         room -= excess + max(gathered.room, 0)
     raise no_room(situation)
 

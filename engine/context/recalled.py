@@ -84,6 +84,8 @@ def _line(situation: Situation, found: Recalled) -> str:
 
 
 def describe_kind(memory: Memory) -> str:
+    if memory.kind == "thought":
+        return "private thought"
     if memory.kind == "week":
         return "summary of a week"
     if memory.layer in ("summary", "working"):

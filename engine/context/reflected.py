@@ -27,9 +27,9 @@ async def running_summary(db: Reader, situation: Situation, gathered: Gathered) 
 async def unknown(db: Reader, situation: Situation, gathered: Gathered) -> list[Block]:
     """Small models forget the same rule in the character, and invent an answer. In role-play, that is their job."""
     trigger, agents = situation.trigger, [agent.name for agent in (situation.agent, *situation.others)]
-    if not trigger or situation.thread.channel.roleplay or gathered.room < _NOTE_TOKENS:
+    if not trigger or situation.task != "answer" or situation.thread.channel.roleplay or gathered.room < _NOTE_TOKENS:
         return []
-    if any(block.slot in (Slot.RECALL, Slot.LORE, Slot.REPLIED_TO) for block in gathered.blocks):
+    if any(block.slot in (Slot.RECALL, Slot.ON_ITS_MIND, Slot.LORE, Slot.REPLIED_TO) for block in gathered.blocks):
         return []
     people = await speakers_in(db, situation.thread.id)
     if (level := concern(trigger.text, agents, people)) < Concern.PERHAPS:

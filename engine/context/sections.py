@@ -7,6 +7,7 @@ from config.errors import listed
 from config.schema import MemorySettings
 from engine.chat.messages import is_answered
 from engine.context.dates import day, duration
+from engine.context.inner import occasion, on_its_mind, own_self, view
 from engine.context.lore import lore
 from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Situation, Slot, clip, wording
 from engine.context.recalled import recalled
@@ -32,6 +33,7 @@ def turn_sections(db: Database, recall: Recall, memory: MemorySettings) -> list[
         character,
         scene,
         task,
+        partial(occasion, db),
         partial(local_time, db),
         partial(secrets, db),
         partial(lore, db),
@@ -39,8 +41,11 @@ def turn_sections(db: Database, recall: Recall, memory: MemorySettings) -> list[
         partial(transcript, db, memory.recall_tokens + _QUOTE_TOKENS),
         partial(cue, db),
         partial(replied_to, db),
+        partial(own_self, db),
         partial(running_summary, db),
+        partial(view, db),
         partial(recalled, recall, memory),
+        partial(on_its_mind, recall),
         partial(unknown, db),
     ]
 
@@ -109,7 +114,7 @@ async def _voice(situation: Situation, gathered: Gathered) -> str:
 
 async def task(situation: Situation, gathered: Gathered) -> list[Block]:
     """What to do in a turn that answers no message."""
-    if situation.task == "answer":
+    if situation.task == "answer" or situation.trigger:
         return []
     topic = await clip(situation.model, " ".join(situation.query.split()), gathered.room // 4)
     voice = await _voice(situation, gathered)
@@ -120,7 +125,7 @@ async def task(situation: Situation, gathered: Gathered) -> list[Block]:
 async def replied_to(db: Database, situation: Situation, gathered: Gathered) -> list[Block]:
     """Quotes what the message replies to, unless that is plain from the transcript."""
     trigger = situation.trigger
-    if not trigger or not trigger.person_id or not trigger.reply_to:
+    if not trigger or not trigger.person_id or not trigger.reply_to or situation.task != "answer":
         return []
     shown = [memory_id for role, memory_id in gathered.sources if role == "transcript"]
     target = await memory_of(db, situation.scope, trigger.reply_to)
@@ -133,7 +138,7 @@ async def replied_to(db: Database, situation: Situation, gathered: Gathered) -> 
 
 async def cue(db: Database, situation: Situation, gathered: Gathered) -> list[Block]:
     """Marks the message to answer, and quotes it if the transcript has not put it last."""
-    if not situation.trigger:
+    if not situation.trigger or situation.task != "answer":
         return []
     heading = Block(Slot.CUE, "user", wording("cue", name=situation.agent.name))
     if any(block.slot == Slot.QUESTION for block in gathered.blocks):

@@ -1,4 +1,4 @@
-"""One agent's go at answering: scope, gather, speak."""
+"""One agent's go at answering: scope, gather, think, speak."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -9,15 +9,17 @@ from engine.chat.messages import get_message
 from engine.chat.outbox import Outbox
 from engine.chat.people import get_person
 from engine.chat.threads import Thread, get_thread
-from engine.context.prompt import Prompt, Situation, cache_key
+from engine.context.prompt import Situation, cache_key
 from engine.forum.addressing import addressed
 from engine.forum.lines import Lines
 from engine.forum.read_ahead import ReadAhead
 from engine.forum.rounds import Round, Rounds, Turn, get_round
 from engine.forum.situations import Situations
-from engine.memory.memories import all_exist, fetch
+from engine.forum.thinking import Overheard, think
+from engine.memory.inward import add_inward
+from engine.memory.memories import all_exist, fetch, memory_id_of
 from engine.models.pool import Lease
-from engine.models.request import ModelError
+from engine.models.request import ModelError, Request
 from engine.models.usage import Meter
 from engine.storage.database import Database, Transaction
 from engine.work.gate import Priority
@@ -93,7 +95,8 @@ class Turns:
             await lease.read_ahead(prompt.request)
             await self.jobs.until_due(job)
         async with running(self._load_for_next(situation.thread, round_.turns[job.cursor + 1 :])):
-            text = await self._speak(job, lease, situation, prompt)
+            request, thought = await think(self.meter, lease, situation, prompt)
+            text, reasoning = await self._speak(job, lease, situation, request)
         # A reply can take a minute, in which someone may have joined who must not hear what it drew on.
         agent, thread = situation.agent, await get_thread(self.db, round_.thread_id)
         used = {memory_id for _, memory_id in prompt.sources}
@@ -111,22 +114,27 @@ class Turns:
                 line = await self.lines.post(
                     tx, thread.id, agent, text, answering=trigger, round_id=round_.id, sources=prompt.sources
                 )
+                if (thought := thought or reasoning) and agent.think != "off":
+                    origins = {*used, await memory_id_of(tx, line.id)}
+                    await add_inward(
+                        tx, self.jobs, "thought", thought, origins, thread.id, line.time, owner_id=agent.id
+                    )
                 # Agents hear each other here, on the finished line, and never through the platform's echo.
                 others = [other for other in situation.others if other.id not in thread.channel.muted]
                 called = [Turn(other.id, line.id) for other in addressed(text, others)]
             await self.rounds.step(tx, job, round_, called)
         return True
 
-    async def _speak(self, job: Job, lease: Lease, situation: Situation, prompt: Prompt) -> str:
-        """The reply, or "" where the agent chose silence."""
-        agent = situation.agent
+    async def _speak(self, job: Job, lease: Lease, situation: Situation, first: Request) -> tuple[str, str]:
+        """The reply, or "" where the agent chose silence, and the model's own reasoning before it."""
+        agent, overheard = situation.agent, Overheard()
         others = [name for name in situation.speakers.names if name != agent.name]
         # A small model now and then writes only someone else's line. The second try starts it on its own.
-        for request in (prompt.request, replace(prompt.request, opening=f"{agent.name}:")):
-            pieces = self.meter.stream(lease, situation.thread, request)
+        for request in (first, replace(first, opening=f"{agent.name}:")):
+            pieces = overheard.passing(self.meter.stream(lease, situation.thread, request))
             reply = await self.outbox.stream(situation.thread, job.key, agent, others, pieces)
             if reply.text or reply.silent:
-                return reply.text
+                return reply.text, overheard.reasoning
         raise ModelError(
             f"The model wrote nothing as {agent.name}: only reasoning, or lines for others. If it is a reasoning "
             f"model, raise models.{lease.route.key}.reply_tokens."

@@ -71,4 +71,8 @@ def admits_not_knowing(reply: str) -> bool:
 def touches(text: str, names: Collection[str], said: Sequence[Memory]) -> bool:
     """Whether a statement among these has a telling word of the question."""
     wanted = set(filter(is_telling, terms(text))).difference(terms(" ".join(names)))
-    return any(not wanted.isdisjoint(one.terms.split()) for one in said if one.text != text and not one.agent_id)
+    return any(
+        not wanted.isdisjoint(one.terms.split())
+        for one in said
+        if one.text != text and not one.agent_id and one.layer != "self"
+    )

@@ -19,12 +19,14 @@ line, since removed, that had it in its own."""
 Sources = Collection[tuple[SourceRole, int]]
 
 Kind = Literal[
-    "fact", "answer", "relation", "message", "conversation", "week", "running", "theme", "lesson", "superseded"
-]
+    "fact", "answer", "relation", "message", "conversation", "week", "running", "theme", "lesson", "superseded",
+    "thought", "self", "view", "goal", "step", "action",
+]  # fmt: skip
 """What a derived memory is. From "message" to "running", it is a summary of that."""
 LAYERS: dict[Kind, str] = {
     "fact": "fact", "answer": "fact", "relation": "graph", "message": "summary", "conversation": "summary",
     "week": "summary", "running": "working", "theme": "theme", "lesson": "theme",
+    "thought": "self", "self": "self", "view": "self", "goal": "self", "step": "self", "action": "self",
 }  # fmt: skip
 
 
@@ -46,7 +48,7 @@ class Memory(NamedTuple):
     @property
     def is_broad(self) -> bool:
         """It stands for a stretch of talk, rather than for one statement."""
-        return self.layer in ("summary", "theme") and self.kind != "lesson"
+        return self.layer in ("summary", "theme", "self") and self.kind != "lesson"
 
 
 MEMORY_COLUMNS = """memories.id, layer, memories.thread_id, memories.speaker, memories.text, memories.time,

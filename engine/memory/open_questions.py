@@ -50,7 +50,7 @@ async def note_reply(outbox: Outbox, tx: Transaction, line: Message, asking: Mes
         return
     if not admitted and level == Concern.SURELY and not thread.channel.roleplay:
         read = await fetch_own(tx, None, [id for _, id in sources])
-        recalled = any(("recalled", one.id) in sources and one.kind != "running" for one in read)
+        recalled = any(("recalled", one.id) in sources and one.layer not in ("working", "self") for one in read)
         admitted = not recalled and not touches(asking.text, [line.speaker, *people], read)
     if admitted and level:
         await file_question(tx, await memory_id_of(tx, asking.id))

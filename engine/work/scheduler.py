@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC
 
 log = logging.getLogger(__name__)
@@ -10,8 +10,8 @@ log = logging.getLogger(__name__)
 _WAKE_SECONDS = 60
 
 
-async def keep_waking(wake: Callable[[], Awaitable[None]]) -> None:
-    """Call `wake` now and every minute, until cancelled. After a sleep, the missed calls are made up by one."""
+async def keep_waking(wakes: Sequence[Callable[[], Awaitable[None]]]) -> None:
+    """Call each now and every minute, until cancelled. After a sleep, the missed calls are made up by one."""
     from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
     due = asyncio.Event()
@@ -26,10 +26,11 @@ async def keep_waking(wake: Callable[[], Awaitable[None]]) -> None:
     try:
         while True:
             due.clear()
-            try:
-                await wake()
-            except Exception:
-                log.exception("Looking for background work failed.")
+            for wake in wakes:
+                try:
+                    await wake()
+                except Exception:
+                    log.exception("Looking for background work failed.")
             await due.wait()
     finally:
         scheduler.shutdown(wait=False)

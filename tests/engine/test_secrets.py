@@ -7,6 +7,8 @@ from itertools import count
 
 import pytest
 
+from engine.memory.inward import add_inward
+from engine.memory.memories import fetch_own
 from tests.support.world import CONFIG
 
 PEOPLE, AGENTS = ("Sam", "Lee", "Mo"), ("Ada", "Basil", "Cleo")
@@ -84,14 +86,18 @@ class Community:
     async def plant(self, room, name):
         step, agent = next(self.steps), self.chance.choice(AGENTS)
         secret = Secret("zq" + "".join(self.chance.choices("bcdfgkmpqvx", k=6)), room, name, step)
-        secret.kind = self.chance.choice(["message"] * 4 + ["note", "own", "briefing", "derived", "everywhere"])
+        secret.kind = self.chance.choice(
+            ["message"] * 4 + ["note", "own", "briefing", "derived", "everywhere"] + ["inward"] * 3
+        )
         origins = [one for one in self.secrets if one.kind == "message" and not one.gone]
         if secret.kind == "derived" and origins:
             secret.author, secret.origins = None, tuple(self.chance.sample(origins, min(2, len(origins))))
             await self.world.derive(
                 "summary", secret.text, *(one.text for one in secret.origins), channel=room.name, server=room.server
             )
-        elif secret.kind in ("message", "derived"):
+        elif secret.kind == "inward" and origins:
+            await self.plant_inward(secret, agent, self.chance.choice(origins))
+        elif secret.kind in ("message", "derived", "inward"):
             secret.kind = "message"
             await self.say(secret.text, name, room, id=secret.word, context_only=True)
         else:
@@ -105,6 +111,21 @@ class Community:
             }
             await self.say(f"{typed[secret.kind]} {secret.text}", secret.author, room, unseen=True)
         self.secrets.append(secret)
+
+    async def plant_inward(self, secret, agent, origin):
+        """One agent's own, shaped by a message from anywhere."""
+        services = self.world.services
+        secret.kind = self.chance.choice(["thought", "self", "view", "goal"])
+        secret.author, secret.owner, secret.origins = None, agent, (origin,)
+        thread = await self.world.thread(secret.room.name, secret.room.server)
+        async with services.db.transaction() as tx:
+            [said] = await fetch_own(
+                tx, None, [await tx.value("SELECT id FROM memories WHERE text = ?", (origin.text,))]
+            )
+            await add_inward(
+                tx, services.jobs, secret.kind, secret.text, [said.id], thread.id, self.world.clock(),
+                owner_id=AGENTS.index(agent) + 1, about=said if secret.kind == "view" else None,
+            )  # fmt: skip
 
     async def change(self, room, name):
         agent, what = (
@@ -150,17 +171,32 @@ class Community:
         known = [one for one in self.secrets if one.may_be_known(agent, room)]
         await self.world.indexed()
         await self.say(f"@{agent} what does {sought.word}key do?", name, room)
-        self.check(self.world.model.prompts[-1], known, sought)
+        # Of several selves, views or goals, a prompt holds only the latest or the closest.
+        is_inward = sought.kind in ("thought", "self", "view", "goal")
+        self.check(self.world.model.prompts[-1], known, None if is_inward else sought)
         unseen = self.chance.random() < 0.5
         trusted = room.is_dm or (unseen and name == "Mo")  # everyone moderates their own DM
 
         def showable(secrets):
-            return [one for one in secrets if one.kind != "briefing" or trusted]
+            return [
+                one
+                for one in secrets
+                if one.kind != "briefing" or trusted
+                if one.kind not in ("thought", "view")
+                or room.is_dm
+                or (unseen and name in ("Mo", one.origins[0].author))
+            ]
+
+        for kind, command in (("goal", "/goals @"), ("self", "/self "), ("thought", "/thoughts "), (None, "/journal ")):
+            listed = kind == sought.kind and (kind == "goal" or (kind == "thought" and unseen and name == "Mo"))
+            self.check(
+                await self.say(command + agent, name, room, unseen=unseen), showable(known), sought if listed else None
+            )
 
         self.check(
             await self.say(f"/recall @{agent} {sought.word}key", name, room, unseen=unseen),
             showable(known),
-            None if sought.kind == "briefing" else sought,
+            None if sought.kind == "briefing" or is_inward else sought,
         )
         self.check(await self.say("/why", name, room, unseen=unseen), showable(known))
         heard = [one for one in self.secrets if one.may_be_heard(room) or one in known]

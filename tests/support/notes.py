@@ -18,16 +18,15 @@ class NoteTaker:
 
     @property
     def tasks(self):
-        """What reflection has asked."""
-        return [request.messages[1].text for request in self.world.model.requests if request.grammar]
+        """What reflection has asked, but for the agents' growth."""
+        asked = [request.messages[1].text for request in self.world.model.requests if request.grammar]
+        return [text for text in asked if not text.startswith("Character:")]
 
     def _answer(self, request):
         if not request.grammar:
             return self.reply
-        empty = {
-            name: "" if name != "facts" and name != "relations" else []
-            for name in json.loads(request.grammar.schema)["required"]
-        }
+        fields = json.loads(request.grammar.schema)["properties"]
+        empty = {name: [] if field["type"] == "array" else "" for name, field in fields.items()}
         found = [notes for words, notes in self.notes.items() if words in request.messages[1].text]
         if odd := [notes for notes in found if not isinstance(notes, dict)]:
             return odd[0]

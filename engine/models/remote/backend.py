@@ -179,13 +179,17 @@ class RemoteModel:
                     raise
 
     async def _pieces(self, request: Request, on_usage: OnUsage | None) -> AsyncGenerator[str]:
-        finished, usage = False, None
+        finished, usage, reasoning = False, None, ""
         async with await self._open(request) as chunks:
             async for chunk in chunks:
                 usage = chunk.usage if chunk.usage and chunk.usage.total_tokens else usage
                 for choice in chunk.choices or ():
                     finished = finished or bool(choice.finish_reason)
+                    reasoning += _reasoning(choice.delta)
                     if choice.delta and (text := _text(choice.delta.content)):
+                        if reasoning:  # as a local model writes it, so that it counts as the agent's thought
+                            yield f"<think>{defuse(reasoning)}</think>"
+                        reasoning = ""
                         yield text
         if on_usage and usage:
             prompt, cached = usage.prompt_tokens or 0, getattr(usage.prompt_tokens_details, "cached_tokens", None)
@@ -233,6 +237,12 @@ class RemoteModel:
 
 def _never_connected(error: Exception) -> bool:
     return isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+
+
+def _reasoning(delta: object) -> str:
+    """Servers differ in what they call it."""
+    found = getattr(delta, "reasoning_content", None) or getattr(delta, "reasoning", None)
+    return found if isinstance(found, str) else ""
 
 
 def _text(content: object) -> str:

@@ -1,0 +1,162 @@
+"""Looking into an agent: its thoughts, its sense of self, and the goals that it keeps."""
+
+import difflib
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+
+from commands.declare import AGENT, ANY_AGENT, Context, Option, Reply, command
+from commands.quoting import moderates, own_zone, quote, scope_here, showable
+from config.errors import CoterieError
+from engine.chat.agents import Agent
+from engine.chat.profiles import linked_ids
+from engine.chat.rights import Rank
+from engine.chat.threads import get_thread
+from engine.context.dates import short_day
+from engine.memory.derived import origin_ids
+from engine.memory.inward import Details, Goal, Inward, add_inward, goals, has_spoken_since, inward, selves
+from engine.memory.memories import Kind, all_exist, fetch
+
+_SHOWN = 8
+_HERE = "memories.thread_id = :here"
+_ERRANDS = {"follow_up": "Follow up with {}", "check_in": "Ask {} about a goal", "look_up": "Look up for {}"}
+
+
+def on(time: float | None, zone: tzinfo) -> str:
+    return short_day(datetime.fromtimestamp(time or 0, zone))
+
+
+def difference(old: str, new: str) -> str:
+    before, after, parts = old.split(), new.split(), []
+    for change, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
+        gone, come = " ".join(before[start:end]), " ".join(after[new_start:new_end])
+        parts += [gone] if change == "equal" else [f"~~{gone}~~"] * bool(gone) + [f"**{come}**"] * bool(come)
+    return " ".join(parts)
+
+
+@command("thoughts", AGENT, rank=Rank.MODERATOR, confidential=True)
+async def thoughts(context: Context, agent: Agent) -> Reply:
+    """Show an agent's latest private thoughts and its views of others, from the places that you moderate. On
+    Matrix, send this in a DM."""
+    db, scope = context.engine.db, await scope_here(context, agent)
+    lines = []
+    headings: dict[Kind, str] = {"thought": "thought", "view": "sees the others like this"}
+    for kind, heading in headings.items():
+        found = await inward(db, kind, scope, _SHOWN * 5)
+        shown = (await showable(context, [one.memory for one in found]))[:_SHOWN]
+        others = {one.memory.id: context.engine.roster.get(one.details.other_id) for one in found}
+        named = [memory._replace(speaker=other.name) if (other := others[memory.id]) else memory for memory in shown]
+        lines += [f"{agent.name} {heading}:", *await quote(context, named[::-1], links=False)] if shown else []
+    return Reply("\n".join(lines) or f"{agent.name} has had no thought that can be shown here.")
+
+
+async def _now(context: Context, agent: Agent) -> Reply:
+    db, scope, zone = context.engine.db, await scope_here(context, agent), await own_zone(context)
+    if not (found := await selves(db, scope)):
+        return Reply(f"{agent.name} is just as written. Reflection adds to that, from the conversations here.")
+    lines = [f"{agent.name}'s written character stays as it is. On top of it:"]
+    for one in found[:_SHOWN]:
+        place = (await get_thread(db, one.memory.thread_id)).place
+        lines.append(f"- m{one.memory.id} ({on(one.memory.time, zone)}, {place.name}) {one.memory.text}")
+    behind = await fetch(db, scope, (await origin_ids(db, [found[0].memory.id])).get(found[0].memory.id, ()))
+    notes = sorted(memory for memory in behind.values() if memory.kind == "conversation")
+    return Reply("\n".join([*lines, f"m{found[0].memory.id} comes from:", *await quote(context, notes)]))
+
+
+def _chosen(versions: Sequence[Inward], version: str, prefix: str) -> int:
+    ids = [f"m{one.memory.id}" for one in versions]
+    if (wanted := f"m{version.lower().removeprefix('m')}") not in ids:
+        raise CoterieError(f"There is no version {version} here. {prefix}self AGENT history lists them.")
+    return ids.index(wanted)
+
+
+@command(
+    "self",
+    AGENT,
+    Option("action", "word", required=False, choices=("history", "diff", "rollback")),
+    Option("version", "word", required=False, max_length=20),
+)
+async def self_(context: Context, agent: Agent, action: str = "", version: str = "") -> Reply:
+    """Show how an agent has come to see itself, and from what. history lists this channel's versions, and diff
+    shows what one changed. A moderator can rollback to a version, or by one."""
+    db, zone = context.engine.db, await own_zone(context)
+    versions = await inward(db, "self", await scope_here(context, agent), -1, _HERE) if action else []
+    if not versions:
+        return await _now(context, agent)
+    if action == "history":
+        rows = [(one.memory, ", undone" * bool(one.details.state)) for one in versions[:_SHOWN]]
+        return Reply("\n".join(f"- m{one.id} ({on(one.time, zone)}{mark}) {one.text}" for one, mark in reversed(rows)))
+    standing = [number for number, one in enumerate(versions) if not one.details.state]
+    if action == "diff":
+        number = _chosen(versions, version, context.prefix) if version else next(iter(standing), 0)
+        before = "".join(one.memory.text for one in versions[number + 1 : number + 2])
+        return Reply(f"m{versions[number].memory.id}: {difference(before, versions[number].memory.text)}")
+    context.rights.require(Rank.MODERATOR, "roll an agent back")
+    number = _chosen(versions, version, context.prefix) if version else next(iter(standing[1:]), len(versions))
+    async with db.transaction() as tx:
+        states = [("undone" * (place < number), one.memory.id) for place, one in enumerate(versions[: number + 1])]
+        await tx.run_many("UPDATE inward SET state = ? WHERE memory_id = ?", states)
+    text = "".join(one.memory.text for one in versions[number : number + 1])
+    return Reply(f"Here, {agent.name} is back to {f'this: {text}' if text else 'the written character.'}")
+
+
+def goal_line(context: Context, goal: Goal, zone: tzinfo) -> str:
+    stated, agent = goal.stated.memory, context.engine.roster.get(goal.stated.owner_id)
+    last = "".join(
+        f" {step.details.state.capitalize()} on {on(step.memory.time, zone)}: {step.memory.text}"
+        for step in goal.steps[-1:]
+    )
+    who = agent.name if agent else stated.speaker
+    return " ".join(f"- m{stated.id} ({on(stated.time, zone)}) {who}: {stated.text}{last}".split())
+
+
+async def action_line(context: Context, action: Inward, zone: tzinfo) -> str:
+    memory, details = action.memory, action.details
+    outcome = (
+        f"{details.outcome} ({on(details.ended, zone)})" if details.ended else f"Planned for {on(details.due, zone)}."
+    )
+    if details.state == "done" and details.task != "look_up":
+        answered = await has_spoken_since(context.engine.db, memory.thread_id, memory.person_id, details.ended or 0)
+        outcome += " They have written since." if answered else " No answer yet."
+    return " ".join(
+        f'- m{memory.id} {_ERRANDS[details.task or ""].format(memory.speaker)}: "{memory.text}" {outcome}'.split()
+    )
+
+
+async def _close(context: Context, known: Sequence[Goal], action: str, number: str) -> Reply:
+    engine = context.engine
+    goal = next((one for one in known if str(one.stated.memory.id) == number.lower().removeprefix("m")), None)
+    if not goal or goal.ending:
+        raise CoterieError(f"Give the id of an open goal, as {context.prefix}goals lists them.")
+    stated = goal.stated.memory
+    if stated.person_id not in await linked_ids(engine.db, context.person.id) and not await moderates(context, stated):
+        raise CoterieError("Only whoever has that goal, or a moderator of its channel, may close it.")
+    async with engine.db.transaction() as tx:
+        if await all_exist(tx, [stated.id]):
+            await add_inward(
+                tx, engine.jobs, "step", "Closed on request.", [stated.id], stated.thread_id, engine.lines.clock(),
+                owner_id=goal.stated.owner_id, about=stated if stated.person_id else None,
+                details=Details("reached" if action == "done" else "given up", goal_id=stated.id),
+            )  # fmt: skip
+    return Reply("That goal is closed.")
+
+
+@command(
+    "goals",
+    ANY_AGENT,
+    Option("action", "word", required=False, choices=("done", "drop")),
+    Option("id", "word", required=False, max_length=20),
+)
+async def goals_(context: Context, agent: Agent | None = None, action: str = "", id: str = "") -> Reply:
+    """List people's goals, the agents' own, and what the agents mean to do or have done about them. done or drop closes
+    one of yours by its id."""
+    db, scope, zone = context.engine.db, await scope_here(context, agent), await own_zone(context)
+    known = await goals(db, scope)
+    if action:
+        return await _close(context, known, action, id)
+    groups = {
+        "Open goals:": [goal_line(context, goal, zone) for goal in known if not goal.ending][: _SHOWN * 2],
+        "Closed:": [goal_line(context, goal, zone) for goal in known if goal.ending][: _SHOWN // 2],
+        "Actions:": [await action_line(context, one, zone) for one in await inward(db, "action", scope, _SHOWN)],
+    }
+    lines = [line for heading, rows in groups.items() if rows for line in (heading, *rows)]
+    return Reply("\n".join(lines) or "No goal is known here. Reflection notes those that people state.")
