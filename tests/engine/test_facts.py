@@ -24,7 +24,8 @@ async def test_m1_fifty_turns_that_repeat_a_fact_cost_nothing_and_leave_one_copy
     await world.say("Ada, what do you know of my tortoise?")
     await taker.tell("My tortoise Gus is awake.", "Sam has a tortoise, Gus.", "Gus adores dandelions.")
     assert await taker.kept() == ["Sam has a tortoise called Gus."]
-    assert await world.services.db.value("SELECT count(*) FROM sources WHERE role = 'origin'") == 2
+    sql = "SELECT count(*) FROM sources JOIN memories ON id = memory_id WHERE kind = 'fact'"
+    assert await world.services.db.value(sql) == 2
 
 
 async def test_m2_the_prompts_own_example_is_never_stored(world, taker):
