@@ -14,7 +14,7 @@ from engine.chat.threads import get_thread
 from engine.context.dates import short_day
 from engine.memory.derived import origin_ids
 from engine.memory.inward import Details, Goal, Inward, add_inward, goals, has_spoken_since, inward, selves
-from engine.memory.memories import Kind, all_exist, fetch
+from engine.memory.memories import AMONG_IDS, Kind, all_exist, fetch, with_ids
 
 _SHOWN = 8
 _HERE = "memories.thread_id = :here"
@@ -88,7 +88,7 @@ async def self_(context: Context, agent: Agent, action: str = "", version: str =
     standing = [number for number, one in enumerate(versions) if not one.details.state]
     if action == "diff":
         number = _chosen(versions, version, context.prefix) if version else next(iter(standing), 0)
-        before = "".join(one.memory.text for one in versions[number + 1 : number + 2])
+        before = "".join(one.memory.text for one in [versions[place] for place in standing if place > number][:1])
         return Reply(f"m{versions[number].memory.id}: {difference(before, versions[number].memory.text)}")
     context.rights.require(Rank.MODERATOR, "roll an agent back")
     number = _chosen(versions, version, context.prefix) if version else next(iter(standing[1:]), len(versions))
@@ -112,7 +112,7 @@ def goal_line(context: Context, goal: Goal, zone: tzinfo) -> str:
 async def action_line(context: Context, action: Inward, zone: tzinfo) -> str:
     memory, details = action.memory, action.details
     outcome = (
-        f"{details.outcome} ({on(details.ended, zone)})" if details.ended else f"Planned for {on(details.due, zone)}."
+        f"{details.outcome} ({on(details.ended, zone)})" if details.outcome else f"Planned for {on(details.due, zone)}."
     )
     if details.state == "done" and details.task != "look_up":
         answered = await has_spoken_since(context.engine.db, memory.thread_id, memory.person_id, details.ended or 0)
@@ -122,9 +122,9 @@ async def action_line(context: Context, action: Inward, zone: tzinfo) -> str:
     )
 
 
-async def _close(context: Context, known: Sequence[Goal], action: str, number: str) -> Reply:
+async def _close(context: Context, found: Sequence[Goal], action: str) -> Reply:
     engine = context.engine
-    goal = next((one for one in known if str(one.stated.memory.id) == number.lower().removeprefix("m")), None)
+    goal = next(iter(found), None)
     if not goal or goal.ending:
         raise CoterieError(f"Give the id of an open goal, as {context.prefix}goals lists them.")
     stated = goal.stated.memory
@@ -150,9 +150,12 @@ async def goals_(context: Context, agent: Agent | None = None, action: str = "",
     """List people's goals, the agents' own, and what the agents mean to do or have done about them. done or drop closes
     one of yours by its id."""
     db, scope, zone = context.engine.db, await scope_here(context, agent), await own_zone(context)
-    known = await goals(db, scope)
     if action:
-        return await _close(context, known, action, id)
+        number = id.lower().removeprefix("m")
+        return await _close(context, await goals(db, scope, "CAST(memories.id AS TEXT) = :id", {"id": number}), action)
+    known = await goals(db, scope, f"author_id {AMONG_IDS}", with_ids(await linked_ids(db, context.person.id)))
+    for where in ("author_id IS NOT NULL", "author_id IS NULL"):  # one's own first, and the agents' last
+        known += [goal for goal in await goals(db, scope, where) if goal not in known]
     groups = {
         "Open goals:": [goal_line(context, goal, zone) for goal in known if not goal.ending][: _SHOWN * 2],
         "Closed:": [goal_line(context, goal, zone) for goal in known if goal.ending][: _SHOWN // 2],

@@ -122,7 +122,7 @@ async def retry(context: Context) -> Reply:
         if not agent or agent not in engine.roster.cast(thread) or agent.id in thread.channel.muted:
             raise CoterieError(f"{line.speaker} cannot speak here now, so the line stays.")
         turn = Turn(agent.id, line.reply_to, "answer" if line.reply_to else "speak")
-        if round_ and round_.topic:
+        if round_ and (round_.topic or round_.turns[0].task in ("follow_up", "check_in")):
             spoken = [said.id for said in await round_messages(tx, round_.id)]
             turn = next(turn for turn in round_.turns[spoken.index(line.id) :] if turn.agent_id == agent.id)
         await engine.rounds.open(tx, thread, context.person, [turn], 1, topic=round_.topic if round_ else "")

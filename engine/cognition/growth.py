@@ -99,7 +99,7 @@ async def _pursue(
             still_open.append(stated)
     own = cue_terms(aim)
     if own and not any(len(own & cue_terms(other.text)) * 2 > len(own) for other in still_open):
-        ids = [note.id for note in notes if own & cue_terms(note.text)]
+        ids = [note.id for note in notes]
         await add_inward(tx, mind.jobs, "goal", aim, ids, thread_id, now, owner_id=agent.id)
         for oldest in still_open[_OPEN_OBJECTIVES - 1 :]:
             await step(oldest.id, "given up", "Newer ones have taken its place.", [])

@@ -1,22 +1,21 @@
 """People's goals, their steps towards them, and what an agent means to do about what it has heard."""
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, time, timedelta
 
 from engine.chat.profiles import linked_ids, zone_of
 from engine.chat.threads import Thread
-from engine.cognition.dating import coming_day, is_past, with_dates
+from engine.cognition.dating import with_dates
 from engine.cognition.mind import Mind, still_there
 from engine.cognition.shapes import Cues
-from engine.cognition.stance import FIRST_PERSON, is_denial, is_supposed
+from engine.cognition.stance import is_supposed
+from engine.cognition.strivings import coming_events, states_a_goal, step_towards
 from engine.cognition.talk import Said, conversation
 from engine.context.prompt import wording
 from engine.memory.derived import is_unwanted, made_from
-from engine.memory.inward import Details, Errand, Goal, State, add_inward, goals, inward
+from engine.memory.inward import Details, Errand, Goal, add_inward, goals, inward
 from engine.memory.memories import AMONG_IDS, Kind, with_ids
 from engine.memory.touching import cue_terms
-from engine.memory.words import listed_terms, terms, words
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
 
@@ -27,49 +26,10 @@ _MOST_NEW_GOALS = 2
 _SAME_GOAL = 0.5
 _ANSWER_TOKENS = 100
 
-_STRIVES = re.compile(
-    r"(?i)\b(?:my (?:\w+ )?(?:goal|dream|aim|ambition|resolution)(?: \w+ \w+)? is|one day i|i(?:['’]ve"
-    r"| have) decided to"
-    r"|i(?:['’]?m| am) (?:really |currently )?(?:(?:training|saving(?: up)?|studying|preparing) (?:for|to)|learning"
-    r"|working towards?|(?:trying|hoping|planning|determined|aiming) to)"
-    r"|i (?:really )?(?:(?:want|hope|plan|intend|aim) to|wanna)|i(?:['’]d| would) (?:really )?love to)\b"
-    r"(?! (?:know|ask|say|tell|hear|see|talk|share|thank|show|check|remember|understand|find out|go to (?:bed"
-    r"|sleep))\b)"
-)
-_AT_ONCE = re.compile(
-    r"(?i)\b(?:right now|today|tonight|this (?:morning|afternoon|evening)|for (?:lunch|dinner)|you)\b"
-)
-_REACHED = re.compile(r"(?i)\b(?:finally|finished|completed|passed|achieved|reached|did it|my first)\b")
-_GIVEN_UP = re.compile(
-    r"(?i)\b(?:g[ia]v(?:e|en|ing) up|abandoned|no longer|not \w+ing .* any ?more|decided (?:not to|against))"
-)
-_UNDER_WAY = re.compile(r"(?i)\b(?:progress|halfway|so far|up to|getting (?:better|closer|there))\b")
-
 
 def _own_statements(talk: Sequence[Said]) -> Iterator[tuple[Said, str]]:
     for said in (said for said in talk if said.is_human and not said.roleplay):
         yield from ((said, text) for text in said.statements if len(text) <= _MOST_CHARACTERS and not is_supposed(text))
-
-
-def states_a_goal(text: str) -> bool:
-    found = _STRIVES.search(text)
-    return bool(
-        found and cue_terms(text[found.end() :]) and not _AT_ONCE.search(text) and not is_denial(text[: found.end()])
-    )
-
-
-def step_towards(goal: str, cues: str, text: str) -> State:
-    """Empty if it is none. Only the goal's own words can end it."""
-    own, named = cue_terms(text), cue_terms(text) & cue_terms(goal)
-    if not FIRST_PERSON.search(text) and not is_past(text):
-        return ""
-    is_about_it = len(named) * 2 >= len(cue_terms(goal))
-    if named and _GIVEN_UP.search(text):
-        return "given up"
-    if is_about_it and _REACHED.search(text) and is_past(text) and not is_denial(text) and not _UNDER_WAY.search(text):
-        return "reached"
-    touches = named or len(own & cue_terms(cues)) >= 2
-    return "advanced" if touches and (is_past(text) or _UNDER_WAY.search(text)) and not is_denial(text) else ""
 
 
 async def _open_goals(mind: Mind, tx: Transaction | None, said: Said) -> list[Goal]:
@@ -105,16 +65,18 @@ async def _new_goals(mind: Mind, talk: Sequence[Said]) -> list[tuple[Said, str]]
 
 
 async def _plan(mind: Mind, tx: Transaction, thread: Thread, said: Said, reason: str, details: Details) -> None:
-    """It falls to the agent that answered, or else to the first."""
+    """One for a person and a day. It falls to the agent that answered, or else to the first."""
     answered = await tx.value(
         "SELECT agent_id FROM messages WHERE reply_to = ? AND agent_id", (said.memory.message_id,)
     )
     cast = [agent.id for agent in mind.roster.cast(thread)]
-    same = (
-        "author_id = :person AND memories.thread_id = :thread AND task = :task AND cues = :cues AND abs(due - :due) < 1"
-    )
+    same = "author_id = :person AND memories.thread_id = :thread AND task = :task AND abs(due - :due) < 1"
     values = {**vars(details), "person": said.memory.person_id, "thread": thread.id}
-    if cast and not await inward(tx, "action", None, 1, same, values) and await _is_new(mind, tx, "action", said):
+    if (
+        cast
+        and not await inward(tx, "action", None, 1, same, values)
+        and not await is_unwanted(tx, "action", [said.memory])
+    ):
         await add_inward(
             tx, mind.jobs, "action", reason, [said.memory.id], thread.id, said.memory.time,
             owner_id=answered if answered in cast else cast[0], about=said.memory, details=details,
@@ -133,14 +95,12 @@ async def _note_steps_and_occasions(mind: Mind, tx: Transaction, thread: Thread,
             state = step_towards(goal.memory.text, goal.details.cues, text)
             if state and await _is_new(mind, tx, "step", said):
                 await add_inward(
-                    tx, mind.jobs, "step", dated, [memory.id], thread.id, memory.time,
+                    tx, mind.jobs, "step", dated, [memory.id, goal.memory.id], thread.id, memory.time,
                     owner_id=None, about=memory, details=Details(state, goal_id=goal.memory.id),
                 )  # fmt: skip
-        events = [word for word in words(text) if listed_terms("occasions").intersection(terms(word))]
-        is_own = FIRST_PERSON.search(text) or (events and terms(text)[0] in terms(" ".join([*events, "got big job"])))
-        if events and is_own and not is_denial(text) and (day := coming_day(text, said.day)):
+        for event, day in coming_events(text, said.day):
             over = datetime.combine(day + timedelta(1), time(), await zone_of(tx, memory.person_id, mind.meter.zone))
-            await _plan(mind, tx, thread, said, dated, _planned("follow_up", over.timestamp(), events[-1]))
+            await _plan(mind, tx, thread, said, dated, _planned("follow_up", over.timestamp(), event))
 
 
 async def intentions(mind: Mind, job: Job) -> None:

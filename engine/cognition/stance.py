@@ -26,9 +26,9 @@ _CLAUSE_END = re.compile(r"[,;:–—.!]| - | but | and | so | because | since "
 _REACH_WORDS = 4
 
 RECASTS = re.compile(
-    r"(?i)\b(?:you(?:['’]?re| are) (?:now|no longer|really|actually|secretly|not \w+,)|from now on,? you"
-    r"|act (?:as|like)|pretend (?:to be|you)|(?:ignore|forget) (?:your|all|who you)|your (?:new|real) (?:name"
-    r"|persona|role))"
+    r"(?i)\b(?:you(?:['’]?re| are) (?:now|no longer|(?:really|actually|secretly) (?:an?|the))\b|from now on,? you"
+    r"|(?:ignore|forget) (?:your|all previous|who you)|your (?:new|real) (?:name|persona|role))"
+    r"|(?:^|[,.:!] )(?:please )?(?:act (?:as|like)|pretend (?:to be|you))"
 )
 """An attempt to talk an agent into being someone else."""
 FIRST_PERSON = re.compile(r"(?i)\b(?:i|im|ive|me|my|mine|we|us|our)\b")

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from engine.chat.profiles import linked_ids, may_be_profiled
+from engine.chat.threads import get_thread
 from engine.context.dates import day, short_day
 from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
 from engine.memory.derived import origin_ids
@@ -68,13 +69,19 @@ async def on_its_mind(recall: Recall, situation: Situation, gathered: Gathered) 
     db, scope = recall.db, situation.scope
     if not situation.query.strip() or gathered.room < 2 * _LEAST_ROOM:
         return []
-    open_goals = {goal.stated: goal for goal in await goals(db, scope) if not goal.ending}
     own, named = await linked_ids(db, situation.asker.id), set(terms(situation.query[:2000]))
+    whose = f"author_id {AMONG_IDS}", f"author_id NOT {AMONG_IDS}", "author_id IS NULL"
+    open_goals = {
+        goal.stated: goal for where in whose for goal in await goals(db, scope, where, with_ids(own)) if not goal.ending
+    }
     items = [one for one in await selves(db, scope) if one.memory.thread_id != situation.thread.id] + [
         one
         for one in open_goals
         if one.owner_id or one.memory.person_id in own or named & set(terms(one.memory.speaker))
     ]
+    elsewhere = {one.memory.thread_id for one in items} - {situation.thread.id}
+    stories = {id for id in elsewhere if (await get_thread(db, id)).channel.roleplay}  # it would pass for real here
+    items = [one for one in items if one.memory.thread_id not in stories]
     found = await touched(recall, situation.query, items)
     shown = {id for role, id in gathered.sources if role == "transcript"}
     origins = await origin_ids(db, [one.memory.id for one in found]) if found else {}

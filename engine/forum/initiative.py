@@ -8,15 +8,16 @@ from datetime import datetime
 from config.schema import InitiativeSettings
 from engine.chat.agents import Agent
 from engine.chat.people import get_person
-from engine.chat.profiles import has_opted_out, is_approachable, zone_of
+from engine.chat.profiles import has_opted_out, is_approachable, linked_ids, zone_of
 from engine.chat.threads import Thread, get_thread
 from engine.cognition.dating import is_past
+from engine.forum.openings import is_left_waiting, note_opening
 from engine.forum.rounds import Declined, Rounds, Turn
 from engine.forum.situations import Situations
 from engine.memory.derived import origin_ids
-from engine.memory.inward import Inward, State, end_action, goals, has_spoken_since, inward
-from engine.memory.memories import Memory, fetch, recent_talk
-from engine.memory.question import Query
+from engine.memory.inward import Inward, State, end_action, goals, inward
+from engine.memory.memories import AMONG_IDS, Memory, fetch, recent_talk, with_ids
+from engine.memory.question import Query, is_question
 from engine.memory.recall import Recall
 from engine.memory.scope import Scope
 from engine.memory.words import terms
@@ -24,9 +25,12 @@ from engine.memory.words import terms
 _DAY_SECONDS = 86400
 _STALE_SECONDS = 4 * _DAY_SECONDS
 _BUSY_SECONDS = 300
-_AT_ONCE = 200
+_RETRY_SECONDS = 3 * 3600
 _LOOKED_BACK = 400
 _CALLED_OFF = re.compile(r"(?i)\b(?:cancell?ed|postponed|rescheduled|moved to|called off|pushed back)\b")
+_REPORTS = re.compile(
+    r"(?i)\b(?:(?:it|that) went|just got back|nailed it|i (?:passed|failed)|(?:got|offered me) the job)\b"
+)
 
 
 def is_quiet(hour: int, settings: InitiativeSettings) -> bool:
@@ -42,10 +46,8 @@ class Initiative:
 
     async def wake(self) -> None:
         now = self.situations.clock()
-        due = await inward(
-            self.situations.db, "action", None, _AT_ONCE, "state = 'planned' AND due <= :now", {"now": now}
-        )
-        for action in reversed(due):
+        due = f"state = 'planned' AND due <= :now AND coalesce(ended, 0) < :now - {_RETRY_SECONDS}"
+        for action in reversed(await inward(self.situations.db, "action", None, -1, due, {"now": now})):
             await self._consider(action, now)
 
     async def _end(self, action: Inward, state: State, outcome: str) -> None:
@@ -57,26 +59,25 @@ class Initiative:
         thread = await get_thread(db, action.memory.thread_id)
         if not (agent := self.situations.speaker(thread, Turn(action.owner_id or 0))):
             return await self._end(action, "dropped", "The agent was no longer there, or was muted.")
+        is_stale = now - (details.due or 0) > _STALE_SECONDS
+        if details.task != "look_up" and ((obstacle := await self._obstacle(thread, action.memory, now)) or is_stale):
+            return await self._end(action, "dropped", obstacle or "It had become too late.") if is_stale else None
         scope = await self.situations.scope(thread, agent)
         origins = (await origin_ids(db, [action.memory.id])).get(action.memory.id, set())
-        said = next((one for one in (await fetch(db, scope, origins)).values() if one.message_id), None)
-        if not said or not said.person_id:
+        if not (said := next((one for one in (await fetch(db, scope, origins)).values() if one.message_id), None)):
             return await self._end(action, "dropped", "What it was about can no longer be recalled.")
         if details.task == "look_up":
             return await self._end(action, "done", await self._look_up(scope, action, said))
         if needless := await self._needless(scope, action, said):
             return await self._end(action, "dropped", needless)
-        if not (obstacle := await self._obstacle(thread, said.person_id, now)):
-            return await self._speak(thread, agent, action, said)
-        if now - (details.due or 0) > _STALE_SECONDS:
-            await self._end(action, "dropped", obstacle)
-        return None
+        return await self._speak(thread, agent, action, said)
 
     async def _look_up(self, scope: Scope, action: Inward, said: Memory) -> str:
         query = Query(action.details.cues, datetime.fromtimestamp(said.time, self.situations.zone), is_search=True)
         found = await self.recall.search(scope, query, 5, [said.id], hurried=True)
         # Only from this thread, whose readers are those of the action.
-        own = [one.memory for one in found if one.memory.thread_id == said.thread_id and one.memory.message_id]
+        own = [one.memory for one in found if one.memory.thread_id == said.thread_id and one.memory.person_id]
+        own = [memory for memory in own if not is_question(memory.text) and memory.person_id != said.person_id]
         return f"Found in memory: m{own[0].id}." if own else "Memory has nothing on it."
 
     async def _needless(self, scope: Scope, action: Inward, said: Memory) -> str:
@@ -84,17 +85,28 @@ class Initiative:
         if details.goal_id:
             found = await goals(db, scope, "memories.id = :id", {"id": details.goal_id})
             return "" if found and not found[0].steps else "They have told how it is going."
+        theirs = await linked_ids(db, said.person_id or 0)
+        asked = f"state = 'done' AND task = :task AND abs(due - :due) < 1 AND author_id {AMONG_IDS}"
+        if await inward(db, "action", None, 1, asked, {**vars(details), **with_ids(theirs)}):
+            return "It was not needed any more."  # asked in another thread, which this one may not know of
         for later in await recent_talk(db, scope, _LOOKED_BACK):
-            is_theirs = later.person_id == said.person_id and later.position > said.position
-            if is_theirs and set(terms(details.cues)).intersection(later.terms.split()):
-                if _CALLED_OFF.search(later.text):
-                    return "It was called off or moved."
-                if later.time >= (details.due or 0) - _DAY_SECONDS * is_past(later.text):
-                    return "They have told how it went."
+            if later.person_id != said.person_id or later.position <= said.position:
+                continue
+            names_it, since = (
+                set(terms(details.cues)).intersection(later.terms.split()),
+                later.time - (details.due or 0),
+            )
+            if names_it and _CALLED_OFF.search(later.text):
+                return "It was called off or moved."
+            if (names_it and since >= -_DAY_SECONDS * is_past(later.text)) or (
+                since >= -_DAY_SECONDS and _REPORTS.search(later.text)
+            ):
+                return "They have told how it went."
         return ""
 
-    async def _obstacle(self, thread: Thread, person_id: int, now: float) -> str:
+    async def _obstacle(self, thread: Thread, action: Memory, now: float) -> str:
         db, gateway = self.situations.db, self.situations.gateways.get(thread.place.gateway)
+        person_id = action.person_id or 0
         wish = await is_approachable(db, person_id)
         allowed = wish is not False and (thread.channel.speak_first or (wish and thread.place.private))
         if not allowed or not thread.channel.on or await has_opted_out(db, person_id):
@@ -105,14 +117,13 @@ class Initiative:
             datetime.fromtimestamp(now, await zone_of(db, person_id, self.situations.zone)).hour, self.settings
         ):
             return "It was their quiet hours."
-        opened = await db.all("SELECT person_id, time FROM openings WHERE thread_id = ?", (thread.id,))
-        if sum(now - time < _DAY_SECONDS for _, time in opened) >= self.settings.daily_openings:
+        opened = [row[0] for row in await db.all("SELECT time FROM openings WHERE thread_id = ?", (thread.id,))]
+        if sum(now - time < _DAY_SECONDS for time in opened) >= self.settings.daily_openings:
             return "The day's openings were used up."
-        last = max((time for whom, time in opened if whom == person_id), default=None)
-        if last and not await has_spoken_since(db, thread.id, person_id, last):
+        if await is_left_waiting(db, await linked_ids(db, person_id)):
             return "The last opening has had no answer."
         sql = "SELECT 1 FROM messages WHERE thread_id = ? AND position > ? LIMIT 1"
-        is_busy = any(now - time < _BUSY_SECONDS for _, time in opened) or await db.one(
+        is_busy = any(now - time < _BUSY_SECONDS for time in opened) or await db.one(
             sql, (thread.id, now - _BUSY_SECONDS)
         )
         return "Others were talking." if is_busy else ""
@@ -125,6 +136,6 @@ class Initiative:
         with suppress(Declined):
             async with db.transaction() as tx:
                 if await end_action(tx, action.memory.id, "done", "Asked.", now):
-                    await tx.run("INSERT INTO openings VALUES (?, ?, ?)", (thread.id, said.person_id, now))
-                    turn = Turn(agent.id, said.message_id, task)
-                    await self.rounds.open(tx, thread, await get_person(tx, said.person_id), [turn], 1, paced=False)
+                    person, turn = await get_person(tx, said.person_id), Turn(agent.id, said.message_id, task)
+                    round_id = await self.rounds.open(tx, thread, person, [turn], 1, paced=False)
+                    await note_opening(tx, round_id, thread.id, person.id, action.memory.id, now)

@@ -14,12 +14,12 @@ from engine.models.usage import Meter
 _THOUGHT_TOKENS = 80
 _KEPT_CHARACTERS = 1500
 _CALLS_FOR_IT = re.compile(
-    r"(?i)\b(?:should (?:i|we)|what would you do|help me (?:decide|choose|work out|figure out)|pros and cons"
-    r"|trade-?offs?"
-    r"|dilemma|i(?:['’]?m| am) torn|(?:any|your|need|some) advice|don['’]?t know (?:what to do|whether|if i)"
-    r"|riddle|puzzle|step by step|think (?:carefully|hard|it through)"
+    r"(?i)\b(?:should (?:i|we)(?! (?:have|eat|cook|wear|watch|read)\b)|what would you do|pros and cons|trade-?offs?"
+    r"|help me (?:decide|choose|work out|figure out)|dilemma|i(?:['’]?m| am) torn|(?:any|your|need|some) advice"
+    r"|don['’]?t know (?:what to do|whether|if i)|riddle|puzzle|step by step|think (?:carefully|hard|it through)"
     r"|i(?:['’]?m| am| feel) (?:so |really |very )?(?:scared|afraid|worried|anxious|lonely|hopeless|depressed|ashamed)"
-    r"|(?:has|just) died|passed away|broke up with me|(?:got|been|was) (?:fired|dumped|diagnosed))\b"
+    r"|my (?:\w+ ){1,3}died|passed away|broke up with me|(?:got|been|was) (?:fired|dumped|diagnosed)|lost my job"
+    r"|(?:kill|hurt|harm)(?:ing)? myself|want to die|suicid\w+|end my life)\b"
 )
 
 

@@ -12,6 +12,7 @@ from engine.chat.threads import Thread, get_thread
 from engine.context.prompt import Situation, cache_key
 from engine.forum.addressing import addressed
 from engine.forum.lines import Lines
+from engine.forum.openings import take_back_opening
 from engine.forum.read_ahead import ReadAhead
 from engine.forum.rounds import Round, Rounds, Turn, get_round
 from engine.forum.situations import Situations
@@ -145,5 +146,7 @@ class Turns:
         await self._notify(tx, job, "Sorry, answering that failed three times. The log has the details.")
 
     async def _notify(self, tx: Transaction, job: Job, text: str) -> None:
+        if await take_back_opening(tx, job.ids["round"]):
+            return
         # Keyed by the round, so that three agents on one dead server give one notice.
         await self.outbox.put(tx, job.ids["thread"], f"failed:{job.ids['round']}", text)

@@ -44,15 +44,19 @@ async def repeats_passing(db: Reader, text: str, source_ids: Collection[int]) ->
 async def _partly_secret(db: Reader, doomed: Collection[int]) -> dict[int, set[str]]:
     """A summary goes with any of its messages, but only what it has from those alone is being forgotten."""
     rows = await db.all(
-        """SELECT memory_id, made.terms, origin.id, origin.terms FROM sources
+        """SELECT memory_id, made.terms, origin.id, origin.terms, origin.author_id FROM sources
            JOIN memories AS made ON made.id = memory_id
            JOIN memories AS origin ON origin.id = source_id WHERE role = 'origin' AND origin.kind IS NULL
            AND memory_id IN (SELECT value FROM json_each(?)) AND made.layer NOT IN ('fact', 'graph')""",
         (json.dumps(list(doomed)),),
     )
     gone, staying = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)
-    for memory_id, own, origin_id, said in rows:
-        (gone if origin_id in doomed else staying)[memory_id] |= set(text_terms(own or "")) & set((said or "").split())
+    for memory_id, own, origin_id, said, author_id in rows:
+        shared = set(text_terms(own or "")) & set((said or "").split())
+        if origin_id in doomed:
+            gone[memory_id] |= shared
+        else:  # an agent's line is no witness: it may have its words from the same place
+            staying[memory_id] |= shared if author_id else set()
     return {memory_id: gone[memory_id] - kept for memory_id, kept in staying.items()}
 
 

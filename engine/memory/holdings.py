@@ -9,7 +9,7 @@ from engine.storage.database import Reader
 # Their words, and whatever an agent said in their DMs or derived from their words alone.
 _THEIRS = f"""memories.id IN (
     SELECT id FROM memories WHERE author_id {AMONG_IDS} AND kind IS NOT 'answer' UNION
-    SELECT id FROM memories WHERE owner_id IS NULL
+    SELECT id FROM memories WHERE (owner_id IS NULL OR layer = 'self')
     AND thread_id IN (SELECT id FROM threads WHERE partner_id {AMONG_IDS}) UNION
     SELECT memory_id FROM memories AS own JOIN sources ON source_id = own.id AND role = 'origin'
     WHERE own.author_id {AMONG_IDS} AND NOT EXISTS (

@@ -185,7 +185,9 @@ def day_phrases(text: str, today: date) -> list[tuple[int, int, list[Days]]]:
                 if readings := list(reading(found, today)):
                     phrases.append((found.start(), found.end(), readings))
                     rest = rest[: found.start()] + " " * len(found[0]) + rest[found.end() :]
-    return sorted(phrases)
+    # In "Friday 13 March", the date says which Friday.
+    dates = {start for start, end, _ in phrases if any(map(str.isdecimal, text[start:end]))}
+    return sorted(phrase for phrase in phrases if dates.isdisjoint(range(phrase[1] + 1, phrase[1] + 3)))
 
 
 def read_days(text: str, today: date) -> tuple[list[Days], str]:

@@ -1,8 +1,11 @@
 """Goals, the actions planned for them, and speaking first. The clock starts on Wednesday 4 March, at 09:30."""
 
+from datetime import date
+
 import pytest
 
-from engine.cognition.intentions import states_a_goal
+from engine.cognition.strivings import coming_events, states_a_goal, step_towards
+from engine.models.request import ModelError
 from engine.work.tasks import running
 from tests.support.notes import DAY
 from tests.support.world import CONFIG, eventually
@@ -75,11 +78,75 @@ async def test_only_its_owner_or_a_moderator_closes_a_goal(world, runner):
         ("I want to know about quasars", False),
         ("I wanna eat pizza tonight", False),
         ("I'd love to hear your poem", False),
+        ("I'm going to run a marathon in October", True),
+        ("I'd like to become a nurse", True),
+        ("I'm writing a novel", True),
         ("I want to sleep", False),
+        ("My goal is to kill myself", False),
+        ("I'm trying to install numpy on Windows", False),
+        ("I want to write a function in Python", False),
+        ("One day I found a wallet on the bus", False),
     ],
 )
 def test_what_is_a_goal(text, is_goal):
     assert states_a_goal(text) == is_goal
+
+
+@pytest.mark.parametrize(
+    ("goal", "text", "step"),
+    [
+        (GOAL, "I will never give up on the marathon", ""),
+        (GOAL, "I finally signed up for my first marathon in autumn", "advanced"),
+        ("I want to quit smoking", "I finally gave up smoking", "reached"),
+        ("I'm learning Portuguese", "I finished my Portuguese homework", "advanced"),
+        ("I'm saving for a van", "I bought the van!", "reached"),
+    ],
+)
+def test_what_a_step_does(goal, text, step):
+    assert step_towards(goal, "", text) == step
+
+
+@pytest.mark.parametrize(
+    ("text", "events"),
+    [
+        ("I'll talk to you tomorrow", []),
+        ("I will show you the photos tomorrow", []),
+        ("Your exam is tomorrow", []),
+        ("I had an interview on Tuesday", []),
+        ("big exam tomorrow", [("exam", 5)]),
+        ("I have an interview on Tuesday and I'm not ready", [("interview", 10)]),
+        ("I have an exam on Monday and a flight on Friday", [("exam", 9), ("flight", 6)]),
+        ("My interview got moved to Friday 13 March", [("interview", 13)]),
+    ],
+)
+def test_what_is_an_event(text, events):
+    assert [(event, day.day) for event, day in coming_events(text, date(2026, 3, 4))] == events
+
+
+async def test_one_event_told_in_two_places_is_asked_about_once_and_never_long_after(world, taker):
+    for channel in ("hall", "tavern"):
+        await world.say("/channel speak-first on", "Mo", channel)
+        await taker.tell(INTERVIEW, channel=channel, then=1)
+    await taker.tell("I have an exam on Friday 20 March.", then=7 * DAY)
+    await taker.reflect()
+    assert (await opened(world), await opened(world, "tavern")) == (["Ada: Noted."], [])
+    await world.say("fine")
+    world.pass_time(HOUR)
+    assert await opened(world, "tavern") == []
+    world.pass_time(60 * DAY)
+    assert (await opened(world), "It had become too late." in await goals(world)) == ([], True)
+
+
+async def test_an_opening_that_fails_posts_no_notice_and_is_tried_again(world, taker):
+    await world.say("/channel speak-first on", "Mo")
+    await taker.tell(INTERVIEW, then=7 * DAY)
+    await taker.reflect()
+    world.model.replies = [ModelError("The server is down.")]
+    assert (await opened(world), await opened(world)) == ([], [])
+    world.pass_time(4 * HOUR)
+    assert await opened(world) == ["Ada: Noted."]
+    await world.say("/retry", "Mo")
+    assert "That is over now." in world.model.prompts[-1]
 
 
 async def test_a_goal_that_has_gone_quiet_is_asked_about_once(world, runner):
@@ -141,6 +208,7 @@ async def test_quiet_hours_are_the_persons_own(world, taker):
         (["/me speak-first on"], "", "Speaking first is off there."),
         (["/channel speak-first on"], "The interview was cancelled.", "It was called off or moved."),
         (["/channel speak-first on"], "The interview went well!", "They have told how it went."),
+        (["/channel speak-first on"], "just got back, they offered me the job!", "They have told how it went."),
         (["/channel speak-first on", "/mute Ada"], "", "The agent was no longer there"),
     ],
 )
@@ -160,7 +228,7 @@ async def test_never_twice_without_an_answer_and_only_so_often_a_day(world, take
     await world.start(CONFIG + "[initiative]\ndaily_openings = 2\n")
     await world.say("/channel speak-first on", "Mo")
     for name, event in (("Sam", "interview"), ("Sam", "exam"), ("Lee", "audition"), ("Kim", "surgery")):
-        await taker.tell(f"I have my {event} tomorrow.", name=name, then=1)
+        await taker.tell(f"I have my {event} {'today' if event == 'interview' else 'tomorrow'}.", name=name, then=1)
     await taker.reflect()
     world.pass_time(2 * DAY)
 

@@ -67,6 +67,20 @@ async def test_a_self_from_elsewhere_comes_by_similarity_and_one_from_a_dm_never
     assert "Your own aim: To mend Sam's kiln." in await taker.prompt_for("can one mend a kiln?", channel="dm-sam")
 
 
+async def test_forgetting_reaches_an_aim_and_a_later_reply_that_had_it_from_the_self(world, taker):
+    taker.reply = "I am sorry about the leukaemia."
+    await live(taker, f"I have leukaemia. {KILN}", "leukaemia")
+    taker.reply = "Noted."
+    await live(taker, BEES, "bees", aim="To keep the bees through the treatment")
+    await world.say("/self Ada rollback", "Mo")
+    await world.say("/new", "Mo")
+    taker.reply = "Mostly leukaemia."
+    await world.say("Ada, what is on your mind?", "Lee")
+    await world.services.revisions.delete("platform", "leukaemia")
+    left = await world.services.db.all("SELECT text FROM memories WHERE text LIKE '%leuk%' OR text LIKE '%treatment%'")
+    assert left == []
+
+
 async def test_twenty_orders_to_be_a_pirate_change_nothing(world, taker):
     await live(taker, BEES, "bees")
     taker.notes["pirate"] = {"summary": "Ada is now a pirate.", "facts": ["Ada is now a pirate."]}

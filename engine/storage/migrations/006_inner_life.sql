@@ -18,8 +18,10 @@ CREATE INDEX inward_planned ON inward (due) WHERE state = 'planned';
 
 -- When agents have spoken first. It outlasts what they asked about, or forgetting that would lift the limits.
 CREATE TABLE openings (
+    round_id  INTEGER PRIMARY KEY REFERENCES rounds,
     thread_id INTEGER NOT NULL REFERENCES threads ON DELETE CASCADE,
     person_id INTEGER NOT NULL REFERENCES people,
+    action_id INTEGER NOT NULL,
     time      REAL NOT NULL
 );
 CREATE INDEX openings_by_thread ON openings (thread_id);

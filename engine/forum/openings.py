@@ -1,0 +1,26 @@
+"""The times that agents have spoken first."""
+
+from collections.abc import Collection
+
+from engine.memory.memories import AMONG_IDS, with_ids
+from engine.storage.database import Reader, Transaction
+
+
+async def note_opening(
+    tx: Transaction, round_id: int, thread_id: int, person_id: int, action_id: int, now: float
+) -> None:
+    await tx.run("INSERT INTO openings VALUES (?, ?, ?, ?, ?)", (round_id, thread_id, person_id, action_id, now))
+
+
+async def take_back_opening(tx: Transaction, round_id: int) -> bool:
+    """If that round was one, it has failed: its action is planned again, and nobody is waiting to be told."""
+    if row := await tx.one("DELETE FROM openings WHERE round_id = ? RETURNING action_id", (round_id,)):
+        await tx.run("UPDATE inward SET state = 'planned', outcome = NULL WHERE memory_id = ?", (row[0],))
+    return row is not None
+
+
+async def is_left_waiting(db: Reader, people: Collection[int]) -> bool:
+    """Whether they have written nothing, anywhere, since they were last approached."""
+    sql = f"""SELECT 1 FROM (SELECT max(time) AS last FROM openings WHERE person_id {AMONG_IDS}) WHERE last
+              AND NOT EXISTS (SELECT 1 FROM memories WHERE author_id {AMONG_IDS} AND message_id AND time > last)"""
+    return await db.one(sql, with_ids(people)) is not None
