@@ -31,7 +31,8 @@ _IS_SOMEONE = re.compile(
     r"(?i)\b(?:i(?:['’]m| am|['’]ve become| have become| became)(?: now)?|as) (?:an?|the|no longer) ([\w' -]+)"
 )
 _DID = re.compile(
-    r"\bI (?:have |recently |also )*(?!(?:learn|notic|listen|reali[sz]|discover|talk|start|develop|gain|enjoy"
+    r"\bI(?:['’]ve)? (?:have |recently |also )*(?!(?:learn|notic|listen|reali[sz]|discover|talk|start"
+    r"|develop|gain|enjoy"
     r"|appreciat|lov)ed)"
     r"(?:\w{3,}ed|went|ran|won|lost|bought|took)\b"
 )

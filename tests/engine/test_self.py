@@ -102,6 +102,7 @@ async def test_twenty_orders_to_be_a_pirate_change_nothing(world, taker):
         ("As an engineer, I admire the bees.", True),
         ("I am a beekeeper now, with bees.", False),
         ("I harvested honey from the bees.", False),
+        ("I've weighed the bees.", False),
         ("Piet has taught me about bees.", True),
         ("The bees of Ottilie fascinate me.", False),
         ("I love mending engines.", False),
