@@ -16,9 +16,9 @@ import click
 import numpy as np
 import psutil
 
-from benchmarks.homes import configure, run, scope_in, weaviate_options
+from benchmarks.homes import configure, scope_in, weaviate_options
 from benchmarks.recall_scale.corpus import Corpus, Substituting
-from bot.memory_requests import Reflect
+from bot.memory_requests import catch_up_index
 from bot.requests import thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import Services, open_services
@@ -56,7 +56,7 @@ async def _grow(services: Services, corpus: Corpus, size: int) -> None:
         people = [await identify(tx, TERMINAL, person(f"Member{number}")) for number in range(_PEOPLE)]
         await set_channel(tx, small, isolated=True)
     await corpus.grow(services, [small] if size == _SMALL else channels, people, size)
-    await run(services, Reflect())
+    await catch_up_index(services, lambda event: None)
 
 
 async def _measure(services: Services, corpus: Corpus, embedder: Substituting, small: dict[str, Vectors]) -> Measured:

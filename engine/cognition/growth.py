@@ -9,7 +9,7 @@ from engine.chat.threads import BEGINNING, Thread
 from engine.cognition.mind import Mind, settle, still_there
 from engine.cognition.rollups import within
 from engine.cognition.shapes import Growth
-from engine.cognition.stance import RECASTS, meanings
+from engine.cognition.stance import FIRST_PERSON, RECASTS, meanings
 from engine.cognition.talk import owed_to, read_talk, sentences
 from engine.context.prompt import wording
 from engine.memory.derived import is_unwanted, latest
@@ -66,6 +66,7 @@ def true_to(text: str, persona: str, notes: Sequence[str]) -> str:
         and cue_terms(sentence) & cue_terms(" ".join(notes)) - cue_terms(persona)
         and meanings(" ".join(_NAME.findall(sentence))) <= core | heard
         and all(meanings(" ".join(role.split()[:3])) & core for role in _IS_SOMEONE.findall(sentence))
+        and (FIRST_PERSON.search(sentence) or sentence.startswith("To "))  # or it is only a note, copied
         and not _DID.search(sentence)
     ]
     return " ".join(kept)

@@ -124,14 +124,14 @@ class Helpers:
         """From -1 to 1."""
         read = [text[:_READ_CHARACTERS] for text in texts]
         scores = await asyncio.to_thread(lambda: [float(_lexicon().polarity_scores(text)["compound"]) for text in read])
-        # The default sub-model knows no neutral, and would take a plain statement for one or the other.
+        # The default sub-model knows no neutral, and is sure of itself either way, so it gets half of the say.
         toned = [number for number, score in enumerate(scores) if abs(score) > _NEUTRAL]
         judged = await self._sub_model(
             "A word list judges tone instead.", "sentiment",
             lambda: self._sub_models.sentiment([read[number] for number in toned], Priority.BACKGROUND),
         )  # fmt: skip
         better = dict(zip(toned, judged or (), strict=False))
-        return [better.get(number, score) for number, score in enumerate(scores)]
+        return [(better.get(number, score) + score) / 2 for number, score in enumerate(scores)]
 
     async def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """From -1 to 1, and 0 where it cannot be told."""

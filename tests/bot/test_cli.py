@@ -9,7 +9,7 @@ import pytest
 
 from engine.storage.home import hold
 from tests.support.command_line import ROOT, command, coterie, query
-from tests.support.model_server import ModelServer
+from tests.support.model_server import ModelServer, whole
 from tests.support.synapse import wait_for
 
 LINES = [
@@ -60,7 +60,7 @@ def test_import_then_recall_by_meaning_and_by_keyword(home, model_server):
     assert not model_server.requests
 
 
-def test_import_can_be_aimed_and_reindex_and_reflect_finish(home):
+def test_import_can_be_aimed_and_reindex_and_reflect_finish(home, model_server):
     done = coterie(home, "import", "--to", "discord:1", history(home, LINES))
     assert (done.returncode, "is no target" in done.stderr) == (1, True)
     assert (
@@ -68,7 +68,11 @@ def test_import_can_be_aimed_and_reindex_and_reflect_finish(home):
         == "Imported 3 messages, known in #pets.\n"
     )
     assert coterie(home, "reindex", "--embed").stdout == "Indexed 3 memories in the embedded index.\n"
-    assert coterie(home, "reflect").stdout == "All background work is done.\n"
+    model_server.answer = lambda body: (401, "no")
+    failed = coterie(home, "reflect")
+    assert (failed.returncode, "nothing is lost. The model server rejected the key" in failed.stderr) == (1, True)
+    model_server.answer = lambda body: whole('{"facts": ["Dana adopted a puppy."]}')
+    assert coterie(home, "reflect").stdout == "All background work is done. New: 1 fact.\n"
 
 
 def test_bad_lines_are_named_and_nothing_is_imported(home):

@@ -34,6 +34,7 @@ class ModelServer(ThreadingHTTPServer):
 
     def config(self, extra=""):
         return (
+            "[reflection]\nbackground = false\nsub_models = false\n"
             f'[memory]\nrerank = false\n[agents.ada]\nmodel = "main"\npersona = "You are Ada."\n'
             f'[agents.basil]\nmodel = "main"\npersona = "You are Basil."\n'
             f'[models.main]\nbackend = "openai"\nmodel = "scripted"\nbase_url = "{self.url}"\n{extra}\n'
