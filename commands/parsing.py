@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 from typing import Any
 
 from commands.declare import Command, Context, Option
@@ -13,6 +14,7 @@ from engine.chat.threads import Place
 from engine.forum.addressing import spellings
 
 _WORD = re.compile(r"""\s*(?:#?["“]([^"”]*)["”]|'([^']*)'(?!\S)|(\S+))\s*""")
+_A_SLIP = 0.7
 
 
 class UnknownCommand(CoterieError):
@@ -50,7 +52,8 @@ def find_command(context: Context, text: str) -> tuple[Command, str]:
         raise UnknownCommand(f"{prefix}{first} needs another word. {suggestion(second, group)}", close=True)
     match = nearest(first, {name.split()[0] for name in usable})
     hint = f"Did you mean {prefix}{match}?" if match else f"{prefix}help lists them."
-    raise UnknownCommand(f"There is no command {prefix}{first}. {hint}", close=bool(match))
+    close = bool(match) and SequenceMatcher(None, first, match or "").ratio() >= _A_SLIP
+    raise UnknownCommand(f"There is no command {prefix}{first}. {hint}", close=close)
 
 
 def parse_options(context: Context, command: Command, text: str) -> dict[str, Any]:

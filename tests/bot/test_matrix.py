@@ -40,6 +40,7 @@ def bodies(events):
 
 def test_a_fact_is_recalled_after_200_messages_and_a_kill(bot, sam, lee):
     local = f'[models.main]\nbackend = "llama.cpp"\nmodel = "{SMALL_MODEL}"\nreply_tokens = 40\ntemperature = 0'
+    local += "\n[reflection]\nbackground = false"
     bot.configure(f'[agents.ada]\nmodel = "main"\npersona = "You are Ada."\n{local}', [sam, lee])
     bot.start()
     room = bot.room_with(sam, lee, name="Workshop")

@@ -1,13 +1,17 @@
 """When reflection runs, what it costs, and how it fails."""
 
 import asyncio
+import json
 import logging
 
 import pytest
 import spacy
 
 from config.errors import CoterieError
+from config.shipped import prompts
 from engine.cognition import backlog
+from engine.cognition.shapes import Cues, Growth, Notes
+from engine.models.grammar import Grammar
 from engine.models.request import ModelError
 from engine.work.gate import Priority
 from engine.work.tasks import running
@@ -271,3 +275,12 @@ async def test_praise_and_corrections_are_noted_and_a_corrected_line_is_not_reca
     await taker.reflect()
     assert "Feedback on the agents' answers: 1 for, 1 against." in (await world.say("/reflect status"))[0]
     assert await world.found("Nora") == []
+
+
+@pytest.mark.parametrize(
+    ("role", "shape"), [("digest", Notes), ("digest_foreign", Notes), ("growth", Growth), ("cues", Cues)]
+)
+def test_a_local_models_grammar_allows_the_prompts_example_and_nothing_shorter(role, shape):
+    grammar, shown = Grammar(schema=json.dumps(shape.model_json_schema())), prompts()[role].format()
+    assert grammar.allows(shown[shown.rindex("{") :])
+    assert not grammar.allows("{}")

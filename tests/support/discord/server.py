@@ -15,6 +15,7 @@ from tests.support.discord.state import TOKEN, State
 from tests.support.synapse import free_port
 
 _NEEDED_INTENTS = 1 | 1 << 9 | 1 << 11 | 1 << 12 | 1 << 14 | 1 << 15
+_NEEDED_INTENTS |= 1 << 10 | 1 << 13  # reactions
 
 
 class Refusal(Exception):
