@@ -123,6 +123,9 @@ def check(pytest_arguments: list[str]) -> int:
     variables = {
         **os.environ,
         "HYPOTHESIS_STORAGE_DIRECTORY": str(caches / "hypothesis"),
+        # Tests start hundreds of processes, and each would compile torch's or NumPy's source again.
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(caches / "bytecode"),
     }
     static = [
         ["ruff", "check", "--no-cache", "."],

@@ -8,6 +8,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +25,7 @@ _MAGIC = b"coterie1"
 _SHORTLIST = 3000
 _SHORTLIST_SHARE = 1 / 150
 _ROWS_AT_ONCE = 16384
+_MOST_THREADS = 4
 _WIPED = 0  # no memory has this shelf
 
 T = TypeVar("T")
@@ -99,10 +101,15 @@ class _Columns:
 
     def distances(self, signs: NDArray[np.uint64]) -> NDArray[np.uint16]:
         total = np.zeros(self.count, np.uint16)
-        for start in range(0, self.count, 4 * _ROWS_AT_ONCE):  # in pieces that stay in the processor's cache
-            piece = slice(start, start + 4 * _ROWS_AT_ONCE)
+
+        def count(piece: slice) -> None:
             for column, word in zip(self.signs, signs, strict=True):
                 total[piece] += np.bitwise_count(column[piece] ^ word)
+
+        # In pieces that stay in the processor's cache. NumPy lets go of the interpreter's lock meanwhile.
+        pieces = [slice(start, start + 4 * _ROWS_AT_ONCE) for start in range(0, self.count, 4 * _ROWS_AT_ONCE)]
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+            list((threads.map if len(pieces) > 2 else map)(count, pieces))
         return total
 
 
@@ -237,5 +244,5 @@ class EmbeddedIndex:
                 allowed &= distances <= np.partition(sample, wanted // step)[wanted // step]
         places = np.flatnonzero(allowed)[-4 * wanted :]  # more only if thousands are the same
         rows = np.asarray(self._rows)
-        scores = np.einsum("ij,j->i", rows["vector"][places].astype(np.float32), query) * rows["scale"][places]
+        scores = np.einsum("ij,j->i", rows["vector"][places], query) * rows["scale"][places]
         return list(self._columns.ids[places[np.argsort(-scores)[:limit]]].tolist())
