@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 _GRPC_PORT = 50051
 _OPEN_SECONDS = 10
 _WRITE_SECONDS = 60
+_CHECKED = 1000
 _DELETED_AT_ONCE = 1000
 _EXACT_BELOW = 5000
 """Allowed objects. A server's own 40,000 takes several times as long as its graph."""
@@ -97,8 +98,22 @@ class WeaviateIndex:
         async with self._asking(
             _OPEN_SECONDS, f"Its gRPC port is needed too: check {host}:{port}, or set memory.weaviate_grpc."
         ):
-            newest = await self._collection.query.fetch_objects(limit=1, sort=Sort.by_property("memory", False))
-        return int(newest.objects[0].uuid.int) if newest.objects else 0
+            latest, missing = await self._latest()
+        if not missing:
+            return max(latest, default=0)
+        await self.remove([id for id in latest if id >= min(missing)])  # it would skip an object that it has already
+        return min(missing) - 1
+
+    async def _latest(self) -> tuple[list[int], set[int]]:
+        """The last ids, and those of them that no search finds: a killed server can lose an object's vector."""
+        query, newest_first = self._collection.query, Sort.by_property("memory", False)
+        objects = (await query.fetch_objects(limit=_CHECKED, sort=newest_first, return_properties=[])).objects
+        if not (ids := [one.uuid.int for one in objects]):
+            return [], set()
+        [vector] = (await query.fetch_object_by_id(objects[0].uuid, include_vector=True)).vector.values()
+        among = Filter.by_property("memory").greater_or_equal(min(ids))
+        found = await query.near_vector(vector, limit=_CHECKED, filters=among, return_properties=[])
+        return ids, set(ids).difference(one.uuid.int for one in found.objects)
 
     async def _create(self) -> None:
         label = {"data_type": DataType.TEXT, "tokenization": Tokenization.FIELD, "index_searchable": False}
