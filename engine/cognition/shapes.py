@@ -49,5 +49,6 @@ class Cues(_Shape):
 
 
 class Growth(_Shape):
-    self: Annotated[str, WithJsonSchema(_text(360))]
+    # Left to begin as it likes, a small model often goes on in the third person of the notes.
+    self: Annotated[str, WithJsonSchema(_text(360) | {"pattern": "^I (have|find|keep|care) .*$"})]
     objective: _Phrase = ""
