@@ -17,8 +17,7 @@ from bot.memory_requests import Reflect
 from bot.requests import Say, perform, thread_at
 from bot.terminal.gateway import Seat, Shown
 from bot.wiring import Services
-
-_DAY_SECONDS = 86400
+from engine.work.clock import DAY_SECONDS
 
 
 def _tokens(text: str) -> Counter[str]:
@@ -63,7 +62,7 @@ async def _ask(services: Services, clock: _SameMinute, questions: Lines, show: b
 
 async def _measure(part: Slice, questions: Lines, show: bool) -> dict[str, list[float]]:
     last = datetime.fromisoformat(part.history[-1]["time"]).timestamp()
-    clock = _SameMinute((last // _DAY_SECONDS + 1.5) * _DAY_SECONDS)
+    clock = _SameMinute((last // DAY_SECONDS + 1.5) * DAY_SECONDS)
     async with part.home(Models(), clock) as services:
         scores = {"no memory": await _ask(services, clock, questions, show)}
         await part.store(services)

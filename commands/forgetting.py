@@ -12,12 +12,13 @@ from engine.chat.rights import Rank
 from engine.chat.threads import set_channel
 from engine.memory.candidates import surroundings
 from engine.memory.derived import saying_the_same
-from engine.memory.expiry import DAY_SECONDS, older_than
+from engine.memory.expiry import older_than
 from engine.memory.forgetting import Forgotten, originals
 from engine.memory.keywords import keywords_in
 from engine.memory.memories import Memory, fetch, fetch_own, memory_of, recent_talk
 from engine.memory.queues import EXPIRY, queue
 from engine.memory.words import terms
+from engine.work.clock import DAY_SECONDS
 
 _SHOWN = 8
 _MOST = 500

@@ -17,10 +17,10 @@ from engine.memory.inward import Details, Errand, Goal, add_inward, goals, inwar
 from engine.memory.memories import AMONG_IDS, Kind, with_ids
 from engine.memory.touching import cue_terms
 from engine.storage.database import Transaction
+from engine.work.clock import DAY_SECONDS
 from engine.work.jobs import Job
 
-_DAY_SECONDS = 86400
-_CHECK_IN_SECONDS = 14 * _DAY_SECONDS
+_CHECK_IN_SECONDS = 14 * DAY_SECONDS
 _MOST_CHARACTERS = 300
 _MOST_NEW_GOALS = 2
 _SAME_GOAL = 0.5
@@ -126,7 +126,5 @@ async def intentions(mind: Mind, job: Job) -> None:
             if wanted := await tx.value(
                 "SELECT value FROM tags WHERE memory_id = ? AND kind = 'search'", (said.memory.id,)
             ):
-                await _plan(
-                    mind, tx, thread, said, wanted, _planned("look_up", said.memory.time + _DAY_SECONDS, wanted)
-                )
+                await _plan(mind, tx, thread, said, wanted, _planned("look_up", said.memory.time + DAY_SECONDS, wanted))
         await mind.jobs.finish(tx, job)

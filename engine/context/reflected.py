@@ -1,7 +1,7 @@
 """The sections that say what has scrolled away, and that memory has no answer."""
 
 from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
-from engine.memory.concern import Concern, concern, touches
+from engine.memory.concern import Concern, concern, question_in, touches
 from engine.memory.derived import latest
 from engine.memory.memories import fetch
 from engine.memory.open_questions import speakers_in
@@ -30,6 +30,8 @@ async def unknown(db: Reader, situation: Situation, gathered: Gathered) -> list[
     if not trigger or situation.task != "answer" or situation.thread.channel.roleplay or gathered.room < _NOTE_TOKENS:
         return []
     if any(block.slot in (Slot.RECALL, Slot.ON_ITS_MIND, Slot.LORE, Slot.REPLIED_TO) for block in gathered.blocks):
+        return []
+    if not question_in(trigger.text, agents):  # most messages, which then cost no query
         return []
     people = await speakers_in(db, situation.thread.id)
     if (level := concern(trigger.text, agents, people)) < Concern.PERHAPS:

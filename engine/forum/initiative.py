@@ -21,9 +21,9 @@ from engine.memory.question import Query, is_question
 from engine.memory.recall import Recall
 from engine.memory.scope import Scope
 from engine.memory.words import terms
+from engine.work.clock import DAY_SECONDS
 
-_DAY_SECONDS = 86400
-_STALE_SECONDS = 4 * _DAY_SECONDS
+_STALE_SECONDS = 4 * DAY_SECONDS
 _BUSY_SECONDS = 300
 _RETRY_SECONDS = 3 * 3600
 _LOOKED_BACK = 400
@@ -98,8 +98,8 @@ class Initiative:
             )
             if names_it and _CALLED_OFF.search(later.text):
                 return "It was called off or moved."
-            if (names_it and since >= -_DAY_SECONDS * is_past(later.text)) or (
-                since >= -_DAY_SECONDS and _REPORTS.search(later.text)
+            if (names_it and since >= -DAY_SECONDS * is_past(later.text)) or (
+                since >= -DAY_SECONDS and _REPORTS.search(later.text)
             ):
                 return "They have told how it went."
         return ""
@@ -118,7 +118,7 @@ class Initiative:
         ):
             return "It was their quiet hours."
         opened = [row[0] for row in await db.all("SELECT time FROM openings WHERE thread_id = ?", (thread.id,))]
-        if sum(now - time < _DAY_SECONDS for time in opened) >= self.settings.daily_openings:
+        if sum(now - time < DAY_SECONDS for time in opened) >= self.settings.daily_openings:
             return "The day's openings were used up."
         if await is_left_waiting(db, await linked_ids(db, person_id)):
             return "The last opening has had no answer."

@@ -6,11 +6,10 @@ from engine.chat.threads import Thread, threads_of
 from engine.memory.forgetting import Forgetting
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.storage.database import Database, Reader
-from engine.work.clock import Clock
+from engine.work.clock import DAY_SECONDS, Clock
 from engine.work.jobs import Job, Jobs, Postpone
 
 PASSING_SECONDS = 3600
-DAY_SECONDS = 86400
 _CHECK_SECONDS = 300
 _BATCH = 500
 _RETENTION = "json_extract(channel, '$.retention_days')"

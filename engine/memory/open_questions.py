@@ -13,9 +13,9 @@ from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, Memory, Source
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.memory.words import is_telling, terms
 from engine.storage.database import Reader, Transaction
+from engine.work.clock import DAY_SECONDS
 
 _MOST_LISTED = 500
-_DAY_SECONDS = 86400
 
 
 async def speakers_in(db: Reader, thread_id: int) -> list[str]:
@@ -44,7 +44,7 @@ async def note_reply(outbox: Outbox, tx: Transaction, line: Message, asking: Mes
     level, admitted = concern(asking.text, [line.speaker], people), admits_not_knowing(line.text)
     if thread.place.private:
         if admitted and level:
-            key = f"share:{thread.id}:{int(line.time // _DAY_SECONDS)}"  # once a day
+            key = f"share:{thread.id}:{int(line.time // DAY_SECONDS)}"  # once a day
             offer = f"To pass that question to the moderators, send {outbox.prefix(thread.place)}questions share."
             await outbox.put(tx, thread.id, key, offer)
         return

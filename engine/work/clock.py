@@ -4,3 +4,5 @@ from collections.abc import Callable
 
 Clock = Callable[[], float]
 """Returns seconds since 1970. In the product it is `time.time`."""
+
+DAY_SECONDS = 86400
