@@ -7,7 +7,7 @@
 
 It needs Python 3.11 or newer and a C++ compiler. Environments are kept in the cache folder
 (COTERIE_CACHE, by default ~/.cache/coterie), never in the checkout. COTERIE_EXTRAS=torch adds the
-transformers back end and the sub-models.
+transformers back end and the sub-models; ocr adds scans and audio adds recordings, as in COTERIE_EXTRAS=ocr,audio.
 """
 
 from __future__ import annotations
@@ -118,7 +118,7 @@ def prepare(name: str, extras: str) -> Path:
 
 
 def check(pytest_arguments: list[str]) -> int:
-    environment = prepare("test", "llama,torch,test")
+    environment = prepare("test", "llama,torch,ocr,audio,test")
     caches = cache_folder() / "checks"
     variables = {
         **os.environ,

@@ -5,8 +5,9 @@ import click
 from benchmarks.answers import answers
 from benchmarks.conversion import conversion
 from benchmarks.first_token.command import first_token
+from benchmarks.reading.command import reading
 from benchmarks.recall import recall
 from benchmarks.recall_scale.command import recall_scale
 from benchmarks.reflection import reflection
 
-click.Group(commands=[answers, conversion, first_token, recall, recall_scale, reflection], help=__doc__)()
+click.Group(commands=[answers, conversion, first_token, reading, recall, recall_scale, reflection], help=__doc__)()

@@ -16,7 +16,7 @@ import click
 
 from bot import subcommands
 from bot.logs import LOG_NAME, start_logging
-from bot.memory_requests import Import, Reflect, Reindex
+from bot.memory_requests import Import, Read, Reflect, Reindex
 from bot.terminal.gateway import Seat
 from bot.terminal.streams import printable, use_utf8
 from config.errors import CoterieError
@@ -74,6 +74,19 @@ def run(home: Path) -> None:
 def import_(home: Path, file: Path, to: str | None) -> None:
     """Store a history, with no replies. FILE is JSON Lines with id, channel, author, time and text."""
     _start(home, lambda settings: subcommands.request(home, settings, Import(file, to and storable(to))))
+
+
+@coterie.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("--channel", default=DEFAULT_CHANNEL, metavar="NAME", help="The channel to upload them in.")
+@click.option("--agent", metavar="NAME", help="Give them to this agent alone.")
+@click.option("--to", metavar="TARGET", help="Where they are known instead: everywhere, or GATEWAY[:SERVER][/CHANNEL].")
+@click.pass_obj
+def read(home: Path, files: tuple[str, ...], channel: str, agent: str | None, to: str | None) -> None:
+    """Have the agents read files, folders, a code repository or web addresses. Returns once they are searchable."""
+    sources = tuple(name if "://" in name else os.path.abspath(name) for name in files)
+    wanted = Read(sources, _login_name(), storable(channel), agent and storable(agent), to and storable(to))
+    _start(home, lambda settings: subcommands.request(home, settings, wanted))
 
 
 @coterie.command()

@@ -2,25 +2,34 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from bot.requests import Emit, Result, thread_at
-from bot.terminal.gateway import channel, person
+from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import Services
+from commands.parsing import take_agent
 from config.errors import CoterieError, counted
 from config.text import storable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
+from engine.chat.people import identify
+from engine.chat.threads import open_thread
 from engine.cognition import backlog
 from engine.cognition.reports import made_since, newest_memory
+from engine.memory.documents.folders import files_at
+from engine.memory.documents.store import Found, passages_among
+from engine.memory.documents.uploads import Reading, open_reading
 from engine.memory.history import read_history, store_history
 from engine.memory.indexing import collection_name
 from engine.memory.memories import source_names
-from engine.memory.placing import find_target
+from engine.memory.placing import DOCUMENTS_ANNEX, Target, find_target
 from engine.memory.question import Query
 from engine.memory.queues import EMBEDDING, FEEDING, KEYWORDS
 from engine.memory.scope import make_scope
+from engine.storage.database import Transaction
 from engine.work.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -50,17 +59,21 @@ async def catch_up_index(services: Services, emit: Emit) -> bool:
     return whole and not queued and not any((kind, True) in tally for kind in (KEYWORDS, EMBEDDING, FEEDING))
 
 
+async def _target(tx: Transaction, services: Services, to: str | None) -> Target | None:
+    if to is None:
+        return None
+    return await find_target(tx, services.settings, to, channel("general"), [channel(to)] if to.startswith("#") else [])
+
+
 @dataclass(frozen=True)
 class Import:
     path: Path
     to: str | None = None
 
     async def run(self, services: Services, emit: Emit) -> None:
-        zone, now, target = services.settings.zone, services.clock(), None
-        if self.to is not None:
-            nearby = [channel(self.to)] if self.to.startswith("#") else []
-            async with services.db.transaction() as tx:
-                target = await find_target(tx, services.settings, self.to, channel("general"), nearby)
+        zone, now = services.settings.zone, services.clock()
+        async with services.db.transaction() as tx:
+            target = await _target(tx, services, self.to)
         lines = await asyncio.to_thread(read_history, self.path, zone, now, channel, person)
         outcome = await store_history(services.db, services.jobs, lines, now, emit, target)
         await catch_up_index(services, emit)
@@ -76,6 +89,42 @@ class Import:
         text += f"; {outcome.empty} without text skipped" if outcome.empty else ""
         text += f"; {outcome.unwanted} left out as forgotten, expired or opted out" if outcome.unwanted else ""
         emit(Result(text + ".", vars(outcome)))
+
+
+@dataclass(frozen=True)
+class Read:
+    """The same as an upload in a terminal channel."""
+
+    sources: tuple[str, ...]
+    """Absolute paths, and web addresses."""
+    name: str
+    channel: str
+    agent: str | None = None
+    to: str | None = None
+
+    async def run(self, services: Services, emit: Emit) -> None:
+        here = await thread_at(services, channel(self.channel))
+        agent = take_agent(self.agent, services.roster.available(here.place))[0] if self.agent else None
+        files = await asyncio.to_thread(files_at, self.sources)
+        with suppress(CoterieError):  # logged, and keywords work without it
+            await services.memory.embedding.embedder.prepare(emit)
+        async with services.db.transaction() as tx:
+            target = await _target(tx, services, self.to)
+            thread = await open_thread(tx, target.annex(DOCUMENTS_ANNEX)) if target else here
+            reader = await identify(tx, TERMINAL, person(self.name))
+            wanted = Reading(
+                0, reader.id, here.id, None, agent.id if agent else None, False, True, "silent", services.clock()
+            )
+            coming = services.library.expect(await open_reading(tx, services.jobs, wanted, files, [thread.id]), emit)
+        outcome = await coming
+        await catch_up_index(services, emit)
+        if outcome.failed:
+            raise CoterieError(outcome.text)
+        emit(Result(outcome.text, {}))
+
+
+def _place(passage: Found) -> dict[str, Any]:
+    return {"sources": [passage.citation], "speaker": passage.citation, "file": passage.name, "place": passage.place}
 
 
 @dataclass(frozen=True)
@@ -97,7 +146,9 @@ class Search:
             datetime.fromtimestamp(services.clock(), zone),
             is_search=True,
         )
-        found = await services.memory.recall.search(scope, query, self.limit)
+        found = await services.memory.recall.everything(scope, query, self.limit)
+        passages = await passages_among(services.db, scope, [one.memory.id for one in found])
+        cited = {one.memory.id: one for one in passages if one.document_id}
         results = [
             {
                 "text": memory.text,
@@ -106,6 +157,7 @@ class Search:
                 "speaker": memory.speaker,
                 "time": datetime.fromtimestamp(memory.time, zone).isoformat(timespec="seconds"),
             }
+            | (_place(cited[memory.id]) if memory.id in cited else {})
             for memory in (one.memory for one in found)
         ]
         lines = [f"{r['time'][:10]}  {r['speaker'] or r['layer']}: {r['text']}" for r in results]

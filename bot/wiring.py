@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from bot.terminal.gateway import TERMINAL, TerminalGateway
@@ -18,6 +19,8 @@ from engine.cognition.helpers import Helpers
 from engine.cognition.mind import Mind
 from engine.cognition.reflection import Reflection
 from engine.context.sections import turn_sections
+from engine.context.seeing import describe
+from engine.forum.arrivals import LISTEN, Arrivals
 from engine.forum.audience import AudienceGuard
 from engine.forum.fit import Fit
 from engine.forum.forum import Forum
@@ -30,13 +33,18 @@ from engine.forum.rounds import Rounds
 from engine.forum.situations import Situations
 from engine.forum.turn import Turns
 from engine.memory.assembly import MemoryServices, open_memory
+from engine.memory.documents.files import Files
+from engine.memory.documents.intake import Intake
+from engine.memory.documents.library import Library
+from engine.memory.documents.parsers import Parsers
 from engine.models.embedder import ConfiguredEmbedder, Embedder
 from engine.models.pool import MakeModel, Pool, make_model
 from engine.models.usage import Meter
 from engine.storage.database import Database, open_database
 from engine.storage.home import hold
 from engine.work.clock import Clock
-from engine.work.jobs import Jobs
+from engine.work.download import Web
+from engine.work.jobs import Handler, Jobs
 from engine.work.tasks import running
 
 
@@ -58,6 +66,7 @@ class Services:
     revisions: Revisions
     read_ahead: ReadAhead
     initiative: Initiative
+    library: Library
 
     async def work_unasked(self) -> None:
         """Reflect, and act on it, until cancelled."""
@@ -72,6 +81,7 @@ async def open_services(
     clock: Clock = time.time,
     models: MakeModel = make_model,
     embedder: Embedder | None = None,
+    web: Web | None = None,
 ) -> AsyncIterator[Services]:
     async with AsyncExitStack() as stack:
         stack.enter_context(hold(home))
@@ -102,10 +112,18 @@ async def open_services(
         outbox.guard = AudienceGuard(db, roster, gateways, lines)
         situations = Situations(db, roster, gateways, sections, clock, settings.zone)
         read_ahead = ReadAhead(situations, pool, jobs, on=settings.pool.read_ahead)
-        jobs.register("turn", Turns(db, jobs, outbox, rounds, lines, meter, situations, read_ahead).handler())
+        files = Files(home, db, jobs, gateways, web or Web(settings.web.allowed_networks))
+        seeing = partial(describe, meter, roster)
+        intake = Intake(db, jobs, files, Parsers(), memory.forgetting, pool.sub_models.transcribe, seeing)
+        library, arrivals = Library(intake, outbox, gateways, clock), Arrivals(intake, settings.limits, clock)
+        stack.push_async_callback(library.aclose)
+        jobs.register("turn", Turns(db, jobs, outbox, rounds, lines, meter, situations, read_ahead, library).handler())
         proxies = Proxies(lines, rounds)
-        forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(default), read_ahead, clock)
-        inbox = Inbox(Levers(db, jobs, roster, rounds, lines, meter, memory, reflection, settings), forum, gateways)
+        forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(default), read_ahead, arrivals, library, clock)
+        jobs.register(LISTEN, Handler(partial(arrivals.listen, forum.hear), ready=outbox.reaches))
+        inbox = Inbox(
+            Levers(db, jobs, roster, rounds, lines, meter, memory, reflection, arrivals, settings), forum, gateways
+        )
         stack.push_async_callback(inbox.aclose)
 
         for service in (pool.budget, read_ahead, jobs):
@@ -127,4 +145,5 @@ async def open_services(
             Revisions(db, lines, rounds, proxies),
             read_ahead,
             Initiative(situations, rounds, memory.recall, settings.initiative),
+            library,
         )

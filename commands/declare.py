@@ -11,6 +11,7 @@ from engine.chat.people import Person
 from engine.chat.rights import Rank, Rights
 from engine.chat.threads import Thread
 from engine.cognition.reflection import Reflection
+from engine.forum.arrivals import Arrivals
 from engine.forum.lines import Lines
 from engine.forum.rounds import Rounds
 from engine.memory.assembly import MemoryServices
@@ -31,6 +32,7 @@ class Levers:
     meter: Meter
     memory: MemoryServices
     reflection: Reflection
+    arrivals: Arrivals
     settings: Settings
 
 

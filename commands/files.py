@@ -6,16 +6,22 @@ from pathlib import Path
 from commands.declare import Context, Reply
 from config.errors import CoterieError
 from engine.chat.card_files import MAX_FILE_BYTES
-from engine.chat.gateway import File
+from engine.chat.gateway import Attachment, File
+
+
+async def attachments(context: Context) -> tuple[Attachment, ...]:
+    """Those of the command, or of the message that it replies to."""
+    incoming = context.incoming
+    if incoming.attachments or not incoming.replied_attachment:
+        return incoming.attachments
+    return (file,) if (file := await incoming.replied_attachment()) else ()
 
 
 async def take_file(context: Context, path: str) -> File:
     if context.gateway.on_host and path:
         return await asyncio.to_thread(_read, path)
-    incoming = context.incoming
-    file = next(iter(incoming.attachments), None)
-    if file := file or (await incoming.replied_attachment() if incoming.replied_attachment else None):
-        return File(file.name, await file.fetch(MAX_FILE_BYTES))
+    for file in await attachments(context):
+        return File(file.name, await context.gateway.download(file.address, MAX_FILE_BYTES))
     raise CoterieError(
         "Give the file's path, in quotes if it has spaces."
         if context.gateway.on_host

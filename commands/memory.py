@@ -49,7 +49,7 @@ async def recall(context: Context, query: str, agent: Agent | None = None) -> Re
         raise CoterieError(f"No agent is here. Name one, as in {context.prefix}recall @Name words.")
     now = datetime.fromtimestamp(engine.lines.clock(), await own_zone(context))
     asked = Query(query, now, await linked_ids(engine.db, context.person.id), is_search=True)
-    found = await engine.memory.recall.search(await scope_here(context, agent), asked, _SHOWN * 3, hurried=True)
+    found = await engine.memory.recall.everything(await scope_here(context, agent), asked, _SHOWN * 3, hurried=True)
     if not (shown := (await showable(context, [one.memory for one in found]))[:_SHOWN]):
         return Reply(f"{agent.name} recalls nothing about that here.")
     return Reply("\n".join([f"{agent.name} recalls:", *await quote(context, shown, query)]))

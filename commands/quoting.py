@@ -13,6 +13,7 @@ from engine.context.dates import short_day
 from engine.context.recalled import describe_kind, excerpt
 from engine.memory.briefings import briefers
 from engine.memory.claims import successors
+from engine.memory.documents.store import passages_among
 from engine.memory.memories import Memory, origins
 from engine.memory.scope import Scope, make_scope
 
@@ -63,10 +64,14 @@ async def _link(context: Context, thread_id: int, message_id: int) -> str:
 async def quote(context: Context, memories: Sequence[Memory], query: str = "", *, links: bool = True) -> list[str]:
     """One line each, so that no memory can pass for two."""
     db, zone, lines = context.engine.db, await own_zone(context), []
-    ended = await successors(db, await scope_here(context, None), [memory.id for memory in memories if memory.kind])
+    scope, made = await scope_here(context, None), [memory.id for memory in memories if memory.kind]
+    ended = await successors(db, scope, made)
+    cited = {one.memory.id: one.citation for one in await passages_among(db, scope, made) if one.citation}
     for memory in memories:
         place = (await get_thread(db, memory.thread_id)).place
         kind = "" if memory.message_id else f", {describe_kind(memory)}"
+        if memory.id in cited:
+            kind += f": {cited[memory.id]}"
         if memory.id in ended:
             kind += f", until {short_day(datetime.fromtimestamp(ended[memory.id][1], zone))}"
         posts = (
@@ -76,6 +81,6 @@ async def quote(context: Context, memories: Sequence[Memory], query: str = "", *
         )
         linked = "".join([await _link(context, *post) for post in posts if links])
         day, text = short_day(datetime.fromtimestamp(memory.time, zone)), " ".join(excerpt(memory.text, query).split())
-        by = f"{memory.speaker}: " * bool(memory.speaker)
+        by = f"{memory.speaker}: " * bool(memory.speaker and memory.id not in cited)
         lines.append(f"- m{memory.id} ({day}, {place.name}{kind}) {by}{text}{linked}")
     return lines

@@ -20,6 +20,7 @@ _WORK = {
     "enrich": "tagging a conversation", "digest": "reading a conversation", "lesson": "noting a lesson",
     "running": "the running summary", "week": "a week's summary", "theme": "finding themes",
     "intentions": "noting goals", "views": "views of people", "growth": "a sense of self",
+    "outline": "summarising a document",
 }  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """The kinds of value that settings take, and the base of every table."""
 
+import ipaddress
 import json
 import os
 import re
@@ -40,6 +41,13 @@ def _matrix_id(value: str) -> str:
     return value
 
 
+def _network(value: str) -> str:
+    try:
+        return str(ipaddress.ip_network(value, strict=False))
+    except ValueError:
+        raise ValueError(f'"{value}" is no address or network. Write one as "192.168.1.20" or "10.1.0.0/16"') from None
+
+
 def _json(value: object) -> object:
     try:
         json.dumps(value, allow_nan=False)
@@ -62,6 +70,7 @@ def check_agent_name(value: str) -> str:
 Json = Annotated[Any, AfterValidator(_json)]
 TimeZone = Annotated[str, AfterValidator(check_zone)]
 Url = Annotated[str, AfterValidator(_url)]
+Network = Annotated[str, AfterValidator(_network)]
 MatrixId = Annotated[str, AfterValidator(_matrix_id)]
 DiscordId = Annotated[int, BeforeValidator(lambda id: int(id) if isinstance(id, str) and id.isdecimal() else id)]
 Text = Annotated[str, Field(min_length=1)]

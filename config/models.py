@@ -67,6 +67,8 @@ class ModelSettings(Sampling):
     """openai: the name of the length cap. Unset: `max_completion_tokens` at OpenAI, else `max_tokens`."""
     extra_body: dict[str, Json] = {}
     """openai: further fields for each request, as in `{ reasoning_effort = "none" }`."""
+    vision: bool = False
+    """openai: the model can see, so it is shown the pictures that are sent to its agents."""
     timeout_seconds: float = Field(default=300, gt=0)
     """openai: the longest that one reply may take."""
     paid: bool | None = None
@@ -144,3 +146,5 @@ class PoolSettings(Table):
     """The one that judges whether one text follows from another."""
     reranker: Text = "cross-encoder/ms-marco-MiniLM-L6-v2"
     """The one that scores passages against a query."""
+    whisper: Text = "openai/whisper-base"
+    """The one that writes down speech. `openai/whisper-small` is better outside English, and three times as slow."""

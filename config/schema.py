@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import tzlocal
 from pydantic import AfterValidator, Field, SecretStr
 
-from config.fields import DiscordId, MatrixId, Table, Text, TimeZone, Url, Variable, check_agent_name
+from config.fields import DiscordId, MatrixId, Network, Table, Text, TimeZone, Url, Variable, check_agent_name
 from config.models import EmbedderSettings, LoraSettings, ModelSettings, PoolSettings, Sampling
 
 
@@ -91,6 +91,8 @@ class MemorySettings(Table):
     """The most memories in one prompt."""
     recall_tokens: int = Field(default=300, ge=0)
     """The most tokens that they may take. On a CPU, each one delays the first word."""
+    document_tokens: int | None = Field(default=None, ge=0)
+    """The most tokens that passages of documents may take. Unset: 750, or 2,500 on a paid model."""
     rerank: bool = True
     """With the torch extra, have `pool.reranker` reorder the best results."""
     weaviate: Url | None = None
@@ -137,6 +139,13 @@ class InitiativeSettings(Table):
     """The most times that agents speak first in one thread in 24 hours."""
 
 
+class WebSettings(Table):
+    """What `/read` may reach. See [Documents](documents.md#from-the-web)."""
+
+    allowed_networks: list[Network] = []
+    """Private addresses that it may reach all the same, as in `["192.168.1.20", "10.1.0.0/16"]`."""
+
+
 class ForumSettings(Table):
     """Turn-taking."""
 
@@ -157,7 +166,7 @@ class ForumSettings(Table):
 
 
 class LimitSettings(Table):
-    """0 turns a limit off. The operator is exempt from the first four."""
+    """0 turns a limit off. The operator is exempt from the first five."""
 
     requests_per_minute: int = Field(default=10, ge=0)
     """Messages and commands that one person may have agents answer in a minute. A burst counts once."""
@@ -167,6 +176,8 @@ class LimitSettings(Table):
     """The same, in any 24 hours."""
     commands_per_minute: int = Field(default=20, ge=0)
     """Commands from one person in a minute."""
+    files_per_day: int = Field(default=100, ge=0)
+    """Files and voice messages that one person may have read in any 24 hours."""
     server_daily_tokens: int = Field(default=1_000_000, ge=0)
     """Tokens of paid models, read and written, that one server may use in a day."""
     daily_tokens: int = Field(default=2_000_000, ge=0)
@@ -188,6 +199,7 @@ class Settings(Table):
     embedder: EmbedderSettings = EmbedderSettings()
     reflection: ReflectionSettings = ReflectionSettings()
     initiative: InitiativeSettings = InitiativeSettings()
+    web: WebSettings = WebSettings()
     forum: ForumSettings = ForumSettings()
     limits: LimitSettings = LimitSettings()
 

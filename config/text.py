@@ -21,13 +21,17 @@ _MARKS = (
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xdf][\x80-\xbf]|[\xe1-\xef][\x80-\xbf]{2}|[\x81\x8d\x8f\x90\x9d]")
 
 
+def may_be_western(data: bytes) -> bool:
+    return not _NOT_WESTERN.search(data)
+
+
 def decode(data: bytes, name: str) -> str:
     """Read UTF-8, UTF-16 or Windows' western "ANSI". Every kind of line end becomes a line feed."""
     encoding = _encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        if encoding != "utf-8" or _NOT_WESTERN.search(data):
+        if encoding != "utf-8" or not may_be_western(data):
             line = data[: error.start].decode(encoding, "ignore").count("\n") + 1
             raise CoterieError(
                 f"{name}, line {line}: this is not valid {encoding.removesuffix('-sig').upper()} text. "

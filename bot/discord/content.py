@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from bot.discord.places import ask
@@ -51,13 +50,17 @@ def proxied_reply(text: str) -> tuple[str, str | None]:
 
 
 def attachments_of(files: list[Any]) -> tuple[Attachment, ...]:
-    return tuple(Attachment(storable(file.filename), partial(_download, file)) for file in files)
+    return tuple(
+        Attachment(storable(file.filename), f"{file.size} {file.url}", file.size, file.is_voice_message())
+        for file in files
+    )
 
 
-async def _download(file: Any, limit: int) -> bytes:
-    if file.size > limit:
-        raise CoterieError(f"{file.filename} is over {limit // 10**6} MB.")
+async def download(client: Any, address: str, most_bytes: int) -> bytes:
+    size, _, url = address.partition(" ")
+    if int(size) > most_bytes:
+        raise CoterieError(f"It is over the limit of {most_bytes // 10**6} MB.")
     try:
-        return bytes(await ask(file.read()))
+        return bytes(await ask(client.http.get_from_cdn(url)))
     except (Refused, Unreachable):  # its address expires
-        raise CoterieError(f"{file.filename} could not be fetched from Discord. Upload it again.") from None
+        raise CoterieError("It could not be fetched from Discord. Upload it again.") from None

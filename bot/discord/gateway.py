@@ -7,6 +7,7 @@ from typing import Any
 
 import discord
 
+from bot.discord.content import download
 from bot.discord.drafts import Drafts
 from bot.discord.places import DISCORD, access_of, ask, channel_id, is_private_thread, place_of, server_of
 from bot.discord.posting import MAX_CHARACTERS, Poster, prefixed
@@ -126,6 +127,9 @@ class DiscordGateway:
                     if all(rights & bit for bit in access.needs) and not access.adult:  # no bot is told an age
                         heard.add(str(channel.id))
         return heard
+
+    async def download(self, address: str, most_bytes: int) -> bytes:
+        return await download(self._client, address, most_bytes)
 
     def link(self, place: Place, platform_id: str) -> str:
         return (

@@ -88,6 +88,8 @@ class Reader:
 
     async def edited(self, message: Any) -> None:
         incoming = self._incoming(place_of(message.channel), message)
+        if any(file.is_voice for file in incoming.attachments):  # it cannot be edited, and this lacks its words
+            return
         await self.services.revisions.edit(
             DISCORD, incoming.platform_id, incoming.author.platform_id, incoming.whole_text
         )

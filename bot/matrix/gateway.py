@@ -99,6 +99,9 @@ class MatrixGateway:
             thread.place.platform_id for thread in threads if (thread.place.parent or thread.place.platform_id) in heard
         ]
 
+    async def download(self, address: str, most_bytes: int) -> bytes:
+        return await media.download(self._client, address, most_bytes)
+
     def link(self, place: Place, platform_id: str) -> str:
         room, event = (quote(id, safe="") for id in (_room_id(place), platform_id))
         return f"https://matrix.to/#/{room}/{event}?via={quote(place.server.partition(':')[2], safe='')}"

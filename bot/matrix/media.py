@@ -1,6 +1,8 @@
 """Files to and from the homeserver."""
 
+import asyncio
 import hashlib
+import json
 import mimetypes
 from io import BytesIO
 from typing import Any
@@ -52,20 +54,25 @@ async def avatar_url(client: Any, db: Database, picture: bytes) -> str | None:
     return url
 
 
-def attachment(client: Any, content: Any) -> Attachment | None:
+def attachment(content: Any) -> Attachment | None:
     if not (url := _url(content)):
         return None
+    name, size = storable(str(content.get("filename") or content.get("body")))[:100], field(content, "info", "size")
+    is_voice = content.get("msgtype") == "m.audio" and not {"org.matrix.msc3245.voice", "m.voice"}.isdisjoint(content)
+    return Attachment(name, json.dumps([url, content.get("file")]), size if isinstance(size, int) else 0, is_voice)
 
-    async def fetch(limit: int) -> bytes:
-        try:
-            data = await _download(client, url, limit)
-            if keys := content.get("file"):
-                data = decrypt_attachment(data, keys["key"]["k"], keys["hashes"]["sha256"], keys["iv"])
-        except (Refused, aiohttp.ClientError, TimeoutError, EncryptionError, LookupError, TypeError):
-            raise CoterieError("That file could not be fetched from the homeserver. Upload it again.") from None
-        return data
 
-    return Attachment(storable(str(content.get("filename") or content.get("body")))[:100], fetch)
+async def download(client: Any, address: str, most_bytes: int) -> bytes:
+    url, keys = json.loads(address)
+    try:
+        data = await _download(client, url, most_bytes)
+        if keys:
+            data = await asyncio.to_thread(
+                decrypt_attachment, data, keys["key"]["k"], keys["hashes"]["sha256"], keys["iv"]
+            )
+    except (Refused, aiohttp.ClientError, TimeoutError, EncryptionError, LookupError, TypeError):
+        raise CoterieError("It could not be fetched from the homeserver. Upload it again.") from None
+    return data
 
 
 def _url(content: object) -> str | None:
@@ -85,5 +92,5 @@ async def _download(client: Any, url: str, limit: int) -> bytes:
         async for chunk in response.content.iter_any():
             data += chunk
             if max(len(data), response.content_length or 0) > limit:
-                raise CoterieError(f"That file is over {limit // 10**6} MB.")
+                raise CoterieError(f"It is over the limit of {limit // 10**6} MB.")
     return bytes(data)

@@ -108,7 +108,7 @@ class Reader:
 
     def _incoming(self, room: Room, source: Event) -> Incoming | None:
         body, sender = source["content"], source["sender"]
-        text, file = content.spoken_text(body), media.attachment(self.client, body)
+        text, file = content.spoken_text(body), media.attachment(body)
         if text is None and not file:
             return None
         text, reply_to, root = text or "", content.reply_target(body), content.thread_root(body)
@@ -138,7 +138,7 @@ class Reader:
     async def _attachment_of(self, room_id: str, event_id: str) -> Attachment | None:
         with suppress(Refused, Unreachable):
             source = (await ask(self.client.room_get_event(room_id, event_id))).event.source
-            return media.attachment(self.client, source.get("content"))
+            return media.attachment(source.get("content"))
         return None
 
     async def report_unreadable(self, room: Room, event: Any) -> None:

@@ -87,6 +87,9 @@ class TerminalGateway:
     async def audible(self, place: Place) -> Collection[str]:
         return [open_place.platform_id for open_place in await self.channels(TERMINAL)]
 
+    async def download(self, address: str, most_bytes: int) -> bytes:
+        raise CoterieError("A terminal has no attachments. Give a path.")
+
     def link(self, place: Place, platform_id: str) -> None:
         return None
 

@@ -71,7 +71,7 @@ class _Screen:
             return own
         columns, rows = shutil.get_terminal_size()
         # Wrapped here, since prompt_toolkit wraps only a prompt's last line.
-        lines = list(_wrapped(f"{self.draft.speaker}: {printable(self.draft.text) or '…'}", columns - 1))
+        lines = list(_wrapped(f"{self.draft.speaker or 'Coterie'}: {printable(self.draft.text) or '…'}", columns - 1))
         name = self._name(self.draft.speaker)
         if len(lines) > rows - 3:
             return [name, ("", "…\n" + "\n".join(lines[4 - rows :]) + "\n"), *own]
@@ -85,6 +85,8 @@ class _Screen:
             if not isinstance(event, Shown):
                 continue
             if event.kind in ("post", "edit"):
+                if self.draft and self.draft.speaker is None:  # the progress that this is the outcome of
+                    self.draft = None
                 note = " (edited)" if event.kind == "edit" else ""
                 name, text = self._name(event.speaker), printable(event.text)
                 if "```" not in text:  # code is left for the terminal to wrap, so that it can be copied

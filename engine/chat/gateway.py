@@ -19,8 +19,15 @@ class File:
 @dataclass(frozen=True)
 class Attachment:
     name: str
-    fetch: Callable[[int], Awaitable[bytes]]
-    """Refuses a file of more than that many bytes."""
+    address: str
+    """What its gateway's `download` takes, also after a restart."""
+    size: int = 0
+    """As the platform states it."""
+    is_voice: bool = False
+
+    @property
+    def note(self) -> str:
+        return f"> (attached: {' '.join(self.name.split())[:100]})"
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,8 @@ class Incoming:
 
     @property
     def whole_text(self) -> str:
-        """As it is stored: with a quoted line for each file, so that agents know of it and that it is unread."""
-        notes = [f"> (attached, not read: {' '.join(file.name.split())[:100]})" for file in self.attachments]
-        return "\n".join(filter(None, [self.text, *notes]))
+        """As it is stored: with a quoted line for each file, so that agents know of it."""
+        return "\n".join(filter(None, [self.text, *(file.note for file in self.attachments)]))
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,9 @@ class Gateway(Protocol):
 
         When unsure, leave a place out.
         """
+
+    async def download(self, address: str, most_bytes: int) -> bytes:
+        """An attachment. Raises `CoterieError` if it is gone, or larger than that."""
 
     def link(self, place: Place, platform_id: str) -> str | None:
         """A web address that opens that message."""

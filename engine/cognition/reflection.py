@@ -17,6 +17,7 @@ from engine.cognition.growth import growth
 from engine.cognition.intentions import intentions
 from engine.cognition.lessons import lesson
 from engine.cognition.mind import Held, Mind
+from engine.cognition.outline import outline, to_outline
 from engine.cognition.remake import remake
 from engine.cognition.rollups import running, week
 from engine.cognition.segment import segment
@@ -50,7 +51,7 @@ class Reflection:
         """By lane."""
         self._watchers = 0
         """Its jobs run only in a process that reflects: importing and recalling call no language model."""
-        for step in (*_READING, *_AFTERWARDS, *_NIGHTLY):
+        for step in (*_READING, *_AFTERWARDS, *_NIGHTLY, outline):
             mind.jobs.register(step.__name__, Handler(partial(self._run, step), self._is_ready))
 
     async def _is_ready(self, job: Job) -> bool:
@@ -107,6 +108,7 @@ class Reflection:
         async with mind.db.transaction() as tx:
             await self._queue(tx, segment, due, asked=0)
             await self._queue(tx, remake, lost)
+            await self._queue(tx, outline, await to_outline(tx))
             is_night = await tx.one(
                 "UPDATE reflection SET last_night = ?1 WHERE last_night != ?1 RETURNING 1", (night,)
             )
@@ -138,6 +140,7 @@ class Reflection:
                 await mind.jobs.add(tx, job.kind, job.key, lane="")
             await self._queue(tx, segment, chosen & unread.keys(), asked=1)
             await self._queue(tx, remake, chosen & lost)
+            await self._queue(tx, outline, [id for id in await to_outline(tx) if threads is None or id in threads])
             chosen |= {one.thread_id for one in await backlog.waiting(tx, threads)}
             await self._queue_sequels(tx, (*_AFTERWARDS, *_NIGHTLY), chosen, threads)
         for lane, thread_id in {one.lane: one.thread_id for one in await backlog.waiting(mind.db, threads)}.items():

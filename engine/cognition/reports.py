@@ -11,7 +11,9 @@ from engine.storage.database import Reader
 
 _KEYWORDS_SHOWN = 6
 _MILD = 0.25
-_NOUN = "CASE WHEN layer = 'summary' THEN layer WHEN kind = 'self' THEN 'self-description' ELSE kind END"
+_NOUN = (
+    "CASE WHEN layer IN ('summary', 'document') THEN 'summary' WHEN kind = 'self' THEN 'self-description' ELSE kind END"
+)
 
 
 async def newest_memory(db: Reader) -> int:
@@ -21,7 +23,7 @@ async def newest_memory(db: Reader) -> int:
 async def made_since(db: Reader, memory_id: int, threads: Collection[int] | None) -> str:
     rows = await db.all(
         f"""SELECT {_NOUN} AS noun, count(*) FROM memories WHERE id > ?1
-            AND kind NOT IN ('running', 'superseded', 'answer', 'thought', 'view', 'step')
+            AND kind NOT IN ('running', 'superseded', 'answer', 'thought', 'view', 'step', 'file', 'passage', 'code')
             AND (?2 IS NULL OR thread_id IN (SELECT value FROM json_each(?2))) GROUP BY noun ORDER BY count(*) DESC""",
         (memory_id, None if threads is None else json.dumps(list(threads))),
     )

@@ -41,6 +41,7 @@ class Slot(IntEnum):
     """Before recall, since it can be known, and read, before the message comes."""
     RECALL = auto()
     ON_ITS_MIND = auto()
+    DOCUMENTS = auto()
     REPLIED_TO = auto()
     CUE = auto()
     QUESTION = auto()
@@ -53,6 +54,12 @@ class Block:
     role: Role
     parts: tuple[Part, ...]
     sources: tuple[tuple[SourceRole, int], ...] = ()
+    citation: str = ""
+    """What a reply that draws on it names as its source."""
+    is_sure: bool = False
+    """It is plainly what was asked for, so it is cited even by a bare "yes"."""
+    notice: str = ""
+    """What is said under the reply in any case."""
 
     @property
     def text(self) -> str:

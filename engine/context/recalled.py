@@ -20,7 +20,7 @@ _EARLIER_MESSAGES = 6
 _LEAST_ROOM = 24
 
 
-async def _query(recall: Recall, situation: Situation) -> Query:
+async def query_of(recall: Recall, situation: Situation) -> Query:
     trigger, asker = situation.trigger, situation.asker
     zone = await zone_of(recall.db, asker.id, situation.now.tzinfo or UTC)
     if not trigger:
@@ -43,7 +43,7 @@ async def recalled(recall: Recall, settings: MemorySettings, situation: Situatio
     if not situation.query.strip():
         return [heading] if situation.is_guess else []
     shown = {memory_id for _, memory_id in gathered.sources}
-    query = await _query(recall, situation)
+    query = await query_of(recall, situation)
     relevant = await recall.search(situation.scope, query, settings.recall_limit * 5, shown, hurried=True)
     chosen: list[tuple[Memory, str]] = []
     # The same words again, as when a question is asked twice, tell nothing new.
@@ -86,6 +86,8 @@ def _line(situation: Situation, found: Recalled) -> str:
 def describe_kind(memory: Memory) -> str:
     if memory.kind == "thought":
         return "private thought"
+    if memory.kind in ("section", "chapter", "overview"):
+        return "summary of a document"
     if memory.kind == "week":
         return "summary of a week"
     if memory.layer in ("summary", "working"):

@@ -7,6 +7,7 @@ from config.errors import listed
 from config.schema import MemorySettings
 from engine.chat.messages import is_answered
 from engine.context.dates import day, duration
+from engine.context.documents import documents
 from engine.context.inner import occasion, on_its_mind, own_self, view
 from engine.context.lore import lore
 from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Situation, Slot, clip, wording
@@ -44,6 +45,7 @@ def turn_sections(db: Database, recall: Recall, memory: MemorySettings) -> list[
         partial(own_self, db),
         partial(running_summary, db),
         partial(view, db),
+        partial(documents, recall, memory),
         partial(recalled, recall, memory),
         partial(on_its_mind, recall),
         partial(unknown, db),

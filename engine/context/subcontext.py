@@ -37,13 +37,15 @@ class SubContext:
     role: Parts
     priority: Priority
 
-    async def text(self, task: Parts, *, opening: str = "", max_tokens: int | None = None) -> str:
+    async def text(self, task: Parts, *, opening: str = "", max_tokens: int | None = None, picture: str = "") -> str:
         def written(text: str) -> str:
             if not text:
                 raise ValueError("It was empty.")
             return text
 
-        return await self._ask(replace(self._request(task), opening=opening, max_tokens=max_tokens), written)
+        return await self._ask(
+            replace(self._request(task), opening=opening, max_tokens=max_tokens, picture=picture), written
+        )
 
     async def matching(self, task: Parts, grammar_name: str) -> str:
         """Text that a file in config/grammars allows."""

@@ -26,11 +26,13 @@ from engine.chat.people import Person, identify
 from engine.chat.profiles import erased_until
 from engine.chat.threads import Thread, note_partner, open_thread, threads_of
 from engine.forum.addressing import in_character
+from engine.forum.arrivals import Arrivals
 from engine.forum.fit import Fit
 from engine.forum.proxies import WAIT_SECONDS, Proxies
 from engine.forum.read_ahead import ReadAhead
 from engine.forum.rounds import Declined, Rounds, Turn, own_rounds, turn_lane
 from engine.forum.speaking import Choice, Setting, needs_fit, who_answers
+from engine.memory.documents.library import Library
 from engine.memory.memories import memory_id_of, remember_message
 from engine.storage.database import Database, Transaction
 from engine.work.clock import Clock
@@ -52,10 +54,14 @@ class Forum:
     proxies: Proxies
     fit: Fit
     read_ahead: ReadAhead
+    arrivals: Arrivals
+    library: Library
     clock: Clock
 
     async def hear(self, incoming: Incoming) -> None:
         """The message, its memory and its round commit together, once for each platform id."""
+        if await self.arrivals.holds_back(incoming):
+            return
         fit = await self._fit(incoming)
         async with self.db.transaction() as tx:
             thread = await open_thread(tx, incoming.place)
@@ -118,6 +124,7 @@ class Forum:
             platform_id=incoming.platform_id, reply_to=target.id if target else None,
         )  # fmt: skip
         await remember_message(tx, self.jobs, message)
+        await self.arrivals.take(tx, thread, person, incoming, message, asked=bool(choice.agents))
         try:
             notice = await self._answer(tx, thread, person, incoming, message, choice)
         except Declined as declined:
@@ -191,9 +198,13 @@ class Forum:
         return True
 
     async def settled(self, thread_id: int) -> None:
-        """Wait until the thread has no turn left to take and nothing left to post."""
+        """Wait until the thread has no file left to read, no turn left to take and nothing left to post."""
         while True:
             changed = self.jobs.next_change()
-            if not await self.jobs.queued(turn_lane(thread_id), outbox_lane(thread_id)):
+            # In the order in which one leads to the other.
+            if not (
+                await self.library.is_busy(thread_id)
+                or await self.jobs.queued(turn_lane(thread_id), outbox_lane(thread_id))
+            ):
                 return
             await changed.wait()

@@ -34,14 +34,16 @@ class Lines:
         answering: Message | None = None,
         round_id: int | None = None,
         sources: Sources = (),
+        footer: str = "",
     ) -> Message:
+        """The `footer` is posted and not remembered: a model that saw one in its transcript would make up its own."""
         line = await add_message(
             tx, thread_id, agent, text, self.clock(), reply_to=answering.id if answering else None, round_id=round_id
         )
         await remember_message(tx, self.jobs, line, sources)
         reply_to = answering.platform_id if answering else None
         await self.outbox.put(
-            tx, thread_id, f"line:{line.id}", text, agent=agent, message_id=line.id, reply_to=reply_to
+            tx, thread_id, f"line:{line.id}", text + footer, agent=agent, message_id=line.id, reply_to=reply_to
         )
         if answering:
             await note_reply(self.outbox, tx, line, answering, sources)

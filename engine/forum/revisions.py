@@ -1,5 +1,6 @@
 """What people change on the platform afterwards: edited and deleted messages, and whole channels."""
 
+import re
 from dataclasses import dataclass
 
 from config.text import storable
@@ -9,6 +10,7 @@ from engine.forum.addressing import in_character
 from engine.forum.lines import Lines
 from engine.forum.proxies import Proxies
 from engine.forum.rounds import Rounds
+from engine.memory.documents.uploads import plain_file_name, uploads_with
 from engine.memory.placing import server_key
 from engine.storage.database import Database
 
@@ -33,10 +35,15 @@ class Revisions:
                     await self.lines.remove(tx, message, echoes=True)
                 elif new != message.text:  # pins and link previews arrive as edits too
                     await self.lines.rewrite(tx, message, new)
+                    detached = [one for one in await uploads_with(tx, [message.id]) if one.state in ("read", "waiting")]
+                    kept = {plain_file_name(name) for name in re.findall(r"(?m)^> \(attached: (.*)\)$", new)}
+                    ids = [one.document_id for one in detached if one.document_id and one.name[:100] not in kept]
+                    await self.lines.forgetting.forget(tx, ids, remake=False)
 
     async def delete(self, gateway: str, platform_id: str) -> None:
         """Its id stays among those seen, so catching up does not bring it back."""
         async with self.db.transaction() as tx:
+            await tx.run("DELETE FROM voice_messages WHERE platform_id = ?", (platform_id,))
             for message in await copies_of(tx, gateway, platform_id):
                 await self.lines.remove(tx, message, echoes=True)
                 if (await get_thread(tx, message.thread_id)).channel.proxies:

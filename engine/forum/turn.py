@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from config.errors import CoterieError
-from engine.chat.messages import get_message
+from engine.chat.messages import get_message, round_messages
 from engine.chat.outbox import Outbox
 from engine.chat.people import get_person
 from engine.chat.threads import Thread, get_thread
+from engine.context.citations import cited
 from engine.context.prompt import Situation, cache_key
 from engine.forum.addressing import addressed
 from engine.forum.lines import Lines
@@ -17,6 +18,7 @@ from engine.forum.read_ahead import ReadAhead
 from engine.forum.rounds import Round, Rounds, Turn, get_round
 from engine.forum.situations import Situations
 from engine.forum.thinking import Overheard, think
+from engine.memory.documents.library import Library
 from engine.memory.inward import add_inward
 from engine.memory.memories import all_exist, fetch, memory_id_of
 from engine.models.pool import Lease
@@ -40,6 +42,7 @@ class Turns:
     meter: Meter
     situations: Situations
     read_ahead: ReadAhead
+    library: Library
 
     def handler(self) -> Handler:
         return Handler(self._take, ready=self.outbox.reaches, on_set_aside=self._apologise, starts_early=True)
@@ -59,6 +62,7 @@ class Turns:
         if agent:
             try:
                 async with self.situations.gateways[thread.place.gateway].typing(thread.place, agent.name):
+                    await self.library.wait_for([said.id for said in await round_messages(self.db, round_.id)])
                     answer = partial(self._answer, job, round_)
                     if await self.meter.pool.use(agent.choice, Priority.REPLY, answer, cache_key(thread, agent)):
                         return
@@ -112,8 +116,16 @@ class Turns:
             called = []
             if text:
                 trigger = situation.trigger and await get_message(tx, situation.trigger.id)
+                text, footer = cited(text, situation.query, prompt.blocks)
                 line = await self.lines.post(
-                    tx, thread.id, agent, text, answering=trigger, round_id=round_.id, sources=prompt.sources
+                    tx,
+                    thread.id,
+                    agent,
+                    text,
+                    answering=trigger,
+                    round_id=round_.id,
+                    sources=prompt.sources,
+                    footer=footer,
                 )
                 if (thought := thought or reasoning) and agent.think != "off":
                     origins = {*used, await memory_id_of(tx, line.id)}

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,7 +40,13 @@ def _scale(questions: Vectors, answers: Vectors) -> Scale:
 
 
 class Embedding:
-    def __init__(self, db: Database, jobs: Jobs, embedder: Embedder, clock: Clock) -> None:
+    def __init__(
+        self, db: Database, jobs: Jobs, embedder: Embedder, clock: Clock, lull: Callable[[], Awaitable[None]]
+    ) -> None:
+        """`lull` returns when no reply needs the processor."""
+        self._lull = lull
+        self._last_query: tuple[int, Vectors] | None = None
+        """By its hash. One turn searches talk, documents and goals with the same words."""
         self.embedder = embedder
         self.scale = Scale()
         self._db = db
@@ -85,7 +92,11 @@ class Embedding:
 
     async def embed(self, texts: list[str], *, query: bool = False) -> Vectors:
         await self.check()
+        key = hash((self._checked, *texts))
+        if query and self._last_query and self._last_query[0] == key:
+            return self._last_query[1]
         vectors = await self.embedder.embed(texts, query=query)
+        self._last_query = (key, vectors) if query else self._last_query
         if self._checked and vectors.shape[1] != self._checked[1]:
             self._checked = None
             await self.check()
@@ -94,8 +105,11 @@ class Embedding:
     async def step(self, job: Job) -> None:
         cursor = await self._db.value("SELECT embedded FROM indexing")
         rows = await self._db.all(
-            "SELECT id, speaker, text FROM memories WHERE id > ? AND NOT passing ORDER BY id LIMIT ?", (cursor, _BATCH)
+            "SELECT id, speaker, text, kind FROM memories WHERE id > ? AND NOT passing ORDER BY id LIMIT ?",
+            (cursor, _BATCH),
         )
+        if any(row["kind"] == "passage" for row in rows):  # a book is minutes of work, where a message is none
+            await self._lull()
         try:
             vectors = await self.embed([_passage(row["speaker"], row["text"]) for row in rows]) if rows else ()
         except CoterieError as error:
@@ -121,7 +135,7 @@ class Embedding:
 
 
 def _passage(speaker: str, text: str) -> str:
-    return f"{speaker}: {text}" if speaker and not text.startswith(f"{speaker} ") else text
+    return f"{speaker}: {text}" if speaker and not text.startswith((f"{speaker} ", f"{speaker}\n")) else text
 
 
 def _alike(stored: bytes, vectors: Vectors) -> bool:

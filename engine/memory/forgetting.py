@@ -153,6 +153,8 @@ class Forgetting:
         await self.forget(tx, await _column(tx, f"SELECT id FROM memories WHERE thread_id {AMONG_IDS}", ids))
         await tx.run(f"UPDATE outbox SET text = '', file = NULL WHERE thread_id {AMONG_IDS}", with_ids(ids))
         await tx.run(f"UPDATE rounds SET topic = '' WHERE thread_id {AMONG_IDS}", with_ids(ids))
+        for table in ("uploads", "readings", "voice_messages"):
+            await tx.run(f"DELETE FROM {table} WHERE thread_id {AMONG_IDS}", with_ids(ids))
         await tx.run(
             f"UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id {AMONG_IDS}", with_ids(ids)
         )
@@ -165,7 +167,8 @@ class Forgetting:
                       JOIN memories ON memories.message_id = reply.id
                       WHERE own.author_id {AMONG_IDS} AND reply.agent_id AND instr(reply.text, own.speaker)"""
         forgotten = await self.forget(tx, await _column(tx, f"{sql} UNION {by_name}", people))
-        await tx.run(f"DELETE FROM feedback WHERE person_id {AMONG_IDS}", with_ids(people))
+        for table in ("feedback", "readings"):
+            await tx.run(f"DELETE FROM {table} WHERE person_id {AMONG_IDS}", with_ids(people))
         await tx.run(f"UPDATE rounds SET topic = '' WHERE person_id {AMONG_IDS}", with_ids(people))
         await tx.run(
             f"UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id IN {dms}", with_ids(people)

@@ -20,7 +20,7 @@ _THEIRS = f"""memories.id IN (
 # A moderator's answer is kept in the DM that its question came from, whose name would tell who asked.
 _PLACE = f"iif(private AND partner_id NOT {AMONG_IDS}, 'a DM', name)"
 _KIND = """CASE WHEN briefed_by THEN 'briefing' WHEN message_id THEN 'message' WHEN layer = 'graph' THEN 'relation'
-    WHEN kind = 'superseded' THEN 'older version' WHEN layer = 'self' THEN kind
+    WHEN kind = 'superseded' THEN 'older version' WHEN layer IN ('self', 'document') THEN kind
     WHEN layer = 'working' THEN 'summary' WHEN author_id AND kind IS NULL THEN 'note' ELSE layer END"""
 
 

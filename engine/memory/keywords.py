@@ -35,7 +35,7 @@ def author_term(person_id: int) -> str:
     return f"_p{person_id}"
 
 
-def _shelf_term(shelf: int) -> str:
+def shelf_term(shelf: int) -> str:
     return f"_s{shelf}"
 
 
@@ -43,7 +43,7 @@ def stored_terms(text: str, speaker: str, author_id: int | None, shelf: int, *, 
     """Between spaces, so that a term can be looked for as " term "."""
     names = [name_term(term) for term in terms(speaker) if not is_lone_character(term)]
     marks = [*([author_term(author_id)] if author_id else []), *[_DERIVED] * derived]
-    return " ".join(["", *terms(text), _shelf_term(shelf), *names, *marks, ""])
+    return " ".join(["", *terms(text), shelf_term(shelf), *names, *marks, ""])
 
 
 def _any(found: Iterable[str]) -> str:
@@ -134,8 +134,8 @@ async def keywords_in(db: Reader, scope: Scope) -> Keywords:
     size = sum(sizes[shelf] for shelf in inside)
     # NOT steps over each excluded match, where AND leaps, so it only pays for a few small shelves.
     if len(outside) < len(inside) and size * 2 >= sum(sizes.values()):
-        return Keywords(db, size, f" NOT {_any(map(_shelf_term, outside))}" if outside else "")
-    return Keywords(db, size, f" AND {_any(map(_shelf_term, inside))}")
+        return Keywords(db, size, f" NOT {_any(map(shelf_term, outside))}" if outside else "")
+    return Keywords(db, size, f" AND {_any(map(shelf_term, inside))}")
 
 
 async def fill_terms(db: Database, jobs: Jobs, job: Job) -> None:

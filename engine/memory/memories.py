@@ -6,28 +6,33 @@ from typing import Literal, NamedTuple
 
 from engine.chat.messages import Message
 from engine.chat.profiles import has_opted_out
+from engine.memory.documents.code import functions_in_chat, symbol_terms
 from engine.memory.echoes import repeats_passing
 from engine.memory.keywords import stored_terms
 from engine.memory.queues import EMBEDDING, EXPIRY, queue
-from engine.memory.scope import IN_SCOPE, Scope, shelf
+from engine.memory.scope import DOCUMENTS, IN_SCOPE, Scope, shelf
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
 SourceRole = Literal["origin", "recalled", "transcript", "copy", "inherited"]
-"""It was derived from it; had it in its prompt, in two ways; is its copy in a platform thread; or had in its prompt a
-line, since removed, that had it in its own."""
+"""It was derived from it; had it in its prompt, in two ways; is its copy in a platform thread, or a file that came with
+it; or had in its prompt a line, since removed, that had it in its own."""
 Sources = Collection[tuple[SourceRole, int]]
 
 Kind = Literal[
     "fact", "answer", "relation", "message", "conversation", "week", "running", "theme", "lesson", "superseded",
-    "thought", "self", "view", "goal", "step", "action",
+    "thought", "self", "view", "goal", "step", "action", "file", "passage", "section", "chapter", "overview", "code",
 ]  # fmt: skip
-"""What a derived memory is. From "message" to "running", it is a summary of that."""
+"""What a derived memory is. From "message" to "running", it is a summary of that, and so it is from "section" to
+"overview"."""
 LAYERS: dict[Kind, str] = {
     "fact": "fact", "answer": "fact", "relation": "graph", "message": "summary", "conversation": "summary",
     "week": "summary", "running": "working", "theme": "theme", "lesson": "theme",
     "thought": "self", "self": "self", "view": "self", "goal": "self", "step": "self", "action": "self",
+    "file": "document", "passage": "document", "section": "document", "chapter": "document", "overview": "document",
+    "code": "document",
 }  # fmt: skip
+_FUNCTIONS_A_MESSAGE = 50
 
 
 class Memory(NamedTuple):
@@ -80,11 +85,13 @@ async def add_memory(
     passing: bool = False,
     kind: Kind | None = None,
     sources: Sources = (),
+    marks: Iterable[str] = (),
 ) -> int:
-    """Keywords find it as soon as this commits, and vectors once the indexing jobs have run."""
-    spoken = bool(message_id or author_id) and not briefing
-    own_shelf = shelf(thread_id, owner_id, briefing=briefing)
+    """Keywords find it as soon as this commits, also by its `marks`, and vectors once the indexing jobs have run."""
+    spoken = bool(message_id or author_id) and not briefing and layer != "document"
+    own_shelf = shelf(thread_id, owner_id, briefing=briefing) + DOCUMENTS * (layer == "document")
     terms = stored_terms(text, speaker if spoken else "", author_id, own_shelf, derived=bool(kind))
+    terms += "".join(f"{mark} " for mark in marks)
     memory_id: int = await tx.value(
         """INSERT INTO memories (layer, thread_id, owner_id, message_id, author_id, briefed_by,
                                  speaker, text, time, position, passing, terms, kind)
@@ -123,10 +130,18 @@ async def remember_message(tx: Transaction, jobs: Jobs, message: Message, source
     else:  # an answer tells too much of its question to outlast it
         passing = bool(await tx.value("SELECT passing FROM memories WHERE message_id = ?", (message.reply_to,)))
         passing = passing or await repeats_passing(tx, message.text, [source_id for _, source_id in sources])
-    return await add_memory(
+    memory_id = await add_memory(
         tx, jobs, "episodic", message.thread_id, message.speaker, message.text, message.time,
         position=message.position, message_id=message.id, author_id=message.person_id, passing=passing, sources=sources,
     )  # fmt: skip
+    for function in () if passing else functions_in_chat(message.text)[:_FUNCTIONS_A_MESSAGE]:
+        code_id = await add_memory(
+            tx, jobs, "document", message.thread_id, message.speaker, function.text, message.time,
+            position=message.position, kind="code", sources=[("origin", memory_id)],
+            marks=symbol_terms(function.symbol),
+        )  # fmt: skip
+        await tx.run("INSERT INTO passages (memory_id, symbol) VALUES (?, ?)", (code_id, function.symbol))
+    return memory_id
 
 
 async def find_note(db: Reader, thread_id: int, author_id: int, owner_id: int | None, text: str) -> int | None:

@@ -15,6 +15,7 @@ from engine.storage.database import Reader, Transaction
 ANNEX = "placed"
 """Their gateway. Their server is the key of their target."""
 EVERYWHERE = "everywhere"
+DOCUMENTS_ANNEX = "placed documents"
 TARGET_FORMS = "everywhere, server, #CHANNEL or GATEWAY[:SERVER][/CHANNEL]"
 
 

@@ -80,7 +80,7 @@ def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Seq
     scores += _GOOD_SURROUNDINGS * np.maximum(signs.match, links.best(signs.match)) * (not question.is_overview)
     scores += _LENGTH * np.log(signs.lengths.clip(max=30) + 2) + [_prior(question, memory) for memory in memories]
 
-    relevant = _relevant(question, signs)
+    relevant = relevant_ones(question, signs)
     if not question.is_overview:
         relevant &= found >= _SHARE_OF_BEST * found[relevant].max(initial=0)
         # The rest of a burst, and the answer to a question, belong to it.
@@ -135,7 +135,7 @@ def _prior(question: Question, memory: Memory) -> float:
     )
 
 
-def _relevant(question: Question, signs: Signs) -> Scores:
+def relevant_ones(question: Question, signs: Signs) -> Scores:
     """By measures that mean the same for every query, unlike a score, whose best is always high."""
     if question.is_small_talk:
         return np.zeros(len(signs.memories), np.bool_)

@@ -1,6 +1,7 @@
 """Finding the memories that bear on a query. No language model is called."""
 
 import asyncio
+import heapq
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -9,9 +10,12 @@ import numpy as np
 
 from config.errors import CoterieError
 from engine.memory.candidates import load, nearest_of_each, said_on, surroundings
+from engine.memory.documents.finding import at_place, named_in, rank_passages
+from engine.memory.documents.places import places_in
+from engine.memory.documents.store import documents_in
 from engine.memory.embedding import Embedding
 from engine.memory.indexing import Indexing
-from engine.memory.keywords import author_term, keywords_in, name_term
+from engine.memory.keywords import Matches, author_term, keywords_in, name_term
 from engine.memory.layers import blend, by_kind, paired, trace
 from engine.memory.question import Query, Question, understand
 from engine.memory.ranking import Recalled, most_promising, rank
@@ -31,6 +35,7 @@ _DERIVED = 20
 _SURROUNDED = 16
 _UPDATES = 20
 _YEARS_TRIED = 8
+_PASSAGE_READ = 1000
 
 
 @dataclass(frozen=True)
@@ -67,10 +72,7 @@ class Recall:
         if not (found := found | await load(self.db, scope, others, len(others))):
             return []
 
-        scale = self.embedding.scale
-        spread = scale.related - scale.unrelated
-        scaled = None if vector is None else vector / np.float32(spread)
-        evidence = Evidence(query, question, scope.agent_ids, matches.rarity, scaled, scale.unrelated / spread)
+        evidence = self._evidence(scope, query, question, matches, vector)
         promising = most_promising(evidence, list(found.values()))
         said = [memory for memory in promising if not memory.kind][:_SURROUNDED]
         runs, linked = await surroundings(self.db, [memory.id for memory in said])
@@ -88,6 +90,49 @@ class Recall:
         if self.reranker and may_be_english(query.text) and not question.is_overview:
             ranked = await self.reranker.rerank(question.in_full, ranked, wait=not hurried)
         return (paired(ranked) if hurried else ranked)[:limit]
+
+    async def passages(
+        self, scope: Scope, query: Query, limit: int, focus: Collection[int] = (), *, hurried: bool = False
+    ) -> list[Recalled]:
+        """The same, for documents and code. Those in `focus` are known to be what the query is about."""
+        keywords = await keywords_in(self.db, scope.documents)
+        if not query.text.strip() or not keywords.size:
+            return []
+        question = await understand(query, keywords)
+        if hurried and question.is_small_talk:
+            return []
+        wanted = max(_PROPOSED, limit) * (3 if focus else 1)
+        (vector, near), matches = await asyncio.gather(
+            self._nearest(scope.documents, question, wanted), keywords.search(question.weights, wanted)
+        )
+        evidence = self._evidence(scope, query, replace(question, is_overview=False, days=[]), matches, vector)
+        ranked = await rank_passages(self.db, scope, evidence, list(dict.fromkeys([*near, *matches.best])), focus)
+        if hurried and not (ranked and ranked[0].relevant):
+            return []
+        if self.reranker and may_be_english(query.text):
+            ranked = await self.reranker.rerank(question.in_full, ranked, wait=not hurried, characters=_PASSAGE_READ)
+        return [one for one in ranked if one.relevant or not hurried][:limit]
+
+    async def everything(self, scope: Scope, query: Query, limit: int, *, hurried: bool = False) -> list[Recalled]:
+        """Talk and documents in one list, for people to read. A place that is asked for comes first."""
+        talk, passages = [await find(scope, query, limit, hurried=hurried) for find in (self.search, self.passages)]
+        keywords, placed = await keywords_in(self.db, scope.documents), list[Recalled]()
+        for wanted in places_in(query.text)[0] if keywords.size else ():
+            named = [one.id for one in named_in(query.text, await documents_in(self.db, scope))]
+            placed += [
+                Recalled(one.memory, 0, True, 1) for one in await at_place(self.db, scope, keywords, wanted, named)
+            ]
+        # Each list keeps its own order. What bears on the query comes before what is merely the best of its list.
+        merged = heapq.merge(talk, passages, key=lambda one: (not one.relevant, -one.score))
+        return list({one.memory.id: one for one in (*placed, *merged)}.values())[:limit]
+
+    def _evidence(
+        self, scope: Scope, query: Query, question: Question, matches: Matches, vector: Vectors | None
+    ) -> Evidence:
+        scale = self.embedding.scale
+        spread = scale.related - scale.unrelated
+        scaled = None if vector is None else vector / np.float32(spread)
+        return Evidence(query, question, scope.agent_ids, matches.rarity, scaled, scale.unrelated / spread)
 
     async def _nearest(self, scope: Scope, question: Question, limit: int) -> tuple[Vectors | None, list[int]]:
         if self.embedding.embedder.english_only and not may_be_english(question.wordings[-1]):

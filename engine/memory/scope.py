@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from engine.chat.agents import Agent, Roster
@@ -13,14 +13,17 @@ from engine.chat.threads import BEGINNING, Thread, dms_of, threads_of
 from engine.memory.placing import EVERYWHERE, annexes, server_key, thread_key
 from engine.storage.database import Reader
 
-IN_SCOPE = """(
-    memories.shelf IN (SELECT value FROM json_each(:shelves))
-    AND memories.position > coalesce(json_extract(:late, '$."' || memories.shelf || '"'), -1e18)
+DOCUMENTS = 2**23
+"""Added to a shelf's number, it gives the shelf beside it, on which documents stand."""
+IN_SCOPE = f"""(
+    memories.shelf & ~{DOCUMENTS} IN (SELECT value FROM json_each(:shelves))
+    AND memories.position > coalesce(json_extract(:late, '$."' || (memories.shelf & ~{DOCUMENTS}) || '"'), -1e18)
     AND NOT EXISTS (
         SELECT 1 FROM sources JOIN memories AS origin ON origin.id = sources.source_id
         WHERE sources.memory_id = memories.id AND sources.role = 'origin'
         AND (origin.thread_id NOT IN (SELECT value FROM json_each(:audible))
-             OR (origin.briefed_by IS NOT NULL AND origin.shelf NOT IN (SELECT value FROM json_each(:shelves))))))"""
+             OR (origin.briefed_by IS NOT NULL
+                 AND origin.shelf & ~{DOCUMENTS} NOT IN (SELECT value FROM json_each(:shelves))))))"""
 """The rule as an SQL condition on `memories`. Bind `Scope.parameters`."""
 
 
@@ -38,13 +41,20 @@ class Scope:
     """The threads that everyone here may hear."""
     known: Mapping[int, float]
     """Those of them whose group memory it covers, each with the position after which it does."""
+    side: int = 0
+    """Which shelves an index is to search: those of talk, or with `DOCUMENTS`, those beside them."""
+
+    @cached_property
+    def documents(self) -> "Scope":
+        return replace(self, side=DOCUMENTS)
 
     @cached_property
     def shelves(self) -> dict[int, float]:
         """What indexes filter on: each shelf, with the position after which its memories are in scope."""
         own = [shelf(thread_id, agent_id) for thread_id in self.audible for agent_id in self.agent_ids]
         own += [shelf(self.thread_id, agent_id, briefing=True) for agent_id in self.agent_ids]
-        return dict.fromkeys(own, BEGINNING) | {shelf(thread_id): after for thread_id, after in self.known.items()}
+        found = dict.fromkeys(own, BEGINNING) | {shelf(thread_id): after for thread_id, after in self.known.items()}
+        return {number + self.side: after for number, after in found.items()} if self.side else found
 
     @cached_property
     def late(self) -> dict[int, float]:
@@ -56,8 +66,8 @@ class Scope:
         return {
             "here": self.thread_id,
             "audible": json.dumps(sorted(self.audible)),
-            "shelves": json.dumps(list(self.shelves)),
-            "late": json.dumps(self.late),
+            "shelves": json.dumps([number - self.side for number in self.shelves]),
+            "late": json.dumps({number - self.side: after for number, after in self.late.items()}),
         }
 
 

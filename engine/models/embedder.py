@@ -24,7 +24,7 @@ Charge = Callable[[int, float], Awaitable[None]]
 """Counts that many paid tokens, or raises `CoterieError` if they would pass that share of the cap."""
 
 RETRY_SECONDS = 60
-_DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 class Embedder(Protocol):
@@ -71,7 +71,7 @@ class _InChild:
 class ConfiguredEmbedder:
     def __init__(self, settings: EmbedderSettings, home: Path, clock: Clock, charge: Charge) -> None:
         prefixes = settings.query_prefix + settings.passage_prefix
-        self.name = (settings.model or _DEFAULT_MODEL) + (f" with {settings.passage_prefix!r}" if prefixes else "")
+        self.name = (settings.model or DEFAULT_MODEL) + (f" with {settings.passage_prefix!r}" if prefixes else "")
         self.is_remote = settings.backend == "openai"
         self.english_only = settings.backend == "default"
         self._settings = settings
@@ -124,4 +124,4 @@ def _backend(settings: EmbedderSettings, home: Path, charge: Charge) -> Backend:
         return _InChild(
             "engine.models.torch.embed_worker:Worker", name=settings.model, home=str(home), prompted=prompted
         )
-    return _InChild("engine.models.embed_worker:Worker", repository=_DEFAULT_MODEL)
+    return _InChild("engine.models.embed_worker:Worker", repository=DEFAULT_MODEL)

@@ -9,20 +9,26 @@ from engine.models.request import ModelError
 from engine.work.child import Child, ChildError
 from engine.work.progress import Report
 
-_MODULES = {"llama": ("llama_cpp", "gguf", "jinja2"), "torch": ("torch", "transformers", "peft")}
+_MODULES = {
+    "llama": ("llama_cpp", "gguf", "jinja2"),
+    "torch": ("torch", "transformers", "peft"),
+    "ocr": ("rapidocr",),
+    "audio": ("av", "torch", "transformers"),
+}
 
 
 def has_extra(extra: str) -> bool:
     return all(map(find_spec, _MODULES[extra]))
 
 
+def how_to_install(extra: str) -> str:
+    prefix = "" if extra == "llama" else f"COTERIE_EXTRAS={extra} "
+    return f'In the Coterie checkout, run `{prefix}python3 bootstrap.py chat` or `pip install ".[{extra}]"`.'
+
+
 def require_extra(extra: str, user: str) -> None:
     if not has_extra(extra):
-        prefix = "" if extra == "llama" else f"COTERIE_EXTRAS={extra} "
-        raise ModelError(
-            f"{user} needs the {extra} extra, which this install lacks. In the Coterie checkout, run "
-            f'`{prefix}python3 bootstrap.py chat` or `pip install ".[{extra}]"`.'
-        )
+        raise ModelError(f"{user} needs the {extra} extra, which this install lacks. {how_to_install(extra)}")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The configured models: which one serves a request, when, and what stands in if it fails."""
 
+import asyncio
 import hashlib
 import logging
 from collections import deque
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _SERVER_PLACES = 4
 _REST_SECONDS = 60
+_LULL_SECONDS = 60
 _REPLIES_COUNTED = 100
 
 T = TypeVar("T")
@@ -127,6 +129,14 @@ class Pool:
     def ahead(self, key: str) -> int:
         """How many replies a new one would wait for."""
         return min(route.gate.ahead for route in self.routes[key])
+
+    async def lull(self) -> None:
+        """Wait while a reply is being written on this machine or near it, but not for ever."""
+        gates = {route.gate for routes in self.routes.values() for route in routes if not route.settings.is_paid}
+        for _ in range(_LULL_SECONDS * 10):
+            if not any(gate.count(Priority.REPLY) for gate in gates):
+                return
+            await asyncio.sleep(0.1)
 
     async def prepare(self, key: str, report: Report, lora: str | None = None) -> None:
         await self._ranked(key, "")[0].model.prepare(report, self.loras[lora] if lora else None)

@@ -81,6 +81,8 @@ class Request:
     lora: LoraSettings | None = None
     sampling: Sampling = field(default_factory=Sampling)
     """Over the model's own."""
+    picture: str = ""
+    """A JPEG in base 64, which goes with the last message. Only for a model that has `vision`."""
 
 
 class Claim(Enum):

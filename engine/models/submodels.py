@@ -1,4 +1,4 @@
-"""BERT-class models for small judgements. They share the language models' memory budget and processor."""
+"""Small models for judgements and for speech. They share the language models' memory budget and processor."""
 
 import asyncio
 from collections.abc import Sequence
@@ -18,8 +18,10 @@ from engine.work.gate import Gate, Interrupted, Priority
 from engine.work.progress import unheard
 
 _FINDER, _WORKER = "engine.models.torch.classifier_finder:Finder", "engine.models.torch.classifiers:Worker"
+_LISTENER = "engine.models.torch.whisper:Worker"
 
-_Task = Literal["ner", "sentiment", "entailment", "reranker"]
+_Task = Literal["ner", "sentiment", "entailment", "reranker", "whisper"]
+_HEADS = {"ner": "ForTokenClassification", "whisper": "WhisperForConditionalGeneration"}
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,10 @@ class SubModels:
         rows = await self._run("entailment", "classify", pairs, priority)
         return [_chance("entailment", row, "entailment") - _chance("entailment", row, "contradiction") for row in rows]
 
+    async def transcribe(self, samples: str) -> str:
+        """Up to 30 seconds of 16-bit sound at 16 kHz, in base 64. Someone is waiting, so it outranks reflection."""
+        return str((await self._run("whisper", "transcribe", [samples], Priority.READ_AHEAD))[0])
+
     def is_loaded(self, task: _Task) -> bool:
         return task in self._residents and self._residents[task].is_loaded
 
@@ -92,16 +98,18 @@ class SubModels:
                     return await call(Claim.WAIT)
 
     async def _resident(self, task: _Task) -> Resident:
-        name, head = f"pool.{task}", "ForTokenClassification" if task == "ner" else "ForSequenceClassification"
+        name, head = f"pool.{task}", _HEADS.get(task, "ForSequenceClassification")
         if task in self._residents:
             return self._residents[task]
         async with self._preparing:
             if task not in self._residents:
-                require_extra("torch", name)
+                require_extra("audio" if task == "whisper" else "torch", name)
                 wanted = {"name": getattr(self._settings, task), "home": str(self._home), "head": head}
                 folder, needed = await ask_once(name, _FINDER, {}, "plan", unheard, **wanted)
                 self._budget.require(name, needed, "name a smaller model")
-                child = Child("The sub-model", _WORKER, {"folder": folder, "head": head})
+                child = Child(
+                    "The sub-model", _LISTENER if task == "whisper" else _WORKER, {"folder": folder, "head": head}
+                )
                 self._residents[task] = Resident(name, child, needed)
         return self._residents[task]
 

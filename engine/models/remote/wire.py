@@ -76,12 +76,15 @@ _NO_REASONING: dict[str, dict[str, Any]] = {
 }
 
 
-def _messages(request: Request, quirks: Quirks) -> list[dict[str, str]]:
+def _messages(request: Request, quirks: Quirks) -> list[dict[str, Any]]:
     turns = (not quirks.system_role and without_system_role(request.messages)) or request.messages
     # Defused whole, since a marker could be put together from the ends of two parts.
-    messages = [{"role": message.role, "content": defuse(message.text)} for message in turns]
+    messages: list[dict[str, Any]] = [{"role": message.role, "content": defuse(message.text)} for message in turns]
     if request.opening and not request.grammar:  # few servers can continue a message, so it is asked for
         messages[-1]["content"] += "\n" + defuse(prompts()["opening"].format(text=request.opening))
+    if request.picture:
+        picture = {"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{request.picture}"}}
+        messages[-1]["content"] = [picture, {"type": "text", "text": messages[-1]["content"]}]
     return messages
 
 

@@ -1,0 +1,70 @@
+"""What stands under a reply: its sources, chosen by code from what was in its prompt, so that none is invented."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from engine.context.prompt import Block
+from engine.memory.concern import admits_not_knowing
+from engine.memory.words import is_telling, terms
+
+_MOST = 3
+_LEAST_SHARED = 1.5
+_OWN_SOURCES = re.compile(r"(?im)(?:^|(?<=[.!?]) )[ *_(\[-]*(?:sources?|citations?|references?)[*_]*:.*$")
+_PAGE = re.compile(
+    r"(?i)( ?[(\[][^()\[\]\n]{0,80}?\b)?((?:pages?|pp?\.|slides?) ?(\d+)(?:[-–]\d+)?)(?(1)[^()\[\]\n]{0,40}[)\]])"
+)
+
+
+def cited(text: str, asked: str, blocks: Sequence[Block]) -> tuple[str, str]:
+    """The reply without any page or source of the model's own making, and its footer."""
+    offered = [block for block in blocks if block.citation]
+    lines = list(dict.fromkeys(block.notice for block in blocks if block.notice))
+    if offered:
+        text = _without_inventions(text, " ".join([asked, *(block.text for block in offered)]))
+        if used := _drawn_on(text, asked, offered):
+            lines.insert(0, f"Source{'s' * (len(used) > 1)}: {_joined(used)}")
+    return text, "".join(f"\n{line}" for line in lines)
+
+
+def _without_inventions(text: str, known: str) -> str:
+    pages = {found[3] for found in _PAGE.finditer(known)} | set(re.findall(r"(?i)(?:page|slide) (\d+)", known))
+
+    def checked(found: re.Match[str]) -> str:
+        return found[0] if found[3] in pages else "" if found[1] else "the text"
+
+    parts = re.split(r"(```.*?```)", text, flags=re.DOTALL)
+    kept = (part if number % 2 else _PAGE.sub(checked, _OWN_SOURCES.sub("", part)) for number, part in enumerate(parts))
+    return "".join(kept).strip() or text
+
+
+def _drawn_on(text: str, asked: str, offered: Sequence[Block]) -> list[str]:
+    """The fewest that account for its words. A word counts for less if several have it, or the question did."""
+    held = [set(terms(block.text)) for block in offered]
+    spread, echoed = Counter(term for own in held for term in own), set(terms(asked))
+    left = {
+        term: (1 if is_telling(term) else 0.4) * (0.4 if term in echoed else 1)
+        for term in terms(text)
+        if term in spread
+    }
+    chosen: list[str] = []
+    for _ in range(_MOST):
+        gains = [sum(left.get(term, 0) / spread[term] ** 0.5 for term in own) for own in held]
+        best = gains.index(max(gains))
+        if gains[best] < _LEAST_SHARED * (1 + len(chosen)):
+            break
+        chosen.append(offered[best].citation)
+        left = {term: weight for term, weight in left.items() if term not in held[best]}
+    if not chosen and not admits_not_knowing(text):
+        sure = [(gain, block.citation) for gain, block in zip(gains, offered, strict=True) if block.is_sure]
+        chosen = [max(sure, key=lambda entry: entry[0])[1]] if sure else []
+    return list(dict.fromkeys(chosen))
+
+
+def _joined(citations: Sequence[str]) -> str:
+    """A file is named once."""
+    places: dict[str, list[str]] = {}
+    for citation in citations:
+        name, _, place = citation.partition(", ")
+        places.setdefault(name, []).extend(filter(None, [place]))
+    return "; ".join(", ".join([name, *own]) for name, own in places.items())

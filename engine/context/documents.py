@@ -1,0 +1,125 @@
+"""The section that shows passages of documents, and says what could not be read."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from config.schema import MemorySettings
+from engine.chat.messages import round_messages
+from engine.context.choosing import Chooser, Chosen
+from engine.context.dates import short_day
+from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
+from engine.context.recalled import query_of
+from engine.memory.derived import origin_ids
+from engine.memory.documents.store import Document, Found, chapters, documents_in
+from engine.memory.documents.uploads import Upload, uploads_with
+from engine.memory.keywords import keywords_in
+from engine.memory.memories import SourceRole
+from engine.memory.recall import Recall
+from engine.models.request import Part
+from engine.storage.database import Reader
+
+_TOKENS = {False: 750, True: 2500}
+"""By whether the model is paid. Others are likely to run on a CPU, where each token delays the first word."""
+_FUNCTION_TOKENS = 1500
+_LEAST_ROOM = 60
+_OUTLINE_CHARACTERS = 600
+_NOTES = 4
+
+
+async def documents(recall: Recall, settings: MemorySettings, situation: Situation, gathered: Gathered) -> list[Block]:
+    db, scope = recall.db, situation.scope
+    if not situation.query.strip() or gathered.room < _LEAST_ROOM:
+        return []
+    uploads = await _brought(db, situation)
+    keywords = await keywords_in(db, scope.documents)
+    if not uploads and not keywords.size:
+        return []
+    brought = await documents_in(db, scope, [one.document_id for one in uploads if one.document_id])
+    query = await query_of(recall, situation)
+    query = replace(query, text=re.sub(r"(?m)^> \(attached: .*", "", query.text))
+    chosen = await Chooser(recall, scope, keywords, query, brought).choose() if keywords.size else Chosen()
+    shown = await documents_in(db, scope, {one.document_id or 0 for one in chosen.found[:_NOTES]})
+    blocks = _notes(uploads, [*brought, *(one for one in shown if one not in brought)], chosen.missing)
+    if chosen.outlined and len(listed := await chapters(db, chosen.outlined.id)) > 1:
+        text = "; ".join(chapter for chapter, _ in listed)[:_OUTLINE_CHARACTERS]
+        parts = wording("outline", name=chosen.outlined.title or chosen.outlined.name, text=text)
+        blocks.append(Block(Slot.DOCUMENTS, "user", parts, (("recalled", chosen.outlined.id),)))
+    allowed = _TOKENS[situation.limits.is_paid] if settings.document_tokens is None else settings.document_tokens
+    if chosen.found and chosen.found[0].symbol and allowed:  # half a function is no use
+        allowed = max(
+            allowed, min((await situation.model.count([chosen.found[0].memory.text]))[0] + 80, _FUNCTION_TOKENS)
+        )
+    heading = Block(Slot.DOCUMENTS, "user", wording("documents"))
+    room = min(allowed, gathered.room * 3 // 4) - sum(
+        await situation.model.count([one.text for one in (heading, *blocks)])
+    )
+    passages = await _passages(db, situation, chosen, {id for _, id in gathered.sources}, room)
+    return [heading, *blocks, *passages] if blocks or passages else []
+
+
+async def _brought(db: Reader, situation: Situation) -> list[Upload]:
+    if not (trigger := situation.trigger):
+        return []
+    burst = await round_messages(db, trigger.round_id) if trigger.round_id else []
+    return await uploads_with(db, {trigger.id, trigger.reply_to or 0, *(said.id for said in burst)})
+
+
+def _notes(uploads: Sequence[Upload], known: Sequence[Document], missing: Sequence[str]) -> list[Block]:
+    def note(key: str, notice: str = "", **values: str) -> Block:
+        return Block(Slot.DOCUMENTS, "user", wording(key, **values), notice=notice)
+
+    blocks = [note("no_such_place", place=place) for place in missing]
+    for upload in uploads:
+        if upload.state == "failed":
+            blocks.append(note("not_read", name=upload.name, reason=upload.note.partition(" In the Coterie")[0]))
+        elif upload.state == "waiting" and not upload.document_id:
+            blocks.append(note("still_reading", f"(None of {upload.name} has been read yet.)", name=upload.name))
+    for document in known:
+        if not document.is_read:
+            notice = f"(This is from what has been read of {document.name} so far: {document.so_far}.)"
+            blocks.append(note("still_reading", notice * (not document.is_briefing), name=document.name))
+        if gaps := "; ".join(
+            gap.partition(", and that needs")[0].partition(" In the Coterie")[0] for gap in document.gaps
+        ):
+            blocks.append(note("gaps", name=document.name, text=gaps[:300] + ")" * (gaps.count("(") > gaps.count(")"))))
+    return blocks[:_NOTES]
+
+
+async def _passages(db: Reader, situation: Situation, chosen: Chosen, shown: Collection[int], room: int) -> list[Block]:
+    pasted = await origin_ids(db, [one.memory.id for one in chosen.found if one.memory.kind == "code"])
+    taken: list[tuple[Found, Block]] = []
+    newest: dict[str, Found] = {}
+    for found in chosen.found:
+        first = newest.setdefault(found.symbol, found) if found.symbol else found
+        is_older = first.memory.time > found.memory.time and not (first.document_id and found.document_id)
+        messages = pasted.get(found.memory.id, set())
+        if (
+            room < _LEAST_ROOM
+            or not messages.isdisjoint(shown)
+            or (is_older and first.memory.text == found.memory.text)
+        ):
+            continue
+        text = f"[{_label(situation, found, is_older=is_older)}]\n{found.memory.text}"
+        text = situation.speakers.contain(text)
+        text = text if taken else await clip(situation.model, text, room - 1)
+        if (cost := (await situation.model.count([text]))[0] + 1) <= room:
+            room -= cost
+            # With its message, so that recall does not bring a piece of the same code again.
+            sources: list[tuple[SourceRole, int]] = [("recalled", id) for id in (found.memory.id, *messages)]
+            citation = "" if found.is_briefing else found.citation
+            taken.append(
+                (found, Block(Slot.DOCUMENTS, "user", (Part(text),), tuple(sources), citation, chosen.is_sure))
+            )
+    if not any(found.symbol for found, _ in taken):
+        taken.sort(key=lambda entry: (entry[0].document_id or 0, entry[0].memory.kind != "overview", entry[0].ordinal))
+    return [block for _, block in taken]
+
+
+def _label(situation: Situation, found: Found, *, is_older: bool) -> str:
+    if found.is_briefing:
+        return "secret notes"
+    day = short_day(datetime.fromtimestamp(found.memory.time, situation.now.tzinfo))
+    label = found.citation or f"code from {found.memory.speaker}, {day}"
+    return label + ", summary" * (found.memory.kind not in ("passage", "code")) + ", an older version" * is_older

@@ -1,0 +1,121 @@
+"""Finding passages: by their meaning and words, by their place, or by a function's name."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from engine.memory.candidates import load
+from engine.memory.documents.code import function_mark
+from engine.memory.documents.places import Wanted
+from engine.memory.documents.store import Document, Found, passages_among, passages_where
+from engine.memory.keywords import Keywords
+from engine.memory.memories import AMONG_IDS, with_ids
+from engine.memory.ranking import Recalled, relevant_ones
+from engine.memory.scope import Scope
+from engine.memory.signs import Evidence, Signs
+from engine.memory.words import terms
+from engine.storage.database import Reader
+
+_MOST_AT_A_PLACE = 1000
+_VERSIONS = 20
+# In the units of the ranking of talk, so that the two can be listed together.
+_WORDS = 3.0
+_MEANING = 7.0
+_NEIGHBOUR = 0.15
+_IN_FOCUS = 1.5
+_SUMMARY = {True: 0.5, False: -1.5}
+_WITHIN = 3.5
+"""Of the best score. What falls further short only takes time to read."""
+_NAME = re.compile(
+    r"`([\w.]+)(?:\(\))?`|\b(\w+)\(|\b([a-zA-Z]\w*_\w+|[a-zA-Z][a-z]+[A-Z]\w+)"
+    r"|\b(\w+) (?:function|method)\b|\b(?:function|method|class) (\w+)"
+)
+
+
+async def rank_passages(
+    db: Reader, scope: Scope, evidence: Evidence, ids: Sequence[int], focus: Collection[int]
+) -> list[Recalled]:
+    """Best first. Those of the documents in `focus` have a head start."""
+    candidates = [one for one in (await load(db, scope, ids, len(ids))).values() if one.memory.kind != "file"]
+    if not candidates:
+        return []
+    question, signs = evidence.question, Signs(evidence, candidates)
+    rows = await db.all(
+        f"SELECT memory_id, document_id, ordinal FROM passages WHERE memory_id {AMONG_IDS}", with_ids(ids)
+    )
+    places = {row[0]: (row[1], row[2]) for row in rows}
+    spots = [places.get(memory.id, (None, 0)) for memory in signs.memories]
+    own = _WORDS * signs.words + _MEANING * signs.meaning
+    is_summary = np.array([memory.kind not in ("passage", "code") for memory in signs.memories])
+    # What a passage is about is often said in the one before.
+    by_spot = {
+        spot: score for spot, score, summary in zip(spots, own, is_summary, strict=True) if spot[0] and not summary
+    }
+    floor = float(np.median(own))
+    beside = [max(by_spot.get((document, ordinal + step), floor) for step in (-1, 1)) for document, ordinal in spots]
+    scores = own + _NEIGHBOUR * (np.array(beside) - floor).clip(0) + _SUMMARY[question.is_broad] * is_summary
+    in_focus = np.array([document in focus for document, _ in spots])
+    scores += _IN_FOCUS * in_focus
+    relevant = relevant_ones(question, signs) | in_focus
+    # If one passage bears on the question, it is about the documents, and the next best are worth a look too.
+    relevant = relevant.any() & (scores >= scores.max() - _WITHIN) & (relevant | question.asks)
+    order = sorted(range(len(scores)), key=lambda number: (-scores[number], -signs.memories[number].id))
+    firsts = {signs.memories[number].text: number for number in reversed(order)}  # one file in two channels
+    return [
+        Recalled(signs.memories[number], float(scores[number]), bool(relevant[number]), float(signs.meaning[number]))
+        for number in order
+        if firsts[signs.memories[number].text] == number
+    ]
+
+
+def named_in(text: str, documents: Sequence[Document]) -> list[Document]:
+    """By file name, or by all the words of a name or title that has several."""
+    folded, words = text.casefold(), set(terms(text))
+
+    def is_named(document: Document) -> bool:
+        file = document.name.rpartition("/")[2].casefold()
+        if file in folded and re.search(rf"(?<![\w-]){re.escape(file)}(?![\w-])", folded):
+            return True
+        if document.format in ("code", "picture") or "/" in document.name:
+            return False
+        stem = file.rpartition(".")[0] or file
+        by_stem = bool(re.search(rf"\b(?:in|of|from|to) (?:the|my|our) {re.escape(stem)}\b", folded))
+        return by_stem or any(len(own := set(terms(name))) > 1 and own <= words for name in (stem, document.title))
+
+    return [document for document in documents if is_named(document)]
+
+
+async def at_place(
+    db: Reader, scope: Scope, keywords: Keywords, wanted: Wanted, preferred: Sequence[int]
+) -> list[Found]:
+    """In order, from one document: the first of the `preferred` that has such a place, or else the newest."""
+    if wanted.lines:
+        condition = "document_id = :id AND kind = 'passage' AND first <= :to AND last >= :from AND first"
+        span = {"id": next(iter(preferred), None), "from": wanted.lines[0], "to": wanted.lines[1]}
+        return await passages_where(db, scope, condition, span)
+    readings = []
+    for marks in wanted.readings:
+        ids = await keywords.holding(marks, (), _MOST_AT_A_PLACE, every=False)
+        readings.append(await passages_among(db, scope, ids))
+    for document_id in (*preferred, *(found[0].document_id for found in readings if found)):
+        for found in readings:
+            if own := [one for one in found if one.document_id == document_id]:
+                return own
+    return []
+
+
+async def functions_named(db: Reader, scope: Scope, keywords: Keywords, text: str) -> list[Found]:
+    """Newest first."""
+    names = [name for found in _NAME.findall(text[:2000]) for name in found if name][:8]
+    ids = await keywords.holding({*map(function_mark, names)}, (), _VERSIONS, every=False)
+    found = await passages_among(db, scope, ids)
+    exact = [one for one in found if one.symbol in names and "." in one.symbol]
+    return sorted(exact or found, key=lambda one: (-one.memory.time, one.memory.id))
+
+
+async def newest_version(db: Reader, scope: Scope, keywords: Keywords, function: Found) -> Found:
+    """Two files that each have a `main` hold two functions. What is posted in the chat is a version of either."""
+    ids = await keywords.holding([function_mark(function.symbol)], (), _VERSIONS)
+    versions = [one for one in await passages_among(db, scope, ids) if not (one.document_id and function.document_id)]
+    return max([function, *versions], key=lambda one: one.memory.time)

@@ -1,0 +1,140 @@
+"""Places that people ask for by name: "chapter 3", "page xii", "exercise 4.12".
+
+A passage carries a mark for each place that it is in. Marks are keyword terms, so they are looked up within a scope.
+"""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+_COUNTING = (
+    "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen twenty"
+)
+_ORDERING = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_SPELT = {word: str(n) for words in (_COUNTING, _ORDERING) for n, word in enumerate(words.split(), 1)}
+_ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50, "c": 100}
+_SAME = {
+    "ch": "chapter", "chap": "chapter", "kapitel": "chapter", "chapitre": "chapter", "capítulo": "chapter",
+    "capitolo": "chapter", "глава": "chapter", "sec": "section", "§": "section", "ex": "exercise", "fig": "figure",
+    "problem": "exercise", "p": "page", "pp": "page", "pg": "page", "seite": "page", "página": "page", "tab": "sheet",
+}  # fmt: skip
+_DIVISIONS = (
+    "chapter|part|section|appendix|unit|lesson|lecture|module|act|scene|book|kapitel|chapitre|capítulo|capitolo|глава"
+)
+_ITEMS = "exercise|problem|question|example|figure|fig|table|theorem|lemma|definition|rule|article|clause|plate|listing"
+_PAGES = "page|pp|pg|p|seite|página|slide|sheet|line|row"
+_IS_ROMAN = r"(?=[ivxlc])c{0,3}(?:xc|xl|l?x{0,3})(?:ix|iv|v?i{0,3})(?<=[ivxlc])"
+_NUMBER = (
+    rf"(?:(?:[a-z][.-]?)?\d{{1,6}}(?:[.-]\d{{1,3}}){{0,3}}[a-z]?|{_IS_ROMAN}|{'|'.join(_SPELT)}|(?-i:[A-Z]))(?![\w'’])"
+)
+_LABELLED = re.compile(rf"(?i)\W{{0,4}}({_DIVISIONS}|{_ITEMS}|§)\.? *({_NUMBER})")
+_NUMBERED = re.compile(r"\W{0,4}(\d{1,3}(?:\.\d{1,3}){0,3}|[IVX]{1,6}(?=[.)]|$))(?:[.):]|\s|$)")
+_COUNTED = re.compile(r"第\s*(\d{1,4}|[一二三四五六七八九十]{1,3})\s*([章页頁节節])")
+_HAN = {"章": "chapter", "页": "page", "頁": "page", "节": "section", "節": "section"}
+_PAGE_NUMBER = rf"(?:(?:[a-z]-?)?\d{{1,6}}|{_IS_ROMAN}|{'|'.join(_SPELT)})(?![\w'’])"
+_ASKED_PAGES = re.compile(
+    rf"(?i)(?<![\w.])({_PAGES})s?(?:\. ?| #?|(?=\d))({_PAGE_NUMBER})(?: ?(-|–|to|and|,) ?(\d{{1,6}})\b)?"
+)
+_ASKED = re.compile(rf"(?i)(?:\b({_DIVISIONS}|{_ITEMS}|ch|chap|sec|ex)s?|(§))(?:\. ?| #?|(?=\d))({_NUMBER})")
+_ASKED_IN_ORDER = re.compile(
+    rf"(?i)\b({_ORDERING.replace(' ', '|')}|\d+(?=st|nd|rd|th))\w{{0,2}} (chapter|page|slide|sheet)\b"
+)
+_SETS_TASKS = re.compile(r"(?i)\b(?:exercises|problems)\b")
+_MOST_PAGES = 30
+
+
+def mark(kind: str, value: str) -> str:
+    """Terms of text have no underscore, so nobody can type one of these."""
+    return "_m" + hashlib.blake2b(f"{kind} {value.casefold()}".encode(), digest_size=6).hexdigest()
+
+
+def _figure(number: str) -> str:
+    """Words and Roman numerals as digits."""
+    if (number := number.casefold()) in _SPELT:
+        return _SPELT[number]
+    if re.fullmatch("[一二三四五六七八九十]+", number):
+        tens, ten, ones = (
+            ("一二三四五六七八九十".find(part[0]) + 1 if part else 0) for part in number.rpartition("十")
+        )
+        return str((tens or 1) * ten + ones)
+    if not re.fullmatch(_IS_ROMAN, number) or number in "lc":  # appendix C
+        return number.replace("-", ".")
+    values = [_ROMAN[letter] for letter in number]
+    return str(sum(-value if value < after else value for value, after in zip(values, [*values[1:], 0], strict=True)))
+
+
+def _kind(word: str) -> str:
+    return _SAME.get(word.casefold(), word.casefold())
+
+
+def label_of(text: str) -> tuple[str, str] | None:
+    """What a text that begins "Exercise 4.12" or "3.2" calls itself. A bare number has no kind."""
+    if found := _LABELLED.match(text[:80]):
+        return _kind(found[1]), _figure(found[2])
+    if found := _COUNTED.match(text[:80]):
+        return _HAN[found[2]], _figure(found[1])
+    return ("", _figure(found[1])) if (found := _NUMBERED.match(text[:80])) else None
+
+
+def is_division(text: str) -> bool:
+    return bool((label := label_of(text)) and label[0] in _DIVISIONS.split("|"))
+
+
+def heading_marks(headings: Sequence[str]) -> list[str]:
+    return [mark(kind or "heading", number) for kind, number in filter(None, map(label_of, headings))]
+
+
+def item_marks(text: str, headings: Sequence[str]) -> list[str]:
+    """For a paragraph that begins a numbered thing."""
+    if not (label := label_of(text)) or is_division(text):
+        return []
+    kind, number = label
+    if not kind and headings and _SETS_TASKS.search(headings[-1]):  # books number these anew in each chapter
+        chapters = [found[1].split(".")[0] for found in map(label_of, headings) if found and found[0] != "part"]
+        return [mark("exercise", one) for one in (number, *(f"{chapter}.{number}" for chapter in chapters[:1]))]
+    return [mark(kind or "item", number)]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    name: str
+    """As in "chapter 3"."""
+    readings: tuple[tuple[str, ...], ...] = ()
+    """Sets of marks, the likeliest first. It is the passages with any mark of the first set that has some."""
+    lines: tuple[int, int] | None = None
+
+
+def _pages(word: str, first: str, joint: str = "", last: str = "") -> Wanted:
+    kind, labels = _kind(word), [_SPELT.get(first.casefold(), first), *filter(None, [last])]
+    name = f"{kind} {'–'.join(labels)}"
+    if kind in ("line", "row") and labels[0].isdecimal():
+        return Wanted(name, lines=(int(labels[0]), int(labels[-1])))
+    if last and joint not in ("and", ",") and labels[0].isdecimal():
+        labels = [str(n) for n in range(int(labels[0]), int(last) + 1)[:_MOST_PAGES]] or labels[:1]
+    kinds = (kind, "leaf", "slide") if kind == "page" else (kind, "leaf") if kind == "slide" else (kind,)
+    return Wanted(name, tuple(tuple(mark(one, label) for label in labels) for one in kinds))
+
+
+def _division(word: str, number: str) -> Wanted:
+    kind, figure = _kind(word), _figure(number)
+    others = ["heading", *["item"] * ("." in figure or kind not in _DIVISIONS.split("|"))]
+    return Wanted(f"{kind} {number}", tuple((mark(one, figure),) for one in (kind, *others)))
+
+
+def places_in(text: str) -> tuple[list[Wanted], str]:
+    """The places that a message asks for, and the rest of it."""
+    wanted: list[Wanted] = []
+
+    def take(word: str, number: str, *more: str) -> str:
+        if number.casefold() == "i" and _kind(word) != "chapter":  # "the part I liked"
+            return f"{word} {number}"
+        wanted.append(_pages(word, number, *more) if _kind(word) in _PAGES.split("|") else _division(word, number))
+        return ""
+
+    text = _ASKED_IN_ORDER.sub(lambda found: take(found[2], _figure(found[1])), text[:2000])
+    text = _ASKED_PAGES.sub(lambda found: take(*found.groups("")), text)
+    text = _ASKED.sub(lambda found: take(found[1] or found[2], found[3]), text)
+    text = _COUNTED.sub(lambda found: take(_HAN[found[2]], _figure(found[1])), text)
+    return wanted[:4], text

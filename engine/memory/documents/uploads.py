@@ -1,0 +1,140 @@
+"""Files that wait to be read. They are in the record before anything is fetched, so a restart loses none."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from config.text import storable
+from engine.memory.memories import AMONG_IDS, with_ids
+from engine.storage.database import Reader, Transaction
+from engine.work.jobs import Jobs
+
+READ = "read"
+REPORT = "read_report"
+
+Way = Literal["gateway", "web", "path", "folder"]
+"""A folder's files are read as found there: one of an unknown kind is no fault."""
+State = Literal["waiting", "read", "known", "failed", "skipped", "removed"]
+Manner = Literal["asked", "unasked", "silent"]
+"""Of an unasked picture or recording, nothing is said. Of a silent reading, whoever waits for it is told."""
+
+_NAME_CHARACTERS = 120
+_MEDIA = re.compile(r"(?i)\.(?:png|jpe?g|gif|webp|avif|heic|bmp|mp4|mov|webm|mkv|mp3|ogg|wav|m4a)$")
+
+
+@dataclass(frozen=True)
+class Given:
+    name: str
+    way: Way
+    address: str
+    fault: str = ""
+    """Why it is not to be read at all."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    id: int
+    person_id: int
+    thread_id: int
+    message_id: int | None
+    owner_id: int | None
+    briefing: bool
+    moderator: bool
+    manner: Manner
+    opened: float
+
+    @property
+    def key(self) -> str:
+        """Of its one message in the outbox."""
+        return f"reading:{self.id}"
+
+
+@dataclass(frozen=True)
+class Upload:
+    id: int
+    reading_id: int
+    thread_id: int
+    name: str
+    way: Way
+    address: str
+    state: State
+    note: str
+    document_id: int | None
+
+    @property
+    def is_media(self) -> bool:
+        return bool(_MEDIA.search(self.name))
+
+
+def plain_file_name(name: str) -> str:
+    """One line, which as Markdown can be no link, mention or code. Of a long one, the end tells more."""
+    visible = "".join(char if char.isprintable() else " " for char in storable(name))
+    return " ".join(visible.translate(str.maketrans("[]<>`", "()()'")).split())[-_NAME_CHARACTERS:] or "file"
+
+
+async def open_reading(
+    tx: Transaction, jobs: Jobs, wanted: Reading, files: Sequence[Given], threads: Collection[int]
+) -> int:
+    """The id of `wanted` is not used. Each file is to be known in each of `threads`."""
+    reading_id: int = await tx.value(
+        """INSERT INTO readings (person_id, thread_id, message_id, owner_id, briefing, moderator, manner, opened)
+           VALUES (:person_id, :thread_id, :message_id, :owner_id, :briefing, :moderator, :manner, :opened)
+           RETURNING id""",
+        vars(wanted),
+    )
+    await tx.run_many(
+        "INSERT INTO uploads (reading_id, thread_id, name, way, address, state, note) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [
+            (reading_id, thread_id, plain_file_name(file.name), file.way, file.address * (not file.fault),
+             "failed" if file.fault else "waiting", file.fault)
+            for file in files
+            for thread_id in threads
+        ],
+    )  # fmt: skip
+    # One person's files are read in order, so that the later version wins. Others' do not wait for them.
+    lane, ids = f"{READ}:{wanted.thread_id}:{wanted.person_id}", {"thread": wanted.thread_id, "reading": reading_id}
+    await jobs.add(tx, READ, f"{READ}:{reading_id}", lane=lane, ids=ids)
+    return reading_id
+
+
+async def get_reading(db: Reader, reading_id: int) -> Reading | None:
+    row = await db.one("SELECT * FROM readings WHERE id = ?", (reading_id,))
+    return Reading(**dict(row)) if row else None
+
+
+async def uploads_of(db: Reader, reading_id: int) -> list[Upload]:
+    return [
+        Upload(**dict(row))
+        for row in await db.all("SELECT * FROM uploads WHERE reading_id = ? ORDER BY id", (reading_id,))
+    ]
+
+
+async def next_upload(db: Reader, reading_id: int) -> Upload | None:
+    row = await db.one(
+        "SELECT * FROM uploads WHERE reading_id = ? AND state = 'waiting' ORDER BY id LIMIT 1", (reading_id,)
+    )
+    return Upload(**dict(row)) if row else None
+
+
+async def is_waiting(db: Reader, upload: Upload) -> bool:
+    """False once its message, or what had been read of it, has been forgotten."""
+    return bool(await db.value("SELECT state = 'waiting' FROM uploads WHERE id = ?", (upload.id,)))
+
+
+async def uploads_with(db: Reader, message_ids: Collection[int]) -> list[Upload]:
+    sql = (
+        f"SELECT * FROM uploads WHERE reading_id IN (SELECT id FROM readings WHERE message_id {AMONG_IDS}) ORDER BY id"
+    )
+    return [Upload(**dict(row)) for row in await db.all(sql, with_ids(message_ids))]
+
+
+async def close_upload(
+    tx: Transaction, upload: Upload, state: State, note: str = "", document_id: int | None = None
+) -> None:
+    await tx.run(
+        "UPDATE uploads SET state = ?, note = ?, document_id = ?, address = '' WHERE id = ? AND state = 'waiting'",
+        (state, note, document_id, upload.id),
+    )
+    if state != "read":
+        await tx.run("INSERT OR IGNORE INTO stale_files VALUES (?)", (upload.id,))
