@@ -92,7 +92,7 @@ class MemorySettings(Table):
     recall_tokens: int = Field(default=300, ge=0)
     """The most tokens that they may take. On a CPU, each one delays the first word."""
     document_tokens: int | None = Field(default=None, ge=0)
-    """The most tokens that passages of documents may take. Unset: 750, or 2,500 on a paid model."""
+    """The most tokens that passages of documents may take. Unset: 1,000, or 2,500 on a paid model."""
     rerank: bool = True
     """With the torch extra, have `pool.reranker` reorder the best results."""
     weaviate: Url | None = None

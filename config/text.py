@@ -27,7 +27,7 @@ def may_be_western(data: bytes) -> bool:
 
 def decode(data: bytes, name: str) -> str:
     """Read UTF-8, UTF-16 or Windows' western "ANSI". Every kind of line end becomes a line feed."""
-    encoding = _encoding(data)
+    encoding = marked_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -42,7 +42,8 @@ def decode(data: bytes, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding(data: bytes) -> str:
+def marked_encoding(data: bytes) -> str:
+    """What its first bytes show it to be, and UTF-8 if they show nothing."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding

@@ -9,7 +9,6 @@ import click
 
 from benchmarks.reading.questions import missed
 from benchmarks.reading.speed import bare, ours, write_pdf
-from engine.models.extras import has_extra
 
 _MOST_TIME, _MOST_GROWTH, _LEAST_FOUND = 1.3, 1.15, 0.8
 
@@ -29,12 +28,11 @@ def _speed(pages: int) -> list[tuple[str, bool]]:
     ]  # fmt: skip
 
 
-def _questions(book: Path, which: str, *, rerank: bool) -> tuple[str, bool]:
-    misses, asked = asyncio.run(missed(book, which, rerank=rerank))
+def _questions(book: Path, which: str) -> tuple[str, bool]:
+    misses, asked = asyncio.run(missed(book, which))
     click.echo("".join(f"Missed: {question}\n" for question in misses), err=True, nl=False)
     found, least = asked - len(misses), round(asked * _LEAST_FOUND)
-    name = "with the reranker" if rerank else "without the reranker"
-    return f"Right passage in the prompt, {name}: {found} of {asked} (at least {least})", found >= least
+    return f"Right passage in the prompt: {found} of {asked} (at least {least})", found >= least
 
 
 @click.command()
@@ -44,8 +42,6 @@ def _questions(book: Path, which: str, *, rerank: bool) -> tuple[str, bool]:
 def reading(pages: int, book: Path | None, tuning: bool) -> None:
     """A long PDF's time and memory, and whether questions about a book get their passage."""
     figures = _speed(pages) if pages else []
-    for rerank in [False, *[True] * has_extra("torch")] if book else ():
-        assert book
-        figures.append(_questions(book.resolve(), "tuning" if tuning else "measured", rerank=rerank))
+    figures += [_questions(book.resolve(), "tuning" if tuning else "measured")] if book else []
     click.echo("\n".join(line + " MISSED" * (not met) for line, met in figures))
     sys.exit(not all(met for _, met in figures))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.homes import configure, run
-from bot.memory_requests import Read, Search
+from bot.memory_requests import Read
 from bot.requests import thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import open_services
@@ -25,14 +25,13 @@ def _holds(text: str, question: Mapping[str, Any]) -> bool:
     return any(hashlib.sha256(one.encode()).hexdigest().startswith(question["digest"]) for one in runs)
 
 
-async def missed(book: Path, which: str, *, rerank: bool) -> tuple[list[str], int]:
+async def missed(book: Path, which: str) -> tuple[list[str], int]:
     """The questions whose passage was not shown, within the default model's budget, and how many were asked."""
     questions, misses = json.loads(Path(__file__).with_name("questions.json").read_bytes())[which], []
     with tempfile.TemporaryDirectory() as folder:
-        settings = configure(Path(folder), {"rerank": rerank})
+        settings = configure(Path(folder), {})
         async with open_services(Path(folder), settings) as services:
             await run(services, Read((str(book),), "Reader", "general"))
-            await run(services, Search("general", "this loads the reranker", 5))
             thread = await thread_at(services, channel("general"))
             async with services.db.transaction() as tx:
                 asker = await identify(tx, TERMINAL, person("Reader"))

@@ -11,7 +11,7 @@ from engine.chat.threads import Thread
 from engine.memory.keywords import stored_terms
 from engine.memory.queues import FEEDING, queue
 from engine.memory.scope import shelf
-from engine.models.embedder import Embedder, Vectors
+from engine.models.embedder import Embedder, Span, Vectors
 from engine.work.progress import Report
 
 DIMENSIONS = 384
@@ -105,6 +105,9 @@ class Substituting:
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         vectors = await self.real.embed(texts, query=query)
         return np.stack([self.known.get(text, vector) for text, vector in zip(texts, vectors, strict=True)])
+
+    async def match(self, query: str, spans: Sequence[Span], texts: Sequence[str]) -> list[float] | None:
+        return await self.real.match(query, spans, texts)
 
     async def aclose(self) -> None:
         await self.real.aclose()

@@ -1,5 +1,6 @@
 """What the engine needs from a platform, and what a platform hands to the engine."""
 
+import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -8,6 +9,9 @@ from typing import Protocol
 from engine.chat.people import Author
 from engine.chat.threads import Place
 from engine.storage.database import Database, Reader
+
+ATTACHED = re.compile(r"(?m)^> \(attached: (.*)\)$")
+"""An `Attachment.note`."""
 
 
 @dataclass(frozen=True)

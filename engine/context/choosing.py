@@ -17,7 +17,7 @@ from engine.memory.words import is_telling, terms
 
 T = TypeVar("T")
 
-_OFFERED = 16
+_OFFERED = 20
 _WHOLE_PASSAGES = 4
 _SURE = 0.75
 _RECENT_SECONDS = 1800
@@ -181,8 +181,4 @@ class Chooser:
 def _topic(text: str, documents: Sequence[Document]) -> set[str]:
     """Its words, but for those that only point at a document or say what to do with one."""
     names = terms(" ".join(f"{one.name} {one.title}" for one in documents))
-    return (
-        {term for term in terms(re.sub(r"(?m)^> \(attached: .*", "", text)) if is_telling(term)}
-        - _ABOUT_READING
-        - {*names}
-    )
+    return {term for term in terms(text) if is_telling(term)} - _ABOUT_READING - {*names}

@@ -1,11 +1,11 @@
 """The section that shows passages of documents, and says what could not be read."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from config.schema import MemorySettings
+from engine.chat.gateway import ATTACHED
 from engine.chat.messages import round_messages
 from engine.context.choosing import Chooser, Chosen
 from engine.context.dates import short_day
@@ -20,7 +20,7 @@ from engine.memory.recall import Recall
 from engine.models.request import Part
 from engine.storage.database import Reader
 
-_TOKENS = {False: 750, True: 2500}
+_TOKENS = {False: 1000, True: 2500}
 """By whether the model is paid. Others are likely to run on a CPU, where each token delays the first word."""
 _FUNCTION_TOKENS = 1500
 _LEAST_ROOM = 60
@@ -38,7 +38,8 @@ async def documents(recall: Recall, settings: MemorySettings, situation: Situati
         return []
     brought = await documents_in(db, scope, [one.document_id for one in uploads if one.document_id])
     query = await query_of(recall, situation)
-    query = replace(query, text=re.sub(r"(?m)^> \(attached: .*", "", query.text))
+    earlier = [said._replace(text=ATTACHED.sub("", said.text)) for said in query.earlier]
+    query = replace(query, text=ATTACHED.sub("", query.text), earlier=earlier)
     chosen = await Chooser(recall, scope, keywords, query, brought).choose() if keywords.size else Chosen()
     shown = await documents_in(db, scope, {one.document_id or 0 for one in chosen.found[:_NOTES]})
     blocks = _notes(uploads, [*brought, *(one for one in shown if one not in brought)], chosen.missing)

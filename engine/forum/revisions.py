@@ -1,9 +1,9 @@
 """What people change on the platform afterwards: edited and deleted messages, and whole channels."""
 
-import re
 from dataclasses import dataclass
 
 from config.text import storable
+from engine.chat.gateway import ATTACHED
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, copies_of
 from engine.chat.threads import get_thread, threads_of
 from engine.forum.addressing import in_character
@@ -36,7 +36,7 @@ class Revisions:
                 elif new != message.text:  # pins and link previews arrive as edits too
                     await self.lines.rewrite(tx, message, new)
                     detached = [one for one in await uploads_with(tx, [message.id]) if one.state in ("read", "waiting")]
-                    kept = {plain_file_name(name) for name in re.findall(r"(?m)^> \(attached: (.*)\)$", new)}
+                    kept = {plain_file_name(name) for name in ATTACHED.findall(new)}
                     ids = [one.document_id for one in detached if one.document_id and one.name[:100] not in kept]
                     await self.lines.forgetting.forget(tx, ids, remake=False)
 

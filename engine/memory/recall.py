@@ -35,7 +35,6 @@ _DERIVED = 20
 _SURROUNDED = 16
 _UPDATES = 20
 _YEARS_TRIED = 8
-_PASSAGE_READ = 1000
 
 
 @dataclass(frozen=True)
@@ -101,17 +100,13 @@ class Recall:
         question = await understand(query, keywords)
         if hurried and question.is_small_talk:
             return []
-        wanted = max(_PROPOSED, limit) * (3 if focus else 1)
+        wanted = max(_PROPOSED, limit) * (4 if focus else 2)
         (vector, near), matches = await asyncio.gather(
             self._nearest(scope.documents, question, wanted), keywords.search(question.weights, wanted)
         )
         evidence = self._evidence(scope, query, replace(question, is_overview=False, days=[]), matches, vector)
-        ranked = await rank_passages(self.db, scope, evidence, list(dict.fromkeys([*near, *matches.best])), focus)
-        if hurried and not (ranked and ranked[0].relevant):
-            return []
-        if self.reranker and may_be_english(query.text):
-            ranked = await self.reranker.rerank(question.in_full, ranked, wait=not hurried, characters=_PASSAGE_READ)
-        return [one for one in ranked if one.relevant or not hurried][:limit]
+        ids, embedder = list(dict.fromkeys([*near, *matches.best])), self.embedding.embedder
+        return (await rank_passages(self.db, scope, embedder, evidence, ids, focus, hurried=hurried))[:limit]
 
     async def everything(self, scope: Scope, query: Query, limit: int, *, hurried: bool = False) -> list[Recalled]:
         """Talk and documents in one list, for people to read. A place that is asked for comes first."""

@@ -36,9 +36,7 @@ class Reranker:
         except ModelError as error:
             self._fail(error)
 
-    async def rerank(
-        self, query: str, ranked: Sequence[Recalled], *, wait: bool, characters: int = _CHARACTERS
-    ) -> list[Recalled]:
+    async def rerank(self, query: str, ranked: Sequence[Recalled], *, wait: bool) -> list[Recalled]:
         """Unless it may `wait`, a model that is not loaded is loaded for next time, and nothing changes."""
         if len(ranked) < 2 or (self._failed and self._clock() < self._failed + _RETRY_SECONDS):
             return list(ranked)
@@ -50,7 +48,7 @@ class Reranker:
             if not self._sub_models.is_loaded("reranker"):
                 return list(ranked)
         best = ranked[:_DEPTH]
-        passages = [f"{found.memory.speaker}: {found.memory.text[:characters]}" for found in best]
+        passages = [f"{found.memory.speaker}: {found.memory.text[:_CHARACTERS]}" for found in best]
         try:
             logits = await self._sub_models.rerank(query[-_CHARACTERS:], passages)
         except ModelError as error:

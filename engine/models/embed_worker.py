@@ -37,7 +37,21 @@ class Worker:
         vectors = np.stack([self._embed(text) for text in texts])
         return base64.b64encode(vectors.astype("<f4").tobytes()).decode()
 
+    def match(self, call: Call, query: str, spans: list[tuple[int, int, float]], texts: list[str]) -> list[float]:
+        """How close each text comes, anywhere, to each weighted span of the query."""
+        offsets = self._tokenizer.encode(query).offsets
+        weights = np.array([sum(w for start, end, w in spans if start <= a < b <= end) for a, b in offsets])
+        asked = _unit(self._tokens(query))
+        return [float((asked @ _unit(self._tokens(text)).T).max(axis=1) @ weights) for text in texts]
+
     def _embed(self, text: str) -> Any:
+        return self._tokens(text).mean(axis=0)
+
+    def _tokens(self, text: str) -> Any:
         ids = np.array([self._tokenizer.encode(text[: _MAX_TOKENS * 16]).ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        return self._session.run(None, inputs)[0][0].mean(axis=0)
+        return self._session.run(None, inputs)[0][0]
+
+
+def _unit(vectors: Any) -> Any:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -20,6 +20,8 @@ from engine.work.progress import Report, unheard
 log = logging.getLogger(__name__)
 
 Vectors = NDArray[np.float32]
+Span = tuple[int, int, float]
+"""The start, end and weight of a word."""
 Charge = Callable[[int, float], Awaitable[None]]
 """Counts that many paid tokens, or raises `CoterieError` if they would pass that share of the cap."""
 
@@ -38,6 +40,9 @@ class Embedder(Protocol):
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         """One row of length 1 for each text. Raises `CoterieError` while the model cannot be had."""
 
+    async def match(self, query: str, spans: Sequence[Span], texts: Sequence[str]) -> list[float] | None:
+        """A score for each text, from comparing it with the query word by word. None if it cannot do that."""
+
     async def aclose(self) -> None: ...
 
 
@@ -51,21 +56,21 @@ class Backend(Protocol):
 
 class _InChild:
     def __init__(self, worker: str, **arguments: Any) -> None:
-        self._child = Child("The embedder", worker, arguments)
+        self.child = Child("The embedder", worker, arguments)
         self._loaded = False
 
     async def load(self, report: Report) -> None:
-        if not self._child.pid or not self._loaded:
+        if not self.child.pid or not self._loaded:
             self._loaded = False
-            await self._child.work("load", report)
+            await self.child.work("load", report)
             self._loaded = True
 
     async def embed(self, texts: list[str], query: bool) -> Vectors:
-        packed = await self._child.call("embed", texts=texts, query=query)
+        packed = await self.child.call("embed", texts=texts, query=query)
         return np.frombuffer(base64.b64decode(packed), "<f4").reshape(len(texts), -1)
 
     async def aclose(self) -> None:
-        await self._child.aclose()
+        await self.child.aclose()
 
 
 class ConfiguredEmbedder:
@@ -108,6 +113,12 @@ class ConfiguredEmbedder:
             raise
         self._failure = None
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12), "<f4")
+
+    async def match(self, query: str, spans: Sequence[Span], texts: Sequence[str]) -> list[float] | None:
+        if self._settings.backend != "default" or not isinstance(self._backend, _InChild):
+            return None
+        await self.prepare(unheard)
+        return list(await self._backend.child.call("match", query=query, spans=spans, texts=texts))
 
     async def aclose(self) -> None:
         await self._backend.aclose()

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.cards import CARD
 from tests.support.command_line import query
+from tests.support.documents import pdf
 from tests.support.model_server import whole
 from tests.support.synapse import wait_for
 
@@ -44,8 +45,11 @@ def test_talk_replies_threads_files_and_commands(stage, model_server):
     assert "and you?" not in model_server.prompts[-1]
     assert (stage.texts(thread), len(stage.texts(hall))) == (["Ada: Noted."], 2)
 
-    stage.tell("Sam", hall, "Ada, see this", file=("notes.pdf", b"%PDF"))
-    assert "(attached, not read: notes.pdf)" in model_server.prompts[-1]
+    stage.tell(
+        "Sam", hall, "Ada, when is the gate shut?", file=("rules.pdf", pdf(["Hello.", "The gate shuts at dusk."]))
+    )
+    assert "[rules.pdf, page 2]\n  The gate shuts at dusk." in model_server.prompts[-1]
+    assert {"Read rules.pdf: 2 pages.", "Ada: Noted.\nSource: rules.pdf, page 2"} <= {*stage.texts(hall)}
     stage.tell("Sam", hall, "/agent import", file=("card.json", json.dumps(CARD).encode()))
     wait_for(lambda: "Old Marta: Step aboard, Sam." in stage.texts(hall))
 

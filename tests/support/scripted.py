@@ -84,5 +84,8 @@ class WordEmbedder:
                 row[zlib.crc32(word.encode()) % self.dimensions] += 1
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
+    async def match(self, query, spans, texts):
+        return None
+
     async def aclose(self):
         pass

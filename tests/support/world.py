@@ -10,7 +10,7 @@ from bot.requests import Say, perform
 from bot.terminal.gateway import Seat, Shown
 from bot.wiring import open_services
 from config.loader import load_settings
-from engine.chat.gateway import Incoming, Refused
+from engine.chat.gateway import Attachment, Incoming, Refused
 from engine.chat.people import Author
 from engine.chat.threads import Place, open_thread
 from engine.memory.memories import add_memory
@@ -73,6 +73,15 @@ class Platform:
         self.failures = []
         """Raised, one for each send. Unless it is a refusal, the platform has taken the post by then."""
         self.limit = 2000
+        self.files = {}
+        """By address: bytes, or a coroutine function that gives them."""
+
+    def attach(self, name, data, **details):
+        self.files[address := f"file {len(self.files)}"] = data.encode() if isinstance(data, str) else data
+        return Attachment(name, address, **details)
+
+    async def download(self, address, most_bytes):
+        return await found() if callable(found := self.files[address]) else found
 
     def reaches(self, place):
         return True
@@ -130,6 +139,7 @@ class World:
         """By key, for models that are not to be `model`."""
         self.embedder = WordEmbedder()
         self.platform = Platform()
+        self.web = None
         self._offset = datetime(2026, 3, 4, 9, 30, tzinfo=UTC).timestamp() - time.monotonic()
         self._ids = itertools.count()
         self._stack = AsyncExitStack()
@@ -152,7 +162,12 @@ class World:
         if config:
             (self.home / "coterie.toml").write_text(config, "utf-8")
         opening = open_services(
-            self.home, load_settings(self.home), clock=self.clock, models=self._model, embedder=self.embedder
+            self.home,
+            load_settings(self.home),
+            clock=self.clock,
+            models=self._model,
+            embedder=self.embedder,
+            web=self.web,
         )
         # A task of its own, because fixtures and tests do not run in the same one.
         opened = asyncio.get_running_loop().create_future()
@@ -173,9 +188,9 @@ class World:
     async def stop(self):
         await self._stack.aclose()
 
-    async def type(self, text, name="Sam", channel="general"):
+    async def type(self, text, name="Sam", channel="general", seconds=30):
         """At the terminal. Returns the lines that come back."""
-        async with asyncio.timeout(30):
+        async with asyncio.timeout(seconds):
             events = [event async for event in perform(self.services, Say(Seat(name, channel), text))]
         posts = [event for event in events if isinstance(event, Shown) and event.kind == "post"]
         return [f"{post.speaker or 'Coterie'}: {post.text}" for post in posts]
@@ -195,8 +210,8 @@ class World:
             Incoming(self.place(channel, server), author, id, text, time or self.clock(), **details)
         )
 
-    async def settle(self, channel="hall", server="one"):
-        async with asyncio.timeout(30):
+    async def settle(self, channel="hall", server="one", seconds=60):
+        async with asyncio.timeout(seconds):
             await self.services.inbox.settled((await self.thread(channel, server)).id)
 
     async def say(self, text, name="Sam", channel="hall", server="one", **details):
@@ -206,6 +221,14 @@ class World:
         await self.settle(channel, server)
         new = [post for id, (place, post) in self.platform.posts.items() if id not in before and place.name == channel]
         return [f"{post.speaker or 'Coterie'}: {post.text}" for post in new]
+
+    async def upload(self, file_name, data, text="", name="Sam", channel="hall", **details):
+        return await self.say(text, name, channel, attachments=(self.platform.attach(file_name, data),), **details)
+
+    async def shown(self, question, name="Sam", channel="hall", agent="Ada"):
+        """The part of the prompt for that question that comes from documents."""
+        await self.say(f"{agent}, {question}", name, channel)
+        return self.model.prompts[-1].partition("## From the documents")[2].partition("## Message for you")[0]
 
     async def chatter(self, count=40, channel="hall"):
         """Enough unrelated talk to push what came before out of the transcript."""

@@ -12,8 +12,8 @@ from engine.memory.words import terms
 
 # In UTF-8 bytes, which follow the number of tokens more closely than characters do.
 _PASSAGE_BYTES = 760
-"""Within what small embedders read, and short enough for several in a prompt."""
-_SCRAP_BYTES = 160
+"""Within what small embedders read. More and shorter ones put no more answers in a prompt."""
+_SCRAP_BYTES = 120
 _FUNCTION_BYTES = 6000
 _HEADER_BYTES = 400
 _HEADING_CHARACTERS = 120
@@ -91,6 +91,8 @@ class _Cutter:
         return any(block.kind not in ("heading", "header") for block in self._held)
 
     def add(self, block: Block) -> Iterator[Passage]:
+        if block.kind in ("heading", "header") and size(block.text) > _PASSAGE_BYTES * (1 + (block.kind == "header")):
+            block = replace(block, kind="text" if block.kind == "heading" else "row")  # so only by its style
         if self._held and (block.spot != self._held[-1].spot or self._held[-1].symbol):
             yield from self.flush()
         if block.kind != "row":
@@ -101,11 +103,12 @@ class _Cutter:
             self._headings = [*(one for one in self._headings if one.level < block.level), block]
             self._carried = []
         marks = item_marks(block.text, self._titles) if block.kind == "text" else []
-        # A numbered list stays together, where each exercise or theorem gets a passage of its own.
-        stands_alone = block.symbol or (marks and not re.match(r"\W{0,4}\d+[.):]?\s", block.text))
+        # An exercise or a theorem begins a passage, unless that would leave a scrap.
+        stands_alone = block.symbol or (marks and self._used > _PASSAGE_BYTES // 3)
         if self._has_body and (stands_alone or (block.kind == "header" and self._used > _PASSAGE_BYTES // 2)):
             yield from self.flush()
         most = _FUNCTION_BYTES if block.symbol else _PASSAGE_BYTES
+        most += min(size(self._header.text), _HEADER_BYTES) if self._header else 0
         room = most - self._used if self._used < most // 2 else most
         for part in _packed(block, most, room):
             if self._has_body and self._used + size(part.text) > most + _SCRAP_BYTES * (self._used < most // 2):

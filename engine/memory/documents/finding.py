@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from config.errors import CoterieError
 from engine.memory.candidates import load
 from engine.memory.documents.code import function_mark
 from engine.memory.documents.places import Wanted
@@ -13,16 +15,24 @@ from engine.memory.keywords import Keywords
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.memory.ranking import Recalled, relevant_ones
 from engine.memory.scope import Scope
-from engine.memory.signs import Evidence, Signs
+from engine.memory.signs import Evidence, Scores, Signs
 from engine.memory.words import terms
+from engine.models.embedder import Embedder
 from engine.storage.database import Reader
 
 _MOST_AT_A_PLACE = 1000
 _VERSIONS = 20
 # In the units of the ranking of talk, so that the two can be listed together.
-_WORDS = 3.0
+_WORDS = 2.0
 _MEANING = 7.0
-_NEIGHBOUR = 0.15
+_ALL_WORDS = 3.0
+"""Shared among those that have them. A part number or a name means nothing to an embedder."""
+_LENGTH, _FULL_TERMS = 1.2, 30
+"""A caption or a line of the contents is close to any question on its subject, and answers none."""
+_READ_CLOSELY, _FEW = 40, 4
+_FIRST_LOOK = 0.8
+_QUERY_CHARACTERS = 600
+_NEIGHBOUR = 0.35
 _IN_FOCUS = 1.5
 _SUMMARY = {True: 0.5, False: -1.5}
 _WITHIN = 3.5
@@ -34,9 +44,16 @@ _NAME = re.compile(
 
 
 async def rank_passages(
-    db: Reader, scope: Scope, evidence: Evidence, ids: Sequence[int], focus: Collection[int]
+    db: Reader,
+    scope: Scope,
+    embedder: Embedder,
+    evidence: Evidence,
+    ids: Sequence[int],
+    focus: Collection[int],
+    *,
+    hurried: bool,
 ) -> list[Recalled]:
-    """Best first. Those of the documents in `focus` have a head start."""
+    """Best first. Those of the documents in `focus` have a head start. If `hurried`, only what is relevant."""
     candidates = [one for one in (await load(db, scope, ids, len(ids))).values() if one.memory.kind != "file"]
     if not candidates:
         return []
@@ -46,27 +63,54 @@ async def rank_passages(
     )
     places = {row[0]: (row[1], row[2]) for row in rows}
     spots = [places.get(memory.id, (None, 0)) for memory in signs.memories]
-    own = _WORDS * signs.words + _MEANING * signs.meaning
-    is_summary = np.array([memory.kind not in ("passage", "code") for memory in signs.memories])
-    # What a passage is about is often said in the one before.
-    by_spot = {
-        spot: score for spot, score, summary in zip(spots, own, is_summary, strict=True) if spot[0] and not summary
-    }
-    floor = float(np.median(own))
-    beside = [max(by_spot.get((document, ordinal + step), floor) for step in (-1, 1)) for document, ordinal in spots]
-    scores = own + _NEIGHBOUR * (np.array(beside) - floor).clip(0) + _SUMMARY[question.is_broad] * is_summary
     in_focus = np.array([document in focus for document, _ in spots])
-    scores += _IN_FOCUS * in_focus
-    relevant = relevant_ones(question, signs) | in_focus
-    # If one passage bears on the question, it is about the documents, and the next best are worth a look too.
-    relevant = relevant.any() & (scores >= scores.max() - _WITHIN) & (relevant | question.asks)
+    if not (relevant := relevant_ones(question, signs) | in_focus).any() and hurried:
+        return []
+    topic = [term in question.topic for term in question.weights]
+    has_all = (signs.held[:, topic] > 0).all(axis=1) & any(topic)
+    is_summary = np.array([memory.kind not in ("passage", "code") for memory in signs.memories])
+    priors = _ALL_WORDS * has_all / max(has_all.sum(), 1) ** 0.5 + _IN_FOCUS * in_focus
+    priors += _LENGTH * np.log((signs.lengths + 1).clip(max=_FULL_TERMS) / _FULL_TERMS)
+    priors += _SUMMARY[question.is_broad] * is_summary
+    own = _WORDS * signs.words + _MEANING * signs.meaning
+    best = np.argsort(-_with_neighbours(own, spots, is_summary) - priors)[:_READ_CLOSELY]
+    own[best] = await _second_look(embedder, evidence, [signs.memories[number].text for number in best], own[best])
+    scores = _with_neighbours(own, spots, is_summary) + priors
+    if relevant.any() and question.asks:  # it is about the documents, so the next best are worth a look too
+        relevant |= scores >= scores.max() - _WITHIN
     order = sorted(range(len(scores)), key=lambda number: (-scores[number], -signs.memories[number].id))
     firsts = {signs.memories[number].text: number for number in reversed(order)}  # one file in two channels
     return [
         Recalled(signs.memories[number], float(scores[number]), bool(relevant[number]), float(signs.meaning[number]))
         for number in order
-        if firsts[signs.memories[number].text] == number
+        if firsts[signs.memories[number].text] == number and (relevant[number] or not hurried)
     ]
+
+
+def _with_neighbours(own: Scores, spots: Sequence[tuple[int | None, int]], is_summary: Scores) -> Scores:
+    """What a passage is about is often said in the one before."""
+    by_spot = {
+        spot: score for spot, score, summary in zip(spots, own, is_summary, strict=True) if spot[0] and not summary
+    }
+    floor = float(np.quantile(own, 0.25))
+    beside = [max(by_spot.get((document, ordinal + step), floor) for step in (-1, 1)) for document, ordinal in spots]
+    return np.asarray(own + _NEIGHBOUR * (np.array(beside) - floor).clip(0))
+
+
+async def _second_look(embedder: Embedder, evidence: Evidence, texts: Sequence[str], first: Scores) -> Scores:
+    """One vector blurs a passage. Compared word by word, "ballerina" finds "the dancing of Pavlova" in it."""
+    query = evidence.question.in_full[-_QUERY_CHARACTERS:]
+    most = max(evidence.rarity.values(), default=0) * 0.8  # a word that no passage has is not the rarest in meaning
+    spans = [
+        (*word.span(), min(evidence.rarity.get(term, 0), most))
+        for word in re.finditer(r"\w+", query)
+        for term in terms(word[0])[:1]
+    ]
+    with suppress(CoterieError):
+        if evidence.vector is not None and len(texts) > _FEW and (found := await embedder.match(query, spans, texts)):
+            scaled = (np.array(found) - np.mean(found)) / max(float(np.std(found)), 1e-6) * first.std()
+            return np.asarray(first.mean() + _FIRST_LOOK * (first - first.mean()) + scaled)
+    return first
 
 
 def named_in(text: str, documents: Sequence[Document]) -> list[Document]:

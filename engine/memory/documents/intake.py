@@ -135,13 +135,14 @@ class Intake:
     async def _older(self, db: Reader, reading: Reading, upload: Upload, lineage: str, digest: str) -> list[Document]:
         """What it replaces: the same file, read less well, or the version that this person may replace."""
         versions = await _beside(db, reading, upload, "lineage", lineage) if lineage else []
+        by_name = sorted(versions, key=lambda one: len(one.name))[:1]  # not one that was stored beside it
         own = [one for one in versions if one.uploader_id == reading.person_id]
         twins = [
             one
             for one in await _beside(db, reading, upload, "digest", digest)
             if one.uploader_id == reading.person_id or reading.moderator
         ]
-        return [one for one in twins or own or versions[-1:] * reading.moderator if one.upload_id < upload.id]
+        return [one for one in twins or own or by_name * reading.moderator if one.upload_id < upload.id]
 
     async def _store(
         self,

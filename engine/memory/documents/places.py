@@ -128,7 +128,9 @@ def places_in(text: str) -> tuple[list[Wanted], str]:
     wanted: list[Wanted] = []
 
     def take(word: str, number: str, *more: str) -> str:
-        if number.casefold() == "i" and _kind(word) != "chapter":  # "the part I liked"
+        if (
+            number.casefold() == "i" and _kind(word) != "chapter" and not re.search(r"(?i)\bi\W*$", text)
+        ):  # "the part I liked"
             return f"{word} {number}"
         wanted.append(_pages(word, number, *more) if _kind(word) in _PAGES.split("|") else _division(word, number))
         return ""

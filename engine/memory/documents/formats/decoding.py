@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import chardet
 
-from config.text import may_be_western
+from config.text import marked_encoding, may_be_western
 from engine.memory.documents.blocks import Source
 
 _UNSURE = 0.06
@@ -18,16 +18,15 @@ def decoded(data: bytes, declared: str = "") -> str:
 
 
 def _decoded(data: bytes, declared: str) -> str:
-    if b"\0" not in data[:1000]:  # UTF-16 without accents is valid UTF-8 too
-        # A declaration is often wrong, and Latin-1 is what people call Windows-1252.
-        for encoding in ("utf-8", re.sub(r"(?i)^(?:iso-?8859-1|latin-?1)$", "cp1252", declared)):
-            with suppress(UnicodeError, LookupError):
-                return data.decode(encoding)
-        # From where it stops being plain ASCII, which in a long table can be late.
-        first = re.search(rb"[\x80-\xff]", data)
-        start = data.rfind(b"\n", 0, max(first.start() - 2000, 0)) + 1 if first else 0
-    else:
-        start = 0
+    if (marked := marked_encoding(data)) != "utf-8":
+        return data.decode(marked, "replace")
+    # A declaration is often wrong, and Latin-1 is what people call Windows-1252.
+    for encoding in ("utf-8", re.sub(r"(?i)^(?:iso-?8859-1|latin-?1)$", "cp1252", declared)):
+        with suppress(UnicodeError, LookupError):
+            return data.decode(encoding)
+    # From where it stops being plain ASCII, which in a long table can be late.
+    first = re.search(rb"[\x80-\xff]", data)
+    start = data.rfind(b"\n", 0, max(first.start() - 2000, 0)) + 1 if first else 0
     sample = data[start : start + _SAMPLE_BYTES]
     guess = chardet.detect(sample)
     encoding = guess["encoding"] or "utf-8"
