@@ -64,10 +64,10 @@ async def rank_passages(
     places = {row[0]: (row[1], row[2]) for row in rows}
     spots = [places.get(memory.id, (None, 0)) for memory in signs.memories]
     in_focus = np.array([document in focus for document, _ in spots])
-    if not (relevant := relevant_ones(question, signs) | in_focus).any() and hurried:
-        return []
-    topic = [term in question.topic for term in question.weights]
+    topic = [term in question.topic and weight >= 1 for term, weight in question.weights.items()]  # not a follow-up's
     has_all = (signs.held[:, topic] > 0).all(axis=1) & any(topic)
+    if not (relevant := relevant_ones(question, signs) | in_focus | (has_all & question.asks)).any() and hurried:
+        return []
     is_summary = np.array([memory.kind not in ("passage", "code") for memory in signs.memories])
     priors = _ALL_WORDS * has_all / max(has_all.sum(), 1) ** 0.5 + _IN_FOCUS * in_focus
     priors += _LENGTH * np.log((signs.lengths + 1).clip(max=_FULL_TERMS) / _FULL_TERMS)
