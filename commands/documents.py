@@ -143,8 +143,8 @@ async def _show(context: Context, text: str, known: Sequence[Document]) -> Reply
     wanted, name = ([], text) if _matching(text, known) else places_in(text)
     [document] = _chosen(re.sub(r"(?i)^\s*(?:of|in|from) ", "", name), known)
     if wanted:
-        found = await at_place(db, scope, await keywords_in(db, scope.documents), wanted[0], [document.id])
-        if not (found := [one for one in found if one.document_id == document.id and one.memory.kind == "passage"]):
+        found = await at_place(db, scope, await keywords_in(db, scope.documents), wanted[0], [document.id], only=True)
+        if not (found := [one for one in found if one.memory.kind == "passage"]):
             raise CoterieError(f"{document.name} has no {wanted[0].name}.")
         lines = [f"{found[0].citation}:"]
     else:
@@ -197,7 +197,7 @@ async def _remove(context: Context, documents: Sequence[Document]) -> Confirmati
 
 @command(
     "docs",
-    Option("what", "word", required=False, choices=("list", "show", "summary", "remove")),
+    Option("what", "word", required=False, choices=("list", "show", "summarise", "summarize", "summary", "remove")),
     Option("name", "text", required=False, max_length=300),
     slow="Skimming it. This can take a while.",
 )
@@ -208,7 +208,7 @@ async def docs(context: Context, what: str = "list", name: str = "") -> Reply | 
         return Reply(f"There are no documents here. Upload one, or use {context.prefix}read.")
     if what == "show":
         return await _show(context, name, known)
-    if what == "summary":
+    if what.startswith("summar"):
         return await _summary(context, _chosen(name, known)[0])
     if what == "remove":
         return await _remove(context, _chosen(name, known, several=True))

@@ -6,8 +6,16 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from engine.memory.documents.finding import at_place, functions_named, named_in, newest_version
-from engine.memory.documents.places import Wanted, places_in
-from engine.memory.documents.store import Document, Found, at_ordinals, documents_in, of_kind, passages_among
+from engine.memory.documents.places import places_in
+from engine.memory.documents.store import (
+    Document,
+    Found,
+    at_ordinals,
+    beside_page,
+    documents_in,
+    of_kind,
+    passages_among,
+)
 from engine.memory.keywords import Keywords
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.memory.question import Query, is_question, understand
@@ -34,11 +42,24 @@ _ABOUT_READING = frozenset(
         "book ebook textbook rulebook handbook manual document doc file pdf paper article report slide deck "
         "presentation spreadsheet email page upload attachment picture image photo screenshot recording text note read "
         "summary summarise summarize overview gist outline main point idea explain describe quiz test question solve "
-        "ask help show tell cover say make think mean content quick short brief briefly sentence"
+        "ask help show tell cover say make think mean content quick short brief briefly sentence give please bit"
     )
 )
 _MOVES_ON = re.compile(r"(?i)\b(?:next|another|one more|go on|continue|keep going)\b")
-_ASKS_WHERE = re.compile(r"(?i)\b(?:(?:which|what) page|where does it say|source|quote|are you sure)\b")
+_TURNS_THE_PAGE = re.compile(r"(?i)\b(?:(next|following)|previous|preceding) (?:page|slide)\b")
+_GOES_DEEPER = re.compile(
+    r"(?i)\b(?:hints?|clues?|explain|elaborate|simpl\w+|examples?|more details?|tell me more|what do you mean|why"
+    r"|rephrase|in other words|(?:don['’]?t|do not) (?:understand|get it)|stuck|the (?:answer|solution))\b"
+)
+_ASKS_WHERE = re.compile(
+    r"(?i)\b(?:(?:which|what) page|where does it say|(?:your|the|a|any) source\b(?! of| code)|^source\W*$"
+    r"|quote (?:it|that|the)|are you sure)"
+)
+_REQUESTS = re.compile(
+    r"(?i)(?:^|[.!,;:]\s+|\b(?:please|and|now) )(?:read|show|tell|explain|summar\w+|quiz|test|solve|help|give|describe"
+    r"|translate|quote|check|do|compare|list|find|walk|review|teach|look|open)\b"
+)
+_A_FILE = re.compile(r"(?i)[\w-]{1,80}\.(?:pdf|epub|docx|pptx|xlsx|odt|rtf|md|txt|csv)\b")
 
 
 @dataclass(frozen=True)
@@ -69,28 +90,49 @@ class Chooser:
 
     async def choose(self) -> Chosen:
         db, text = self.recall.db, self.query.text
-        known = await documents_in(db, self.scope)
+        # A briefing is reached by its subject alone, or any player could have "this book" read out.
+        known = [one for one in await documents_in(db, self.scope) if not one.is_briefing]
         last, used = await self._used_lately()
         meant = [*self.brought, *named_in(text, known)]
         # "The book" is the one that is being talked of, or else the newest.
         likely = [one for one in known if any(one.id == old.document_id for old in last)] or known[:1]
         is_fresh = bool(known) and self.query.now.timestamp() - known[0].time < _RECENT_SECONDS
         wanted, rest = places_in(text)
-        if wanted and (placed := await self._placed(wanted, rest, [*meant, *likely], used)):
-            return Chosen(placed)
-        if wanted and known and (meant or last or is_fresh or _POINTS.search(text)):
+        asks = bool(is_question(text) or _REQUESTS.search(text) or self.brought or not terms(rest))
+        if wanted and not meant and (file := _A_FILE.search(text)):
+            return Chosen(missing=[file[0]])
+        if wanted and (placed := await self._placed(text, meant, likely, used)):
+            return Chosen(placed, is_sure=asks)
+        is_missed = wanted and asks and known and (meant or last or is_fresh or _POINTS.search(text))
+        if is_missed and not self.brought and not _topic(rest, [*meant, *likely]):
             return Chosen(missing=[one.name for one in wanted])
+        chosen = await self._unplaced(meant, likely, last, used, is_fresh=is_fresh, asks=asks)
+        return replace(chosen, missing=[one.name for one in wanted if is_missed])
+
+    async def _unplaced(
+        self,
+        meant: Sequence[Document],
+        likely: Sequence[Document],
+        last: list[Found],
+        used: set[int],
+        *,
+        is_fresh: bool,
+        asks: bool,
+    ) -> Chosen:
+        db, text = self.recall.db, self.query.text
+        if last and (turn := _TURNS_THE_PAGE.search(text)):
+            return Chosen(await beside_page(db, self.scope, last, 1 if turn[1] else -1))
         if functions := await functions_named(db, self.scope, self.keywords, text):
-            return Chosen(await self._newest_first(functions))
+            return Chosen(await self._newest_first(functions), is_sure=asks)
         is_pointed_at = _POINTS.search(text) or ((last or is_fresh) and _ASKS_FOR_THE_WHOLE.search(text))
-        focus = meant or (likely if is_pointed_at and not _topic(text, likely) else [])
+        focus = meant or (likely if asks and is_pointed_at and not _topic(text, likely) else [])
         if focus and sum(one.stored for one in focus) <= _WHOLE_PASSAGES:
-            return Chosen([part for one in focus for part in await of_kind(db, self.scope, one.id, "passage")])
+            return Chosen([part for one in focus for part in await of_kind(db, self.scope, one.id, "passage")], asks)
         if focus and not _topic(text, focus):
             return await self._overview(focus[:3])
         if last and (again := await self._going_on(last, used, likely)):
             return Chosen(again, is_sure=bool(_ASKS_WHERE.search(text)))
-        return await self._similar(focus)
+        return await self._similar(focus, asks=asks)
 
     async def _used_lately(self) -> tuple[list[Found], set[int]]:
         """What the last agent's line was shown, if the talk is still on it, and all that the last few were."""
@@ -100,15 +142,20 @@ class Chooser:
                   WHERE role = 'recalled' AND sources.memory_id {AMONG_IDS}"""
         rows = await self.recall.db.all(sql, with_ids(lines)) if lines else []
         last = [source_id for line_id, source_id in rows if line_id == lines[-1]]
-        return await passages_among(self.recall.db, self.scope, last), {source_id for _, source_id in rows}
+        found = await passages_among(self.recall.db, self.scope, last)
+        return [one for one in found if not one.is_briefing], {source_id for _, source_id in rows}
 
     async def _placed(
-        self, wanted: Sequence[Wanted], rest: str, preferred: Sequence[Document], used: set[int]
+        self, text: str, meant: Sequence[Document], likely: Sequence[Document], used: set[int]
     ) -> list[Found]:
-        ids = [one.id for one in preferred]
-        lists = [
-            found for one in wanted if (found := await at_place(self.recall.db, self.scope, self.keywords, one, ids))
-        ]
+        preferred, lists = meant or likely, list[list[Found]]()
+        # In "page 3 of a.pdf and page 5 of b.pdf", each place goes with its own file.
+        for clause in re.split(r" (?:and|with|to|vs\.?) (?!\d)", text) if meant[1:] else [text]:
+            ids = [one.id for one in named_in(clause, meant) or preferred]
+            for place in places_in(clause)[0]:
+                if found := await at_place(self.recall.db, self.scope, self.keywords, place, ids, only=bool(meant)):
+                    lists.append(found)
+        rest = places_in(text)[1]
         if len(lists) > 1:  # "exercise 3 on page 40" is where the two meet
             lists = [met] if (met := [one for one in lists[0] if one in lists[1]]) else lists
         ordered = [await self._within(found, rest, preferred, used) for found in lists]
@@ -149,19 +196,22 @@ class Chooser:
     async def _going_on(self, last: list[Found], used: set[int], likely: Sequence[Document]) -> list[Found]:
         """In a quiz, an answer needs the passage that the question came from, and "next" needs a new one."""
         text, earlier = self.query.text, self.query.earlier
-        if _MOVES_ON.search(text) and len(_topic(text, likely)) <= 1:
+        if _MOVES_ON.search(text) and not _topic(_MOVES_ON.sub("", text), likely):
             for said in reversed(earlier):
                 if said.person_id and (wanted := places_in(said.text)[0]):
-                    return await self._placed(wanted, "quiz", likely, used)
+                    return await self._placed(f"quiz {wanted[0].name}", (), likely, used)
             after = max(one.ordinal for one in last) + 1
             return await at_ordinals(
                 self.recall.db, self.scope, last[0].document_id or 0, range(after, after + _OFFERED)
             )
+        held = {term for one in last for term in terms(one.memory.text)}
+        if _GOES_DEEPER.search(text) and _topic(_GOES_DEEPER.sub("", text), likely) <= held:
+            return last
         was_asked = earlier[-1].agent_id and is_question(earlier[-1].text) and not is_question(text)
         is_small_talk = (await understand(self.query, self.keywords)).is_small_talk
         return last if _ASKS_WHERE.search(text) or (was_asked and (not is_small_talk or len(text.split()) < 3)) else []
 
-    async def _similar(self, focus: Sequence[Document]) -> Chosen:
+    async def _similar(self, focus: Sequence[Document], *, asks: bool) -> Chosen:
         ranked = await self.recall.passages(self.scope, self.query, _OFFERED, {one.id for one in focus}, hurried=True)
         if not ranked:
             return await self._overview(focus[:3]) if focus else Chosen()
@@ -170,7 +220,7 @@ class Chooser:
             for one in await passages_among(self.recall.db, self.scope, [one.memory.id for one in ranked])
         }
         ordered = [found[one.memory.id] for one in ranked if one.memory.id in found]
-        return Chosen(await self._newest_first(ordered), is_sure=bool(focus) or ranked[0].match >= _SURE)
+        return Chosen(await self._newest_first(ordered), is_sure=asks and (bool(focus) or ranked[0].match >= _SURE))
 
     async def _newest_first(self, found: Sequence[Found]) -> list[Found]:
         db = self.recall.db

@@ -4,15 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from engine.context.prompt import Block
+from engine.context.prompt import Block, Slot
 from engine.memory.concern import admits_not_knowing
 from engine.memory.words import is_telling, terms
 
 _MOST = 3
 _LEAST_SHARED = 1.5
-_OWN_SOURCES = re.compile(r"(?im)(?:^|(?<=[.!?]) )[ *_(\[-]*(?:sources?|citations?|references?)[*_]*:.*$")
+# Only at its end, and not as one item of a list: "- Source: where carriers enter" is about transistors.
+_OWN_SOURCES = re.compile(
+    r"(?i)(?:(?:^|(?<=\n)|(?<=[.!?]) )[*_(\[]*(?:sources?|citations?|references?)[*_]*:[^\n]{0,200}\s*)+\Z"
+)
 _PAGE = re.compile(
-    r"(?i)( ?[(\[][^()\[\]\n]{0,80}?\b)?((?:pages?|pp?\.|slides?) ?(\d+)(?:[-–]\d+)?)(?(1)[^()\[\]\n]{0,40}[)\]])"
+    r"(?i)( ?[(\[][^()\[\]\n]{0,80}?)?(?<![\w.])(pages?|pp?\.|slides?|(?(1)lines?|(?!))) ?"
+    r"(\d+(?:(?: ?[-–] ?| to |,? and |, )\d+)*)\b(?(1)[^()\[\]\n]{0,40}[)\]])"
 )
 
 
@@ -20,21 +24,25 @@ def cited(text: str, asked: str, blocks: Sequence[Block]) -> tuple[str, str]:
     """The reply without any page or source of the model's own making, and its footer."""
     offered = [block for block in blocks if block.citation]
     lines = list(dict.fromkeys(block.notice for block in blocks if block.notice))
-    if offered:
-        text = _without_inventions(text, " ".join([asked, *(block.text for block in offered)]))
-        if used := _drawn_on(text, asked, offered):
-            lines.insert(0, f"Source{'s' * (len(used) > 1)}: {_joined(used)}")
+    if shown := [block.text for block in blocks if block.citation or block.slot == Slot.DOCUMENTS]:
+        text = _without_inventions(text, " ".join([asked, *shown]))
+    if offered and (used := _drawn_on(text, asked, offered)):
+        lines.insert(0, f"Source{'s' * (len(used) > 1)}: {_joined(used)}")
     return text, "".join(f"\n{line}" for line in lines)
 
 
 def _without_inventions(text: str, known: str) -> str:
-    pages = {found[3] for found in _PAGE.finditer(known)} | set(re.findall(r"(?i)(?:page|slide) (\d+)", known))
+    pages = {number for found in _PAGE.finditer(known) for number in re.findall(r"\d+", found[3])}
+    spans = [range(int(a), int(b or a) + 1) for a, b in re.findall(r"(?i)lines? (\d{1,9})(?:[-–](\d{1,9}))?", known)]
 
     def checked(found: re.Match[str]) -> str:
-        return found[0] if found[3] in pages else "" if found[1] else "the text"
+        is_lines = found[2].lower().startswith("line")
+        numbers = re.findall(r"\d{1,9}", found[3])
+        is_real = all(any(int(one) in span for span in spans) if is_lines else one in pages for one in numbers)
+        return found[0] if is_real else "" if found[1] else "the text"
 
-    parts = re.split(r"(```.*?```)", text, flags=re.DOTALL)
-    kept = (part if number % 2 else _PAGE.sub(checked, _OWN_SOURCES.sub("", part)) for number, part in enumerate(parts))
+    parts = re.split(r"(```.*?```|`[^`\n]+`)", _OWN_SOURCES.sub("", text), flags=re.DOTALL)
+    kept = (part if number % 2 else _PAGE.sub(checked, part) for number, part in enumerate(parts))
     return "".join(kept).strip() or text
 
 

@@ -102,7 +102,8 @@ async def _passages(db: Reader, situation: Situation, chosen: Chosen, shown: Col
             or (is_older and first.memory.text == found.memory.text)
         ):
             continue
-        text = f"[{_label(situation, found, is_older=is_older)}]\n{found.memory.text}"
+        has_namesake = any(one.name == found.name and one.document_id != found.document_id for one in chosen.found)
+        text = f"[{_label(situation, found, is_older=is_older, is_dated=has_namesake)}]\n{found.memory.text}"
         text = situation.speakers.contain(text)
         text = text if taken else await clip(situation.model, text, room - 1)
         if (cost := (await situation.model.count([text]))[0] + 1) <= room:
@@ -118,9 +119,11 @@ async def _passages(db: Reader, situation: Situation, chosen: Chosen, shown: Col
     return [block for _, block in taken]
 
 
-def _label(situation: Situation, found: Found, *, is_older: bool) -> str:
+def _label(situation: Situation, found: Found, *, is_older: bool, is_dated: bool) -> str:
     if found.is_briefing:
         return "secret notes"
     day = short_day(datetime.fromtimestamp(found.memory.time, situation.now.tzinfo))
-    label = found.citation or f"code from {found.memory.speaker}, {day}"
+    label = (
+        found.citation + f", sent {day}" * is_dated if found.citation else f"code from {found.memory.speaker}, {day}"
+    )
     return label + ", summary" * (found.memory.kind not in ("passage", "code")) + ", an older version" * is_older

@@ -115,7 +115,8 @@ class Recall:
         for wanted in places_in(query.text)[0] if keywords.size else ():
             named = [one.id for one in named_in(query.text, await documents_in(self.db, scope))]
             placed += [
-                Recalled(one.memory, 0, True, 1) for one in await at_place(self.db, scope, keywords, wanted, named)
+                Recalled(one.memory, 0, True, 1)
+                for one in await at_place(self.db, scope, keywords, wanted, named, only=bool(named))
             ]
         # Each list keeps its own order. What bears on the query comes before what is merely the best of its list.
         merged = heapq.merge(talk, passages, key=lambda one: (not one.relevant, -one.score))

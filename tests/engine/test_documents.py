@@ -4,7 +4,10 @@ import asyncio
 
 import pytest
 
+from engine.context.citations import cited
+from engine.context.prompt import Block, Slot
 from engine.memory.documents import library
+from engine.models.request import Part
 from tests.support.documents import pdf, picture, saved
 from tests.support.world import CONFIG, eventually
 
@@ -242,3 +245,60 @@ async def test_a_folder_is_read_without_what_is_hidden_or_ignored(world, tmp_pat
         "Coterie: Read my repo/src/a.py: 1 passage.\nPassed over 1 file with no text to read."
     ]
     assert await world.type("/read nowhere.txt") == ["Coterie: nowhere.txt was not read. There is no such file."]
+
+
+@pytest.mark.parametrize(
+    ("written", "posted"),
+    [
+        ("Stand up. 2 more, one cup. 250 g, `page 9`.", None),
+        ("- Source: where carriers enter\n- Drain: where they leave", None),
+        ("See page 3 (lines 4-5).", None),
+        ("See pages 3 and 99.", "See the text."),
+        ("It is so (a.pdf, pp. 3-7) (a.txt, lines 80-90).\nSource: me", "It is so."),
+    ],
+)
+def test_only_invented_places_are_taken_out(written, posted):
+    block = Block(Slot.DOCUMENTS, "user", (Part("[a.pdf, page 3] [a.txt, lines 1–9]"),))
+    assert cited(written, "", [block]) == (posted or written, "")
+
+
+async def test_a_place_is_looked_for_in_the_file_that_is_meant(world):
+    await world.upload("geo.pdf", TEXTBOOK)
+    await world.upload("bio.pdf", pdf(["Cells divide.", "Ferns have spores."]))
+    for question, there, not_there in [
+        ("what is on page 3 of bio.pdf?", ["no page 3"], "fjords"),
+        ("what is on page 1 of chem.pdf?", ["no chem.pdf"], "Cells"),
+        ("compare page 1 of geo.pdf with page 2 of bio.pdf", ["Meanders", "Ferns"], "Cells"),
+        ("summarise chapters 2 to 3", ["Meanders", "moraine"], "Dunes"),
+        ("read me page 1 of geo.pdf", ["Meanders"], "moraine"),
+        ("and the next page?", ["moraine"], "Meanders"),
+        ("explain that more simply", ["moraine"], "Meanders"),
+    ]:
+        shown = await world.shown(question)
+        assert all(word in shown for word in there), question
+        assert not_there not in shown, question
+    assert "Dunes" not in await world.shown("tell me another joke")
+    await world.upload("log.txt", "Kettle overheated.", "Ada, what does page 40 say?")
+    assert "Kettle" in world.model.prompts[-1]
+
+
+@pytest.mark.parametrize("said", ["I did chapter 2 of my novel", "I like this picture", "can you book 2 tickets?"])
+async def test_small_talk_cites_nothing(world, said):
+    await world.upload("geo.pdf", TEXTBOOK)
+    assert await world.say(f"Ada, {said}") == ["Ada: Reply 1."]
+
+
+async def test_a_secret_document_cannot_be_leafed_through(world):
+    await world.upload("plot.pdf", pdf(["The butler has a numbat."]), "/read @Cleo #hall", "Mo", "dm-mo")
+    for question in ("what is on page 1?", "summarise this document", "what is in plot.pdf?"):
+        assert "numbat" not in await world.shown(question, agent="Cleo")
+
+
+async def test_namesakes_that_come_together_are_both_kept_and_a_known_file_still_replaces(world):
+    await world.say("", attachments=tuple(world.platform.attach("a.txt", text) for text in ("Otters.", "Herons.")))
+    assert await count(world) == 2
+    await world.upload("b.txt", "Voles.")
+    assert await world.upload("b.txt", "Otters.") == [
+        "Coterie: b.txt is already stored, as a.txt. It replaces the older version."
+    ]
+    assert await count(world) == 2

@@ -212,3 +212,58 @@ def test_a_file_past_a_limit_is_refused(read, monkeypatch, limit, data, refusal)
     monkeypatch.setattr(limits, limit, 3)
     with pytest.raises(CoterieError, match=refusal):
         read("a", data)
+
+
+def test_printed_page_numbers_count_where_none_are_declared(read):
+    pages = ["Title", "Preface", *(f"Text {word}.\n{n}" for n, word in enumerate("abcdef", 1))]
+    assert read("b.pdf", pdf(pages))[1:4] == [
+        ("page 2 of the file", "Preface"),
+        ("page 1", "Text a."),
+        ("page 2", "Text b."),
+    ]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        "static int\nadd(int a)\n{\n    return a;\n}",
+        "int add(int a) {\n    a++;\n#ifdef X\n    a--;\n#endif\n    goto out;\nout:\n    return a;\n}",
+        "int add(int a) { return a; }",
+        "CREATE FUNCTION add(a int)\nRETURNS int AS $$\nSELECT a;\n$$ LANGUAGE sql;",
+        "def add(a):\n    a += 1\n# a -= 1\n    return a",
+    ],
+)
+def test_a_function_stays_whole_however_it_is_laid_out(function):
+    assert [(one.symbol, one.text) for one in functions(f"{function}\n\nx = 1")] == [("add", function), ("", "x = 1")]
+
+
+@pytest.mark.parametrize(
+    ("top", "header"),
+    [("Report,Stock\nBy,Sam\n\nitem,count", "item | count"), ("By:,Sam\nitem,count", "item | count")],
+)
+def test_rows_of_key_and_value_are_no_header(read, top, header):
+    assert read("a.csv", top + "\nbolts,4" * 200)[-1][1].startswith(f"{header}\nbolts")
+
+
+def test_what_programs_leave_at_the_edges(read):
+    import docx
+
+    (letter := docx.Document()).add_paragraph("Body.")
+    letter.sections[0].header.paragraphs[0].text = "Draft 7"
+    assert read("a.docx", saved(letter))[0][1] == "Draft 7\nBody."
+    assert read("a.xlsx", workbook([["a", "twice"], [2, "=A2*2"]]))[0][1] == "a | twice\n2 | =A2*2"
+    assert read("a.md", "Each begins\n%PDF-1.7")[0][1] == "Each begins\n%PDF-1.7"
+    assert read("a.log", "\x1b[31mfailed\x1b[0m")[0][1] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("page 1,024", ["page 1024"]),
+        ("chapter twenty-one", ["chapter 21"]),
+        ('File "a.py", line 3, in main', []),
+        ("book 2 tickets", []),
+    ],
+)
+def test_places_as_people_write_them(text, names):
+    assert [one.name for one in places_in(text)[0]] == names

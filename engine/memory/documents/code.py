@@ -18,19 +18,25 @@ _LONGEST_LINE = 400
 # Inside these, a line at the margin means nothing.
 _QUOTED = re.compile(
     r""""{3}.*?(?:"{3}|\Z)|'{3}.*?(?:'{3}|\Z)|"(?:[^"\\\n]|\\.){0,400}"|'(?:[^'\\\n]|\\.){0,400}[']"""
-    r"|(?<!\S)(?:#|//)[^\n]*|(?<!\S)/\*.*?(?:\*/|\Z)|`[^`]{0,4000}`",
+    r"|(?<!\S)(?:#|//)[^\n]*|(?<!\S)/\*.*?(?:\*/|\Z)|`[^`]{0,4000}`|(?<!\S)\$\$\n.*?\$\$",
     re.DOTALL,
 )
 _LEADS_IN = re.compile(r"\s*(?:@|#|//|/\*|--|;;|\[[A-Z]|template\b)")
-_GOES_ON = re.compile(r"\s*(?:[)\]}{]|(?:end|fi|done|esac|else|elif|except|finally|where|rescue)\b|p\w+:\s*$)")
+_GOES_ON = re.compile(
+    r"\s*(?:[)\]}{]|(?:end|fi|done|esac|else|elif|except|finally|where|rescue|RETURNS|AS|LANGUAGE|BEGIN|END)\b"
+    r"|p\w+:\s*$)"
+)
+_RETURN_TYPE = re.compile(r"[\w\s*&:<>]+")
+_LABEL = re.compile(r"\w+:\s*")
 _HOLDER = re.compile(
     r"\b(?:class|struct|interface|trait|impl|module|namespace|object|enum|mod|extension)(?:<.*?>)? +(\w+)"
 )
 _DEFINITIONS = (
     re.compile(r"\b(?:def|defp|fn|fun|func|function|sub|proc)\*? +(?:\([^)]*\) *)?(?:\w+[.:])?(\w+)"),
+    re.compile(r"(?i)^\s*create (?:or \w+ )?(?:function|procedure|trigger) +(?:\w+\.)?(\w+)"),
     re.compile(r"\b(\w+) *(?::[^=]+)?(?:=|<-) *(?:async +)?(?:function\b|\([^)]*\)[^=]*=>|\w+ *=>|\($)"),
     _HOLDER,
-    re.compile(r"^[\w\s<>\[\],*&:?.]*?\b(?!(?:if|for|while|switch|catch|with)\b)(\w+) *\((?:.*[{,)]|) *$"),
+    re.compile(r"^[\w\s<>\[\],*&:?.]*?\b(?!(?:if|for|while|switch|catch|with)\b)(\w+) *\((?:.*[{},)]|) *$"),
 )
 _FENCED = re.compile(r"(?ms)^[^\n`]*(`{3,})(?:[\w+#-]*\n)?(.*?)(?:\1|\Z)")
 
@@ -53,10 +59,12 @@ def functions_in_chat(text: str) -> list[Block]:
     return [block for snippet in snippets for block in functions(snippet) if block.symbol]
 
 
-def symbol_terms(symbol: str) -> list[str]:
-    """Its mark, and the words by which "parse the config" finds `parseConfig`."""
+def symbol_terms(symbol: str, text: str = "") -> list[str]:
+    """Its mark and those of the methods in its `text`, and the words by which "parse the config" finds `parseConfig`."""
     humps = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", symbol))
-    return [function_mark(symbol), *terms(humps)] if symbol else []
+    return (
+        [*map(function_mark, dict.fromkeys([symbol, *_DEFINITIONS[0].findall(text)])), *terms(humps)] if symbol else []
+    )
 
 
 def function_mark(symbol: str) -> str:
@@ -67,16 +75,34 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
+def _is_return_type(line: str, following: str) -> bool:
+    is_named = re.match(r"\w+ ?\(.*[{,)]\s*$", following)
+    return bool(is_named and _RETURN_TYPE.fullmatch(line) and not re.match(r"import|from", line))
+
+
+def _inside(lines: Sequence[str], shaping: Sequence[int], heads: Sequence[int], margin: int) -> list[bool]:
+    """Whether each head is a comment, an #ifdef or a label that stands at the margin in the midst of a body."""
+    within, body_follows = set[int](), False
+    for before, number in reversed([*pairwise(shaping)]):
+        line = lines[number]
+        if _LEADS_IN.match(line) or (_LABEL.fullmatch(line) and lines[before].rstrip().endswith((";", "}"))):
+            within |= {number} if body_follows else set()
+        else:
+            body_follows = _indent(line) > margin or line.lstrip().startswith("}")
+    return [number in within for number in heads]
+
+
 def _units(lines: Sequence[str], start: int, end: int, depth: int) -> Iterator[tuple[int, int, str]]:
     shaping = [number for number in range(start, end) if lines[number].strip() and lines[number][0] != "\0"]
     heads = [number for number in shaping if not _GOES_ON.match(lines[number])]
     margin = min((_indent(lines[number]) for number in heads), default=0)
     starts, is_leading = [start], True
-    for number in heads:
-        if _indent(lines[number]) == margin:
+    for number, is_inside in zip(heads, _inside(lines, shaping, heads, margin), strict=True):
+        if _indent(lines[number]) == margin and not is_inside:
             if not is_leading or (not lines[number - 1].strip() and number > starts[-1]):
                 starts.append(number)
-            is_leading = bool(_LEADS_IN.match(lines[number]))
+            following = lines[number + 1] if number + 1 < end else ""
+            is_leading = bool(_LEADS_IN.match(lines[number])) or _is_return_type(lines[number], following)
     for first, last in pairwise([*starts, end]):
         own = [
             n for n in range(first, last) if lines[n].strip() and lines[n][0] != "\0" and not _LEADS_IN.match(lines[n])
@@ -92,9 +118,10 @@ def _units(lines: Sequence[str], start: int, end: int, depth: int) -> Iterator[t
 
 def _name(lines: Sequence[str]) -> str:
     has_body = len(lines) > 1 and any(_indent(line) > _indent(lines[0]) for line in lines[1:])
-    is_braced = any("{" in line for line in lines[:8]) and lines[-1].strip() in ("}", "};")
+    is_braced = any("{" in line for line in lines[:8]) and lines[-1].rstrip().endswith(("}", "};"))
+    lines = lines[1:] if lines[1:] and _is_return_type(lines[0], lines[1]) else lines
     for pattern, applies in zip(
-        _DEFINITIONS, (True, has_body or "=>" in "".join(lines[:1]), True, is_braced), strict=True
+        _DEFINITIONS, (True, True, has_body or "=>" in "".join(lines[:1]), True, is_braced), strict=True
     ):
         if lines and applies and (found := pattern.search(lines[0])):
             return found[1]

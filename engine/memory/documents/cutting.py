@@ -146,7 +146,7 @@ class _Cutter:
         else:
             unnamed = f"part {spot.number}" if spot.unit == "part" else ""
             place = spot.label or span or (f"“{heading}”" if heading else unnamed)
-        marks += [*heading_marks(titles), *symbol_terms(symbol)]
+        marks += [*heading_marks(titles), *symbol_terms(symbol, text)]
         headed = text if symbol or held[0].kind == "heading" else f"{text} {heading}"
         found = " ".join([*terms(headed), *dict.fromkeys(marks)])
         yield Passage(text, heading, self._chapter(), place, spot.number, first, last, symbol, found)

@@ -131,9 +131,12 @@ def named_in(text: str, documents: Sequence[Document]) -> list[Document]:
 
 
 async def at_place(
-    db: Reader, scope: Scope, keywords: Keywords, wanted: Wanted, preferred: Sequence[int]
+    db: Reader, scope: Scope, keywords: Keywords, wanted: Wanted, preferred: Sequence[int], *, only: bool
 ) -> list[Found]:
-    """In order, from one document: the first of the `preferred` that has such a place, or else the newest."""
+    """In order, from one document: the first of the `preferred` that has such a place.
+
+    Unless it is `only` those, the newest other one will do, though never a briefing: anyone could leaf through it.
+    """
     if wanted.lines:
         condition = "document_id = :id AND kind = 'passage' AND first <= :to AND last >= :from AND first"
         span = {"id": next(iter(preferred), None), "from": wanted.lines[0], "to": wanted.lines[1]}
@@ -142,7 +145,8 @@ async def at_place(
     for marks in wanted.readings:
         ids = await keywords.holding(marks, (), _MOST_AT_A_PLACE, every=False)
         readings.append(await passages_among(db, scope, ids))
-    for document_id in (*preferred, *(found[0].document_id for found in readings if found)):
+    others = [] if only else [one.document_id for found in readings for one in found if not one.is_briefing]
+    for document_id in dict.fromkeys([*preferred, *others]):
         for found in readings:
             if own := [one for one in found if one.document_id == document_id]:
                 return own
@@ -162,4 +166,5 @@ async def newest_version(db: Reader, scope: Scope, keywords: Keywords, function:
     """Two files that each have a `main` hold two functions. What is posted in the chat is a version of either."""
     ids = await keywords.holding([function_mark(function.symbol)], (), _VERSIONS)
     versions = [one for one in await passages_among(db, scope, ids) if not (one.document_id and function.document_id)]
+    versions = [one for one in versions if function_mark(one.symbol) == function_mark(function.symbol)]
     return max([function, *versions], key=lambda one: one.memory.time)

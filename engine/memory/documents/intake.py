@@ -27,6 +27,7 @@ _ON_ITS_SHELF = """thread_id = :thread AND owner_id IS :owner AND (briefed_by IS
 # What clients call anything that is pasted.
 _NAMELESS = re.compile(r"(?i)(?:message|file|document|untitled|pasted[ _-]?text)(?:\.\w+)?")
 _PROSE = "PDF", "Word", "slides", "OpenDocument", "RTF", "EPUB", "HTML", "Markdown", "text", "e-mail", "sound"
+_REPLACES = "It replaces the older version."
 _SHORT_PASSAGES = 4
 """A prompt holds so many whole, so they need no summary."""
 
@@ -38,6 +39,11 @@ class Withdrawn(Exception):
 async def _beside(db: Reader, reading: Reading, upload: Upload, column: str, value: str) -> list[Document]:
     shelf = {"thread": upload.thread_id, "owner": reading.owner_id, "briefing": reading.briefing, "upload": upload.id}
     return await documents_where(db, f"{column} = :value AND {_ON_ITS_SHELF}", {**shelf, "value": value})
+
+
+def _lineage(upload: Upload, name: str, kind: str) -> str:
+    has_versions = kind not in ("picture", "sound") and not _NAMELESS.fullmatch(name)
+    return (upload.address if upload.way == "web" else name.casefold()) * has_versions
 
 
 async def begun(db: Reader, upload: Upload) -> Document | None:
@@ -62,7 +68,10 @@ class Intake:
         twins = [] if document else await _beside(self.db, reading, upload, "digest", digest)
         if twins and not twins[0].unread:  # otherwise OCR may have been installed since
             async with self.db.transaction() as tx:
-                await close_upload(tx, upload, "known", document_id=twins[0].id)
+                older = await self._older(tx, reading, upload, _lineage(upload, name, twins[0].format), "")
+                outdated = [old.id for old in older if old not in twins]
+                await self.forgetting.forget(tx, outdated, remake=False)
+                await close_upload(tx, upload, "known", _REPLACES * bool(outdated), twins[0].id)
             return
         sql = "SELECT coalesce(max(page), -1) FROM passages WHERE document_id = ?"
         last_page = await self.db.value(sql, (document and document.id,))
@@ -106,8 +115,7 @@ class Intake:
     async def _begin(
         self, tx: Transaction, reading: Reading, upload: Upload, name: str, digest: str, kind: str
     ) -> Document:
-        has_versions = kind not in ("picture", "sound") and not _NAMELESS.fullmatch(name)
-        lineage = (upload.address if upload.way == "web" else name.casefold()) * has_versions
+        lineage = _lineage(upload, name, kind)
         # Two documents of one name could not be told apart in a citation.
         leaving = {old.id for old in await self._older(tx, reading, upload, lineage, digest)}
         shown, number = name, 1
@@ -134,7 +142,9 @@ class Intake:
 
     async def _older(self, db: Reader, reading: Reading, upload: Upload, lineage: str, digest: str) -> list[Document]:
         """What it replaces: the same file, read less well, or the version that this person may replace."""
-        versions = await _beside(db, reading, upload, "lineage", lineage) if lineage else []
+        # Two files of one name that come together are two files.
+        column = f"reading_id != {reading.id:d} AND lineage"
+        versions = await _beside(db, reading, upload, column, lineage) if lineage else []
         by_name = sorted(versions, key=lambda one: len(one.name))[:1]  # not one that was stored beside it
         own = [one for one in versions if one.uploader_id == reading.person_id]
         twins = [
@@ -168,13 +178,7 @@ class Intake:
             older = await self._older(tx, reading, upload, row["lineage"], row["digest"])
             await self.forgetting.forget(tx, [old.id for old in older], remake=False)
             rivals = row["lineage"] and await _beside(tx, reading, upload, "lineage", row["lineage"])
-            note = (
-                "It replaces the older version."
-                if older
-                else "Someone else's file of that name stays."
-                if rivals
-                else ""
-            )
+            note = _REPLACES if older else "The other file of that name stays." * bool(rivals)
             await close_upload(tx, upload, "read", note, document.id)
 
 

@@ -24,7 +24,8 @@ def _line(upload: Upload, document: Document | None) -> str:
     if not document:
         return f"{upload.name} was removed."
     if upload.state == "known":
-        return f"{upload.name} is already stored{f', as {document.name}' * (document.name != upload.name)}."
+        alias = f", as {document.name}" * (document.name != upload.name)
+        return f"{upload.name} is already stored{alias}. {upload.note}".strip()
     gaps = f" Not read: {'; '.join(document.gaps)}." * bool(document.gaps)
     return f"Read {document.name}: {document.extent}.{gaps} {upload.note}".strip()
 

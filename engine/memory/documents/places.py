@@ -14,6 +14,9 @@ _COUNTING = (
 )
 _ORDERING = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
 _SPELT = {word: str(n) for words in (_COUNTING, _ORDERING) for n, word in enumerate(words.split(), 1)}
+_DECADES = "twenty thirty forty fifty sixty seventy eighty ninety"
+_TENS = {word: n * 10 for n, word in enumerate(_DECADES.split(), 2)}
+_LARGE = re.compile(rf"(?i)\b({'|'.join(_TENS)})(?:[ -]({'|'.join(_COUNTING.split()[:9])}))?\b")
 _ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50, "c": 100}
 _SAME = {
     "ch": "chapter", "chap": "chapter", "kapitel": "chapter", "chapitre": "chapter", "capítulo": "chapter",
@@ -37,7 +40,11 @@ _PAGE_NUMBER = rf"(?:(?:[a-z]-?)?\d{{1,6}}|{_IS_ROMAN}|{'|'.join(_SPELT)})(?![\w
 _ASKED_PAGES = re.compile(
     rf"(?i)(?<![\w.])({_PAGES})s?(?:\. ?| #?|(?=\d))({_PAGE_NUMBER})(?: ?(-|–|to|and|,) ?(\d{{1,6}})\b)?"
 )
-_ASKED = re.compile(rf"(?i)(?:\b({_DIVISIONS}|{_ITEMS}|ch|chap|sec|ex)s?|(§))(?:\. ?| #?|(?=\d))({_NUMBER})")
+_AND_MORE = r"((?:(?: ?– ?| to | through |,? and |, )\d{1,3}(?:\.\d{1,3}){0,3}\b){0,3})"
+_ASKED = re.compile(
+    rf"(?i)(?:\b({_DIVISIONS}|{_ITEMS}|ch|chap|sec|ex)(s)?|(§))(?:\. ?| #?|(?=\d))({_NUMBER})" + _AND_MORE
+)
+_PASTED = re.compile(r'(?s)```.*?(?:```|\Z)|File "[^"\n]+", line \d+|\bline \d+,? col(?:umn)? \d+')
 _ASKED_IN_ORDER = re.compile(
     rf"(?i)\b({_ORDERING.replace(' ', '|')}|\d+(?=st|nd|rd|th))\w{{0,2}} (chapter|page|slide|sheet)\b"
 )
@@ -117,10 +124,16 @@ def _pages(word: str, first: str, joint: str = "", last: str = "") -> Wanted:
     return Wanted(name, tuple(tuple(mark(one, label) for label in labels) for one in kinds))
 
 
-def _division(word: str, number: str) -> Wanted:
+def _division(word: str, number: str, more: str = "", plural: str = "") -> Wanted:
     kind, figure = _kind(word), _figure(number)
     others = ["heading", *["item"] * ("." in figure or kind not in _DIVISIONS.split("|"))]
-    return Wanted(f"{kind} {number}", tuple((mark(one, figure),) for one in (kind, *others)))
+    figures = [figure, *re.findall(r"\d[\d.]*", more)]
+    if plural and re.fullmatch(r"\d+-\d+", number):  # "exercise 4-12" is one, "chapters 3-5" are three
+        figures, more = number.split("-"), "to"
+    (stem, _, first), (last_stem, _, last) = figures[0].rpartition("."), figures[-1].rpartition(".")
+    if re.search("–|to|through", more) and stem == last_stem and first.isdecimal():
+        figures = [f"{stem}.{n}".lstrip(".") for n in range(int(first), int(last) + 1)[:_MOST_PAGES]] or figures
+    return Wanted(f"{kind} {number}", tuple(tuple(mark(one, each) for each in figures) for one in (kind, *others)))
 
 
 def places_in(text: str) -> tuple[list[Wanted], str]:
@@ -132,11 +145,20 @@ def places_in(text: str) -> tuple[list[Wanted], str]:
             number.casefold() == "i" and _kind(word) != "chapter" and not re.search(r"(?i)\bi\W*$", text)
         ):  # "the part I liked"
             return f"{word} {number}"
-        wanted.append(_pages(word, number, *more) if _kind(word) in _PAGES.split("|") else _division(word, number))
+        wanted.append(
+            _pages(word, number, *more) if _kind(word) in _PAGES.split("|") else _division(word, number, *more)
+        )
         return ""
 
-    text = _ASKED_IN_ORDER.sub(lambda found: take(found[2], _figure(found[1])), text[:2000])
+    def take_division(found: re.Match[str]) -> str:
+        if found[0].lower().startswith("book") and re.match(r"(?i) (?!of|in|about|say|chap)[a-z]", text[found.end() :]):
+            return found[0]  # "book 2 tickets"
+        return take(found[1] or found[3], found[4], found[5], found[2] or "")
+
+    text = re.sub(r"(?i)(?<=page )(\d),(?=\d{3}\b)", r"\1", _PASTED.sub("", text[:20_000])[:2000])
+    text = _LARGE.sub(lambda found: str(_TENS[found[1].lower()] + int(_SPELT.get((found[2] or "").lower(), 0))), text)
+    text = _ASKED_IN_ORDER.sub(lambda found: take(found[2], _figure(found[1])), text)
     text = _ASKED_PAGES.sub(lambda found: take(*found.groups("")), text)
-    text = _ASKED.sub(lambda found: take(found[1] or found[2], found[3]), text)
+    text = _ASKED.sub(take_division, text)
     text = _COUNTED.sub(lambda found: take(_HAN[found[2]], _figure(found[1])), text)
     return wanted[:4], text

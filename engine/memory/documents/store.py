@@ -149,6 +149,14 @@ async def at_ordinals(db: Reader, scope: Scope | None, document_id: int, ordinal
     return await passages_where(db, scope, condition, {"id": document_id, **with_ids(ordinals)})
 
 
+async def beside_page(db: Reader, scope: Scope, shown: Sequence[Found], step: int) -> list[Found]:
+    """The page after the last of those `shown`, or with a `step` of -1 the one before the first."""
+    edge = shown[-1 if step > 0 else 0]
+    condition = """document_id = :id AND kind = 'passage' AND page > 0
+        AND page = (SELECT page FROM passages WHERE memory_id = :edge) + :step"""
+    return await passages_where(db, scope, condition, {"id": edge.document_id, "edge": edge.memory.id, "step": step})
+
+
 async def chapters(db: Reader, document_id: int) -> list[tuple[str, str]]:
     """Each with the place at which it begins."""
     rows = await db.all(

@@ -13,8 +13,9 @@ _SAMPLE_BYTES = 200_000
 
 
 def decoded(data: bytes, declared: str = "") -> str:
-    """Every kind of line end becomes a line feed."""
-    return _decoded(data, declared).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    """Every kind of line end becomes a line feed, and a saved log loses its colours."""
+    text = re.sub(r"\x1b\[[\d;]*[mK]", "", _decoded(data, declared))
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _decoded(data: bytes, declared: str) -> str:

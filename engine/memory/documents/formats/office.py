@@ -44,7 +44,17 @@ def word(source: Source) -> Blocks:
     ).value
     if "<img" in html and not parse(html).text_content().strip():
         source.miss("it holds only pictures. Send those themselves, or a PDF")
-    return _with_typed_headings(Walker().blocks(parse(html)))
+    yield from _margins(zipfile.ZipFile(source.file))
+    yield from _with_typed_headings(Walker().blocks(parse(html)))
+
+
+def _margins(archive: zipfile.ZipFile) -> Blocks:
+    """Headers and footers, each once. A CV has the name there, and a contract its version."""
+    parts = [
+        xml(archive.read(name)) for name in archive.namelist() if re.fullmatch(r"word/(head|foot)er\d*\.xml", name)
+    ]
+    lines = ("".join(run.text or "" for run in line.iter("{*}t")) for part in parts for line in part.iter("{*}p"))
+    return (Block(line) for line in dict.fromkeys(lines) if not re.fullmatch(r"(?i)(?:page|of|[\d\W])*", line))
 
 
 def slides(source: Source) -> Blocks:

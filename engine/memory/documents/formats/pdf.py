@@ -3,6 +3,8 @@
 import re
 import statistics
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pypdfium2 as pdfium
@@ -10,10 +12,12 @@ import pypdfium2.raw as raw
 
 from engine.memory.documents import limits
 from engine.memory.documents.blocks import Block, Blocks, Source, Spot, damaged, locked
+from engine.memory.documents.formats.folios import Folios
 from engine.memory.documents.places import is_division, label_of
 
 _PAGES_AN_OPENING = 100
 """PDFium keeps all that it has parsed until the file is closed."""
+_SAMPLED = 12
 _TYPED_CHARACTERS = 250
 """A page with less may be a scan under a typed heading."""
 _SCANNED_SHARE = 0.3
@@ -41,6 +45,16 @@ def _outline(document: Any) -> dict[int, list[tuple[str, int]]]:
     return found
 
 
+def _sample(document: Any) -> Iterator[tuple[list[str], int]]:
+    """Nothing if it declares labels of its own."""
+    indexes = range(0, len(document), len(document) // _SAMPLED + 1)
+    if all(document.get_page_label(index) in ("", str(index + 1)) for index in indexes):
+        for index in indexes:
+            with suppress(pdfium.PdfiumError):
+                text = document[index].get_textpage().get_text_range(errors="replace")
+                yield [line.strip() for line in text.split("\r\n")], index + 1
+
+
 def read(source: Source) -> Blocks:
     # PDFium would make do with the first part of a file, and say nothing.
     source.file.seek(max(source.file.seek(0, 2) - 4096, 0))
@@ -50,6 +64,7 @@ def read(source: Source) -> Blocks:
     source.unit, source.total = "page", len(document)
     limits.check_pages(source.total)
     source.title, outline = document.get_metadata_value("Title").strip(), _outline(document)
+    folios = Folios(_sample(document))
     try:
         for index in range(source.total):
             if index and not index % _PAGES_AN_OPENING:
@@ -63,6 +78,7 @@ def read(source: Source) -> Blocks:
             except pdfium.PdfiumError:
                 source.miss("damaged", spot.number)
             else:
+                spot = replace(spot, label=folios.read(lines, spot.number) or spot.label)
                 headings = _listed(lines, outline.get(index, ())) if outline else _set_apart(lines, sizes)
                 yield from _blocks(lines, headings, spot)
             source.done = index + 1

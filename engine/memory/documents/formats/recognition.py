@@ -56,7 +56,8 @@ def recognise(source: Source) -> str:
             raise locked()
         raise CoterieError("It is in an old Office format. Save it as DOCX, XLSX, PPTX or PDF.")
     for kind, signature in _SIGNATURES.items():
-        if re.match(signature, head, re.DOTALL):
+        only_quotes_one = kind == "PDF" and b"%PDF" not in head[:8] and not re.search(rb"\d 0 obj\b", head)
+        if re.match(signature, head, re.DOTALL) and not (only_quotes_one and suffix != "pdf"):
             return kind
     text = text_of(source, 20_000).lstrip()
     if not text:

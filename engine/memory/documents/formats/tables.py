@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime, time
@@ -14,16 +15,35 @@ from engine.memory.documents.blocks import NOWHERE, Block, Blocks, Source, Spot,
 from engine.memory.documents.formats.decoding import text_of
 
 _LOOKED_AT = 50
+_TITLE_ROWS = 6
 csv.field_size_limit(limits.TEXT_BYTES)
 
 
+def _usual(values: Iterable[int]) -> int:
+    return max(Counter(values).items(), key=lambda entry: entry[::-1], default=(0, 0))[0]
+
+
+def _header(rows: list[tuple[int, list[str]]]) -> int:
+    """The first row that is about as full or as wide as most are, unless a gap sets it off from a likelier one."""
+    filled = {number: [n for n, cell in enumerate(cells) if cell.strip()] for number, cells in rows}
+    count, reach = _usual(map(len, filled.values())), _usual(own[-1] for own in filled.values())
+    fitting = [
+        number
+        for number, cells in rows
+        if len(own := filled[number]) >= 2 and (len(own) >= count * 0.7 or own[-1] >= reach)
+        if not (len(own) == 2 and cells[own[0]].strip().endswith(":"))
+    ]
+    has_figures = {number: any(re.match(r"\W{0,2}\d", cell) for cell in cells) for number, cells in rows}
+    for number in fitting[1:_TITLE_ROWS]:
+        if number - 1 not in filled and not has_figures[number] and has_figures.get(number + 1):
+            return number if len(filled[number]) >= len(filled[fitting[0]]) else fitting[0]
+    return next(iter(fitting), 0)
+
+
 def table(rows: Iterable[tuple[int, list[str]]], spot: Spot = NOWHERE) -> Blocks:
-    """The header is the first row that is about as full as most are. Whatever stands above it is a title."""
+    """Whatever stands above the header is a title."""
     filled = ((number, cells) for number, cells in rows if any(cell.strip() for cell in cells))
-    first = list(islice(filled, _LOOKED_AT))
-    counts = [sum(bool(cell.strip()) for cell in cells) for _, cells in first]
-    usual = max(Counter(counts).items(), key=lambda entry: entry[::-1], default=(0, 0))[0]
-    header = next((number for (number, _), count in zip(first, counts, strict=True) if count >= max(usual * 0.7, 2)), 0)
+    header = _header(first := list(islice(filled, _LOOKED_AT)))
     margin = min(
         (next(n for n, cell in enumerate(cells) if cell.strip()) for n, cells in first if n >= header), default=0
     )
@@ -72,10 +92,26 @@ def _shown(cell: Any) -> str:
 def workbook(source: Source) -> Blocks:
     import openpyxl
 
-    sheets: list[Any] = list(openpyxl.load_workbook(source.file, read_only=True, data_only=True).worksheets)
+    def load(*, results: bool) -> list[Any]:
+        sheets = list(openpyxl.load_workbook(source.file, read_only=True, data_only=results).worksheets)
+        for sheet in sheets:
+            sheet.reset_dimensions()  # programs state wrong ones, and the rest would be cut off
+        return sheets
+
+    sheets = load(results=True)
+    formulas = load(results=False) if _lacks_results(source) else []
     source.unit, source.total = "sheet", len(sheets)
     for number, sheet in enumerate(sheets, 1):
-        sheet.reset_dimensions()  # programs state wrong ones, and the rest would be cut off
-        spot = Spot("sheet", number, sheet.title)
-        yield from table(enumerate(([*map(_shown, row)] for row in sheet.iter_rows()), 1), spot)
+        rows: Iterable[list[str]] = ([*map(_shown, row)] for row in sheet.iter_rows())
+        if formulas:
+            pairs = zip(rows, formulas[number - 1].iter_rows(), strict=False)
+            rows = ([text or _shown(cell) for text, cell in zip(*pair, strict=False)] for pair in pairs)
+        yield from table(enumerate(rows, 1), Spot("sheet", number, sheet.title))
         source.done = number
+
+
+def _lacks_results(source: Source) -> bool:
+    """A workbook that a script wrote has formulas alone, which say more than empty cells."""
+    archive = zipfile.ZipFile(source.file)
+    names = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
+    return any(re.search(rb"</f>(?:<v ?/>|<v></v>)?</c>", archive.open(name).read(10**6)) for name in names)
