@@ -9,5 +9,7 @@ from benchmarks.reading.command import reading
 from benchmarks.recall import recall
 from benchmarks.recall_scale.command import recall_scale
 from benchmarks.reflection import reflection
+from benchmarks.tools.command import tools
 
-click.Group(commands=[answers, conversion, first_token, reading, recall, recall_scale, reflection], help=__doc__)()
+commands = [answers, conversion, first_token, reading, recall, recall_scale, reflection, tools]
+click.Group(commands=commands, help=__doc__)()

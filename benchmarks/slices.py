@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -79,7 +80,8 @@ def slice_options(command: Callable[..., None]) -> Callable[..., None]:
         ids = {line["id"] for line in lines}
         if not (questions := [question for question in read_lines(asked) if ids.issuperset(question["evidence"])]):
             raise click.UsageError("No question is about those messages. Take more.")
-        base = f"{starter_config()}\n[memory]\nrerank = false\n[reflection]\nsub_models = false\n"
+        without_tools = re.sub(r"(?m)^tools = .*", "", starter_config())  # it is memory that is measured
+        base = f"{without_tools}\n[memory]\nrerank = false\n[reflection]\nsub_models = false\n"
         text = config.read_text("utf-8") if config else base
         command(part=Slice(history.name.partition(".")[0], lines, questions, text), **others)
 

@@ -22,6 +22,7 @@ from engine.context.sections import turn_sections
 from engine.context.seeing import describe
 from engine.forum.arrivals import LISTEN, Arrivals
 from engine.forum.audience import AudienceGuard
+from engine.forum.doing import Doing
 from engine.forum.fit import Fit
 from engine.forum.forum import Forum
 from engine.forum.initiative import Initiative
@@ -42,6 +43,8 @@ from engine.models.pool import MakeModel, Pool, make_model
 from engine.models.usage import Meter
 from engine.storage.database import Database, open_database
 from engine.storage.home import hold
+from engine.tools.assembly import open_tools
+from engine.tools.results import results
 from engine.work.clock import Clock
 from engine.work.download import Web
 from engine.work.jobs import Handler, Jobs
@@ -67,6 +70,7 @@ class Services:
     read_ahead: ReadAhead
     initiative: Initiative
     library: Library
+    doing: Doing
 
     async def work_unasked(self) -> None:
         """Reflect, and act on it, until cancelled."""
@@ -92,7 +96,7 @@ async def open_services(
         jobs = Jobs(db, clock)
         roster = Roster(db, settings)
         await roster.load()
-        terminal = TerminalGateway(db, jobs.wake)
+        terminal = TerminalGateway(db, jobs.wake, home / "posted")
         gateways: dict[str, Gateway] = {TERMINAL: terminal}
         outbox = Outbox(db, jobs, gateways)
         meter = Meter(db, pool, outbox, settings.limits, clock, settings.zone)
@@ -106,7 +110,7 @@ async def open_services(
         helpers = Helpers(settings.reflection, home, pool.sub_models, default)
         stack.push_async_callback(helpers.rest)
         reflection = Reflection(Mind(db, jobs, roster, meter, helpers, settings.reflection))
-        sections = turn_sections(db, memory.recall, settings.memory)
+        sections = turn_sections(db, memory.recall, settings.memory, partial(results, db))
         rounds = Rounds(jobs, roster, pool, outbox, settings, clock)
         lines = Lines(jobs, outbox, memory.forgetting, clock, settings.zone)
         outbox.guard = AudienceGuard(db, roster, gateways, lines)
@@ -117,13 +121,15 @@ async def open_services(
         intake = Intake(db, jobs, files, Parsers(), memory.forgetting, pool.sub_models.transcribe, seeing)
         library, arrivals = Library(intake, outbox, gateways, clock), Arrivals(intake, settings.limits, clock)
         stack.push_async_callback(library.aclose)
-        jobs.register("turn", Turns(db, jobs, outbox, rounds, lines, meter, situations, read_ahead, library).handler())
+        tools = await stack.enter_async_context(open_tools(settings, roster, meter, memory, intake, default))
+        doing = Doing(situations, rounds, tools)
+        turns = Turns(db, jobs, outbox, rounds, lines, meter, situations, read_ahead, library, doing)
+        jobs.register("turn", turns.handler())
         proxies = Proxies(lines, rounds)
         forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(default), read_ahead, arrivals, library, clock)
         jobs.register(LISTEN, Handler(partial(arrivals.listen, forum.hear), ready=outbox.reaches))
-        inbox = Inbox(
-            Levers(db, jobs, roster, rounds, lines, meter, memory, reflection, arrivals, settings), forum, gateways
-        )
+        levers = Levers(db, jobs, roster, rounds, lines, meter, memory, reflection, arrivals, tools, settings)
+        inbox = Inbox(levers, forum, doing, gateways)
         stack.push_async_callback(inbox.aclose)
 
         for service in (pool.budget, read_ahead, jobs):
@@ -144,6 +150,7 @@ async def open_services(
             inbox,
             Revisions(db, lines, rounds, proxies),
             read_ahead,
-            Initiative(situations, rounds, memory.recall, settings.initiative),
+            Initiative(situations, rounds, memory.recall, tools.follow_up, settings.initiative),
             library,
+            doing,
         )

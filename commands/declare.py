@@ -17,6 +17,7 @@ from engine.forum.rounds import Rounds
 from engine.memory.assembly import MemoryServices
 from engine.models.usage import Meter
 from engine.storage.database import Database
+from engine.tools.assembly import ToolServices
 from engine.work.jobs import Jobs
 
 
@@ -33,6 +34,7 @@ class Levers:
     memory: MemoryServices
     reflection: Reflection
     arrivals: Arrivals
+    tools: ToolServices
     settings: Settings
 
 

@@ -17,7 +17,9 @@ from engine.chat.pace import Pace
 from engine.chat.people import identify
 from engine.chat.rights import rights_of
 from engine.chat.threads import note_partner, open_thread
+from engine.forum.doing import Doing
 from engine.forum.forum import Forum
+from engine.tools.calls import Call
 from engine.work.tasks import running
 
 log = logging.getLogger(__name__)
@@ -27,9 +29,10 @@ _PATIENCE_SECONDS = 1
 
 
 class Inbox:
-    def __init__(self, engine: Levers, forum: Forum, gateways: Mapping[str, Gateway]) -> None:
+    def __init__(self, engine: Levers, forum: Forum, doing: Doing, gateways: Mapping[str, Gateway]) -> None:
         self._engine = engine
         self._forum = forum
+        self._doing = doing
         self._gateways = gateways
         self._pace = Pace(forum.clock, {60: engine.meter.limits.commands_per_minute})
         # Not in the record: after a restart, a stray "yes" must not delete anything.
@@ -41,16 +44,28 @@ class Inbox:
         text = command_text(incoming.text, self._gateways[incoming.place.gateway].command_prefix)
         expires, asked = self._asked.pop(_asker(incoming), (0, None))
         word = incoming.text.strip(" \n.!/").lower()
-        if asked and word in ("yes", "y", "no", "n"):
+        is_verdict = word in ("yes", "y", "no", "n")
+        if asked and is_verdict:
             if context := await self._context(incoming):
                 in_time = self._forum.clock() < expires
                 await self._answer(
                     context, asked.proceed(context) if word[0] == "y" and in_time else _unchanged(in_time)
                 )
+        elif (
+            is_verdict
+            and not incoming.author.bot
+            and (call := await self._doing.waiting(incoming.place, incoming.author))
+        ):
+            if not self._is_old(incoming) and (context := await self._context(incoming)):
+                await self._answer(context, self._decide(context, call, yes=word[0] == "y"))
         elif text is None:
             await self._forum.hear(incoming)
         elif (context := await self._context(incoming)) and not (_is_bot(context) or self._is_old(incoming)):
             await self._answer(context, self._run(context, text))
+
+    async def _decide(self, context: Context, call: Call, *, yes: bool) -> Reply:
+        await self._doing.answer(context.thread, context.person, call, yes=yes)
+        return Reply("" if yes else "Nothing was done.")
 
     def _is_old(self, incoming: Incoming) -> bool:
         return incoming.context_only or self._forum.is_late(incoming)

@@ -15,6 +15,7 @@ from engine.context.dates import short_day
 from engine.memory.derived import origin_ids
 from engine.memory.inward import Details, Goal, Inward, add_inward, goals, has_spoken_since, inward, selves
 from engine.memory.memories import AMONG_IDS, Kind, all_exist, fetch, with_ids
+from engine.memory.scope import Scope
 
 _SHOWN = 8
 _HERE = "memories.thread_id = :here"
@@ -111,6 +112,8 @@ def goal_line(context: Context, goal: Goal, zone: tzinfo) -> str:
 
 async def action_line(context: Context, action: Inward, zone: tzinfo) -> str:
     memory, details = action.memory, action.details
+    if details.task == "tool":
+        return f"- m{memory.id} ({on(memory.time, zone)}) For {memory.speaker}: {details.outcome or memory.text}"
     outcome = (
         f"{details.outcome} ({on(details.ended, zone)})" if details.outcome else f"Planned for {on(details.due, zone)}."
     )
@@ -120,6 +123,13 @@ async def action_line(context: Context, action: Inward, zone: tzinfo) -> str:
     return " ".join(
         f'- m{memory.id} {_ERRANDS[details.task or ""].format(memory.speaker)}: "{memory.text}" {outcome}'.split()
     )
+
+
+async def actions(context: Context, scope: Scope, where: str) -> list[Inward]:
+    """The latest that may be shown, newest first."""
+    found = await inward(context.engine.db, "action", scope, _SHOWN, where)
+    shown = await showable(context, [one.memory for one in found])
+    return [one for one in found if one.memory in shown]
 
 
 async def _close(context: Context, found: Sequence[Goal], action: str) -> Reply:
@@ -159,7 +169,7 @@ async def goals_(context: Context, agent: Agent | None = None, action: str = "",
     groups = {
         "Open goals:": [goal_line(context, goal, zone) for goal in known if not goal.ending][: _SHOWN * 2],
         "Closed:": [goal_line(context, goal, zone) for goal in known if goal.ending][: _SHOWN // 2],
-        "Actions:": [await action_line(context, one, zone) for one in await inward(db, "action", scope, _SHOWN)],
+        "Actions:": [await action_line(context, one, zone) for one in await actions(context, scope, "task != 'tool'")],
     }
     lines = [line for heading, rows in groups.items() if rows for line in (heading, *rows)]
     return Reply("\n".join(lines) or "No goal is known here. Reflection notes those that people state.")

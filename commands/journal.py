@@ -1,7 +1,7 @@
 """An agent's week, as a page."""
 
 from commands.declare import AGENT, Context, Reply, command
-from commands.inner import action_line, difference, goal_line, on
+from commands.inner import action_line, actions, difference, goal_line, on
 from commands.quoting import own_zone, scope_here
 from config.errors import counted, listed
 from engine.chat.agents import Agent
@@ -24,9 +24,9 @@ async def journal(context: Context, agent: Agent) -> Reply:
         for heading, kinds in (("Talked about", ("conversation",)), ("Learned", ("fact", "lesson", "theme")))
     }
     spoke = [f"{counted(count, 'time')} in {place}" for place, count in await spoke_since(db, scope, agent.id, start)]
-    actions = await inward(db, "action", scope, _SHOWN, "coalesce(ended, memories.time) > :start", {"start": start})
+    done = await actions(context, scope, f"coalesce(ended, memories.time) > {start:f}")
     parts["Did"] = [f"- Spoke {listed(spoke[:_SHOWN], 'and')}."] * bool(spoke)
-    parts["Did"] += [await action_line(context, action, zone) for action in reversed(actions)]
+    parts["Did"] += [await action_line(context, action, zone) for action in reversed(done)]
     moved = [
         goal for goal in await goals(db, scope) if max(one.memory.time for one in (goal.stated, *goal.steps)) > start
     ]

@@ -160,6 +160,7 @@ async def _timezone(context: Context, name: str) -> Reply:
             raise CoterieError(f"{error}.") from None
     async with context.engine.db.transaction() as tx:
         await profiles.set_zone(tx, context.person.id, zone)
+        await context.engine.tools.reminders.move(tx, context.person.id)
     now = datetime.fromtimestamp(context.engine.lines.clock(), ZoneInfo(zone) if zone else context.engine.settings.zone)
     return Reply(f"Your time zone is {now.tzinfo}, where it is {now:%H:%M}.")
 

@@ -19,7 +19,10 @@ from commands import (
     models,
     questions,
     reflection,
+    reminders,
+    skills,
     steering,
+    tools,
 )
 from commands.declare import Command
 
@@ -35,6 +38,7 @@ GROUPS = {
     "The channel": _declared(channel, briefings),
     "Memory": _declared(memory, forgetting, me),
     "Documents": _declared(documents),
+    "Tools": _declared(tools, skills, reminders),
     "Reflection": _declared(reflection, graph, questions),
     "Inner life": _declared(inner, journal),
     "Characters": _declared(agents, cards),

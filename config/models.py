@@ -69,6 +69,8 @@ class ModelSettings(Sampling):
     """openai: further fields for each request, as in `{ reasoning_effort = "none" }`."""
     vision: bool = False
     """openai: the model can see, so it is shown the pictures that are sent to its agents."""
+    native_tools: bool = True
+    """openai: use the server's own tool calls, until it refuses them. Off: ask for JSON, as of a local model."""
     timeout_seconds: float = Field(default=300, gt=0)
     """openai: the longest that one reply may take."""
     paid: bool | None = None

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, SecretStr
 
 from config.fields import DiscordId, MatrixId, Network, Table, Text, TimeZone, Url, Variable, check_agent_name
 from config.models import EmbedderSettings, LoraSettings, ModelSettings, PoolSettings, Sampling
+from config.tools import EndpointSettings, McpSettings, PictureSettings, SpeechSettings, ToolSettings
 
 
 class AgentSettings(Sampling):
@@ -30,6 +31,10 @@ class AgentSettings(Sampling):
     """A key under `[loras]`, made for its model."""
     fallback: Text | None = None
     """A key under `[models]`: it answers, without the LoRA, when the agent's own model cannot."""
+    tools: list[Text] = []
+    """What it may use, as in `["dice", "web"]`. See [Tools](tools.md)."""
+    voice: Text | None = None
+    """For the `speech` tool: a Piper voice's name or `.onnx` file, or a server's name for a voice."""
 
 
 class DiscordSettings(Table):
@@ -140,10 +145,14 @@ class InitiativeSettings(Table):
 
 
 class WebSettings(Table):
-    """What `/read` may reach. See [Documents](documents.md#from-the-web)."""
+    """The web, for [`/read`](documents.md#from-the-web) and the [web tools](tools.md#the-web)."""
 
     allowed_networks: list[Network] = []
-    """Private addresses that it may reach all the same, as in `["192.168.1.20", "10.1.0.0/16"]`."""
+    """Private addresses whose pages may be read all the same, as in `["192.168.1.20", "10.1.0.0/16"]`."""
+    searxng: Url | None = None
+    """A SearXNG server's address. Unset: public search engines are asked directly."""
+    follow_up: bool = True
+    """Let an agent that has `web` look up, a day later, questions that nobody in an open channel could answer."""
 
 
 class ForumSettings(Table):
@@ -200,6 +209,11 @@ class Settings(Table):
     reflection: ReflectionSettings = ReflectionSettings()
     initiative: InitiativeSettings = InitiativeSettings()
     web: WebSettings = WebSettings()
+    tools: ToolSettings = ToolSettings()
+    mcp: dict[str, McpSettings] = {}
+    endpoints: dict[str, EndpointSettings] = {}
+    speech: SpeechSettings = SpeechSettings()
+    pictures: PictureSettings | None = None
     forum: ForumSettings = ForumSettings()
     limits: LimitSettings = LimitSettings()
 

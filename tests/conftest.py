@@ -10,6 +10,7 @@ from tests.support.model_server import ModelServer
 from tests.support.notes import NoteTaker
 from tests.support.stages import DiscordStage, MatrixStage
 from tests.support.synapse import run_synapse
+from tests.support.tools import Caller
 from tests.support.world import CONFIG, World
 
 # Tests run side by side, and a model's threads that spin while they wait would starve each other.
@@ -34,6 +35,11 @@ async def world(tmp_path, caplog):
 @pytest.fixture
 def taker(world):
     return NoteTaker(world)
+
+
+@pytest.fixture
+def caller(world):
+    return Caller(world)
 
 
 @pytest.fixture

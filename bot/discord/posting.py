@@ -27,7 +27,8 @@ _FURTHEST_BACK = 2000
 
 
 def prefixed(post: Post) -> str:
-    return f"**{discord.utils.escape_markdown(post.speaker)}:** {_own_line(post.text)}" if post.speaker else post.text
+    text = f"<@{post.ping}> {post.text}" if post.ping else post.text
+    return f"**{discord.utils.escape_markdown(post.speaker)}:** {_own_line(text)}" if post.speaker else text
 
 
 def _own_line(text: str) -> str:
@@ -73,19 +74,30 @@ class Poster:
         return {"thread": discord.Object(channel_id(place))} if place.parent else {}
 
     async def send(self, place: Place, post: Post) -> int:
+        """Links get no preview: Discord would fetch whatever address a model has been talked into writing."""
         if not place.private and (channel := self._client.get_channel(int(place.parent or channel_id(place)))):
             rights = channel.permissions_for(channel.guild.me)  # a webhook would post all the same
             if not (rights.send_messages_in_threads if place.parent else rights.send_messages):
                 raise Refused("the bot lacks Send Messages there")
         if post.file:
             return int((await ask(self._channel(place).send(file=discord.File(BytesIO(post.file), post.text)))).id)
+        if post.ping:
+            only = discord.AllowedMentions(everyone=False, roles=False, users=[discord.Object(int(post.ping))])
+            return int((await ask(self._channel(place).send(prefixed(post), allowed_mentions=only))).id)
         for _ in range(2):
             if not post.speaker or REFUSED_NAME.search(post.speaker) or not (hook := await self._hook(place)):
                 break
             avatar, started = await self._avatar_url(post.avatar), time.monotonic()
             try:
                 sent = await ask(
-                    hook.send(post.text, username=post.speaker, avatar_url=avatar, wait=True, **self._thread(place))
+                    hook.send(
+                        post.text,
+                        username=post.speaker,
+                        avatar_url=avatar,
+                        wait=True,
+                        suppress_embeds=True,
+                        **self._thread(place),
+                    )
                 )
             except Refused as refusal:
                 if code_of(refusal) == _UNKNOWN_WEBHOOK:
@@ -100,7 +112,7 @@ class Poster:
                     for twin in set(await self.unrecorded(place, post)) - {sent.id}:
                         await self.delete(place, twin)
             return int(sent.id)
-        return int((await ask(self._channel(place).send(prefixed(post)))).id)
+        return int((await ask(self._channel(place).send(prefixed(post), suppress_embeds=True))).id)
 
     async def _since_last_delivery(self, place: Place) -> list[Any]:
         """A thread's posts go out in order, so an uncertain one lies after the last known one. Its draft may not."""

@@ -27,11 +27,12 @@ def message_content(post: Post, avatar_url: str | None, *, own_account: bool = F
     if rendered.startswith("<p>") and rendered.endswith("</p>") and rendered.count("<p>") == 1:
         rendered = rendered[3:-4]
     content: dict[str, Any] = {
-        "msgtype": "m.text" if post.speaker else "m.notice",
+        "msgtype": "m.text" if post.speaker or post.ping else "m.notice",
         "body": post.text,
         "format": "org.matrix.custom.html",
         "formatted_body": rendered,
-        "m.mentions": {},  # without it, older clients notify everyone whose name appears
+        # Without it, older clients notify everyone whose name appears.
+        "m.mentions": {"user_ids": [post.ping]} if post.ping else {},
     }
     if post.speaker and not own_account:  # MSC4144, with the prefix for clients that lack it
         prefix = f"<strong data-mx-profile-fallback>{html.escape(post.speaker)}: </strong>"

@@ -36,9 +36,11 @@ async def _upload(client: Any, name: str, data: bytes, *, encrypt: bool) -> tupl
 
 async def file_content(client: Any, room_id: str, name: str, data: bytes) -> dict[str, Any]:
     url, keys = await _upload(client, name, data, encrypt=client.rooms[room_id].encrypted)
-    # Never m.image: clients would offer a thumbnail to save, which has lost the card inside.
-    info = {"size": len(data), "mimetype": mimetypes.guess_type(name)[0] or "application/octet-stream"}
-    content = {"msgtype": "m.file", "body": name, "filename": name, "info": info, "m.mentions": {}}
+    kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
+    # A card is never m.image: clients would offer a thumbnail to save, which has lost what is inside.
+    is_media = kind.startswith(("image/png", "image/jpeg", "image/webp", "audio/")) and b"tEXtchara\0" not in data
+    info, msgtype = {"size": len(data), "mimetype": kind}, f"m.{kind.partition('/')[0] if is_media else 'file'}"
+    content = {"msgtype": msgtype, "body": name, "filename": name, "info": info, "m.mentions": {}}
     return content | ({"file": keys | {"url": url}} if keys else {"url": url})
 
 

@@ -1,14 +1,17 @@
 """The terminal as a gateway: one open server of channels, and a DM for each name."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from config.errors import CoterieError
 from engine.chat.gateway import Post, Unreachable
 from engine.chat.people import Author, fold
 from engine.chat.threads import Place, threads_of
+from engine.memory.documents.files import write_file
 from engine.storage.database import Reader
 
 TERMINAL = "terminal"
@@ -52,7 +55,9 @@ class TerminalGateway:
     command_prefix = "/"
     on_host = True
 
-    def __init__(self, db: Reader, on_reach: Callable[[], None]) -> None:
+    def __init__(self, db: Reader, on_reach: Callable[[], None], folder: Path) -> None:
+        """Files that are posted go to `folder`."""
+        self._folder = folder
         self._db = db
         self._on_reach = on_reach
         self._watchers: list[tuple[str, Callable[[Shown], None]]] = []
@@ -110,7 +115,15 @@ class TerminalGateway:
     async def send(self, place: Place, post: Post, transaction_id: str) -> str:
         if not self.reaches(place):
             raise Unreachable("nobody is at that terminal", retry_seconds=0)
-        self._show(place, Shown("post", post.speaker, post.text))
+        text = post.text
+        if post.file:
+            path = self._folder / f"{transaction_id[:8]}-{Path(post.text).name}"
+            try:
+                await asyncio.to_thread(write_file, path, post.file)
+                text = f"Wrote {path}."
+            except CoterieError as error:
+                text = f"{post.text}: {error}"
+        self._show(place, Shown("post", post.speaker, text))
         return transaction_id
 
     async def edit(self, place: Place, platform_id: str, post: Post, transaction_id: str) -> None:

@@ -42,6 +42,8 @@ class Agent:
     lora: str | None = None
     fallback: str | None = None
     sampling: Sampling = field(default_factory=Sampling)
+    tools: tuple[str, ...] = ()
+    voice: str | None = None
     card: Card | None = field(default=None, compare=False)
     made_in: Place | None = None
     """None for an agent of coterie.toml, which serves every server."""
@@ -89,6 +91,7 @@ class Roster:
         if not lora or lora.model != fields["model"]:
             fields["lora"] = None
         fields["sampling"] = Sampling(**{name: fields.pop(name, None) for name in Sampling.model_fields})
+        fields["tools"] = tuple(fields.get("tools", ()))
         card = Card.model_validate_json(row["card"]) if row["card"] else None
         made_in = (await get_thread(tx, row["made_in"])).place if row["made_in"] else None
         return Agent(row["id"], row["key"], **fields, card=card, made_in=made_in, made_by=row["made_by"])

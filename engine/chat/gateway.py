@@ -75,6 +75,8 @@ class Post:
     agent_key: str | None = None
     maybe_sent: bool = False
     """An earlier try had no known outcome. A platform without transaction ids has to check its history."""
+    ping: str | None = None
+    """The platform id of the one person whom it is to notify."""
 
 
 class Unreachable(Exception):

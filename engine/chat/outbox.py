@@ -90,16 +90,18 @@ class Outbox:
         message_id: int | None = None,
         reply_to: str | None = None,
         file: bytes | None = None,
+        ping: str | None = None,
     ) -> None:
         """Post `text`, or revise what was posted under this key. Without an agent it is a notice."""
         row = await tx.one(
-            """INSERT INTO outbox (key, nonce, thread_id, message_id, agent_id, speaker, text, reply_to, file, revision)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 1)
+            """INSERT INTO outbox
+               (key, nonce, thread_id, message_id, agent_id, speaker, text, reply_to, file, ping, revision)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 1)
                ON CONFLICT (key) DO UPDATE SET text = excluded.text, revision = revision + 1
                WHERE text != excluded.text RETURNING *""",
             (
                 key, secrets.token_hex(8), thread_id, message_id, agent and agent.id, agent and agent.name,
-                block_pings(storable(text)), reply_to, file,
+                block_pings(storable(text)), reply_to, file, ping,
             ),
         )  # fmt: skip
         await self._queue(tx, row)
@@ -172,6 +174,7 @@ class Outbox:
             None,
         )
         post = Post(entry["key"], entry["text"], entry["speaker"], entry["reply_to"], avatar, entry["file"], key)
+        post = replace(post, ping=entry["ping"])
         texts = split(post.text, lambda text: gateway.fits(replace(post, text=text)))
         rows = await self._db.all("SELECT * FROM outbox_parts WHERE entry_id = ?", (entry["id"],))
         known = {row["part"]: (row["platform_id"], row["revision"]) for row in rows}

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from engine.context.prompt import Block, Slot
 from engine.memory.concern import admits_not_knowing
 from engine.memory.words import is_telling, terms
+from engine.work.download import links_in
 
 _MOST = 3
 _LEAST_SHARED = 1.5
@@ -26,9 +27,19 @@ def cited(text: str, asked: str, blocks: Sequence[Block]) -> tuple[str, str]:
     lines = list(dict.fromkeys(block.notice for block in blocks if block.notice))
     if shown := [block.text for block in blocks if block.citation or block.slot == Slot.DOCUMENTS]:
         text = _without_inventions(text, " ".join([asked, *shown]))
+    if any(block.slot in (Slot.DOCUMENTS, Slot.RESULTS) for block in blocks):
+        text = _without_new_links(text, {link for block in blocks for link in links_in(block.text)})
     if offered and (used := _drawn_on(text, asked, offered)):
         lines.insert(0, f"Source{'s' * (len(used) > 1)}: {_joined(used)}")
     return text, "".join(f"\n{line}" for line in lines)
+
+
+def _without_new_links(text: str, known: Collection[str]) -> str:
+    """A page can talk a model into writing a secret into an address."""
+    for link in sorted(set(links_in(text)), key=len, reverse=True):
+        if not any(one.startswith(link.rstrip("/")) for one in known):
+            text = re.sub(rf"\[([^\[\]]*)\]\({re.escape(link)}\)|{re.escape(link)}", lambda at: at[1] or "(link)", text)
+    return text
 
 
 def _without_inventions(text: str, known: str) -> str:

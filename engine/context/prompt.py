@@ -42,6 +42,7 @@ class Slot(IntEnum):
     RECALL = auto()
     ON_ITS_MIND = auto()
     DOCUMENTS = auto()
+    RESULTS = auto()
     REPLIED_TO = auto()
     CUE = auto()
     QUESTION = auto()

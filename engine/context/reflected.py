@@ -30,7 +30,7 @@ async def unknown(db: Reader, situation: Situation, gathered: Gathered) -> list[
     if not trigger or situation.task != "answer" or situation.thread.channel.roleplay or gathered.room < _NOTE_TOKENS:
         return []
     if any(
-        block.slot in (Slot.RECALL, Slot.ON_ITS_MIND, Slot.DOCUMENTS, Slot.LORE, Slot.REPLIED_TO)
+        block.slot in (Slot.RECALL, Slot.ON_ITS_MIND, Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO)
         for block in gathered.blocks
     ):
         return []

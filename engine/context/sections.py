@@ -28,8 +28,8 @@ _EXAMPLE_TOKENS = 250
 _STANDING_BRIEFINGS = 8
 
 
-def turn_sections(db: Database, recall: Recall, memory: MemorySettings) -> list[Section]:
-    """In order of need."""
+def turn_sections(db: Database, recall: Recall, memory: MemorySettings, results: Section) -> list[Section]:
+    """In order of need. `results` shows what tools have given."""
     return [
         character,
         scene,
@@ -41,6 +41,7 @@ def turn_sections(db: Database, recall: Recall, memory: MemorySettings) -> list[
         card_guidance,
         partial(transcript, db, memory.recall_tokens + _QUOTE_TOKENS),
         partial(cue, db),
+        results,
         partial(replied_to, db),
         partial(own_self, db),
         partial(running_summary, db),

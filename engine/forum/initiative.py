@@ -21,6 +21,7 @@ from engine.memory.question import Query, is_question
 from engine.memory.recall import Recall
 from engine.memory.scope import Scope
 from engine.memory.words import terms
+from engine.tools.follow_up import FollowUp
 from engine.work.clock import DAY_SECONDS
 
 _STALE_SECONDS = 4 * DAY_SECONDS
@@ -42,6 +43,7 @@ class Initiative:
     situations: Situations
     rounds: Rounds
     recall: Recall
+    follow_up: FollowUp
     settings: InitiativeSettings
 
     async def wake(self) -> None:
@@ -67,18 +69,22 @@ class Initiative:
         if not (said := next((one for one in (await fetch(db, scope, origins)).values() if one.message_id), None)):
             return await self._end(action, "dropped", "What it was about can no longer be recalled.")
         if details.task == "look_up":
-            return await self._end(action, "done", await self._look_up(scope, action, said))
+            return await self._end(action, "done", await self._look_up(thread, agent, scope, action, said))
         if needless := await self._needless(scope, action, said):
             return await self._end(action, "dropped", needless)
         return await self._speak(thread, agent, action, said)
 
-    async def _look_up(self, scope: Scope, action: Inward, said: Memory) -> str:
+    async def _look_up(self, thread: Thread, agent: Agent, scope: Scope, action: Inward, said: Memory) -> str:
         query = Query(action.details.cues, datetime.fromtimestamp(said.time, self.situations.zone), is_search=True)
         found = await self.recall.search(scope, query, 5, [said.id], hurried=True)
         # Only from this thread, whose readers are those of the action.
         own = [one.memory for one in found if one.memory.thread_id == said.thread_id and one.memory.person_id]
         own = [memory for memory in own if not is_question(memory.text) and memory.person_id != said.person_id]
-        return f"Found in memory: m{own[0].id}." if own else "Memory has nothing on it."
+        if own:
+            return f"Found in memory: m{own[0].id}."
+        if await self.follow_up.may_search(self.situations.gateways.get(thread.place.gateway), thread, agent, said):
+            return await self.follow_up.look_up(action.details.cues, said)
+        return "Memory has nothing on it."
 
     async def _needless(self, scope: Scope, action: Inward, said: Memory) -> str:
         db, details = self.situations.db, action.details

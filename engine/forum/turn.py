@@ -1,4 +1,4 @@
-"""One agent's go at answering: scope, gather, think, speak."""
+"""One agent's go at answering: scope, act, gather, think, speak."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from engine.chat.threads import Thread, get_thread
 from engine.context.citations import cited
 from engine.context.prompt import Situation, cache_key
 from engine.forum.addressing import addressed
+from engine.forum.doing import Doing
 from engine.forum.lines import Lines
 from engine.forum.openings import take_back_opening
 from engine.forum.read_ahead import ReadAhead
@@ -43,6 +44,7 @@ class Turns:
     situations: Situations
     read_ahead: ReadAhead
     library: Library
+    doing: Doing
 
     def handler(self) -> Handler:
         return Handler(self._take, ready=self.outbox.reaches, on_set_aside=self._apologise, starts_early=True)
@@ -63,8 +65,11 @@ class Turns:
             try:
                 async with self.situations.gateways[thread.place.gateway].typing(thread.place, agent.name):
                     await self.library.wait_for([said.id for said in await round_messages(self.db, round_.id)])
-                    answer = partial(self._answer, job, round_)
-                    if await self.meter.pool.use(agent.choice, Priority.REPLY, answer, cache_key(thread, agent)):
+                    answer, key = partial(self._answer, job, round_), cache_key(thread, agent)
+                    is_free = self._has_expired(round_) or await self.doing.act(
+                        job, thread, agent, round_.turns[job.cursor]
+                    )
+                    if is_free and await self.meter.pool.use(agent.choice, Priority.REPLY, answer, key):
                         return
             except CoterieError as error:
                 log.info("%s could not answer in %s: %s", agent.name, thread.place.name, error)
@@ -84,9 +89,12 @@ class Turns:
         """False if the round was stopped, or pointed at a later message, while this turn ran."""
         return any(now == round_ for _, now in await self.rounds.queued(tx, job.ids["thread"]))
 
+    def _has_expired(self, round_: Round) -> bool:
+        return self.meter.clock() - round_.touched > self.rounds.settings.expire_seconds
+
     async def _answer(self, job: Job, round_: Round, lease: Lease) -> bool:
         """False if there is nothing to answer any more."""
-        if self.meter.clock() - round_.touched > self.rounds.settings.expire_seconds:
+        if self._has_expired(round_):
             person = await get_person(self.db, round_.person_id)
             async with self.db.transaction() as tx:
                 if await self._still_wanted(tx, job, round_):
@@ -127,6 +135,7 @@ class Turns:
                     sources=prompt.sources,
                     footer=footer,
                 )
+                await self.doing.after(tx, agent, line)
                 if (thought := thought or reasoning) and agent.think != "off":
                     origins = {*used, await memory_id_of(tx, line.id)}
                     await add_inward(

@@ -11,7 +11,7 @@ from engine.work.jobs import Jobs
 
 State = Literal["", "undone", "advanced", "reached", "given up", "planned", "done", "dropped"]
 """A sense of self can be undone. The next three are what a step does to its goal, and the last three an action's."""
-Errand = Literal["follow_up", "check_in", "look_up"]
+Errand = Literal["follow_up", "check_in", "look_up", "tool"]
 
 _MOST_GOALS = 60
 

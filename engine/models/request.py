@@ -29,6 +29,10 @@ class ModelError(CoterieError):
         """The server or process is at fault rather than the request, so another may do better."""
 
 
+class ToolsRefused(ModelError):
+    """The server has no tool calls of its own for this model."""
+
+
 @dataclass(frozen=True)
 class Usage:
     prompt: int
@@ -83,6 +87,8 @@ class Request:
     """Over the model's own."""
     picture: str = ""
     """A JPEG in base 64, which goes with the last message. Only for a model that has `vision`."""
+    tools: str = ""
+    """For a server: its `tools` list, as JSON. A call then comes back as JSON text, with `name` and `arguments`."""
 
 
 class Claim(Enum):

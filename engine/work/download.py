@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import re
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,6 +40,13 @@ def is_allowed(address: str, networks: Sequence[str]) -> bool:
         ip = ip.ipv4_mapped or ip.sixtofour or (ipaddress.IPv4Address(ip.packed[-4:]) if ip in _NAT64 else ip)
     is_public = ip.is_global and not (ip.is_multicast or ip.is_reserved or getattr(ip, "is_site_local", False))
     return is_public or any(ip in ipaddress.ip_network(network) for network in networks)
+
+
+def links_in(text: str) -> list[str]:
+    """Without the punctuation that follows one. Brackets inside one come in pairs."""
+    return [
+        link.rstrip(".,;:!?'*_") for link in re.findall(r"""(?i)https?://(?:[^\s<>"`()\[\]]|\([^\s()]*\))+""", text)
+    ]
 
 
 def web_address(text: str) -> URL:

@@ -172,10 +172,12 @@ class Jobs:
         delay = 60.0  # the event loop's timers stand still while the machine sleeps
         for job in map(_job, heads):
             handler = self._handlers.get(job.kind)
-            if job.lane in busy or not handler or (handler.ready and not await handler.ready(job)):
+            if job.lane in busy or not handler:
                 continue
             if (wait := job.due - self._clock()) > 0 and (job.attempts or not handler.starts_early):
                 delay = min(delay, wait)
+                continue
+            if handler.ready and not await handler.ready(job):
                 continue
             task = asyncio.create_task(self._attempt(job, handler), name=job.key)
             self._running[job.lane] = job, task

@@ -8,6 +8,7 @@ from engine.chat.rights import Rank
 FOR_EVERYONE = {"help", "usage", "agents", "speak", "stop", "undo", "retry", "agent show"}
 FOR_EVERYONE |= {"remember", "recall", "why", "forget", "retention", "me"}
 FOR_EVERYONE |= {"reflect", "graph", "questions", "self", "goals", "journal", "read", "docs"}
+FOR_EVERYONE |= {"tools", "roll", "skills", "remind", "calendar import", "calendar export"}
 
 
 @pytest.mark.parametrize("name", [command.name for command in COMMANDS if command.name not in FOR_EVERYONE])

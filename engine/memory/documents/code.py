@@ -23,8 +23,8 @@ _QUOTED = re.compile(
 )
 _LEADS_IN = re.compile(r"\s*(?:@|#|//|/\*|--|;;|\[[A-Z]|template\b)")
 _GOES_ON = re.compile(
-    r"\s*(?:[)\]}{]|(?:end|fi|done|esac|else|elif|except|finally|where|rescue|RETURNS|AS|LANGUAGE|BEGIN|END)\b"
-    r"|p\w+:\s*$)"
+    r"\s*(?:[)\]}{]|(?:end|fi|done|esac|else|elif|except|finally|where|rescue"
+    r"|RETURNS|AS|LANGUAGE|BEGIN|END)\b|p\w+:\s*$)"
 )
 _RETURN_TYPE = re.compile(r"[\w\s*&:<>]+")
 _LABEL = re.compile(r"\w+:\s*")
@@ -60,7 +60,7 @@ def functions_in_chat(text: str) -> list[Block]:
 
 
 def symbol_terms(symbol: str, text: str = "") -> list[str]:
-    """Its mark and those of the methods in its `text`, and the words by which "parse the config" finds `parseConfig`."""
+    """Its mark, those of the methods in its `text`, and the words by which "parse the config" finds `parseConfig`."""
     humps = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", symbol))
     return (
         [*map(function_mark, dict.fromkeys([symbol, *_DEFINITIONS[0].findall(text)])), *terms(humps)] if symbol else []

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import json
 import logging
 import math
 import time
@@ -20,7 +21,7 @@ from engine.models.counting import Counts, estimate
 from engine.models.extras import as_model_error
 from engine.models.remote.survey import Server, survey
 from engine.models.remote.wire import Quirks, lora_name, request_body
-from engine.models.request import Claim, ModelError, OnUsage, Request, Usage
+from engine.models.request import Claim, ModelError, OnUsage, Request, ToolsRefused, Usage
 from engine.work.child import Child
 from engine.work.progress import Report
 
@@ -146,7 +147,7 @@ class RemoteModel:
 
     async def count_request(self, request: Request) -> int:
         counts = await self.count([message.text for message in request.messages])
-        return sum(counts) + _TEMPLATE_TOKENS + _TOKENS_PER_MESSAGE * len(counts)
+        return sum(counts) + estimate(request.tools) + _TEMPLATE_TOKENS + _TOKENS_PER_MESSAGE * len(counts)
 
     async def read_ahead(self, request: Request, on_usage: OnUsage | None = None) -> float:
         """Nothing: a server's cache is its own, and a guess could push out what it was about to use."""
@@ -172,6 +173,8 @@ class RemoteModel:
                     model=body.pop("model"), messages=body.pop("messages"), stream=True, extra_body=body
                 )
             except openai.APIStatusError as error:  # llama-server answers a template's complaint with 500
+                if request.tools and error.status_code in (400, 404, 422, 500) and "tool" in str(error).lower():
+                    raise ToolsRefused("The model server has no tool calls.", refused=True) from None
                 tried = dataclasses.replace(self._quirks)
                 if error.status_code in (400, 422, 500):
                     self._quirks.learn(str(error), body, request)
@@ -179,14 +182,15 @@ class RemoteModel:
                     raise
 
     async def _pieces(self, request: Request, on_usage: OnUsage | None) -> AsyncGenerator[str]:
-        finished, usage, reasoning = False, None, ""
+        finished, usage, reasoning, call = False, None, "", _FirstCall()
         async with await self._open(request) as chunks:
             async for chunk in chunks:
                 usage = chunk.usage if chunk.usage and chunk.usage.total_tokens else usage
                 for choice in chunk.choices or ():
                     finished = finished or bool(choice.finish_reason)
                     reasoning += _reasoning(choice.delta)
-                    if choice.delta and (text := _text(choice.delta.content)):
+                    call.add(choice.delta)
+                    if choice.delta and not request.tools and (text := _text(choice.delta.content)):
                         if reasoning:  # as a local model writes it, so that it counts as the agent's thought
                             yield f"<think>{defuse(reasoning)}</think>"
                         reasoning = ""
@@ -196,6 +200,8 @@ class RemoteModel:
             on_usage(Usage(prompt, cached, usage.total_tokens - prompt))
         if not finished:  # the client raises nothing when a stream just stops
             raise ModelError("The model server broke off before the reply was finished.", outage=True)
+        if request.tools:
+            yield call.text
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -233,6 +239,31 @@ class RemoteModel:
         await self._client.close()
         if self._tokenizer:
             await self._tokenizer.aclose()
+
+
+@dataclasses.dataclass
+class _FirstCall:
+    """Of several at once, the others are asked for again in the next step."""
+
+    name: str = ""
+    arguments: str = ""
+    content: str = ""
+    is_over: bool = False
+
+    def add(self, delta: Any) -> None:
+        self.content += _text(delta and delta.content)
+        for piece in (delta and delta.tool_calls) or ():
+            name, given = getattr(piece.function, "name", None), getattr(piece.function, "arguments", None) or ""
+            self.is_over = self.is_over or bool(piece.index) or bool(name and self.name and piece.id)
+            if not self.is_over:
+                self.name = name or self.name
+                self.arguments += given if isinstance(given, str) else json.dumps(given)
+
+    @property
+    def text(self) -> str:
+        """A server that cannot parse its model's call leaves it in the content."""
+        whole = f'{{"name": {json.dumps(self.name)}, "arguments": {self.arguments.strip() or "{}"}}}'
+        return whole if self.name else self.content
 
 
 def _never_connected(error: Exception) -> bool:

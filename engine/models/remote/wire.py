@@ -64,7 +64,9 @@ def request_body(request: Request, settings: ModelSettings, server: Server, quir
             body["repetition_penalty" if (name, server.kind) == ("repeat_penalty", "vLLM") else name] = value
     if quirks.usage:
         body["stream_options"] = {"include_usage": True}
-    if not settings.reasoning or request.grammar:
+    if request.tools:
+        body["tools"] = json.loads(defuse(request.tools))
+    if not settings.reasoning or request.grammar or request.tools:
         body |= _NO_REASONING.get(server.kind, {})
     return body | _lora(request, server) | _grammar(request, server, quirks) | settings.extra_body
 

@@ -1,0 +1,1 @@
+"""Whether the default model picks the right tool, with the right arguments."""

@@ -1,0 +1,97 @@
+"""One's own reminders and calendar."""
+
+import asyncio
+import re
+from datetime import datetime
+
+from commands.declare import Context, Option, Reply, command
+from commands.files import give_file, take_file
+from commands.quoting import own_zone, scope_here
+from config.errors import CoterieError, counted
+from engine.chat.gateway import Refused, Unreachable
+from engine.chat.threads import Thread, open_thread
+from engine.tools.reminders.calendar import own_uid, read_calendar, write_calendar
+from engine.tools.reminders.store import MOST_A_PERSON, reminders_of
+from engine.tools.reminders.tools import agenda, meant, subject
+from engine.tools.reminders.when import read_when
+from engine.tools.tool import brief
+
+_LISTED = 25
+
+
+async def _now(context: Context) -> datetime:
+    return datetime.fromtimestamp(context.engine.lines.clock(), await own_zone(context))
+
+
+async def _where_to_ring(context: Context) -> Thread:
+    """What was asked for unseen must not ring in front of everyone."""
+    if not context.incoming.unseen:
+        return context.thread
+    try:
+        place = await context.gateway.private_place(context.thread.place, context.incoming.author)
+    except (Refused, Unreachable):
+        raise CoterieError("Nobody else saw that, so it would ring in a DM, and none could be opened.") from None
+    async with context.engine.db.transaction() as tx:
+        return await open_thread(tx, place)
+
+
+@command("remind", Option("text", "text", required=False, max_length=700))
+async def remind(context: Context, text: str = "") -> Reply:
+    """Set a reminder, as in "Friday at 9 call Jo" or "every Monday at 8 bins", or with no text list yours. "cancel"
+    and an id or a word takes one back. A slash command's rings in your DMs."""
+    engine, now = context.engine, await _now(context)
+    word, _, rest = text.strip().partition(" ")
+    if word.lower() in ("", "list", "cancel"):
+        own = await reminders_of(
+            engine.db, context.person.id, None if context.is_alone else await scope_here(context, None)
+        )
+        if word.lower() == "cancel":
+            one = meant(rest, own)
+            async with engine.db.transaction() as tx:
+                await engine.tools.reminders.cancel(tx, [one.id])
+            return Reply(f"Cancelled the reminder m{one.id}, for {one.when(now)}.")
+        lines = await asyncio.to_thread(agenda, own, rest, now)
+        more = [f"And {len(lines) - _LISTED} more."] * (len(lines) > _LISTED)
+        return Reply("\n".join([*lines[:_LISTED], *more]) or "You have no reminders here.")
+    assert now.tzinfo
+    # In "tomorrow at 8 to book Friday's table", the time ends where the subject begins.
+    lead, *tail = re.split(r"(?i)(?<!quarter) (?:to|that|about) (?!\w+day\b)|: ", text, maxsplit=1)
+    try:
+        schedule, rest = read_when(lead, now)
+        rest = text.replace(lead, rest, 1) if tail and subject(rest) != subject("") else "".join(tail) or rest
+    except CoterieError:
+        schedule, rest = read_when(text, now)
+    thread, due = await _where_to_ring(context), schedule.rings_after(now.tzinfo, now.timestamp() - 1) or 0
+    async with engine.db.transaction() as tx:
+        one = await engine.tools.reminders.add(tx, thread.id, context.person, subject(rest), schedule, due)
+    where = ", in your DMs" * (thread.id != context.thread.id)
+    return Reply(f"Set for {one.when(now)}{where}: {one.text} (m{one.id})")
+
+
+@command("calendar import", Option("file", "path"), upload="An iCalendar (.ics) file", slow="Reading the calendar.")
+async def calendar_import(context: Context, file: str = "") -> Reply:
+    """Make reminders of the coming events in an iCalendar file. Importing it again updates them."""
+    engine, now, reminders = context.engine, await _now(context), context.engine.tools.reminders
+    events, unread, uids = await asyncio.to_thread(read_calendar, (await take_file(context, file)).data, now)
+    thread = await _where_to_ring(context)
+    async with engine.db.transaction() as tx:
+        own = await reminders_of(tx, context.person.id, None)
+        await reminders.cancel(tx, old := [one.id for one in own if one.uid in uids or own_uid(one) in uids])
+        taken = events[: max(MOST_A_PERSON - len(own) + len(old), 0)]
+        for event in taken:
+            await reminders.add(tx, thread.id, context.person, event.text, event.schedule, event.due, uid=event.uid)
+    where = "in your DMs" if thread.id != context.thread.id else "here"
+    lines = [f"Imported {counted(len(taken), 'coming event')}, to ring {where}."]
+    lines += [f"The last {len(events) - len(taken)} are over your limit of {MOST_A_PERSON}."] * (taken != events)
+    lines += [f"{len(unread)} could not be read: {brief('; '.join(unread), 300)}"] * bool(unread)
+    return Reply(" ".join(lines))
+
+
+@command("calendar export", Option("file", "path", required=False), personal=True)
+async def calendar_export(context: Context, file: str = "") -> Reply:
+    """Give all your reminders as an iCalendar file."""
+    if not (own := await reminders_of(context.engine.db, context.person.id, None)):
+        return Reply("You have no reminders.")
+    return await give_file(
+        context, file or "reminders.ics", await asyncio.to_thread(write_calendar, own, await _now(context))
+    )

@@ -1,0 +1,66 @@
+"""The tools' services, put together, with their jobs registered."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from config.schema import Settings
+from engine.chat.agents import Roster
+from engine.memory.assembly import MemoryServices
+from engine.memory.documents.intake import Intake
+from engine.models.embedder import Embedder
+from engine.models.usage import Meter
+from engine.tools.acting import Acting
+from engine.tools.dice import DICE
+from engine.tools.endpoints import endpoint_tool
+from engine.tools.follow_up import FollowUp
+from engine.tools.mcp_servers import McpServer
+from engine.tools.memory import MemoryTools
+from engine.tools.offering import Offering
+from engine.tools.picking import Picker
+from engine.tools.pictures import picture_tool
+from engine.tools.python import Python
+from engine.tools.reminders.store import RING, Reminders
+from engine.tools.reminders.tools import ReminderTools
+from engine.tools.sandbox.full import FullSandbox
+from engine.tools.skills.tools import SkillTools
+from engine.tools.speech import VOICE, Speech
+from engine.tools.steps import Steps
+from engine.tools.toolbox import Toolbox
+from engine.tools.weather import weather_tool
+from engine.tools.web import WebTools
+from engine.work.jobs import Handler
+
+
+@dataclass(frozen=True)
+class ToolServices:
+    toolbox: Toolbox
+    acting: Acting
+    reminders: Reminders
+    speech: Speech
+    follow_up: FollowUp
+
+
+@asynccontextmanager
+async def open_tools(
+    settings: Settings, roster: Roster, meter: Meter, memory: MemoryServices, intake: Intake, embedder: Embedder
+) -> AsyncIterator[ToolServices]:
+    """Nothing is started until an agent needs it."""
+    db, jobs, outbox, home, web = meter.db, intake.jobs, meter.outbox, intake.files.home, intake.files.web
+    steps = Steps(Offering(embedder), Picker(meter), settings)
+    python = Python(db, intake.files, settings.tools, FullSandbox(settings.tools, home))
+    skills, speech = SkillTools(meter, jobs, python, steps), Speech(meter, jobs, roster, settings.speech, home)
+    reminders = Reminders(db, jobs, roster, outbox, memory.forgetting, meter.clock, settings.zone)
+    fixed = [DICE, weather_tool(settings.tools), speech.tool(), skills.saving(), *ReminderTools(reminders).tools()]
+    fixed += [*MemoryTools(db, jobs, memory.recall).tools(), *WebTools(settings.web, web, intake.parsers).tools()]
+    fixed += [picture_tool(meter, web, settings.pictures)] if settings.pictures else []
+    fixed += [endpoint_tool(name, endpoint) for name, endpoint in settings.endpoints.items()]
+    servers = {name: McpServer(name, server, home, meter.clock) for name, server in settings.mcp.items()}
+    jobs.register(RING, Handler(reminders.ring, ready=outbox.reaches))
+    jobs.register(VOICE, Handler(speech.read_out, ready=outbox.reaches))
+    async with AsyncExitStack() as stack:
+        for server in servers.values():
+            stack.push_async_callback(server.aclose)
+        toolbox = Toolbox(settings.tools, fixed, python, skills, servers)
+        acting = Acting(db, jobs, outbox, memory.recall, toolbox, steps)
+        yield ToolServices(toolbox, acting, reminders, speech, FollowUp(db, jobs, settings))

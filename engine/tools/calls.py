@@ -1,0 +1,93 @@
+"""The record of tool calls. Each is an action of its agent, and is forgotten with the message that asked for it."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.memory.inward import Details, add_inward
+from engine.memory.memories import AMONG_IDS, name_sources, with_ids
+from engine.memory.scope import IN_SCOPE, Scope
+from engine.storage.database import Reader, Transaction
+from engine.tools.tool import Arguments, Result, Use, brief, shortened, shown_call
+from engine.work.jobs import Jobs
+
+Stage = Literal["asked", "approved", "refused", "started", "done", "failed"]
+"""The first three are of a call that needs a confirmation. One that stays "started" is never run again."""
+
+_OUTCOMES: dict[Stage, str] = {
+    "asked": "It was not confirmed, so it was not done.",
+    "approved": "It has not been done yet.",
+    "refused": "It was not confirmed, so it was not done.",
+    "started": "It was interrupted. Whether it took effect is not known.",
+}
+
+
+@dataclass(frozen=True)
+class Call:
+    id: int
+    message_id: int
+    agent_id: int
+    time: float
+    tool: str
+    arguments: Arguments
+    stage: Stage
+    result: str
+    pages: Sequence[tuple[str, str]]
+
+    @property
+    def outcome(self) -> str:
+        return _OUTCOMES.get(self.stage, self.result)
+
+
+async def calls_where(db: Reader, condition: str, values: Mapping[str, object], limit: int = 50) -> list[Call]:
+    """The latest, oldest first."""
+    rows = await db.all(
+        f"""SELECT id, calls.message_id, owner_id, time, tool, arguments, stage, result, pages
+            FROM calls CROSS JOIN memories ON id = memory_id WHERE {condition} ORDER BY id DESC LIMIT {limit}""",
+        values,
+    )
+    return [
+        Call(**{**dict(zip(Call.__annotations__, row, strict=True)), "arguments": json.loads(row["arguments"]),
+                "pages": [tuple(page) for page in json.loads(row["pages"])]})
+        for row in reversed(rows)
+    ]  # fmt: skip
+
+
+async def calls_for(db: Reader, scope: Scope | None, agent_id: int, message_ids: Collection[int]) -> list[Call]:
+    """Without a scope only in order to repeat none, and never for a prompt."""
+    condition = f"calls.message_id {AMONG_IDS} AND owner_id = :agent {f'AND {IN_SCOPE}' if scope else ''}"
+    values = {**(scope.parameters if scope else {}), **with_ids(message_ids), "agent": agent_id}
+    return await calls_where(db, condition, values)
+
+
+async def add_call(tx: Transaction, jobs: Jobs, use: Use, tool: str, arguments: Arguments, stage: Stage) -> int:
+    # Its arguments can be from the talk before, which has the same readers, or from an earlier result.
+    call_id = await add_inward(
+        tx, jobs, "action", brief(shown_call(tool, arguments), 200), {use.said.id, *use.drawn_on}, use.thread.id,
+        use.now.timestamp(), owner_id=use.agent.id, about=use.said, details=Details("done", task="tool"),
+    )  # fmt: skip
+    await tx.run(
+        "INSERT INTO calls (memory_id, message_id, tool, arguments, stage) VALUES (?, ?, ?, ?, ?)",
+        (call_id, use.said.message_id, tool, json.dumps(arguments), stage),
+    )
+    return call_id
+
+
+async def move_call(tx: Transaction, call_id: int, old: Stage, new: Stage) -> bool:
+    """False if it has moved on already, or is forgotten."""
+    sql = "UPDATE calls SET stage = ? WHERE memory_id = ? AND stage = ? RETURNING 1"
+    return await tx.one(sql, (new, call_id, old)) is not None
+
+
+async def end_call(tx: Transaction, call_id: int, use: Use, result: Result) -> bool:
+    if not await move_call(tx, call_id, "started", "failed" if result.failed else "done"):
+        return False
+    pages = [(address, shortened(text)) for address, text in result.pages]
+    await tx.run(
+        "UPDATE calls SET result = ?, pages = ? WHERE memory_id = ?",
+        (shortened(result.text), json.dumps(pages), call_id),
+    )
+    await tx.run("UPDATE inward SET outcome = ? WHERE memory_id = ?", (f"{use.agent.name} {result.line}", call_id))
+    await name_sources(tx, call_id, [("origin", id) for id in use.drawn_on])
+    return True

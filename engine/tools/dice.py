@@ -1,0 +1,56 @@
+"""Dice, which a model cannot roll fairly."""
+
+import re
+import secrets
+
+from config.errors import CoterieError
+from engine.tools.tool import Result, Tool, Use, parameters
+
+_MOST_DICE, _MOST_SIDES, _LISTED = 1000, 1_000_000, 30
+_TERM = re.compile(r"([+-])(?:(\d{0,9})d(\d{1,9}|%|f)(?:(k[hl]?|d[hl])(\d{1,9}))?|(\d{1,9}))")
+
+
+def roll(notation: str) -> tuple[int, str]:
+    """The total, and how it came about."""
+    text = re.sub(r"\s+", "", notation[:100].lower().replace("−", "-"))
+    signed = text if text.startswith(("+", "-")) else f"+{text}"
+    if len(notation) > 100 or re.search(r"\d\s+\d", notation) or _TERM.sub("", signed) or "d" not in text:
+        raise CoterieError("Write dice as in d20, 2d6+3, 4d6kh3 (keep the highest three) or 2d20kl1.")
+    total, shown = 0, []
+    for sign, count, sides, keep, number, flat in _TERM.findall(signed):
+        value, part = (int(flat), flat) if flat else _thrown(int(count or 1), sides, keep, int(number or 0))
+        total += -value if sign == "-" else value
+        shown.append(f"{sign} {part}")
+    working = " ".join(shown).removeprefix("+ ")
+    return total, f"{text}: {total}" if working == f"[{total}]" else f"{text}: {working} = {total}"
+
+
+def _thrown(count: int, sides: str, keep: str, number: int) -> tuple[int, str]:
+    faces = range(-1, 2) if sides == "f" else range(1, (100 if sides == "%" else int(sides)) + 1)
+    if not (0 < count <= _MOST_DICE and 0 < len(faces) <= _MOST_SIDES) or number > count:
+        raise CoterieError(f"Roll 1 to {_MOST_DICE:,} dice of up to {_MOST_SIDES:,} sides, and keep no more than that.")
+    values = [secrets.choice(faces) for _ in range(count)]
+    order = sorted(range(count), key=values.__getitem__, reverse=keep not in ("kl", "dh"))
+    kept = set(order[: count - number if keep.startswith("d") else number] if keep else order)
+    total = sum(values[n] for n in kept)
+    listed = ", ".join(str(value) if n in kept else f"~~{value}~~" for n, value in enumerate(values))
+    return total, f"[{listed if count <= _LISTED else total}]"
+
+
+async def _roll(use: Use, dice: str) -> Result:
+    rolls = [roll(one) for one in re.split(r",|;| and ", dice)[:10]]
+    totals, working = [total for total, _ in rolls], "; ".join(text for _, text in rolls)
+    told = f"The roll came to {' and '.join(map(str, totals))}."
+    return Result(told, f"rolled {working}", value=totals if totals[1:] else totals[0])
+
+
+DICE = Tool(
+    "roll_dice",
+    "Roll dice, such as 1d20+2. With advantage: 2d20kh1. With disadvantage: 2d20kl1. A coin: 1d2.",
+    parameters({"dice": "In dice notation. Several rolls go between commas."}),
+    _roll,
+    cue=r"\b\d*d(?:\d+|%)"
+    r"|\b(?:roll|throw|toss|flip)\b.{0,40}\b(?:die|dice|coin|initiative|check|save|attack|for|again)\b",
+    likes=("roll the dice for me", "roll two six-sided dice", "flip a coin"),
+    example=("throw three eight-sided dice plus one", {"dice": "3d8+1"}),
+)

@@ -1,0 +1,64 @@
+"""Looking up on the web, unasked, a question that nobody could answer."""
+
+import re
+from dataclasses import dataclass
+
+from config.errors import CoterieError
+from config.schema import Settings
+from engine.chat.agents import Agent
+from engine.chat.gateway import Gateway
+from engine.chat.profiles import has_opted_out
+from engine.chat.threads import Thread
+from engine.memory.memories import Memory, add_memory, all_exist
+from engine.memory.open_questions import speakers_in
+from engine.memory.words import terms
+from engine.storage.database import Database
+from engine.tools.search import search
+from engine.tools.tool import brief
+from engine.work.jobs import Jobs
+
+_NAMES = {"web", "web_search"}
+_KEPT = 2
+_MAY_IDENTIFY = re.compile(r"(?i)[@/]|\d{5}|\d[-. ]\d|[a-z]\d.*\d|password|secret|private|confidential")
+
+
+async def is_open(gateway: Gateway, thread: Thread) -> bool:
+    """Whether everyone on its server can read it. A server's only room may be a family's, so that does not count."""
+    place, channel = thread.place, thread.channel
+    if place.private or channel.isolated or channel.roleplay:
+        return False
+    others = [one for one in await gateway.channels(place.server) if one.platform_id != place.platform_id]
+    return bool(others) and all([place.platform_id in await gateway.audible(one) for one in others])
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    db: Database
+    jobs: Jobs
+    settings: Settings
+
+    async def may_search(self, gateway: Gateway | None, thread: Thread, agent: Agent, said: Memory) -> bool:
+        if not self.settings.web.follow_up or _NAMES.isdisjoint(agent.tools) or _NAMES & {*self.settings.tools.confirm}:
+            return False
+        is_personal = _MAY_IDENTIFY.search(re.sub(r"^@\S+", "", said.text)) or await has_opted_out(
+            self.db, said.person_id or 0
+        )
+        return not is_personal and gateway is not None and await is_open(gateway, thread)
+
+    async def look_up(self, keywords: str, said: Memory) -> str:
+        """Returns the outcome. What it finds is remembered for as long as the question is."""
+        if not set(terms(" ".join(await speakers_in(self.db, said.thread_id)))).isdisjoint(terms(keywords)):
+            return "It is about someone here, so the web was not asked."
+        try:
+            hits = (await search(self.settings.web, keywords))[:_KEPT]
+        except CoterieError as error:
+            return str(error)
+        text = " ".join([f"From the web, on {keywords}:", *(f"{brief(hit.text, 160)} <{hit.address}>" for hit in hits)])
+        async with self.db.transaction() as tx:
+            if not hits or not await all_exist(tx, [said.id]):
+                return "Neither memory nor the web has anything on it."
+            found = await add_memory(
+                tx, self.jobs, "fact", said.thread_id, "", text, said.time, position=said.position, kind="finding",
+                sources=[("origin", said.id)],
+            )  # fmt: skip
+        return f"Found on the web: m{found}."

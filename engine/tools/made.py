@@ -1,0 +1,27 @@
+"""What servers that make speech and pictures have in common."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from config.errors import CoterieError
+from config.tools import PictureSettings, SpeechSettings
+from engine.models.usage import Meter
+from engine.tools.http import send
+from engine.tools.tool import FILE_BYTES
+
+
+async def order(meter: Meter, settings: SpeechSettings | PictureSettings, path: str, body: Mapping[str, Any]) -> bytes:
+    """Counted first, so that neither parallel turns nor a kill get past the day's cap."""
+    table, key = "speech" if isinstance(settings, SpeechSettings) else "pictures", settings.secret("api_key")
+    async with meter.db.transaction() as tx:
+        count = await tx.value(
+            "INSERT INTO made VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count",
+            (meter.today, table),
+        )
+    if 0 < settings.per_day < count:
+        raise CoterieError(f"{table}.per_day is used up until {meter.reset}.")
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    return await send(
+        f"The server for {table}", "POST", f"{settings.base_url}{path}", headers=headers, body=body,
+        most_bytes=FILE_BYTES * 4 // 3,
+    )  # fmt: skip

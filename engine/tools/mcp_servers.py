@@ -1,0 +1,140 @@
+"""MCP servers. Each is connected when an agent that has it is first spoken to, and again after it has failed."""
+
+import asyncio
+import base64
+import json
+import logging
+import mimetypes
+import os
+import re
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from config.errors import CoterieError
+from config.tools import SECRET, McpSettings
+from engine.chat.gateway import File
+from engine.tools.endpoints import redacted
+from engine.tools.tool import FILE_BYTES, Result, Tool, Uncertain, Use, brief, shown_call
+from engine.work.clock import Clock
+
+log = logging.getLogger(__name__)
+
+_WAIT_SECONDS = 10
+"""The longest that an answer waits for a server to start. It goes on starting after that."""
+_START_SECONDS = 120
+_RETRY_SECONDS = 60
+_MOST_TOOLS = 500
+
+
+class McpServer:
+    def __init__(self, name: str, settings: McpSettings, home: Path, clock: Clock) -> None:
+        self._name, self._settings, self._home, self._clock = name, settings, home, clock
+        self.fault = ""
+        self._tools: list[Tool] = []
+        self._client: Any = None
+        self._started = -float(_RETRY_SECONDS)
+        self._settled, self._leave = asyncio.Event(), asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    async def tools(self) -> list[Tool]:
+        """None while it is down."""
+        if self._leave.is_set() and self._task:
+            await asyncio.wait([self._task])
+        if (not self._task or self._task.done()) and self._clock() >= self._started + _RETRY_SECONDS * bool(self.fault):
+            self._started, self._settled, self._leave = self._clock(), asyncio.Event(), asyncio.Event()
+            self._task = asyncio.create_task(self._stay_connected())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._started + _WAIT_SECONDS - self._clock()):
+                await self._settled.wait()
+        return self._tools
+
+    async def _connect(self, stack: AsyncExitStack) -> Any:
+        import httpx2
+        import mcp
+        from mcp.client.stdio import stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        settings, secret = self._settings, self._settings.secret("key") or ""
+        env, headers = (
+            {k: v.replace(SECRET, secret) for k, v in own.items()} for own in (settings.env, settings.headers)
+        )
+        if settings.url:
+            timeout = httpx2.Timeout(None, connect=_WAIT_SECONDS)
+            http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=timeout))
+            transport = streamable_http_client(settings.url.replace(SECRET, secret), http_client=http)
+        else:
+            program, *arguments = (part.replace(SECRET, secret) for part in settings.command)
+            started = mcp.StdioServerParameters(command=program, args=arguments, env=env, cwd=self._home)
+            # What it prints may hold its key, or what people asked.
+            transport = stdio_client(started, errlog=stack.enter_context(_nowhere()))
+        return await stack.enter_async_context(mcp.Client(transport))
+
+    async def _stay_connected(self) -> None:
+        """In a task of its own, since a connection has to be closed by the task that opened it."""
+        try:
+            async with asyncio.timeout(_START_SECONDS) as starting, AsyncExitStack() as stack:
+                self._client = await self._connect(stack)
+                page = await self._client.list_tools()
+                listed = list(page.tools)
+                while page.next_cursor and len(listed) < _MOST_TOOLS:
+                    listed += (page := await self._client.list_tools(cursor=page.next_cursor)).tools
+                starting.reschedule(None)
+                self._tools, self.fault = [*map(self._tool, listed[:_MOST_TOOLS])], ""
+                self._settled.set()
+                await self._leave.wait()
+        except Exception as error:
+            cause: BaseException = error
+            while isinstance(cause, BaseExceptionGroup):
+                cause = cause.exceptions[0]
+            key = "url" if self._settings.url else "command"
+            advice = str(cause) if isinstance(cause, CoterieError) else f"Check mcp.{self._name}.{key}."
+            self.fault = f"The MCP server {self._name} cannot be used ({type(cause).__name__}). {advice}"
+            log.warning("%s", self.fault)
+        finally:
+            self._tools, self._client = [], None
+            self._settled.set()
+
+    def _tool(self, listed: Any) -> Tool:
+        name = re.sub(r"[^A-Za-z0-9_]", "_", f"{self._name}_{listed.name}")[:64]
+        grants = self._name, f"{self._name}.{listed.name}"
+        return Tool(
+            name, listed.description or listed.name, listed.input_schema, partial(self._call, listed.name), grants
+        )
+
+    async def _call(self, name: str, use: Use, /, **arguments: Any) -> Result:
+        if not self._client:
+            raise CoterieError(f"The MCP server {self._name} is not connected.")
+        try:
+            answer = await self._client.call_tool(name, arguments)
+        except Exception:  # its text may hold the key. The next message connects anew.
+            self._leave.set()
+            raise Uncertain(f"The MCP server {self._name} gave no answer.") from None
+        texts, files, secret = [], list[File](), self._settings.secret("key")
+        for part in answer.content:
+            if part.type in ("image", "audio") and len(part.data) < FILE_BYTES and len(files) < 4:
+                with suppress(ValueError):
+                    suffix = mimetypes.guess_extension(part.mime_type) or ""
+                    files.append(File(f"{part.type}{suffix}", base64.b64decode(part.data)))
+            texts.append(str(getattr(getattr(part, "resource", part), "text", None) or f"({part.type})"))
+        data = redacted(json.dumps(answer.structured_content, ensure_ascii=False), secret)
+        text, called = redacted("\n".join(texts), secret) or data, brief(shown_call(f"{self._name}.{name}", arguments))
+        if answer.is_error:
+            return Result(f"It failed: {text[:600]}", f"could not use {called}", failed=True)
+        value = None
+        with suppress(ValueError):
+            value = json.loads(data)
+        is_wrapped = isinstance(value, dict) and [*value] == ["result"]
+        return Result(text, f"used {called}", files=files, value=value["result"] if value and is_wrapped else value)
+
+    async def aclose(self) -> None:
+        if self._task:
+            self._leave.set()
+            if not self._settled.is_set():
+                self._task.cancel()
+            await asyncio.wait([self._task])
+
+
+def _nowhere() -> Any:
+    return open(os.devnull, "w")

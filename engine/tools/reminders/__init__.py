@@ -1,0 +1,1 @@
+"""Reminders, and the calendar that they make up."""

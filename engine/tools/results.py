@@ -1,0 +1,56 @@
+"""The section of a turn's prompt that shows what its tools gave."""
+
+import re
+
+from engine.chat.messages import Message, round_messages
+from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
+from engine.memory.derived import origin_ids
+from engine.memory.memories import SourceRole, fetch, memory_id_of
+from engine.models.request import Part
+from engine.storage.database import Reader
+from engine.tools.calls import calls_for
+from engine.tools.tool import brief, shown_call
+
+_TOKENS = {False: 600, True: 2500}
+"""By whether the model is paid."""
+_WANTS_A_REMINDER = re.compile(r"(?i)\bremind me (?:at|in \d|in an?|on|to|tomorrow|tonight|every|next|\w+day)\b")
+
+
+async def asking_messages(db: Reader, trigger: Message) -> list[int]:
+    """With the rest of its burst."""
+    burst = await round_messages(db, trigger.round_id) if trigger.round_id else []
+    return [trigger.id, *(said.id for said in burst if said.person_id)]
+
+
+async def results(db: Reader, situation: Situation, gathered: Gathered) -> list[Block]:
+    trigger = situation.trigger
+    if not trigger or not trigger.person_id or situation.task != "answer":
+        return []
+    calls = []
+    if situation.agent.tools:
+        calls = await calls_for(db, situation.scope, situation.agent.id, await asking_messages(db, trigger))
+    if not calls:  # left to itself, a model promises one
+        is_owed = _WANTS_A_REMINDER.search(situation.query) and not situation.thread.channel.roleplay
+        return [Block(Slot.RESULTS, "user", wording("no_reminder"))] if is_owed else []
+    mended = {call.tool for call in calls if call.stage == "done"}
+    calls = [call for call in calls if call.stage != "failed" or call.tool not in mended]
+    origins, asked = await origin_ids(db, [call.id for call in calls]), await memory_id_of(db, trigger.id)
+    entries: list[tuple[str, str, set[int]]] = []
+    for call in calls:
+        ids = {call.id, *await fetch(db, situation.scope, origins.get(call.id, set()) - {asked})}
+        title = call.tool if "code" in call.arguments else brief(shown_call(call.tool, call.arguments), 160)
+        entries.append((f"{title}:\n{call.outcome}", "", ids))
+        entries += [(f"[{address}]\n{text}", address, set()) for address, text in call.pages]
+    room, blocks = min(_TOKENS[situation.limits.is_paid], gathered.room // 2), list[Block]()
+    # The short ones first, so that what they leave goes to the long ones.
+    shares = {}
+    for left, number in enumerate(sorted(range(len(entries)), key=lambda n: len(entries[n][0]))):
+        text = await clip(
+            situation.model, situation.speakers.contain(entries[number][0]), room // (len(entries) - left)
+        )
+        shares[number] = text
+        room -= (await situation.model.count([text]))[0]
+    for number, (_, address, ids) in enumerate(entries):
+        sources: list[tuple[SourceRole, int]] = [("recalled", id) for id in ids]
+        blocks.append(Block(Slot.RESULTS, "user", (Part(shares[number]),), tuple(sources), address, is_sure=True))
+    return [Block(Slot.RESULTS, "user", wording("results")), *blocks]

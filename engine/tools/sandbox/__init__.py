@@ -1,0 +1,1 @@
+"""Running code that nobody has checked. There is no way round these two sandboxes."""

@@ -1,0 +1,1 @@
+"""Workflows that people have taught, and code that worked."""

@@ -1,0 +1,210 @@
+"""What a tool is, what it is given, and what it gives back."""
+
+import asyncio
+import json
+import logging
+import re
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from config.errors import CoterieError
+from config.text import storable
+from engine.chat.agents import Agent
+from engine.chat.gateway import File
+from engine.chat.threads import Thread
+from engine.memory.memories import Memory
+from engine.memory.scope import Scope
+
+log = logging.getLogger(__name__)
+
+Arguments = Mapping[str, Any]
+Schema = dict[str, Any]
+
+RESULT_CHARACTERS = 8000
+FILE_BYTES = 8 * 10**6
+"""Within what Discord takes."""
+_ARGUMENT_CHARACTERS = 20_000
+_DEEPEST, _MOST_INNER_CALLS = 6, 50
+
+
+class Uncertain(CoterieError):
+    """The request went out, and no answer came."""
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    """For the model."""
+    line: str
+    """For the chat, after the agent's name: "rolled 2d6: 7"."""
+    pages: Sequence[tuple[str, str]] = ()
+    """Addresses with their text. A reply cites those that it draws on."""
+    files: Sequence[File] = ()
+    value: Any = None
+    """For code that called it, if not the text."""
+    failed: bool = False
+    is_uncertain: bool = False
+    """It failed, but may have taken effect."""
+    is_last: bool = False
+    """It has used up the message, as when that was a lesson rather than a request."""
+
+
+@dataclass(frozen=True)
+class Use:
+    """One agent acting on one person's message."""
+
+    agent: Agent
+    thread: Thread
+    scope: Scope
+    said: Memory
+    text: str
+    """What was asked, without the agent's name."""
+    talk: Sequence[Memory]
+    """What came before it, oldest first."""
+    now: datetime
+    """In the person's time zone."""
+    is_small: bool
+    """Its model is not a paid one, and so is likely to be small and slow."""
+    tools: Mapping[str, "Tool"] = field(default_factory=dict)
+    """All that the agent has here. Nothing that a tool or a skill does adds to them."""
+    links: set[str] = field(default_factory=set)
+    """Addresses that a person typed or a search returned."""
+    drawn_on: set[int] = field(default_factory=set)
+    """The memories that results have come from."""
+    inner: list[tuple[str, Result | None]] = field(default_factory=list)
+    """The calls that code and skills have made, with their results once they have them."""
+    approved: Collection[str] = ()
+    depth: int = 0
+
+    @property
+    def person_id(self) -> int:
+        return self.said.person_id or 0
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    schema: Schema
+    run: Callable[..., Awaitable[Result]]
+    """Gets a `Use`, and its arguments by name. Raises `CoterieError`."""
+    grants: tuple[str, ...] = ()
+    """The names under which it can be granted, or marked as needing a confirmation."""
+    cue: str = ""
+    """A pattern for messages that may call for it."""
+    likes: tuple[str, ...] = ()
+    """Messages that call for it. Those of a like meaning may too."""
+    example: tuple[str, Arguments] | None = None
+    """A message with its arguments, for a small model."""
+    is_risky: Callable[[Use, Arguments], bool] | None = None
+    """Whether a call needs a confirmation that the tool otherwise does not."""
+    calls: tuple[str, ...] = ()
+    """For a skill: the tools that its body names."""
+    is_skill: bool = False
+    confirm: bool = False
+    seconds: float = 60
+    patience: int = 1
+    """Times the configured seconds."""
+
+
+def parameters(described: Mapping[str, str]) -> Schema:
+    """As the config declares an endpoint's: {"days?": "integer: how many"}."""
+    properties = {}
+    for name, text in described.items():
+        typed = re.match(r"(number|integer|boolean|array):\s*", text)
+        kind, description = (typed[1], text[typed.end() :]) if typed else ("string", text)
+        items = {"items": {"type": "string"}} if kind == "array" else {}
+        properties[name.rstrip("?")] = {"type": kind, "description": description, **items}
+    required = [name for name in described if not name.endswith("?")]
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def shortened(text: str, most: int = RESULT_CHARACTERS) -> str:
+    return storable(text if len(text) <= most else f"{text[:most]} [cut: {len(text) - most:,} characters more]")
+
+
+def brief(text: str, most: int = 80) -> str:
+    """One line, which as Markdown is no link or code."""
+    plain = " ".join(storable(text[: most * 4]).replace("`", "'").replace("](", "] (").split())
+    return plain if len(plain) <= most else f"{plain[: most - 1]}…"
+
+
+def shown_call(name: str, arguments: Arguments) -> str:
+    return f"{name}({', '.join(f'{key}={json.dumps(value, ensure_ascii=False)}' for key, value in arguments.items())})"
+
+
+def check(tool: Tool, arguments: Any) -> None:
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+
+    try:
+        if len(json.dumps(arguments, allow_nan=False)) > _ARGUMENT_CHARACTERS:
+            raise CoterieError(f"Its arguments are over {_ARGUMENT_CHARACTERS:,} characters.")
+        # With a registry of its own, it fetches no reference that a server's schema has.
+        fault = best_match(Draft202012Validator(tool.schema, registry=Registry()).iter_errors(arguments))
+    except CoterieError:
+        raise
+    except Exception:  # a broken schema can bring out any
+        raise CoterieError("Its arguments are not plain data, or its schema is broken.") from None
+    if fault:
+        raise CoterieError(f"Its arguments are wrong: {' '.join(map(str, fault.path))} {brief(fault.message, 160)}.")
+
+
+def guarded(use: Use, tool: Tool, arguments: Arguments) -> list[str]:
+    """The tools that this call would use and that need a yes."""
+    found = [tool.name] * (tool.confirm or bool(tool.is_risky and tool.is_risky(use, arguments)))
+    reached = list(tool.calls)
+    for name in reached:
+        reached += [one for one in (use.tools[name].calls if name in use.tools else ()) if one not in reached]
+    return found + [name for name in reached if name in use.tools and use.tools[name].confirm]
+
+
+async def run_tool(use: Use, tool: Tool, arguments: Arguments) -> Result:
+    """The only way that a tool is run. Whatever goes wrong becomes a short note."""
+    try:
+        check(tool, arguments)
+        if wanting := [name for name in guarded(use, tool, arguments) if name not in use.approved]:
+            raise CoterieError(f"{wanting[0]} needs a person's confirmation, which only a short, direct call can get.")
+        async with asyncio.timeout(tool.seconds):
+            return await tool.run(use, **arguments)
+    except CoterieError as error:
+        failure = error
+    except TimeoutError:
+        failure = Uncertain(f"It took more than {tool.seconds:g} seconds and was stopped.")
+    except Exception:
+        log.exception("The tool %s failed.", tool.name)
+        failure = Uncertain("It failed unexpectedly. The log has the details.")
+    is_uncertain = isinstance(failure, Uncertain)
+    text = f"It failed: {shortened(str(failure), 600)}" + " Whether it took effect is not known." * is_uncertain
+    return Result(
+        text, f"could not use {tool.name}: {brief(str(failure), 200)}", failed=True, is_uncertain=is_uncertain
+    )
+
+
+async def run_inner(use: Use, tool: Tool, arguments: Arguments) -> Result:
+    """For a call that code or a skill makes."""
+    if use.depth >= _DEEPEST or len(use.inner) >= _MOST_INNER_CALLS:
+        raise CoterieError(f"Skills may go {_DEEPEST} deep, and make {_MOST_INNER_CALLS} calls for one answer.")
+    use.inner.append((tool.name, None))
+    place = len(use.inner) - 1
+    result = await run_tool(replace(use, depth=use.depth + 1), tool, arguments)
+    use.inner[place] = tool.name, result
+    use.links.update(address for address, _ in result.pages)
+    return result
+
+
+def with_inner(result: Result, inner: Sequence[tuple[str, Result | None]]) -> Result:
+    """With the files, pages and names of the calls that were made on the way."""
+    if not inner:
+        return result
+    others = [one for _, one in inner if one]
+    return replace(
+        result,
+        line=f"{result.line} (with {brief(', '.join(dict.fromkeys(name for name, _ in inner)), 200)})",
+        pages=[*result.pages, *(page for one in others for page in one.pages)][:4],
+        files=[*result.files, *(file for one in others for file in one.files)][:4],
+        is_uncertain=result.failed,
+    )
