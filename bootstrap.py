@@ -7,7 +7,7 @@
 
 It needs Python 3.11 or newer and a C++ compiler. Environments are kept in the cache folder
 (COTERIE_CACHE, by default ~/.cache/coterie), never in the checkout. COTERIE_EXTRAS=torch adds the
-transformers back end and the sub-models; ocr adds scans and audio adds recordings, as in COTERIE_EXTRAS=ocr,audio.
+transformers back end, the sub-models and training; ocr adds scans and audio recordings: COTERIE_EXTRAS=ocr,audio.
 """
 
 from __future__ import annotations

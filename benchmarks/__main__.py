@@ -10,6 +10,7 @@ from benchmarks.recall import recall
 from benchmarks.recall_scale.command import recall_scale
 from benchmarks.reflection import reflection
 from benchmarks.tools.command import tools
+from benchmarks.training.command import training
 
-commands = [answers, conversion, first_token, reading, recall, recall_scale, reflection, tools]
+commands = [answers, conversion, first_token, reading, recall, recall_scale, reflection, tools, training]
 click.Group(commands=commands, help=__doc__)()

@@ -90,6 +90,24 @@ def read(home: Path, files: tuple[str, ...], channel: str, agent: str | None, to
 
 
 @coterie.command()
+@click.argument("agent", required=False)
+@click.argument("source", nargs=-1)
+@click.option("--channel", default=DEFAULT_CHANNEL, metavar="NAME", help="The channel to ask in.")
+@click.option("--voice", metavar="NAME", help="In a history, the author to sound like. By default, the agent's name.")
+@click.option("--to", metavar="TARGET", help="Where a file, and so the LoRA, is known: as with read.")
+@click.option("--yes", is_flag=True, help="Start without asking.")
+@click.pass_obj
+def train(
+    home: Path, agent: str | None, source: tuple[str, ...], channel: str, voice: str | None, to: str | None, yes: bool
+) -> None:
+    """Train a LoRA on a file, a folder or a part of memory, as /train does. With no AGENT, go on with the last one."""
+    options = "".join(f' {name}:"{value}"' for name, value in (("voice", voice), ("to", to)) if value)
+    command = agent and storable(f'/train "{agent}"{options} {" ".join(source)}')
+    seat = Seat(_login_name(), storable(channel))
+    _start(home, lambda settings: subcommands.train(home, settings, seat, command, yes=yes))
+
+
+@coterie.command()
 @click.option("--channel", default=DEFAULT_CHANNEL, metavar="NAME", help="Recall as an agent would in this channel.")
 @click.option("--limit", type=click.IntRange(1, 1000), default=10, metavar="N", help="Results for each query.")
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each query.")

@@ -18,9 +18,12 @@ from engine.chat.gateway import Incoming
 from engine.chat.threads import Place, Thread, open_thread
 from engine.forum.addressing import GROUPS
 from engine.models.request import ModelError
+from engine.training.store import trainings
 from engine.work.progress import Progress
 
 log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -125,3 +128,25 @@ class Say:
             await services.inbox.receive(incoming)
             if self.wait:
                 await services.inbox.settled(thread.id)
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Yields the progress and the outcome of the trainings that were asked for in that place, until they are over."""
+
+    seat: Seat
+
+    async def run(self, services: Services, emit: Emit) -> None:
+        thread, runner = await thread_at(services, self.seat.place), services.training.runner
+        with services.terminal.watching(thread.place, emit):
+            while True:
+                own = await trainings(services.db, "trainings.thread_id = :id", {"id": thread.id})
+                if not any(one.state == "queued" for one in own):
+                    break
+                runner.is_serving = True  # another's may be ahead in the queue
+                services.jobs.wake()
+                for progress in list(runner.progress.values()):
+                    emit(progress)
+                await asyncio.sleep(_LOOK_SECONDS)
+            await services.inbox.settled(thread.id)
+        emit(Result("", {"states": [one.state for one in own]}))

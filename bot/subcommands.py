@@ -10,11 +10,12 @@ from functools import partial
 from pathlib import Path
 
 from bot.memory_requests import Search
-from bot.requests import Ask, Prepare, Request, Result, perform
-from bot.terminal.gateway import Seat
-from bot.terminal.piped import chat_piped
+from bot.requests import Ask, Prepare, Request, Result, Say, Trained, perform
+from bot.terminal.gateway import Seat, Shown
+from bot.terminal.piped import chat_piped, print_posts
 from bot.terminal.streams import ProgressBars, input_lines, printable
 from bot.wiring import Services, open_services
+from commands.training import START
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.schema import Settings
@@ -54,6 +55,27 @@ async def chat(home: Path, settings: Settings, seat: Seat) -> None:
 async def request(home: Path, settings: Settings, wanted: Request) -> None:
     async with _asking(home, settings) as ask:
         await _print_answer(ask, wanted)
+
+
+async def train(home: Path, settings: Settings, seat: Seat, command: str | None, *, yes: bool) -> None:
+    """The chat's own command and its confirmation. With none, it goes on with what was interrupted."""
+    async with _asking(home, settings) as ask:
+        if command:
+            await _print_answer(ask, Prepare())
+            posts = [
+                event async for event in ask(Say(seat, command)) if isinstance(event, Shown) and event.kind == "post"
+            ]
+            plan, is_plan, _ = posts[-1].text.rpartition(f"\n{START}")
+            if not is_plan:
+                raise CoterieError(posts[-1].text)
+            print(printable(plan), flush=True)
+            if not yes:
+                print(f"{START} [y/N] ", end="", file=sys.stderr, flush=True)
+                if (await anext(input_lines(), "")).strip().lower() not in ("y", "yes"):
+                    raise CoterieError("Nothing was started.")
+            await print_posts(ask, Say(seat, "yes"))
+        if (await print_posts(ask, Trained(seat)))["states"][:1] != ["on"]:
+            raise CoterieError("No LoRA was put on.")
 
 
 async def recall(home: Path, settings: Settings, channel: str, limit: int, as_json: bool) -> None:

@@ -45,6 +45,7 @@ from engine.storage.database import Database, open_database
 from engine.storage.home import hold
 from engine.tools.assembly import open_tools
 from engine.tools.results import results
+from engine.training.assembly import TrainingServices, open_training
 from engine.work.clock import Clock
 from engine.work.download import Web
 from engine.work.jobs import Handler, Jobs
@@ -71,10 +72,13 @@ class Services:
     initiative: Initiative
     library: Library
     doing: Doing
+    training: TrainingServices
 
     async def work_unasked(self) -> None:
-        """Reflect, and act on it, until cancelled."""
-        await self.reflection.serve(self.initiative.wake)
+        """Reflect, act on it, and train, until cancelled."""
+        self.training.runner.is_serving = True
+        self.jobs.wake()
+        await self.reflection.serve(self.initiative.wake, self.training.nightly.wake)
 
 
 @asynccontextmanager
@@ -114,13 +118,14 @@ async def open_services(
         rounds = Rounds(jobs, roster, pool, outbox, settings, clock)
         lines = Lines(jobs, outbox, memory.forgetting, clock, settings.zone)
         outbox.guard = AudienceGuard(db, roster, gateways, lines)
-        situations = Situations(db, roster, gateways, sections, clock, settings.zone)
-        read_ahead = ReadAhead(situations, pool, jobs, on=settings.pool.read_ahead)
         files = Files(home, db, jobs, gateways, web or Web(settings.web.allowed_networks))
         seeing = partial(describe, meter, roster)
         intake = Intake(db, jobs, files, Parsers(), memory.forgetting, pool.sub_models.transcribe, seeing)
         library, arrivals = Library(intake, outbox, gateways, clock), Arrivals(intake, settings.limits, clock)
         stack.push_async_callback(library.aclose)
+        training = open_training(settings, roster, meter, library, gateways)
+        situations = Situations(db, roster, gateways, sections, training.wardrobe, clock, settings.zone)
+        read_ahead = ReadAhead(situations, pool, jobs, on=settings.pool.read_ahead)
         tools = await stack.enter_async_context(open_tools(settings, roster, meter, memory, intake, default))
         doing = Doing(situations, rounds, tools)
         turns = Turns(db, jobs, outbox, rounds, lines, meter, situations, read_ahead, library, doing)
@@ -128,7 +133,9 @@ async def open_services(
         proxies = Proxies(lines, rounds)
         forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(default), read_ahead, arrivals, library, clock)
         jobs.register(LISTEN, Handler(partial(arrivals.listen, forum.hear), ready=outbox.reaches))
-        levers = Levers(db, jobs, roster, rounds, lines, meter, memory, reflection, arrivals, tools, settings)
+        levers = Levers(
+            db, jobs, roster, rounds, lines, meter, memory, reflection, arrivals, library, tools, training, settings
+        )
         inbox = Inbox(levers, forum, doing, gateways)
         stack.push_async_callback(inbox.aclose)
 
@@ -153,4 +160,5 @@ async def open_services(
             Initiative(situations, rounds, memory.recall, tools.follow_up, settings.initiative),
             library,
             doing,
+            training,
         )

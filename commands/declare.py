@@ -15,9 +15,11 @@ from engine.forum.arrivals import Arrivals
 from engine.forum.lines import Lines
 from engine.forum.rounds import Rounds
 from engine.memory.assembly import MemoryServices
+from engine.memory.documents.library import Library
 from engine.models.usage import Meter
 from engine.storage.database import Database
 from engine.tools.assembly import ToolServices
+from engine.training.assembly import TrainingServices
 from engine.work.jobs import Jobs
 
 
@@ -34,7 +36,9 @@ class Levers:
     memory: MemoryServices
     reflection: Reflection
     arrivals: Arrivals
+    library: Library
     tools: ToolServices
+    training: TrainingServices
     settings: Settings
 
 

@@ -38,7 +38,7 @@ _SAMPLED = 6
 _SAMPLE_CHARACTERS = 500
 
 
-async def _files(context: Context, source: str) -> list[Given]:
+async def given_files(context: Context, source: str) -> list[Given]:
     if not source:
         if files := await attachments(context):
             return [*map(given, files)]
@@ -69,7 +69,7 @@ async def read(
     if channels and not (agent and context.is_alone and not to):
         how = "as a slash command" if context.prefix == "/" else "in a DM"
         raise CoterieError(f"A secret document needs an agent's name, and has to be sent {how}. Nothing was read.")
-    files = await _files(context, source)
+    files = await given_files(context, source)
     # Where the command is unseen, a name or an address that was meant for elsewhere stays so.
     if (channels or to) and context.incoming.unseen:
         try:

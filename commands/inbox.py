@@ -9,6 +9,7 @@ from dataclasses import replace
 from commands.declare import Answer, Command, Confirmation, Context, Form, Levers, Reply
 from commands.parsing import UnknownCommand, check_options, command_text, find_command, parse_options
 from commands.registry import COMMANDS
+from commands.training import as_command
 from config.errors import CoterieError
 from engine.chat.gateway import Gateway, Incoming, Refused, Unreachable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, first_sight
@@ -42,6 +43,8 @@ class Inbox:
     async def receive(self, incoming: Incoming) -> None:
         """A typed message, which may be a command."""
         text = command_text(incoming.text, self._gateways[incoming.place.gateway].command_prefix)
+        if text is None and incoming.author.operator and not self._is_old(incoming):
+            text = as_command(incoming.text, self._engine.roster.available(incoming.place))
         expires, asked = self._asked.pop(_asker(incoming), (0, None))
         word = incoming.text.strip(" \n.!/").lower()
         is_verdict = word in ("yes", "y", "no", "n")

@@ -1,4 +1,4 @@
-"""The model pool: each agent's model and LoRA, and how the pool is doing."""
+"""The model pool: each agent's model, and how the pool is doing."""
 
 from collections.abc import Mapping
 
@@ -14,12 +14,14 @@ from engine.cognition import backlog
 from engine.context.dates import duration
 from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING
 from engine.models.pool import Pool, Route
+from engine.tools.reminders.store import RING
 from engine.work.gate import Priority
 from engine.work.progress import size, unheard
 
 _AGENT = Option("agent", "agent", required=False)
-_NONE = ("off", "none")
+NONE = ("off", "none")
 _JOBS = {"turn": "to answer", "deliver": "to post", "index": "to embed", "feed": "to index", "scrub": "to scrub"}
+_JOBS |= {"train": "to train"}
 
 
 def defined(name: str, kind: str, known: Mapping[str, object]) -> str:
@@ -34,7 +36,7 @@ def _describe(agent: Agent) -> str:
     return ", ".join([f"{agent.name}: {agent.model}", *(f"{k} {v}" for k, v in details.items() if v is not None)])
 
 
-async def _change(context: Context, agent: Agent, changes: Mapping[str, object]) -> Reply:
+async def change(context: Context, agent: Agent, changes: Mapping[str, object]) -> Reply:
     await context.engine.roster.edit(agent, changes)
     changed = context.engine.roster.get(agent.id) or agent
     lost = agent.lora and not changed.lora and "lora" not in changes
@@ -67,14 +69,14 @@ async def model(context: Context, agent: Agent | None = None, setting: str = "")
     if not value:
         raise CoterieError(f"{field} needs a value, or reset.")
     if value.lower() == "reset":
-        return await _change(context, agent, {field: None})
+        return await change(context, agent, {field: None})
     if field in Sampling.model_fields:
-        return await _change(context, agent, _sampling(field, value))
-    if field == "fallback" and value.lower() in _NONE:
-        return await _change(context, agent, {field: ""})
+        return await change(context, agent, _sampling(field, value))
+    if field == "fallback" and value.lower() in NONE:
+        return await change(context, agent, {field: ""})
     key = defined(value, "model", pool.settings)
     await pool.prepare(key, unheard)  # so that a model that cannot run is refused, and the agent keeps its own
-    return await _change(context, agent, {field: key})
+    return await change(context, agent, {field: key})
 
 
 def _sampling(field: str, value: str) -> dict[str, float]:
@@ -84,34 +86,6 @@ def _sampling(field: str, value: str) -> dict[str, float]:
         fault = error.errors()[0]
         kind = "a whole number" if "int" in fault["type"] else "a number"
         raise CoterieError(f"{field} must be {kind}." if "parsing" in fault["type"] else explain(fault)) from None
-
-
-@command(
-    "lora",
-    _AGENT,
-    Option("name", "text", required=False, max_length=200),
-    rank=Rank.OPERATOR,
-    slow="Getting the model ready…",
-)
-async def lora(context: Context, agent: Agent | None = None, name: str = "") -> Reply:
-    """List the LoRAs, or put one on an agent from its next turn. "off" takes it off, and "reset" goes back to
-    coterie.toml."""
-    pool = context.engine.meter.pool
-    if not agent or not name:
-        wearers = context.engine.roster.available(context.thread.place)
-        rows = [
-            f"- {key}, for {settings.model}: {', '.join(one.name for one in wearers if one.lora == key) or 'not worn'}"
-            for key, settings in pool.loras.items()
-            if not agent or settings.model == agent.model
-        ]
-        return Reply("\n".join(rows) or "There is no LoRA for that yet. Add a [loras.NAME] table to coterie.toml.")
-    if name not in pool.loras and name.lower() in (*_NONE, "reset"):
-        return await _change(context, agent, {"lora": "" if name.lower() in _NONE else None})
-    key = defined(name, "LoRA", pool.loras)
-    if (base := pool.loras[key].model) != agent.model:
-        raise CoterieError(f"{key} was made for {base}, and {agent.name} is on {agent.model}.")
-    await pool.prepare(agent.model, unheard, key)
-    return await _change(context, agent, {"lora": key})
 
 
 @command("status", rank=Rank.OPERATOR)
@@ -135,7 +109,7 @@ async def status(context: Context) -> Reply:
     queue = [
         f"{count} {_JOBS.get(kind, kind)}"
         for (kind, set_aside), count in tally.items()
-        if not set_aside and kind not in (EXPIRY, *(one.kind for one in reflecting))
+        if not set_aside and kind not in (EXPIRY, RING, *(one.kind for one in reflecting))
     ] + [f"{sum(one.jobs for one in reflecting)} to reflect on"] * bool(reflecting)
     if failed := sum(count for (_, set_aside), count in tally.items() if set_aside):
         queue.append(f"{failed} set aside (see the log)")

@@ -18,7 +18,7 @@ from engine.memory.memories import Memory, origins
 from engine.memory.scope import Scope, make_scope
 
 _ORIGINS_LINKED = 3
-_OPEN_TO_ALL = "self", "goal", "step", "action", "reminder"
+_OPEN_TO_ALL = "self", "goal", "step", "action", "reminder", "lora"
 
 
 async def scope_here(context: Context, agent: Agent | None) -> Scope:

@@ -14,6 +14,7 @@ from commands import (
     graph,
     inner,
     journal,
+    loras,
     me,
     memory,
     models,
@@ -23,6 +24,7 @@ from commands import (
     skills,
     steering,
     tools,
+    training,
 )
 from commands.declare import Command
 
@@ -42,6 +44,6 @@ GROUPS = {
     "Reflection": _declared(reflection, graph, questions),
     "Inner life": _declared(inner, journal),
     "Characters": _declared(agents, cards),
-    "Models": _declared(models),
+    "Models": _declared(models, loras, training),
 }
 COMMANDS = tuple(command for group in GROUPS.values() for command in group)

@@ -150,6 +150,9 @@ def _conflicts(settings: Settings) -> Iterator[str]:
     yield from _embedder_conflicts(settings.embedder)
     yield from _tool_conflicts(settings)
     yield from _undefined("reflection.model", settings.reflection.model, settings.models)
+    yield from _undefined("training.model", settings.training.model, settings.models)
+    for key in settings.training.nightly:
+        yield from _undefined("training.nightly", key, settings.agents)
     for key, lora in settings.loras.items():
         yield from _undefined(f"loras.{key}.model", lora.model, settings.models)
     names: dict[str, str] = {}

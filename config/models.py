@@ -33,6 +33,8 @@ class ModelSettings(Sampling):
     """`llama.cpp` and `transformers` run the model here. `openai` calls any OpenAI-compatible server."""
     model: Text
     """Local: a hub repository, a folder or (llama.cpp) a GGUF file. openai: the server's name for it."""
+    trainable: Text | None = None
+    """For training: the same model as safetensors, in a hub repository or a folder. Unset: a local `model` itself."""
     context_tokens: int = Field(default=4096, ge=512)
     """The window for prompt and reply together. A smaller one that the model or its server reports wins."""
     reply_tokens: int = Field(default=400, ge=8)
@@ -129,6 +131,12 @@ class LoraSettings(Table):
     """Its strength. vLLM has no such setting."""
     check_base: bool = True
     """Refuse it if it names another base. Turn this off for a renamed copy of the same model."""
+
+
+class TrainedLora(LoraSettings):
+    """One that Coterie has trained. On Ollama, its source is the name of a derived model."""
+
+    memory_id: int
 
 
 class PoolSettings(Table):

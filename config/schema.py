@@ -56,6 +56,8 @@ class DiscordSettings(Table):
     """Who has the operator's rights in chat."""
     agent_roles: bool = False
     """Keep a mentionable role for each agent, so that `@Ada` autocompletes. Needs Manage Roles."""
+    training_permission: bool = False
+    """You declare that Discord has expressly permitted you to train on messages. Its policy forbids that otherwise."""
 
 
 class MatrixLogin(Table):
@@ -155,6 +157,23 @@ class WebSettings(Table):
     """Let an agent that has `web` look up, a day later, questions that nobody in an open channel could answer."""
 
 
+class TrainingSettings(Table):
+    """Training LoRAs. See [Training](training.md)."""
+
+    model: Text | None = None
+    """A key under `[models]`: it writes the questions about a source. Unset: the agent's own."""
+    rank: int = Field(default=16, ge=1, le=256)
+    """The LoRA's rank, on all linear layers."""
+    epochs: int = Field(default=4, ge=1, le=50)
+    """Passes over the examples. The one with the lowest held-out loss is kept."""
+    learning_rate: float | None = Field(default=None, gt=0, le=0.1)
+    """Unset: 0.001 for a model of width 1,000 or less, and lower for a wider one."""
+    most_statements: int = Field(default=1000, ge=10)
+    """Of a longer source, so many sentences, evenly spread, get questions."""
+    nightly: list[Text] = []
+    """Keys under `[agents]`: they train at `reflection.night_hour` on facts that they have newly learned."""
+
+
 class ForumSettings(Table):
     """Turn-taking."""
 
@@ -214,6 +233,7 @@ class Settings(Table):
     endpoints: dict[str, EndpointSettings] = {}
     speech: SpeechSettings = SpeechSettings()
     pictures: PictureSettings | None = None
+    training: TrainingSettings = TrainingSettings()
     forum: ForumSettings = ForumSettings()
     limits: LimitSettings = LimitSettings()
 

@@ -3,6 +3,7 @@
 import tomllib
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 
 def starter_config() -> str:
@@ -36,3 +37,8 @@ def word_lists() -> dict[str, str]:
 def probes() -> list[tuple[str, str]]:
     pairs = tomllib.loads(files("config").joinpath("probes.toml").read_text("utf-8"))["pairs"]
     return [(question, answer) for question, answer in pairs]
+
+
+@cache
+def general_knowledge() -> dict[str, Any]:
+    return tomllib.loads(files("config").joinpath("training.toml").read_text("utf-8"))

@@ -1,13 +1,31 @@
 """`coterie chat` in a pipe: a line in, its replies out, then the next line."""
 
-from bot.requests import Ask, Say
-from bot.terminal.gateway import Seat, Shown
-from bot.terminal.streams import input_lines, printable
+from contextlib import closing
+from typing import Any
+
+from bot.requests import Ask, Request, Result, Say, Trained
+from bot.terminal.gateway import Seat
+from bot.terminal.streams import ProgressBars, input_lines, printable
+from engine.work.progress import Progress
+
+
+async def print_posts(ask: Ask, request: Request) -> dict[str, Any]:
+    """Returns the data of its result."""
+    data: dict[str, Any] = {}
+    with closing(ProgressBars()) as bars:
+        async for event in ask(request):
+            if isinstance(event, Progress):
+                bars.show(event)
+            elif isinstance(event, Result):
+                data = event.data
+            elif event.kind == "post":
+                bars.close()
+                print(printable(f"{event.speaker or 'Coterie'}: {event.text}"), flush=True)
+    return data
 
 
 async def chat_piped(ask: Ask, seat: Seat) -> None:
     async for line in input_lines():
         if line.strip():
-            async for event in ask(Say(seat, line)):
-                if isinstance(event, Shown) and event.kind == "post":
-                    print(printable(f"{event.speaker or 'Coterie'}: {event.text}"), flush=True)
+            await print_posts(ask, Say(seat, line))
+    await print_posts(ask, Trained(seat))

@@ -9,7 +9,7 @@ from typing import Any
 
 from config.errors import CoterieError
 from config.fields import check_agent_name
-from config.models import Sampling
+from config.models import Sampling, TrainedLora
 from config.schema import Settings, agent_name
 from engine.chat.cards import Card
 from engine.chat.people import fold
@@ -27,6 +27,8 @@ class ModelChoice:
     lora: str | None = None
     fallback: str | None = None
     sampling: Sampling = field(default_factory=Sampling)
+    trained: TrainedLora | None = None
+    """In place of `lora`."""
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ from engine.cognition.grounding import supported_part
 from engine.cognition.mind import Mind, owe, still_there
 from engine.cognition.relations import relations
 from engine.cognition.shapes import Notes
-from engine.cognition.talk import Said, conversation, sentences, transcript
+from engine.cognition.talk import Said, conversation, transcript
 from engine.cognition.triage import LONG_CHARACTERS, triage
 from engine.context.prompt import wording
 from engine.memory.derived import derive, is_unwanted, made_from
 from engine.memory.memories import AMONG_IDS, Kind, with_ids
+from engine.memory.sentences import sentences
 from engine.memory.words import may_be_english
 from engine.models.counting import estimate
 from engine.storage.database import Transaction

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from engine.cognition.helpers import telling_words
 from engine.cognition.mind import Mind, still_there
-from engine.cognition.talk import Said, conversation, read_talk, sentences, substance
+from engine.cognition.talk import Said, conversation, read_talk, substance
 from engine.cognition.triage import SOLVED
 from engine.memory.concern import Concern, admits_not_knowing, concern
 from engine.memory.feedback import add_feedback
+from engine.memory.sentences import sentences
 from engine.memory.words import terms
 from engine.work.jobs import Job
 

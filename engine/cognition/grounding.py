@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from engine.cognition.dating import without_dates
 from engine.cognition.stance import FIRST_PERSON, SECOND_PERSON, contradicts, invents_an_attitude, meanings
-from engine.cognition.talk import Said, labels, sentences
+from engine.cognition.talk import Said, labels
 from engine.memory.claims import voice_of
+from engine.memory.sentences import sentences
 from engine.memory.signs import speaks_of
 from engine.memory.words import is_lone_character, is_telling, listed_terms, terms
 

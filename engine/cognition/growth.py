@@ -10,11 +10,12 @@ from engine.cognition.mind import Mind, settle, still_there
 from engine.cognition.rollups import within
 from engine.cognition.shapes import Growth
 from engine.cognition.stance import FIRST_PERSON, RECASTS, meanings
-from engine.cognition.talk import owed_to, read_talk, sentences
+from engine.cognition.talk import owed_to, read_talk
 from engine.context.prompt import wording
 from engine.memory.derived import is_unwanted, latest
 from engine.memory.inward import Details, State, add_inward, goals, inward
 from engine.memory.memories import Memory
+from engine.memory.sentences import sentences
 from engine.memory.touching import cue_terms
 from engine.storage.database import Transaction
 from engine.work.jobs import Job

@@ -5,27 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
 from functools import cached_property
-from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from engine.context.speakers import Speakers
 from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, SELECT_MEMORIES, Memory
 from engine.memory.question import is_question
+from engine.memory.sentences import sentences
 from engine.memory.words import is_telling, listed_terms, terms
 from engine.storage.database import Reader
 
-_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b[DM]r)(?<!\bMrs)(?<!\b[MS][st])(?<![.!?])[.!?]+\s+|[\n。！？]+")
 _TELLS_WHEN = re.compile(r"(?i)\W*(?:when|where) (?:i|we|my|our)\b")
 _TURNS_TO_ASKING = re.compile(
     r"(?i)[,;:] (?:so |and |but )?(?:wh(?:at|en|ere|ich|o|y)|how|can|could|do|does|any|should|please|give|help|tell)\b"
     r"(?! (?:is|was|i|we) [^?]*$)"
 )
 _OWN_QUOTE = re.compile(r"(?m)^[ \t]*>.*$")
-
-
-def sentences(text: str) -> list[str]:
-    ends = [0, *(found.end() for found in _SENTENCE_END.finditer(text)), len(text)]
-    return [sentence for start, end in pairwise(ends) if (sentence := text[start:end].strip())]
 
 
 def _asks(sentence: str) -> bool:

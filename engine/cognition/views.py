@@ -12,11 +12,12 @@ from engine.chat.threads import Thread
 from engine.cognition.helpers import telling_words
 from engine.cognition.mind import Mind, settle
 from engine.cognition.stance import RECASTS
-from engine.cognition.talk import Said, owed_to, read_talk, sentences
+from engine.cognition.talk import Said, owed_to, read_talk
 from engine.memory.claims import voice_of
 from engine.memory.derived import is_unwanted, supersede
 from engine.memory.inward import Details, add_inward, inward
 from engine.memory.memories import AMONG_IDS, with_ids
+from engine.memory.sentences import sentences
 from engine.memory.touching import cue_terms
 from engine.memory.words import terms
 from engine.storage.database import Transaction

@@ -85,6 +85,8 @@ class Situation:
     speakers: Speakers
     model: Model
     limits: ModelSettings
+    worn: int | None = None
+    """The memory that stands for the trained LoRA that it wears."""
 
     @property
     def is_guess(self) -> bool:
@@ -155,7 +157,8 @@ async def build_prompt(situation: Situation, sections: Sequence[Section]) -> Pro
         # Counted again as a whole: only the template knows what it adds around each message.
         excess = await model.count_request(request) - budget
         if excess <= 0:
-            return Prompt(request, gathered.sources, gathered.blocks)
+            worn: list[tuple[SourceRole, int]] = [("recalled", situation.worn)] if situation.worn else []
+            return Prompt(request, [*gathered.sources, *worn], gathered.blocks)
         room -= excess + max(gathered.room, 0)
     raise no_room(situation)
 

@@ -29,7 +29,7 @@ async def unknown(db: Reader, situation: Situation, gathered: Gathered) -> list[
     trigger, agents = situation.trigger, [agent.name for agent in (situation.agent, *situation.others)]
     if not trigger or situation.task != "answer" or situation.thread.channel.roleplay or gathered.room < _NOTE_TOKENS:
         return []
-    if any(
+    if situation.worn or any(
         block.slot in (Slot.RECALL, Slot.ON_ITS_MIND, Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO)
         for block in gathered.blocks
     ):

@@ -26,6 +26,10 @@ Data = TypeVar("Data", bound=BaseModel)
 Parts = tuple[Part, ...]
 
 
+class Unusable(ModelError):
+    """The model works, but could not do this."""
+
+
 @dataclass(frozen=True)
 class SubContext:
     """Its methods raise `ModelError`. In the background they give way to replies, and go on afterwards."""
@@ -89,7 +93,7 @@ class SubContext:
                     return accept(text)
                 except ValueError as fault:
                     if repairing:
-                        raise ModelError("The model twice wrote nothing in the form that was asked for.") from None
+                        raise Unusable("The model twice wrote nothing in the form that was asked for.") from None
                     said = ChatMessage("assistant", (Part(text or "…"),))
                     repair = ChatMessage("user", wording("repair", fault=str(fault)))
                     request, repairing = replace(request, messages=(*request.messages, said, repair)), True

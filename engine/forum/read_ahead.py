@@ -16,7 +16,7 @@ from engine.forum.situations import Situations
 from engine.models.pool import Pool, Route
 from engine.models.request import Claim
 from engine.work.gate import Interrupted, Priority
-from engine.work.jobs import Jobs
+from engine.work.jobs import Jobs, Postpone
 
 log = logging.getLogger(__name__)
 
@@ -101,10 +101,11 @@ class ReadAhead:
                     taken.append(await self._read_prompt(route, thread, agent, person))
                 elif len(shares) == 1:  # a server has a budget of its own, which a second guess might overrun
                     await self._pool.preload(agent.choice, cache_key(thread, agent))
-            except CoterieError as error:  # a real turn will say so
+            except (CoterieError, Postpone) as error:  # a real turn will say so
                 log.debug("Nothing is read ahead for %s: %s", agent.name, error)
 
     async def _read_prompt(self, route: Route, thread: Thread, agent: Agent, person: Person) -> float:
-        async with self._pool.lease(route, agent.choice, Priority.READ_AHEAD, Claim.SPARE) as lease:
+        choice = await self._situations.choice(thread, agent)
+        async with self._pool.lease(route, choice, Priority.READ_AHEAD, Claim.SPARE) as lease:
             situation = await self._situations.make(lease, await get_thread(self._db, thread.id), agent, person)
             return await lease.read_ahead((await self._situations.prompt(situation)).request)

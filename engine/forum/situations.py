@@ -1,10 +1,11 @@
 """From a turn, or the guess of one, to all that its prompt is built from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
-from engine.chat.agents import Agent, Roster
+from config.models import TrainedLora
+from engine.chat.agents import Agent, ModelChoice, Roster
 from engine.chat.gateway import Gateway
 from engine.chat.messages import Message, get_message, round_messages
 from engine.chat.people import Person, get_person
@@ -14,10 +15,13 @@ from engine.context.prompt import Prompt, Section, Situation, Task, build_prompt
 from engine.context.speakers import Speakers
 from engine.forum.addressing import without_address
 from engine.forum.rounds import Round, Turn
+from engine.memory.memories import fetch
 from engine.memory.scope import Scope, make_scope
 from engine.models.pool import Lease
 from engine.storage.database import Database
+from engine.training.wardrobe import Wardrobe
 from engine.work.clock import Clock
+from engine.work.jobs import Postpone
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Situations:
     roster: Roster
     gateways: Mapping[str, Gateway]
     sections: Sequence[Section]
+    wardrobe: Wardrobe
     clock: Clock
     zone: tzinfo
 
@@ -37,6 +42,12 @@ class Situations:
 
     async def scope(self, thread: Thread, agent: Agent) -> Scope:
         return await make_scope(self.db, self.roster, self.gateways.get(thread.place.gateway), thread, agent)
+
+    async def choice(self, thread: Thread, agent: Agent) -> ModelChoice:
+        """With the trained LoRA that it may wear there, if it has one."""
+        if not await self.wardrobe.has_any(agent):
+            return agent.choice
+        return replace(agent.choice, trained=await self.wardrobe.worn(agent, await self.scope(thread, agent)))
 
     async def of_turn(self, lease: Lease, round_: Round, turn: Turn) -> Situation | None:
         """None if there is nothing to answer any more."""
@@ -63,11 +74,17 @@ class Situations:
     ) -> Situation:
         # A channel keeps one zone, or each speaker's dates would cost the others their cached prompt.
         zone = await zone_of(self.db, thread.partner_id, self.zone) if thread.partner_id else self.zone
+        scope, worn = (
+            await self.scope(thread, agent),
+            lease.lora.memory_id if isinstance(lease.lora, TrainedLora) else None,
+        )
+        if worn and not await fetch(self.db, scope, [worn]):  # since it was chosen
+            raise Postpone(0)
         return Situation(
             agent=agent,
             others=[member for member in self.roster.cast(thread) if member.id != agent.id],
             thread=thread,
-            scope=await self.scope(thread, agent),
+            scope=scope,
             asker=asker,
             task=task,
             trigger=trigger,
@@ -76,6 +93,7 @@ class Situations:
             speakers=Speakers([member.name for member in self.roster.available(thread.place)]),
             model=lease.model,
             limits=lease.settings,
+            worn=worn,
         )
 
     async def prompt(self, situation: Situation) -> Prompt:

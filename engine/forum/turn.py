@@ -69,7 +69,8 @@ class Turns:
                     is_free = self._has_expired(round_) or await self.doing.act(
                         job, thread, agent, round_.turns[job.cursor]
                     )
-                    if is_free and await self.meter.pool.use(agent.choice, Priority.REPLY, answer, key):
+                    choice = await self.situations.choice(thread, agent)
+                    if is_free and await self.meter.pool.use(choice, Priority.REPLY, answer, key):
                         return
             except CoterieError as error:
                 log.info("%s could not answer in %s: %s", agent.name, thread.place.name, error)

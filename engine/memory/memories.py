@@ -22,7 +22,7 @@ Sources = Collection[tuple[SourceRole, int]]
 Kind = Literal[
     "fact", "answer", "relation", "message", "conversation", "week", "running", "theme", "lesson", "superseded",
     "thought", "self", "view", "goal", "step", "action", "file", "passage", "section", "chapter", "overview", "code",
-    "reminder", "skill", "finding",
+    "reminder", "skill", "finding", "lora",
 ]  # fmt: skip
 """What a derived memory is. From "message" to "running", it is a summary of that, and so it is from "section" to
 "overview"."""
@@ -31,7 +31,7 @@ LAYERS: dict[Kind, str] = {
     "week": "summary", "running": "working", "theme": "theme", "lesson": "theme",
     "thought": "self", "self": "self", "view": "self", "goal": "self", "step": "self", "action": "self",
     "file": "document", "passage": "document", "section": "document", "chapter": "document", "overview": "document",
-    "code": "document", "reminder": "self", "skill": "skill", "finding": "fact",
+    "code": "document", "reminder": "self", "skill": "skill", "finding": "fact", "lora": "self",
 }  # fmt: skip
 _FUNCTIONS_A_MESSAGE = 50
 

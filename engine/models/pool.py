@@ -130,11 +130,15 @@ class Pool:
         """How many replies a new one would wait for."""
         return min(route.gate.ahead for route in self.routes[key])
 
-    async def lull(self) -> None:
-        """Wait while a reply is being written on this machine or near it, but not for ever."""
+    def is_busy(self, *priorities: Priority) -> bool:
+        """Whether a model on this machine or near it has such work."""
         gates = {route.gate for routes in self.routes.values() for route in routes if not route.settings.is_paid}
+        return any(gate.count(priority) for gate in gates for priority in priorities)
+
+    async def lull(self) -> None:
+        """Wait while a reply is being written, but not for ever."""
         for _ in range(_LULL_SECONDS * 10):
-            if not any(gate.count(Priority.REPLY) for gate in gates):
+            if not self.is_busy(Priority.REPLY):
                 return
             await asyncio.sleep(0.1)
 
@@ -165,7 +169,7 @@ class Pool:
         self, route: Route, choice: ModelChoice, priority: Priority, claim: Claim = Claim.WAIT
     ) -> AsyncIterator[Lease]:
         """Take it before building a prompt, so that the prompt is not stale by its turn. Raises `Interrupted`."""
-        lora = self.loras[choice.lora] if choice.lora and route.key == choice.model else None
+        lora = (choice.trained or self.loras.get(choice.lora or "")) if route.key == choice.model else None
         try:
             await route.model.prepare(unheard, lora)  # before the gate: a download must hold up nobody else
             async with route.gate.enter(priority), route.model.loaded(claim) as window:

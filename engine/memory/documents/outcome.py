@@ -16,6 +16,7 @@ class Outcome:
     text: str
     failed: bool
     """A file that was named could not be read, or none at all could."""
+    document_ids: Sequence[int] = ()
 
 
 def _line(upload: Upload, document: Document | None) -> str:
@@ -41,4 +42,4 @@ async def outcome_of(db: Reader, uploads: Sequence[Upload]) -> Outcome:
         more = [f"And {len(troubles) - _LISTED:,} more with faults."] * (len(troubles) > _LISTED)
         lines = [f"Read {counted(states.count('read'), 'file')}{known}.", *troubles[:_LISTED], *more]
     lines += [f"Passed over {counted(skipped, 'file')} with no text to read."] * bool(skipped)
-    return Outcome("\n".join(lines), failed)
+    return Outcome("\n".join(lines), failed, [one.document_id for one in uploads if one.document_id])

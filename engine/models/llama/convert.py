@@ -11,16 +11,15 @@ from typing import Any
 import gguf
 import llama_cpp
 import numpy as np
-from gguf.utility import SafetensorsLocal
 
 from config.errors import CoterieError, listed
 from engine.models.hub import require_space
 from engine.models.llama import native
 from engine.models.llama.convert_vocabulary import add_vocabulary
+from engine.models.llama.tensors import STORED, as_float32, as_stored, pair_rotary, read_tensors
 from engine.work.progress import Progress, Report
 
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
-_STORED = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -63,21 +62,6 @@ def convert(folder: Path, target: Path, quantization: str | None, report: Report
         partial.unlink(missing_ok=True)
 
 
-def read_tensors(files: list[Path]) -> dict[str, Any]:
-    tensors: dict[str, Any] = {}
-    for path in files:
-        try:
-            found = SafetensorsLocal(path).tensors
-            if any(t.data_range.offset + t.data_range.size > path.stat().st_size for t in found.values()):
-                raise ValueError
-        except (ValueError, KeyError):
-            raise CoterieError(f"{path.name} is cut off or damaged. Get the file again.") from None
-        tensors |= {name: tensor for name, tensor in found.items() if not name.endswith("inv_freq")}
-    if odd := {tensor.dtype for tensor in tensors.values()} - _STORED.keys():
-        raise CoterieError(f"The weights are already quantised ({odd.pop()}). Use the original model or a GGUF.")
-    return tensors
-
-
 def _rope(config: dict[str, Any]) -> dict[str, Any]:
     """transformers 4 spreads these over several keys, and 5 keeps them in one."""
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
@@ -111,7 +95,7 @@ def _write(folder: Path, config: dict[str, Any], tensors: dict[str, Any], path: 
         if not (new_name := names.get_name(name, try_suffixes=(".weight", ".bias"))):
             raise CoterieError(f"The model has a tensor that its architecture does not: {name}.")
         kind = tensor.dtype if len(tensor.shape) > 1 else "F32"
-        stored = np.dtype(_STORED[kind])
+        stored = np.dtype(STORED[kind])
         size = math.prod(tensor.shape) * stored.itemsize
         writer.add_tensor_info(new_name, tensor.shape, stored, size, gguf.GGMLQuantizationType[kind])
     try:
@@ -121,28 +105,11 @@ def _write(folder: Path, config: dict[str, Any], tensors: dict[str, Any], path: 
         for values in extra.values():
             writer.write_tensor_data(values)
         for done, (name, tensor) in enumerate(tensors.items(), start=1):
-            values = _stored(tensor) if len(tensor.shape) > 1 else as_float32(tensor)  # norms must be float32
+            values = as_stored(tensor) if len(tensor.shape) > 1 else as_float32(tensor)  # norms must be float32
             writer.write_tensor_data(pair_rotary(values, rotary_heads.get(name.split(".")[-2])))
             report(Progress("Converting to GGUF", done, len(tensors), "tensors"))
     finally:
         writer.close()
-
-
-def _stored(tensor: Any) -> Any:
-    return tensor.mmap_bytes().view(_STORED[tensor.dtype]).reshape(tensor.shape)
-
-
-def as_float32(tensor: Any) -> Any:
-    values = _stored(tensor)
-    # bfloat16 is the upper half of a float32.
-    return (values.astype("<u4") << 16).view("<f4") if tensor.dtype == "BF16" else values.astype("<f4")
-
-
-def pair_rotary(values: Any, heads: int | None) -> Any:
-    """transformers rotates the two halves of a head; llama.cpp, neighbouring pairs."""
-    if heads:
-        values = values.reshape(heads, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
-    return np.ascontiguousarray(values)
 
 
 def _add_rope(writer: Any, rope: dict[str, Any], head_size: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import gguf
 
 from config.errors import CoterieError, listed
-from engine.models.llama.convert import as_float32, pair_rotary, read_tensors
+from engine.models.llama.tensors import as_float32, pair_rotary, read_tensors
 from engine.models.local.peft_folder import WEIGHTS, WHOLE_MODULES, module_of, read_config
 
 _PAIRED_ROTARY = ("llama", "smollm3")

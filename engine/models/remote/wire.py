@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from config.errors import suggestion
-from config.models import LoraSettings, ModelSettings
+from config.models import LoraSettings, ModelSettings, TrainedLora
 from config.shipped import prompts
 from engine.chat.markers import defuse
 from engine.models.remote.survey import Server
@@ -38,6 +38,8 @@ class Quirks:
 
 
 def lora_name(lora: LoraSettings, server: Server) -> str:
+    if isinstance(lora, TrainedLora):
+        return lora.source
     if server.kind not in ("llama-server", "vLLM"):
         raise ModelError(
             "Only llama-server and vLLM swap LoRAs. On this server, make the adapted model a model of its own.",

@@ -1,0 +1,39 @@
+"""Training's services, put together, with their jobs registered."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from config.schema import Settings
+from engine.chat.agents import Roster
+from engine.chat.gateway import Gateway
+from engine.memory.documents.library import Library
+from engine.models.usage import Meter
+from engine.training.material import Gathering
+from engine.training.nightly import NIGHTLY, Nightly
+from engine.training.planning import Planner
+from engine.training.running import Runner
+from engine.training.wardrobe import Wardrobe
+from engine.work.jobs import Handler, Job
+
+
+@dataclass(frozen=True)
+class TrainingServices:
+    wardrobe: Wardrobe
+    planner: Planner
+    runner: Runner
+    nightly: Nightly
+
+
+def open_training(
+    settings: Settings, roster: Roster, meter: Meter, library: Library, gateways: Mapping[str, Gateway]
+) -> TrainingServices:
+    files, wardrobe = library.files, Wardrobe(meter.db, settings.models, library.files.home)
+    gathering = Gathering(meter.db, files, bool(settings.discord and settings.discord.training_permission))
+    planner = Planner(settings, meter, files.jobs, roster, gathering, wardrobe)
+    runner, nightly = Runner(planner, gateways), Nightly(planner, gateways)
+
+    async def is_serving(job: Job) -> bool:
+        return runner.is_serving
+
+    files.jobs.register(NIGHTLY, Handler(nightly.run, is_serving))
+    return TrainingServices(wardrobe, planner, runner, nightly)

@@ -1,0 +1,71 @@
+"""Training overnight on newly learned facts. Nobody is asked or told: only a good verdict changes anything."""
+
+import logging
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+
+from config.errors import CoterieError
+from engine.chat.agents import Agent
+from engine.chat.gateway import Gateway, load_state, save_state
+from engine.chat.threads import get_thread
+from engine.memory.scope import make_scope
+from engine.training.planning import Planner
+from engine.training.selecting import FACTS, Selection, ids_where
+from engine.work.jobs import Job
+
+log = logging.getLogger(__name__)
+
+NIGHTLY = "nightly"
+_LEAST_NEW = 5
+_NIGHT_HOURS = 3
+_THREADS_TRIED = 20
+# Also those of a training that came to nothing, or the same facts would be tried every night.
+_NEW = f"""{FACTS} AND NOT EXISTS (SELECT 1 FROM sources JOIN trainings USING (memory_id)
+    WHERE source_id = memories.id AND trainings.agent_id = :agent)"""
+
+
+class Nightly:
+    def __init__(self, planner: Planner, gateways: Mapping[str, Gateway]) -> None:
+        self._planner, self._gateways, self._db = planner, gateways, planner.meter.db
+
+    async def wake(self) -> None:
+        """Only in the small hours: a night that was missed is not made up for by day."""
+        settings, meter = self._planner.settings, self._planner.meter
+        since = datetime.fromtimestamp(meter.clock(), meter.zone) - timedelta(hours=settings.reflection.night_hour)
+        if (
+            not settings.training.nightly
+            or since.hour >= _NIGHT_HOURS
+            or await load_state(self._db, NIGHTLY) == str(since.date())
+        ):
+            return
+        await save_state(self._db, NIGHTLY, str(since.date()))
+        async with self._db.transaction() as tx:
+            for agent in (one for one in self._planner.roster.everyone if one.key in settings.training.nightly):
+                await self._planner.jobs.add(
+                    tx, NIGHTLY, f"{NIGHTLY}:{agent.id}", lane=NIGHTLY, ids={"agent": agent.id}
+                )
+
+    async def run(self, job: Job) -> None:
+        try:
+            if agent := self._planner.roster.get(job.ids["agent"]):
+                await self._begin(agent)
+        except CoterieError as error:
+            log.warning("There is no training tonight. %s", error)
+        async with self._db.transaction() as tx:
+            await self._planner.jobs.finish(tx, job)
+
+    async def _begin(self, agent: Agent) -> None:
+        """From one thread, the one with most that is new: a LoRA from two can be worn only where both are heard."""
+        planner = self._planner
+        rows = await self._db.all(
+            f"""SELECT thread_id FROM memories WHERE {_NEW} GROUP BY thread_id HAVING count(*) >= {_LEAST_NEW}
+                ORDER BY count(*) DESC LIMIT {_THREADS_TRIED}""",
+            {"agent": agent.id},
+        )
+        for thread in [await get_thread(self._db, row[0]) for row in rows]:
+            scope = await make_scope(self._db, planner.roster, self._gateways.get(thread.place.gateway), thread, agent)
+            ids = await ids_where(self._db, scope, f"{_NEW} AND memories.thread_id = :here", agent=agent.id)
+            if len((await planner.gathering.gather(agent, dict.fromkeys(ids, ""))).statements) >= _LEAST_NEW:
+                plan = await planner.plan(agent, thread, scope, Selection(ids, f"new facts from {thread.place.name}"))
+                await planner.start(plan, is_quiet=True)
+                return

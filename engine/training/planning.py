@@ -1,0 +1,218 @@
+"""The plan that an operator confirms. Whatever cannot work is refused here, before anything is started."""
+
+import asyncio
+import json
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from config.errors import CoterieError, counted
+from config.paths import model_cache
+from config.schema import Settings
+from engine.chat.agents import Agent, Roster
+from engine.chat.threads import Thread
+from engine.context.choosing import spread
+from engine.context.dates import duration
+from engine.memory.claims import successors
+from engine.memory.documents.files import write_file
+from engine.memory.memories import add_memory, all_exist, fetch_own
+from engine.memory.scope import Scope
+from engine.models.counting import estimate
+from engine.models.extras import ask_once, require_extra
+from engine.models.usage import Meter
+from engine.storage.database import Reader
+from engine.training import ollama
+from engine.training.examples import DataSet, Framing, build
+from engine.training.material import Gathering, Material, Statement
+from engine.training.questions import WORDINGS, Writer
+from engine.training.selecting import Selection
+from engine.training.store import QUESTIONS, TRAIN, Training, get_training, trainings
+from engine.training.verdict import one_line
+from engine.training.wardrobe import Wardrobe, base_of
+from engine.work.gate import Priority
+from engine.work.jobs import Jobs
+from engine.work.progress import size, unheard
+
+WORKER = "engine.training.trainer.worker:Worker"
+LEAST_EXAMPLES = 12
+_SAMPLES = 2
+
+Questions = dict[str, list[str]]
+"""By statement."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    agent: Agent
+    thread: Thread
+    label: str
+    material: Material
+    questions: Questions
+    """Those that are written already."""
+    text: str
+
+
+def require_enough(data: DataSet, material: Material) -> None:
+    if (count := sum(bool(one.answer) for one in data.train)) < LEAST_EXAMPLES or not data.held_out:
+        raise CoterieError(
+            f"That gives {counted(count, 'example')}, and training needs {LEAST_EXAMPLES} and some to hold out: five "
+            f"facts or more, or twenty replies. For less, a note or an upload works better.{_left_out(material)}"
+        )
+
+
+def _left_out(material: Material) -> str:
+    return "".join(f" Left out: {counted(count, 'item')} {reason}." for reason, count in material.left_out.items())
+
+
+def read_questions(folder: Path) -> Questions:
+    path = folder / QUESTIONS
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+@dataclass(frozen=True)
+class Planner:
+    settings: Settings
+    meter: Meter
+    jobs: Jobs
+    roster: Roster
+    gathering: Gathering
+    wardrobe: Wardrobe
+
+    def worker_arguments(self, model: str) -> dict[str, Any]:
+        own = self.settings.models[model].model_dump(mode="json", exclude={"api_key"})
+        return {"settings": own, "home": str(self.wardrobe.home), "rank": self.settings.training.rank}
+
+    def writer(self, agent: Agent, thread: Thread, priority: Priority) -> Writer:
+        return Writer(self.meter, self.settings.training.model or agent.model, thread, priority)
+
+    def quizzed(self, material: Material) -> list[Statement]:
+        return spread(material.statements)[: self.settings.training.most_statements]
+
+    def data_set(
+        self, agent: Agent, thread: Thread, material: Material, questions: Mapping[str, Sequence[str]]
+    ) -> DataSet:
+        others = [one.name for one in self.roster.cast(thread) if one.id != agent.id]
+        framing = Framing(agent, others, datetime.fromtimestamp(self.meter.clock(), self.meter.zone))
+        own = {one.text: questions[one.text] for one in self.quizzed(material) if questions.get(one.text)}
+        return build(framing, own, material.texts, material.chats)
+
+    async def require_trainable(self, agent: Agent) -> None:
+        settings, key = self.settings.models[agent.model], f"models.{agent.model}"
+        if not base_of(settings):
+            raise CoterieError(
+                f"{agent.name}'s model is on a server, and there is nothing here to train. For Ollama, set "
+                f"{key}.trainable to the same model's hub name. Or give {agent.name} a local model."
+            )
+        require_extra("torch", "Training")
+        if not settings.is_local and not await ollama.is_ollama(settings):
+            raise CoterieError(f"Only Ollama can be given a new LoRA while it runs. Make {key} local, or use Ollama.")
+
+    async def _needs(self, agent: Agent) -> dict[str, Any]:
+        [needs] = await ask_once(f"models.{agent.model}", WORKER, self.worker_arguments(agent.model), "needs", unheard)
+        budget = self.meter.pool.budget
+        free = min(budget.limit - sum(one.planned_bytes for one in budget.residents), psutil.virtual_memory().available)
+        if needs["memory"] > (free := free if needs["gpu_free"] is None else needs["gpu_free"]):
+            raise CoterieError(
+                f"Training needs about {size(needs['memory'])} of memory ({needs['device']}), and {size(max(free, 0))} "
+                "is free beside the loaded models. Use a smaller model, free some, or raise pool.memory_gb."
+            )
+        for folder, wanted in ((self.wardrobe.home, needs["disk"]), (model_cache(), needs["download"] + needs["disk"])):
+            if folder.exists() and wanted > (spare := shutil.disk_usage(folder).free):
+                raise CoterieError(f"Training needs {size(wanted)} of disk, and {size(spare)} is free. Make room.")
+        return dict(needs)
+
+    async def plan(
+        self, agent: Agent, thread: Thread, scope: Scope, selection: Selection, *, voice: str = "", fresh: bool = False
+    ) -> Plan:
+        """Unless it is `fresh`, it also learns again all that the LoRA that is worn there knows."""
+        await self.require_trainable(agent)
+        if await trainings(self.meter.db, "agent_id = :id AND state = 'queued'", {"id": agent.id}):
+            raise CoterieError(f"{agent.name} is being trained already. Wait for that, or cancel it.")
+        chosen = {id: selection.voices.get(id, voice) for id in selection.ids}
+        if not (new := await self.gathering.gather(agent, chosen)).used:
+            raise CoterieError(f"There is nothing to learn in {selection.label}.{_left_out(new)}")
+        worn = None if fresh else await self.wardrobe.current(agent, scope)
+        material = (
+            await self.gathering.gather(agent, {**await still_true(self.meter.db, scope, worn), **chosen})
+            if worn
+            else new
+        )
+        known = await asyncio.to_thread(read_questions, worn.folder(self.wardrobe.home)) if worn else {}
+        questions = {one.text: known[one.text] for one in self.quizzed(material) if one.text in known}
+        unwritten = [one for one in self.quizzed(material) if one.text not in questions]
+        guessed = {one.text: [f"{n} {one.text}" for n in range(WORDINGS)] for one in unwritten}
+        require_enough(
+            data := await asyncio.to_thread(self.data_set, agent, thread, material, guessed | questions), material
+        )
+        needs, writer, seconds = await self._needs(agent), self.writer(agent, thread, Priority.REPLY), 0.0
+        for statement in unwritten[:_SAMPLES]:  # the last one's time counts: the first may have had to load the model
+            began = time.monotonic()
+            questions[statement.text] = await writer.questions(statement)
+            seconds = (time.monotonic() - began) * (len(unwritten) - _SAMPLES)
+        seconds += needs["token_seconds"] * _tokens(data) * (self.settings.training.epochs + 1)
+        shown = [(asked, text) for text, own in questions.items() for asked in own[:1]][-_SAMPLES:]
+        facts = {"", *guessed, *questions}
+        shown += [(one.asked, one.answer) for one in data.train if one.messages and one.answer not in facts][:_SAMPLES]
+        label = selection.label + (f", on top of v{worn.version}" if worn else "")
+        lines = [
+            f"{agent.name} would study {label}: about {counted(len(data.train), 'example')}, "
+            f"and {len(data.held_out)} held out.",
+            *(f"> {one_line(asked)} → {one_line(answer)}" for asked, answer in shown),
+            f"It takes about {duration(seconds + 30)} and {size(needs['memory'])} of memory ({needs['device']})."
+            + f" First, {size(needs['download'])} is downloaded." * bool(needs["download"])
+            + f" Only {len(self.quizzed(material)):,} of its {len(material.statements):,} sentences get questions."
+            * (len(material.statements) > len(self.quizzed(material)))
+            + f" It takes the place of the LoRA {agent.lora}." * bool(agent.lora)
+            + _left_out(material),
+        ]
+        return Plan(agent, thread, label, material, questions, "\n".join(lines))
+
+    async def start(self, plan: Plan, *, is_quiet: bool = False) -> Training:
+        agent, material, now = plan.agent, plan.material, self.meter.clock()
+        async with self.meter.db.transaction() as tx:
+            if not await all_exist(tx, material.origins):
+                raise CoterieError("Some of that has been forgotten meanwhile. Ask for a new plan.")
+            if await trainings(tx, "agent_id = :id AND state = 'queued'", {"id": agent.id}):
+                raise CoterieError(f"{agent.name} is being trained already.")
+            version = await tx.value("SELECT count(*) + 1 FROM trainings WHERE agent_id = ?", (agent.id,))
+            # On the shelf of a source, so that where it was asked for does not narrow where it is worn.
+            [first] = await fetch_own(tx, None, [min(material.used)])
+            memory_id = await add_memory(
+                tx, self.jobs, "self", first.thread_id, "", plan.label, now, owner_id=agent.id, kind="lora",
+                sources=[("origin", id) for id in material.origins],
+            )  # fmt: skip
+            training_id = await tx.value(
+                """INSERT INTO trainings
+                   (memory_id, agent_id, version, thread_id, is_quiet, model, base, sources, state, time)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?) RETURNING id""",
+                (memory_id, agent.id, version, plan.thread.id, is_quiet, agent.model,
+                 base_of(self.settings.models[agent.model]), json.dumps([*material.used.items()]), now),
+            )  # fmt: skip
+            training = await get_training(tx, training_id)
+            await asyncio.to_thread(write_json, training.folder(self.wardrobe.home) / QUESTIONS, plan.questions)
+            ids = {"training": training_id, "thread": plan.thread.id}
+            await self.jobs.add(tx, TRAIN, f"{TRAIN}:{training_id}", lane=TRAIN, ids=ids)
+        return training
+
+
+def write_json(path: Path, value: object) -> None:
+    path.parent.parent.mkdir(mode=0o700, exist_ok=True)
+    write_file(path, json.dumps(value, ensure_ascii=False).encode())
+
+
+async def still_true(db: Reader, scope: Scope, training: Training) -> dict[int, str]:
+    """Its sources, less the facts that have been replaced since."""
+    ended = await successors(db, scope, training.sources.keys())
+    return {id: voice for id, voice in training.sources.items() if id not in ended}
+
+
+def _tokens(data: DataSet) -> int:
+    """That one epoch reads. The character is read once for about four examples."""
+    rest = sum(estimate("".join(text for _, text in one.messages[1:]) + one.answer) for one in data.train)
+    return int(rest * 0.6 + sum(estimate(text) for one in data.train for _, text in one.messages[:1]) / 4)

@@ -1,0 +1,103 @@
+"""From the words that name a source to the memories that it stands for."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, time, timedelta
+
+from config.errors import CoterieError
+from engine.chat.agents import Agent
+from engine.chat.people import fold
+from engine.chat.threads import get_thread
+from engine.memory.claims import successors
+from engine.memory.documents.finding import named_in
+from engine.memory.documents.store import Document, documents_in
+from engine.memory.memories import MEMORY_TABLES
+from engine.memory.question import Query
+from engine.memory.recall import Recall
+from engine.memory.scope import IN_SCOPE, Scope
+from engine.memory.times import read_days
+from engine.storage.database import Reader
+
+FORMS = "a document's name, this, documents, thread, #CHANNEL, praised, topic WORDS, or a time such as last week"
+_MOST = 5000
+_ON_A_TOPIC = 100
+_THIS = re.compile(r"(?:this|that|these|it)(?: (?:files?|documents?|books?|pages?|pdf|notes))?|")
+_THREAD = re.compile(r"(?:th(?:is|e) |our )?(?:thread|channel|room|conversation|chat|here)")
+_PRAISED = re.compile(
+    r"(?:your |the )?(?:praised|best|liked)(?: \w+)?|(?:the )?(?:replies|answers) (?:that )?\w+ praised"
+)
+_TOPIC = re.compile(r"(?:topic:?|about|(?:what|everything) (?:\w+ ){1,3}about) (.+)")
+FACTS = "layer = 'fact' AND coalesce(kind, 'fact') IN ('fact', 'answer')"
+_LINES = "agent_id = :agent AND NOT EXISTS (SELECT 1 FROM feedback WHERE line_id = memories.id AND value < 0)"
+
+
+@dataclass(frozen=True)
+class Selection:
+    ids: Sequence[int]
+    label: str
+    voices: Mapping[int, str] = field(default_factory=dict)
+
+
+def means_this(text: str) -> bool:
+    return bool(_THIS.fullmatch(text.strip().lower()))
+
+
+def of_documents(documents: Sequence[Document]) -> Selection:
+    more = f" and {len(documents) - 3} more" * (len(documents) > 3)
+    return Selection([one.id for one in documents], ", ".join(one.name for one in documents[:3]) + more)
+
+
+async def ids_where(db: Reader, scope: Scope, condition: str, **values: object) -> list[int]:
+    """The newest, less any fact that has been replaced."""
+    rows = await db.all(
+        f"SELECT memories.id FROM {MEMORY_TABLES} WHERE ({condition}) AND {IN_SCOPE} ORDER BY 1 DESC LIMIT {_MOST}",
+        {**scope.parameters, **values},
+    )
+    ended = await successors(db, scope, ids := [row[0] for row in rows])
+    return [id for id in ids if id not in ended]
+
+
+async def _documents(db: Reader, scope: Scope, text: str) -> list[Document]:
+    known = [one for one in await documents_in(db, scope) if not one.is_briefing]
+    if means_this(text):
+        if not (own := [one for one in known if one.thread_id == scope.thread_id][:1]):
+            raise CoterieError(f"No file has been sent here. Upload one, or give {FORMS}.")
+        return own
+    if text in ("documents", "docs", "the documents", "all documents"):
+        return known
+    exact = [
+        one for one in known if text in (f"m{one.id}", one.name.casefold(), one.name.casefold().rpartition(".")[0])
+    ]
+    inside = [one for one in known if one.name.casefold().startswith(text.rstrip("/") + "/")]
+    return exact or inside or named_in(f"in {text}", known)
+
+
+async def select(recall: Recall, scope: Scope, agent: Agent, source: str, now: datetime) -> Selection:
+    """Only what the agent may know, and everyone here may hear."""
+    db, text = recall.db, source.strip(" .!\"'").casefold()
+    own = f"({FACTS} OR {_LINES})"
+    if _THREAD.fullmatch(text) or text.startswith("#"):
+        threads = [await get_thread(db, id) for id in scope.known]
+        named = [one for one in threads if fold(one.place.name.lstrip("#")) == fold(text[1:])]
+        if text.startswith("#") and not named:
+            raise CoterieError(f"{agent.name} knows no channel {source[:60]} that may be heard here. Ask in it.")
+        thread = named[0] if text.startswith("#") else await get_thread(db, scope.thread_id)
+        ids = await ids_where(db, scope, f"{own} AND memories.thread_id = :id", agent=agent.id, id=thread.id)
+        return Selection(ids, f"the talk in {thread.place.name}")
+    if _PRAISED.fullmatch(text):
+        praised = f"{_LINES} AND memories.id IN (SELECT line_id FROM feedback WHERE value > 0)"
+        return Selection(await ids_where(db, scope, praised, agent=agent.id), "praised replies")
+    if topic := _TOPIC.fullmatch(text):
+        found = await recall.everything(scope, Query(topic[1], now, is_search=True), _ON_A_TOPIC, hurried=True)
+        kept = [one.memory for one in found if not one.until and one.memory.kind in (None, "fact", "answer", "passage")]
+        return Selection([one.id for one in kept if one.agent_id in (None, agent.id)], f"the topic {topic[1][:60]}")
+    if documents := await _documents(db, scope, text):
+        return of_documents(documents)
+    if spans := [span for span in read_days(text, now.date())[0] if span.first <= now.date()]:
+        first, last = min(span.first for span in spans), max(span.last for span in spans)
+        last = now.date() if text.startswith("since") else last
+        start, end = (datetime.combine(day, time(), now.tzinfo).timestamp() for day in (first, last + timedelta(1)))
+        within = f"{own} AND memories.time >= :start AND memories.time < :end"
+        return Selection(await ids_where(db, scope, within, agent=agent.id, start=start, end=end), f"{first} to {last}")
+    raise CoterieError(f'"{source[:60]}" is no source. Give {FORMS}.')

@@ -1,0 +1,76 @@
+"""Trainings in the record. Each is one version of an agent's LoRA."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from engine.memory.scope import IN_SCOPE, Scope
+from engine.storage.database import Reader, Transaction
+from engine.work.jobs import Jobs
+
+TRAIN, DISCARD = "train", "discard"
+DATA, QUESTIONS, CHECKPOINT = "data.json", "questions.json", "checkpoint.pt"
+PEFT, GGUF, CURVE = "peft", "adapter.gguf", "loss.png"
+"""In a training's folder."""
+
+State = Literal["queued", "on", "off", "no better", "failed", "cancelled", "withdrawn", "removed"]
+"""In each place, the newest that is on and may be heard there is worn. Only the first three have files."""
+Chosen = Mapping[int, str]
+"""Memories to learn from. A file of chats has the author whose voice is to be taken from it."""
+
+
+@dataclass(frozen=True)
+class Training:
+    id: int
+    memory_id: int | None
+    agent_id: int
+    version: int
+    thread_id: int
+    is_quiet: bool
+    model: str
+    base: str
+    sources: Chosen
+    state: State
+    time: float
+    verdict: str
+    served_as: str
+    label: str
+
+    def folder(self, home: Path) -> Path:
+        return home / "loras" / f"trained-{self.id}"
+
+    def key(self, what: str) -> str:
+        """In the outbox."""
+        return f"train:{self.id}:{what}"
+
+
+async def trainings(
+    db: Reader, condition: str, values: Mapping[str, object], scope: Scope | None = None
+) -> list[Training]:
+    """Newest first."""
+    rows = await db.all(
+        f"""SELECT trainings.*, coalesce(text, '') AS label FROM trainings LEFT JOIN memories ON memories.id = memory_id
+            WHERE {condition} {f"AND {IN_SCOPE}" if scope else ""} ORDER BY trainings.id DESC""",
+        {**(scope.parameters if scope else {}), **values},
+    )
+    return [replace(Training(**dict(row)), sources=dict(json.loads(row["sources"]))) for row in rows]
+
+
+async def get_training(db: Reader, training_id: int) -> Training:
+    return (await trainings(db, "trainings.id = :id", {"id": training_id}))[0]
+
+
+async def move(tx: Transaction, training: Training, state: State, verdict: str | None = None) -> bool:
+    """False if its state has changed meanwhile."""
+    sql = "UPDATE trainings SET state = ?, verdict = coalesce(?, verdict) WHERE id = ? AND state = ? RETURNING 1"
+    return await tx.one(sql, (state, verdict, training.id, training.state)) is not None
+
+
+async def discard(tx: Transaction, jobs: Jobs, training: Training, state: State, verdict: str | None = None) -> bool:
+    """End it, and have its files removed."""
+    if moved := await move(tx, training, state, verdict):
+        key = f"{DISCARD}:{training.id}"
+        await jobs.add(tx, DISCARD, key, lane=key, ids={"training": training.id, "tell": False})
+    return moved

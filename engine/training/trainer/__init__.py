@@ -1,0 +1,1 @@
+"""The trainer's child process, where torch is."""

@@ -1,0 +1,126 @@
+"""Reading several examples in one pass, and their common beginning only once.
+
+Most of an example is the agent's character. A mask lets each one see that and itself, so the loss is exactly what it
+would be with each read alone.
+"""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, NamedTuple
+
+import torch
+import transformers
+
+from engine.models.local.prefixes import shared_length
+
+_MASKABLE = "llama", "mistral", "smollm3", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3"
+"""In others, a state may pass from token to token past the mask."""
+PACK_TOKENS = 512
+_EXAMPLES = 6
+
+
+class Encoded(NamedTuple):
+    prompt: list[int]
+    answer: list[int]
+
+
+@dataclass(frozen=True)
+class Pack:
+    tokens: list[int]
+    positions: list[int]
+    owners: list[int]
+    """Which example each token is of. -1: all."""
+    places: list[int]
+    """Those that predict an answer's token."""
+    targets: list[int]
+
+
+def pack(examples: Sequence[Encoded]) -> Pack:
+    common = reduce(lambda own, other: own[: shared_length(own, other)], (one.prompt[:-1] for one in examples))
+    packed = Pack(list(common), list(range(len(common))), [-1] * len(common), [], [])
+    for number, (prompt, answer) in enumerate(examples):
+        own, first = [*prompt, *answer[:-1]][len(common) :], len(packed.tokens) + len(prompt) - len(common) - 1
+        packed.places.extend(range(first, first + max(len(answer), 1)))
+        packed.targets.extend(answer)
+        packed.tokens.extend(own)
+        packed.positions.extend(range(len(common), len(common) + len(own)))
+        packed.owners.extend([number] * len(own))
+    return packed
+
+
+def can_pack(config: Any) -> bool:
+    return config.model_type in _MASKABLE
+
+
+def batches(examples: Sequence[Encoded], seed: int, most: int = _EXAMPLES) -> list[list[Encoded]]:
+    """Shuffled, but with those together that begin alike."""
+    chance, open_ones, full = random.Random(seed), list[list[Encoded]](), list[list[Encoded]]()
+    for one in chance.sample(list(examples), len(examples)):
+        alike = max(open_ones, key=lambda own: shared_length(own[0].prompt, one.prompt), default=None)
+        if alike and shared_length(alike[0].prompt, one.prompt) >= len(one.prompt) * 0.75 - 1:
+            if len(pack([*alike, one]).tokens) <= PACK_TOKENS:
+                alike.append(one)
+                if len(alike) >= most:
+                    full.append(open_ones.pop(open_ones.index(alike)))
+                continue
+            full.append(open_ones.pop(open_ones.index(alike)))
+        open_ones.append([one])
+        if len(open_ones) > 16:
+            full.append(open_ones.pop(0))
+    return chance.sample(full + open_ones, len(full + open_ones))
+
+
+def _logits(
+    model: Any, tokens: list[int], positions: list[int], owners: list[int], places: list[int], cache: Any
+) -> Any:
+    """`owners` also covers the tokens that are in the cache."""
+
+    def tensor(values: list[int]) -> Any:
+        return torch.tensor(values, device=model.device)
+
+    every, order = tensor(owners), torch.arange(len(owners), device=model.device)
+    new = slice(len(owners) - len(tokens), None)
+    sees = ((every[new, None] == every) | (every == -1)) & (order[new, None] >= order)
+    mask = torch.zeros(sees.shape, dtype=model.dtype, device=model.device).masked_fill(
+        ~sees, torch.finfo(model.dtype).min
+    )
+    # Logits only where they are needed: they are the largest tensor of all.
+    return model(
+        input_ids=tensor(tokens)[None], position_ids=tensor(positions)[None], attention_mask=mask[None, None],
+        logits_to_keep=tensor(places), past_key_values=cache, use_cache=cache is not None,
+    ).logits[0].float()  # fmt: skip
+
+
+def summed_loss(model: Any, examples: Sequence[Encoded]) -> Any:
+    if not can_pack(model.config):
+        return sum(_loss_alone(model, one) for one in examples)
+    one = pack(examples)
+    logits = _logits(model, one.tokens, one.positions, one.owners, one.places, None)
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(one.targets, device=model.device), reduction="sum")
+
+
+def _loss_alone(model: Any, example: Encoded) -> Any:
+    tokens = torch.tensor([example.prompt + example.answer], device=model.device)
+    logits = model(input_ids=tokens[:, :-1], use_cache=False).logits[0, len(example.prompt) - 1 :].float()
+    return torch.nn.functional.cross_entropy(logits, tokens[0, len(example.prompt) :], reduction="sum")
+
+
+def continuations(model: Any, prompts: Sequence[list[int]], most: int, ends: Sequence[int]) -> list[list[int]]:
+    """The likeliest, each with its end token if it gets that far."""
+    if not can_pack(model.config):
+        options = {"max_new_tokens": most, "do_sample": False, "eos_token_id": list(ends)}
+        written = [model.generate(torch.tensor([one], device=model.device), **options)[0] for one in prompts]
+        return [tokens[len(one) :].tolist() for one, tokens in zip(prompts, written, strict=True)]
+    first, cache = pack([Encoded(one, []) for one in prompts]), transformers.DynamicCache()
+    tokens, positions, owners, places = first.tokens, first.positions, first.owners, first.places
+    answers, going = [list[int]() for _ in prompts], list(range(len(prompts)))
+    while going:
+        best = _logits(model, tokens, positions, owners, places, cache).argmax(-1).tolist()
+        for number, token in zip(going, best, strict=True):
+            answers[number].append(token)
+        going = [number for number in going if answers[number][-1] not in ends and len(answers[number]) < most]
+        tokens, positions = [answers[n][-1] for n in going], [len(prompts[n]) + len(answers[n]) - 1 for n in going]
+        owners, places = owners + going, list(range(len(going)))
+    return answers

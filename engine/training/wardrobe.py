@@ -1,0 +1,43 @@
+"""Which trained LoRA an agent wears where. Weights remember, so it is one whose sources may all be heard there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from config.models import ModelSettings, TrainedLora
+from engine.chat.agents import Agent
+from engine.memory.scope import Scope
+from engine.storage.database import Database
+from engine.training.store import GGUF, PEFT, Training, trainings
+
+
+def base_of(settings: ModelSettings) -> str:
+    return settings.trainable or (settings.model if settings.is_local else "")
+
+
+@dataclass(frozen=True)
+class Wardrobe:
+    db: Database
+    models: Mapping[str, ModelSettings]
+    home: Path
+
+    async def has_any(self, agent: Agent) -> bool:
+        return await self.db.one("SELECT 1 FROM trainings WHERE agent_id = ? AND state = 'on'", (agent.id,)) is not None
+
+    def fits(self, agent: Agent, training: Training) -> bool:
+        settings = self.models[agent.model]
+        is_served = settings.is_local or (bool(training.served_as) and training.model == agent.model)
+        return training.base == base_of(settings) and is_served
+
+    async def current(self, agent: Agent, scope: Scope) -> Training | None:
+        found = await trainings(self.db, "agent_id = :agent AND state = 'on'", {"agent": agent.id}, scope)
+        return next((one for one in found if self.fits(agent, one)), None)
+
+    def lora(self, agent: Agent, training: Training) -> TrainedLora:
+        folder = training.folder(self.home)
+        sources = {"llama.cpp": str(folder / GGUF), "transformers": str(folder / PEFT), "openai": training.served_as}
+        source = sources[self.models[agent.model].backend]
+        return TrainedLora(model=agent.model, source=source, check_base=False, memory_id=training.memory_id or 0)
+
+    async def worn(self, agent: Agent, scope: Scope) -> TrainedLora | None:
+        return self.lora(agent, training) if (training := await self.current(agent, scope)) else None
