@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
@@ -46,8 +47,11 @@ class Inbox:
         if text is None and incoming.author.operator and not self._is_old(incoming):
             text = as_command(incoming.text, self._engine.roster.available(incoming.place))
         expires, asked = self._asked.pop(_asker(incoming), (0, None))
-        word = incoming.text.strip(" \n.!/").lower()
-        is_verdict = word in ("yes", "y", "no", "n")
+        names = "|".join(re.escape(agent.name) for agent in self._engine.roster.available(incoming.place))
+        verdict = re.fullmatch(
+            rf"(?i)(?:@?(?:{names})[,:]? )?(yes|y|no|n)(?:,? (?:please|thanks))?", incoming.text.strip(" \n.!/")
+        )
+        word, is_verdict = verdict[1].lower() if verdict else "", bool(verdict)
         if asked and is_verdict:
             if context := await self._context(incoming):
                 in_time = self._forum.clock() < expires
@@ -67,8 +71,7 @@ class Inbox:
             await self._answer(context, self._run(context, text))
 
     async def _decide(self, context: Context, call: Call, *, yes: bool) -> Reply:
-        await self._doing.answer(context.thread, context.person, call, yes=yes)
-        return Reply("" if yes else "Nothing was done.")
+        return Reply(await self._doing.answer(context.thread, context.person, call, yes=yes))
 
     def _is_old(self, incoming: Incoming) -> bool:
         return incoming.context_only or self._forum.is_late(incoming)

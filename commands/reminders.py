@@ -1,7 +1,6 @@
 """One's own reminders and calendar."""
 
 import asyncio
-import re
 from datetime import datetime
 
 from commands.declare import Context, Option, Reply, command
@@ -11,9 +10,9 @@ from config.errors import CoterieError, counted
 from engine.chat.gateway import Refused, Unreachable
 from engine.chat.threads import Thread, open_thread
 from engine.tools.reminders.calendar import own_uid, read_calendar, write_calendar
+from engine.tools.reminders.finding import find_when
 from engine.tools.reminders.store import MOST_A_PERSON, reminders_of
 from engine.tools.reminders.tools import agenda, meant, subject
-from engine.tools.reminders.when import read_when
 from engine.tools.tool import brief
 
 _LISTED = 25
@@ -49,18 +48,12 @@ async def remind(context: Context, text: str = "") -> Reply:
             one = meant(rest, own)
             async with engine.db.transaction() as tx:
                 await engine.tools.reminders.cancel(tx, [one.id])
-            return Reply(f"Cancelled the reminder m{one.id}, for {one.when(now)}.")
+            return Reply(f"Cancelled the reminder for {one.when(now)}: {one.text}")
         lines = await asyncio.to_thread(agenda, own, rest, now)
         more = [f"And {len(lines) - _LISTED} more."] * (len(lines) > _LISTED)
         return Reply("\n".join([*lines[:_LISTED], *more]) or "You have no reminders here.")
     assert now.tzinfo
-    # In "tomorrow at 8 to book Friday's table", the time ends where the subject begins.
-    lead, *tail = re.split(r"(?i)(?<!quarter) (?:to|that|about) (?!\w+day\b)|: ", text, maxsplit=1)
-    try:
-        schedule, rest = read_when(lead, now)
-        rest = text.replace(lead, rest, 1) if tail and subject(rest) != subject("") else "".join(tail) or rest
-    except CoterieError:
-        schedule, rest = read_when(text, now)
+    schedule, rest = find_when(text, now)
     thread, due = await _where_to_ring(context), schedule.rings_after(now.tzinfo, now.timestamp() - 1) or 0
     async with engine.db.transaction() as tx:
         one = await engine.tools.reminders.add(tx, thread.id, context.person, subject(rest), schedule, due)
@@ -70,7 +63,7 @@ async def remind(context: Context, text: str = "") -> Reply:
 
 @command("calendar import", Option("file", "path"), upload="An iCalendar (.ics) file", slow="Reading the calendar.")
 async def calendar_import(context: Context, file: str = "") -> Reply:
-    """Make reminders of the coming events in an iCalendar file. Importing it again updates them."""
+    """Make reminders of the coming events in an iCalendar file. Importing it again updates those that it still has."""
     engine, now, reminders = context.engine, await _now(context), context.engine.tools.reminders
     events, unread, uids = await asyncio.to_thread(read_calendar, (await take_file(context, file)).data, now)
     thread = await _where_to_ring(context)

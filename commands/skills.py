@@ -62,9 +62,11 @@ def _drafted(name: str, text: str, versions: Sequence[Skill]) -> Draft:
     old = versions[-1] if versions else None
     if earlier := next((one for one in versions if text.lstrip("v") == str(one.version)), None):
         return earlier
+    if re.fullmatch(r"v?\d+", text):
+        raise CoterieError(f"Its versions are {listed([str(one.version) for one in versions], 'and') or 'none yet'}.")
     if old and text.lower().startswith("description:"):
         return replace(old, description=text.partition(":")[2])
-    if code := code_in(text) or (text if re.match(r"def \w+\(", text) else ""):
+    if code := code_in(text) or (text if re.search(r"(?m)^def \w+\(", text) else ""):
         words = text.partition("```")[0].strip() if code != text else ""
         return from_code(name, words or (old.description if old else ""), code)
     return from_words(name, old.description if old else "", text, [*old.schema["properties"]] if old else ())
@@ -119,4 +121,5 @@ async def skills(context: Context, action: str = "", name: str = "", text: str =
         raise CoterieError(f"No skill here is called {name}. {suggestion(name, current)}")
     if action == "show":
         return await _show(context, versions, text.strip())
-    return await _remove(context, versions, [one.name for one in current.values() if one.uses_of([name])])
+    own = [one for one in versions if one.thread_id == context.thread.id and context.thread.place.private]
+    return await _remove(context, own or versions, [one.name for one in current.values() if one.uses_of([name])])

@@ -8,7 +8,7 @@ from config.loader import grant_fault
 from config.tools import BUILT_IN
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
-from engine.tools.dice import roll
+from engine.tools.dice import roll_each
 from engine.tools.tool import brief
 from engine.tools.toolbox import is_among
 
@@ -74,4 +74,4 @@ async def tools(context: Context, agent: Agent | None = None, action: str = "", 
 @command("roll", Option("dice", "text", required=False, max_length=100), announced=True)
 async def roll_(context: Context, dice: str = "d20") -> Reply:
     """Roll dice, as in 2d6+3 or 4d6kh3."""
-    return Reply(f"{context.person.name} rolled {roll(dice)[1]}")
+    return Reply(f"{context.person.name} rolled {roll_each(dice)[1]}")

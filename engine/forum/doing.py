@@ -63,17 +63,21 @@ class Doing:
             await self.tools.speech.after(tx, line)
 
     async def waiting(self, place: Place, author: Author) -> Call | None:
-        """The call that this person has just been asked about, unless they have talked on since."""
-        condition = f"""stage = 'asked' AND time > :now - {_CONFIRM_SECONDS} AND thread_id IN (
+        """The first call that this person has been asked about, unless they have talked on since."""
+        condition = """stage = 'asked' AND thread_id IN (
                 SELECT id FROM threads WHERE gateway = :gateway AND server = :server AND platform_id = :place)
             AND author_id IN (SELECT id FROM people WHERE gateway = :gateway AND platform_id = :person)
             AND NOT EXISTS (SELECT 1 FROM messages WHERE messages.thread_id = memories.thread_id
                             AND messages.position > memories.position AND person_id = author_id)"""
-        values = {"now": self.situations.clock(), "gateway": place.gateway, "server": place.server}
+        values = {"gateway": place.gateway, "server": place.server}
         values |= {"place": place.platform_id, "person": author.platform_id}
-        return next(iter(await calls_where(self.situations.db, condition, values, 1)), None)
+        return next(iter(await calls_where(self.situations.db, condition, values)), None)
 
-    async def answer(self, thread: Thread, person: Person, call: Call, *, yes: bool) -> None:
+    async def answer(self, thread: Thread, person: Person, call: Call, *, yes: bool) -> str:
+        """Returns what the person is to be told, if anything."""
+        in_time = self.situations.clock() - call.time < _CONFIRM_SECONDS
         async with self.situations.db.transaction() as tx:
-            if await move_call(tx, call.id, "asked", "approved" if yes else "refused") and yes:
+            if await move_call(tx, call.id, "asked", "approved" if yes and in_time else "refused") and yes and in_time:
                 await self.rounds.open(tx, thread, person, [Turn(call.agent_id, call.message_id)], 1, paced=False)
+                return ""
+        return "Nothing was done." if in_time else "That question has expired, so nothing was done."

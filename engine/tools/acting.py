@@ -18,7 +18,7 @@ from engine.models.request import ModelError
 from engine.storage.database import Database, Transaction
 from engine.tools.calls import Call, add_call, calls_for, end_call, move_call
 from engine.tools.picking import Pick
-from engine.tools.steps import Steps
+from engine.tools.steps import Steps, is_finished, report
 from engine.tools.tool import Result, Tool, Use, brief, check, guarded, run_tool, shown_call, with_inner
 from engine.tools.toolbox import Toolbox
 from engine.work.download import links_in
@@ -41,7 +41,8 @@ class Plan:
     offered: Sequence[Tool]
     made: Sequence[Call]
     """For this message and the rest of its burst."""
-    before: str = ""
+    before: str
+    approved: Call | None
 
 
 @dataclass(frozen=True)
@@ -65,16 +66,14 @@ class Acting:
         earlier = await calls_for(self.db, use.scope, use.agent.id, [said.message_id or 0 for said in use.talk])
         use.links.update(link for said in (*use.talk, use.said) if said.person_id for link in links_in(said.text))
         use.links.update(address for call in (*earlier, *made) for address, _ in call.pages)
-        if own:
-            return Plan(use, (), made)
         asked = [said.message_id for said in talk if said.person_id][-1:]
         last = next((call for call in reversed(earlier) if call.message_id in asked), None)
         also = [last.tool, *["read_page"] * bool(last.pages)] if last and _may_go_on(use.text) else []
-        if "web_search" in use.tools and await self._memory_has_nothing(use):
-            also.append("web_search")
-        if not (offered := await self.steps.offered(use, also)):
-            return None
-        return Plan(use, offered, made, self._before(replace(use, talk=talk), last if also else None))
+        offered = await self.steps.offered(use, [*also, *(call.tool for call in own)])
+        if not offered and "web_search" in use.tools and await self._memory_has_nothing(use):
+            offered = [use.tools["web_search"]]
+        before = self._before(replace(use, talk=talk), last if also else None)
+        return Plan(use, offered, made, before, own[-1] if own else None) if offered or own else None
 
     async def _memory_has_nothing(self, use: Use) -> bool:
         """Whether it is a question about the world, on which neither talk nor documents have anything."""
@@ -100,12 +99,15 @@ class Acting:
     async def act(self, plan: Plan) -> bool:
         """False if a call waits for a confirmation, and so the reply does too."""
         use, asked = plan.use, list[int]()
-        if not plan.offered:
-            await self._run_approved(use, plan.made[-1])
-            return True
         made = [Pick(use.tools[call.tool], call.arguments) for call in plan.made if call.tool in use.tools]
+        shown = await calls_for(self.db, use.scope, use.agent.id, [use.said.message_id or 0])
+        done = [report(call.tool, call.arguments, Result(call.outcome, "")) for call in shown if call != plan.approved]
+        if call := plan.approved:
+            if not (result := await self._run_approved(use, call)) or result.failed or is_finished(use, result):
+                return True
+            done.append(report(call.tool, call.arguments, result))
         try:
-            await self.steps.take(use, plan.offered, partial(self._perform, use, asked), plan.before, made)
+            await self.steps.take(use, plan.offered, partial(self._perform, use, asked), plan.before, made, done)
         except ModelError as error:  # if it is more than a slip, the reply will fail too, and say so
             log.info("%s picked no tool: %s", use.agent.name, error)
         return not asked
@@ -130,12 +132,14 @@ class Acting:
         question = f"{use.agent.name} wants to run `{call}`.{through} {use.said.speaker}, answer yes to go ahead."
         await self.outbox.put(tx, use.thread.id, f"call:{call_id}:asked", question, reply_to=use.said.platform_id)
 
-    async def _run_approved(self, use: Use, call: Call) -> None:
+    async def _run_approved(self, use: Use, call: Call) -> Result | None:
         tool = use.tools.get(call.tool)
         async with self.db.transaction() as tx:
             if not await move_call(tx, call.id, "approved", "started" if tool else "refused") or not tool:
-                return
-        await self._run(replace(use, approved=guarded(use, tool, call.arguments)), call.id, Pick(tool, call.arguments))
+                return None
+        return await self._run(
+            replace(use, approved=guarded(use, tool, call.arguments)), call.id, Pick(tool, call.arguments)
+        )
 
     async def _run(self, use: Use, call_id: int, pick: Pick) -> Result | None:
         known = len(use.inner)

@@ -62,10 +62,13 @@ async def calls_for(db: Reader, scope: Scope | None, agent_id: int, message_ids:
 
 
 async def add_call(tx: Transaction, jobs: Jobs, use: Use, tool: str, arguments: Arguments, stage: Stage) -> int:
+    details = Details(
+        "done", task="tool", outcome=f"{use.agent.name} has no result of {brief(shown_call(tool, arguments))}."
+    )
     # Its arguments can be from the talk before, which has the same readers, or from an earlier result.
     call_id = await add_inward(
         tx, jobs, "action", brief(shown_call(tool, arguments), 200), {use.said.id, *use.drawn_on}, use.thread.id,
-        use.now.timestamp(), owner_id=use.agent.id, about=use.said, details=Details("done", task="tool"),
+        use.now.timestamp(), owner_id=use.agent.id, about=use.said, details=details,
     )  # fmt: skip
     await tx.run(
         "INSERT INTO calls (memory_id, message_id, tool, arguments, stage) VALUES (?, ?, ?, ?, ?)",

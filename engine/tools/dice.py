@@ -4,21 +4,21 @@ import re
 import secrets
 
 from config.errors import CoterieError
-from engine.tools.tool import Result, Tool, Use, parameters
+from engine.tools.tool import Result, Tool, Use, brief, parameters
 
 _MOST_DICE, _MOST_SIDES, _LISTED = 1000, 1_000_000, 30
-_TERM = re.compile(r"([+-])(?:(\d{0,9})d(\d{1,9}|%|f)(?:(k[hl]?|d[hl])(\d{1,9}))?|(\d{1,9}))")
+_TERM = re.compile(r"([+-])(?:(\d{0,9})d(\d{1,9}|%|f)(?:(k[hl]?|d[hl]?)(\d{0,9}))?|(\d{1,9}))")
 
 
 def roll(notation: str) -> tuple[int, str]:
     """The total, and how it came about."""
     text = re.sub(r"\s+", "", notation[:100].lower().replace("−", "-"))
     signed = text if text.startswith(("+", "-")) else f"+{text}"
-    if len(notation) > 100 or re.search(r"\d\s+\d", notation) or _TERM.sub("", signed) or "d" not in text:
+    if len(notation) > 100 or re.search(r"\d\s+[\dd]", notation) or _TERM.sub("", signed) or "d" not in text:
         raise CoterieError("Write dice as in d20, 2d6+3, 4d6kh3 (keep the highest three) or 2d20kl1.")
     total, shown = 0, []
     for sign, count, sides, keep, number, flat in _TERM.findall(signed):
-        value, part = (int(flat), flat) if flat else _thrown(int(count or 1), sides, keep, int(number or 0))
+        value, part = (int(flat), flat) if flat else _thrown(int(count or 1), sides, keep, int(number or bool(keep)))
         total += -value if sign == "-" else value
         shown.append(f"{sign} {part}")
     working = " ".join(shown).removeprefix("+ ")
@@ -37,9 +37,15 @@ def _thrown(count: int, sides: str, keep: str, number: int) -> tuple[int, str]:
     return total, f"[{listed if count <= _LISTED else total}]"
 
 
+def roll_each(dice: str) -> tuple[list[int], str]:
+    """Words after a roll say what it is for."""
+    parts = [re.split(r"\s+(?=[^\W\d]{2})", one.strip(), maxsplit=1) for one in re.split(r",|;| and ", dice)[:10]]
+    rolls = [(*roll(notation), "".join(purpose)) for notation, *purpose in parts]
+    return [total for total, _, _ in rolls], "; ".join(f"{text} {brief(why, 40)}".strip() for _, text, why in rolls)
+
+
 async def _roll(use: Use, dice: str) -> Result:
-    rolls = [roll(one) for one in re.split(r",|;| and ", dice)[:10]]
-    totals, working = [total for total, _ in rolls], "; ".join(text for _, text in rolls)
+    totals, working = roll_each(dice)
     told = f"The roll came to {' and '.join(map(str, totals))}."
     return Result(told, f"rolled {working}", value=totals if totals[1:] else totals[0])
 
@@ -52,5 +58,8 @@ DICE = Tool(
     cue=r"\b\d*d(?:\d+|%)"
     r"|\b(?:roll|throw|toss|flip)\b.{0,40}\b(?:die|dice|coin|initiative|check|save|attack|for|again)\b",
     likes=("roll the dice for me", "roll two six-sided dice", "flip a coin"),
-    example=("throw three eight-sided dice plus one", {"dice": "3d8+1"}),
+    examples=[
+        ("throw three eight-sided dice plus one", {"dice": "3d8+1"}),
+        ("toss a coin, twice", {"dice": "1d2, 1d2"}),
+    ],
 )

@@ -1,15 +1,17 @@
-"""What ties a reminder or a skill to the message that asked for it."""
+"""What ties a reminder or a skill to the messages that it is from."""
+
+from collections.abc import Collection
 
 from config.errors import CoterieError
-from engine.memory.memories import SourceRole, all_exist
+from engine.memory.memories import AMONG_IDS, SourceRole, all_exist, with_ids
 from engine.storage.database import Reader
 from engine.tools.tool import Use
 
 
-async def ties(db: Reader, use: Use) -> list[tuple[SourceRole, int]]:
-    """It goes when that message is forgotten, though not when the message merely runs out."""
-    if not await all_exist(db, {use.said.id, *use.drawn_on}):
+async def ties(db: Reader, use: Use, earlier: Collection[int] = ()) -> list[tuple[SourceRole, int]]:
+    """It goes when one is forgotten. Its own request merely running out is no reason, but others' words may be one."""
+    if not await all_exist(db, origins := {*earlier, *use.drawn_on}) or not await all_exist(db, [use.said.id]):
         raise CoterieError("That has been forgotten meanwhile.")
-    passing = await db.value("SELECT passing FROM memories WHERE id = ?", (use.said.id,))
+    passing = await db.one(f"SELECT 1 FROM memories WHERE passing AND id {AMONG_IDS}", with_ids([use.said.id]))
     own: list[tuple[SourceRole, int]] = [] if passing or use.thread.channel.retention_days else [("copy", use.said.id)]
-    return [*own, *(("origin", id) for id in use.drawn_on)]
+    return [*own, *(("origin", id) for id in origins)]

@@ -91,7 +91,7 @@ class MemoryTools:
                 cue=r"\b(?:search|dig|look|go|check|comb)\b.{0,30}\b(?:memor(?:y|ies)|history|(?:old|past|earlier|our) "
                 r"(?:chats?|conversations?|messages))\b|\bthink back\b|\beverything (?:you know|i|we)\b",
                 likes=("search your memory for everything that I said about it",),
-                example=("think back, what did I tell you about my bees?", {"query": "my bees"}),
+                examples=[("think back, what did I tell you about my bees?", {"query": "my bees"})],
             ),
             Tool(
                 "open_sources",
@@ -101,7 +101,7 @@ class MemoryTools:
                 cue=r"\b(?:exact words|word for word|verbatim|original messages?|m\d+)\b"
                 r"|\bbehind th\w+ (?:summary|fact)",
                 likes=("show the original messages behind that summary",),
-                example=("what were our exact words about the hive?", {"about": "the hive"}),
+                examples=[("what were our exact words about the hive?", {"about": "the hive"})],
             ),
             Tool(
                 "remember",
@@ -109,8 +109,11 @@ class MemoryTools:
                 parameters({"text": "The fact, in the person's own words."}),
                 self.remember,
                 cue=r"(?:^|[.!,] |please )(?:remember|memori[sz]e|note|don['’]?t forget)\b(?! when| to\b)"
-                r"|\b(?:make a note|keep in mind|(?:write|jot|note) (?:\w+ )?down)\b",
+                r"|\b(?:make a note|(?:keep|bear) in mind|(?:write|jot|note) (?:\w+ )?down)\b",
                 likes=("make a note of this for the future",),
-                example=("note that my hives are painted blue", {"text": "my hives are painted blue"}),
+                examples=[
+                    ("note that my hives are painted blue", {"text": "my hives are painted blue"}),
+                    ("bear in mind I'm afraid of wasps", {"text": "I'm afraid of wasps"}),
+                ],
             ),
         ]

@@ -13,7 +13,7 @@ from engine.tools.tool import Tool
 
 _ALIKE = {True: 0.42, False: 0.3}
 """By whether the tool has a cue, which finds most of its messages already."""
-_WITHIN = 0.35
+_CUED = 0.25
 _READ_CHARACTERS = 600
 _KEPT = 2000
 
@@ -54,10 +54,10 @@ class Offering:
 
     async def fitting(self, text: str, tools: Sequence[Tool], most: int, also: Collection[str] = ()) -> list[Tool]:
         """The best first. Those named in `also` fit for some other reason."""
-        text, scored = text[:4000], []
-        for tool, alike in zip(tools, await self.likeness(text, tools), strict=True):
-            bonus = 0.25 * is_cued(tool, text) + 0.15 * (tool.name in also)
-            if bonus or alike >= _ALIKE[bool(tool.cue)]:
-                scored.append((alike + bonus, tool))
-        scored.sort(key=lambda entry: -entry[0])
-        return [tool for score, tool in scored if score >= scored[0][0] - _WITHIN or is_cued(tool, text)][:most]
+        text = text[:4000]
+        alike = dict(zip((tool.name for tool in tools), await self.likeness(text, tools), strict=True))
+        cued = {tool.name for tool in tools if is_cued(tool, text)}
+        # Each further one is a way for a small model to go wrong, so a mere likeness counts only where no cue does.
+        own = [one for one in tools if not (one.cue and cued) and alike[one.name] >= _ALIKE[bool(one.cue)]]
+        found = [one for one in tools if one.name in cued or one in own or one.name in also]
+        return sorted(found, key=lambda one: -alike[one.name] - _CUED * (one.name in cued))[:most]

@@ -52,10 +52,9 @@ def _listed(tool: Tool) -> str:
     properties: Schema = tool.schema.get("properties", {})
     names = ", ".join(name + "?" * (name not in tool.schema.get("required", ())) for name in properties)
     lines = [f"{tool.name}({names}): {brief(tool.description, _DESCRIPTION_CHARACTERS)}"]
-    if tool.example:
-        call = json.dumps({"name": tool.name, "arguments": tool.example[1]}, ensure_ascii=False)
-        return "\n".join([*lines, f"Message: {tool.example[0]}", call])
-    for name, field in properties.items():
+    for message, arguments in tool.examples:
+        lines += [f"Message: {message}", json.dumps({"name": tool.name, "arguments": arguments}, ensure_ascii=False)]
+    for name, field in () if tool.examples else properties.items():
         if isinstance(field, dict) and (told := field.get("description") or field.get("enum")):
             lines.append(f"  {name}: {brief(str(told))}")
     return "\n".join(lines)

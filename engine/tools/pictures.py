@@ -47,6 +47,6 @@ def picture_tool(meter: Meter, web: Web, settings: PictureSettings) -> Tool:
         cue=r"\b(?:draw|paint|sketch|illustrate)\b"
         r"|\b(?:make|generate|create|show|give|want)\b.{0,30}\b(?:picture|image|portrait|drawing|logo|illustration)\b",
         likes=("draw me a picture of it", "generate an image"),
-        example=("sketch a beehive in the snow", {"prompt": "a sketch of a beehive in the snow"}),
+        examples=[("sketch a beehive in the snow", {"prompt": "a sketch of a beehive in the snow"})],
         patience=5,
     )

@@ -22,7 +22,7 @@ from engine.tools.tool import Result, Tool, Use, brief, parameters, run_inner, s
 _UPLOADS = 20
 _UPLOAD_BYTES = 200 * 10**6
 _DESCRIBED = 3
-_FENCED = re.compile(r"(?s)```(?:python3?|py)?[ \t]*\n(.*?)```")
+_FENCED = re.compile(r"(?is)```(?:(?:python3?|py)?[ \t]*\n|(?=def |print\())(.*?)```")
 _BEYOND_THE_SMALL_ONE = re.compile(
     r"ModuleNotFound|Import|NotImplemented|Attribute|Permission|FileNotFound|Name|Syntax|Type|RuntimeError.*support"
 )
@@ -119,6 +119,12 @@ class Python:
                 files.append(f"{name} ({brief(start, 100)})")
             description += f" Files: {'; '.join(files)}" * bool(files)
         cue = _CUE + r"|\b(?:total|sum|mean|rows?|columns?|most|highest|lowest|largest|count)\b" * bool(files)
+        dated = (
+            "from datetime import date\nday = date(1999, 5, 2)\nprint(day.strftime('%A'), (date.today() - day).days)"
+        )
+        more = [("what weekday was 2 May 1999, and how long ago?", {"code": dated})] * bool(
+            re.search(r"(?i)\bdays?\b|week", use.text)
+        )
         example = "a hive gives 12.5 kg, what do 38 give?", {"code": "kg = 12.5\nhives = 38\nprint(kg * hives)"}
         if pasted := code_in(use.text):  # copying it would take a small model a minute, and might change it
             description, cue = "Run the Python code that is in the message.", r"\b(?:run|execute|output|prints?)\b"
@@ -126,7 +132,7 @@ class Python:
                 "run_python", description, parameters({}), partial(self._run, code=pasted), cue=cue, likes=("run it",)
             )
         schema = parameters({"code": "A whole program. Files and plots that it saves are posted."})
-        return Tool("run_python", description, schema, self._run, cue=cue, likes=_LIKES, example=example)
+        return Tool("run_python", description, schema, self._run, cue=cue, likes=_LIKES, examples=[example, *more])
 
 
 async def _call(use: Use, tool: Tool, /, *values: Any, **named: Any) -> Any:

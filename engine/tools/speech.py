@@ -131,6 +131,9 @@ class Speech:
             self._speak,
             cue=r"\b(?:aloud|out loud|voice (?:message|note)|your voice|pronounce|as (?:audio|speech))\b",
             likes=("say that out loud", "send me a voice message"),
-            example=("tell me a riddle, out loud", {"text": ""}),
+            examples=[
+                ("tell me a riddle, as a voice note", {"text": ""}),
+                ("read 'mind the bees' aloud", {"text": "mind the bees"}),
+            ],
             patience=5,
         )

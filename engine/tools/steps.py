@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from config.schema import Settings
 from engine.tools.offering import Offering
 from engine.tools.picking import Pick, Picker
-from engine.tools.tool import Result, Tool, Use, shortened, shown_call
+from engine.tools.tool import Arguments, Result, Tool, Use, shortened, shown_call
 
 _OFFERED = {True: 3, False: 12}
 """By whether the model is small."""
@@ -31,27 +31,38 @@ class Steps:
         return fitting + [tool for tool in tools if self.settings.tools.offer == "all" and tool not in fitting]
 
     async def take(
-        self, use: Use, offered: Sequence[Tool], perform: Perform, before: str = "", made: Sequence[Pick] = ()
+        self,
+        use: Use,
+        offered: Sequence[Tool],
+        perform: Perform,
+        before: str = "",
+        made: Sequence[Pick] = (),
+        reported: Sequence[str] = (),
     ) -> str:
-        """Returns the calls with their results. None is made twice, nor one of those `made` before."""
-        done, picks, failures = list[str](), list(made), 0
-        for _ in range(self.settings.tools.steps):
+        """Returns the calls with their results, after those `reported`. None is made twice, nor one of those `made`."""
+        done, picks, failures = list(reported), list(made), 0
+        for _ in range(self.settings.tools.steps - len(done)):
             pick = await self.picker.pick(use, offered, before, "\n".join(done)) if offered else None
             if not pick or (pick.tool.name, pick.arguments) in [(one.tool.name, one.arguments) for one in picks]:
                 break
             picks.append(pick)
             if not (result := await perform(pick)):
                 break
-            pages = "".join(f"\n{address} {text[:120]}" for address, text in result.pages)
-            done.append(
-                f"{shown_call(pick.tool.name, pick.arguments)}\n{shortened(result.text + pages, _SHOWN_CHARACTERS)}"
-            )
-            failures += result.failed
+            done.append(report(pick.tool.name, pick.arguments, result))
             # What may have taken effect is not tried again with other words.
             offered = [tool for tool in offered if not (result.is_uncertain and tool is pick.tool)]
             if not use.is_small and (further := use.tools.get(_LEADS_TO.get(pick.tool.name, ""))):
                 offered = [*offered, further] if further not in offered else offered
-            is_plain = use.is_small and not result.failed and not _SEVERAL.search(use.text)
-            if is_plain or failures > 1 or result.is_last:  # asking again costs a slow model as much as its answer
+            if (failures := failures + result.failed) > 1 or is_finished(use, result):
                 break
         return "\n".join(done)
+
+
+def is_finished(use: Use, result: Result) -> bool:
+    """Asking again costs a slow model as much as its answer."""
+    return result.is_last or (use.is_small and not result.failed and not _SEVERAL.search(use.text))
+
+
+def report(tool: str, arguments: Arguments, result: Result) -> str:
+    pages = "".join(f"\n{address} {text[:120]}" for address, text in result.pages)
+    return f"{shown_call(tool, arguments)}\n{shortened(result.text + pages, _SHOWN_CHARACTERS)}"

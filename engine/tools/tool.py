@@ -96,8 +96,8 @@ class Tool:
     """A pattern for messages that may call for it."""
     likes: tuple[str, ...] = ()
     """Messages that call for it. Those of a like meaning may too."""
-    example: tuple[str, Arguments] | None = None
-    """A message with its arguments, for a small model."""
+    examples: Sequence[tuple[str, Arguments]] = ()
+    """Messages with their arguments, for a small model."""
     is_risky: Callable[[Use, Arguments], bool] | None = None
     """Whether a call needs a confirmation that the tool otherwise does not."""
     calls: tuple[str, ...] = ()

@@ -84,5 +84,5 @@ def weather_tool(settings: ToolSettings) -> Tool:
         r"|(?:will|is|does) it (?:\w+ ){0,3}(?:rain|snow|sunny|cold|hot|warm|windy)\w*"
         r"|how (?:hot|cold|warm|windy) (?:is|will) it|temperature (?:in|outside))\b",
         likes=("what is the weather like there today?", "will it rain tomorrow?", "do I need a coat this weekend?"),
-        example=("is it cold in Tromso?", {"place": "Tromso"}),
+        examples=[("is it cold in Tromso?", {"place": "Tromso"})],
     )

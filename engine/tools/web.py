@@ -88,7 +88,7 @@ class WebTools:
                 cue=r"\b(?:google|look (?:\w+ )?up|online|on the (?:web|internet)|search (?:the|for)|find out"
                 r"|latest|news|headlines)\b",
                 likes=("search the web for this", "what is the latest news about it?"),
-                example=("who runs the Tromso observatory now?", {"query": "Tromso observatory director"}),
+                examples=[("who runs the Tromso observatory now?", {"query": "Tromso observatory director"})],
             ),
             Tool(
                 "read_page",
@@ -97,7 +97,7 @@ class WebTools:
                 self.read,
                 cue=r"https?://|\bwww\.|\b(?:open|read|check|summari[sz]e)\b.{0,20}\b(?:link|url|website)\b",
                 likes=("open that link and tell me what the website says",),
-                example=("what does https://example.org/bees say?", {"url": "https://example.org/bees"}),
+                examples=[("what does https://example.org/bees say?", {"url": "https://example.org/bees"})],
                 is_risky=_is_new,
             ),
         ]

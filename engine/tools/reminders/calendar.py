@@ -1,5 +1,6 @@
 """Reading and writing iCalendar."""
 
+import re
 import time as timer
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ def _on_clock(moment: date, zone: tzinfo, at: time) -> datetime:
     return wall(moment.astimezone(zone) if moment.tzinfo else moment)
 
 
-def _rule(component: Any, zone: tzinfo) -> str:
+def _rule(component: Any, zone: tzinfo, is_all_day: bool) -> str:
     if not (rule := component.get("RRULE")):
         return ""
     parts = dict(part.split("=") for part in rule.to_ical().decode().upper().split(";"))
@@ -46,27 +47,54 @@ def _rule(component: Any, zone: tzinfo) -> str:
     if has_odd_parts or is_too_often or int(parts.get("INTERVAL", 1)) < 1:
         raise ValueError
     if "UNTIL" in parts:
-        parts["UNTIL"] = f"{_on_clock(rule['UNTIL'][0], zone, time(23, 59, 59)):%Y%m%dT%H%M%S}"
+        last = until.date() if isinstance(until := rule["UNTIL"][0], datetime) and is_all_day else until
+        parts["UNTIL"] = f"{_on_clock(last, zone, time(23, 59, 59)):%Y%m%dT%H%M%S}"
     return ";".join(f"{key}={value}" for key, value in parts.items())
 
 
-def _schedules(component: Any, moved: Sequence[date], own: tzinfo, zones: set[str]) -> list[Schedule]:
-    start = (component.get("DTSTART") or component["DUE"]).dt
-    given = getattr(start, "tzinfo", None)
-    # A zone that the file itself defines has no name to be stored under, so it goes by the person's clock.
-    name = str(given) if str(given) in zones else None
-    zone = ZoneInfo(name) if name else own
+def _zone_name(given: tzinfo | None, now: datetime, known: dict[str, str | None]) -> str | None:
+    """Outlook defines zones in the file, under names of its own. One that keeps the same time stands in."""
+    if given and str(given) not in known:
+        weeks = [now + timedelta(weeks=number) for number in range(53)]
+        offsets = [one.astimezone(given).utcoffset() for one in weeks]
+        alike = (
+            name
+            for name in sorted(filter(None, known.values()))
+            if all(one.astimezone(ZoneInfo(name)).utcoffset() == own for one, own in zip(weeks, offsets, strict=True))
+        )
+        known[str(given)] = next(alike, None)
+    return known[str(given)] if given else None
+
+
+def _lead(component: Any, start: date, first: datetime) -> float:
+    """By its last alarm. A whole day's alarms count from its midnight."""
+    begins, rings = first if isinstance(start, datetime) else datetime.combine(start, time(), first.tzinfo), []
+    for trigger in (alarm["TRIGGER"] for alarm in component.walk("VALARM") if "TRIGGER" in alarm):
+        if isinstance(trigger.dt, timedelta):
+            rings.append(
+                begins + trigger.dt + (component.duration if trigger.params.get("RELATED") == "END" else timedelta())
+            )
+        elif trigger.dt.year >= first.year - 1:  # Apple writes one in 1976 for none
+            rings.append(trigger.dt.astimezone(first.tzinfo))
+    return max((first - max(rings, default=first)).total_seconds(), 0)
+
+
+def _schedules(component: Any, moved: Sequence[date], now: datetime, zones: dict[str, str | None]) -> list[Schedule]:
+    start = (component.get("DUE") or component["DTSTART"]).dt
+    name = _zone_name(getattr(start, "tzinfo", None), now, zones)
+    zone, is_all_day = ZoneInfo(name) if name else now.tzinfo or UTC, not isinstance(start, datetime)
     first = _on_clock(start, zone, _ALL_DAY)
-    triggers = [alarm["TRIGGER"].dt for alarm in component.walk("VALARM") if "TRIGGER" in alarm]
-    leads = [-one.total_seconds() for one in triggers if isinstance(one, timedelta) and isinstance(start, datetime)]
-    lead = max(min(leads, default=0), 0)
+    lead = _lead(component, start, first.replace(tzinfo=zone))
+
+    def on_clock(moment: date) -> datetime:
+        return _on_clock(moment.date() if is_all_day and isinstance(moment, datetime) else moment, zone, first.time())
 
     def dates(key: str) -> list[date]:
         return [one.dt for line in _listed(component.get(key)) for one in line.dts]
 
-    skipped = tuple(_on_clock(one, zone, first.time()).isoformat() for one in (*dates("EXDATE"), *moved))
-    others = [Schedule(_on_clock(one, zone, first.time()), name, "", skipped, lead) for one in dates("RDATE")]
-    return [Schedule(first, name, _rule(component, zone), skipped, lead), *others]
+    skipped = tuple(on_clock(one).isoformat() for one in (*dates("EXDATE"), *moved))
+    others = [Schedule(on_clock(one), name, "", skipped, lead) for one in dates("RDATE")]
+    return [Schedule(first, name, _rule(component, zone, is_all_day), skipped, lead), *others]
 
 
 def read_calendar(data: bytes, now: datetime) -> tuple[list[Event], list[str], set[str]]:
@@ -77,15 +105,17 @@ def read_calendar(data: bytes, now: datetime) -> tuple[list[Event], list[str], s
     if len(data) > FILE_BYTES:
         raise CoterieError(f"A calendar can have {FILE_BYTES // 10**6} MB.")
     try:
+        text = re.sub(r"(?m)[ \t]+$(?!\n[ \t])", "", decoded(data))
         # As bytes: given text, the library would take one line for the path of a file.
-        calendars = icalendar.Calendar.from_ical(decoded(data).encode(), multiple=True)
+        calendars = icalendar.Calendar.from_ical(text.encode(), multiple=True)
         components = [one for calendar in calendars for one in calendar.walk() if one.name in ("VEVENT", "VTODO")]
     except Exception:  # a broken file brings out any
         calendars = []
     if not calendars:
         raise CoterieError("That is no iCalendar (.ics) file, or it is cut off.")
     events, unread, uids, moved = [], [], set(), dict[str, list[date]]()
-    zones, deadline = available_timezones(), timer.monotonic() + _SECONDS
+    zones: dict[str, str | None] = {name: name for name in available_timezones()}
+    deadline = timer.monotonic() + _SECONDS
     for one in sorted(components, key=lambda one: "RECURRENCE-ID" not in one):
         uid, place = str(one.get("UID", "")), f" ({one['LOCATION']})" if one.get("LOCATION") else ""
         text = " ".join(f"{one.get('SUMMARY') or 'An event'}{place}".split())[:TEXT_CHARACTERS]
@@ -93,11 +123,13 @@ def read_calendar(data: bytes, now: datetime) -> tuple[list[Event], list[str], s
             raise CoterieError("That calendar takes too long to work out. Export fewer events.")
         try:
             if is_exception := "RECURRENCE-ID" in one:
+                if one["RECURRENCE-ID"].params.get("RANGE"):
+                    unread.append(f"the later times of {text}")
                 moved.setdefault(uid, []).append(one["RECURRENCE-ID"].dt)
             is_off = str(one.get("STATUS")).upper() in ("CANCELLED", "COMPLETED")
             is_undated = one.name == "VTODO" and not {"DTSTART", "DUE"} & {*one}
             others = () if is_exception else moved.get(uid, ())
-            for schedule in [] if is_off or is_undated else _schedules(one, others, now.tzinfo, zones):
+            for schedule in [] if is_off or is_undated else _schedules(one, others, now, zones):
                 if coming := next(schedule.times(now.tzinfo, now.timestamp()), None):
                     events.append(Event(uid, text, schedule, max(coming.timestamp() - schedule.lead, now.timestamp())))
             uids.add(uid)

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 from config.errors import CoterieError
 from engine.chat.agents import Roster
@@ -140,15 +140,15 @@ class Reminders:
             async with self.db.transaction() as tx:
                 if is_spent:
                     await self.cancel(tx, [one.id])
-                elif await self._advance(tx, one, due, zone) and thread.channel.on:
+                elif await self._advance(tx, one, due) and thread.channel.on:
                     await self._post(tx, one, datetime.fromtimestamp(now, zone))
         async with self.db.transaction() as tx:
             await self._arm(tx, thread.id)
 
-    async def _advance(self, tx: Transaction, one: Reminder, due: float | None, zone: tzinfo) -> bool:
+    async def _advance(self, tx: Transaction, one: Reminder, due: float | None) -> bool:
         schedule = one.schedule if due else replace(one.schedule, rule=_SPENT)
         if due and not one.uid and "FREQ=MINUTELY" in schedule.rule:  # or each time would count from the first again
-            schedule = replace(schedule, start=wall(datetime.fromtimestamp(due, zone)))
+            schedule = replace(schedule, start=wall(datetime.fromtimestamp(due, UTC)))
         return bool(
             await tx.one(
                 "UPDATE reminders SET due = ?, rule = ?, start = ? WHERE memory_id = ? AND due = ? RETURNING 1",

@@ -13,7 +13,8 @@ from engine.chat.people import Person
 from engine.memory.times import read_days
 from engine.memory.words import terms
 from engine.tools.keeping import ties
-from engine.tools.reminders.schedule import spoken
+from engine.tools.reminders.finding import find_when
+from engine.tools.reminders.schedule import Schedule, spoken
 from engine.tools.reminders.store import Reminder, Reminders, reminders_of
 from engine.tools.reminders.when import read_when
 from engine.tools.tool import Result, Tool, Use, brief, parameters
@@ -26,14 +27,25 @@ def subject(text: str) -> str:
     return re.sub(r"(?i)^\W*(?:me\b\W*)?(?:(?:to|that|about|of) )?", "", text).strip(" ,") or "It is time."
 
 
+def _schedule(asked: str, when: str, said_at: datetime) -> Schedule:
+    """The person's own words count where they can be found: a model may drop a part, or work out a wrong date."""
+    if when.strip() and when.casefold().strip(" .") in asked.casefold():
+        try:
+            return find_when(asked[:2000], said_at, when)[0]
+        except CoterieError:
+            if re.search(r"(?i)\b(?:every|each|except|until|before|after)\b", asked):
+                raise
+    elif request := re.search(r"(?is)\bremind me\b(?!.*remind me)(.*)", asked[:2000]):
+        with suppress(CoterieError):
+            return find_when(request[1], said_at)[0]
+    return read_when(when, said_at)
+
+
 def meant(words: str, reminders: Sequence[Reminder]) -> Reminder:
-    """By its id, or by the most words in common."""
-    wanted = set(terms(words)) - set(terms("reminder remind cancel"))
-    shared = {
-        one: 100 * (words.strip().lower().removeprefix("m") == str(one.id)) + len(wanted.intersection(terms(one.text)))
-        for one in reminders
-    }
-    best = [one for one in reminders if shared[one] == max(shared.values()) and (shared[one] or not wanted)]
+    """By its id, or by having all of the words."""
+    wanted = set(terms(words)) - set(terms("reminder remind cancel timer alarm"))
+    best = [one for one in reminders if words.strip().lower().removeprefix("m") == str(one.id)]
+    best = best or [one for one in reminders if wanted <= set(terms(one.text))]
     if not best:
         raise CoterieError(f"You have no reminder here about {brief(words) or 'that'}.")
     if best[1:]:
@@ -58,14 +70,7 @@ class ReminderTools:
 
     async def _set(self, use: Use, when: str, what: str) -> Result:
         assert use.now.tzinfo
-        # From when it was said. And a model may drop a part of the time, or work out a wrong date of its own.
-        said_at, schedule = datetime.fromtimestamp(use.said.time, use.now.tzinfo), None
-        if not use.depth and len(re.findall(r"(?i)\bremind|\band (?:at|on|in|again)\b", use.text)) < 2:
-            with suppress(CoterieError):
-                is_its_subject = len(what) > 2 and when.casefold() not in what.casefold()
-                rest = re.sub(re.escape(what), "", use.text, flags=re.IGNORECASE) if is_its_subject else use.text
-                schedule = read_when(rest[:2000], said_at)[0]
-        schedule = schedule or read_when(when[:200], said_at)[0]
+        schedule = _schedule(use.text, when[:200], datetime.fromtimestamp(use.said.time, use.now.tzinfo))
         due = schedule.rings_after(use.now.tzinfo, use.said.time - 1) or use.said.time
         async with self.reminders.db.transaction() as tx:
             one = await self.reminders.add(
@@ -88,7 +93,7 @@ class ReminderTools:
         async with self.reminders.db.transaction() as tx:
             one = meant(what, await reminders_of(tx, use.person_id, use.scope))
             await self.reminders.cancel(tx, [one.id])
-        return Result("It is cancelled.", f"cancelled the reminder m{one.id}, for {one.when(use.now)}.")
+        return Result("It is cancelled.", f"cancelled the reminder for {one.when(use.now)}: {brief(one.text)}")
 
     def tools(self) -> list[Tool]:
         return [
@@ -100,10 +105,12 @@ class ReminderTools:
                 cue=r"\b(?:remind|ping|nudge|wake|alert) (?:me|us)\b(?! (?:what|who|how|why|where|of what))"
                 r"|\b(?:set|add|make|create|put|schedule)\b.{0,40}\b(?:reminder|timer|alarm|calendar)\b|let me forget",
                 likes=("remind me tomorrow at nine",),
-                example=(
-                    "ping me each Sunday at 4 to feed the bees",
-                    {"when": "each Sunday at 4", "what": "feed the bees"},
-                ),
+                examples=[
+                    (
+                        "ping me each Sunday at 4 to feed the bees",
+                        {"when": "each Sunday at 4", "what": "feed the bees"},
+                    )
+                ],
             ),
             Tool(
                 "read_calendar",
@@ -113,7 +120,7 @@ class ReminderTools:
                 cue=r"\b(?:my|any|which|what) (?:\w+ )?(?:calendar|agenda|schedule|reminders|appointments)\b"
                 r"|\bam i (?:free|busy)\b|\bdo i have (?:on|anything|planned|coming)\b",
                 likes=("what is on my calendar this week?",),
-                example=("am I busy on Sunday?", {}),
+                examples=[("am I busy on Sunday?", {})],
             ),
             Tool(
                 "cancel_reminder",
@@ -122,6 +129,6 @@ class ReminderTools:
                 self._cancel,
                 cue=r"\b(?:cancel|delete|remove|drop|stop|scrap|forget|turn off)\b.{0,50}\b(?:remind\w*|timer|alarm)\b",
                 likes=("cancel that reminder",),
-                example=("stop reminding me about the bees", {"what": "bees"}),
+                examples=[("stop reminding me about the bees", {"what": "bees"})],
             ),
         ]

@@ -2,8 +2,12 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
+from config.errors import CoterieError
 from engine.tools.sandbox.running import parsed
 from engine.tools.skills.store import Draft
 from engine.tools.tool import Schema, parameters
@@ -32,62 +36,88 @@ def _schema(function: ast.FunctionDef) -> Schema:
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
+def _literal(node: ast.AST) -> Any:
+    with suppress(ValueError, TypeError, SyntaxError):
+        return ast.literal_eval(node)  # type: ignore[arg-type]
+    return None
+
+
 class _Lifting(ast.NodeTransformer):
-    """Makes parameters of the numbers that came from the request."""
+    """Makes parameters of the values that came from the request, or with no request, of all that have a name."""
 
-    def __init__(self, asked: str, found: dict[str, str]) -> None:
-        self._numbers = {float(number) for number in re.findall(r"\d+(?:\.\d+)?", asked.replace(",", ""))}
-        self._found, self._names = found, dict[float, str]()
+    def __init__(self, asked: str, script: ast.Module) -> None:
+        self._asked = re.sub(r"(?<=\d),(?=\d{3})", "", asked).casefold()
+        self._numbers = Counter(map(float, re.findall(r"(?:(?<![\w)])-)?\d+(?:\.\d+)?", self._asked)))
+        self._percents = {float(one) for one in re.findall(r"(\d+(?:\.\d+)?) ?(?:%|percent)", self._asked)}
+        names = (node for node in ast.walk(script) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+        self._stored, self._met = Counter(node.id for node in names), Counter[float]()
+        self.found: dict[str, str] = {}
 
-    def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        if isinstance(node.value, bool) or not isinstance(node.value, int | float) or node.value not in self._numbers:
+    def opening(self, node: ast.stmt) -> bool:
+        """Whether it sets an input, and so is to go. A value that a loop goes on to change is none."""
+        if not (isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name)):
+            return False
+        value = _literal(node.value)
+        if self._stored[target.id] > 1 or value is None or value == []:
+            return False
+        if isinstance(value, int | float) and self._asked:
+            if self._numbers[value] <= 0:
+                return False
+            self._numbers[value] -= 1
+        elif self._asked and not isinstance(value, list) and str(value).casefold() not in self._asked:
+            return False
+        self.found[target.id] = type(value).__name__
+        return True
+
+    def visit(self, node: ast.AST) -> Any:
+        value = _literal(node) if isinstance(node, ast.Constant | ast.UnaryOp) else None
+        if type(value) not in (int, float):
+            return self.generic_visit(node)
+        is_share = self._numbers[value] <= 0 and round(value * 100, 9) in self._percents
+        if self._numbers[said := round(value * 100, 9) if is_share else value] <= 0:
             return node
-        name = self._names.setdefault(node.value, f"number{len(self._names) + 1}")
-        self._found[name] = "float"
-        return ast.Name(name)
+        self._met[said] += 1
+        if self._met[said] > self._numbers[said]:  # as in 5 * 9 / 5 for 5 °C
+            raise CoterieError(
+                f"{said:g} is in that code twice, so its input is unclear. Ask with other numbers first."
+            )
+        name = f"{'percent' if said in self._percents else 'number'}{len(self.found) + 1}"
+        self.found[name] = "float"
+        return ast.BinOp(ast.Name(name), ast.Div(), ast.Constant(100)) if is_share else ast.Name(name)
 
 
 def _as_function(code: str, name: str, asked: str) -> str:
-    """A script's opening values become its parameters. One that a loop goes on to change is no input."""
-    body, found = parsed(code).body, dict[str, str]()
-    stored = [
-        node.id for top in body for node in ast.walk(top) if isinstance(node, ast.Name) and type(node.ctx) is ast.Store
-    ]
-    for node in list(body):
-        match node:
-            case ast.Assign(targets=[ast.Name(id=own)], value=ast.Constant(value=given)) if stored.count(own) == 1:
-                if not asked or str(given).removesuffix(".0").casefold() in asked.replace(",", "").casefold():
-                    found[own] = type(given).__name__
-                    body.remove(node)
-            case ast.Assign(targets=[ast.Name(id=own)], value=ast.List(elts=[_, *_])) if stored.count(own) == 1:
-                found[own] = "list"
-                body.remove(node)
-    if not found:
-        lifting = _Lifting(asked, found)
-        body = [lifting.visit(node) for node in body]
+    script = parsed(code)
+    lifting = _Lifting(asked, script)
+    imports = [node for node in script.body if isinstance(node, ast.Import | ast.ImportFrom)]
+    body = [*map(lifting.visit, [node for node in script.body if node not in imports and not lifting.opening(node)])]
     match body[-1] if body else None:
         case ast.Expr(value=ast.Call(func=ast.Name(id="print"), args=[value], keywords=[])) | ast.Expr(value=value):
             body[-1] = ast.Return(value)
         case ast.Assign(targets=[ast.Name(id=own)]):
             body.append(ast.Return(ast.Name(own)))
-    [function] = parsed(f"def {name}({', '.join(f'{own}: {kind}' for own, kind in found.items())}): pass").body
+    [function] = parsed(f"def {name}({', '.join(f'{own}: {kind}' for own, kind in lifting.found.items())}): pass").body
     assert isinstance(function, ast.FunctionDef)
     function.body = body or function.body
-    return ast.unparse(function)
+    return "\n".join(map(ast.unparse, [*imports, function]))
+
+
+def _without_trials(code: str, function: ast.FunctionDef) -> str | None:
+    """Less the lines that try the function out. None if they do more, and it is only their helper."""
+    later = [node for node in parsed(code).body if node.lineno > function.lineno]
+    trials = [node for node in later if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    nodes = [node for trial in trials for node in ast.walk(trial)]
+    if not any(isinstance(node, ast.Name) and node.id == function.name for node in nodes):
+        return code
+    if any(isinstance(node, ast.comprehension | ast.For | ast.While | ast.BinOp) for node in nodes):
+        return None
+    return "\n".join(code.split("\n")[: trials[0].lineno - 1])
 
 
 def from_code(name: str, description: str, code: str, asked: str = "") -> Draft:
     """`asked` is the request that the code was written for."""
-    if not (function := entry(code, name)):
-        code = _as_function(code, name, asked)
-    else:  # without the lines that try it out
-        own = {node.name for node in parsed(code).body if isinstance(node, ast.FunctionDef)}
-        for node in parsed(code).body:
-            is_definition = isinstance(node, ast.FunctionDef | ast.ClassDef)
-            tries = any(isinstance(one, ast.Name) and one.id in own for one in ast.walk(node))
-            if node.lineno > function.lineno and tries and not is_definition:
-                code = "\n".join(code.split("\n")[: node.lineno - 1])
-                break
+    function = entry(code, name)
+    code = (function and _without_trials(code, function)) or _as_function(code, name, asked)
     function = entry(code, name)
     assert function
     return Draft(name, description or ast.get_docstring(function) or name, "python", _schema(function), code.strip())

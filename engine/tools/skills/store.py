@@ -14,6 +14,7 @@ from engine.chat.people import Person
 from engine.chat.threads import Thread
 from engine.memory.memories import Sources, add_memory
 from engine.memory.scope import IN_SCOPE, Scope
+from engine.memory.words import terms
 from engine.storage.database import Reader, Transaction
 from engine.tools.python import called_names
 from engine.tools.tool import Schema
@@ -88,18 +89,18 @@ async def add_skill(
     old: Skill | None,
     ties: Sources = (),
 ) -> int:
-    """Returns its version. One that is edited elsewhere has the old one as an origin, since it may repeat it."""
+    """Returns its version. It has the old one as an origin, since it may repeat it."""
     if len(draft.body) > BODY_CHARACTERS:
         raise CoterieError(f"A skill can have {BODY_CHARACTERS:,} characters. Split it into skills that call others.")
     sql = "SELECT count(DISTINCT name) FROM skills JOIN memories ON id = memory_id WHERE author_id = ?"
     if not old and await tx.value(sql, (by.id,)) >= _MOST_A_PERSON:
         raise CoterieError(f"One person can have {_MOST_A_PERSON} skills. Remove one first.")
-    sources: Sources = [*ties, ("origin", old.id)] if old and old.thread_id != thread.id else ties
+    sources: Sources = [*ties, ("origin", old.id)] if old else ties
     description, version = " ".join(draft.description.split())[:300], old.version + 1 if old else 1
     uses = old.uses if old else 0
     skill_id = await add_memory(
         tx, jobs, "skill", thread.id, by.name, f"{draft.name}: {description}", now, author_id=by.id, kind="skill",
-        sources=sources,
+        sources=sources, marks=terms(draft.body),
     )  # fmt: skip
     await tx.run(
         "INSERT INTO skills VALUES (?, ?, ?, ?, ?, ?, ?, ?)",

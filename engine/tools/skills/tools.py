@@ -48,7 +48,8 @@ class SkillTools:
     python: Python
     steps: Steps
 
-    async def _draft(self, use: Use, name: str, description: str, inputs: Sequence[str]) -> Draft:
+    async def _draft(self, use: Use, name: str, description: str, inputs: Sequence[str], copied: list[int]) -> Draft:
+        """Adds to `copied` the earlier message that it is from."""
         if code := code_in(use.text):
             return from_code(name, description, code)
         if _POINTS_BACK.search(use.text) and ":" not in use.text and len(use.text.split()) < _FEW_WORDS:
@@ -57,8 +58,10 @@ class SkillTools:
             for said in reversed(use.talk):
                 if call := worked.get(said.message_id or 0):
                     use.drawn_on.update((await origin_ids(self.meter.db, [call.id]))[call.id] - {said.id})
+                    copied.append(said.id)
                     return from_code(name, description, call.arguments.get("code") or code_in(said.text), said.text)
                 if said.person_id and (code := code_in(said.text)):
+                    copied.append(said.id)
                     return from_code(name, description, code)
             raise CoterieError("No code has worked here lately. Give the steps after a colon, or a Python function.")
         lead, colon, rest = use.text.partition(":")
@@ -67,7 +70,7 @@ class SkillTools:
 
     async def _save(self, use: Use, name: str, description: str, inputs: Sequence[str] = ()) -> Result:
         name = skill_name(name, [tool.name for tool in use.tools.values() if not tool.is_skill])
-        draft = await self._draft(use, name, description, inputs)
+        draft = await self._draft(use, name, description, inputs, copied := list[int]())
         if draft.form == "python" and "run_python" not in use.tools:
             raise CoterieError(f"{use.agent.name} has no Python, and so could not run that.")
         async with self.meter.db.transaction() as tx:
@@ -76,7 +79,7 @@ class SkillTools:
                 raise CoterieError(f"{name} is {old.author}'s skill. Choose another name.")
             by = Person(use.person_id, use.said.speaker)
             version = await add_skill(
-                tx, self.jobs, draft, use.thread, by, use.now.timestamp(), old, await ties(tx, use)
+                tx, self.jobs, draft, use.thread, by, use.now.timestamp(), old, await ties(tx, use, copied)
             )
         text = f"The skill {draft.signature} is saved. It has not been run."
         return Result(text, f"saved the skill {draft.signature}, version {version}.", is_last=True)
@@ -115,14 +118,16 @@ class SkillTools:
             self._save,
             cue=_TEACHES,
             likes=("learn this as a new skill",),
-            example=(
-                "learn a skill, honey yield: multiply the hives by 12 and take off the waste",
-                {
-                    "name": "honey_yield",
-                    "description": "Work out how much honey hives give",
-                    "inputs": ["hives", "waste"],
-                },
-            ),
+            examples=[
+                (
+                    "learn a skill, honey yield: multiply the hives by 12 and take off the waste",
+                    {
+                        "name": "honey_yield",
+                        "description": "Work out how much honey hives give",
+                        "inputs": ["hives", "waste"],
+                    },
+                )
+            ],
         )
 
     async def saved(self, use: Use, others: Collection[str]) -> list[Tool]:

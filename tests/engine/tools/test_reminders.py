@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from config.errors import CoterieError
 from engine.tools.reminders.calendar import read_calendar
+from engine.tools.reminders.finding import find_when
 from engine.tools.reminders.when import read_when
 from tests.support.world import eventually
 
@@ -81,11 +82,22 @@ def times(schedule, count=3):
         ("first Monday of the month", "04-06 09:00, 05-04 09:00, 06-01 09:00"),
         ("monthly on the 15th", "04-15 09:00, 05-15 09:00, 06-15 09:00"),
         ("on the 1st of every month", "04-01 09:00, 05-01 09:00, 06-01 09:00"),
+        ("tmrw at 1730", "03-26 17:30"), ("next week on Tuesday", "03-31 09:00"), ("a week from Friday", "04-03 09:00"),
+        ("2 days before 3 May", "05-01 09:00"), ("at seven thirty", "03-25 19:30"), ("at ten to six", "03-25 17:50"),
+        ("in 1h30", "03-25 12:00"), ("tonight at 1", "03-26 01:00"), ("12/25", "12-25 09:00"),
+        ("in twenty five minutes", "03-25 10:55"), ("in two and a half hours", "03-25 13:00"),
+        ("everyday at 8", "03-26 08:00, 03-27 08:00, 03-28 08:00"),
+        ("every day except Friday at 8", "03-26 08:00, 03-28 08:00, 03-29 08:00"),
+        ("every Mon Wed Fri at 7", "03-27 07:00, 03-30 07:00, 04-01 07:00"),
+        ("every last Friday", "03-27 09:00, 04-24 09:00, 05-29 09:00"),
+        ("every Monday for 2 weeks", "03-30 09:00, 04-06 09:00"), ("every Monday until April", "03-30 09:00"),
+        ("every month on the 31st", "03-31 09:00, 04-30 09:00, 05-31 09:00"),
+        ("every 48 hours", "03-27 10:30, 03-29 11:30, 03-31 11:30"),
         ("every year on 14 May", "05-14 09:00, 05-14 09:00, 05-14 09:00"),
     ],
 )  # fmt: skip
 def test_times_as_people_say_them(text, expected):
-    assert times(read_when(text, NOW)[0]) == expected
+    assert times(read_when(text, NOW)) == expected
 
 
 @pytest.mark.parametrize(
@@ -93,12 +105,67 @@ def test_times_as_people_say_them(text, expected):
     [
         ("soon", "no time in that"), ("yesterday", "is over"), ("today at 8am", "is over"), ("at 25:00", "No clock"),
         ("every minute", "every 5 minutes"), ("on 3/4 at 9", "two ways"), ("30 February at 9", "no 30 February"),
-        ("in 99999 years", "too far"), ("at 9 EST", "your own zone"),
+        ("in 99999 years", "too far"), ("at 9 est", "your own zone"), ("3pm London time", "your own zone"),
+        ("every day at 8am and 8pm", "8pm"), ("10 minutes before 3pm", "before"), ("every 2nd Tuesday", "every 2nd"),
+        ("every hour on weekdays", "every hour"),
     ],
 )  # fmt: skip
 def test_what_is_no_time_is_refused(text, cause):
     with pytest.raises(CoterieError, match=cause):
-        read_when(text, NOW)
+        find_when(f"{text} pills", NOW)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "rest"),
+    [
+        ("Friday at 9 send weekly report", "03-27 09:00", "send weekly report"),
+        ("Friday at 9 weekly report", "03-27 09:00", "weekly report"),
+        ("tomorrow at 9 tickets for movie night", "03-26 09:00", "tickets for movie night"),
+        ("at 3pm roast the hen for 20 minutes", "03-25 15:00", "roast the hen for 20 minutes"),
+        ("me to call Jo on Fri at 9", "03-27 09:00", "me to call Jo"),
+        ("tomorrow call Jo at 5", "03-26 17:00", "call Jo"),
+        ("tomorrow at 8 book a table on Friday", "03-26 08:00", "book a table on Friday"),
+        ("2026-05-03T18:30 dinner", "05-03 18:30", "dinner"),
+    ],
+)
+def test_a_subject_is_not_read_as_time(text, expected, rest):
+    schedule, left = find_when(text, NOW)
+    assert (times(schedule), left) == (expected, rest)
+
+
+@pytest.mark.parametrize(
+    ("said", "when", "expected"),
+    [
+        ("my flight is Friday at 6pm, remind me tomorrow at 9 to check in", "tomorrow at 9", "5 March at 09:00 UTC:"),
+        ("good morning! remind me at 4 to call", "at 4", "4 March at 16:00 UTC:"),
+        ("I swim every Monday. remind me tonight at 8 to pack", "at 8", "4 March at 20:00 UTC:"),
+        ("the call is at 3pm, remind me 10 minutes before", "2:50pm", "4 March at 14:50 UTC:"),
+    ],
+)
+async def test_other_times_in_a_message_do_not_count(caller, said, when, expected):
+    await caller.start("reminders")
+    assert expected in (await caller.ask(said, "set_reminder", when=when, what="it"))[0]
+
+
+def test_outlooks_own_zones_and_whole_days():
+    rules = "".join(
+        f"BEGIN:{kind}\nDTSTART:16010101T020000\nTZOFFSETFROM:{old}\nTZOFFSETTO:{new}\nRRULE:FREQ=YEARLY;{day}\nEND:{kind}\n"
+        for kind, old, new, day in [
+            ("STANDARD", "-0400", "-0500", "BYDAY=1SU;BYMONTH=11"),
+            ("DAYLIGHT", "-0500", "-0400", "BYDAY=2SU;BYMONTH=3"),
+        ]
+    )
+    events = (
+        "DTSTART;TZID=Custom:20260102T100000\nEXDATE;TZID=Custom:20260403T100000\nRRULE:FREQ=WEEKLY",
+        "DTSTART;VALUE=DATE:20260406\nEXDATE;TZID=Custom:20260413T000000\nRRULE:FREQ=WEEKLY;UNTIL=20260420T000000Z\n"
+        "BEGIN:VALARM\nTRIGGER:-PT15H\nEND:VALARM",
+    )
+    text = f"BEGIN:VCALENDAR \nBEGIN:VTIMEZONE\nTZID:Custom\n{rules}END:VTIMEZONE\n"
+    text += "".join(f"BEGIN:VEVENT\n{one}\nEND:VEVENT\n" for one in events) + "END:VCALENDAR"
+    assert [(times(one.schedule, 2), one.schedule.lead) for one in read_calendar(text.encode(), NOW)[0]] == [
+        ("03-27 15:00, 04-10 16:00", 0),
+        ("04-06 09:00, 04-20 09:00", 86400),
+    ]
 
 
 WORDS = "every in at on the for until other half an 0 1 9 31 1.5 31st 12:30 pm day hours month Friday May night next"
@@ -107,7 +174,7 @@ WORDS = "every in at on the for until other half an 0 1 9 31 1.5 31st 12:30 pm d
 @given(st.lists(st.sampled_from(WORDS.split()), max_size=7).map(" ".join))
 def test_any_words_give_a_coming_time_or_a_reason(text):
     try:
-        due = read_when(text, NOW)[0].rings_after(PARIS, NOW.timestamp() - 1)
+        due = find_when(text, NOW)[0].rings_after(PARIS, NOW.timestamp() - 1)
     except CoterieError:
         return
     assert due >= NOW.timestamp() - 1
@@ -158,6 +225,7 @@ async def test_reminders_are_ones_own_and_stay_where_they_were_set(world, caller
     await caller.ask("what is on my calendar tomorrow?", "read_calendar")
     assert [word for word in ("quokka", "ferret", "hay") if word in caller.shown] == ["ferret"]
     assert "no reminder" in (await world.say("/remind cancel ferret", "Lee"))[0]
+    assert "no reminder" in (await world.say("/remind cancel feed the cat"))[0]
     assert "cancelled" in (await caller.ask("cancel that reminder", "cancel_reminder", what="the ferret"))[0]
     await world.say("/me erase")
     await world.say("yes")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from config.errors import CoterieError
 from engine.tools.skills.drafting import from_code
 
 TIP = "```python\ndef tip(bill: float):\n    return round(bill * 0.18, 2)  # quokka\n\nprint(tip(5))\n```"
@@ -27,6 +28,18 @@ async def test_a_skill_is_found_by_meaning_after_a_restart_and_runs_unseen(world
     [
         ("f = 70\nk = 32\nprint((f - k) / 1.8)", "70F?", "def it(f: int):\n    k = 32\n    return (f - k) / 1.8"),
         ("x = (70 - 32) / 1.8", "70F?", "def it(number1: float):\n    x = (number1 - 32) / 1.8\n    return x"),
+        ("t = -40\nprint(t + 40)", "-40?", "def it(t: int):\n    return t + 40"),
+        (
+            "print(0.17 * 2340)",
+            "17% of 2,340",
+            "def it(percent1: float, number2: float):\n    return percent1 / 100 * number2",
+        ),
+        (
+            "from math import *\ndef f(n):\n    return n\nprint(sum(f(i) for i in range(9)))",
+            "below 9",
+            "from math import *\ndef it(number1: float):\n\n    def f(n):\n        return n\n"
+            "    return sum((f(i) for i in range(number1)))",
+        ),
     ],
 )
 def test_a_scripts_inputs_become_parameters(code, asked, body):
@@ -87,5 +100,20 @@ async def test_versions_rights_and_scope(world, caller):
     assert (await world.say("/skills show tip"))[0].endswith("# quokka\n```\nVersions: 1, 2 and 3.")
     await world.say("/skills remove tip", "Mo")
     assert await world.say("yes", "Mo") == ["Coterie: Removed 3 versions of tip."]
+    await world.stop()
+    assert world.traces("quokka") == []
+
+
+def test_an_unclear_input_is_not_guessed():
+    with pytest.raises(CoterieError, match="5 is in that code twice"):
+        from_code("it", "", "print(5 * 9 / 5 + 32)", "5C in F")
+
+
+async def test_every_version_goes_with_the_message_that_its_code_is_from(world, caller):
+    await caller.start("skills", "python")
+    await world.send(f"look {TIP}", "Lee", id="code")
+    await caller.ask("save that as a skill", "save_skill", name="tip", description="Tips", inputs=[])
+    assert "version 2" in (await world.say("/skills edit tip description: Gratuities"))[0]
+    await world.services.revisions.delete("platform", "code")
     await world.stop()
     assert world.traces("quokka") == []

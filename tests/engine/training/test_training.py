@@ -1,0 +1,276 @@
+"""Plans, data sets, verdicts, and where a LoRA may be worn. The trainer is a stand-in."""
+
+import json
+import shutil
+
+import pytest
+
+from commands.training import as_command
+from config.errors import CoterieError
+from engine.chat.people import Author
+from engine.memory.feedback import react
+from engine.training import running
+from engine.training.chats import read_chats
+from engine.training.material import statements_in
+from tests.support.world import CONFIG, eventually, hold_a_turn
+
+LOCAL = CONFIG.replace('"openai"', '"llama.cpp"').replace('base_url = "http://127.0.0.1:9/v1"', "")
+LOCAL += "[pool]\nread_ahead = false\n"
+
+
+def page(word):
+    return "\n".join(f"The {word} number {n} sleeps under a tall tree." for n in range(1, 7))
+
+
+@pytest.fixture(autouse=True)
+async def school(world, monkeypatch):
+    def write(request):
+        text = request.messages[-1].text.rpartition("Statement: ")[2]
+        wordings = [f"{lead} {text}?" for lead in ("Is", "Why", "Really", "How")]
+        return json.dumps({"questions": wordings}) if request.grammar else f"Reply {len(world.model.requests)}."
+
+    for module in ("planning", "running"):
+        monkeypatch.setattr(f"engine.training.{module}.WORKER", "tests.support.trainer:Worker")
+    monkeypatch.setenv("PYTHONPATH", __file__.rpartition("/tests/")[0])
+    world.model.fallback = write
+    await world.start(LOCAL)
+
+
+def tell(world, **told):
+    (part := world.home / "trainer.part").write_text(json.dumps(told))
+    part.replace(world.home / "trainer.json")
+
+
+async def over(world, channel="hall"):
+    async def is_idle():
+        return not {"train", "discard", "nightly"} & {kind for kind, _ in await world.services.jobs.tally()}
+
+    await eventually(is_idle)
+    await world.settle(channel)
+    return "\n".join(world.platform.lines(channel)[-2:])
+
+
+async def study(world, word, channel="hall", *, wait=True):
+    plan = await world.upload(f"{word}.txt", page(word), "Ada, study this", "Op", channel)
+    assert plan[-1].endswith("Answer yes to go ahead."), plan
+    await world.say("yes", "Op", channel)
+    return await over(world, channel) if wait else None
+
+
+async def worn(world, channel="hall", agent="Ada"):
+    await world.say(f"{agent}, hello", channel=channel)
+    lora = world.model.requests[-1].lora
+    return lora and int(lora.source.split("/")[-2].removeprefix("trained-"))
+
+
+def data(world, number):
+    return json.loads((world.home / "loras" / f"trained-{number}" / "data.json").read_text())
+
+
+async def test_a_plan_comes_first_and_then_a_verdict(world):
+    [*_, plan] = await world.upload("a.txt", page("quokka"), "/train Ada", "Op")
+    assert "about 25 examples, and 6 held out" in plan
+    assert "100 MB of memory (cpu)" in plan
+    assert not (world.home / "loras").exists()
+    await world.say("yes", "Op")
+    assert "3.00 before, 1.00 after" in await over(world)
+    assert "- After: A quokka.\nCoterie: loss.png" in await over(world)
+    assert (await worn(world), await worn(world, agent="Basil")) == (1, None)
+    trained, held = ([one for one in data(world, 1)[part] if one[0] and one[1]] for part in ("train", "held_out"))
+    assert {one[1] for one in held} == {one[1] for one in trained}
+    assert not any(one[0][-1][1].rpartition("Sam: ")[2][1:] in str(trained) for one in held)
+
+
+async def test_it_is_worn_only_where_its_sources_are_heard_and_versions_go_back(world):
+    world.platform.hears = {"dm-op": ["hall"], "tavern": ["hall"]}
+    await study(world, "quokka")
+    await study(world, "wombat", "dm-op")
+    assert [await worn(world, channel) for channel in ("hall", "tavern", "dm-op", "cellar")] == [1, 1, 2, None]
+    assert "quokka" in str(data(world, 2))
+    assert "wombat" not in (await world.say("/lora Ada", "Op"))[-1]
+    assert "no v2 here" in (await world.say("/lora Ada compare v2 who?", "Op"))[-1]
+    assert "- v2: Reply" in (await world.say("/lora Ada compare who?", "Op", "dm-op"))[-1]
+    for line, expected in (("rollback", 1), ("v2", 2), ("off", None), ("v1", 1)):
+        await world.say(f"/lora Ada {line}", "Op", "dm-op")
+        await world.start()
+        assert await worn(world, "dm-op") == expected
+
+
+@pytest.mark.parametrize("during", [True, False])
+async def test_forgetting_a_source_withdraws_it_with_its_data(world, during):
+    await study(world, "wombat")
+    tell(world, waits=during)
+    await study(world, "quokka", wait=not during)
+    await eventually((world.home / "loras" / "trained-2" / "data.json").exists)
+    await world.say("/docs remove quokka", "Op")
+    await world.say("yes", "Op")
+    await over(world)
+    assert any("use /train Ada again" in line for line in world.platform.lines())
+    assert await worn(world) == 1
+    tell(world)
+    await world.say("/train Ada again", "Op")
+    await world.say("yes", "Op")
+    await over(world)
+    assert await worn(world) == 3
+    await world.stop()
+    assert world.traces("quokka number") == []
+
+
+@pytest.mark.parametrize(
+    ("told", "outcome"),
+    [
+        ({"after": {"loss": 2.95}}, "no better than the base"),
+        ({"after": {"right": 3}}, "general ability"),
+        ({"after": {"prose": 4}}, "general ability"),
+        ({"crashes": True}, "broke off three times"),
+    ],
+)
+async def test_a_bad_result_or_a_crash_leaves_the_agent_as_it_was(world, told, outcome):
+    await study(world, "wombat")
+    tell(world, **told)
+    assert outcome in await study(world, "quokka")
+    assert await worn(world) == 1
+    assert [path.name for path in (world.home / "loras").iterdir()] == ["trained-1"]
+
+
+async def test_progress_giving_way_and_cancelling(world, monkeypatch):
+    monkeypatch.setattr(running, "_UPDATE_SECONDS", 0.05)
+    tell(world, waits=True)
+    await study(world, "quokka", wait=False)
+    await eventually(lambda: any("v1: training, 50%, about" in line for line in world.platform.lines()))
+    release, held = await hold_a_turn(world), world.home / "trainer.held"
+    await eventually(lambda: held.exists() and held.read_text() == "True")
+    release.set()
+    await eventually(lambda: held.read_text() == "False")
+    await world.settle()
+    assert "being trained already" in (await world.say("/train Ada quokka.txt", "Op"))[-1]
+    assert await world.say("/train cancel", "Op") == ["Coterie: The training is cancelled."]
+    await over(world)
+    assert not any("50%" in line for line in world.platform.lines())
+    assert await worn(world) is None
+
+
+async def test_what_cannot_work_is_refused_with_what_would(world):
+    assert (
+        "five facts or more" in (await world.upload("a.txt", "The quokka sleeps under a tree.", "/train Ada", "Op"))[-1]
+    )
+    await world.upload("b.txt", page("quokka"))
+    assert "is no source. Give" in (await world.say("/train Ada sandwiches", "Op"))[-1]
+    for need, fix in (("memory", "pool.memory_gb"), ("disk", "Make room")):
+        tell(world, needs={need: 10**15})
+        assert fix in (await world.say("/train Ada b.txt", "Op"))[-1]
+    await world.start(CONFIG)
+    assert "models.main.trainable" in (await world.say("/train Ada b.txt", "Op"))[-1]
+
+
+async def test_a_gguf_file_alone_cannot_be_trained(world, monkeypatch):
+    monkeypatch.undo()
+    (world.home / "a.gguf").write_bytes(b"GGUF")
+    await world.start(LOCAL.replace('"scripted"', '"a.gguf"'))
+    await world.send("/train Ada", "Op", attachments=(world.platform.attach("a.txt", page("quokka")),))
+    await world.settle(seconds=200)
+    assert "a GGUF file cannot be trained. Set trainable" in world.platform.lines()[-1]
+
+
+async def test_praised_replies_without_those_to_people_who_opted_out(world):
+    for number in range(20):
+        await world.say(f"Ada, question {number}", "Lee" if number < 2 else "Sam")
+        if number < 19:
+            await react(world.services.db, "platform", [*world.platform.posts][-1], Author("mo", "Mo"), "👍")
+        world.pass_time(3600 * (number % 2))
+    await world.say("/me optout", "Lee", "dm-lee")
+    assert "Left out: 2 items from people who have opted out" in (await world.say("/train Ada praised", "Op"))[-1]
+    await world.say("yes", "Op")
+    await over(world)
+    made = data(world, 1)
+    assert sorted(int(one[1][6:-1]) for one in made["train"] + made["held_out"]) == list(range(3, 20))
+    assert "Lee" not in str(made)
+    assert not any(f"'{one[1]}'" in str(made["train"]) for one in made["held_out"])
+
+
+@pytest.mark.parametrize("source", ["thread", "#hall", "today", "topic quokka tree"])
+async def test_a_segment_of_memory_has_no_secret_in_it(world, source):
+    for line in page("quokka").split("\n"):
+        await world.say(f"/remember {line}")
+    await world.say("/remember The quokka's tree hides a wombat.", channel="dm-sam")
+    await world.say("/whisper Ada #hall The quokka's tree hides a numbat.", "Mo", "dm-mo")
+    await world.indexed()
+    await world.say(f"/train Ada {source}", "Op")
+    await world.say("yes", "Op")
+    await over(world)
+    assert [word for word in ("quokka number 6", "wombat", "numbat") if word in str(data(world, 1))] == [
+        "quokka number 6"
+    ]
+
+
+async def test_text_from_discord_needs_its_permission(world):
+    await world.upload("a.txt", page("quokka"))
+    async with world.services.db.transaction() as tx:
+        await tx.run("UPDATE people SET gateway = 'discord'")
+    assert "1 item from Discord, whose policy" in (await world.say("/train Ada a.txt", "Op"))[-1]
+    await world.start(LOCAL + '[discord]\ntoken = "x"\ntraining_permission = true')
+    assert "would study a.txt" in (await world.say("/train Ada a.txt", "Op"))[-1]
+
+
+async def test_overnight_it_trains_once_on_what_is_new(world):
+    await world.start(LOCAL + '[training]\nnightly = ["ada"]')
+    for line in page("quokka").split("\n"):
+        await world.say(f"/remember {line}")
+    world.services.training.runner.is_serving, posts = True, len(world.platform.posts)
+    for hours, trained in ((0, 0), (18, 1), (24, 1)):
+        world.pass_time(hours * 3600)
+        await world.services.training.nightly.wake()
+        await over(world)
+        assert await world.services.db.value("SELECT count(*) FROM trainings") == trained
+    assert (len(world.platform.posts), await worn(world)) == (posts, 1)
+
+
+async def test_a_folder_at_the_terminal_can_be_placed_everywhere(world, tmp_path_factory):
+    (folder := tmp_path_factory.mktemp("my notes")).joinpath("a.md").write_text(page("quokka"))
+    assert "would study" in (await world.type(f'/train "Ada" to:"everywhere" {folder}'))[-1]
+    shutil.rmtree(folder)
+    world.services.training.runner.is_serving = True
+    await world.type("yes")
+    await over(world)
+    assert await worn(world) == 1
+
+
+@pytest.mark.parametrize(
+    ("said", "source"),
+    [
+        ("Ada, study this", "this"), ("@ada can you please study rules.pdf?", "rules.pdf"),
+        ("Ada: train yourself on last week", "last week"),
+        ("Ada, study what we said about bees", "what we said about bees"),
+        ("Ada, study with me", None), ("Ada, study this and tell me what you think", None), ("Bo, study this", None),
+    ],
+)  # fmt: skip
+async def test_plain_words(world, said, source):
+    command = as_command(said, world.services.roster.everyone)
+    assert (command and command.split(" ", 2)[2]) == source
+    assert "Only the operator" not in str(await world.say(said))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [{"messages": [{"role": "system", "content": "x"}, {"role": "user", "content": "Hi"},
+                       {"role": "assistant", "content": [{"type": "text", "text": "Ahoy é"}]}]}],
+        [[{"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Ahoy é"}]}]],
+        [{"author": "Jo", "text": "Hi"}, {"author": "Lee", "text": "no"}, {"author": "ada", "text": "Ahoy é"}],
+    ],
+)  # fmt: skip
+def test_files_of_chats(lines, encoding):
+    text = "\r\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
+    [chat] = read_chats(text.encode(encoding), "a.jsonl", "Ada", {"lee"})
+    assert [(line.text, line.is_own) for line in chat] == [("Hi", False), ("Ahoy é", True)]
+    with pytest.raises(CoterieError, match=f"line {len(lines) + 1}: not valid JSON"):
+        read_chats(f"{text}\n{{oops".encode(), "a.jsonl", "Ada", ())
+
+
+def test_statements_of_a_passage():
+    text = "Tides\nHigh water comes\ntwice a day. Why is that?\nport | depth\nDunwich harbour | 4 m"
+    assert [one.text for one in statements_in(text, "Tides")] == [
+        "port: Dunwich harbour; depth: 4 m",
+        "High water comes twice a day.",
+    ]
