@@ -1,32 +1,26 @@
 """The command line."""
 
 import asyncio
-import getpass
-import logging
 import os
-import signal
-import sqlite3
 import sys
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import click
 
 from bot import subcommands
-from bot.logs import LOG_NAME, start_logging
+from bot.doctor import Examine
 from bot.memory_requests import Import, Read, Reflect, Reindex
+from bot.setup.command import init
+from bot.starting import login_name, start
 from bot.terminal.gateway import Seat
 from bot.terminal.streams import printable, use_utf8
+from bot.upkeep import Backup
 from config.errors import CoterieError
-from config.loader import load_settings
 from config.paths import CONFIG_NAME, default_home
-from config.schema import Settings
-from config.shipped import starter_config
+from config.secrets import SECRETS_NAME
 from config.text import storable
-
-log = logging.getLogger(__name__)
+from engine.storage.backup import restore
+from engine.storage.home import RECORD_NAME, make_private
 
 DEFAULT_CHANNEL = "general"
 
@@ -55,16 +49,16 @@ def chat(home: Path, name: str | None, channel: str | None, private: bool) -> No
     """Talk with the agents here. Piped input is one message a line."""
     if private and channel is not None:
         raise click.UsageError("--private is a DM, so it takes no --channel.")
-    name = storable(_login_name() if name is None else name)
+    name = storable(login_name() if name is None else name)
     seat = Seat(name, None if private else storable(DEFAULT_CHANNEL if channel is None else channel))
-    _start(home, lambda settings: subcommands.chat(home, settings, seat))
+    start(home, lambda settings: subcommands.chat(home, settings, seat))
 
 
 @coterie.command()
 @click.pass_obj
 def run(home: Path) -> None:
     """Serve the configured gateways until stopped."""
-    _start(home, lambda settings: subcommands.run(home, settings), verbose=True)
+    start(home, lambda settings: subcommands.run(home, settings), verbose=True)
 
 
 @coterie.command("import")
@@ -73,7 +67,7 @@ def run(home: Path) -> None:
 @click.pass_obj
 def import_(home: Path, file: Path, to: str | None) -> None:
     """Store a history, with no replies. FILE is JSON Lines with id, channel, author, time and text."""
-    _start(home, lambda settings: subcommands.request(home, settings, Import(file, to and storable(to))))
+    start(home, lambda settings: subcommands.request(home, settings, Import(file.absolute(), to and storable(to))))
 
 
 @coterie.command()
@@ -85,8 +79,8 @@ def import_(home: Path, file: Path, to: str | None) -> None:
 def read(home: Path, files: tuple[str, ...], channel: str, agent: str | None, to: str | None) -> None:
     """Have the agents read files, folders, a code repository or web addresses. Returns once they are searchable."""
     sources = tuple(name if "://" in name else os.path.abspath(name) for name in files)
-    wanted = Read(sources, _login_name(), storable(channel), agent and storable(agent), to and storable(to))
-    _start(home, lambda settings: subcommands.request(home, settings, wanted))
+    wanted = Read(sources, login_name(), storable(channel), agent and storable(agent), to and storable(to))
+    start(home, lambda settings: subcommands.request(home, settings, wanted))
 
 
 @coterie.command()
@@ -103,8 +97,8 @@ def train(
     """Train a LoRA on a file, a folder or a part of memory, as /train does. With no AGENT, go on with the last one."""
     options = "".join(f' {name}:"{value}"' for name, value in (("voice", voice), ("to", to)) if value)
     command = agent and storable(f'/train "{agent}"{options} {" ".join(source)}')
-    seat = Seat(_login_name(), storable(channel))
-    _start(home, lambda settings: subcommands.train(home, settings, seat, command, yes=yes))
+    seat = Seat(login_name(), storable(channel))
+    start(home, lambda settings: subcommands.train(home, settings, seat, command, yes=yes))
 
 
 @coterie.command()
@@ -114,7 +108,7 @@ def train(
 @click.pass_obj
 def recall(home: Path, channel: str, limit: int, as_json: bool) -> None:
     """Search memory, with one query on each line of standard input."""
-    _start(home, lambda settings: subcommands.recall(home, settings, storable(channel), limit, as_json))
+    start(home, lambda settings: subcommands.recall(home, settings, storable(channel), limit, as_json))
 
 
 @coterie.command()
@@ -122,60 +116,56 @@ def recall(home: Path, channel: str, limit: int, as_json: bool) -> None:
 @click.pass_obj
 def reindex(home: Path, embed: bool) -> None:
     """Fill the configured index anew. After a change of memory.weaviate, this moves the home's memory."""
-    _start(home, lambda settings: subcommands.request(home, settings, Reindex(embed)))
+    start(home, lambda settings: subcommands.request(home, settings, Reindex(embed)))
 
 
 @coterie.command()
 @click.pass_obj
 def reflect(home: Path) -> None:
     """Do all pending background work now: reflection, indexing, expiry, and scrubbing what has been forgotten."""
-    _start(home, lambda settings: subcommands.request(home, settings, Reflect()))
+    start(home, lambda settings: subcommands.request(home, settings, Reflect()))
 
 
-def _login_name() -> str:
-    try:
-        login = getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "Friend"
-    return login[:1].upper() + login[1:]
+@coterie.command()
+@click.pass_obj
+def doctor(home: Path) -> None:
+    """Check the config, models, index, gateways, permissions, sandbox and disk, and say how to mend each fault."""
+    _require(home / CONFIG_NAME, "Run `coterie init`.")
+    start(home, lambda settings: subcommands.request(home, settings, Examine()))
 
 
-def _start(home: Path, work: Callable[[Settings], Coroutine[Any, Any, None]], *, verbose: bool = False) -> None:
-    home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    start_logging(home, verbose=verbose)
-    config = home / CONFIG_NAME
-    if not config.exists():
-        fresh = config.with_suffix(".new")
-        fresh.touch(mode=0o600)
-        fresh.write_text(starter_config(), "utf-8")
-        fresh.replace(config)
-        print(f"Wrote {config}. Edit it to change the model or the agents.", file=sys.stderr)
-    try:
-        asyncio.run(_until_terminated(work(load_settings(home))))
-    except (CoterieError, OSError):
-        raise
-    except Exception as error:
-        log.debug("Coterie stopped on an unexpected error.", exc_info=True)
-        cause = error if isinstance(error, sqlite3.Error) else type(error).__name__
-        raise CoterieError(f"Coterie stopped unexpectedly ({cause}). {home / LOG_NAME} has the details.") from None
+@coterie.command()
+@click.pass_obj
+def health(home: Path) -> None:
+    """Succeed only if `coterie run` is up and can answer people."""
+    asyncio.run(subcommands.health(home))
 
 
-async def _until_terminated(work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.ensure_future(work)
-    terminated = asyncio.Event()
+@coterie.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.pass_obj
+def backup(home: Path, file: Path) -> None:
+    """Write the whole home to one file, also while it runs."""
+    _require(home / RECORD_NAME, "There is nothing to back up. Check --home.")
+    start(home, lambda settings: subcommands.request(home, settings, Backup(file.absolute())))
 
-    def terminate() -> None:
-        terminated.set()
-        task.cancel()
 
-    with suppress(NotImplementedError):  # Windows
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminate)
-    try:
-        await task
-    except asyncio.CancelledError:
-        if terminated.is_set():
-            raise CoterieError("Stopped before the work was done.") from None
-        raise
+@coterie.command("restore")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.pass_obj
+def restore_(home: Path, file: Path) -> None:
+    """Put a backup into a fresh home."""
+    make_private(home)
+    restore(file, home)
+    click.echo(f"Restored into {home}. If the old home had a {SECRETS_NAME}, copy that too.")
+
+
+coterie.add_command(init)
+
+
+def _require(path: Path, advice: str) -> None:
+    if not path.exists():
+        raise CoterieError(f"{path} does not exist. {advice}")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Trying again, with back-off, while a platform cannot be reached."""
+"""Trying again, with back-off, while a platform cannot be reached or the disk is full."""
 
 import asyncio
 import logging
@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from engine.chat.gateway import Refused, Unreachable
+from engine.storage.database import DiskFull
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ async def persist(platform: str, attempt: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await attempt()
-        except (Unreachable, Refused) as error:
+        except (Unreachable, Refused, DiskFull) as error:
             wait = max(pause, error.retry_seconds if isinstance(error, Unreachable) else 0)
             log.warning("%s: %s. Trying again in %.0f s.", platform, error, wait)
             await asyncio.sleep(wait)

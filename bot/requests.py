@@ -122,7 +122,7 @@ class Say:
         thread = await thread_at(services, place)
         incoming = Incoming(
             place, person(self.seat.name), secrets.token_hex(8), storable(self.text), services.clock(),
-            expects_answer=True, unseen=True,
+            expects_answer=True, unseen=True, folder=self.seat.folder,
         )  # fmt: skip
         with services.terminal.watching(place, emit):
             await services.inbox.receive(incoming)

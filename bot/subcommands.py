@@ -5,30 +5,47 @@ import json
 import logging
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 
+from bot.control import ask_running, serving_subcommands
 from bot.memory_requests import Search
 from bot.requests import Ask, Prepare, Request, Result, Say, Trained, perform
 from bot.terminal.gateway import Seat, Shown
 from bot.terminal.piped import chat_piped, print_posts
 from bot.terminal.streams import ProgressBars, input_lines, printable
+from bot.upkeep import Health
 from bot.wiring import Services, open_services
 from commands.training import START
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.schema import Settings
+from engine.storage.home import CONTROL_NAME, Held
 from engine.work.progress import Progress
 from engine.work.tasks import running
 
 log = logging.getLogger(__name__)
 
+_TRIES = 10
+
 
 @asynccontextmanager
 async def _asking(home: Path, settings: Settings) -> AsyncIterator[Ask]:
-    async with open_services(home, settings) as services:
-        yield partial(perform, services)
+    """In this process, or through the `coterie run` that holds the home."""
+    async with AsyncExitStack() as stack:
+        for tries_left in reversed(range(_TRIES)):  # it may be starting
+            try:
+                ask: Ask = partial(perform, await stack.enter_async_context(open_services(home, settings)))
+                break
+            except Held:
+                if (home / CONTROL_NAME).exists():
+                    ask = partial(ask_running, home)
+                    break
+                if not tries_left:
+                    raise
+                await asyncio.sleep(0.2)
+        yield ask
 
 
 async def _print_answer(ask: Ask, request: Request, *, as_json: bool = False) -> None:
@@ -72,6 +89,7 @@ async def train(home: Path, settings: Settings, seat: Seat, command: str | None,
             if not yes:
                 print(f"{START} [y/N] ", end="", file=sys.stderr, flush=True)
                 if (await anext(input_lines(), "")).strip().lower() not in ("y", "yes"):
+                    await _print_answer(ask, Say(seat, "no"))
                     raise CoterieError("Nothing was started.")
             await print_posts(ask, Say(seat, "yes"))
         if (await print_posts(ask, Trained(seat)))["states"][:1] != ["on"]:
@@ -84,14 +102,24 @@ async def recall(home: Path, settings: Settings, channel: str, limit: int, as_js
             await _print_answer(ask, Search(channel, query, limit), as_json=as_json)
 
 
+async def health(home: Path) -> None:
+    if not (home / CONTROL_NAME).exists():
+        raise CoterieError("`coterie run` is not running on this home.")
+    await _print_answer(partial(ask_running, home), Health())
+
+
 async def run(home: Path, settings: Settings) -> None:
-    if not (settings.discord or settings.matrix):
+    if not (settings.discord or settings.matrix or settings.api):
         raise CoterieError(
-            f"{home / CONFIG_NAME} has no gateway, so there is nothing to serve. Add a [discord] or a [matrix] "
-            "table, or talk here with `coterie chat`."
+            f"{home / CONFIG_NAME} has no gateway, so there is nothing to serve. Add Discord, Matrix or the API with "
+            "`coterie init`, or talk here with `coterie chat`."
         )
     with suppress(asyncio.CancelledError):  # being stopped is how a server ends
-        async with open_services(home, settings) as services, running(services.work_unasked()):
+        async with (
+            open_services(home, settings) as services,
+            serving_subcommands(services),
+            running(services.work_unasked()),
+        ):
             await _serve(services)
     log.info("Stopped.")
 
@@ -113,6 +141,10 @@ async def _serve(services: Services) -> None:
         from bot.matrix.service import serve_matrix
 
         tasks.add(asyncio.create_task(serve_matrix(services, services.settings.matrix, prepare)))
+    if services.settings.api:
+        from bot.api.service import serve_api
+
+        tasks.add(asyncio.create_task(serve_api(services, services.settings.api, prepare)))
     try:
         while tasks:
             ended, tasks = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -1,9 +1,10 @@
 """The one place that holds all the services, and opens and closes them in order."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -42,7 +43,8 @@ from engine.models.embedder import ConfiguredEmbedder, Embedder
 from engine.models.pool import MakeModel, Pool, make_model
 from engine.models.usage import Meter
 from engine.storage.database import Database, open_database
-from engine.storage.home import hold
+from engine.storage.home import RECORD_NAME, hold
+from engine.storage.migrate import drop_old_copies
 from engine.tools.assembly import open_tools
 from engine.tools.results import results
 from engine.training.assembly import TrainingServices, open_training
@@ -73,12 +75,16 @@ class Services:
     library: Library
     doing: Doing
     training: TrainingServices
+    levers: Levers
+    _working: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def work_unasked(self) -> None:
-        """Reflect, act on it, and train, until cancelled."""
-        self.training.runner.is_serving = True
-        self.jobs.wake()
-        await self.reflection.serve(self.initiative.wake, self.training.nightly.wake)
+        """Reflect, act on it, and train, until cancelled. Of several callers, one does it at a time."""
+        async with self._working:
+            self.training.runner.is_serving = True
+            self.jobs.wake()
+            tidy = partial(asyncio.to_thread, drop_old_copies, self.db.path)
+            await self.reflection.serve(self.initiative.wake, self.training.nightly.wake, tidy)
 
 
 @asynccontextmanager
@@ -93,7 +99,7 @@ async def open_services(
 ) -> AsyncIterator[Services]:
     async with AsyncExitStack() as stack:
         stack.enter_context(hold(home))
-        db = await stack.enter_async_context(open_database(home / "coterie.db"))
+        db = await stack.enter_async_context(open_database(home / RECORD_NAME))
         pool = Pool(settings, home, clock, models)
         stack.push_async_callback(pool.aclose)
 
@@ -123,7 +129,7 @@ async def open_services(
         intake = Intake(db, jobs, files, Parsers(), memory.forgetting, pool.sub_models.transcribe, seeing)
         library, arrivals = Library(intake, outbox, gateways, clock), Arrivals(intake, settings.limits, clock)
         stack.push_async_callback(library.aclose)
-        training = open_training(settings, roster, meter, library, gateways)
+        training = open_training(settings, roster, meter, library, memory.forgetting, gateways)
         situations = Situations(db, roster, gateways, sections, training.wardrobe, clock, settings.zone)
         read_ahead = ReadAhead(situations, pool, jobs, on=settings.pool.read_ahead)
         tools = await stack.enter_async_context(open_tools(settings, roster, meter, memory, intake, default))
@@ -161,4 +167,5 @@ async def open_services(
             library,
             doing,
             training,
+            levers,
         )

@@ -1,5 +1,6 @@
 """How a command is declared. Its parsing, usage, help and reference entry all follow from that."""
 
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -58,6 +59,10 @@ class Context:
     def prefix(self) -> str:
         return self.gateway.command_prefix
 
+    def path(self, typed: str) -> str:
+        """From where the person is, which need not be where Coterie was started."""
+        return os.path.join(self.incoming.folder, os.path.expanduser(typed))
+
     @property
     def is_alone(self) -> bool:
         """Nobody else sees the command or its answer."""
@@ -76,6 +81,8 @@ class Confirmation:
     question: str
     proceed: Callable[[Context], Awaitable[Reply]]
     """Runs on `yes`, with the person's rights as they are by then."""
+    undo: Callable[[], Awaitable[None]] | None = None
+    """Takes back what had to be done in order to ask."""
 
     @property
     def text(self) -> str:

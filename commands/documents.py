@@ -45,8 +45,8 @@ async def given_files(context: Context, source: str) -> list[Given]:
         how = "a path or a web address" if context.gateway.on_host else "a web address, or upload a file with it"
         raise CoterieError(f"Give {context.prefix}read {how}.")
     if not context.gateway.on_host or re.match(r"(?i)<?https?:", source):
-        source = str(web_address(source))
-    return await asyncio.to_thread(files_at, [source.strip("\"'")])
+        return files_at([str(web_address(source))])
+    return await asyncio.to_thread(files_at, [context.path(source.strip("\"'"))])
 
 
 @command(

@@ -19,7 +19,7 @@ async def attachments(context: Context) -> tuple[Attachment, ...]:
 
 async def take_file(context: Context, path: str) -> File:
     if context.gateway.on_host and path:
-        return await asyncio.to_thread(_read, path)
+        return await asyncio.to_thread(_read, context.path(path))
     for file in await attachments(context):
         return File(file.name, await context.gateway.download(file.address, MAX_FILE_BYTES))
     raise CoterieError(
@@ -43,7 +43,7 @@ def _read(name: str) -> File:
 
 async def give_file(context: Context, name: str, data: bytes) -> Reply:
     if context.gateway.on_host:
-        return Reply(f"Wrote {await asyncio.to_thread(_write, name, data)}.")
+        return Reply(f"Wrote {await asyncio.to_thread(_write, context.path(name), data)}.")
     return Reply(file=File(Path(name).name, data))
 
 

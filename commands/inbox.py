@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
 from commands.declare import Answer, Command, Confirmation, Context, Form, Levers, Reply
+from commands.mishaps import Mishaps
 from commands.parsing import UnknownCommand, check_options, command_text, find_command, parse_options
 from commands.registry import COMMANDS
 from commands.training import as_command
@@ -21,6 +22,7 @@ from engine.chat.rights import rights_of
 from engine.chat.threads import note_partner, open_thread
 from engine.forum.doing import Doing
 from engine.forum.forum import Forum
+from engine.storage.database import DiskFull
 from engine.tools.calls import Call
 from engine.work.tasks import running
 
@@ -35,6 +37,7 @@ class Inbox:
         self._engine = engine
         self._forum = forum
         self._doing = doing
+        self._mishaps = Mishaps(engine.meter, gateways)
         self._gateways = gateways
         self._pace = Pace(forum.clock, {60: engine.meter.limits.commands_per_minute})
         # Not in the record: after a restart, a stray "yes" must not delete anything.
@@ -42,7 +45,11 @@ class Inbox:
         self._slow: defaultdict[int, set[asyncio.Task[None]]] = defaultdict(set)
 
     async def receive(self, incoming: Incoming) -> None:
-        """A typed message, which may be a command."""
+        """A typed message, which may be a command. Raises `DiskFull`."""
+        self._engine.meter.pool.metrics.messages.labels(incoming.place.gateway).inc()
+        await self._mishaps.guard(incoming, self._take(incoming))
+
+    async def _take(self, incoming: Incoming) -> None:
         text = command_text(incoming.text, self._gateways[incoming.place.gateway].command_prefix)
         if text is None and incoming.author.operator and not self._is_old(incoming):
             text = as_command(incoming.text, self._engine.roster.available(incoming.place))
@@ -52,6 +59,8 @@ class Inbox:
             rf"(?i)(?:@?(?:{names})[,:]? )?(yes|y|no|n)(?:,? (?:please|thanks))?", incoming.text.strip(" \n.!/")
         )
         word, is_verdict = verdict[1].lower() if verdict else "", bool(verdict)
+        if asked and asked.undo and not (word.startswith("y") and self._forum.clock() < expires):
+            await asked.undo()
         if asked and is_verdict:
             if context := await self._context(incoming):
                 in_time = self._forum.clock() < expires
@@ -100,7 +109,10 @@ class Inbox:
         return Reply("\n".join(texts) or "Nothing was changed.")
 
     async def _directly(self, incoming: Incoming, run: Callable[[Context], Awaitable[Answer]]) -> Answer:
-        context = await self._context(incoming)
+        try:
+            context = await self._context(incoming)
+        except DiskFull as error:
+            return Reply(f"{error.strerror}, and try again.")
         return await _guarded(context, run(context)) if context else Reply()
 
     async def settled(self, thread_id: int) -> None:
@@ -214,6 +226,8 @@ async def _guarded(context: Context, work: Awaitable[Answer]) -> Answer:
         return await work
     except CoterieError as error:
         return Reply(str(error))
+    except DiskFull as error:
+        return Reply(f"{error.strerror}, and try again.")
     except Exception:  # its text could hold a prompt or a memory
         log.exception("A command failed in %s.", context.thread.place.name)
         return Reply("Sorry, that command failed. The log has the details.")

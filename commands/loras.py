@@ -117,7 +117,7 @@ def _remove(agent: Agent, version: Training) -> Confirmation:
 )
 async def lora(context: Context, agent: Agent | None = None, name: str = "") -> Reply | Confirmation:
     """List the LoRAs, or put one on an agent from its next turn, by its name or as a version such as v2. "off" takes
-    it off, "reset" goes back to coterie.toml, and "rollback" to the version before. "compare" shows versions' verdicts,
+    all off, "reset" goes back to coterie.toml, and "rollback" to the version before. "compare" shows verdicts,
     or their answers to a question. "remove v2" deletes one."""
     if not agent or not name:
         return await _list(context, agent)

@@ -14,6 +14,7 @@ from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.chat.threads import open_thread
+from engine.cognition.reports import newest_memory
 from engine.memory.documents.store import documents_where
 from engine.memory.documents.uploads import Reading, open_reading
 from engine.memory.memories import AMONG_IDS, fetch, with_ids
@@ -26,7 +27,7 @@ from engine.work.progress import unheard
 START = "Start the training?"
 _IN_WORDS = re.compile(
     r"(?is)\s*@?(?P<name>[^,:\n]{1,40}?)[,:]? (?:please |(?:can|could|would) you (?:please )?)?"
-    r"(?:(?:train|fine-?tune) (?:yourself )?on (?P<any>[^\n]{1,200}?)"
+    r"(?:(?:train|fine-?tune) (?:yourself )?on (?P<any>[^\n,]{1,200}?)"
     r"|study (?P<plain>(?:th(?:is|at|ese)|last)(?: \w+)?|(?:our|your) \w+(?: replies)?|it|yesterday"
     r"|(?:what|everything) [\w ]+ about [\w ]+"
     r"|#\S+|\S*[./]\S*\w/?))(?:,? please)?[.!?]*\s*"
@@ -41,28 +42,27 @@ def as_command(text: str, agents: Sequence[Agent]) -> str | None:
     return None
 
 
+async def _means_attached(context: Context, source: str) -> bool:
+    return any(means_this(source) or source.casefold() == one.name.casefold() for one in await attachments(context))
+
+
 async def _names_files(context: Context, source: str) -> bool:
-    if means_this(source):
-        return bool(await attachments(context))
-    path = source.strip("\"'")
-    is_a_path = context.gateway.on_host and re.search(r"[./\\]", path) and await asyncio.to_thread(_exists, path)
-    return bool(is_a_path or re.match(r"(?i)<?https?://", source))
-
-
-def _exists(path: str) -> bool:
-    return os.path.exists(os.path.expanduser(path))
+    if await _means_attached(context, source):
+        return True
+    path = context.gateway.on_host and re.search(r"[./\\]", source) and context.path(source.strip("\"'"))
+    return bool((path and await asyncio.to_thread(os.path.exists, path)) or re.match(r"(?i)<?https?://", source))
 
 
 async def _read(context: Context, agent: Agent, source: str, to: str) -> Selection:
     """As a document of that agent's, so that it can be listed and forgotten like any other."""
-    engine, files = context.engine, await given_files(context, "" if means_this(source) else source)
+    engine, files = context.engine, await given_files(context, "" if await _means_attached(context, source) else source)
     async with engine.db.transaction() as tx:
         thread = context.thread
         if to:
             target = await find_target(tx, engine.settings, to, thread.place, context.rights.moderated)
             thread = await open_thread(tx, target.annex(DOCUMENTS_ANNEX))
         wanted = Reading(
-            0, context.person.id, context.thread.id, None, agent.id, False, True, "silent", engine.lines.clock()
+            0, context.person.id, context.thread.id, None, agent.id, False, True, "study", engine.lines.clock()
         )
         files = await engine.arrivals.vetted(tx, context.person, files)
         coming = engine.library.expect(await open_reading(tx, engine.jobs, wanted, files, [thread.id]), unheard)
@@ -102,8 +102,16 @@ async def train(context: Context, agent: Agent, voice: str = "", to: str = "", s
         voice, to = (value.strip('"'), to) if marker == "voice" else (voice, value.strip('"'))
         source = source.replace(f"{marker}:{value}", "").strip()
     source, fresh = re.subn(r"(?i)^fresh(?: |$)", "", source)
+    brought: list[int] = []
+
+    async def undo() -> None:
+        async with engine.db.transaction() as tx:
+            await engine.memory.forgetting.forget(tx, brought, remake=False)
+
     if await _names_files(context, source):
+        newest = await newest_memory(engine.db)
         selection = await _read(context, agent, source, to)
+        brought += [id for id in selection.ids if id > newest]
     elif to:
         raise CoterieError("to: places a new file. What is in memory stays known where it is.")
     elif source.lower() == "again":
@@ -113,7 +121,11 @@ async def train(context: Context, agent: Agent, voice: str = "", to: str = "", s
         selection = await select(engine.memory.recall, await scope_here(context, agent), agent, source, now)
     # What is placed elsewhere must not be narrowed to here by what was learned here before.
     scope = await scope_here(context, agent)
-    plan = await planner.plan(agent, context.thread, scope, selection, voice=voice, fresh=bool(fresh or to))
+    try:
+        plan = await planner.plan(agent, context.thread, scope, selection, voice=voice, fresh=bool(fresh or to))
+    except CoterieError:
+        await undo()
+        raise
 
     async def proceed(now: Context) -> Reply:
         now.rights.require(Rank.OPERATOR, "train an agent")
@@ -122,7 +134,7 @@ async def train(context: Context, agent: Agent, voice: str = "", to: str = "", s
             f"{agent.name} is studying for the LoRA v{training.version}. {now.prefix}train status shows how far."
         )
 
-    return Confirmation(f"{plan.text}\n{START}", proceed)
+    return Confirmation(f"{plan.text}\n{START}", proceed, undo)
 
 
 @command("train status", rank=Rank.OPERATOR)
@@ -144,4 +156,5 @@ async def train_cancel(context: Context, agent: Agent | None = None) -> Reply:
         )
         if found:
             await discard(tx, context.engine.jobs, found[-1], "cancelled")
-    return Reply("The training is cancelled." if found else "Nothing is being trained.")
+    name = "".join(one.name for one in context.engine.roster.everyone if found and one.id == found[-1].agent_id)
+    return Reply(f"{name}'s training is cancelled." if found else "Nothing is being trained.")

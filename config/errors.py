@@ -1,7 +1,13 @@
 """Failures that a person can act on. Their text is shown as it is; any other exception is a bug."""
 
+import os
+import sqlite3
+import traceback
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+
+LOG_TEXT = "COTERIE_LOG_TEXT"
+"""While this variable is set, the log may quote messages."""
 
 
 class CoterieError(Exception):
@@ -28,3 +34,18 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else noun[:-1] + 'ies' if noun[-2:] in ('ry', 'ly') else noun + 's'}"
+
+
+def trace(error: BaseException) -> str:
+    """Its traceback and those of its causes, less what each says, which could quote a message or a secret."""
+    parts: list[str] = []
+    pending, seen = [error], set[int]()
+    while pending and len(parts) < 10:
+        if id(one := pending.pop()) not in seen:
+            seen.add(id(one))
+            is_plain = isinstance(one, CoterieError | sqlite3.OperationalError | sqlite3.IntegrityError)
+            told = str(one) if is_plain else one.strerror if isinstance(one, OSError) else None
+            frames = "".join(traceback.format_tb(one.__traceback__))
+            parts.insert(0, f"Traceback (most recent call last):\n{frames}{type(one).__name__}: {told or '…'}")
+            pending += [*filter(None, [one.__cause__ or one.__context__]), *getattr(one, "exceptions", ())]
+    return "".join(traceback.format_exception(error)) if os.environ.get(LOG_TEXT) else "\n".join(parts)

@@ -37,6 +37,10 @@ def load_settings(home: Path) -> Settings:
         text = decode(path.read_bytes(), str(path))
     except FileNotFoundError:
         raise CoterieError(f"{path} does not exist.") from None
+    return parse_settings(text, path)
+
+
+def parse_settings(text: str, path: Path) -> Settings:
     try:
         settings = Settings.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
@@ -171,6 +175,9 @@ def _conflicts(settings: Settings) -> Iterator[str]:
             yield f'agents.{key}.name: agents.{other} is called "{name}" too. Give one another name.'
     if settings.discord and not (settings.discord.token or settings.discord.token_env):
         yield "discord.token: missing. Add token or token_env."
+    for key, person in settings.api.keys.items() if settings.api else ():
+        if not (person.key or person.key_env):
+            yield f"api.keys.{key}.key: missing. Add key or key_env."
     if matrix := settings.matrix:
         logins = {"matrix": matrix} | {f"matrix.accounts.{key}": login for key, login in matrix.accounts.items()}
         for key, login in logins.items():

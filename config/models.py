@@ -136,7 +136,7 @@ class LoraSettings(Table):
 class TrainedLora(LoraSettings):
     """One that Coterie has trained. On Ollama, its source is the name of a derived model."""
 
-    memory_id: int
+    memory_id: int = Field(exclude=True)
 
 
 class PoolSettings(Table):

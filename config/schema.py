@@ -91,6 +91,29 @@ class MatrixSettings(MatrixLogin):
     accounts: dict[str, MatrixLogin] = {}
 
 
+class ApiKey(Table):
+    """A key to the API, and the person NAME who has it."""
+
+    key: SecretStr | None = None
+    """At least 16 characters."""
+    key_env: Variable | None = None
+    """An environment variable that holds it."""
+    name: Text | None = None
+    """What the agents call them. Unset: NAME, with a capital first letter."""
+    operator: bool = False
+    """Whether they have the operator's rights."""
+
+
+class ApiSettings(Table):
+    """With this table, `run` serves [the API](api.md), `/health` and `/metrics`."""
+
+    host: Text = "127.0.0.1"
+    """The address to listen on. There is no TLS, so put a proxy in front of any other."""
+    port: int = Field(default=8741, ge=1, le=65535)
+    """Its port."""
+    keys: dict[str, ApiKey] = {}
+
+
 class MemorySettings(Table):
     """What a turn recalls, and where it is searched. See [Memory](memory.md) and [Weaviate](weaviate.md)."""
 
@@ -223,6 +246,7 @@ class Settings(Table):
     pool: PoolSettings = PoolSettings()
     discord: DiscordSettings | None = None
     matrix: MatrixSettings | None = None
+    api: ApiSettings | None = None
     memory: MemorySettings = MemorySettings()
     embedder: EmbedderSettings = EmbedderSettings()
     reflection: ReflectionSettings = ReflectionSettings()

@@ -12,6 +12,12 @@ def starter_config() -> str:
     return "\n".join(file.read_text("utf-8") for file in [root.joinpath("starter.toml"), *agents])
 
 
+def examples() -> dict[str, str]:
+    """Whole configs, by name."""
+    found = sorted(files("config").joinpath("examples").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".toml"): file.read_text("utf-8") for file in found}
+
+
 @cache
 def prompts() -> dict[str, str]:
     return tomllib.loads(files("config").joinpath("prompts.toml").read_text("utf-8"))

@@ -20,12 +20,12 @@ _NEEDED = (
 )  # fmt: skip
 
 
-def _needed(settings: DiscordSettings) -> tuple[str, ...]:
+def needed_permissions(settings: DiscordSettings) -> tuple[str, ...]:
     return (*_NEEDED, "manage_roles") if settings.agent_roles else _NEEDED
 
 
 def invite_url(application_id: int, settings: DiscordSettings) -> str:
-    permissions = discord.Permissions(**dict.fromkeys(_needed(settings), True))
+    permissions = discord.Permissions(**dict.fromkeys(needed_permissions(settings), True))
     return str(discord.utils.oauth_url(application_id, permissions=permissions))
 
 
@@ -37,7 +37,7 @@ def report_gaps(client: Any, gateway: DiscordGateway, settings: DiscordSettings,
         lacking: dict[str, list[str]] = {}
         for channel in filter(gateway.serves_channel, (*guild.text_channels, *guild.forums)):
             rights = channel.permissions_for(guild.me)
-            for name in _needed(settings) if rights.view_channel else ():
+            for name in needed_permissions(settings) if rights.view_channel else ():
                 if not getattr(rights, name):
                     lacking.setdefault(name.replace("_", " ").title(), []).append(f"#{channel.name}")
         for permission, channels in lacking.items():

@@ -22,11 +22,12 @@ from engine.work.tasks import running
 
 log = logging.getLogger(__name__)
 
-_BAD_TOKEN = "Discord rejected the bot token. Reset it in the Developer Portal under Bot, and set discord.token."
+BAD_TOKEN = "Discord rejected the bot token. Reset it in the Developer Portal under Bot, and set discord.token."
+NO_INTENT = "Discord refused the Message Content intent. Switch it on in the Developer Portal, under Bot."
 _CLOSED = {
-    4004: _BAD_TOKEN,
+    4004: BAD_TOKEN,
     4011: "This bot is in so many servers that Discord insists on shards, which Coterie does not run.",
-    4014: "Discord refused the Message Content intent. Switch it on in the Developer Portal, under Bot.",
+    4014: NO_INTENT,
 }
 _FREE_STARTS = 30
 _START_SECONDS = 120
@@ -36,7 +37,7 @@ async def serve_discord(services: Services, settings: DiscordSettings, prepare: 
     """`prepare` runs after signing in, so that a wrong token is not found out after a long download."""
     token = settings.secret("token") or ""
     if not (token.isascii() and token.isprintable()):
-        raise CoterieError(_BAD_TOKEN)
+        raise CoterieError(BAD_TOKEN)
     intents = discord.Intents(guilds=True, messages=True, message_content=True, typing=True, reactions=True)
     discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
     # A server that arrives after this short timeout is caught up with when it does.
@@ -57,9 +58,9 @@ async def serve_discord(services: Services, settings: DiscordSettings, prepare: 
             finally:
                 gateway.online = False
     except discord.LoginFailure:
-        raise CoterieError(_BAD_TOKEN) from None
+        raise CoterieError(BAD_TOKEN) from None
     except discord.PrivilegedIntentsRequired:
-        raise CoterieError(_CLOSED[4014]) from None
+        raise CoterieError(NO_INTENT) from None
     except discord.ConnectionClosed as closed:
         raise CoterieError(_CLOSED.get(closed.code, f"Discord closed the connection (code {closed.code}).")) from None
 

@@ -135,3 +135,12 @@ def _password(settings: MatrixLogin, key: str) -> str:
     if password := settings.secret("password"):
         return password
     raise CoterieError(f"The Matrix login has ended. Set {key}.password or {key}.access_token to sign in again.")
+
+
+async def check_login(homeserver: str, settings: MatrixLogin, home: Path, key: str) -> None:
+    """The login is kept, so this costs `run` none of the few that a homeserver allows."""
+    try:
+        async with signed_in(homeserver, settings, home, key):
+            pass
+    except Unreachable as error:
+        raise CoterieError(f"Signing in to Matrix failed: {error}. Check matrix.homeserver.") from None

@@ -19,6 +19,7 @@ from engine.chat.people import Author, plain_name
 from engine.chat.threads import Place, get_thread, open_thread
 from engine.forum.addressing import addressed
 from engine.memory.feedback import react, withdraw_reaction
+from engine.storage.database import DiskFull
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,15 @@ class Reader:
         return bool(present and served and known and sender not in room.ours)
 
     async def read(self, room: Room, event: Any) -> None:
+        """One that crashes is passed over: it would come again at every start, and hold up all later ones."""
+        try:
+            await self._read(room, event)
+        except (Unreachable, Refused, DiskFull):
+            raise
+        except Exception:
+            log.exception("A Matrix event in %s could not be handled, and is skipped.", room.id)
+
+    async def _read(self, room: Room, event: Any) -> None:
         source: Event = event.source
         sender, body = source.get("sender", ""), source.get("content")
         if source.get("type") == "m.room.redaction" and sender not in room.ours:

@@ -1,9 +1,10 @@
 """The terminal as a gateway: one open server of channels, and a DM for each name."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -36,6 +37,7 @@ class Seat:
     name: str
     channel: str | None
     """None: their DM."""
+    folder: str = field(default_factory=os.getcwd)
 
     @property
     def place(self) -> Place:

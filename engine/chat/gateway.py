@@ -53,6 +53,10 @@ class Incoming:
     """The platform id of the message that its platform thread was opened on."""
     unseen: bool = False
     """Nobody else sees it or its answer, as with a private slash command."""
+    addressee: int | None = None
+    """The one agent that is to answer, whoever the text names."""
+    folder: str = ""
+    """At a terminal: where its relative paths begin."""
     attachments: tuple[Attachment, ...] = ()
     replied_attachment: Callable[[], Awaitable[Attachment | None]] | None = None
 

@@ -158,7 +158,7 @@ class Forum:
         delay = 0 if incoming.expects_answer else self.rounds.settings.burst_seconds
         if thread.channel.proxies and not incoming.author.proxy:  # it may be about to be deleted and reposted
             delay = max(delay, WAIT_SECONDS)
-        budget = self.rounds.settings.turn_budget
+        budget = 1 if incoming.addressee else self.rounds.settings.turn_budget
         if await self._joins_burst(tx, thread, message, choice, delay):
             return ""
         if incoming.author.bot:  # a bot only spends what the last human message has left, so two cannot loop

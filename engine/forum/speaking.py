@@ -55,6 +55,8 @@ def who_answers(setting: Setting) -> Choice:
     if incoming.author.bot:
         # By name only: platforms list a replied-to bot as mentioned, and answering that never ends.
         return Choice(addressed(incoming.text, voices), named=True)
+    if incoming.addressee:
+        return _of_named(setting, [agent for agent in setting.available if agent.id == incoming.addressee])
     named = _named(setting, voices)
     if not named and setting.replied_to:
         named = [agent for agent in setting.cast if agent.id == setting.replied_to.agent_id]

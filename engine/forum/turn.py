@@ -137,6 +137,7 @@ class Turns:
                     footer=footer,
                 )
                 await self.doing.after(tx, agent, line)
+                self.meter.pool.metrics.replies.labels(lease.route.key).observe(line.time - round_.touched)
                 if (thought := thought or reasoning) and agent.think != "off":
                     origins = {*used, await memory_id_of(tx, line.id)}
                     await add_inward(
@@ -170,5 +171,6 @@ class Turns:
     async def _notify(self, tx: Transaction, job: Job, text: str) -> None:
         if await take_back_opening(tx, job.ids["round"]):
             return
+        self.meter.pool.metrics.failures.inc()
         # Keyed by the round, so that three agents on one dead server give one notice.
         await self.outbox.put(tx, job.ids["thread"], f"failed:{job.ids['round']}", text)

@@ -118,6 +118,12 @@ class Indexing:
                 return
         log.warning("Memory has moved. Delete %s on the old Weaviate server yourself.", await collection_name(self._db))
 
+    @asynccontextmanager
+    async def still(self) -> AsyncIterator[None]:
+        """The index does not change meanwhile. Searches go on."""
+        async with self._feeding:
+            yield
+
     async def purge(self) -> None:
         """Take forgotten vectors out now. Raises `CoterieError` while the index cannot be used."""
         async with self._in_use():

@@ -20,6 +20,7 @@ from engine.models.request import Claim, Model, ModelError, OnUsage, Request, Us
 from engine.models.submodels import SubModels
 from engine.work.clock import Clock
 from engine.work.gate import Gate, Interrupted, Priority
+from engine.work.metrics import Metrics
 from engine.work.progress import Report, unheard
 
 log = logging.getLogger(__name__)
@@ -106,6 +107,7 @@ class Pool:
     def __init__(self, settings: Settings, home: Path, clock: Clock, make: MakeModel = make_model) -> None:
         self.settings = settings.models
         self.loras = settings.loras
+        self.metrics = Metrics()
         self.budget = Budget(settings.pool, clock)
         self._clock = clock
         # One gate for all local models: two at once on the same cores are slower than one after the other.

@@ -73,9 +73,11 @@ class Meter:
                 reported.append(Usage(0, written=0))
             raise
         finally:
+            usage = reported[-1] if reported else Usage(prompt)
+            written = estimate(text) if usage.written is None else usage.written
+            for kind, count in (("prompt", usage.prompt), ("cached", usage.cached or 0), ("written", written)):
+                self.pool.metrics.tokens.labels(lease.route.key, kind).inc(max(count, 0))
             if booked:
-                usage = reported[-1] if reported else Usage(prompt)
-                written = estimate(text) if usage.written is None else usage.written
                 await self._settle(thread, day, usage.prompt + written - booked)
 
     async def charge(self, tokens: int, share: float) -> None:

@@ -1,6 +1,8 @@
 """The record's two connections: one writer, and a reader that sees only what is committed."""
 
 import asyncio
+import errno
+import shutil
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,6 +16,21 @@ from engine.storage.migrate import migrate
 
 Row = sqlite3.Row
 Parameters = Sequence[Any] | Mapping[str, Any]
+
+
+class DiskFull(OSError):
+    """No `CoterieError`, since those blame one message or file, and this is no reason to give any up."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            errno.ENOSPC, "The disk that holds Coterie's home is full. All that is stored is safe. Make room"
+        )
+
+
+def _is_full(error: BaseException, path: Path) -> bool:
+    """SQLite says "I/O error" where it is the index of its log that cannot grow."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code == sqlite3.SQLITE_FULL or (code == sqlite3.SQLITE_IOERR and shutil.disk_usage(path.parent).free < 10**6)
 
 
 class Reader:
@@ -45,8 +62,9 @@ class Transaction(Reader):
 
 
 class Database(Reader):
-    def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection) -> None:
+    def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection, path: Path) -> None:
         super().__init__(reader)
+        self.path = path
         self._writer = writer
         # Tasks that share a connection share its transaction, so only one may have it at a time.
         self._writing = asyncio.Lock()
@@ -58,8 +76,8 @@ class Database(Reader):
             try:
                 await tx.run("BEGIN IMMEDIATE")
                 yield tx
-            except BaseException:
-                await self._writer.rollback()
+            except BaseException as error:
+                await self._undo(error)
                 raise
             # A commit that has been sent cannot be called back, so its followers run even on a cancel.
             commit = asyncio.ensure_future(self._commit(tx))
@@ -68,6 +86,11 @@ class Database(Reader):
             except asyncio.CancelledError:
                 await commit
                 raise
+
+    async def _undo(self, error: BaseException) -> None:
+        await self._writer.rollback()
+        if _is_full(error, self.path):
+            raise DiskFull from None
 
     async def size(self) -> int:
         return int(await self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
@@ -94,8 +117,8 @@ class Database(Reader):
     async def _commit(self, tx: Transaction) -> None:
         try:
             await self._writer.commit()
-        except sqlite3.Error:
-            await self._writer.rollback()
+        except sqlite3.Error as error:
+            await self._undo(error)
             raise
         for follower in tx.after_commit:
             follower()
@@ -119,5 +142,7 @@ async def open_database(path: Path) -> AsyncIterator[Database]:
             reader = await connect()
             await reader.executescript("PRAGMA query_only = ON; PRAGMA cache_size = -64000")
         except sqlite3.Error as error:
+            if _is_full(error, path):
+                raise DiskFull from None
             raise CoterieError(f"{path} cannot be opened: {error}.") from error
-        yield Database(reader, writer)
+        yield Database(reader, writer, path)

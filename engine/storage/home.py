@@ -1,25 +1,44 @@
 """One process holds a home at a time."""
 
+import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from config.errors import CoterieError
 
+RECORD_NAME = "coterie.db"
+WORK_FOLDER = ".backup"
+CONTROL_NAME = "control.json"
+"""Where a running `coterie run` can be reached."""
+
+
+class Held(CoterieError):
+    pass
+
+
+def make_private(home: Path) -> None:
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if os.name != "nt" and home.stat().st_mode & 0o077:
+        with suppress(PermissionError):  # a volume that belongs to someone else. `coterie doctor` says so.
+            home.chmod(0o700)
+
 
 @contextmanager
 def hold(home: Path) -> Iterator[None]:
     # The operating system drops this lock with the process, so a kill leaves nothing to clean up.
-    lock = FileLock(home / "coterie.lock")
+    lock = FileLock(home / "coterie.lock", mode=0o600)
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise CoterieError(
-            f"Another coterie is using {home}. Stop it first, or give this one another --home."
-        ) from None
+        raise Held(f"Another coterie is using {home}. Stop it first, or give this one another --home.") from None
     try:
+        # What a kill may have left.
+        (home / CONTROL_NAME).unlink(missing_ok=True)
+        shutil.rmtree(home / WORK_FOLDER, ignore_errors=True)
         yield
     finally:
         lock.release()

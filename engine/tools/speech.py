@@ -65,7 +65,7 @@ class Speech:
         body = {"model": settings.model, "input": text, "voice": voice or "alloy", "response_format": "mp3"}
         return File("speech.mp3", await order(self.meter, settings, "/audio/speech", body))
 
-    def _program(self) -> str:
+    def program(self) -> str:
         name = self.settings.piper
         found = (
             shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent) or shutil.which(self.home / name)
@@ -75,7 +75,7 @@ class Speech:
         return str(found)
 
     async def _piper(self, voice: str, text: str) -> bytes:
-        program, model = self._program(), str(self.home / voice)
+        program, model = self.program(), str(self.home / voice)
         if not voice.endswith(".onnx"):
             model = await ask_once("The voice", "engine.tools.speech:Finder", {}, "voice", unheard, name=voice)
         with tempfile.TemporaryDirectory() as folder:
@@ -98,7 +98,7 @@ class Speech:
     async def _speak(self, use: Use, text: str = "") -> Result:
         if not text.strip() and not use.depth:
             if not self.settings.base_url:
-                self._program()
+                self.program()
             return Result("Your reply will be read aloud, so simply write it.", "will answer aloud.")
         return Result("The recording has been posted.", "spoke.", files=[await self.record(use.agent, text)])
 

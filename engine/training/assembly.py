@@ -7,6 +7,7 @@ from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
 from engine.memory.documents.library import Library
+from engine.memory.forgetting import Forgetting
 from engine.models.usage import Meter
 from engine.training.material import Gathering
 from engine.training.nightly import NIGHTLY, Nightly
@@ -25,11 +26,16 @@ class TrainingServices:
 
 
 def open_training(
-    settings: Settings, roster: Roster, meter: Meter, library: Library, gateways: Mapping[str, Gateway]
+    settings: Settings,
+    roster: Roster,
+    meter: Meter,
+    library: Library,
+    forgetting: Forgetting,
+    gateways: Mapping[str, Gateway],
 ) -> TrainingServices:
     files, wardrobe = library.files, Wardrobe(meter.db, settings.models, library.files.home)
     gathering = Gathering(meter.db, files, bool(settings.discord and settings.discord.training_permission))
-    planner = Planner(settings, meter, files.jobs, roster, gathering, wardrobe)
+    planner = Planner(settings, meter, files.jobs, roster, gathering, wardrobe, forgetting)
     runner, nightly = Runner(planner, gateways), Nightly(planner, gateways)
 
     async def is_serving(job: Job) -> bool:

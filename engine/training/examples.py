@@ -12,13 +12,12 @@ from engine.chat.agents import Agent
 from engine.chat.macros import fill_macros
 from engine.context.dates import day
 from engine.memory.words import words
-from engine.training.chats import Line
+from engine.training.chats import LONGEST_CHARACTERS, Line
 
 _ASKERS = "Sam", "Alex", "Mira", "Jon"
 _HELD_OUT_EVERY = 8
 _RUN_LINES = 12
 _CONTEXT_LINES = 3
-_LONGEST_CHARACTERS = 2000
 
 Messages = list[tuple[str, str]]
 
@@ -72,18 +71,19 @@ class Framing:
 
 
 def _dialogue(framing: Framing, chats: Sequence[Sequence[Line]]) -> list[list[Example]]:
-    """By source. A long chat counts as several, and no example looks back into another."""
-    runs = [chat[start : start + _RUN_LINES] for chat in chats for start in range(0, len(chat), _RUN_LINES)]
+    """By conversation. If there are too few to hold any out, each counts as several, which do not look back."""
+    cut = [chat[start : start + _RUN_LINES] for chat in chats for start in range(0, len(chat), _RUN_LINES)]
+    runs = chats if len(chats) >= _HELD_OUT_EVERY else cut
     seen, sources = set[str](), []
     for run in runs:
         own = []
         for number, (asked, line) in enumerate(pairwise(run)):
             earlier, same = run[max(number - _CONTEXT_LINES, 0) : number], " ".join(words(line.text)) or line.text
-            if line.is_own and not asked.is_own and same not in seen and len(line.text) <= _LONGEST_CHARACTERS:
+            if line.is_own and not asked.is_own and same not in seen and len(line.text) <= LONGEST_CHARACTERS:
                 seen.add(same)
                 earlier = [one._replace(text=one.text[:300]) for one in earlier]
                 own.append(
-                    Example(framing.frame(asked.text[-_LONGEST_CHARACTERS:], 0, asked.speaker, earlier), line.text)
+                    Example(framing.frame(asked.text[-LONGEST_CHARACTERS:], 0, asked.speaker, earlier), line.text)
                 )
         sources += [own] * bool(own)
     return sources

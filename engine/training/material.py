@@ -1,10 +1,11 @@
 """What can be learned from the chosen memories, and what has to be left out."""
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from engine.chat.agents import Agent
@@ -15,16 +16,20 @@ from engine.memory.documents.store import get_document, passages_where
 from engine.memory.memories import AMONG_IDS, SELECT_MEMORIES, Memory, fetch_own, with_ids
 from engine.memory.question import is_question
 from engine.memory.sentences import sentences
-from engine.memory.words import terms
+from engine.memory.words import terms, words
 from engine.storage.database import Reader
-from engine.training.chats import Line, read_chats
+from engine.training.chats import LONGEST_CHARACTERS, Line, read_chats
 from engine.training.store import Chosen
 
 FROM_DISCORD = "from Discord, whose policy forbids training without its permission (discord.training_permission)"
 _OPTED_OUT = "from people who have opted out"
+_TOO_LONG = f"of over {LONGEST_CHARACTERS:,} characters"
 _SECRET = "from briefings"
 _STATEMENT_CHARACTERS = 400
-_LEAST_TERMS = 3
+_LEAST_WORDS = 4
+_BULLET = re.compile(r"^(?:[-*•+]|\d{1,3}[.)])\s+")
+_ENDS = re.compile(r"[.!?。！？][\"”’)]?$")
+_FIELD = re.compile(r"[^:.]{1,30}: ")
 _PAUSE_SECONDS = 1800
 
 
@@ -39,6 +44,7 @@ class Material:
     statements: list[Statement] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     chats: list[list[Line]] = field(default_factory=list)
+    chat_files: list[int] = field(default_factory=list)
     used: dict[int, str] = field(default_factory=dict)
     """Those of the chosen that gave any of it."""
     origins: set[int] = field(default_factory=set)
@@ -47,17 +53,25 @@ class Material:
 
 
 def statements_in(text: str, heading: str) -> list[Statement]:
-    lines, found = [line.strip() for line in text.split("\n")], list[Statement]()
-    header = next((line.split(" | ") for line in lines if " | " in line), [])
-    rows = [line.split(" | ") for line in lines if " | " in line][1:]
-    found += [Statement("; ".join(map(": ".join, zip(header, row, strict=False))), heading) for row in rows]
-    prose = ""
-    for line in (line for line in lines if " | " not in line and line != heading):
-        prose += f" {line}" if line[:1].islower() else f"\n{line.lstrip('-*• ')}"  # a wrapped line runs on
+    found, prose = list[Statement](), ""
+    lines = [line.strip() for line in text.split("\n") if line.strip() != heading]
+    for is_table, group in groupby(lines, key=lambda line: " | " in line and not _ENDS.search(line)):
+        own = list(group)
+        if is_table and own[1:]:
+            header, *rows = (line.split(" | ") for line in own)
+            rows = [row for row in rows if len(row) <= len(header) and re.search(r"\w", "".join(row))]
+            found += [Statement("; ".join(map(": ".join, zip(header, row, strict=False))), heading) for row in rows]
+            continue
+        for before, line in pairwise(["", *own]):
+            item = _BULLET.sub("", line)
+            is_wrapped = (
+                item == line and before and not _ENDS.search(before) and (line[:1].islower() or len(before) > 25)
+            )
+            prose += f" {item}" if is_wrapped and not _FIELD.match(line) else f"\n{item}"
     for before, sentence in pairwise(["", *sentences(prose)]):
         if not is_question(sentence):
             found.append(Statement(sentence, f"{heading}. {before}".strip(". ")[:_STATEMENT_CHARACTERS]))
-    return [one for one in found if len(one.text) <= _STATEMENT_CHARACTERS and len(terms(one.text)) >= _LEAST_TERMS]
+    return [one for one in found if len(one.text) <= _STATEMENT_CHARACTERS and len(words(one.text)) >= _LEAST_WORDS]
 
 
 @dataclass(frozen=True)
@@ -112,7 +126,9 @@ class Gathering:
             data = await asyncio.to_thread(self.files.path(document.upload_id).read_bytes)
             names = {fold(row[0]) for row in await self.db.all("SELECT name FROM people WHERE opted_out")}
             if (chats := await asyncio.to_thread(read_chats, data, document.name, voice, names)) is not None:
-                material.chats += chats
+                material.chats += chats.found
+                material.chat_files.append(file.id)
+                material.left_out += Counter({_OPTED_OUT: chats.opted_out, _TOO_LONG: chats.too_long})
                 return
         for found in await passages_where(self.db, None, "document_id = :id AND kind = 'passage'", {"id": file.id}):
             material.origins.add(found.memory.id)

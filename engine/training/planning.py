@@ -21,6 +21,8 @@ from engine.context.choosing import spread
 from engine.context.dates import duration
 from engine.memory.claims import successors
 from engine.memory.documents.files import write_file
+from engine.memory.documents.store import of_kind, older_versions
+from engine.memory.forgetting import Forgetting
 from engine.memory.memories import add_memory, all_exist, fetch_own
 from engine.memory.scope import Scope
 from engine.models.counting import estimate
@@ -83,6 +85,7 @@ class Planner:
     roster: Roster
     gathering: Gathering
     wardrobe: Wardrobe
+    forgetting: Forgetting
 
     def worker_arguments(self, model: str) -> dict[str, Any]:
         own = self.settings.models[model].model_dump(mode="json", exclude={"api_key"})
@@ -137,12 +140,14 @@ class Planner:
         chosen = {id: selection.voices.get(id, voice) for id in selection.ids}
         if not (new := await self.gathering.gather(agent, chosen)).used:
             raise CoterieError(f"There is nothing to learn in {selection.label}.{_left_out(new)}")
-        worn = None if fresh else await self.wardrobe.current(agent, scope)
-        material = (
-            await self.gathering.gather(agent, {**await still_true(self.meter.db, scope, worn), **chosen})
-            if worn
-            else new
-        )
+        present = await self.wardrobe.current(agent, scope)
+        worn, material = None if fresh else present, new
+        if worn:
+            kept, outdated = (
+                await still_true(self.meter.db, scope, worn),
+                await older_versions(self.meter.db, chosen.keys()),
+            )
+            material = await self.gathering.gather(agent, {id: kept[id] for id in kept.keys() - outdated} | chosen)
         known = await asyncio.to_thread(read_questions, worn.folder(self.wardrobe.home)) if worn else {}
         questions = {one.text: known[one.text] for one in self.quizzed(material) if one.text in known}
         unwritten = [one for one in self.quizzed(material) if one.text not in questions]
@@ -169,6 +174,8 @@ class Planner:
             + f" Only {len(self.quizzed(material)):,} of its {len(material.statements):,} sentences get questions."
             * (len(material.statements) > len(self.quizzed(material)))
             + f" It takes the place of the LoRA {agent.lora}." * bool(agent.lora)
+            + f" It takes the place of v{present and present.version}, without what that knows."
+            * bool(present and fresh)
             + _left_out(material),
         ]
         return Plan(agent, thread, label, material, questions, "\n".join(lines))
@@ -194,6 +201,9 @@ class Planner:
                 (memory_id, agent.id, version, plan.thread.id, is_quiet, agent.model,
                  base_of(self.settings.models[agent.model]), json.dumps([*material.used.items()]), now),
             )  # fmt: skip
+            for file_id in material.chat_files:  # as passages, raw records would only clutter recall
+                records = [one.memory.id for one in await of_kind(tx, None, file_id, "passage")]
+                await self.forgetting.forget(tx, records, echoes=False, remake=False)
             training = await get_training(tx, training_id)
             await asyncio.to_thread(write_json, training.folder(self.wardrobe.home) / QUESTIONS, plan.questions)
             ids = {"training": training_id, "thread": plan.thread.id}

@@ -16,6 +16,7 @@ from engine.chat.gateway import Gateway
 from engine.chat.threads import Thread, get_thread
 from engine.context.dates import duration
 from engine.memory.documents.files import write_file
+from engine.memory.documents.store import older_versions
 from engine.memory.memories import fetch
 from engine.memory.scope import make_scope
 from engine.models.request import ModelError
@@ -190,7 +191,12 @@ class Runner:
         await asyncio.to_thread((folder / CHECKPOINT).unlink, missing_ok=True)
 
     async def _prune(self, tx: Transaction, newest: Training) -> None:
-        """Of the older versions from that place whose sources it has too, a few are kept to go back to."""
+        """Outdated files go, with the versions that rest on them. Of those that it contains, a few are kept."""
+        outdated = await older_versions(tx, newest.sources.keys())
+        for old in await trainings(tx, "agent_id = :agent AND state IN ('on', 'off')", {"agent": newest.agent_id}):
+            if old.id != newest.id and not old.sources.keys().isdisjoint(outdated):
+                await discard(tx, self._jobs, old, "removed")
+        await self._planner.forgetting.forget(tx, set(outdated) - newest.sources.keys(), remake=False)
         own = "agent_id = :agent AND trainings.thread_id = :thread AND state IN ('on', 'off')"
         found = await trainings(tx, own, {"agent": newest.agent_id, "thread": newest.thread_id})
         for old in [one for one in found if one.sources.keys() <= newest.sources.keys()][_KEPT_VERSIONS:]:

@@ -22,7 +22,7 @@ from engine.storage.database import Reader
 FORMS = "a document's name, this, documents, thread, #CHANNEL, praised, topic WORDS, or a time such as last week"
 _MOST = 5000
 _ON_A_TOPIC = 100
-_THIS = re.compile(r"(?:this|that|these|it)(?: (?:files?|documents?|books?|pages?|pdf|notes))?|")
+_THIS = re.compile(r"(?:this|that|these|it)(?: (?!thread|channel|room|conversation|chat|week|month|year|morning)\w+)?|")
 _THREAD = re.compile(r"(?:th(?:is|e) |our )?(?:thread|channel|room|conversation|chat|here)")
 _PRAISED = re.compile(
     r"(?:your |the )?(?:praised|best|liked)(?: \w+)?|(?:the )?(?:replies|answers) (?:that )?\w+ praised"

@@ -8,16 +8,17 @@ import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from config.errors import CoterieError
-from engine.storage.database import Database, Reader, Row, Transaction
+from engine.storage.database import Database, DiskFull, Reader, Row, Transaction
 from engine.work.clock import Clock
 from engine.work.gate import Priority
 
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 3
+_WARN_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Jobs:
         self._handlers: dict[str, Handler] = {}
         self._running: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._changed = asyncio.Event()
+        self._unfair: set[int] = set()
+        self._warned = 0.0
 
     def register(self, kind: str, handler: Handler) -> None:
         self._handlers[kind] = handler
@@ -189,14 +192,23 @@ class Jobs:
         self.wake()
 
     async def _attempt(self, job: Job, handler: Handler) -> None:
+        if job.id in self._unfair:  # its last attempt met a full disk, where that could not be noted
+            self._unfair.remove(job.id)
+            job = replace(job, attempts=0)
         try:
             if job.attempts >= MAX_ATTEMPTS:
                 await self._set_aside(job, handler)
             else:
                 await self._run(job, handler)
+        except DiskFull as error:
+            if self._clock() > self._warned + _WARN_SECONDS:
+                self._warned = self._clock()
+                log.error("%s.", error.strerror)
+            self._unfair.add(job.id)
+            await asyncio.sleep(self._retry_seconds)
         except Exception:
             log.exception("The record could not be updated for job %s.", job.key)
-            await asyncio.sleep(self._retry_seconds)  # a full disk must not become a busy loop
+            await asyncio.sleep(self._retry_seconds)  # or it would be a busy loop
 
     async def _run(self, job: Job, handler: Handler) -> None:
         try:
@@ -207,6 +219,8 @@ class Jobs:
             await self._count(job, job.attempts, delay=postponed.seconds)
         except asyncio.CancelledError:
             await self._count(job, job.attempts)
+            raise
+        except DiskFull:
             raise
         except Exception as error:
             plain = isinstance(error, CoterieError)  # any other's text could hold a prompt or a memory

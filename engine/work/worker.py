@@ -5,14 +5,13 @@ import json
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from config.errors import CoterieError
+from config.errors import CoterieError, trace
 from engine.work.progress import Progress
 
 
@@ -59,8 +58,8 @@ class _Server:
             self._send(id=id, refusal=f"{error.strerror or error}: {Path(error.filename or '?').name}")
         except MemoryError:
             self._send(id=id, refusal="There was not enough memory.")
-        except Exception:
-            self._send(id=id, bug=traceback.format_exc())
+        except Exception as error:
+            self._send(id=id, bug=trace(error))
         finally:
             del self._calls[id]
 

@@ -94,7 +94,7 @@ def test_with_no_config_chat_writes_one_and_names_an_unreachable_hub(tmp_path):
 
 
 def test_failures_exit_non_zero_with_their_cause(home):
-    assert "Add a [discord] or a [matrix] table" in coterie(home, "run").stderr
+    assert "Add Discord, Matrix or the API" in coterie(home, "run").stderr
     with hold(home):
         assert "Another coterie is using" in coterie(home, "chat").stderr
     (home / "coterie.db").write_text("not a database, at all" * 20)

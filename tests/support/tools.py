@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from tests.support.synapse import free_port
 from tests.support.world import CONFIG
 
 
@@ -41,11 +42,6 @@ class Caller:
     async def ask(self, text, tool, /, who="Sam", channel="hall", **arguments):
         self.calls.insert(0, (tool, arguments))
         return await self.world.say(f"Ada, {text}", who, channel)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextmanager

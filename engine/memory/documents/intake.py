@@ -142,6 +142,8 @@ class Intake:
 
     async def _older(self, db: Reader, reading: Reading, upload: Upload, lineage: str, digest: str) -> list[Document]:
         """What it replaces: the same file, read less well, or the version that this person may replace."""
+        if reading.manner == "study":
+            return []
         # Two files of one name that come together are two files.
         column = f"reading_id != {reading.id:d} AND lineage"
         versions = await _beside(db, reading, upload, column, lineage) if lineage else []

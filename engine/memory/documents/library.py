@@ -129,7 +129,7 @@ class Library:
         told = [one for one in uploads if reading.manner != "unasked" or not one.is_media]
         outcome = await outcome_of(tx, told)
         tx.after_commit.append(lambda: self._hand_over(reading.id, outcome))
-        if reading.manner != "silent" and outcome.text:
+        if not reading.is_silent and outcome.text:
             await self._outbox.put(tx, reading.thread_id, reading.key, outcome.text)
         # A channel full of pictures hears of a missing extra once a day.
         if lacking := next((one for one in uploads if one not in told and "pip install" in one.note), None):
@@ -163,7 +163,7 @@ class Library:
                 self._awaited[reading.id][0](progress)
             elif gateway and gateway.on_host:  # what is printed cannot be revised
                 gateway.draft(place, Post(reading.key, f"{progress.task}{count}…", None))
-            elif reading.manner != "silent":
+            elif not reading.is_silent:
                 async with self._db.transaction() as tx:
                     await self._outbox.put(tx, reading.thread_id, reading.key, f"{progress.task}{count}…")
             await asyncio.sleep(_UPDATE_SECONDS)

@@ -95,6 +95,18 @@ async def get_document(db: Reader, document_id: int | None) -> Document | None:
     return next(iter(await documents_where(db, "documents.id = :id", {"id": document_id})), None)
 
 
+async def older_versions(db: Reader, ids: Collection[int]) -> list[int]:
+    """Those of the same name, shelf and sender that still stand beside these."""
+    rows = await db.all(
+        f"""SELECT old.id FROM documents AS new JOIN memories AS own ON own.id = new.id
+            JOIN documents AS old ON old.lineage = new.lineage AND old.reading_id < new.reading_id
+            JOIN memories ON memories.id = old.id AND memories.shelf = own.shelf AND memories.author_id = own.author_id
+            WHERE new.id {AMONG_IDS} AND length(new.lineage)""",
+        with_ids(ids),
+    )
+    return [row[0] for row in rows]
+
+
 async def documents_in(db: Reader, scope: Scope, ids: Collection[int] | None = None) -> list[Document]:
     among = "" if ids is None else f"documents.id {AMONG_IDS} AND "
     return await documents_where(db, among + IN_SCOPE, {**scope.parameters, **with_ids(ids or ())})

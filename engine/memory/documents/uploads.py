@@ -16,8 +16,9 @@ REPORT = "read_report"
 Way = Literal["gateway", "web", "path", "folder"]
 """A folder's files are read as found there: one of an unknown kind is no fault."""
 State = Literal["waiting", "read", "known", "failed", "skipped", "removed"]
-Manner = Literal["asked", "unasked", "silent"]
-"""Of an unasked picture or recording, nothing is said. Of a silent reading, whoever waits for it is told."""
+Manner = Literal["asked", "unasked", "silent", "study"]
+"""Of an unasked picture or recording, nothing is said. Of a silent reading, whoever waits for it is told. One for
+study is silent, and replaces no older version: a LoRA that is worn may rest on that."""
 
 _NAME_CHARACTERS = 120
 _MEDIA = re.compile(r"(?i)\.(?:png|jpe?g|gif|webp|avif|heic|bmp|mp4|mov|webm|mkv|mp3|ogg|wav|m4a)$")
@@ -43,6 +44,10 @@ class Reading:
     moderator: bool
     manner: Manner
     opened: float
+
+    @property
+    def is_silent(self) -> bool:
+        return self.manner in ("silent", "study")
 
     @property
     def key(self) -> str:

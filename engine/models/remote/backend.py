@@ -5,6 +5,8 @@ import dataclasses
 import json
 import logging
 import math
+import os
+import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
@@ -14,7 +16,7 @@ from typing import Any
 import httpx2
 import openai
 
-from config.errors import CoterieError
+from config.errors import LOG_TEXT, CoterieError
 from config.models import LoraSettings, ModelSettings
 from engine.chat.markers import defuse
 from engine.models.counting import Counts, estimate
@@ -156,7 +158,7 @@ class RemoteModel:
     async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
         # The client's own timeout is per read, which a server that only sends pings outlives.
         deadline = asyncio.get_running_loop().time() + self._settings.timeout_seconds
-        with self._explained():
+        with self._explained(request):
             async with aclosing(self._pieces(request, on_usage)) as pieces:
                 while True:
                     async with asyncio.timeout_at(deadline):
@@ -204,11 +206,14 @@ class RemoteModel:
             yield call.text
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, request: Request | None = None) -> Iterator[None]:
         try:
             yield
         except (openai.OpenAIError, httpx2.HTTPError, TimeoutError, ValueError) as error:
             detail = str(error).replace(self._secret, "***") if self._secret else str(error)
+            if request and not os.environ.get(LOG_TEXT):  # a server may quote the prompt
+                said = {word for message in request.messages for word in re.findall(r"\w{3,}", message.text)}
+                detail = re.sub(r"\w+", lambda word: "…" if word[0] in said else word[0], detail[:300])
             log.info("models.%s: %s: %.300s", self._key, type(error).__name__, detail)
             self._surveyed = None
             status = getattr(error, "status_code", 0)

@@ -25,3 +25,10 @@ CREATE TRIGGER training_lost_a_source AFTER UPDATE OF memory_id ON trainings WHE
         json_object('training', new.id, 'tell', old.state IN ('queued', 'on')), 10, 0
     );
 END;
+
+CREATE TRIGGER trained_on_opted_out AFTER UPDATE OF opted_out ON people WHEN new.opted_out BEGIN
+    DELETE FROM memories WHERE id IN (
+        SELECT trainings.memory_id FROM trainings JOIN sources ON sources.memory_id = trainings.memory_id
+        JOIN memories AS origin ON origin.id = source_id WHERE origin.author_id = new.id
+    );
+END;

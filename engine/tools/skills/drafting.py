@@ -38,7 +38,7 @@ def _schema(function: ast.FunctionDef) -> Schema:
 
 def _literal(node: ast.AST) -> Any:
     with suppress(ValueError, TypeError, SyntaxError):
-        return ast.literal_eval(node)  # type: ignore[arg-type]
+        return ast.literal_eval(node)
     return None
 
 
@@ -70,7 +70,7 @@ class _Lifting(ast.NodeTransformer):
         return True
 
     def visit(self, node: ast.AST) -> Any:
-        value = _literal(node) if isinstance(node, ast.Constant | ast.UnaryOp) else None
+        value: Any = _literal(node) if isinstance(node, ast.Constant | ast.UnaryOp) else None
         if type(value) not in (int, float):
             return self.generic_visit(node)
         is_share = self._numbers[value] <= 0 and round(value * 100, 9) in self._percents

@@ -4,6 +4,7 @@ Most of an example is the agent's character. A mask lets each one see that and i
 would be with each read alone.
 """
 
+import inspect
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,6 +73,11 @@ def batches(examples: Sequence[Encoded], seed: int, most: int = _EXAMPLES) -> li
     return chance.sample(full + open_ones, len(full + open_ones))
 
 
+def _cache_keyword(model: Any) -> str:
+    """transformers has renamed it within version 5."""
+    return "cache" if "cache" in inspect.signature(model.get_base_model().forward).parameters else "past_key_values"
+
+
 def _logits(
     model: Any, tokens: list[int], positions: list[int], owners: list[int], places: list[int], cache: Any
 ) -> Any:
@@ -89,7 +95,7 @@ def _logits(
     # Logits only where they are needed: they are the largest tensor of all.
     return model(
         input_ids=tensor(tokens)[None], position_ids=tensor(positions)[None], attention_mask=mask[None, None],
-        logits_to_keep=tensor(places), past_key_values=cache, use_cache=cache is not None,
+        logits_to_keep=tensor(places), use_cache=cache is not None, **{_cache_keyword(model): cache},
     ).logits[0].float()  # fmt: skip
 
 

@@ -18,7 +18,8 @@ from engine.tools.tool import Tool
 from tests.support.command_line import coterie
 from tests.support.model_server import chunk, whole
 from tests.support.site import run_site
-from tests.support.tools import free_port, serving
+from tests.support.synapse import free_port
+from tests.support.tools import serving
 from tests.support.world import eventually
 
 MCP = str(Path(__file__).parents[2] / "support" / "mcp_server.py")

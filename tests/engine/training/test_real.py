@@ -25,13 +25,12 @@ timezone = "UTC"
 forum = { burst_seconds = 0 }
 memory = { recall_limit = 0, document_tokens = 0, rerank = false }
 pool = { read_ahead = false }
-training = { model = "writer", epochs = 8, learning_rate = 0.002 }
+training = { model = "writer", epochs = 5, learning_rate = 0.002 }
 agents.ada = { model = "main", persona = "You are Ada." }
 models.writer = { backend = "openai", model = "scripted", base_url = "http://127.0.0.1:9/v1" }
 [models.main]
 temperature = 0.0
 reply_tokens = 16
-threads = 1
 """
 
 

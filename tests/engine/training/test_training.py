@@ -144,7 +144,7 @@ async def test_progress_giving_way_and_cancelling(world, monkeypatch):
     await eventually(lambda: held.read_text() == "False")
     await world.settle()
     assert "being trained already" in (await world.say("/train Ada quokka.txt", "Op"))[-1]
-    assert await world.say("/train cancel", "Op") == ["Coterie: The training is cancelled."]
+    assert await world.say("/train cancel", "Op") == ["Coterie: Ada's training is cancelled."]
     await over(world)
     assert not any("50%" in line for line in world.platform.lines())
     assert await worn(world) is None
@@ -257,12 +257,17 @@ async def test_plain_words(world, said, source):
         [{"messages": [{"role": "system", "content": "x"}, {"role": "user", "content": "Hi"},
                        {"role": "assistant", "content": [{"type": "text", "text": "Ahoy é"}]}]}],
         [[{"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Ahoy é"}]}]],
-        [{"author": "Jo", "text": "Hi"}, {"author": "Lee", "text": "no"}, {"author": "ada", "text": "Ahoy é"}],
+        [{"author": "Jo", "text": "Hi"}, {"author": "ada", "text": "Ahoy é"},
+         {"author": "Lee", "text": "I am ill"}, {"author": "ada", "text": "Sorry, Lee"}],
+        [{"instruction": "Hi", "input": "", "output": "Ahoy é"}],
+        [{"user_name": "Jo"}, {"name": "Jo", "is_user": True, "mes": "Hi"},
+         {"name": "Bo", "is_user": False, "mes": "Ahoy é"}],
+        [{"messages": [{"role": "User", "content": "Hi"}, {"role": "Assistant ", "content": "Ahoy é"}]}],
     ],
 )  # fmt: skip
 def test_files_of_chats(lines, encoding):
     text = "\r\n".join(json.dumps(line, ensure_ascii=False) for line in lines)
-    [chat] = read_chats(text.encode(encoding), "a.jsonl", "Ada", {"lee"})
+    [chat] = read_chats(text.encode(encoding), "a.jsonl", "Ada", {"lee"}).found
     assert [(line.text, line.is_own) for line in chat] == [("Hi", False), ("Ahoy é", True)]
     with pytest.raises(CoterieError, match=f"line {len(lines) + 1}: not valid JSON"):
         read_chats(f"{text}\n{{oops".encode(), "a.jsonl", "Ada", ())
@@ -274,3 +279,24 @@ def test_statements_of_a_passage():
         "port: Dunwich harbour; depth: 4 m",
         "High water comes twice a day.",
     ]
+
+
+def test_statements_keep_their_signs_lines_and_own_tables():
+    text = "a | b\nred fox | 1\n- Frost begins below zero.\n-40 is the lowest mark.\nThe harbour treaty was signed by\n"
+    text += "Queen Mabel in 1742.\nc | d\nblue jay | 2"
+    assert [one.text for one in statements_in(text, "")] == [
+        "a: red fox; b: 1", "c: blue jay; d: 2", "Frost begins below zero.", "-40 is the lowest mark.",
+        "The harbour treaty was signed by Queen Mabel in 1742.",
+    ]  # fmt: skip
+
+
+async def test_a_declined_plan_changes_nothing_and_a_new_version_replaces_the_old_once_it_is_on(world):
+    await study(world, "quokka")
+    for answer, version, word in (("no", 1, "quokka"), ("yes", 2, "wombat")):
+        await world.upload("quokka.txt", page("wombat"), "/train Ada quokka.txt", "Op")
+        await world.say(answer, "Op")
+        await over(world)
+        assert (await worn(world), await world.services.db.value("SELECT count(*) FROM documents")) == (version, 1)
+        assert [one for one in ("quokka", "wombat") if f"{one} number" in str(data(world, version))] == [word]
+    await world.say("/me optout", "Op", "dm-op")
+    assert await worn(world) is None

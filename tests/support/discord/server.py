@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from aiohttp import web
 
 from tests.support.discord import spec
-from tests.support.discord.state import TOKEN, State
+from tests.support.discord.state import INVITED_WITH, TOKEN, State
 from tests.support.synapse import free_port
 
 _NEEDED_INTENTS = 1 | 1 << 9 | 1 << 11 | 1 << 12 | 1 << 14 | 1 << 15
@@ -129,7 +129,10 @@ class StandIn(State):
                 return self.bot
             case ["GET", "oauth2", "applications", "@me"]:
                 fields = {"description": "", "icon": None, "bot_public": False, "bot_require_code_grant": False}
+                fields["flags"] = self.application_flags
                 return fields | {"id": self.bot["id"], "name": "Coterie", "owner": self.owner, "verify_key": ""}
+            case ["GET", "users", "@me", "guilds"]:
+                return [{"id": self.guild, "name": "Tavern", "permissions": str(INVITED_WITH)}]
             case ["PUT", "applications", _, "commands"]:
                 self.commands = body
                 return []

@@ -18,6 +18,7 @@ class State:
         self.messages, self.webhooks, self.files, self.interactions = {}, {}, {}, {}
         self.commands, self.events = [], []
         self.guild = self.new_id()
+        self.application_flags = 1 << 19  # the Message Content intent is on
         self.owner = self.user("Owner")
         self.role("@everyone", INVITED_WITH - MANAGE_WEBHOOKS, id=self.guild)
         self.bot = self.user("Coterie", bot=True)

@@ -1,0 +1,1 @@
+"""The OpenAI-compatible API, with /health and /metrics."""

@@ -1,0 +1,163 @@
+"""The HTTP routes, for as long as `coterie run` lasts."""
+
+import asyncio
+import hmac
+import ipaddress
+import json
+import logging
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from typing import Any
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from bot.api.exchange import Client
+from bot.api.gateway import API, ApiGateway, places_of
+from bot.api.history import History
+from bot.api.wire import Answer, ApiError, parse
+from bot.health import faults, metrics
+from bot.wiring import Services
+from config.errors import CoterieError, suggestion
+from config.schema import ApiSettings
+from engine.chat.agents import Agent
+from engine.chat.people import Author, fold
+from engine.storage.database import DiskFull
+from engine.work.tasks import running
+
+log = logging.getLogger(__name__)
+
+_BODY_BYTES = 30 * 10**6
+_LEAST_KEY = 16
+_PING_SECONDS = 10
+
+
+def _clients(services: Services, settings: ApiSettings, gateway: ApiGateway) -> list[Client]:
+    found = list[Client]()
+    for name, person in settings.keys.items():
+        if len(key := person.secret("key") or "") < _LEAST_KEY or any(one.history.key == key for one in found):
+            raise CoterieError(f"api.keys.{name} needs a key of its own, of {_LEAST_KEY} characters or more.")
+        author = Author(name, person.name or name[:1].upper() + name[1:], person.operator)
+        found.append(Client(History(services, author, key), gateway))
+    return found
+
+
+@web.middleware
+async def _as_openai(request: web.Request, handler: Callable[[web.Request], Awaitable[Any]]) -> Any:
+    try:
+        return await handler(request)
+    except web.HTTPException as error:
+        failure = ApiError(error.status, f"{error.reason}. The routes are /v1/models and /v1/chat/completions.")
+    except Exception as error:
+        failure = _failure(error)
+    return web.json_response(failure.body, status=failure.status)
+
+
+def _failure(error: Exception) -> ApiError:
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, DiskFull):
+        return ApiError(507, f"{error.strerror}.")
+    log.error("An API request failed.", exc_info=error)
+    return ApiError(500, "That failed unexpectedly. The log has the details.")
+
+
+class _Routes:
+    def __init__(self, services: Services, settings: ApiSettings, gateway: ApiGateway) -> None:
+        self._services, self._clients, self._is_local = services, _clients(services, settings, gateway), False
+        with suppress(ValueError):
+            self._is_local = settings.host == "localhost" or ipaddress.ip_address(settings.host).is_loopback
+
+    def _client(self, request: web.Request) -> Client:
+        given = request.headers.get("Authorization", "").partition(" ")[2].strip().encode(errors="replace")
+        for client in self._clients:
+            if hmac.compare_digest(client.history.key.encode(), given):
+                return client
+        raise ApiError(401, "Send one of the keys under [api.keys], as a bearer token.", "invalid_api_key")
+
+    def _agent(self, name: str) -> Agent:
+        agents = self._services.roster.available(places_of("")[0])
+        if agent := next((one for one in agents if fold(name) in (fold(one.key), fold(one.name))), None):
+            return agent
+        hint = suggestion(name, [one.key for one in agents])
+        raise ApiError(404, f"No agent is called {name[:40]}. {hint}", "model_not_found")
+
+    async def models(self, request: web.Request) -> web.Response:
+        self._client(request)
+        name = request.match_info.get("name")
+        agents = [self._agent(name)] if name else self._services.roster.available(places_of("")[0])
+        listed = [
+            {"id": one.key, "name": one.name, "object": "model", "created": 0, "owned_by": "coterie"} for one in agents
+        ]
+        return web.json_response(listed[0] if name else {"object": "list", "data": listed})
+
+    async def complete(self, request: web.Request) -> web.StreamResponse:
+        client = self._client(request)
+        asked = await asyncio.to_thread(parse, await request.read())
+        answer = Answer(asked, int(self._services.clock()))
+        async with aclosing(client.answer(self._agent(asked.model), asked)) as pieces:
+            if asked.stream:
+                return await _stream(request, answer, pieces)
+            return web.json_response(answer.whole("".join([piece async for piece in pieces])))
+
+    async def health(self, request: web.Request) -> web.Response:
+        found = await faults(self._services)
+        return web.json_response(
+            {"status": "failing" if found else "ok", "faults": found}, status=503 if found else 200
+        )
+
+    async def metrics(self, request: web.Request) -> web.Response:
+        if not self._is_local:
+            self._client(request)
+        return web.Response(body=await metrics(self._services), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+async def _stream(request: web.Request, answer: Answer, pieces: AsyncGenerator[str]) -> web.StreamResponse:
+    """It begins with the first words, so that an early failure has a status. A slow model gets it begun by a ping."""
+    response, text = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"}), ""
+
+    async def send(*events: dict[str, Any], raw: str = "") -> None:
+        if not response.prepared:
+            await response.prepare(request)
+            events = answer.chunk(role="assistant", content=""), *events
+        await response.write(("".join(f"data: {json.dumps(one)}\n\n" for one in events) + raw).encode())
+
+    async def ping() -> None:
+        with suppress(ConnectionError):
+            while True:
+                await asyncio.sleep(_PING_SECONDS)
+                await send(raw=": waiting\n\n")
+
+    with suppress(ConnectionError):
+        try:
+            async with running(ping()):
+                async for piece in pieces:
+                    text += piece
+                    await send(answer.chunk(content=piece))
+            await send(*answer.ending(text), raw="data: [DONE]\n\n")
+        except Exception as error:
+            if not response.prepared or isinstance(error, ConnectionError):
+                raise
+            await send(_failure(error).body)
+    return response
+
+
+async def serve_api(services: Services, settings: ApiSettings, prepare: Callable[[], Awaitable[None]]) -> None:
+    routes = _Routes(services, settings, gateway := ApiGateway())
+    services.gateways[API] = gateway
+    app = web.Application(middlewares=[_as_openai], client_max_size=_BODY_BYTES)
+    app.add_routes([web.get("/v1/models", routes.models), web.get("/v1/models/{name}", routes.models)])
+    app.add_routes([web.post("/v1/chat/completions", routes.complete)])
+    app.add_routes([web.get("/health", routes.health), web.get("/metrics", routes.metrics)])
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, settings.host, settings.port).start()
+        except OSError as error:
+            raise CoterieError(f"The API cannot listen ({error.strerror}). Change api.host or api.port.") from None
+        await prepare()
+        log.info("The API is at http://%s:%d/v1.", settings.host, settings.port)
+        await asyncio.Future()
+    finally:
+        await runner.cleanup()

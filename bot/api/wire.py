@@ -1,0 +1,107 @@
+"""The shapes of OpenAI's chat completions."""
+
+import base64
+import binascii
+import json
+import mimetypes
+import secrets
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from config.text import storable
+from engine.chat.gateway import File
+from engine.chat.messages import MAX_MESSAGE_CHARACTERS
+from engine.models.counting import estimate
+
+_MOST_MESSAGES = 5000
+_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        kind = _TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
+        self.status, self.body = status, {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+class Message(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: str | list[dict[str, Any]] | None = None
+
+    @property
+    def _parts(self) -> list[dict[str, Any]]:
+        return self.content if isinstance(self.content, list) else [{"type": "text", "text": self.content or ""}]
+
+    @property
+    def text(self) -> str:
+        return storable("\n".join(str(one.get("text", "")) for one in self._parts if one.get("type") == "text")).strip()
+
+    def files(self) -> list[File]:
+        found = []
+        for part in (one for one in self._parts if one.get("type") != "text"):
+            try:
+                own = part[part["type"]]
+                kind, _, packed = (own.get("url") or own["file_data"]).removeprefix("data:").rpartition(";base64,")
+                name = own.get("filename") or f"image{mimetypes.guess_extension(kind, strict=False) or '.png'}"
+                found.append(File(storable(str(name)), base64.b64decode(packed, validate=True)))
+            except (LookupError, TypeError, AttributeError, binascii.Error, ValueError):
+                raise ApiError(
+                    400, "Send a picture or a file as a base64 data URL. For an address, use /read."
+                ) from None
+        return found
+
+
+class Completion(BaseModel):
+    """Sampling is the agent's own, and so are tools. Such fields are passed over, since clients send them unasked."""
+
+    model: str
+    messages: list[Message] = Field(min_length=1, max_length=_MOST_MESSAGES)
+    stream: bool | None = False
+    stream_options: dict[str, Any] | None = None
+    n: Literal[1] | None = None
+
+
+def parse(data: bytes) -> Completion:
+    try:
+        asked = Completion.model_validate(json.loads(data))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise ApiError(400, f"{'.'.join(map(str, fault['loc'])) or 'The body'}: {fault['msg']}.") from None
+    except (ValueError, RecursionError):
+        raise ApiError(400, "The body is not valid JSON.") from None
+    talk = [one for one in asked.messages if one.role not in ("system", "developer")]
+    if not talk or talk[-1].role != "user" or not (talk[-1].text or talk[-1].files()):
+        raise ApiError(400, "The last message must be the user's, and not empty.")
+    if any(
+        len(one.text) > MAX_MESSAGE_CHARACTERS for one in asked.messages if one is talk[-1] or one.role != "assistant"
+    ):
+        raise ApiError(400, f"A message can have {MAX_MESSAGE_CHARACTERS:,} characters.", "context_length_exceeded")
+    return asked
+
+
+@dataclass(frozen=True)
+class Answer:
+    asked: Completion
+    created: int
+    id: str = field(default_factory=lambda: f"chatcmpl-{secrets.token_hex(12)}")
+
+    def _body(self, kind: str, choices: list[dict[str, Any]]) -> dict[str, Any]:
+        return {"id": self.id, "object": kind, "created": self.created, "model": self.asked.model, "choices": choices}
+
+    def usage(self, text: str) -> dict[str, Any]:
+        """An estimate, of what the client has sent and been sent."""
+        read, written = sum(estimate(one.text) for one in self.asked.messages), estimate(text)
+        return {"usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}}
+
+    def whole(self, text: str) -> dict[str, Any]:
+        choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        return self._body("chat.completion", [choice]) | self.usage(text)
+
+    def chunk(self, finish: str | None = None, **delta: str) -> dict[str, Any]:
+        return self._body("chat.completion.chunk", [{"index": 0, "delta": delta, "finish_reason": finish}])
+
+    def ending(self, text: str) -> list[dict[str, Any]]:
+        counted = self._body("chat.completion.chunk", []) | self.usage(text)
+        return [self.chunk("stop"), *[counted] * bool((self.asked.stream_options or {}).get("include_usage"))]

@@ -1,0 +1,43 @@
+"""How a running Coterie is doing, for a machine to read."""
+
+import shutil
+
+from prometheus_client import generate_latest
+
+from bot.wiring import Services
+from engine.cognition import backlog
+from engine.work.gate import Priority
+
+LEAST_DISK_BYTES = 50 * 10**6
+
+
+def is_connected(services: Services, gateway: str) -> bool:
+    return bool(getattr(services.gateways.get(gateway), "online", False))
+
+
+async def faults(services: Services) -> list[str]:
+    """What keeps people from being answered. An index that is down does not: keywords go on."""
+    settings, pool = services.settings, services.pool
+    await services.db.value("SELECT 1 FROM indexing")
+    found = [
+        f"{name} is not connected"
+        for name in ("discord", "matrix")
+        if getattr(settings, name) and not is_connected(services, name)
+    ]
+    plans = {agent.model: pool.plan(agent.choice) for agent in services.roster.everyone}
+    found += [f"models.{key} is failing" for key, routes in plans.items() if all(map(pool.is_resting, routes))]
+    return found + ["the disk is full"] * (shutil.disk_usage(services.home).free < LEAST_DISK_BYTES)
+
+
+async def metrics(services: Services) -> bytes:
+    own, tally = services.pool.metrics, await services.jobs.tally()
+    embedded, fed, newest = await services.memory.indexing.progress()
+    unread = sum(count for count, _ in (await backlog.unread(services.db)).values())
+    own.jobs.clear()
+    for (kind, is_set_aside), count in ({("turn", False): 0} | tally).items():
+        own.jobs.labels(kind, "set aside" if is_set_aside else "queued").set(count)
+    for key, routes in services.pool.routes.items():
+        own.waiting.labels(key).set(sum(route.gate.count(Priority.REPLY) for route in routes))
+    for step, count in (("embed", newest - embedded), ("index", newest - fed), ("reflect", unread)):
+        own.backlog.labels(step).set(count)
+    return generate_latest(own.registry)

@@ -1,0 +1,79 @@
+"""What every subcommand begins and ends with."""
+
+import asyncio
+import getpass
+import logging
+import os
+import signal
+import sqlite3
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from bot.logs import LOG_NAME, keep_out, start_logging
+from config.errors import CoterieError
+from config.loader import load_settings
+from config.paths import CONFIG_NAME
+from config.schema import Settings
+from config.secrets import load_secrets, secret_values, write_privately
+from config.shipped import starter_config
+from engine.storage.home import make_private
+
+log = logging.getLogger(__name__)
+
+_STOP_SECONDS = 9
+
+
+def login_name() -> str:
+    try:
+        login = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "Friend"
+    return login[:1].upper() + login[1:]
+
+
+def open_home(home: Path, *, verbose: bool = False) -> None:
+    make_private(home)
+    start_logging(home, verbose=verbose)
+    load_secrets(home)
+
+
+def start(home: Path, work: Callable[[Settings], Coroutine[Any, Any, None]], *, verbose: bool = False) -> None:
+    open_home(home, verbose=verbose)
+    if not (config := home / CONFIG_NAME).exists():
+        write_privately(config, starter_config())
+        print(f"Wrote {config}. Edit it, or run `coterie init`, to change the model or the agents.", file=sys.stderr)
+    try:
+        keep_out(secret_values(settings := load_settings(home)))
+        asyncio.run(_until_terminated(work(settings)))
+    except (CoterieError, OSError):
+        raise
+    except Exception as error:
+        log.debug("Coterie stopped on an unexpected error.", exc_info=True)
+        cause = error if isinstance(error, sqlite3.Error) else type(error).__name__
+        raise CoterieError(f"Coterie stopped unexpectedly ({cause}). {home / LOG_NAME} has the details.") from None
+
+
+async def _until_terminated(work: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.ensure_future(work)
+    terminated = asyncio.Event()
+
+    def terminate() -> None:
+        terminated.set()
+        task.cancel()
+        # A thread cannot be cancelled. Leaving without it is safe, since a kill is.
+        last_resort = threading.Timer(_STOP_SECONDS, os._exit, [1])
+        last_resort.daemon = True
+        last_resort.start()
+
+    with suppress(NotImplementedError):  # Windows
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminate)
+    try:
+        await task
+    except asyncio.CancelledError:
+        if terminated.is_set():
+            raise CoterieError("Stopped before the work was done.") from None
+        raise

@@ -1,0 +1,50 @@
+"""What becomes of a message that cannot be taken in."""
+
+import logging
+from collections.abc import Awaitable, Mapping
+from contextlib import suppress
+
+from engine.chat.gateway import Gateway, Incoming, Post, Refused, Unreachable
+from engine.chat.messages import first_sight
+from engine.chat.threads import Place, open_thread
+from engine.models.usage import Meter
+from engine.storage.database import DiskFull
+
+log = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 600
+_FULL = "Coterie's disk is full, so messages wait unread until the operator has made room. None is lost."
+_SET_ASIDE = "That message could not be handled, and is set aside. The log has the details."
+
+
+class Mishaps:
+    def __init__(self, meter: Meter, gateways: Mapping[str, Gateway]) -> None:
+        self._meter, self._gateways = meter, gateways
+        self._told: dict[Place, float] = {}
+
+    async def guard(self, incoming: Incoming, work: Awaitable[None]) -> None:
+        """A full disk is passed on, so that the gateway hands the message in again. A crash would only repeat."""
+        try:
+            await work
+        except DiskFull:
+            if not incoming.expects_answer:
+                await self._say_that_it_is_full(incoming.place)
+            raise
+        except (Unreachable, Refused):
+            raise
+        except Exception:
+            log.exception("A message in %s could not be handled, and is set aside.", incoming.place.name)
+            self._meter.pool.metrics.set_aside.inc()
+            async with self._meter.db.transaction() as tx:
+                thread = await open_thread(tx, incoming.place)
+                await first_sight(tx, thread.id, incoming.platform_id)
+                if thread.channel.on and not (incoming.author.bot or incoming.context_only):
+                    key = f"heard:{thread.id}:{incoming.platform_id}"
+                    await self._meter.outbox.put(tx, thread.id, key, _SET_ASIDE, reply_to=incoming.platform_id)
+
+    async def _say_that_it_is_full(self, place: Place) -> None:
+        """Past the outbox, which is on that disk."""
+        if (now := self._meter.clock()) > self._told.get(place, 0) + _QUIET_SECONDS:
+            self._told[place] = now
+            with suppress(Unreachable, Refused, DiskFull):
+                await self._gateways[place.gateway].send(place, Post("full", _FULL, None), f"full-{now}")
