@@ -4,12 +4,12 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, settings
 
+from benchmarks.synapse import run_synapse
 from tests.support.command_line import Server
 from tests.support.discord.server import run_stand_in
 from tests.support.model_server import ModelServer
 from tests.support.notes import NoteTaker
 from tests.support.stages import DiscordStage, MatrixStage
-from tests.support.synapse import run_synapse
 from tests.support.tools import Caller
 from tests.support.world import CONFIG, World
 

@@ -8,10 +8,10 @@ import httpx2
 import openai
 import pytest
 
+from benchmarks.synapse import free_port
 from bot.api.service import serve_api
 from engine.models.request import ModelError
 from engine.work.tasks import running
-from tests.support.synapse import free_port
 from tests.support.world import eventually
 
 KEYS = {"sam": "sam-key-0123456789", "lee": "lee-key-0123456789"}

@@ -7,10 +7,10 @@ import subprocess
 
 import pytest
 
+from benchmarks.synapse import wait_for
 from engine.storage.home import hold
 from tests.support.command_line import ROOT, command, coterie, query
 from tests.support.model_server import ModelServer, whole
-from tests.support.synapse import wait_for
 
 LINES = [
     {"id": "a1", "channel": "pets", "author": "Dana", "time": "2025-03-04T10:00:00Z", "text": "I adopted a puppy."},

@@ -6,13 +6,13 @@ import time
 
 import pytest
 
+from benchmarks.synapse import wait_for
 from tests.support.cards import CARD, png
 from tests.support.command_line import query
 from tests.support.discord import spec
 from tests.support.discord.server import Refusal
 from tests.support.discord.state import MANAGE_WEBHOOKS
 from tests.support.model_server import chunk, whole
-from tests.support.synapse import wait_for
 
 EPHEMERAL = 64
 SEND, CONNECT = 1 << 11, 1 << 20

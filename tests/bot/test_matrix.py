@@ -7,6 +7,7 @@ import time
 import nio
 import pytest
 
+from benchmarks.synapse import wait_for
 from bot.matrix.account import signed_in
 from bot.matrix.gateway import MatrixGateway
 from bot.matrix.sync import Sync
@@ -14,7 +15,6 @@ from config.schema import MatrixSettings
 from engine.chat.gateway import Unreachable
 from tests.support.command_line import SMALL_MODEL, Server, coterie, query
 from tests.support.model_server import whole
-from tests.support.synapse import wait_for
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from benchmarks.synapse import wait_for
 from tests.support.cards import CARD, png
-from tests.support.synapse import wait_for
 
 
 @pytest.fixture

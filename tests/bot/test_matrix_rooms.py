@@ -7,8 +7,8 @@ import time
 import nio
 from Crypto.Signature import eddsa
 
+from benchmarks.synapse import run_synapse, wait_for
 from tests.support.command_line import Server, query
-from tests.support.synapse import run_synapse, wait_for
 
 
 def start(stage, model_server, extra=""):

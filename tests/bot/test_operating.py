@@ -12,13 +12,13 @@ from contextlib import closing
 
 import pytest
 
+from benchmarks.synapse import free_port, wait_for
 from bot import logs
 from config.errors import CoterieError
 from engine.storage import migrate
 from engine.storage.backup import restore
 from engine.storage.database import DiskFull, open_database
 from tests.support.command_line import ROOT, Server, command, coterie, query
-from tests.support.synapse import free_port, wait_for
 from tests.support.world import eventually, hold_a_turn
 
 

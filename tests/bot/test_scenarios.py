@@ -8,11 +8,11 @@ import time
 
 import pytest
 
+from benchmarks.synapse import wait_for
 from tests.support.cards import CARD
 from tests.support.command_line import query
 from tests.support.documents import pdf
 from tests.support.model_server import whole
-from tests.support.synapse import wait_for
 
 
 @pytest.fixture(params=["discord_stage", "matrix_stage", "encrypted_stage"])

@@ -5,6 +5,7 @@ from dataclasses import fields
 
 import pytest
 
+from benchmarks.synapse import free_port
 from bot.setup import model
 from bot.setup.asking import Asking
 from bot.setup.writing import Flags, initialise
@@ -14,7 +15,6 @@ from config.secrets import read_secrets
 from config.shipped import examples
 from tests.support.command_line import coterie
 from tests.support.discord.state import TOKEN
-from tests.support.synapse import free_port
 
 
 @pytest.fixture(autouse=True)

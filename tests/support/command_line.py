@@ -7,8 +7,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.synapse import wait_for
 from tests.support.launch import launch
-from tests.support.synapse import wait_for
 
 ROOT = Path(__file__).parents[2]
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

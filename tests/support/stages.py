@@ -7,9 +7,9 @@ from io import BytesIO
 
 import nio
 
+from benchmarks.synapse import wait_for
 from tests.support.command_line import Server, query
 from tests.support.discord.state import MANAGE_MESSAGES, TOKEN, VIEW
-from tests.support.synapse import wait_for
 
 
 class Stage:

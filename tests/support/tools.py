@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from tests.support.synapse import free_port
+from benchmarks.synapse import free_port
 from tests.support.world import CONFIG
 
 

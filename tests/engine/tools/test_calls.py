@@ -10,6 +10,7 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.synapse import free_port
 from config.errors import CoterieError
 from engine.models.grammar import Grammar
 from engine.tools.dice import DICE, roll
@@ -18,7 +19,6 @@ from engine.tools.tool import Tool
 from tests.support.command_line import coterie
 from tests.support.model_server import chunk, whole
 from tests.support.site import run_site
-from tests.support.synapse import free_port
 from tests.support.tools import serving
 from tests.support.world import eventually
 

@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 
 from aiohttp import web
 
+from benchmarks.synapse import free_port
 from tests.support.discord import spec
 from tests.support.discord.state import INVITED_WITH, TOKEN, State
-from tests.support.synapse import free_port
 
 _NEEDED_INTENTS = 1 | 1 << 9 | 1 << 11 | 1 << 12 | 1 << 14 | 1 << 15
 _NEEDED_INTENTS |= 1 << 10 | 1 << 13  # reactions

@@ -7,10 +7,16 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
 
 import httpx2
 
+T = TypeVar("T")
+
+_COMMAND = sys.executable, "-m", "synapse.app.homeserver", "-c", "synapse.yaml"
 _FAST = {"per_second": 1000, "burst_count": 1000}
 _NO_LIMITS = {
     "rc_message": _FAST,
@@ -23,13 +29,13 @@ _NO_LIMITS = {
 }
 
 
-def free_port():
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+        return int(probe.getsockname()[1])
 
 
-def wait_for(check, seconds=60):
+def wait_for(check: Callable[[], T], seconds: float = 60) -> T:
     deadline = time.monotonic() + seconds
     while not (value := check()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -38,7 +44,7 @@ def wait_for(check, seconds=60):
 
 
 @contextmanager
-def run_synapse(folder, rate_limits=False):
+def run_synapse(folder: Path, rate_limits: bool = False) -> Iterator["Synapse"]:
     port, secret = free_port(), secrets.token_hex()
     config = {
         "server_name": "test.local",
@@ -56,34 +62,41 @@ def run_synapse(folder, rate_limits=False):
         ],
     } | ({} if rate_limits else _NO_LIMITS)
     (folder / "synapse.yaml").write_text(json.dumps(config))
-    command = [sys.executable, "-m", "synapse.app.homeserver", "-c", "synapse.yaml"]
-    with (folder / "synapse.log").open("w") as log:
-        subprocess.run([*command, "--generate-keys"], cwd=folder, stdout=log, stderr=log, check=True)
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
-    try:
-        with httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http:
-
-            def up():
-                assert process.poll() is None, (folder / "synapse.log").read_text()
-                try:
-                    return http.get("/_matrix/client/versions").is_success
-                except httpx2.TransportError:
-                    return False
-
-            wait_for(up, 120)
-            yield Synapse(http, secret)
-    finally:
-        process.kill()
-        process.wait()
+    subprocess.run([*_COMMAND, "--generate-keys"], cwd=folder, capture_output=True, check=True)
+    with httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http:
+        synapse = Synapse(http, secret, folder)
+        try:
+            synapse.start()
+            yield synapse
+        finally:
+            synapse.kill()
 
 
 class Synapse:
-    def __init__(self, http, secret):
+    def __init__(self, http: httpx2.Client, secret: str, folder: Path) -> None:
         self.http = http
         self.url = str(http.base_url).rstrip("/")
         self._secret = secret
+        self._log = folder / "synapse.log"
 
-    def user(self, name):
+    def start(self) -> None:
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(_COMMAND, cwd=self._log.parent, stdout=log, stderr=log)
+
+        def is_up() -> bool:
+            assert self._process.poll() is None, self._log.read_text()
+            try:
+                return self.http.get("/_matrix/client/versions").is_success
+            except httpx2.TransportError:
+                return False
+
+        wait_for(is_up, 120)
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+    def user(self, name: str) -> "User":
         username, password = f"{name.lower().replace(' ', '')}-{secrets.token_hex(3)}", secrets.token_hex(8)
         nonce = self.http.get("/_synapse/admin/v1/register").json()["nonce"]
         mac = hmac.new(self._secret.encode(), f"{nonce}\0{username}\0{password}\0notadmin".encode(), "sha1")
@@ -92,14 +105,14 @@ class Synapse:
 
 
 class User:
-    def __init__(self, synapse, login, password):
+    def __init__(self, synapse: Synapse, login: dict[str, str], password: str) -> None:
         self.synapse = synapse
         self.id = login["user_id"]
         self.token = login["access_token"]
         self.device = login["device_id"]
         self.password = password
 
-    def call(self, method, path, body=None, **query):
+    def call(self, method: str, path: str, body: object = None, **query: Any) -> Any:
         response = self.synapse.http.request(
             method,
             f"/_matrix/client/v3/{path}",
@@ -110,23 +123,23 @@ class User:
         assert response.is_success, response.text
         return response.json()
 
-    def create_room(self, *invited, **options):
+    def create_room(self, *invited: "User", **options: object) -> Any:
         return self.call("POST", "createRoom", {"invite": [user.id for user in invited], **options})["room_id"]
 
-    def invite(self, room, user):
+    def invite(self, room: str, user: "User") -> None:
         self.call("POST", f"rooms/{room}/invite", {"user_id": user.id})
 
-    def join(self, room):
+    def join(self, room: str) -> None:
         self.call("POST", f"rooms/{room}/join", {})
 
-    def membership(self, room, user):
+    def membership(self, room: str, user: "User") -> Any:
         return self.call("GET", f"rooms/{room}/state/m.room.member/{user.id}")["membership"]
 
-    def say(self, room, text, **content):
+    def say(self, room: str, text: str, **content: object) -> Any:
         body = {"msgtype": "m.text", "body": text, **content}
         return self.call("PUT", f"rooms/{room}/send/m.room.message/{secrets.token_hex(8)}", body)["event_id"]
 
-    def heard(self, room, sender):
+    def heard(self, room: str, sender: "User") -> Any:
         """The sender's messages in the room, oldest first."""
         wanted = json.dumps({"types": ["m.room.message"], "senders": [sender.id]})
         return self.call("GET", f"rooms/{room}/messages", dir="b", limit=1000, filter=wanted)["chunk"][::-1]
