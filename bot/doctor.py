@@ -87,7 +87,7 @@ async def index(services: Services) -> Findings:
     yield await _outcome(
         memory.indexing.purge(), f"{name} works. {newest - min(embedded, fed):,} memories wait for it."
     )
-    if (check := await services.db.value("PRAGMA quick_check(1)")) != "ok":
+    if (check := await services.db.value("PRAGMA integrity_check(1)")) != "ok":
         yield FAULT, f"coterie.db is damaged ({' '.join(check.split())[:100]}). Restore a backup into a fresh home."
     if failed := sorted({kind for kind, is_set_aside in await services.jobs.tally() if is_set_aside}):
         yield (

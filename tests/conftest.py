@@ -22,6 +22,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def embedding_at_once(monkeypatch):
+    monkeypatch.setattr("engine.memory.embedding.GATHER_SECONDS", 0)
+
+
 @pytest.fixture
 async def world(tmp_path, caplog):
     world = World(tmp_path)

@@ -94,8 +94,8 @@ def _audit(stage: Stage) -> Figures:
     stored = Counter(row[0] for row in stage.query("SELECT platform_id FROM messages WHERE person_id"))
     rounds = dict(stage.query("SELECT platform_id, round_id FROM messages WHERE person_id"))
     sent = stage.query(
-        """SELECT outbox_parts.platform_id, key, round_id, outbox.agent_id FROM outbox_parts JOIN outbox ON outbox.id = entry_id
-           LEFT JOIN messages ON messages.id = message_id WHERE part = 0"""
+        """SELECT outbox_parts.platform_id, key, round_id, outbox.agent_id FROM outbox_parts
+           JOIN outbox ON outbox.id = entry_id LEFT JOIN messages ON messages.id = message_id WHERE part = 0"""
     )
     sent = [row for row in sent if row[0] in posts]
     answers = Counter((round_id, agent_id) for _, _, round_id, agent_id in sent if round_id)
@@ -112,14 +112,16 @@ def _audit(stage: Stage) -> Figures:
     leaks = sum(not {*room.readers} <= {*source.readers} for room, source in repeats)
     once, uploads = sum(stored[said.event_id] == 1 for said in stage.said), sum(said.is_upload for said in stage.said)
     [(read, summaries, aside, check)] = stage.query(
-        """SELECT (SELECT count(*) FROM documents WHERE is_read), (SELECT count(*) FROM memories WHERE kind = 'conversation'),
+        """SELECT (SELECT count(*) FROM documents WHERE is_read),
+           (SELECT count(*) FROM memories WHERE kind = 'conversation'),
            (SELECT count(*) FROM jobs WHERE set_aside), (SELECT * FROM pragma_integrity_check)"""
     )
     return [
         (f"Stored once: {once:,} of {len(stage.said):,} messages", once == len(stage.said) == stored.total()),
-        (f"Mentions: {outcomes['once']:,} answered once, {outcomes['told']} visibly failed, {outcomes['wrong']} neither; "
-         f"{unknown} posts doubled", not outcomes["wrong"] and not unknown),
-        (f"Secrets: {leaks} leaked, {len(repeats) - leaks:,} repeated where they may be heard", not leaks and bool(repeats)),
+        (f"Mentions: {outcomes['once']:,} answered once, {outcomes['told']} visibly failed, "
+         f"{outcomes['wrong']} neither; {unknown} posts doubled", not outcomes["wrong"] and not unknown),
+        (f"Secrets: {leaks} leaked, {len(repeats) - leaks:,} repeated where they may be heard",
+         not leaks and bool(repeats)),
         (f"Uploads read: {read} of {uploads}. Conversations reflected on: {summaries:,}. Jobs set aside: {aside}. "
          f"The record: {check}", read == uploads and check == "ok"),
     ]  # fmt: skip
@@ -146,5 +148,6 @@ def soak_run(channels: int, messages: int, kills: int) -> Figures:
         middle, end = statistics.median(memory[len(memory) // 2 :][:tenth]), statistics.median(memory[-tenth:])
         line = f"Memory: {end / 1e6:.0f} MB at the end against {middle / 1e6:.0f} MB halfway = {end / middle:.2f}"
         figures.append((f"{line} (at most {_MOST_GROWTH})", end <= middle * _MOST_GROWTH))
-    heading = f"{channels} channels, {messages:,} messages and {kills} kills, in {(time.monotonic() - began) / 60:.0f} minutes:"
+    minutes = (time.monotonic() - began) / 60
+    heading = f"{channels} channels, {messages:,} messages and {kills} kills, in {minutes:.0f} minutes:"
     return [(heading, True), *figures]

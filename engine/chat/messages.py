@@ -1,6 +1,6 @@
 """The record of what was said."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from config.text import storable
 from engine.chat.agents import Agent
@@ -12,8 +12,9 @@ MAX_MESSAGE_CHARACTERS = 32_000
 _STEP = 0.001  # between the positions of live messages, at the least
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
+    """In the order of its table's columns."""
+
     id: int
     thread_id: int
     platform_id: str | None
@@ -28,7 +29,7 @@ class Message:
 
 
 def _message(row: Row) -> Message:
-    return Message(**dict(row))
+    return Message._make(row)
 
 
 async def first_sight(tx: Transaction, thread_id: int, platform_id: str) -> bool:

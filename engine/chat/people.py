@@ -43,10 +43,13 @@ def fold(name: str) -> str:
 
 async def identify(tx: Transaction, gateway: str, author: Author) -> Person:
     name = plain_name(author.name)
+    values = gateway, author.platform_id, name, author.bot
     person_id = await tx.value(
+        "SELECT id FROM people WHERE gateway = ? AND platform_id = ? AND name = ? AND bot = ?", values
+    ) or await tx.value(
         """INSERT INTO people (gateway, platform_id, name, bot) VALUES (?, ?, ?, ?)
            ON CONFLICT DO UPDATE SET name = excluded.name, bot = excluded.bot RETURNING id""",
-        (gateway, author.platform_id, name, author.bot),
+        values,
     )
     return Person(person_id, name, author.operator)
 

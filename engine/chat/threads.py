@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from pydantic import BaseModel
@@ -87,13 +87,19 @@ async def set_channel(tx: Transaction, thread: Thread, **changes: object) -> Thr
 
 async def open_thread(tx: Transaction, place: Place) -> Thread:
     """A new platform thread starts with its channel's settings."""
+    values = vars(place) | {"name": storable(place.name)}
+    # Read first: writing a row as it is would still cost each message pages in the log.
     row = await tx.one(
+        """SELECT * FROM threads
+           WHERE gateway = :gateway AND server = :server AND platform_id = :platform_id AND name = :name""",
+        values,
+    ) or await tx.one(
         """INSERT INTO threads (gateway, server, platform_id, name, private, parent, channel)
            VALUES (:gateway, :server, :platform_id, :name, :private, :parent, coalesce((
                SELECT json_remove(channel, '$.fresh_after') FROM threads
                WHERE gateway = :gateway AND server = :server AND platform_id = :parent), '{}'))
            ON CONFLICT DO UPDATE SET name = excluded.name RETURNING *""",
-        asdict(place) | {"name": storable(place.name)},
+        values,
     )
     return _thread(row)
 

@@ -28,8 +28,9 @@ async def transcript(db: Database, spare_tokens: int, situation: Situation, gath
 
     key = situation.thread.id, situation.agent.id
     start = await db.one("SELECT position, message_id FROM windows WHERE thread_id = ? AND agent_id = ?", key)
-    talk = await recent_talk(db, situation.scope, _MAX_MESSAGES)
-    talk = [said for said in talk if said.position > situation.thread.channel.fresh_after]
+    fresh_after = situation.thread.channel.fresh_after
+    talk = await recent_talk(db, situation.scope, _MAX_MESSAGES, start["position"] if start else fresh_after)
+    talk = [said for said in talk if said.position > fresh_after]
     talk = [said for said in talk if not start or (said.position, said.message_id) >= tuple(start)]
     for said in talk:  # every name must be known before a line can be seen to imitate one
         situation.speakers.label(said)

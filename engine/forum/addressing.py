@@ -60,6 +60,8 @@ def _patterns(names: Sequence[str], at_names: Sequence[str] = ()) -> tuple[str, 
 def called(text: str, names: Sequence[str], at_names: Sequence[str] = ()) -> list[str]:
     """Those of the folded `names` that the text addresses, in its order. `at_names` count only after an @."""
     speech = spoken(text)
+    if not any(name in speech for name in (*names, *at_names)):
+        return []
     name, patterns = _patterns(names, at_names)
     found = {
         address.start() + match.start(): match[0]

@@ -24,7 +24,7 @@ from engine.chat.messages import (
 from engine.chat.outbox import Outbox, outbox_lane
 from engine.chat.people import Person, identify
 from engine.chat.profiles import erased_until
-from engine.chat.threads import Thread, note_partner, open_thread, threads_of
+from engine.chat.threads import Thread, get_thread, note_partner, open_thread, threads_of
 from engine.forum.addressing import in_character
 from engine.forum.arrivals import Arrivals
 from engine.forum.fit import Fit
@@ -62,37 +62,36 @@ class Forum:
         """The message, its memory and its round commit together, once for each platform id."""
         if await self.arrivals.holds_back(incoming):
             return
-        fit = await self._fit(incoming)
-        async with self.db.transaction() as tx:
+        text, is_brief = incoming.text[:MAX_MESSAGE_CHARACTERS], not incoming.author.proxy  # a proxy's may forget
+        async with self.db.transaction(brief=is_brief) as tx:
             thread = await open_thread(tx, incoming.place)
-            if not await first_sight(tx, thread.id, incoming.platform_id) or not thread.channel.on:
-                return
-            if incoming.context_only and await was_dropped(tx, thread.place, incoming.platform_id):
-                return
-            if incoming.author.proxy and thread.channel.proxies:
-                incoming = replace(incoming, author=replace(incoming.author, bot=False))
-            if len(incoming.text) > MAX_MESSAGE_CHARACTERS:
-                opening = replace(incoming, text=incoming.text[:1000])
-                setting = Setting(
-                    opening, thread.channel, self.roster.cast(thread), self.roster.available(thread.place)
-                )
-                notice = _TOO_LONG if who_answers(setting).agents else ""  # people's talk is not ours to comment on
-            else:
-                text = in_character(incoming.whole_text) if thread.channel.roleplay else incoming.whole_text
-                notice = await self._record(tx, thread, replace(incoming, text=text), fit) if text.strip() else ""
-            if notice and not incoming.author.bot:
-                await self.outbox.put(tx, thread.id, f"heard:{thread.id}:{incoming.platform_id}", notice)
-        if not self.is_late(incoming):
+            wants_fit = not incoming.context_only and thread.channel.on and needs_fit(text, thread.channel)
+            is_new = not wants_fit and await self._take(tx, thread, incoming, {})
+        if wants_fit:  # between two transactions, so that the one writer is not held while the embedder runs
+            fit = await self.fit.scores(re.sub(r"(?i)@any\b", "", text), self.roster.cast(thread))
+            async with self.db.transaction(brief=is_brief) as tx:
+                is_new = await self._take(tx, await get_thread(tx, thread.id), incoming, fit)
+        if is_new and not self.is_late(incoming):
             self.read_ahead.hint(thread.id)
 
-    async def _fit(self, incoming: Incoming) -> dict[int, float]:
-        """Worked out beforehand, so that the one writer is not held while the embedder runs."""
-        place, text = incoming.place, incoming.text[:MAX_MESSAGE_CHARACTERS]
-        known = await threads_of(self.db, place.gateway, place.server, [place.platform_id])
-        thread = known[0] if known else Thread(0, place)
-        if incoming.context_only or not thread.channel.on or not needs_fit(text, thread.channel):
-            return {}
-        return await self.fit.scores(re.sub(r"(?i)@any\b", "", text), self.roster.cast(thread))
+    async def _take(self, tx: Transaction, thread: Thread, incoming: Incoming, fit: dict[int, float]) -> bool:
+        """False if it has been seen before, or is not to be heard."""
+        if not await first_sight(tx, thread.id, incoming.platform_id) or not thread.channel.on:
+            return False
+        if incoming.context_only and await was_dropped(tx, thread.place, incoming.platform_id):
+            return False
+        if incoming.author.proxy and thread.channel.proxies:
+            incoming = replace(incoming, author=replace(incoming.author, bot=False))
+        if len(incoming.text) > MAX_MESSAGE_CHARACTERS:
+            opening = replace(incoming, text=incoming.text[:1000])
+            setting = Setting(opening, thread.channel, self.roster.cast(thread), self.roster.available(thread.place))
+            notice = _TOO_LONG if who_answers(setting).agents else ""  # people's talk is not ours to comment on
+        else:
+            text = in_character(incoming.whole_text) if thread.channel.roleplay else incoming.whole_text
+            notice = await self._record(tx, thread, replace(incoming, text=text), fit) if text.strip() else ""
+        if notice and not incoming.author.bot:
+            await self.outbox.put(tx, thread.id, f"heard:{thread.id}:{incoming.platform_id}", notice)
+        return True
 
     async def _record(self, tx: Transaction, thread: Thread, incoming: Incoming, fit: dict[int, float]) -> str:
         """Returns a notice for the channel, if there is one."""

@@ -1,6 +1,6 @@
 """An agent's lines: posted, corrected or taken back in the record, in memory and on the platform together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
 
 from engine.chat.agents import Agent
@@ -60,7 +60,7 @@ class Lines:
         readers = await tx.all("SELECT memory_id, role FROM sources WHERE role != 'origin' AND source_id = ?", (old,))
         await self.forgetting.forget(tx, [old], echoes=line.person_id is not None, kept=text)
         await tx.run("UPDATE messages SET text = ? WHERE id = ?", (text, line.id))
-        new = await remember_message(tx, self.jobs, replace(line, text=text), sources)
+        new = await remember_message(tx, self.jobs, line._replace(text=text), sources)
         await tx.run_many(
             "INSERT INTO sources SELECT id, ?, ? FROM memories WHERE id = ?", [(new, role, id) for id, role in readers]
         )

@@ -24,7 +24,7 @@ _LIVE_MESSAGES = 20
 """After this many messages with no agent's among them, people are talking among themselves."""
 _MOST_AGENTS = 6
 _MOST_THREADS = 8
-_SETTLE_SECONDS = 0.25  # for the last reply to be posted
+_SETTLE_SECONDS = 0.25  # for the last reply to be posted, and so that a flood of messages is not slowed
 
 
 def likely_speakers(thread: Thread, cast: Sequence[Agent], recent: Sequence[Message]) -> list[Agent]:
@@ -73,7 +73,7 @@ class ReadAhead:
                 self._asked.clear()
                 self.idle.set()
                 await self._asked.wait()
-                await asyncio.sleep(_SETTLE_SECONDS)
+            await asyncio.sleep(_SETTLE_SECONDS)
             thread_id = self._wanted.pop()
             try:
                 await self._read(thread_id)

@@ -84,6 +84,8 @@ async def last_round(db: Reader, thread_id: int) -> Round | None:
 
 async def own_rounds(db: Reader, person_id: int, said: Sequence[Message]) -> set[int]:
     """Those rounds of these messages that the person set off."""
+    if not any(message.round_id for message in said):
+        return set()
     rows = await db.all(
         "SELECT id FROM rounds WHERE person_id = ? AND id IN (SELECT value FROM json_each(?))",
         (person_id, json.dumps([message.round_id for message in said])),

@@ -62,7 +62,7 @@ def who_answers(setting: Setting) -> Choice:
         named = [agent for agent in setting.cast if agent.id == setting.replied_to.agent_id]
     if named:
         return _of_named(setting, named)
-    people = [fold(message.speaker) for message in setting.recent if message.person_id]
+    people = sorted(map(fold, {message.speaker for message in setting.recent if message.person_id}))
     if not incoming.mentions_others and (typo := misspelt(incoming.text, setting.available, people)):
         return Choice(named=True, notice=f"No agent is called {typo[0]}. Did you mean @{typo[1].name}?")
     must = incoming.place.private or incoming.mentions_us

@@ -17,6 +17,8 @@ from engine.work.jobs import Job, Jobs, Postpone
 
 log = logging.getLogger(__name__)
 
+GATHER_SECONDS = 0.25
+"""A batch that is not full waits for more, and lets the reply to its message go first. Keywords find it meanwhile."""
 _BATCH = 32
 _SAME_MODEL = 0.95  # 8-bit arithmetic differs a little between processors
 _TRUSTED_SECONDS = 600
@@ -103,6 +105,8 @@ class Embedding:
         return vectors
 
     async def step(self, job: Job) -> None:
+        if await self._db.value("SELECT (SELECT max(id) FROM memories) - embedded < ? FROM indexing", (_BATCH,)):
+            await asyncio.sleep(GATHER_SECONDS)
         cursor = await self._db.value("SELECT embedded FROM indexing")
         rows = await self._db.all(
             "SELECT id, speaker, text, kind FROM memories WHERE id > ? AND NOT passing ORDER BY id LIMIT ?",

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from engine.chat.messages import Message
 from engine.chat.profiles import has_opted_out
+from engine.chat.threads import BEGINNING
 from engine.memory.documents.code import functions_in_chat, symbol_terms
 from engine.memory.echoes import repeats_passing
 from engine.memory.keywords import stored_terms
@@ -181,12 +182,12 @@ async def memory_of(db: Reader, scope: Scope, message_id: int) -> Memory | None:
     return Memory(*row) if row else None
 
 
-async def recent_talk(db: Reader, scope: Scope, limit: int) -> list[Memory]:
+async def recent_talk(db: Reader, scope: Scope, limit: int, since: float = BEGINNING) -> list[Memory]:
     """The newest messages of the scope's own thread that its agent knows, oldest first."""
     rows = await db.all(
         f"""{SELECT_MEMORIES} WHERE memories.thread_id = :here AND layer = 'episodic' AND {IN_SCOPE}
-            ORDER BY memories.position DESC, message_id DESC LIMIT :limit""",
-        {**scope.parameters, "limit": limit},
+            AND memories.position >= :since ORDER BY memories.position DESC, message_id DESC LIMIT :limit""",
+        {**scope.parameters, "limit": limit, "since": since},
     )
     return [Memory(*row) for row in reversed(rows)]
 

@@ -63,7 +63,8 @@ def write_backup(home: Path, taken: Path, target: Path) -> None:
 def _check(record: Path, source: Path) -> None:
     with closing(sqlite3.connect(record, isolation_level=None)) as db:
         require_known(db.execute("PRAGMA user_version").fetchone()[0], source)
-        if db.execute("PRAGMA quick_check").fetchone()[0] != "ok":
+        # Not quick_check, which in SQLite 3.40 finds NULLs in sound tables.
+        if db.execute("PRAGMA integrity_check").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError
         # On Weaviate, the home that this was taken from may have gone on. So this one fills a collection of its own.
         db.execute(

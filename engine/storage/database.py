@@ -50,9 +50,13 @@ class Reader:
 
 
 class Transaction(Reader):
-    def __init__(self, connection: aiosqlite.Connection) -> None:
+    def __init__(self, connection: aiosqlite.Connection, direct: sqlite3.Connection | None) -> None:
         super().__init__(connection)
+        self._direct = direct
         self.after_commit: list[Callable[[], object]] = []
+
+    async def all(self, sql: str, parameters: Parameters = ()) -> list[Row]:
+        return self._direct.execute(sql, parameters).fetchall() if self._direct else await super().all(sql, parameters)
 
     async def run(self, sql: str, parameters: Parameters = ()) -> None:
         await self.all(sql, parameters)
@@ -62,17 +66,26 @@ class Transaction(Reader):
 
 
 class Database(Reader):
-    def __init__(self, reader: aiosqlite.Connection, writer: aiosqlite.Connection, path: Path) -> None:
+    def __init__(
+        self, reader: aiosqlite.Connection, writer: aiosqlite.Connection, direct: sqlite3.Connection, path: Path
+    ) -> None:
+        """`direct` is the writer itself, without its thread."""
         super().__init__(reader)
         self.path = path
         self._writer = writer
+        self._direct = direct
+        self._is_idle = True
+        """False while the writer's thread may still have work, as after a cancel."""
         # Tasks that share a connection share its transaction, so only one may have it at a time.
         self._writing = asyncio.Lock()
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[Transaction]:
+    async def transaction(self, *, brief: bool = False) -> AsyncIterator[Transaction]:
+        """A `brief` one touches only a few rows, by their keys. Handing such a statement to a thread takes longer than
+        the statement, so they run on the event loop. The commit, which waits for the disk, never does."""
         async with self._writing:
-            tx = Transaction(self._writer)
+            tx = Transaction(self._writer, self._direct if brief and self._is_idle else None)
+            self._is_idle = False
             try:
                 await tx.run("BEGIN IMMEDIATE")
                 yield tx
@@ -89,6 +102,7 @@ class Database(Reader):
 
     async def _undo(self, error: BaseException) -> None:
         await self._writer.rollback()
+        self._is_idle = True
         if _is_full(error, self.path):
             raise DiskFull from None
 
@@ -108,6 +122,7 @@ class Database(Reader):
 
     async def _maintain(self, sql: str) -> list[Row]:
         async with self._writing:
+            self._is_idle = False
             try:
                 return list(await self._writer.execute_fetchall(sql))
             except asyncio.CancelledError:
@@ -120,29 +135,34 @@ class Database(Reader):
         except sqlite3.Error as error:
             await self._undo(error)
             raise
+        self._is_idle = True
         for follower in tx.after_commit:
             follower()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, cached_statements=512)
+    connection.row_factory = sqlite3.Row
+    return connection
 
 
 @asynccontextmanager
 async def open_database(path: Path) -> AsyncIterator[Database]:
     async with AsyncExitStack() as stack:  # a connection left open hangs the process at exit
 
-        async def connect() -> aiosqlite.Connection:
-            connection = await stack.enter_async_context(aiosqlite.connect(path, isolation_level=None))
-            connection.row_factory = sqlite3.Row
-            return connection
+        async def in_thread(opened: sqlite3.Connection) -> aiosqlite.Connection:
+            return await stack.enter_async_context(aiosqlite.Connection(lambda: opened, iter_chunk_size=64))
 
         try:
             await asyncio.to_thread(path.touch, mode=0o600)
-            writer = await connect()
+            writer = await in_thread(direct := _connect(path))
             await migrate(writer, path)
             for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
                 await writer.execute_fetchall(f"PRAGMA {setting}")
-            reader = await connect()
+            reader = await in_thread(_connect(path))
             await reader.executescript("PRAGMA query_only = ON; PRAGMA cache_size = -64000")
         except sqlite3.Error as error:
             if _is_full(error, path):
                 raise DiskFull from None
             raise CoterieError(f"{path} cannot be opened: {error}.") from error
-        yield Database(reader, writer, path)
+        yield Database(reader, writer, direct, path)

@@ -100,12 +100,13 @@ class Jobs:
         cursor: int = 0,
     ) -> None:
         """Queue a job, unless its key is queued already. One that was set aside gets another chance."""
-        await tx.run(
+        is_news = await tx.one(
             """INSERT INTO jobs (kind, key, lane, ids, priority, due, cursor) VALUES (?, ?, ?, ?, ?, ?, ?)
-               ON CONFLICT (key) DO UPDATE SET set_aside = 0, attempts = 0 WHERE set_aside""",
+               ON CONFLICT (key) DO UPDATE SET set_aside = 0, attempts = 0 WHERE set_aside RETURNING 1""",
             (kind, key, lane, json.dumps(ids or {}), priority, due, cursor),
         )
-        tx.after_commit.append(self.wake)
+        if is_news:
+            tx.after_commit.append(self.wake)
 
     async def finish(self, tx: Transaction, job: Job) -> bool:
         """Take the job off the queue. False means that it was withdrawn meanwhile: commit no result."""
@@ -232,7 +233,7 @@ class Jobs:
             await self._count(job, job.attempts + 1, delay=self._retry_seconds, failure=failure)
 
     async def _count(self, job: Job, attempts: int, delay: float = 0, failure: str | None = None) -> bool:
-        async with self._db.transaction() as tx:
+        async with self._db.transaction(brief=True) as tx:
             row = await tx.one(
                 """UPDATE jobs SET attempts = ?, due = max(due, ?), failure = coalesce(?, failure)
                    WHERE id = ? RETURNING id""",

@@ -39,7 +39,8 @@ def test_subcommands_go_through_it_and_a_backup_recalls_the_same(server, tmp_pat
         [f"The {animal} lives in hut {n}" for n, animal in enumerate(["otter", "heron", "vole"] * 9)],
     )
     history = [
-        {"id": n, "channel": "general", "author": "Sam", "time": n, "text": text} for n, text in enumerate(lines)
+        {"id": n, "channel": "general", "author": "Sam", "time": 1.7e9 + n, "text": text}
+        for n, text in enumerate(lines)
     ]
     (tmp_path / "history.jsonl").write_text("\n".join(map(json.dumps, history)))
     (tmp_path / "rules.txt").write_text("Otters may not enter the sauna.")
