@@ -155,8 +155,9 @@ def backup(home: Path, file: Path) -> None:
 @click.pass_obj
 def restore_(home: Path, file: Path) -> None:
     """Put a backup into a fresh home."""
-    make_private(home)
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
     restore(file, home)
+    make_private(home)
     click.echo(f"Restored into {home}. If the old home had a {SECRETS_NAME}, copy that too.")
 
 

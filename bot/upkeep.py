@@ -10,7 +10,9 @@ from bot.health import faults
 from bot.requests import Emit, Result
 from bot.wiring import Services
 from config.errors import CoterieError
-from config.secrets import SECRETS_NAME
+from config.paths import CONFIG_NAME
+from config.secrets import LEFT_OUT, SECRETS_NAME, without_secrets, write_privately
+from config.text import decode
 from engine.memory.index.embedded import FILE_NAME
 from engine.storage.backup import write_backup
 from engine.storage.home import RECORD_NAME, WORK_FOLDER
@@ -27,6 +29,8 @@ class Backup:
         if self.target.exists() or not self.target.parent.is_dir():
             fault = "exists already" if self.target.exists() else "is in no folder that exists"
             raise CoterieError(f"{self.target} {fault}. Give another file name.")
+        if self.target.resolve().is_relative_to(home):
+            raise CoterieError("A backup in the home would be lost with it. Put it somewhere else.")
         emit(Progress("Backing up."))
         (home / WORK_FOLDER).mkdir(mode=0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=home / WORK_FOLDER, ignore_cleanup_errors=True) as folder:
@@ -37,8 +41,11 @@ class Backup:
                 await asyncio.to_thread(copy_database, home / RECORD_NAME, Path(folder, RECORD_NAME))
                 if (home / FILE_NAME).is_file():
                     await asyncio.to_thread(shutil.copyfile, home / FILE_NAME, Path(folder, FILE_NAME))
+            config, removed = without_secrets(decode((home / CONFIG_NAME).read_bytes(), CONFIG_NAME), services.settings)
+            write_privately(Path(folder, CONFIG_NAME), config)
             await asyncio.to_thread(write_backup, home, Path(folder), self.target)
         left_out = f" {SECRETS_NAME} is not in it." * (home / SECRETS_NAME).exists()
+        left_out += f" Its {CONFIG_NAME} has {LEFT_OUT} in place of each secret." * bool(removed)
         emit(Result(f"Wrote {self.target} ({size(self.target.stat().st_size)}).{left_out}", {}))
 
 

@@ -11,6 +11,7 @@ from config.fields import Table
 from config.text import decode
 
 SECRETS_NAME = "secrets.env"
+LEFT_OUT = "LEFT-OUT"
 _LINE = re.compile(r"(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(?:\"(.*)\"|'(.*)'|(.*))")
 
 
@@ -60,3 +61,10 @@ def secret_values(table: Table) -> set[str]:
         with suppress(CoterieError):
             found.add(own.secret(key) or "")
     return found - {""}
+
+
+def without_secrets(config: str, settings: Table) -> tuple[str, int]:
+    """A config's text without the secrets that are written in it, and how many those were."""
+    keys = "|".join({key for _, own, key in secret_keys(settings) if getattr(own, key)}) or "(?!)"
+    string = r"""(?s:"{3}.*?"{3}|'{3}.*?'{3})|"(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
+    return re.subn(rf"""((?<![\w-])["']?(?:{keys})["']?\s*=\s*)(?:{string})""", rf'\1"{LEFT_OUT}"', config)

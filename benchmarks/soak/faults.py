@@ -85,12 +85,10 @@ def _talk(stage: Stage, synapse: Synapse, model: ModelServer, messages: int, kil
 
 def _audit(stage: Stage) -> Figures:
     """Posts are read from the homeserver, and the record only says which request each belongs to."""
-    posts = {
-        event["event_id"]: (room, event["content"])
-        for room in stage.rooms
-        for event in room.readers[0].heard(room.id, stage.bot)
-        if event["content"] and "m.new_content" not in event["content"]
-    }
+    events = [
+        (room, one) for room in stage.rooms for one in room.readers[0].heard(room.id, stage.bot) if one["content"]
+    ]
+    posts = {one["event_id"] for _, one in events if "m.new_content" not in one["content"]}
     stored = Counter(row[0] for row in stage.query("SELECT platform_id FROM messages WHERE person_id"))
     rounds = dict(stage.query("SELECT platform_id, round_id FROM messages WHERE person_id"))
     sent = stage.query(
@@ -105,11 +103,14 @@ def _audit(stage: Stage) -> Figures:
         own = [count for (round_id, _), count in answers.items() if round_id == rounds.get(said.event_id)]
         is_told = {str(rounds.get(said.event_id)), said.event_id} & notices
         outcomes["once" if own == [1] else "told" if is_told and not own else "wrong"] += 1
-    unknown = len(posts.keys() - {row[0] for row in stage.query("SELECT platform_id FROM outbox_parts")})
+    unknown = len(posts - {row[0] for row in stage.query("SELECT platform_id FROM outbox_parts")})
     repeats = [
-        (room, stage.secrets[word]) for room, content in posts.values() for word in SECRET.findall(content["body"])
+        (room, stage.secrets[word]) for room, one in events for word in {*SECRET.findall(one["content"]["body"])}
     ]
     leaks = sum(not {*room.readers} <= {*source.readers} for room, source in repeats)
+    # Unless secrets of both DMs and staff rooms are repeated at all, that none leaks says nothing.
+    is_tried = len({len(source.readers) for _, source in repeats}) == 2
+    told = sum(event_id in notices for event_id in stage.poisoned)
     once, uploads = sum(stored[said.event_id] == 1 for said in stage.said), sum(said.is_upload for said in stage.said)
     [(read, summaries, aside, check)] = stage.query(
         """SELECT (SELECT count(*) FROM documents WHERE is_read),
@@ -119,11 +120,13 @@ def _audit(stage: Stage) -> Figures:
     return [
         (f"Stored once: {once:,} of {len(stage.said):,} messages", once == len(stage.said) == stored.total()),
         (f"Mentions: {outcomes['once']:,} answered once, {outcomes['told']} visibly failed, "
-         f"{outcomes['wrong']} neither; {unknown} posts doubled", not outcomes["wrong"] and not unknown),
-        (f"Secrets: {leaks} leaked, {len(repeats) - leaks:,} repeated where they may be heard",
-         not leaks and bool(repeats)),
+         f"{outcomes['wrong']} neither; {unknown} posts doubled", not outcomes["wrong"] and not unknown
+         and outcomes["once"] > outcomes["told"]),
+        (f"Messages that crash, set aside with a notice: {told} of {len(stage.poisoned)}", told == len(stage.poisoned)),
+        (f"Secrets: {leaks} leaks of {len(stage.secrets)}, {len(repeats) - leaks:,} repeats where they may be heard",
+         not leaks and is_tried),
         (f"Uploads read: {read} of {uploads}. Conversations reflected on: {summaries:,}. Jobs set aside: {aside}. "
-         f"The record: {check}", read == uploads and check == "ok"),
+         f"The record: {check}", read == uploads and summaries > 0 and not aside and check == "ok"),
     ]  # fmt: skip
 
 
@@ -141,7 +144,7 @@ def soak_run(channels: int, messages: int, kills: int) -> Figures:
         finally:
             with suppress(psutil.Error):
                 stage.kill()
-            log = (home / "coterie.log").read_text("utf-8")
+            log = (home / "coterie.log").read_text("utf-8").replace("set aside.\nTraceback", "")
             click.echo("\n" + "".join(log[at - 200 : at + 1500] for at in [log.find("Traceback")] if at > 0), err=True)
     if memory:
         tenth = max(len(memory) // 10, 1)

@@ -3,12 +3,14 @@
 import json
 import re
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 SECRET = re.compile(r"\bzq\d+x\b")
+_WRITING_SECONDS = 0.3
 
 
 def _filled(schema: dict[str, Any], text: str) -> Any:
@@ -38,13 +40,19 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.server.is_down:
             return self._send(503, "application/json", '{"error": {"message": "down"}}')
-        text = " ".join(["I see.", *sorted(set(SECRET.findall(json.dumps(body["messages"]).replace("\\n", " "))))[:20]])
+        text = " ".join(["I see.", *sorted(set(SECRET.findall(json.dumps(body["messages"]).replace("\\n", " "))))])
         if "response_format" in body:
             text = json.dumps(
                 _filled(body["response_format"]["json_schema"]["schema"], body["messages"][-1]["content"])
             )
-        chunk = {"choices": [{"index": 0, "delta": {"content": text}, "finish_reason": "stop"}]}
-        return self._send(200, "text/event-stream", f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n")
+        self._send(200, "text/event-stream", _event(text[:6], None))
+        time.sleep(_WRITING_SECONDS * ("response_format" not in body))  # so that kills find replies half written
+        self.wfile.write(f"{_event(text[6:], 'stop')}data: [DONE]\n\n".encode())
+        return None
+
+
+def _event(text: str, finish: str | None) -> str:
+    return f"data: {json.dumps({'choices': [{'index': 0, 'delta': {'content': text}, 'finish_reason': finish}]})}\n\n"
 
 
 class ModelServer(ThreadingHTTPServer):

@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from benchmarks.soak.flawed import POISON
 from benchmarks.synapse import Synapse, User, wait_for
 from config.paths import CONFIG_NAME
 from engine.storage.home import RECORD_NAME
@@ -63,6 +64,7 @@ class Stage:
         self.people = [synapse.user(name) for name in ("Ann", "Bob", "Cat")]
         self.rooms: list[Room] = []
         self.said: list[Said] = []
+        self.poisoned: list[str] = []
         self.secrets: dict[str, Room] = {}
         self._chance = random.Random(0)
         agents = [f'[agents.agent{n}]\nmodel = "main"\npersona = "You are agent {n}."\n' for n in range(AGENTS)]
@@ -82,7 +84,9 @@ class Stage:
 
     def start(self) -> None:
         with (self.home.parent / "output.txt").open("a") as log:
-            self.process = psutil.Popen([sys.executable, "-m", "bot", "--home", self.home, "run"], stderr=log)
+            self.process = psutil.Popen(
+                [sys.executable, "-m", "benchmarks.soak.flawed", "--home", self.home, "run"], stderr=log
+            )
 
     def kill(self) -> None:
         self.process.kill()
@@ -113,9 +117,11 @@ class Stage:
         wait_for(holds, seconds)
 
     def say_one(self) -> None:
-        """One in twenty is a mention, and one in two hundred an upload."""
+        """One in twenty is a mention, one in forty a DM, and one in two hundred an upload."""
         chance, number = self._chance, len(self.said)
-        room = chance.choice(self.rooms[len(self.people) :] if number % 50 else self.rooms)
+        room = chance.choice(self.rooms[len(self.people) :] if number % 40 else self.rooms[: len(self.people)])
+        if number % 2000 == 150:
+            self.poisoned.append(room.readers[0].say(room.id, POISON))
         user, draw, more = chance.choice(room.readers), chance.random(), dict[str, Any]()
         text = " ".join(["the", *chance.choices(_WORDS.split(), k=chance.randint(3, 12)), str(number)])
         if not room.is_open and 0.5 < draw < 0.7:

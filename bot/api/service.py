@@ -35,10 +35,10 @@ _PING_SECONDS = 10
 def _clients(services: Services, settings: ApiSettings, gateway: ApiGateway) -> list[Client]:
     found = list[Client]()
     for name, person in settings.keys.items():
-        if len(key := person.secret("key") or "") < _LEAST_KEY or any(one.history.key == key for one in found):
+        if len(key := person.secret("key") or "") < _LEAST_KEY or any(one.key == key for one in found):
             raise CoterieError(f"api.keys.{name} needs a key of its own, of {_LEAST_KEY} characters or more.")
         author = Author(name, person.name or name[:1].upper() + name[1:], person.operator)
-        found.append(Client(History(services, author, key), gateway))
+        found.append(Client(key, History(services, author), gateway))
     return found
 
 
@@ -71,7 +71,7 @@ class _Routes:
     def _client(self, request: web.Request) -> Client:
         given = request.headers.get("Authorization", "").partition(" ")[2].strip().encode(errors="replace")
         for client in self._clients:
-            if hmac.compare_digest(client.history.key.encode(), given):
+            if hmac.compare_digest(client.key.encode(), given):
                 return client
         raise ApiError(401, "Send one of the keys under [api.keys], as a bearer token.", "invalid_api_key")
 

@@ -26,6 +26,8 @@ _LISTED = 12
 
 async def served(url: str, key: str | None = None, seconds: float = 15) -> list[str]:
     """Its models that can chat, as far as their names tell."""
+    if key and not (key.isascii() and key.isprintable()):
+        raise CoterieError("That key has a character that no key has, such as a curly quote. Copy it again.")
     try:
         async with httpx2.AsyncClient(timeout=seconds, trust_env=url.startswith("https")) as client:
             answer = await client.get(f"{url}/models", headers={"Authorization": f"Bearer {key}"} if key else {})

@@ -93,13 +93,13 @@ async def initialise(home: Path, flags: Flags, asking: Asking, name: str) -> str
     path = home / CONFIG_NAME
     old = decode(path.read_bytes(), str(path)) if path.exists() else ""
     is_new = old in ("", starter_config()) or flags.force
-    if not is_new and (flags.example or flags.base_url or flags.model or flags.local):
+    if not is_new and (flags.example or flags.base_url or flags.model or flags.api_key_env or flags.local):
         raise CoterieError(f"{path} has a model and agents already. Edit it, or add --force to begin anew.")
     text = (await _cast(asking, flags) if is_new else old).rstrip() + "\n\n"
     parse_settings(text, path)
     wanted = {
-        "discord": flags.discord_token_env,
-        "matrix": flags.matrix_user or flags.matrix_homeserver,
+        "discord": flags.discord_token_env or flags.discord_server,
+        "matrix": flags.matrix_user or flags.matrix_homeserver or flags.matrix_operator or flags.matrix_password_env,
         "api": flags.api,
     }
     for key in tomllib.loads(text).keys() & wanted.keys():

@@ -75,7 +75,8 @@ class Meter:
         finally:
             usage = reported[-1] if reported else Usage(prompt)
             written = estimate(text) if usage.written is None else usage.written
-            for kind, count in (("prompt", usage.prompt), ("cached", usage.cached or 0), ("written", written)):
+            read = usage.prompt if reported else prompt or sum(estimate(one.text) for one in request.messages)
+            for kind, count in (("prompt", read), ("cached", usage.cached or 0), ("written", written)):
                 self.pool.metrics.tokens.labels(lease.route.key, kind).inc(max(count, 0))
             if booked:
                 await self._settle(thread, day, usage.prompt + written - booked)

@@ -21,17 +21,15 @@ _TEMPORARY = "-wal", "-shm", "-journal", ".part", ".new"
 
 
 def _files(folder: Path, home: Path) -> Iterator[Path]:
-    """Without the record, its copies, and earlier backups that were put here."""
+    """Without the record and its copies."""
     for path in sorted(folder.iterdir()):
-        is_ours = folder == home and (
-            path.name in _LEFT_OUT or path.name.startswith(RECORD_NAME) or path.suffix == ".zip"
-        )
+        is_ours = folder == home and (path.name in _LEFT_OUT or path.name.startswith(RECORD_NAME))
         if not is_ours and not path.name.endswith(_TEMPORARY):
             yield from _files(path, home) if path.is_dir() and not path.is_symlink() else [path] * path.is_file()
 
 
 def write_backup(home: Path, taken: Path, target: Path) -> None:
-    """`taken` has the files that must be of one instant: the record and its index."""
+    """`taken` has files that stand in for the home's: the config, and the record and its index as of one instant."""
     with closing(sqlite3.connect(taken / RECORD_NAME, isolation_level=None)) as record:
         # So that what has been forgotten, but not yet scrubbed, is not kept for good.
         record.executescript(

@@ -16,6 +16,7 @@ from engine.storage.migrate import migrate
 
 Row = sqlite3.Row
 Parameters = Sequence[Any] | Mapping[str, Any]
+_NO_WAITING = "PRAGMA busy_timeout = 0"
 
 
 class DiskFull(OSError):
@@ -65,6 +66,17 @@ class Transaction(Reader):
         await self._connection.executemany(sql, rows)
 
 
+async def _begin(tx: Transaction) -> None:
+    """Another program may be writing. SQLite's own wait would stop the event loop, and then give up."""
+    while True:
+        try:
+            return await tx.run("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+            await asyncio.sleep(0.05)
+
+
 class Database(Reader):
     def __init__(
         self, reader: aiosqlite.Connection, writer: aiosqlite.Connection, direct: sqlite3.Connection, path: Path
@@ -87,7 +99,7 @@ class Database(Reader):
             tx = Transaction(self._writer, self._direct if brief and self._is_idle else None)
             self._is_idle = False
             try:
-                await tx.run("BEGIN IMMEDIATE")
+                await _begin(tx)
                 yield tx
             except BaseException as error:
                 await self._undo(error)
@@ -124,10 +136,13 @@ class Database(Reader):
         async with self._writing:
             self._is_idle = False
             try:
+                await self._writer.execute_fetchall("PRAGMA busy_timeout = 5000")
                 return list(await self._writer.execute_fetchall(sql))
             except asyncio.CancelledError:
                 await self._writer.interrupt()
                 raise
+            finally:
+                await self._writer.execute_fetchall(_NO_WAITING)
 
     async def _commit(self, tx: Transaction) -> None:
         try:
@@ -159,6 +174,7 @@ async def open_database(path: Path) -> AsyncIterator[Database]:
             await migrate(writer, path)
             for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
                 await writer.execute_fetchall(f"PRAGMA {setting}")
+            await writer.execute_fetchall(_NO_WAITING)
             reader = await in_thread(_connect(path))
             await reader.executescript("PRAGMA query_only = ON; PRAGMA cache_size = -64000")
         except sqlite3.Error as error:

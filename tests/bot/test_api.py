@@ -9,6 +9,7 @@ import openai
 import pytest
 
 from benchmarks.synapse import free_port
+from bot.api.exchange import _safe_to_send
 from bot.api.service import serve_api
 from engine.models.request import ModelError
 from engine.work.tasks import running
@@ -81,6 +82,43 @@ async def test_history_is_stored_once_and_each_conversation_goes_on_by_itself(wo
         "Hi", "Hello!", "My ferret is Rex", "Noted.", "I like soup", "Lovely.",
         "Its name?", "Rex, again.", "Thanks", "Fine."
     ]  # fmt: skip
+
+
+async def test_a_branch_is_shown_its_own_past_alone_and_forgetting_takes_the_copies(world, api):
+    world.model.replies += ["Oh dear.", "Noted."]
+    await ask(api, "My pin is quokka", "Good.", "I am allergic to nuts")
+    await ask(api, "My pin is quokka", "Good.", "I am allergic to fish")
+    turns = [message.text for message in world.model.requests[-1].messages]
+    assert "Good." in turns
+    assert "Oh dear." not in turns
+    assert "Forgot" in await ask(api, "/forget quokka", await ask(api, "/forget quokka"), "yes")
+    await ask(api, "My pin is quokka", "Good.", "I am allergic to cats")
+    assert "quokka" not in str(await world.stored())
+
+
+async def test_a_regeneration_that_fails_loses_nothing(world, api):
+    world.model.replies += ["Paris.", "Soup.", ModelError("Down.")]
+    await ask(api, "Name a city")
+    await ask(api, "Name a dish")
+    with pytest.raises(openai.InternalServerError):
+        await ask(api, "Name a city")
+    assert (await world.stored()).count("Name a city") == 1
+    await ask(api, "Name a city", "Paris.", "Why that?")
+    assert "Paris." in [message.text for message in world.model.requests[-1].messages]
+
+
+@pytest.mark.parametrize(
+    ("draft", "sent"),
+    [
+        ("Well (briefly) the page is f(x) and mor", "Well (briefly) the page is f(x) and "),
+        ("It is so (see the", "It is so "),
+        ("It is so (see p. 4) and more", "It is so "),
+        ("See [the site](https://a.example) and more", "See "),
+        ("It is. Source: a book of", "It is. "),
+    ],
+)
+def test_a_stream_holds_back_only_what_may_be_taken_out(draft, sent):
+    assert _safe_to_send(draft) == sent
 
 
 async def test_a_key_is_a_person_with_a_memory_of_their_own(world, api):

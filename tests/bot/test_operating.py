@@ -1,5 +1,6 @@
 """Beside a running Coterie, backups, and what goes wrong with a disk."""
 
+import asyncio
 import json
 import logging
 import os
@@ -26,7 +27,9 @@ from tests.support.world import eventually, hold_a_turn
 def server(tmp_path, model_server):
     (home := tmp_path / "home").mkdir()
     server = Server(home, None)
-    server.write_config(f"{model_server.config()}\n[api]\nport = {free_port()}")
+    server.write_config(
+        f"{model_server.config()}\n[api]\nport = {free_port()}\nkeys.sam = {{ key = '{'numbat' * 3}' }}"
+    )
     server.start(wait=False)
     wait_for(lambda: "The API is at" in server.output)
     yield server
@@ -62,6 +65,7 @@ def test_subcommands_go_through_it_and_a_backup_recalls_the_same(server, tmp_pat
 
     backup, copy = tmp_path / "backup.zip", tmp_path / "copy"
     assert coterie(home, "backup", backup).returncode == 0
+    assert "somewhere else" in coterie(home, "backup", home / "backup").stderr
     assert "exists already" in coterie(home, "backup", backup).stderr
     with zipfile.ZipFile(backup) as archive:
         assert not [
@@ -127,6 +131,15 @@ async def test_a_message_that_crashes_is_set_aside_and_the_rest_go_on(world, mon
         assert "is set aside" in (await world.say("Ada, hello", id="bad"))[0]
     assert await world.say("Ada, hello", id="bad") == []
     assert await world.say("Ada, again") == ["Ada: Reply 1."]
+
+
+async def test_a_message_waits_while_another_program_writes(world):
+    with closing(sqlite3.connect(world.services.db.path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        saying = asyncio.create_task(world.say("Ada, hello"))
+        await asyncio.sleep(0.2)
+        assert not saying.done()
+    assert await saying == ["Ada: Reply 1."]
 
 
 async def test_a_migration_first_makes_a_copy_which_expires(tmp_path, monkeypatch):
