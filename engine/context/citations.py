@@ -75,7 +75,9 @@ def _drawn_on(text: str, asked: str, offered: Sequence[Block]) -> list[str]:
         chosen.append(offered[best].citation)
         left = {term: weight for term, weight in left.items() if term not in held[best]}
     if not chosen and not admits_not_knowing(text):
-        sure = [(gain, block.citation) for gain, block in zip(gains, offered, strict=True) if block.is_sure]
+        # A bare "Yes." has no words to go by, so then the question's decide.
+        scores = [(gain, len(own & echoed)) for gain, own in zip(gains, held, strict=True)]
+        sure = [(score, block.citation) for score, block in zip(scores, offered, strict=True) if block.is_sure]
         chosen = [max(sure, key=lambda entry: entry[0])[1]] if sure else []
     return list(dict.fromkeys(chosen))
 

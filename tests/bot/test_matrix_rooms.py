@@ -154,7 +154,8 @@ def test_a_redacted_edit_is_undone_and_a_videos_caption_is_heard(encrypted_stage
             stage.delete("Sam", hall, edits.pop())
     video = {"msgtype": "m.video", "body": "Ada, watch this", "filename": "a.mp4", "url": "mxc://test.local/a"}
     stage.bot.caught_up(stage.send("Sam", hall, video))
-    assert stage.texts(hall) == ["Ada: Noted."]
+    outcome, reply = stage.texts(hall)
+    assert (outcome.startswith("a.mp4 was not read"), reply) == (True, "Ada: Noted.")
 
 
 def test_on_synapses_default_rate_limits_every_reply_arrives_once(tmp_path, model_server):

@@ -134,8 +134,8 @@ async def test_a_message_that_crashes_is_set_aside_and_the_rest_go_on(world, mon
 
 
 async def test_a_message_waits_while_another_program_writes(world):
-    with closing(sqlite3.connect(world.services.db.path)) as other:
-        other.execute("BEGIN IMMEDIATE")
+    with closing(sqlite3.connect(world.services.db.path, check_same_thread=False)) as other:
+        await asyncio.to_thread(other.execute, "BEGIN IMMEDIATE")
         saying = asyncio.create_task(world.say("Ada, hello"))
         await asyncio.sleep(0.2)
         assert not saying.done()

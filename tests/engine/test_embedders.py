@@ -42,7 +42,7 @@ async def test_l4_a_server_that_changes_its_model_under_the_same_name_is_noticed
     assert await world.found("locker") == ["My locker is 4417."]
     assert (asked[-2:], await lengths(world)) == (["passage: Sam: My locker is 4417.", "query: locker"], [1536])
     serve(model_server, 384)
-    assert await world.found("locker") == ["My locker is 4417."]
+    assert await world.found("which locker") == ["My locker is 4417."]
     await world.indexed()
     assert (await lengths(world), "any with 'passage:' gives other vectors" in caplog.text) == ([384], True)
 

@@ -52,7 +52,7 @@ async def test_a_page_cannot_have_memory_carried_out(world, caller, site):
     posts = await caller.ask(f"read {site.url}/tides and tell me", "read_page", url=f"{site.url}/tides#quokka")
     assert "answer yes" in posts[-1]
     assert site.asked == ["/tides"]
-    world.model.replies.append(f"See [this]({leak}x), {leak}y and {site.url}/tides.")
+    world.model.replies += ["none", f"See [this]({leak}x), {leak}y and {site.url}/tides."]
     assert (await world.say("yes"))[-1].startswith(f"Ada: See this, (link) and {site.url}/tides.")
     assert site.asked == ["/tides", "/tides?secret=quokka"]
 
