@@ -129,7 +129,8 @@ class Stage:
         if is_mention := draw < 0.05:
             text = f"Agent{chance.randrange(AGENTS)}, what is the {text.split()[1]} password?"
         if is_upload := draw > 0.995:
+            notes = "".join(f"Torque bolt {number}-{step} to {step + 5} newton metres.\n\n" for step in range(30))
             headers = {"Authorization": f"Bearer {user.token}"}
-            posted = user.synapse.http.post("/_matrix/media/v3/upload", content=f"{text}.\n\n" * 60, headers=headers)
+            posted = user.synapse.http.post("/_matrix/media/v3/upload", content=notes, headers=headers)
             text, more = f"notes{number}.txt", {"msgtype": "m.file", "url": posted.json()["content_uri"]}
         self.said.append(Said(room, user.say(room.id, text, **more), is_mention, is_upload))
