@@ -27,6 +27,7 @@ base_url = "http://127.0.0.1:{port}/v1"
 [reflection]
 sub_models = false
 pile_messages = 40
+quiet_minutes = 1
 daily_tokens = 0
 [memory]
 rerank = false

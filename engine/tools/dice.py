@@ -45,21 +45,24 @@ def roll_each(dice: str) -> tuple[list[int], str]:
 
 
 async def _roll(use: Use, dice: str) -> Result:
-    totals, working = roll_each(dice)
+    # The better of one die can only mean advantage.
+    totals, working = roll_each(re.sub(r"(?i)\b1?(d20k[hl]1)\b", r"2\1", dice))
     told = f"The roll came to {' and '.join(map(str, totals))}."
     return Result(told, f"rolled {working}", value=totals if totals[1:] else totals[0])
 
 
 DICE = Tool(
     "roll_dice",
-    "Roll dice, such as 1d20+2. With advantage: 2d20kh1. With disadvantage: 2d20kl1. A coin: 1d2.",
-    parameters({"dice": "In dice notation. Several rolls go between commas."}),
+    "Roll dice, or toss a coin.",
+    parameters({"dice": "In dice notation, with 2d20kh1 for advantage. Several rolls go between commas."}),
     _roll,
     cue=r"\b\d*d(?:\d+|%)"
     r"|\b(?:roll|throw|toss|flip)\b.{0,40}\b(?:die|dice|coin|initiative|check|save|attack|for|again)\b",
     likes=("roll the dice for me", "roll two six-sided dice", "flip a coin"),
     examples=[
         ("throw three eight-sided dice plus one", {"dice": "3d8+1"}),
+        ("stealth check plus 2, with advantage", {"dice": "2d20kh1+2"}),
+        ("roll at disadvantage", {"dice": "2d20kl1"}),
         ("toss a coin, twice", {"dice": "1d2, 1d2"}),
     ],
 )

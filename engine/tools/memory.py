@@ -105,7 +105,7 @@ class MemoryTools:
             ),
             Tool(
                 "remember",
-                "Save a lasting fact, when told to remember or note it. Not for questions or reminders.",
+                "Save what you are told to remember, note or keep in mind. Not for questions.",
                 parameters({"text": "The fact, in the person's own words."}),
                 self.remember,
                 cue=r"(?:^|[.!,] |please )(?:remember|memori[sz]e|note|don['’]?t forget)\b(?! when| to\b)"
@@ -113,6 +113,7 @@ class MemoryTools:
                 likes=("make a note of this for the future",),
                 examples=[
                     ("note that my hives are painted blue", {"text": "my hives are painted blue"}),
+                    ("remember that my uncle keeps goats", {"text": "my uncle keeps goats"}),
                     ("bear in mind I'm afraid of wasps", {"text": "I'm afraid of wasps"}),
                 ],
             ),

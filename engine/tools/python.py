@@ -4,6 +4,7 @@ import ast
 import asyncio
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,7 +29,8 @@ _BEYOND_THE_SMALL_ONE = re.compile(
 )
 _PLOTS = r"(?i)\b(?:plot|chart|graph|histogram)\b"
 _CUE = (
-    r"\d\s*(?:[+*×÷^%]|[x/-]\s|times\b|plus\b|minus\b|divided|percent|squared|to the power)|\bhow many (?:days|weeks"
+    r"(?<![\dd])\d++\s*(?:[+*×÷^%]|[x/-]\s|times\b|plus\b|minus\b|divided|percent|squared|to the power)"  # not 2d6+3
+    r"|\bhow many (?:days|weeks"
     r"|hours|seconds|letters|words|times|\w+s are (?:there )?in)\b|\b(?:calculat\w+|compute|convert|multiply|divide"
     r"|python|square root|factorial|primes?|fibonacci|average|median|sum of|plot|chart|histogram|day of the week)\b"
 )
@@ -37,6 +39,15 @@ _LIKES = "calculate this number exactly", "write a program and run it", "what is
 
 def code_in(text: str) -> str:
     return "\n".join(_FENCED.findall(text))
+
+
+def mended(code: str) -> str:
+    """A small model slips where its code ends and the JSON around it goes on."""
+    for guess in (code, code.removesuffix("}"), f"{code})"):
+        with suppress(CoterieError):
+            parsed(guess)
+            return guess
+    return code
 
 
 def called_names(code: str) -> set[str]:
@@ -103,7 +114,7 @@ class Python:
 
     async def _run(self, use: Use, code: str) -> Result:
         skills = [name for name, tool in use.tools.items() if tool.is_skill]
-        return told(await self.execute(use, code_in(code) or code, skills), "ran Python")
+        return told(await self.execute(use, code_in(code) or mended(code), skills), "ran Python")
 
     async def tool(self, use: Use) -> Tool:
         description, files = "Run Python, for any arithmetic, dates, counting or data. Print the result.", []

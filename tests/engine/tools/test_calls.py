@@ -247,3 +247,12 @@ def test_dice_keep_the_right_ones():
     for wrong in ("", "5", "d0", "1001d6", "2d6kh3", "d6 d6", "2d6 3", "d6*2"):
         with pytest.raises(CoterieError):
             roll(wrong)
+
+
+async def test_dice_are_no_arithmetic_and_a_slip_at_the_end_of_code_is_mended(caller):
+    await caller.start("dice", "python")
+    await caller.ask("roll 2d10+3", "roll_dice", dice="2d10+3")
+    assert caller.offered == ["roll_dice"]
+    assert "2d20kh1" in (await caller.ask("roll a d20 with advantage", "roll_dice", dice="1d20kh1"))[0]
+    for code in ("print(6 * 7)}", "print(6 * 7"):
+        assert "`42`" in (await caller.ask("what is 6 * 7?", "run_python", code=code))[0]
