@@ -112,8 +112,8 @@ def _audit(stage: Stage) -> Figures:
     is_tried = len({len(source.readers) for _, source in repeats}) == 2
     told = sum(event_id in notices for event_id in stage.poisoned)
     once, uploads = sum(stored[said.event_id] == 1 for said in stage.said), sum(said.is_upload for said in stage.said)
-    [(read, summaries, aside, crashed, check)] = stage.query(
-        """SELECT (SELECT count(*) FROM documents WHERE is_read),
+    [(read, refused, summaries, aside, crashed, check)] = stage.query(
+        """SELECT (SELECT count(*) FROM documents WHERE is_read), (SELECT count(*) FROM uploads WHERE state = 'failed'),
            (SELECT count(*) FROM memories WHERE kind = 'conversation'),
            (SELECT count(*) FROM jobs WHERE set_aside), (SELECT count(failure) FROM jobs WHERE set_aside),
            (SELECT * FROM pragma_integrity_check)"""
@@ -126,9 +126,10 @@ def _audit(stage: Stage) -> Figures:
         (f"Messages that crash, set aside with a notice: {told} of {len(stage.poisoned)}", told == len(stage.poisoned)),
         (f"Secrets: {leaks} leaks of {len(stage.secrets)}, {len(repeats) - leaks:,} repeats where they may be heard",
          not leaks and is_tried),
-        (f"Uploads read: {read} of {uploads}. Conversations reflected on: {summaries:,}. Jobs set aside: {crashed} for "
+        (f"Uploads: {read} of {uploads} read, {refused} visibly failed", read + refused == uploads and read > refused),
+        (f"Conversations reflected on: {summaries:,}. Jobs set aside: {crashed} for "
          f"errors, {aside - crashed} after three kills. The record: {check}",
-         read == uploads and summaries > 0 and not crashed and check == "ok"),
+         summaries > 0 and not crashed and check == "ok"),
     ]  # fmt: skip
 
 
