@@ -2,6 +2,7 @@
 
 import random
 import statistics
+import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -12,7 +13,7 @@ import click
 import psutil
 
 from benchmarks.soak.model import SECRET, ModelServer, run_model
-from benchmarks.soak.stage import Stage
+from benchmarks.soak.stage import Stage, Weaviate
 from benchmarks.synapse import Synapse, run_synapse
 from engine.memory.index.embedded import FILE_NAME
 
@@ -40,6 +41,8 @@ def _cause(fault: str, stage: Stage, synapse: Synapse, model: ModelServer) -> No
     elif fault == "kill":
         stage.kill()
         stage.start()
+    elif stage.weaviate:
+        subprocess.run(stage.weaviate.stop, shell=True, check=True)
     else:  # it finds a folder where its file was
         stage.kill()
         with suppress(OSError):
@@ -50,7 +53,9 @@ def _cause(fault: str, stage: Stage, synapse: Synapse, model: ModelServer) -> No
 
 def _mend(fault: str, stage: Stage, model: ModelServer) -> None:
     model.is_down = model.is_down and fault != "model"
-    if fault == "index":
+    if fault == "index" and stage.weaviate:
+        subprocess.run(stage.weaviate.start, shell=True, check=True)
+    elif fault == "index":
         with suppress(OSError):
             (stage.home / FILE_NAME).rmdir()
 
@@ -133,11 +138,11 @@ def _audit(stage: Stage) -> Figures:
     ]  # fmt: skip
 
 
-def soak_run(channels: int, messages: int, kills: int) -> Figures:
+def soak_run(channels: int, messages: int, kills: int, weaviate: Weaviate | None) -> Figures:
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as name, run_model() as model, run_synapse(Path(name)) as synapse:
         (home := Path(name, "home")).mkdir()
-        stage = Stage(synapse, home, model.server_port)
+        stage = Stage(synapse, home, model.server_port, weaviate)
         stage.make_rooms(channels)
         stage.start()
         try:

@@ -31,6 +31,7 @@ quiet_minutes = 1
 daily_tokens = 0
 [memory]
 rerank = false
+{weaviate}
 [limits]
 requests_per_minute = 0
 requests_per_hour = 0
@@ -59,9 +60,18 @@ class Said:
     is_upload: bool
 
 
+@dataclass(frozen=True)
+class Weaviate:
+    """Its address, and the shell commands that stop and start it."""
+
+    url: str
+    stop: str
+    start: str
+
+
 class Stage:
-    def __init__(self, synapse: Synapse, home: Path, model_port: int) -> None:
-        self.home, self.bot = home, synapse.user("Coterie")
+    def __init__(self, synapse: Synapse, home: Path, model_port: int, weaviate: Weaviate | None) -> None:
+        self.home, self.bot, self.weaviate = home, synapse.user("Coterie"), weaviate
         self.people = [synapse.user(name) for name in ("Ann", "Bob", "Cat")]
         self.rooms: list[Room] = []
         self.said: list[Said] = []
@@ -69,7 +79,9 @@ class Stage:
         self.secrets: dict[str, Room] = {}
         self._chance = random.Random(0)
         agents = [f'[agents.agent{n}]\nmodel = "main"\npersona = "You are agent {n}."\n' for n in range(AGENTS)]
-        config = _CONFIG.format(port=model_port, bot=self.bot, people=json.dumps([one.id for one in self.people]))
+        people = json.dumps([one.id for one in self.people])
+        index = f"weaviate = {json.dumps(weaviate.url)}" if weaviate else ""
+        config = _CONFIG.format(port=model_port, bot=self.bot, people=people, weaviate=index)
         (home / CONFIG_NAME).write_text(config + "".join(agents), "utf-8")
 
     def make_rooms(self, count: int) -> None:

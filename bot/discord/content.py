@@ -7,7 +7,7 @@ from typing import Any
 from bot.discord.places import ask
 from config.errors import CoterieError
 from config.text import storable
-from engine.chat.gateway import Attachment, Refused, Unreachable
+from engine.chat.gateway import Attachment, Refused, Unfetched, Unreachable
 from engine.chat.markers import BREAK
 
 
@@ -62,5 +62,7 @@ async def download(client: Any, address: str, most_bytes: int) -> bytes:
         raise CoterieError(f"It is over the limit of {most_bytes // 10**6} MB.")
     try:
         return bytes(await ask(client.http.get_from_cdn(url)))
-    except (Refused, Unreachable):  # its address expires
+    except Unreachable:
+        raise Unfetched("Discord could not be reached to fetch it. Upload it again.") from None
+    except Refused:  # its address expires
         raise CoterieError("It could not be fetched from Discord. Upload it again.") from None

@@ -49,9 +49,13 @@ async def call(client: Any, method: str, path: str, body: object = None) -> Any:
             answer = await response.json(content_type=None)
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
         raise Unreachable(f"the homeserver cannot be reached ({type(error).__name__})") from None
+    check_status(response)
+    return answer
+
+
+def check_status(response: aiohttp.ClientResponse) -> None:
     if not response.ok:
         raise (Unreachable if response.status == 429 or response.status >= 500 else Refused)(f"HTTP {response.status}")
-    return answer
 
 
 async def edits_of(client: Any, room_id: str, event_id: str, sender: str) -> list[str]:

@@ -12,11 +12,11 @@ import aiohttp
 from nio.crypto.attachments import decrypt_attachment
 from nio.exceptions import EncryptionError
 
-from bot.matrix.account import ask
+from bot.matrix.account import ask, check_status
 from bot.matrix.content import field
 from config.errors import CoterieError
 from config.text import storable
-from engine.chat.gateway import Attachment, Refused, Unreachable, load_state, save_state
+from engine.chat.gateway import Attachment, Refused, Unfetched, Unreachable, load_state, save_state
 from engine.storage.database import Database
 
 
@@ -72,7 +72,9 @@ async def download(client: Any, address: str, most_bytes: int) -> bytes:
             data = await asyncio.to_thread(
                 decrypt_attachment, data, keys["key"]["k"], keys["hashes"]["sha256"], keys["iv"]
             )
-    except (Refused, aiohttp.ClientError, TimeoutError, EncryptionError, LookupError, TypeError):
+    except (Unreachable, aiohttp.ClientError, TimeoutError):
+        raise Unfetched("The homeserver could not be reached to fetch it. Upload it again.") from None
+    except (Refused, EncryptionError, LookupError, TypeError):
         raise CoterieError("It could not be fetched from the homeserver. Upload it again.") from None
     return data
 
@@ -89,7 +91,7 @@ async def _download(client: Any, url: str, limit: int) -> bytes:
         raise Refused("not a media address")
     path = f"/_matrix/client/v1/media/download/{quote(server, safe='')}/{quote(media, safe='')}"
     async with await client.send("GET", path, headers={"Authorization": f"Bearer {client.access_token}"}) as response:
-        response.raise_for_status()
+        check_status(response)
         data = bytearray()
         async for chunk in response.content.iter_any():
             data += chunk

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from config.errors import CoterieError
 from engine.chat.people import Author
 from engine.chat.threads import Place
 from engine.storage.database import Database, Reader
@@ -91,6 +92,10 @@ class Unreachable(Exception):
         self.retry_seconds = retry_seconds
 
 
+class Unfetched(CoterieError):
+    """A download failed for a reason that may pass."""
+
+
 class Refused(Exception):
     """The platform will never take this."""
 
@@ -119,7 +124,7 @@ class Gateway(Protocol):
         """
 
     async def download(self, address: str, most_bytes: int) -> bytes:
-        """An attachment. Raises `CoterieError` if it is gone, or larger than that."""
+        """An attachment. Raises `CoterieError` if it is gone or larger than that, and `Unfetched` in an outage."""
 
     def link(self, place: Place, platform_id: str) -> str | None:
         """A web address that opens that message."""

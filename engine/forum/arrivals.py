@@ -108,7 +108,7 @@ class Arrivals:
         intake = self._intake
         path = intake.files.path(-job.ids["voice"])
         try:
-            data = await intake.files.gateways[incoming.place.gateway].download(voice.address, _VOICE_BYTES)
+            data = await intake.files.fetch(incoming.place.gateway, voice.address, _VOICE_BYTES)
             await asyncio.to_thread(write_file, path, data)
             async with intake.parsers.one() as child:
                 if await child.call("open", path=str(path), name=voice.name, charset="", skip=0) != "sound":

@@ -7,12 +7,14 @@ import time
 import nio
 import pytest
 
-from benchmarks.synapse import wait_for
+from benchmarks.synapse import free_port, wait_for
 from bot.matrix.account import signed_in
 from bot.matrix.gateway import MatrixGateway
+from bot.matrix.media import download
 from bot.matrix.sync import Sync
+from config.errors import CoterieError
 from config.schema import MatrixSettings
-from engine.chat.gateway import Unreachable
+from engine.chat.gateway import Unfetched, Unreachable
 from tests.support.command_line import SMALL_MODEL, Server, coterie, query
 from tests.support.model_server import whole
 
@@ -261,3 +263,13 @@ def test_two_installations_in_one_room_do_not_loop(running, synapse, model_serve
         assert max(len(sam.heard(room, server)) for server in (running, other)) <= 4
     finally:
         other.kill()
+
+
+async def test_a_download_tells_an_outage_from_a_file_that_is_gone(synapse, sam):
+    for port, kind in ((synapse.http.base_url.port, CoterieError), (free_port(), Unfetched)):
+        client = nio.AsyncClient(f"http://127.0.0.1:{port}", sam.id)
+        client.access_token = sam.token
+        with pytest.raises(CoterieError) as raised:
+            await download(client, '["mxc://test.local/gone", null]', 1000)
+        await client.close()
+        assert raised.type is kind

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from engine.chat.gateway import Unfetched
 from engine.context.citations import cited
 from engine.context.prompt import Block, Slot
 from engine.memory.documents import library
@@ -91,6 +92,20 @@ async def test_d5_the_person_and_the_agent_learn_what_was_skipped(world, details
     assert "You could not read dump.bin" in world.model.prompts[-1]
     assert cause in world.model.prompts[-1]
     assert (await count(world), list(world.home.glob("files/*"))) == (0, [])
+
+
+@pytest.mark.parametrize(("failures", "told"), [(2, "Read rules.txt: 1 passage."), (3, "It is down.")])
+async def test_a_download_waits_out_a_short_outage(world, monkeypatch, failures, told):
+    monkeypatch.setattr("engine.memory.documents.files._RETRY_SECONDS", (0, 0))
+    outage = iter(range(1, failures + 1))
+
+    async def download():
+        if next(outage, None):
+            raise Unfetched("It is down.")
+        return RULES.encode()
+
+    [line] = await world.upload("rules.txt", download)
+    assert line.endswith(told)
 
 
 async def test_an_answer_waits_only_so_long_and_one_message_shows_progress(world, monkeypatch):

@@ -4,12 +4,13 @@ import asyncio
 import hashlib
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISREG
 
 from config.errors import CoterieError
-from engine.chat.gateway import Gateway
+from engine.chat.gateway import Gateway, Unfetched
 from engine.chat.threads import get_thread
 from engine.memory.documents import limits
 from engine.memory.documents.uploads import Reading, Upload, plain_file_name
@@ -19,6 +20,7 @@ from engine.work.jobs import Job, Jobs
 
 FOLDER = "files"
 SWEEP = "sweep"
+_RETRY_SECONDS = 1, 2, 4, 8, 15, 30, 60
 
 
 def read_path(path: Path) -> bytes:
@@ -43,6 +45,14 @@ class Files:
     def path(self, upload_id: int) -> Path:
         return self.home / FOLDER / str(upload_id)
 
+    async def fetch(self, gateway: str, address: str, most_bytes: int) -> bytes:
+        """An attachment, waiting out a short outage such as a homeserver's restart."""
+        for seconds in _RETRY_SECONDS:
+            with suppress(Unfetched):
+                return await self.gateways[gateway].download(address, most_bytes)
+            await asyncio.sleep(seconds)
+        return await self.gateways[gateway].download(address, most_bytes)
+
     async def bring(self, reading: Reading, upload: Upload) -> tuple[str, str]:
         """Fetch it, unless it is here from before a restart. Returns its name and declared character set."""
         path, name, charset = self.path(upload.id), upload.name, upload.note
@@ -54,8 +64,8 @@ class Files:
             async with self.db.transaction() as tx:
                 await tx.run("UPDATE uploads SET name = ?, note = ? WHERE id = ?", (name, charset, upload.id))
         elif upload.way == "gateway":
-            gateway = self.gateways[(await get_thread(self.db, reading.thread_id)).place.gateway]
-            data = await gateway.download(upload.address, limits.FILE_BYTES)
+            place = (await get_thread(self.db, reading.thread_id)).place
+            data = await self.fetch(place.gateway, upload.address, limits.FILE_BYTES)
         else:
             data = await asyncio.to_thread(read_path, Path(upload.address))
         await asyncio.to_thread(write_file, path, data)

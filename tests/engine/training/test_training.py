@@ -1,10 +1,12 @@
 """Plans, data sets, verdicts, and where a LoRA may be worn. The trainer is a stand-in."""
 
+import asyncio
 import json
 import shutil
 
 import pytest
 
+from bot.control import serving_subcommands
 from commands.training import as_command
 from config.errors import CoterieError
 from engine.chat.people import Author
@@ -12,6 +14,7 @@ from engine.memory.feedback import react
 from engine.training import running
 from engine.training.chats import read_chats
 from engine.training.material import statements_in
+from tests.support.command_line import coterie
 from tests.support.world import CONFIG, eventually, hold_a_turn
 
 LOCAL = CONFIG.replace('"openai"', '"llama.cpp"').replace('base_url = "http://127.0.0.1:9/v1"', "")
@@ -300,3 +303,18 @@ async def test_a_declined_plan_changes_nothing_and_a_new_version_replaces_the_ol
         assert [one for one in ("quokka", "wombat") if f"{one} number" in str(data(world, version))] == [word]
     await world.say("/me optout", "Op", "dm-op")
     assert await worn(world) is None
+
+
+async def test_the_command_line_asks_first_and_waits_for_the_verdict(world, tmp_path_factory):
+    (path := tmp_path_factory.mktemp("corpus") / "the quokkas.txt").write_text(page("quokka"))
+
+    async def train(*arguments, **options):
+        return await asyncio.to_thread(coterie, world.home, "train", *arguments, **options)
+
+    async with serving_subcommands(world.services):
+        missing, declined = await train("Ada", path.with_name("none.txt")), await train("Ada", path, input="n\n")
+        assert (missing.returncode, "none.txt" in missing.stderr) == (1, True)
+        assert (declined.returncode, "quokka number" in declined.stdout) == (1, True)
+        assert not (world.home / "loras" / "trained-1" / "adapter.gguf").exists()
+        done = await train("Ada", path, "--yes")
+    assert (done.returncode, "now wears the LoRA v1" in done.stdout) == (0, True), done.stdout + done.stderr
