@@ -10,6 +10,8 @@ from engine.memory.documents.blocks import Source
 
 _UNSURE = 0.06
 _SAMPLE_BYTES = 200_000
+_MIXED_WORD = re.compile(r"[a-z][^\W\x00-\u036f\u1e00-\u1eff]{1,2}[a-z]")
+"""Letters of another script inside a Latin word, which is what a wrong guess makes of accents."""
 
 
 def decoded(data: bytes, declared: str = "") -> str:
@@ -31,7 +33,8 @@ def _decoded(data: bytes, declared: str) -> str:
     sample = data[start : start + _SAMPLE_BYTES]
     guess = chardet.detect(sample)
     encoding = guess["encoding"] or "utf-8"
-    if guess["confidence"] < _UNSURE and may_be_western(sample):  # a few accents fit a dozen code pages
+    is_doubtful = may_be_western(sample) or _MIXED_WORD.search(sample.decode(encoding, "replace"))
+    if guess["confidence"] < _UNSURE and is_doubtful:  # a few accents fit a dozen code pages
         encoding = "cp1252"
     return data.decode(encoding, "replace")
 
