@@ -10,6 +10,7 @@ from bot.health import faults
 from bot.requests import Emit, Result
 from bot.wiring import Services
 from config.errors import CoterieError
+from config.loader import parse_settings
 from config.paths import CONFIG_NAME
 from config.secrets import LEFT_OUT, SECRETS_NAME, without_secrets, write_privately
 from config.text import decode
@@ -31,6 +32,9 @@ class Backup:
             raise CoterieError(f"{self.target} {fault}. Give another file name.")
         if self.target.resolve().is_relative_to(home):
             raise CoterieError("A backup in the home would be lost with it. Put it somewhere else.")
+        # By the file's own settings: it may have gained a secret since this process read it.
+        text = decode((home / CONFIG_NAME).read_bytes(), CONFIG_NAME)
+        config, removed = without_secrets(text, parse_settings(text, home / CONFIG_NAME))
         emit(Progress("Backing up."))
         (home / WORK_FOLDER).mkdir(mode=0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=home / WORK_FOLDER, ignore_cleanup_errors=True) as folder:
@@ -41,7 +45,6 @@ class Backup:
                 await asyncio.to_thread(copy_database, home / RECORD_NAME, Path(folder, RECORD_NAME))
                 if (home / FILE_NAME).is_file():
                     await asyncio.to_thread(shutil.copyfile, home / FILE_NAME, Path(folder, FILE_NAME))
-            config, removed = without_secrets(decode((home / CONFIG_NAME).read_bytes(), CONFIG_NAME), services.settings)
             write_privately(Path(folder, CONFIG_NAME), config)
             await asyncio.to_thread(write_backup, home, Path(folder), self.target)
         left_out = f" {SECRETS_NAME} is not in it." * (home / SECRETS_NAME).exists()

@@ -64,6 +64,8 @@ def test_subcommands_go_through_it_and_a_backup_recalls_the_same(server, tmp_pat
     assert coterie(home, "health").stdout == "ok\n"
 
     backup, copy = tmp_path / "backup.zip", tmp_path / "copy"
+    with (home / "coterie.toml").open("a") as config:
+        config.write('[discord]\ntoken = "numbat, added since the start"\n')
     assert coterie(home, "backup", backup).returncode == 0
     assert "somewhere else" in coterie(home, "backup", home / "backup").stderr
     assert "exists already" in coterie(home, "backup", backup).stderr
