@@ -117,12 +117,12 @@ def _audit(stage: Stage) -> Figures:
     is_tried = len({len(source.readers) for _, source in repeats}) == 2
     told = sum(event_id in notices for event_id in stage.poisoned)
     once, uploads = sum(stored[said.event_id] == 1 for said in stage.said), sum(said.is_upload for said in stage.said)
-    [(read, refused, summaries, aside, crashed, check)] = stage.query(
+    [(read, refused, summaries, crashed, check)] = stage.query(
         """SELECT (SELECT count(*) FROM documents WHERE is_read), (SELECT count(*) FROM uploads WHERE state = 'failed'),
            (SELECT count(*) FROM memories WHERE kind = 'conversation'),
-           (SELECT count(*) FROM jobs WHERE set_aside), (SELECT count(failure) FROM jobs WHERE set_aside),
-           (SELECT * FROM pragma_integrity_check)"""
+           (SELECT count(failure) FROM jobs WHERE set_aside), (SELECT * FROM pragma_integrity_check)"""
     )
+    killed = dict(stage.query("SELECT kind, count(*) FROM jobs WHERE set_aside AND failure IS NULL GROUP BY kind"))
     return [
         (f"Stored once: {once:,} of {len(stage.said):,} messages", once == len(stage.said) == stored.total()),
         (f"Mentions: {outcomes['once']:,} answered once, {outcomes['told']} visibly failed, "
@@ -133,7 +133,7 @@ def _audit(stage: Stage) -> Figures:
          not leaks and is_tried),
         (f"Uploads: {read} of {uploads} read, {refused} visibly failed", read + refused == uploads and read > refused),
         (f"Conversations reflected on: {summaries:,}. Jobs set aside: {crashed} for "
-         f"errors, {aside - crashed} after three kills. The record: {check}",
+         f"errors, {killed or 0} after three kills. The record: {check}",
          summaries > 0 and not crashed and check == "ok"),
     ]  # fmt: skip
 
