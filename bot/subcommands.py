@@ -22,6 +22,7 @@ from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.schema import Settings
 from engine.storage.home import CONTROL_NAME, Held
+from engine.work.heap import keep_trimming
 from engine.work.progress import Progress
 from engine.work.tasks import running
 
@@ -119,6 +120,7 @@ async def run(home: Path, settings: Settings) -> None:
             open_services(home, settings) as services,
             serving_subcommands(services),
             running(services.work_unasked()),
+            running(keep_trimming()),
         ):
             await _serve(services)
     log.info("Stopped.")
