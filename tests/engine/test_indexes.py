@@ -9,6 +9,7 @@ import pytest
 
 from bot.memory_requests import Reindex
 from bot.requests import Result, perform
+from bot.upkeep import Backup
 from config.errors import CoterieError
 from config.schema import MemorySettings
 from engine.chat.threads import BEGINNING
@@ -16,8 +17,9 @@ from engine.memory.index import Entry
 from engine.memory.index.embedded import FILE_NAME, EmbeddedIndex
 from engine.memory.indexing import collection_name
 from engine.memory.scope import Scope, shelf
+from engine.storage.backup import restore
 from tests.support.weaviate import control, memory_settings, with_memory
-from tests.support.world import CONFIG, eventually
+from tests.support.world import CONFIG, World, eventually
 
 
 def on_weaviate(name, **changes):
@@ -208,6 +210,28 @@ async def test_reindex_moves_a_home_to_weaviate_and_back(world):
     assert await left.open() == 0
     await left.drop()
     await left.aclose()
+
+
+async def test_a_restored_home_recalls_the_same_and_leaves_the_first_alone(home, tmp_path_factory):
+    await home.say("My locker is 4417.", id="locker", context_only=True)
+    await home.indexed()
+    backup, copy = tmp_path_factory.mktemp("backups") / "home.zip", World(tmp_path_factory.mktemp("copy"))
+    async for _ in perform(home.services, Backup(backup)):
+        pass
+    await home.services.revisions.delete("platform", "locker")
+    await home.say("My bike is green.", context_only=True)
+    await home.indexed()
+    restore(backup, copy.home)
+    await copy.start()
+    try:
+        await copy.indexed()
+        assert await by_vector(copy, "locker") == ["My locker is 4417."]
+        assert await by_vector(home, "locker") == ["My bike is green."]
+    finally:
+        if not copy.services.memory.indexing.is_in_home:
+            await copy.services.jobs.stop()
+            await copy.services.memory.indexing.index.drop()
+        await copy.stop()
 
 
 @pytest.mark.parametrize(
