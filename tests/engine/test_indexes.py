@@ -29,6 +29,13 @@ def on_weaviate(name, **changes):
     return WeaviateIndex(settings, name)
 
 
+async def drop_collection(world):
+    """If it is on Weaviate. Jobs stop first, so that none makes the collection again."""
+    if not (indexing := world.services.memory.indexing).is_in_home:
+        await world.services.jobs.stop()
+        await indexing.index.drop()
+
+
 @pytest.fixture(params=["embedded", "weaviate"])
 async def index(request, tmp_path):
     index = EmbeddedIndex(tmp_path) if request.param == "embedded" else on_weaviate(f"Test_{secrets.token_hex(6)}")
@@ -44,9 +51,7 @@ async def home(request, world):
     """A world on each index."""
     await world.start(with_memory(CONFIG, memory_settings() if request.param == "weaviate" else {}))
     yield world
-    if request.param == "weaviate":
-        await world.services.jobs.stop()
-        await world.services.memory.indexing.index.drop()
+    await drop_collection(world)
 
 
 def vectors(count, dimensions=96, seed=0):
@@ -228,9 +233,7 @@ async def test_a_restored_home_recalls_the_same_and_leaves_the_first_alone(home,
         assert await by_vector(copy, "locker") == ["My locker is 4417."]
         assert await by_vector(home, "locker") == ["My bike is green."]
     finally:
-        if not copy.services.memory.indexing.is_in_home:
-            await copy.services.jobs.stop()
-            await copy.services.memory.indexing.index.drop()
+        await drop_collection(copy)
         await copy.stop()
 
 
@@ -282,4 +285,4 @@ async def test_nothing_is_lost_when_weaviate_stops_and_starts_under_writes(world
 
     await eventually(caught_up, 180)
     assert sorted(await by_vector(world, "note"), key=str) == sorted(written)
-    await world.services.memory.indexing.index.drop()
+    await drop_collection(world)
