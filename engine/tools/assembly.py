@@ -20,6 +20,7 @@ from engine.tools.offering import Offering
 from engine.tools.picking import Picker
 from engine.tools.pictures import picture_tool
 from engine.tools.python import Python
+from engine.tools.reminders.ringing import Ringing
 from engine.tools.reminders.store import RING, Reminders
 from engine.tools.reminders.tools import ReminderTools
 from engine.tools.sandbox.full import FullSandbox
@@ -50,13 +51,13 @@ async def open_tools(
     steps = Steps(Offering(embedder), Picker(meter), settings)
     python = Python(db, intake.files, settings.tools, FullSandbox(settings.tools, home))
     skills, speech = SkillTools(meter, jobs, python, steps), Speech(meter, jobs, roster, settings.speech, home)
-    reminders = Reminders(db, jobs, roster, outbox, memory.forgetting, meter.clock, settings.zone)
+    reminders = Reminders(db, jobs, memory.forgetting, meter.clock, settings.zone)
     fixed = [DICE, weather_tool(settings.tools), speech.tool(), skills.saving(), *ReminderTools(reminders).tools()]
     fixed += [*MemoryTools(db, jobs, memory.recall).tools(), *WebTools(settings.web, web, intake.parsers).tools()]
     fixed += [picture_tool(meter, web, settings.pictures)] if settings.pictures else []
     fixed += [endpoint_tool(name, endpoint) for name, endpoint in settings.endpoints.items()]
     servers = {name: McpServer(name, server, home, meter.clock) for name, server in settings.mcp.items()}
-    jobs.register(RING, Handler(reminders.ring, ready=outbox.reaches))
+    jobs.register(RING, Handler(Ringing(reminders, roster, outbox).ring, ready=outbox.reaches))
     jobs.register(VOICE, Handler(speech.read_out, ready=outbox.reaches))
     async with AsyncExitStack() as stack:
         for server in servers.values():
