@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from benchmarks.synapse import run_synapse
 from tests.support.command_line import Server
+from tests.support.discord.connected import Connected
 from tests.support.discord.server import run_stand_in
 from tests.support.model_server import ModelServer
 from tests.support.notes import NoteTaker
@@ -94,3 +95,9 @@ def matrix_stage(bot):
 def encrypted_stage(bot):
     with closing(MatrixStage(bot, encrypted=True)) as stage:
         yield from _staged(stage)
+
+
+@pytest.fixture
+async def connected(world, discord, monkeypatch):
+    async with Connected(world, discord, monkeypatch).online() as stage:
+        yield stage

@@ -11,6 +11,7 @@ from bot.discord.content import download
 from bot.discord.drafts import Drafts
 from bot.discord.places import DISCORD, access_of, ask, channel_id, is_private_thread, place_of, server_of
 from bot.discord.posting import MAX_CHARACTERS, Poster, prefixed
+from bot.discord.visibility import Visibility
 from config.schema import DiscordSettings
 from engine.chat.gateway import Post, Refused, Unreachable
 from engine.chat.people import Author
@@ -29,6 +30,7 @@ class DiscordGateway:
         self._client = client
         self._settings = settings
         self._db = db
+        self._visibility = Visibility(client)
         self.poster = Poster(client, db)
         self.drafts = Drafts(self.poster)
         self._members: dict[tuple[int, int], Any] = {}
@@ -44,9 +46,15 @@ class DiscordGateway:
         ids = (channel.id, getattr(channel, "parent_id", None))
         return channel.guild.id in self._settings.allowed_servers and (not allowed or any(id in allowed for id in ids))
 
+    def _takes_part(self, channel: Any) -> bool:
+        """Whether a channel may share memory with others. One whose readers are unknown neither gives nor takes."""
+        return self._visibility.shows_readers(channel) and self.serves_channel(channel)
+
     async def serves(self, channel: Any, user: Any) -> bool:
         if getattr(channel, "guild", None):
             return self.serves_channel(channel)
+        if not isinstance(channel, discord.DMChannel):  # a group DM, or a channel of a server that is not cached
+            return False
         if user.id in (*self._settings.allowed_users, *self._settings.operators):
             return True
         return self._settings.member_dms and any([await self.member(guild, user.id) for guild in self.guilds()])
@@ -76,7 +84,8 @@ class DiscordGateway:
     async def channels(self, server: str) -> list[Place]:
         guilds = [guild for guild in self.guilds() if str(guild.id) == server]
         found = [channel for guild in guilds for channel in (*guild.text_channels, *guild.threads)]
-        return [place_of(channel) for channel in found if self.serves_channel(channel)]
+        shown = [channel for channel in found if self._visibility.shows_readers(getattr(channel, "parent", channel))]
+        return [place_of(channel) for channel in shown if self.serves_channel(channel)]
 
     def moderates(self, place: Place, platform_id: str) -> bool:
         channel = None if place.private else self._parent(place)
@@ -110,11 +119,11 @@ class DiscordGateway:
 
     async def _readable_from(self, place: Place) -> set[str]:
         """A private thread's readers are some of its channel's, so the channel's answer is a safe one."""
-        if not (here := self._parent(place)):
+        if not self._visibility.shows_readers(here := self._parent(place)):
             return set()
         server, access = server_of(here.guild), access_of(here)
         heard = {here, *(other for other in here.guild.channels if server.may_hear(access, access_of(other)))}
-        return {str(channel.id) for channel in heard if self.serves_channel(channel)}
+        return {str(channel.id) for channel in heard if self._takes_part(channel)}
 
     async def _readable_in_dm(self, place: Place) -> set[str]:
         dm = self._client.get_channel(channel_id(place))
@@ -122,7 +131,7 @@ class DiscordGateway:
         heard = set()
         for guild in self.guilds():
             if member := await self.member(guild, partner.id):
-                for channel in filter(self.serves_channel, guild.channels):
+                for channel in filter(self._takes_part, guild.channels):
                     rights, access = channel.permissions_for(member).value, access_of(channel)
                     if all(rights & bit for bit in access.needs) and not access.adult:  # no bot is told an age
                         heard.add(str(channel.id))

@@ -61,6 +61,12 @@ class Interactions:
         except (Refused, Unreachable) as error:
             log.warning("A slash command could not be answered: %s", error)
 
+    async def _serves(self, interaction: Any) -> bool:
+        # An app that is installed on an account can be called in DMs with other people, whom Discord does not name.
+        if interaction.context.private_channel:
+            return False
+        return await self.gateway.serves(interaction.channel, interaction.user)
+
     def _incoming(self, interaction: Any, files: list[Any] | None = None) -> Incoming:
         return Incoming(
             place_of(interaction.channel, interaction.user.display_name),
@@ -76,7 +82,7 @@ class Interactions:
         typed = next(
             (fold(option["value"]) for option in _invocation(interaction.data)[1] if option.get("focused")), ""
         )
-        served = await self.gateway.serves(interaction.channel, interaction.user)
+        served = await self._serves(interaction)
         agents = self.services.roster.available(place_of(interaction.channel)) if served else []
         names = [agent.name for agent in agents if typed in fold(agent.name)][:25]
         await ask(interaction.response.autocomplete([discord.app_commands.Choice(name=n, value=n) for n in names]))
@@ -87,7 +93,7 @@ class Interactions:
         private = not (command and command.announced)
         # Before any other work: the token dies after three seconds.
         await ask(interaction.response.defer(ephemeral=private, thinking=True))
-        if not command or not await self.gateway.serves(interaction.channel, interaction.user):
+        if not command or not await self._serves(interaction):
             await self._show(interaction, Reply("Coterie does not serve that here. Ask its operator."), private)
             return
         values = {option["name"]: str(option["value"]) for option in options if option["name"] != UPLOAD}

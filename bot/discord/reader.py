@@ -46,7 +46,13 @@ class Reader:
             attachments=attachments_of(message.attachments),
         )
 
+    async def _complete(self, message: Any) -> None:
+        """Fetch the message's channel if only its id is known, which does not say what kind of place it is."""
+        if isinstance(message.channel, discord.PartialMessageable) and message.guild:
+            message.channel = await ask(self.client.fetch_channel(message.channel.id))
+
     async def message(self, message: Any) -> None:
+        await self._complete(message)
         place = place_of(message.channel, message.author.display_name)
         if message.type not in _SPEECH or await self.gateway.poster.is_ours(place, message):
             return
@@ -87,6 +93,7 @@ class Reader:
             await self.services.inbox.receive(replace(self._incoming(place, message), context_only=True))
 
     async def edited(self, message: Any) -> None:
+        await self._complete(message)
         incoming = self._incoming(place_of(message.channel), message)
         if any(file.is_voice for file in incoming.attachments):  # it cannot be edited, and this lacks its words
             return

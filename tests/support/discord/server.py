@@ -170,6 +170,8 @@ class StandIn(State):
         raise Refusal(404, 0)
 
     def _in_channel(self, route, channel, query, body, files):
+        if not self.can_view(channel):
+            raise Refusal(403, 50001)
         match route:
             case ["GET"]:
                 return channel

@@ -6,6 +6,7 @@ import time
 from datetime import UTC, datetime
 
 VIEW, HISTORY, MANAGE_MESSAGES, MANAGE_ROLES, MANAGE_WEBHOOKS = 1 << 10, 1 << 16, 1 << 13, 1 << 28, 1 << 29
+ADMINISTRATOR, OBFUSCATED = 1 << 3, 1 << 17
 INVITED_WITH = 275414895680
 TOKEN = "a-bot-token"
 
@@ -57,7 +58,28 @@ class State:
             {"id": id, "type": int(id in self.users), "allow": str(allow), "deny": str(deny)}
             for id, allow, deny in overwrites
         ]
-        self.dispatch(event, dict(self.channels[channel]))
+        self.dispatch(event, self._as_shown(self.channels[channel]))
+
+    def can_view(self, channel):
+        """Whether the bot can. A thread goes by its channel."""
+        if "thread_metadata" in channel:
+            channel = self.channels[channel["parent_id"]]
+        roles = self.members[self.bot["id"]]["roles"]
+        held = [int(self.roles[role]["permissions"]) for role in (self.guild, *roles)]
+        granted = any(bits & VIEW for bits in held)
+        for targets in ([self.guild], roles, [self.bot["id"]]):
+            own = [one for one in channel.get("permission_overwrites", ()) if one["id"] in targets]
+            denied, allowed = (any(int(one[side]) & VIEW for one in own) for side in ("deny", "allow"))
+            granted = allowed or (granted and not denied)
+        return granted or any(bits & ADMINISTRATOR for bits in held)
+
+    def _as_shown(self, channel):
+        """The gateway obfuscates a channel that the bot cannot view."""
+        if self.can_view(channel):
+            return dict(channel)
+        closed = {"id": self.guild, "type": 0, "allow": "0", "deny": str(VIEW)}
+        made_up = {"name": "___hidden___", "flags": OBFUSCATED, "permission_overwrites": [closed]}
+        return channel | made_up | {"nsfw": False, "last_message_id": None}
 
     def thread(self, parent, starter=None, private=False):
         now = datetime.now(UTC).isoformat()
@@ -65,7 +87,8 @@ class State:
         thread |= {"type": 12 if private else 11, "owner_id": self.owner["id"], "message_count": 0, "member_count": 1}
         thread["thread_metadata"] = {"archived": False, "auto_archive_duration": 60, "archive_timestamp": now}
         self.channels[thread["id"]] = thread
-        self.dispatch("THREAD_CREATE", thread)
+        if self.can_view(thread):
+            self.dispatch("THREAD_CREATE", thread)
         return thread["id"]
 
     def dm(self, user):
@@ -79,12 +102,13 @@ class State:
 
     def guild_data(self):
         inside = [channel for channel in self.channels.values() if "guild_id" in channel]
+        active = [channel for channel in inside if channel.get("thread_metadata", {}).get("archived") is False]
         return {
             "id": self.guild, "name": "The Server", "unavailable": False, "owner_id": self.owner["id"],
             "member_count": len(self.members), "roles": list(self.roles.values()),
             "members": [self.members[self.bot["id"]]],
-            "channels": [channel for channel in inside if "thread_metadata" not in channel],
-            "threads": [channel for channel in inside if channel.get("thread_metadata", {}).get("archived") is False],
+            "channels": [self._as_shown(channel) for channel in inside if "thread_metadata" not in channel],
+            "threads": list(filter(self.can_view, active)),
         }  # fmt: skip
 
     def post(self, author, channel, content="", reply_to=None, id=None, **fields):
@@ -109,6 +133,8 @@ class State:
 
     def _announce(self, kind, message):
         """Only live events say which server and member a message belongs to."""
+        if not self.can_view(self.channels[message["channel_id"]]):
+            return
         live = dict(message)
         if guild := self.channels[message["channel_id"]].get("guild_id"):
             live["guild_id"] = guild
@@ -131,7 +157,7 @@ class State:
     def ours(self, channel):
         return [m for m in self.history(channel) if m.get("webhook_id") in self.webhooks or m["author"] == self.bot]
 
-    def interact(self, user, channel, data, type=2, message=None):
+    def interact(self, user, channel, data, type=2, message=None, **fields):
         """Returns what Discord knows of the interaction, which fills in as the bot answers."""
         token = f"interaction-{self.new_id()}"
         event = {"id": self.new_id(), "application_id": self.bot["id"], "type": type, "token": token, "version": 1}
@@ -141,7 +167,7 @@ class State:
         else:
             event["user"] = user
         self.interactions[token] = {"channel": channel, "opened": time.monotonic(), "callback": None, "answers": []}
-        self.dispatch("INTERACTION_CREATE", event | ({"message": message} if message else {}))
+        self.dispatch("INTERACTION_CREATE", event | fields | ({"message": message} if message else {}))
         return self.interactions[token]
 
     def slash(self, user, channel, name, type=2, resolved=None, **values):
