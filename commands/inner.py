@@ -13,7 +13,7 @@ from engine.chat.rights import Rank
 from engine.chat.threads import get_thread
 from engine.context.dates import short_day
 from engine.memory.derived import origin_ids
-from engine.memory.inward import Details, Goal, Inward, add_inward, goals, has_spoken_since, inward, selves
+from engine.memory.inward import Details, Goal, Inward, State, add_inward, goals, has_spoken_since, inward, selves
 from engine.memory.memories import AMONG_IDS, Kind, all_exist, fetch, with_ids
 from engine.memory.scope import Scope
 
@@ -132,43 +132,62 @@ async def actions(context: Context, scope: Scope, where: str) -> list[Inward]:
     return [one for one in found if one.memory in shown]
 
 
-async def _close(context: Context, found: Sequence[Goal], action: str) -> Reply:
-    engine = context.engine
-    goal = next(iter(found), None)
+async def _add_steps(context: Context, goal: Goal, state: State, text: str, thread_ids: Sequence[int]) -> None:
+    """Record a step in each of these threads, if the person may change the goal."""
+    engine, stated = context.engine, goal.stated.memory
+    if stated.person_id not in await linked_ids(engine.db, context.person.id) and not await moderates(context, stated):
+        raise CoterieError("Only whoever has that goal, or a moderator of its channel, may close or reopen it.")
+    async with engine.db.transaction() as tx:
+        if not await all_exist(tx, [stated.id]):
+            raise CoterieError("That goal has been forgotten meanwhile.")
+        for thread_id in thread_ids:
+            await add_inward(
+                tx, engine.jobs, "step", text, [stated.id], thread_id, engine.lines.clock(),
+                owner_id=goal.stated.owner_id, about=stated if stated.person_id else None,
+                details=Details(state, goal_id=stated.id),
+            )  # fmt: skip
+
+
+async def _close(context: Context, goal: Goal | None, state: State) -> Reply:
     if not goal or goal.ending:
         raise CoterieError(f"Give the id of an open goal, as {context.prefix}goals lists them.")
-    stated = goal.stated.memory
-    if stated.person_id not in await linked_ids(engine.db, context.person.id) and not await moderates(context, stated):
-        raise CoterieError("Only whoever has that goal, or a moderator of its channel, may close it.")
-    async with engine.db.transaction() as tx:
-        if await all_exist(tx, [stated.id]):
-            await add_inward(
-                tx, engine.jobs, "step", "Closed on request.", [stated.id], stated.thread_id, engine.lines.clock(),
-                owner_id=goal.stated.owner_id, about=stated if stated.person_id else None,
-                details=Details("reached" if action == "done" else "given up", goal_id=stated.id),
-            )  # fmt: skip
+    await _add_steps(context, goal, state, "Closed on request.", [goal.stated.memory.thread_id])
     return Reply("That goal is closed.")
+
+
+async def _reopen(context: Context, goal: Goal | None) -> Reply:
+    if not goal or not goal.ending:
+        raise CoterieError(f"Give the id of a closed goal, as {context.prefix}goals lists them.")
+    # Only where it was closed: a channel must not learn that a goal was given up in a DM.
+    closed_in = [step.memory.thread_id for step in goal.closings]
+    await _add_steps(context, goal, "reopened", "Open again on request.", closed_in)
+    return Reply("That goal is open again.")
 
 
 @command(
     "goals",
     ANY_AGENT,
-    Option("action", "word", required=False, choices=("done", "drop")),
+    Option("action", "word", required=False, choices=("done", "drop", "reopen")),
     Option("id", "word", required=False, max_length=20),
 )
 async def goals_(context: Context, agent: Agent | None = None, action: str = "", id: str = "") -> Reply:
     """List people's goals, the agents' own, and what the agents mean to do or have done about them. done or drop closes
-    one of yours by its id."""
+    one of yours by its id, and reopen opens one that was closed by mistake."""
     db, scope, zone = context.engine.db, await scope_here(context, agent), await own_zone(context)
     if action:
         number = id.lower().removeprefix("m")
-        return await _close(context, await goals(db, scope, "CAST(memories.id AS TEXT) = :id", {"id": number}), action)
+        chosen = next(iter(await goals(db, scope, "CAST(memories.id AS TEXT) = :id", {"id": number})), None)
+        if action == "reopen":
+            return await _reopen(context, chosen)
+        return await _close(context, chosen, "reached" if action == "done" else "given up")
     known = await goals(db, scope, f"author_id {AMONG_IDS}", with_ids(await linked_ids(db, context.person.id)))
     for where in ("author_id IS NOT NULL", "author_id IS NULL"):  # one's own first, and the agents' last
         known += [goal for goal in await goals(db, scope, where) if goal not in known]
+    # The last to be closed come first, so that the id of one that was closed by mistake is among the few shown.
+    closed = sorted((goal for goal in known if goal.ending), key=lambda goal: -goal.steps[-1].memory.id)
     groups = {
         "Open goals:": [goal_line(context, goal, zone) for goal in known if not goal.ending][: _SHOWN * 2],
-        "Closed:": [goal_line(context, goal, zone) for goal in known if goal.ending][: _SHOWN // 2],
+        "Closed:": [goal_line(context, goal, zone) for goal in closed[: _SHOWN // 2]],
         "Actions:": [await action_line(context, one, zone) for one in await actions(context, scope, "task != 'tool'")],
     }
     lines = [line for heading, rows in groups.items() if rows for line in (heading, *rows)]

@@ -90,10 +90,10 @@ async def _pursue(
         if goal.ending:
             continue
         bearing = [
-            note for note in new if note.time > stated.time and len(cue_terms(note.text) & cue_terms(stated.text)) >= 2
+            note for note in new if note.time > goal.opened and len(cue_terms(note.text) & cue_terms(stated.text)) >= 2
         ]
         if bearing:
-            state: State = "reached" if len(goal.steps) + 1 >= _STEPS_TO_REACH else "advanced"
+            state: State = "reached" if len(goal.progress) + 1 >= _STEPS_TO_REACH else "advanced"
             await step(stated.id, state, bearing[0].text, bearing[:1])
             still_open += [stated] * (state == "advanced")
         elif now - max(one.memory.time for one in (goal.stated, *goal.steps)) > _FADES_SECONDS:

@@ -37,11 +37,7 @@ async def _open_goals(mind: Mind, tx: Transaction | None, said: Said) -> list[Go
     assert said.memory.person_id
     own = with_ids(await linked_ids(tx or mind.db, said.memory.person_id))
     found = await goals(tx or mind.db, None, f"author_id {AMONG_IDS}", own)
-    here = [
-        Goal(goal.stated, [step for step in goal.steps if step.memory.thread_id == said.memory.thread_id])
-        for goal in found
-    ]
-    return [goal for goal in here if not goal.ending]
+    return [goal for goal in found if all(step.memory.thread_id != said.memory.thread_id for step in goal.closings)]
 
 
 async def _is_new(mind: Mind, tx: Transaction | None, kind: Kind, said: Said) -> bool:
@@ -91,12 +87,15 @@ async def _note_steps_and_occasions(mind: Mind, tx: Transaction, thread: Thread,
     for said, text in _own_statements(talk):
         memory, dated = said.memory, with_dates(text, said.day)
         assert memory.person_id
-        for goal in (one.stated for one in await _open_goals(mind, tx, said) if one.stated.memory.time < memory.time):
-            state = step_towards(goal.memory.text, goal.details.cues, text)
-            if state and await _is_new(mind, tx, "step", said):
+        for goal in await _open_goals(mind, tx, said):
+            stated = goal.stated.memory
+            state = step_towards(stated.text, goal.stated.details.cues, text)
+            # A reopening overrules whatever was said before it, also when that is read again or only now.
+            since = stated.time if state == "advanced" else goal.opened
+            if state and memory.time > since and await _is_new(mind, tx, "step", said):
                 await add_inward(
-                    tx, mind.jobs, "step", dated, [memory.id, goal.memory.id], thread.id, memory.time,
-                    owner_id=None, about=memory, details=Details(state, goal_id=goal.memory.id),
+                    tx, mind.jobs, "step", dated, [memory.id, stated.id], thread.id, memory.time,
+                    owner_id=None, about=memory, details=Details(state, goal_id=stated.id),
                 )  # fmt: skip
         for event, day in coming_events(text, said.day):
             over = datetime.combine(day + timedelta(1), time(), await zone_of(tx, memory.person_id, mind.meter.zone))

@@ -52,7 +52,7 @@ async def view(db: Reader, situation: Situation, gathered: Gathered) -> list[Blo
 
 
 async def _goal_block(situation: Situation, goal: Goal) -> Block:
-    stated, last = goal.stated.memory, goal.steps[-1:]
+    stated, last = goal.stated.memory, goal.progress[-1:]
     text = await _short(situation, stated.text)
     if not stated.person_id:
         return _block(Slot.ON_ITS_MIND, wording("own_goal", text=text), goal.stated)

@@ -90,7 +90,8 @@ class Initiative:
         db, details = self.situations.db, action.details
         if details.goal_id:
             found = await goals(db, scope, "memories.id = :id", {"id": details.goal_id})
-            return "" if found and not found[0].steps else "They have told how it is going."
+            has_no_news = found and not (found[0].progress or found[0].ending)
+            return "" if has_no_news else "They have told how it is going."
         theirs = await linked_ids(db, said.person_id or 0)
         asked = f"state = 'done' AND task = :task AND abs(due - :due) < 1 AND author_id {AMONG_IDS}"
         if await inward(db, "action", None, 1, asked, {**vars(details), **with_ids(theirs)}):

@@ -9,8 +9,8 @@ from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
-State = Literal["", "undone", "advanced", "reached", "given up", "planned", "done", "dropped"]
-"""A sense of self can be undone. The next three are what a step does to its goal, and the last three an action's."""
+State = Literal["", "undone", "advanced", "reached", "given up", "reopened", "planned", "done", "dropped"]
+"""A sense of self can be undone. The next four are what a step does to its goal, and the last three an action's."""
 Errand = Literal["follow_up", "check_in", "look_up", "tool"]
 
 _MOST_GOALS = 60
@@ -41,9 +41,26 @@ class Goal(NamedTuple):
     """Oldest first."""
 
     @property
+    def progress(self) -> list[Inward]:
+        """The steps that advanced the goal, oldest first."""
+        return [step for step in self.steps if step.details.state == "advanced"]
+
+    @property
+    def closings(self) -> list[Inward]:
+        """The steps that keep the goal closed: at most one for each thread, since each has its own readers."""
+        latest = {step.memory.thread_id: step for step in self.steps if step.details.state != "advanced"}
+        return [step for step in latest.values() if step.details.state != "reopened"]
+
+    @property
     def ending(self) -> State:
-        """Empty while it is open."""
-        return next((step.details.state for step in self.steps if step.details.state != "advanced"), "")
+        """How the goal was closed. It is empty while the goal is open."""
+        return next((step.details.state for step in self.closings), "")
+
+    @property
+    def opened(self) -> float:
+        """The time at which the goal was stated or last reopened. Only what is said after it can close the goal."""
+        reopenings = [step for step in self.steps if step.details.state == "reopened"]
+        return max(one.memory.time for one in (self.stated, *reopenings))
 
 
 async def add_inward(

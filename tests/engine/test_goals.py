@@ -69,6 +69,53 @@ async def test_only_its_owner_or_a_moderator_closes_a_goal(world, runner):
     assert "Given up on 4 March 2026" in await goals(world)
 
 
+async def test_a_goal_closed_by_mistake_is_reopened_and_only_later_words_close_it_again(world, runner):
+    await runner.tell("I finished the marathon.", then=HOUR)
+    await runner.reflect()
+    await runner.tell("I have given up on the marathon.", then=HOUR)  # not read until after the reopening
+    assert "Closed:\n- m2" in await goals(world)
+    assert "Only whoever has that goal" in (await world.say("/goals reopen m2", "Lee"))[0]
+    assert await world.say("/goals reopen m2") == ["Coterie: That goal is open again."]
+    assert "Give the id of a closed goal" in (await world.say("/goals reopen m2"))[0]
+    await runner.reflect()
+    assert f"Open goals:\n- m2 (4 March 2026) Sam: {GOAL} Reopened on 4 March 2026" in await goals(world)
+    await world.say("/new", "Mo")
+    on_its_mind = (await runner.prompt_for("which shoes last longest?")).partition("## On your mind")[2]
+    assert (GOAL in on_its_mind, "finished" in on_its_mind) == (True, False)
+    await runner.tell("I finally ran my first marathon!")
+    await runner.reflect()
+    assert f"Closed:\n- m2 (4 March 2026) Sam: {GOAL} Reached on 4 March 2026: I finally ran" in await goals(world)
+
+
+async def test_a_message_that_is_read_again_does_not_close_a_reopened_goal(world, runner):
+    world.pass_time(HOUR)
+    await runner.tell("I finished the marathon.", id="told", then=HOUR)
+    await runner.reflect()
+    await world.say("/goals reopen m2")
+    await world.services.revisions.edit("platform", "told", "sam", "I finished the marathon!")
+    await runner.reflect()
+    assert "Open goals:\n- m2" in await goals(world)
+
+
+async def test_a_goal_is_reopened_only_where_it_was_closed(world, runner):
+    world.platform.hears["dm-sam"] = ["hall"]
+    await runner.tell("I have given up on the marathon.", channel="dm-sam")
+    await runner.reflect()
+    assert "Give the id of a closed goal" in (await world.say("/goals reopen m2"))[0]
+    await world.say("/goals reopen m2", channel="dm-sam")
+    assert "Open goals:\n- m2" in await goals(world, channel="dm-sam")
+    assert f"Sam: {GOAL}\nActions:" in await goals(world)
+
+
+async def test_a_reopened_goal_is_still_asked_about_and_can_be_closed_again(world, runner):
+    for command in ("/channel speak-first on", "/goals drop m2", "/goals reopen m2"):
+        await world.say(command, "Mo")
+    world.pass_time(14 * DAY + HOUR)
+    assert await opened(world) == ["Ada: Noted."]
+    await world.say("/goals done m2")
+    assert "Closed:\n- m2" in await goals(world)
+
+
 @pytest.mark.parametrize(
     ("text", "is_goal"),
     [
