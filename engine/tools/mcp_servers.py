@@ -1,10 +1,8 @@
 """MCP servers. Each is connected when an agent that has it is first spoken to, and again after it has failed."""
 
 import asyncio
-import base64
 import json
 import logging
-import mimetypes
 import os
 import re
 from contextlib import AsyncExitStack, suppress
@@ -12,11 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from config.errors import CoterieError
 from config.tools import SECRET, McpSettings
-from engine.chat.gateway import File
 from engine.tools.endpoints import redacted
-from engine.tools.tool import FILE_BYTES, Result, Tool, Uncertain, Use, brief, shown_call
+from engine.tools.http import BadStatus
+from engine.tools.mcp_results import REASON_CHARACTERS, mcp_result
+from engine.tools.tool import Result, Tool, Uncertain, Use, brief, shortened, shown_call
 from engine.work.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ class McpServer:
         self.fault = ""
         self._tools: list[Tool] = []
         self._client: Any = None
+        self._http_error: Any = None
+        """The latest HTTP response with an error status. The MCP library does not pass the status on."""
         self._started = -float(_RETRY_SECONDS)
         self._settled, self._leave = asyncio.Event(), asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -62,14 +65,21 @@ class McpServer:
         )
         if settings.url:
             timeout = httpx2.Timeout(None, connect=_WAIT_SECONDS)
-            http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=timeout))
+            hooks = {"response": [self._note_status]}
+            http = httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks=hooks)
+            await stack.enter_async_context(http)
             transport = streamable_http_client(settings.url.replace(SECRET, secret), http_client=http)
         else:
             program, *arguments = (part.replace(SECRET, secret) for part in settings.command)
             started = mcp.StdioServerParameters(command=program, args=arguments, env=env, cwd=self._home)
             # What it prints may hold its key, or what people asked.
             transport = stdio_client(started, errlog=stack.enter_context(_nowhere()))
-        return await stack.enter_async_context(mcp.Client(transport))
+        # A result that differs from its tool's own schema is still of use to a model.
+        return await stack.enter_async_context(mcp.Client(transport, validate_tool_results=False))
+
+    async def _note_status(self, response: Any) -> None:
+        if response.is_error and response.request.method == "POST":
+            self._http_error = response
 
     async def _stay_connected(self) -> None:
         """In a task of its own, since a connection has to be closed by the task that opened it."""
@@ -80,6 +90,8 @@ class McpServer:
                 listed = list(page.tools)
                 while page.next_cursor and len(listed) < _MOST_TOOLS:
                     listed += (page := await self._client.list_tools(cursor=page.next_cursor)).tools
+                if page.next_cursor or len(listed) > _MOST_TOOLS:
+                    log.warning("Only the first %d tools of the MCP server %s are used.", _MOST_TOOLS, self._name)
                 starting.reschedule(None)
                 self._tools, self.fault = [*map(self._tool, listed[:_MOST_TOOLS])], ""
                 self._settled.set()
@@ -104,29 +116,38 @@ class McpServer:
         )
 
     async def _call(self, name: str, use: Use, /, **arguments: Any) -> Result:
+        from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
         if not self._client:
             raise CoterieError(f"The MCP server {self._name} is not connected.")
+        called, self._http_error = brief(shown_call(f"{self._name}.{name}", arguments)), None
         try:
             answer = await self._client.call_tool(name, arguments)
-        except Exception:  # its text may hold the key. The next message connects anew.
-            self._leave.set()
+        except ValidationError:
+            raise Uncertain(f"The MCP server {self._name} gave an answer that cannot be read.") from None
+        except Exception as error:
+            if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError):
+                return self._refusal(error, called)
+            self._leave.set()  # the next message connects anew
+            # The error's text is left out, since it may hold the key.
             raise Uncertain(f"The MCP server {self._name} gave no answer.") from None
-        texts, files, secret = [], list[File](), self._settings.secret("key")
-        for part in answer.content:
-            if part.type in ("image", "audio") and len(part.data) < FILE_BYTES and len(files) < 4:
-                with suppress(ValueError):
-                    suffix = mimetypes.guess_extension(part.mime_type) or ""
-                    files.append(File(f"{part.type}{suffix}", base64.b64decode(part.data)))
-            texts.append(str(getattr(getattr(part, "resource", part), "text", None) or f"({part.type})"))
-        data = redacted(json.dumps(answer.structured_content, ensure_ascii=False), secret)
-        text, called = redacted("\n".join(texts), secret) or data, brief(shown_call(f"{self._name}.{name}", arguments))
-        if answer.is_error:
-            return Result(f"It failed: {text[:600]}", f"could not use {called}", failed=True)
-        value = None
-        with suppress(ValueError):
-            value = json.loads(data)
-        is_wrapped = isinstance(value, dict) and [*value] == ["result"]
-        return Result(text, f"used {called}", files=files, value=value["result"] if value and is_wrapped else value)
+        return mcp_result(answer, called, self._settings.secret("key"))
+
+    def _refusal(self, error: Any, called: str) -> Result:
+        """Give the model the reason in a JSON-RPC error. The server has answered, so the connection stays."""
+        from mcp.types import INTERNAL_ERROR, PARSE_ERROR
+
+        details = "" if error.data in (None, "") else json.dumps(error.data, ensure_ascii=False)
+        reason, response = f"{error.message} {details}".strip(), self._http_error
+        if response is not None:
+            reason += f" ({BadStatus('The server', response.status_code, b'')})"
+            if "mcp-session-id" in response.request.headers:
+                self._leave.set()  # a server that has restarted refuses every request of the old session
+        # Other errors turn a request down before the tool runs. These two can come after it has.
+        is_uncertain = error.code in (INTERNAL_ERROR, PARSE_ERROR) and not (response and response.is_client_error)
+        text = f"It failed: {shortened(redacted(reason, self._settings.secret('key')), REASON_CHARACTERS)}"
+        text += "\nWhether it took effect is not known." * is_uncertain
+        return Result(text, f"could not use {called}", failed=True, is_uncertain=is_uncertain)
 
     async def aclose(self) -> None:
         if self._task:
