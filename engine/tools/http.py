@@ -48,13 +48,18 @@ async def send(
     return bytes(data)
 
 
+def unreadable(who: str) -> CoterieError:
+    """Make the error for an answer that is not what the service is documented to give."""
+    return CoterieError(f"{who} gave an answer that cannot be read.")
+
+
 def json_object(who: str, data: bytes) -> dict[str, Any]:
     try:
         if isinstance(found := json.loads(data), dict):
             return found
     except (ValueError, RecursionError):
         pass
-    raise CoterieError(f"{who} gave an answer that cannot be read.")
+    raise unreadable(who)
 
 
 async def get_json(who: str, url: str, **query: str | float) -> dict[str, Any]:

@@ -4,14 +4,12 @@ from datetime import date
 from functools import partial
 from typing import Any
 
-from config.errors import CoterieError
 from config.tools import ToolSettings
-from engine.chat.people import fold
 from engine.memory.times import read_days
-from engine.tools.http import get_json
+from engine.tools.http import get_json, unreadable
+from engine.tools.places import OPEN_METEO, find_place
 from engine.tools.tool import Result, Tool, Use, brief, parameters
 
-_WHO = "Open-Meteo"
 _SKIES = {
     0: "clear", 1: "mainly clear", 2: "partly cloudy", 3: "overcast", 45: "fog", 51: "drizzle", 56: "freezing drizzle",
     61: "light rain", 63: "rain", 65: "heavy rain", 66: "freezing rain", 71: "light snow", 73: "snow",
@@ -19,40 +17,24 @@ _SKIES = {
 }  # fmt: skip
 """By the first of their WMO codes."""
 _DAILY = "weather_code", "temperature_2m_min", "temperature_2m_max", "precipitation_probability_max"
-_COUNTRIES = {"uk": "gb", "usa": "us"}
 
 
 def _sky(code: int) -> str:
     return _SKIES[max(first for first in _SKIES if first <= code)]
 
 
-async def _find(settings: ToolSettings, place: str) -> dict[str, Any]:
-    """Its search takes a bare name, so what follows a comma chooses among the results."""
-    name, _, region = (part.strip() for part in place.partition(","))
-    if not (found := (await get_json(_WHO, settings.geocoding_url, name=name, count=20)).get("results")):
-        raise CoterieError(f"No place is called {brief(place)}.")
-    wanted = fold(region.partition(",")[0].strip())
-
-    def fits(one: dict[str, Any]) -> bool:
-        names = [fold(str(one.get(key, ""))) for key in ("admin1", "country", "country_code")]
-        return _COUNTRIES.get(wanted, wanted) in names
-
-    return dict(next((one for one in found if fits(one)), found[0]) if wanted else found[0])
-
-
 async def _weather(settings: ToolSettings, use: Use, place: str) -> Result:
     try:
-        spot = await _find(settings, place)
+        spot = await find_place(settings.geocoding_url, place)
         units = {"temperature_unit": "fahrenheit", "wind_speed_unit": "mph"} if settings.fahrenheit else {}
         answer = await get_json(
-            _WHO, settings.forecast_url, latitude=spot["latitude"], longitude=spot["longitude"], timezone="auto",
+            OPEN_METEO, settings.forecast_url, latitude=spot.latitude, longitude=spot.longitude, timezone="auto",
             current="temperature_2m,weather_code,wind_speed_10m", daily=",".join(_DAILY), forecast_days=14, **units,
         )  # fmt: skip
-        name = ", ".join(dict.fromkeys(spot[key] for key in ("name", "admin1", "country") if spot.get(key)))
-        text = "\n".join([name, *_forecast(answer, use.text, settings)])
+        text = "\n".join([spot.full_name, *_forecast(answer, use.text, settings)])
     except (LookupError, TypeError, ValueError):
-        raise CoterieError(f"{_WHO} gave an answer that cannot be read.") from None
-    return Result(text, f"checked the weather in {brief(name)} (by Open-Meteo.com).")
+        raise unreadable(OPEN_METEO) from None
+    return Result(text, f"checked the weather in {brief(spot.full_name)} (by Open-Meteo.com).")
 
 
 def _forecast(answer: dict[str, Any], asked: str, settings: ToolSettings) -> list[str]:
@@ -67,8 +49,10 @@ def _forecast(answer: dict[str, Any], asked: str, settings: ToolSettings) -> lis
         wind = f"wind {now['wind_speed_10m']:.0f} {speed}"
         lines.append(f"Now: {now['temperature_2m']:.0f}{degrees}, {_sky(now['weather_code'])}, {wind}.")
     for day, code, low, high, chance in zip(days, *(answer["daily"][key] for key in _DAILY), strict=True):
-        if day in wanted and None not in (code, low, high):
-            called = {0: "Today", 1: "Tomorrow"}.get((day - days[0]).days, f"{day:%A} {day.day}")
+        called = {0: "Today", 1: "Tomorrow"}.get((day - days[0]).days, f"{day:%A} {day.day}")
+        if day in wanted and None in (code, low, high):
+            lines.append(f"{called}: there is no forecast.")
+        elif day in wanted:
             rain = "" if chance is None else f", {chance}% chance of rain or snow"
             lines.append(f"{called}: {_sky(code)}, {low:.0f} to {high:.0f}{degrees}{rain}.")
     return lines
