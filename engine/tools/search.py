@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from config.errors import CoterieError
 from config.schema import WebSettings
-from engine.tools.http import BadStatus, get_json
+from engine.tools.http import BadStatus, get_json, unreadable
 from engine.tools.tool import brief
 from engine.work.child import Caps, Child
 from engine.work.download import links_in
@@ -31,8 +31,12 @@ class Worker:
         try:
             found = DDGS(timeout=10).text(query, max_results=_FOUND * 2)
         except DDGSException as error:
+            # ddgs takes any status but 200 for an empty page, so it says the same of a refusal as of no results.
             if "No results" in str(error):
-                return []
+                raise CoterieError(
+                    "The search engines gave no results, but they may have refused the request. "
+                    "If this keeps happening, the operator can set web.searxng."
+                ) from None
             raise CoterieError("No search engine answered. The operator can set web.searxng.") from None
         return [{"url": one.get("href"), "title": one.get("title"), "content": one.get("body")} for one in found]
 
@@ -46,9 +50,13 @@ async def _searxng(url: str, query: str) -> Any:
         if error.status == 403:
             raise CoterieError("SearXNG refuses JSON. Add json to search.formats in its settings.yml.") from None
         raise
-    if not answer.get("results") and answer.get("unresponsive_engines"):
-        raise CoterieError("SearXNG found nothing, and some of its engines did not answer.")
-    return answer.get("results")
+    if not isinstance(results := answer.get("results"), list):
+        raise unreadable("SearXNG")
+    if not results and (silent := answer.get("unresponsive_engines")):
+        # Each is a name and a reason, such as "CAPTCHA" or "too many requests".
+        named = ", ".join(": ".join(map(str, one)) if isinstance(one, list) else str(one) for one in silent)
+        raise CoterieError(f"SearXNG has no results, but engines did not answer or refused ({brief(named, 200)}).")
+    return results
 
 
 async def search(settings: WebSettings, query: str) -> list[Hit]:

@@ -3,6 +3,7 @@
 import base64
 import io
 import wave
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -74,6 +75,32 @@ def test_results_without_a_server(monkeypatch):
     assert Worker().search(None, "tides") == [{"url": "https://a.test", "title": "T", "content": "B"}]
 
 
+@pytest.mark.parametrize("status", [202, 403, 429])
+def test_public_engines_that_refuse_are_not_said_to_have_found_nothing(monkeypatch, status):
+    refusal = SimpleNamespace(status_code=status, text="<html>Are you a robot?</html>", content=b"")
+    monkeypatch.setattr("ddgs.http_client.HttpClient.request", lambda *_, **__: refusal)
+    with pytest.raises(CoterieError, match="may have refused"):
+        Worker().search(None, "tides")
+
+
+@pytest.mark.parametrize(
+    ("answer", "told"),
+    [
+        ({"results": [], "unresponsive_engines": [["brave", "too many requests"]]}, "(brave: too many requests)"),
+        ({"error": "search error"}, "cannot be read"),
+        (web.Response(status=202), "cannot be read"),
+        (web.Response(status=429), "over its rate limit"),
+        ({"results": [], "unresponsive_engines": []}, "It found nothing."),
+    ],
+)
+async def test_searxng_is_said_to_have_found_nothing_only_if_its_engines_answered(caller, site, answer, told):
+    site.pages["/search"] = answer
+    await caller.start("web", more=f'[web]\nsearxng = "{site.url}"')
+    await caller.ask("search the web for tides", "web_search", query="tides")
+    assert told in caller.shown
+    assert ("found nothing" in caller.shown) == ("found nothing" in told)
+
+
 @pytest.mark.parametrize(
     ("channel", "question", "goes_out"),
     [
@@ -109,9 +136,15 @@ async def test_the_weather(caller, site):
     daily |= {"temperature_2m_min": [3.2, 4.6], "temperature_2m_max": [11.0, 9.1]}
     site.pages["/sky"] = {"current": {"temperature_2m": 7.4, "weather_code": 2, "wind_speed_10m": 12}, "daily": daily}
     await caller.start("weather", more=f'[tools]\nforecast_url = "{site.url}/sky"\ngeocoding_url = "{site.url}/places"')
-    await caller.ask("weather in Paris, Texas tomorrow?", "get_weather", place="Paris, Texas")
+    await caller.ask("weather in Paris, TX tomorrow?", "get_weather", place="Paris, TX")
     assert caller.shown.strip().endswith("United States\n  Tomorrow: showers, 5 to 9°C, 80% chance of rain or snow.")
     assert "latitude=33.7" in site.asked[-1]
+    daily["weather_code"][1] = None
+    posts = await caller.ask("weather in Paris tomorrow?", "get_weather", place="Paris")
+    assert posts[0] == "Coterie: Ada checked the weather in Paris, Île-de-France, France (by Open-Meteo.com)."
+    assert "Tomorrow: there is no forecast." in caller.shown
+    await caller.ask("weather in Paris, Peru?", "get_weather", place="Paris, Peru")
+    assert "No Paris was found in a region called Peru. There is Paris, Île-de-France, France; Paris, T" in caller.shown
     site.pages["/places"] = {"generationtime_ms": 0.4}
     assert "No place is called Zzz" in (await caller.ask("weather in Zzz?", "get_weather", place="Zzz"))[0]
 
