@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from config.errors import CoterieError, trace
 from engine.work.progress import Progress
@@ -81,11 +81,24 @@ def _apply(caps: dict[str, Any]) -> None:
             resource.setrlimit(resource.RLIMIT_AS, (caps["memory_bytes"], caps["memory_bytes"]))
 
 
+def _take_input() -> TextIO:
+    """Return a private copy of standard input, and leave an empty input in its place.
+
+    A library or a program that reads descriptor 0 would take the parent's messages. On Windows even loading NumPy
+    looks at that descriptor, and waits for as long as another thread is blocked in reading it.
+    """
+    private = os.fdopen(os.dup(0), encoding="ascii")
+    with open(os.devnull, "rb") as empty:
+        os.dup2(empty.fileno(), 0)
+    return private
+
+
 def main() -> None:
-    greeting = json.loads(sys.stdin.readline())
+    messages = _take_input()
+    greeting = json.loads(messages.readline())
     _apply(greeting["caps"])
     server = _Server(greeting)
-    for line in sys.stdin:
+    for line in messages:
         server.receive(json.loads(line))
     os._exit(0)  # the parent is gone, perhaps killed: leave at once, whatever native code is doing
 

@@ -37,3 +37,7 @@ async def test_a_cancel_is_obeyed_or_enforced(child, obey):
         assert await anext(items) == "started"
         before = await child.call("pid")
     assert (await child.call("pid") == before) == obey
+
+
+async def test_a_library_or_program_that_reads_standard_input_finds_it_empty_and_does_not_wait(child):
+    assert await child.call("read_input") == ["", "", 0]

@@ -1,6 +1,8 @@
 """A worker for the child process tests."""
 
 import os
+import subprocess
+import sys
 import time
 
 from config.errors import CoterieError
@@ -14,6 +16,10 @@ class Worker:
     def wait(self, call, obey):
         call.emit("started")
         call.cancelled.wait() if obey else time.sleep(600)
+
+    def read_input(self, call):
+        program = subprocess.run([sys.executable, "-Sc", "print(len(open(0).read()))"], stdout=subprocess.PIPE)
+        return [os.read(0, 1).decode(), sys.stdin.read(), int(program.stdout)]
 
     def crash(self, call):
         os.abort()
