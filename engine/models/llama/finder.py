@@ -79,7 +79,7 @@ class Finder:
         with alone(target.parent, call.report):
             if not target.exists():
                 heads = llama_cpp.llama_model_n_head(model), llama_cpp.llama_model_n_head_kv(model)
-                convert_lora(folder, target, metadata(model, "general.architecture"), *heads)
+                convert_lora(folder, target, metadata(model, "general.architecture"), *heads, call.report)
         return target
 
 

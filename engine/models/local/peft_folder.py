@@ -2,18 +2,23 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from config.errors import CoterieError
+from config.errors import CoterieError, counted
 from engine.models import hub
 from engine.models.local.plan import is_hub_name
-from engine.work.progress import Report
+from engine.work.progress import Progress, Report
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 WHOLE_MODULES = "It replaces whole modules or biases of the base that agents share. Merge it into a model of its own."
-_TENSOR = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")
+_NO_TEXT = "It adapts only the parts of a model that take in pictures or sound, so it would change no text."
+_TENSOR = re.compile(r"(?:base_model\.model\.)?(.+)\.lora_([AB])(?:\.\w+)?\.weight")
+_WRAPPERS = {"model", "base_model", "language_model", "text_model", "llm", "thinker", "module", "_orig_mod"}
+_WRAPPERS |= {"_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
+"""What multimodal classes, torch.compile and distributed training put into the name of a text model's module."""
+_TOWER = re.compile(r"vision|visual|audio|projector|^(?:vit|vpm|connector|merger|resampler|mlp1|talker|token2wav)$")
 
 
 def locate(source: str, home: Path, report: Report) -> Path:
@@ -52,11 +57,43 @@ def module_of(tensor: str) -> tuple[str, str] | None:
     return (found[1], found[2]) if found else None
 
 
+def bare_name(module: str) -> str:
+    """Return a module's name without the wrappers around it, as in "layers.0.mlp.up_proj"."""
+    return ".".join(part for part in module.split(".") if part not in _WRAPPERS)
+
+
+def is_in_tower(name: str) -> bool:
+    """Tell whether a module or tensor belongs to an encoder of pictures or sound, which text never passes through."""
+    return bool(_TOWER.search(bare_name(name).partition(".")[0]))
+
+
+def scaling_alpha(config: Mapping[str, Any], module: str) -> float:
+    """Return the alpha that applies to a module, under the name that the adapter has for it."""
+    special = (config.get("alpha_pattern") or {}).items()
+    alpha = next((value for key, value in special if re.fullmatch(rf"(.*\.)?({key})", module)), None)
+    return float(alpha or config.get("lora_alpha", 8))
+
+
+def text_tensors(names: Collection[str], report: Report) -> list[str]:
+    """Return the adapter's tensors that act on text, and report how many others are left out."""
+    kept = [name for name in names if not is_in_tower(name)]
+    if not kept:
+        raise CoterieError(_NO_TEXT if names else "It has no tensors.")
+    if left_out := len(names) - len(kept):
+        report(Progress(f"Leaving out {counted(left_out, 'tensor')} of the LoRA for pictures or sound."))
+    return kept
+
+
+def another_base(module: str) -> CoterieError:
+    return CoterieError(f"It was made for another base: its {module} does not fit this model.")
+
+
 def check_shapes(adapter: Mapping[str, Sequence[int]], base: Mapping[str, Sequence[int]]) -> None:
+    weights = {bare_name(name): shape for name, shape in base.items()}
     for name, shape in adapter.items():
         if ".lora_" not in name:
             raise CoterieError(WHOLE_MODULES)
         if found := module_of(name):
-            weight, side = base.get(f"{found[0]}.weight"), -1 if found[1] == "A" else 0
+            weight, side = weights.get(f"{bare_name(found[0])}.weight"), -1 if found[1] == "A" else 0
             if not weight or weight[side] != shape[side]:
-                raise CoterieError(f"It was made for another base: its {found[0]} does not fit this model.")
+                raise another_base(found[0])

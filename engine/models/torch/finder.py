@@ -13,6 +13,7 @@ from engine.models.local import peft_folder
 from engine.models.local.plan import Plan, chat_template, check_base
 from engine.models.torch.files import PROCESS_BYTES, find_folder, shapes, weight_bytes, weight_files
 from engine.models.torch.loading import placement, read_config
+from engine.models.torch.renaming import named_for
 from engine.work.worker import Call
 
 
@@ -61,7 +62,9 @@ class Finder:
             base = transformers.AutoModelForCausalLM.from_config(read_config(Path(plan["path"])))
         # GPT-2 and its kin keep their matrices the other way round.
         turn = -1 if config.get("fan_in_fan_out") else 1
-        peft_folder.check_shapes(shapes(weights), {name: t.shape[::turn] for name, t in base.state_dict().items()})
+        every = shapes(weights)
+        used = {name: every[name] for name in peft_folder.text_tensors(every, call.report)}
+        peft_folder.check_shapes(used, {name: t.shape[::turn] for name, t in base.state_dict().items()})
         if settings.check_base:
             check_base(config.get("base_model_name_or_path"), [self._settings.model])
-        return str(folder), weight_bytes(weights)
+        return str(named_for(base, folder, used)), weight_bytes(weights)
