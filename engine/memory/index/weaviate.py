@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import warnings
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -14,10 +15,12 @@ from weaviate.classes.config import Configure, DataType, Property, Tokenization,
 from weaviate.classes.data import DataObject
 from weaviate.classes.init import Auth
 from weaviate.classes.query import Filter, Sort
+from weaviate.exceptions import UnexpectedStatusCodeError
 
 from config.errors import CoterieError
 from config.schema import MemorySettings
 from engine.memory.index import Entry
+from engine.memory.index.weaviate_errors import Rejected, allowed_indexes, explain, least_replicas
 from engine.memory.scope import Scope
 from engine.models.embedder import Vectors
 
@@ -30,13 +33,18 @@ _CHECKED = 1000
 _DELETED_AT_ONCE = 1000
 _EXACT_BELOW = 5000
 """Allowed objects. A server's own 40,000 takes several times as long as its graph."""
+_INDEXES: dict[str, Callable[[], Any]] = {
+    "hnsw": partial(
+        Configure.VectorIndex.hnsw, distance_metric=VectorDistances.COSINE, flat_search_cutoff=_EXACT_BELOW
+    ),
+    "dynamic": partial(Configure.VectorIndex.dynamic, distance_metric=VectorDistances.COSINE),
+    "hfresh": partial(Configure.VectorIndex.hfresh, distance_metric=VectorDistances.COSINE),
+    "flat": partial(Configure.VectorIndex.flat, distance_metric=VectorDistances.COSINE),
+}
+"""The types of vector index, the preferred first."""
 
 # The client warns of each version of the server or of protobuf that is not its favourite.
 warnings.filterwarnings("ignore", module="weaviate")
-
-
-class _Rejected(Exception):
-    pass
 
 
 def _address(url: str) -> tuple[str, int, bool]:
@@ -76,7 +84,7 @@ class WeaviateIndex:
         except Exception as error:  # it lets httpx's, gRPC's and JSON's errors through
             detail = str(error).replace(self._key, "***") if self._key else str(error)
             log.debug("Weaviate: %s: %.500s", type(error).__name__, detail)
-            raise CoterieError(_explain(error, detail.lower(), hint)) from None
+            raise CoterieError(explain(error, self._key, hint)) from None
 
     async def _connect(self) -> None:
         await self.aclose()
@@ -116,19 +124,32 @@ class WeaviateIndex:
         return ids, set(ids).difference(one.uuid.int for one in found.objects)
 
     async def _create(self) -> None:
+        """Make the collection, giving way where the server insists on another index or on more replicas."""
         label = {"data_type": DataType.TEXT, "tokenization": Tokenization.FIELD, "index_searchable": False}
-        graph = Configure.VectorIndex.hnsw(distance_metric=VectorDistances.COSINE, flat_search_cutoff=_EXACT_BELOW)
-        await self._client.collections.create(
-            self._collection_name,
-            properties=[
-                Property(name="memory", data_type=DataType.INT),
-                Property(name="layer", **label),
-                Property(name="shelf", **label),
-                Property(name="position", data_type=DataType.NUMBER, index_range_filters=True),
-            ],
-            vector_config=Configure.Vectors.self_provided(vector_index_config=graph),
-            replication_config=Configure.replication(factor=self._settings.weaviate_replicas),
-        )
+        kind, replicas = "hnsw", self._settings.weaviate_replicas
+        while True:
+            try:
+                await self._client.collections.create(
+                    self._collection_name,
+                    properties=[
+                        Property(name="memory", data_type=DataType.INT),
+                        Property(name="layer", **label),
+                        Property(name="shelf", **label),
+                        Property(name="position", data_type=DataType.NUMBER, index_range_filters=True),
+                    ],
+                    vector_config=Configure.Vectors.self_provided(vector_index_config=_INDEXES[kind]()),
+                    replication_config=Configure.replication(factor=replicas),
+                )
+                return
+            except UnexpectedStatusCodeError as error:
+                if kind == "hnsw" and (others := [one for one in [*_INDEXES][1:] if one in allowed_indexes(error)]):
+                    kind = others[0]
+                    log.info("Weaviate does not allow an hnsw index, so the collection has a %s one.", kind)
+                elif least_replicas(error) > replicas:
+                    replicas = least_replicas(error)
+                    log.info("Weaviate requires %d replicas, so the collection has that many.", replicas)
+                else:
+                    raise
 
     async def clear(self) -> None:
         async with self._asking(_WRITE_SECONDS):
@@ -153,16 +174,16 @@ class WeaviateIndex:
         async with self._asking(_WRITE_SECONDS):
             # A server that has lost the collection would make a new one from these, with the wrong settings.
             if not await self._collection.exists():
-                raise _Rejected("the collection is gone")
+                raise Rejected("the collection is gone")
             if errors := (await self._collection.data.insert_many(objects)).errors:
-                raise _Rejected(next(iter(errors.values())).message)
+                raise Rejected(next(iter(errors.values())).message)
 
     async def remove(self, ids: Sequence[int]) -> None:
         for start in range(0, len(ids), _DELETED_AT_ONCE):
             chosen = Filter.by_id().contains_any([UUID(int=id) for id in ids[start : start + _DELETED_AT_ONCE]])
             async with self._asking(_WRITE_SECONDS):
                 if (await self._collection.data.delete_many(chosen)).failed:
-                    raise _Rejected("not all objects were deleted")
+                    raise Rejected("not all objects were deleted")
 
     async def search(self, scope: Scope, query: Vectors, limit: int) -> list[int]:
         async with self._asking(_OPEN_SECONDS):
@@ -176,16 +197,3 @@ class WeaviateIndex:
             self._client = None
             with suppress(Exception):
                 await client.close()
-
-
-def _explain(error: Exception, detail: str, hint: str) -> str:
-    status = getattr(error, "status_code", None)
-    if status in (401, 403) or any(word in detail for word in ("unauthorized", "unauthenticated", "authentication")):
-        return "Weaviate rejected the key. Check memory.weaviate_api_key or weaviate_api_key_env."
-    if "replica" in detail and status:
-        return "Weaviate has fewer nodes than memory.weaviate_replicas asks for."
-    if "read-only" in detail or "read only" in detail:
-        return "Weaviate has turned read-only, which it does when its disk is 90% full."
-    if isinstance(error, _Rejected):
-        return "Weaviate did not take a change. The log has its reason."
-    return f"Weaviate does not answer as it should{f' (HTTP {status})' if status else ''}. {hint}"
