@@ -14,8 +14,9 @@ from engine.chat.rights import Rank
 from engine.context.prompt import wording
 from engine.context.subcontext import SubContext
 from engine.models.request import Part
-from engine.training.store import Training, discard, move, trainings
+from engine.training.store import FINISHED, Training, discard, move, trainings
 from engine.training.verdict import one_line
+from engine.training.wardrobe import base_of
 from engine.work.gate import Priority
 from engine.work.progress import unheard
 
@@ -56,7 +57,7 @@ async def _list(context: Context, agent: Agent | None) -> Reply:
 def _version(versions: Sequence[Training], word: str) -> Training:
     if not (found := next((one for one in versions if f"v{one.version}" == word.lower()), None)):
         raise CoterieError(f"There is no {word[:20]} here.")
-    if found.state not in ("on", "off"):
+    if found.state not in FINISHED:
         raise CoterieError(f"{word} cannot be used: it is {found.state}.")
     return found
 
@@ -79,7 +80,7 @@ async def _compare(context: Context, agent: Agent, text: str) -> Reply:
     wardrobe, heard = context.engine.training.wardrobe, await _versions(context, agent, heard=True)
     question = re.sub(r"(?i)^(?:v\d+(?:\s+|$)){1,3}", "", text)
     words = text.removesuffix(question)
-    usable = [one for one in heard if one.state in ("on", "off") and wardrobe.fits(agent, one)]
+    usable = [one for one in heard if one.state in FINISHED and wardrobe.fits(agent, one)]
     if not (chosen := [_version(usable, word) for word in words.split()] or usable[:2][::-1]):
         raise CoterieError(f"{agent.name} has no trained LoRA that may be worn here.")
     if not question:
@@ -137,7 +138,11 @@ async def lora(context: Context, agent: Agent | None = None, name: str = "") -> 
         await _switch(context, [worn])
         return await _worn(context, agent)
     if re.fullmatch(r"v\d+", word):
-        if not wardrobe.fits(agent, wanted := _version(versions, word)):
+        wanted = _version(versions, word)
+        if wanted.state == "not put on" and wanted.base == base_of(pool.settings[agent.model]):
+            await context.engine.training.runner.make_wearable(wanted, agent)
+            wanted = _version(await _versions(context, agent), word)
+        if not wardrobe.fits(agent, wanted):
             raise CoterieError(f"{word} was made for {wanted.base}, and {agent.name} is on {agent.model}.")
         await _switch(
             context, [one for one in await _versions(context, agent, heard=True) if one.id > wanted.id], to=wanted

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -10,6 +11,10 @@ import httpx2
 
 from config.errors import CoterieError
 from config.models import ModelSettings
+
+_FIRST_WITHOUT_ADAPTERS = (0, 34, 1)
+_FOLDERS = re.compile(r"(?:[A-Za-z]:)?[/\\]\S*[/\\]")
+_MOST_QUOTED = 200
 
 
 @asynccontextmanager
@@ -20,7 +25,7 @@ async def _client(url: str, settings: ModelSettings) -> AsyncIterator[httpx2.Asy
         async with httpx2.AsyncClient(base_url=url.removesuffix("/v1"), headers=headers, timeout=timeout) as client:
             yield client
     except httpx2.HTTPStatusError as error:
-        raise CoterieError(f"Ollama refused the LoRA (HTTP {error.response.status_code}).") from None
+        raise CoterieError(f"Ollama refused the LoRA ({_reason(error.response)}).") from None
     except httpx2.HTTPError:
         raise Unreached("The model server cannot be reached.") from None
 
@@ -29,12 +34,40 @@ class Unreached(CoterieError):
     pass
 
 
-async def is_ollama(settings: ModelSettings) -> bool:
+def _field(answer: httpx2.Response, name: str) -> str:
+    try:
+        return str(answer.json()[name])
+    except (ValueError, KeyError, TypeError):
+        return ""
+
+
+def _reason(answer: httpx2.Response) -> str:
+    """Return Ollama's own words, without the host's folders: they may be shown in a chat."""
+    words = " ".join(_FOLDERS.sub("", _field(answer, "error")).split())[:_MOST_QUOTED]
+    return f"HTTP {answer.status_code}: {words}" if words else f"HTTP {answer.status_code}"
+
+
+def cure(key: str) -> str:
+    """Say how to run the model of that key so that it can wear a LoRA."""
+    return (
+        f'To wear a LoRA, run the model in Coterie: under [models.{key}], set backend = "llama.cpp", set model to a '
+        "GGUF of it, keep trainable and remove base_url."
+    )
+
+
+async def require_adapters(key: str, settings: ModelSettings) -> None:
+    """Refuse a server that is not Ollama, or is a version of it that takes no adapters."""
     for url in settings.base_url:
         async with _client(url, settings) as client:
-            if not (await client.get("/api/version")).is_success:
-                return False
-    return True
+            answer = await client.get("/api/version")
+        if not answer.is_success:
+            raise CoterieError(
+                f"Only Ollama can be given a new LoRA while it runs. Make models.{key} local, or use Ollama."
+            )
+        version = tuple(map(int, re.findall(r"\d+", _field(answer, "version"))[:3]))
+        if version >= _FIRST_WITHOUT_ADAPTERS:
+            number = ".".join(map(str, version))
+            raise CoterieError(f"Ollama {number} takes no LoRAs: 0.34.0 was the last that did. {cure(key)}")
 
 
 async def register(settings: ModelSettings, name: str, adapter: Path) -> None:

@@ -1,6 +1,7 @@
 """The plan that an operator confirms. Whatever cannot work is refused here, before anything is started."""
 
 import asyncio
+import base64
 import json
 import shutil
 import time
@@ -35,6 +36,7 @@ from engine.training.material import Gathering, Material, Statement
 from engine.training.questions import WORDINGS, Writer
 from engine.training.selecting import Selection
 from engine.training.store import QUESTIONS, TRAIN, Training, get_training, trainings
+from engine.training.trial import try_blank
 from engine.training.verdict import one_line
 from engine.training.wardrobe import Wardrobe, base_of
 from engine.work.gate import Priority
@@ -113,8 +115,8 @@ class Planner:
                 f"{key}.trainable to the same model's hub name. Or give {agent.name} a local model."
             )
         require_extra("torch", "Training")
-        if not settings.is_local and not await ollama.is_ollama(settings):
-            raise CoterieError(f"Only Ollama can be given a new LoRA while it runs. Make {key} local, or use Ollama.")
+        if not settings.is_local:
+            await ollama.require_adapters(agent.model, settings)
 
     async def _needs(self, agent: Agent) -> dict[str, Any]:
         [needs] = await ask_once(f"models.{agent.model}", WORKER, self.worker_arguments(agent.model), "needs", unheard)
@@ -128,6 +130,8 @@ class Planner:
         for folder, wanted in ((self.wardrobe.home, needs["disk"]), (model_cache(), needs["download"] + needs["disk"])):
             if folder.exists() and wanted > (spare := shutil.disk_usage(folder).free):
                 raise CoterieError(f"Training needs {size(wanted)} of disk, and {size(spare)} is free. Make room.")
+        if blank := needs.get("blank_adapter"):
+            await try_blank(self.meter.pool, agent.model, base64.b64decode(blank))
         return dict(needs)
 
     async def plan(

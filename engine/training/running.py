@@ -7,7 +7,8 @@ import shutil
 import time
 from collections.abc import Mapping
 from contextlib import aclosing, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from config.errors import CoterieError
@@ -28,6 +29,7 @@ from engine.training.store import (
     CURVE,
     DATA,
     DISCARD,
+    FINISHED,
     GGUF,
     QUESTIONS,
     TRAIN,
@@ -52,6 +54,11 @@ _UPDATE_SECONDS = 15
 _LOOK_SECONDS = 0.02
 _RETRY_SECONDS = 120
 _KEPT_VERSIONS = 5
+
+
+def _is_passing(error: CoterieError) -> bool:
+    """Tell whether a server is merely down, so that trying later may work."""
+    return isinstance(error, ollama.Unreached) or (isinstance(error, ModelError) and error.outage and error.refused)
 
 
 class Runner:
@@ -103,17 +110,16 @@ class Runner:
             if training.state != "queued" or not agent or base_of(self._pool.settings[agent.model]) != training.base:
                 raise CoterieError("The agent or its model has changed.")
             async with running(self._keep_telling(training, thread)):
+                if not await asyncio.to_thread(training.has_adapter, self._home):
+                    await self._planner.require_trainable(agent)  # the server may have changed while this waited
                 await self._write_data(training, agent, thread)
                 results = await self._train(job, training, agent)
-                if not (verdict := judge(results)).fault:
-                    await self._try_on(training, agent)
+                verdict = await self._tried_on(training, agent, judge(results))
             await self._conclude(job, training, agent, thread, verdict, await asyncio.to_thread(curve, results))
         except CoterieError as error:
             if isinstance(error, ChildError) and error.crashed:  # it goes on from its checkpoint, up to three times
                 raise
-            if isinstance(error, ollama.Unreached) or (
-                isinstance(error, ModelError) and error.outage and error.refused
-            ):
+            if _is_passing(error):
                 log.warning("Training waits. %s", error)
                 raise Postpone(_RETRY_SECONDS) from None
             async with self._db.transaction() as tx:
@@ -159,7 +165,19 @@ class Runner:
                 with suppress(ChildError):
                     await child.call("hold", held=held)
 
-    async def _try_on(self, training: Training, agent: Agent) -> None:
+    async def _tried_on(self, training: Training, agent: Agent, verdict: Verdict) -> Verdict:
+        """Return the verdict, with the model's refusal as its fault if a good adapter cannot be worn."""
+        try:
+            if not verdict.fault:
+                await self.make_wearable(training, agent)
+        except CoterieError as error:
+            if _is_passing(error):
+                raise
+            return replace(verdict, fault=str(error))
+        return verdict
+
+    async def make_wearable(self, training: Training, agent: Agent) -> None:
+        """Have the agent's model check the adapter, or register it with Ollama. Raises `CoterieError` if refused."""
         settings = self._pool.settings[agent.model]
         if settings.is_local:
             await self._pool.routes[agent.model][0].model.prepare(unheard, self._planner.wardrobe.lora(agent, training))
@@ -167,7 +185,15 @@ class Runner:
         name = training.served_as or f"coterie-{secrets.token_hex(4)}:v{training.version}"
         async with self._db.transaction() as tx:  # first, so that it is removed whatever happens next
             await tx.run("UPDATE trainings SET served_as = ?, model = ? WHERE id = ?", (name, agent.model, training.id))
-        await ollama.register(settings, name, training.folder(self._home) / GGUF)
+        try:
+            await ollama.register(settings, name, training.folder(self._home) / GGUF)
+        except ollama.Unreached:
+            raise
+        except CoterieError as error:
+            await ollama.unregister(settings, name)
+            async with self._db.transaction() as tx:
+                await tx.run("UPDATE trainings SET served_as = '' WHERE id = ?", (training.id,))
+            raise CoterieError(f"{error} {ollama.cure(agent.model)}") from None
 
     async def _conclude(
         self, job: Job, training: Training, agent: Agent, thread: Thread, verdict: Verdict, picture: bytes
@@ -183,18 +209,38 @@ class Runner:
         async with self._db.transaction() as tx:
             await self._jobs.finish(tx, job)
             if verdict.fault:
-                is_over = await discard(tx, self._jobs, training, "no better", summary)
+                is_over = await self._keep_unworn(tx, training, summary)
+                lines.insert(1, await self._how_to_wear(tx, training))
             elif is_over := await move(tx, training, "on", summary):
                 await self._prune(tx, training)
             if is_over:
                 await self._tell(tx, training, "\n".join([*lines, verdict.answers * bool(may_quote)]).strip(), picture)
         await asyncio.to_thread((folder / CHECKPOINT).unlink, missing_ok=True)
 
+    async def _keep_unworn(self, tx: Transaction, training: Training, reason: str) -> bool:
+        """End a training whose adapter is not put on. Return False if it has ended otherwise meanwhile."""
+        if moved := await move(tx, training, "not put on", reason):
+            unworn = await trainings(tx, "agent_id = :agent AND state = 'not put on'", {"agent": training.agent_id})
+            for old in [one for one in unworn if one.is_quiet][_KEPT_VERSIONS:]:  # or each night could add one
+                await discard(tx, self._jobs, old, "removed")
+        return moved
+
+    async def _prefix(self, tx: Transaction, training: Training) -> str:
+        place = (await get_thread(tx, training.thread_id)).place
+        return self._outbox.prefix(place) if place.gateway in self._gateways else "/"
+
+    async def _how_to_wear(self, tx: Transaction, training: Training) -> str:
+        kept = f"It is kept in the home's {training.folder(Path()).as_posix()}."
+        if not (agent := self._planner.roster.get(training.agent_id)):
+            return kept
+        command, version = f"{await self._prefix(tx, training)}lora {agent.name}", f"v{training.version}"
+        return f"{kept} {command} {version} puts it on, and {command} remove {version} deletes it."
+
     async def _prune(self, tx: Transaction, newest: Training) -> None:
         """Outdated files go, with the versions that rest on them. Of those that it contains, a few are kept."""
         outdated = await older_versions(tx, newest.sources.keys())
-        for old in await trainings(tx, "agent_id = :agent AND state IN ('on', 'off')", {"agent": newest.agent_id}):
-            if old.id != newest.id and not old.sources.keys().isdisjoint(outdated):
+        for old in await trainings(tx, "agent_id = :agent", {"agent": newest.agent_id}):
+            if old.state in FINISHED and old.id != newest.id and not old.sources.keys().isdisjoint(outdated):
                 await discard(tx, self._jobs, old, "removed")
         await self._planner.forgetting.forget(tx, set(outdated) - newest.sources.keys(), remake=False)
         own = "agent_id = :agent AND trainings.thread_id = :thread AND state IN ('on', 'off')"
@@ -212,7 +258,13 @@ class Runner:
     async def _fail(self, tx: Transaction, job: Job, reason: str) -> None:
         await self._jobs.finish(tx, job)
         training = await get_training(tx, job.ids["training"])
-        if training.state == "queued" and await discard(tx, self._jobs, training, "failed", reason):
+        if training.state != "queued":
+            return
+        if await asyncio.to_thread(training.has_adapter, self._home):
+            await self._keep_unworn(tx, training, reason)
+            heading = f"The LoRA v{training.version} is trained, and is not put on."
+            await self._tell(tx, training, f"{heading} {reason} {await self._how_to_wear(tx, training)}")
+        elif await discard(tx, self._jobs, training, "failed", reason):
             await self._tell(tx, training, f"Training failed, and nothing has changed. {reason}")
 
     async def _give_up(self, tx: Transaction, job: Job) -> None:
@@ -232,8 +284,7 @@ class Runner:
         async with self._db.transaction() as tx:
             await self._outbox.revise(tx, training.key("progress"), "")
             if job.ids["tell"] and agent and not training.is_quiet:
-                place = (await get_thread(tx, training.thread_id)).place
-                prefix = self._outbox.prefix(place) if place.gateway in self._gateways else "/"
+                prefix = await self._prefix(tx, training)
                 text = (
                     f"Something that {agent.name}'s LoRA v{training.version} learned from has been forgotten, so it is "
                     f"withdrawn with its data. To train on the rest, use {prefix}train {agent.name} again."

@@ -15,8 +15,13 @@ DATA, QUESTIONS, CHECKPOINT = "data.json", "questions.json", "checkpoint.pt"
 PEFT, GGUF, CURVE = "peft", "adapter.gguf", "loss.png"
 """In a training's folder."""
 
-State = Literal["queued", "on", "off", "no better", "failed", "cancelled", "withdrawn", "removed"]
-"""In each place, the newest that is on and may be heard there is worn. Only the first three have files."""
+State = Literal["queued", "on", "off", "not put on", "no better", "failed", "cancelled", "withdrawn", "removed"]
+"""In each place, the newest that is on and may be heard there is worn. Only the first four have files.
+
+"no better" is found only in older homes, whose adapters were deleted after a bad verdict.
+"""
+FINISHED: tuple[State, ...] = ("on", "off", "not put on")
+"""The states of a version that has its adapter, and so can be put on."""
 Chosen = Mapping[int, str]
 """Memories to learn from. A file of chats has the author whose voice is to be taken from it."""
 
@@ -40,6 +45,10 @@ class Training:
 
     def folder(self, home: Path) -> Path:
         return home / "loras" / f"trained-{self.id}"
+
+    def has_adapter(self, home: Path) -> bool:
+        """Tell whether the training got as far as saving its adapter, which appears only when it is whole."""
+        return any((self.folder(home) / name).exists() for name in (PEFT, GGUF))
 
     def key(self, what: str) -> str:
         """In the outbox."""

@@ -29,6 +29,8 @@ class Worker:
         if self._told.get("crashes"):
             os._exit(9)
         Path(folder, "adapter.gguf").write_bytes(Path(folder, "data.json").read_bytes())
+        if self._told.get("fails_last"):
+            raise MemoryError
         before = {"loss": 3.0, "prose": 2.0, "right": 8, "asked": 10, "answers": [["Who?", "No idea."]]}
         after = before | {"loss": 1.0, "answers": [["Who?", "A quokka."]]} | self._told.get("after", {})
         return [{"before": before, "after": after, "losses": [3, 2, 1, 1], "held_out": [[4, after["loss"]]]}]

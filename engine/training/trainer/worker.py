@@ -1,12 +1,16 @@
 """What the parent asks of the trainer: what a training would need, and the training itself."""
 
+import base64
 import json
 import re
+import shutil
+import tempfile
 import threading
 import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
@@ -14,7 +18,8 @@ from config.errors import CoterieError
 from config.models import ModelSettings
 from config.shipped import general_knowledge
 from engine.models import hub
-from engine.models.llama.convert_lora import convert_lora
+from engine.models.llama.convert_lora import convert_lora, write_adapter
+from engine.models.local.peft_folder import bare_name, is_in_tower
 from engine.models.local.plan import default_threads, is_hub_name
 from engine.models.torch.files import PROCESS_BYTES, find_folder, weight_files
 from engine.models.torch.loading import read_config
@@ -32,6 +37,7 @@ _AS_GGUF |= {"mistral": "llama", "gemma3_text": "gemma3"}
 _ANSWER_TOKENS = 36
 _SHOWN = 3
 _JUDGED = 60
+_BLANK_RANK = 2
 
 
 class Worker:
@@ -70,20 +76,25 @@ class Worker:
                 'to the original model, as in trainable = "HuggingFaceTB/SmolLM3-3B".'
             ) from None
         config, (device, dtype) = read_config(folder), training_placement(self._settings)
-        if config.model_type not in _AS_GGUF and self._settings.backend != "transformers":
+        architecture = _AS_GGUF.get(config.get_text_config().model_type)
+        if self._settings.backend != "transformers" and (
+            not architecture or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        ):
             raise CoterieError(f'A LoRA for "{config.model_type}" cannot be made a GGUF. Use backend = "transformers".')
         with torch.device("meta"):
             model = transformers.AutoModelForCausalLM.from_config(config)
-        linear = [
-            one
-            for one in model.modules()
-            if isinstance(one, torch.nn.Linear) and one is not model.get_output_embeddings()
-        ]
-        widths = sum(one.in_features + one.out_features for one in linear)
+        linear = {
+            name: one
+            for name, one in model.named_modules()
+            if isinstance(one, torch.nn.Linear) and one is not model.get_output_embeddings() and not is_in_tower(name)
+        }
+        widths = sum(one.in_features + one.out_features for one in linear.values())
         adapter = 4 * self._rank * widths
         working = PACK_TOKENS * (widths * 4 + config.get_text_config().vocab_size * 8)
         needs = {"device": device, "download": download, "disk": adapter * 9, "gpu_free": None}
         needs["memory"] = model.num_parameters() * dtype.itemsize + working + adapter * 6 + PROCESS_BYTES
+        if architecture and self._settings.backend != "transformers":
+            needs["blank_adapter"] = _blank_adapter(architecture, linear, config.get_text_config().num_hidden_layers)
         if device == "cuda":
             needs["gpu_free"] = torch.cuda.mem_get_info()[0]
         # Forward and backward through frozen weights is four operations for each, of which about half the peak is had.
@@ -129,16 +140,34 @@ class Worker:
                 call.emit(done)
 
         fitting.run(train, [*map(student.encode, held_out)], epochs, tell)
+        self._save(student, folder)  # first, so that nothing that fails from here on can cost the adapter
         call.report(Progress("Testing the result"))
         after = _examine(student, held_out, data["checks"])
+        return {"before": notes["before"], "after": after, "losses": notes["losses"], "held_out": notes["held_out"]}
+
+    def _save(self, student: Student, folder: Path) -> None:
+        config, partial = student.model.config.get_text_config(), folder / f"{PEFT}.part"
         student.model.peft_config["default"].base_model_name_or_path = self._base
-        student.model.save_pretrained(folder / PEFT, save_embedding_layers=False)
+        student.model.save_pretrained(partial, save_embedding_layers=False)
+        shutil.rmtree(folder / PEFT, ignore_errors=True)
+        partial.replace(folder / PEFT)
         if architecture := _AS_GGUF.get(config.model_type):
             heads = config.num_attention_heads
             convert_lora(
                 folder / PEFT, folder / GGUF, architecture, heads, getattr(config, "num_key_value_heads", heads)
             )
-        return {"before": notes["before"], "after": after, "losses": notes["losses"], "held_out": notes["held_out"]}
+
+
+def _blank_adapter(architecture: str, linear: dict[str, Any], layers: int) -> str:
+    """Return, in base 64, a GGUF adapter of zeros for the last layer. It loads wherever the trained one would."""
+    factors = {}
+    for name, module in linear.items():
+        if bare_name(name).startswith(f"layers.{layers - 1}."):
+            factors[name, "A"] = np.zeros((_BLANK_RANK, module.in_features), np.float32)
+            factors[name, "B"] = np.zeros((module.out_features, _BLANK_RANK), np.float32)
+    with tempfile.TemporaryDirectory() as folder:
+        write_adapter(path := Path(folder, GGUF), architecture, factors)
+        return base64.b64encode(path.read_bytes()).decode()
 
 
 def _examine(student: Student, held_out: list[Example], checks: list[Example]) -> dict[str, Any]:

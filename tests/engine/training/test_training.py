@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,10 +12,12 @@ from commands.training import as_command
 from config.errors import CoterieError
 from engine.chat.people import Author
 from engine.memory.feedback import react
+from engine.models.request import ModelError
 from engine.training import running
 from engine.training.chats import read_chats
 from engine.training.material import statements_in
 from tests.support.command_line import coterie
+from tests.support.json_server import json_server
 from tests.support.world import CONFIG, eventually, hold_a_turn
 
 LOCAL = CONFIG.replace('"openai"', '"llama.cpp"').replace('base_url = "http://127.0.0.1:9/v1"', "")
@@ -133,7 +136,79 @@ async def test_a_bad_result_or_a_crash_leaves_the_agent_as_it_was(world, told, o
     tell(world, **told)
     assert outcome in await study(world, "quokka")
     assert await worn(world) == 1
-    assert [path.name for path in (world.home / "loras").iterdir()] == ["trained-1"]
+    assert (world.home / "loras" / "trained-2").exists() == ("crashes" not in told)
+
+
+@pytest.mark.parametrize("told", [{"after": {"loss": 2.95}}, {"fails_last": True}, {"refused": True}])
+async def test_a_finished_adapter_is_kept_whatever_goes_wrong_and_can_be_put_on_later(world, told, monkeypatch):
+    async def refuse(report, lora=None):
+        if lora:
+            raise ModelError("It does not fit into the memory budget.")
+
+    tell(world, **told)
+    with monkeypatch.context() as patch:
+        if "refused" in told:
+            patch.setattr(world.model, "prepare", refuse)
+        assert "It is kept in the home's loras/trained-1. /lora Ada v1 puts it on" in await study(world, "quokka")
+    assert await worn(world) is None
+    assert await world.say("/lora Ada v1", "Op") == ["Coterie: Here, Ada now wears v1."]
+    assert await worn(world) == 1
+
+
+async def test_an_adapter_that_was_never_put_on_goes_when_its_source_is_forgotten(world):
+    tell(world, after={"loss": 2.95})
+    await study(world, "quokka")
+    await world.say("/docs remove quokka", "Op")
+    await world.say("yes", "Op")
+    await over(world)
+    assert not list((world.home / "loras").iterdir())
+
+
+@pytest.fixture
+async def ollama(world):
+    """The agent's model is on a stand-in for Ollama, which refuses to load a derived model while `refusal` is set."""
+    state = SimpleNamespace(version="0.20.7", refusal="", models=set())
+
+    def answer(method, path, body):
+        if path == "/api/create":
+            state.models.add(body["model"])
+        elif path == "/api/delete":
+            state.models.discard(body["model"])
+        elif path == "/api/generate" and state.refusal:
+            return 500, {"error": state.refusal}
+        return 200, {"version": state.version}
+
+    with json_server(answer) as url:
+        await world.start(CONFIG.replace('"http://127.0.0.1:9/v1"', f'"{url}/v1"\ntrainable = "owner/base"'))
+        yield state
+
+
+@pytest.mark.parametrize(
+    ("version", "refusal", "cause"),
+    [
+        ("0.34.1", "", "Ollama 0.34.1 takes no LoRAs"),
+        ("0.40.2-rc1", "", "Ollama 0.40.2 takes no LoRAs"),
+        ("0.34.0", "/srv/blobs/sha256-1: loras are not yet implemented", "500: sha256-1: loras are not yet"),
+    ],
+)
+async def test_an_ollama_that_would_refuse_the_adapter_is_found_out_before_training(
+    world, ollama, version, refusal, cause
+):
+    ollama.version, ollama.refusal = version, refusal
+    tell(world, needs={"blank_adapter": "R0dVRg=="})
+    [*_, answer] = await world.upload("a.txt", page("quokka"), "/train Ada", "Op")
+    assert cause in answer
+    assert 'set backend = "llama.cpp"' in answer
+    assert (ollama.models, await world.services.db.value("SELECT count(*) FROM trainings")) == (set(), 0)
+
+
+async def test_an_adapter_that_ollama_refuses_in_the_end_is_kept_and_can_be_worn_locally(world, ollama):
+    ollama.refusal = "LoRA adapters are no longer supported"
+    assert "no longer supported" in await study(world, "quokka")
+    assert (ollama.models, await worn(world)) == (set(), None)
+    await world.start(LOCAL.replace('"llama.cpp"', '"llama.cpp"\ntrainable = "owner/base"'))
+    await world.say("/lora Ada v1", "Op")
+    assert await worn(world) == 1
 
 
 async def test_progress_giving_way_and_cancelling(world, monkeypatch):
