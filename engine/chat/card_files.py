@@ -7,10 +7,10 @@ from typing import Any
 from config.errors import CoterieError
 from config.text import decode
 from engine.chat.cards import Card, card_json, parse_card
+from engine.chat.signatures import ZIP, is_picture
 from engine.work.child import Caps, Child
 
 MAX_FILE_BYTES = 20_000_000
-_PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"RIFF", b"GIF8")
 
 
 async def _pictures(method: str, picture: bytes | None, **arguments: Any) -> tuple[bytes, str | None]:
@@ -22,9 +22,9 @@ async def _pictures(method: str, picture: bytes | None, **arguments: Any) -> tup
 
 async def read_card(name: str, data: bytes) -> tuple[Card, bytes | None]:
     """The card and its avatar. The kind of file is told by its content."""
-    if data.startswith(b"PK"):
+    if data.startswith(ZIP):
         raise CoterieError(f"{name} is a CHARX or ZIP archive. Unpack it and import its card.json.")
-    if not data.startswith(_PICTURES):
+    if not is_picture(data):
         return parse_card(decode(data, name)), None
     avatar, embedded = await _pictures("read", data)
     if not embedded:

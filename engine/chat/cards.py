@@ -4,7 +4,7 @@ import json
 import re
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError, model_validator
 
 from config.errors import CoterieError
 from config.text import storable
@@ -17,24 +17,74 @@ _OLD_NAMES = {
     "char_greeting": "first_mes",
     "example_dialogue": "mes_example",
 }
+_WORLD_INFO_NAMES = {"key": "keys", "keysecondary": "secondary_keys", "order": "insertion_order"}
+"""What SillyTavern's own lorebook files call the fields of an entry."""
+_LISTED_WORD = re.compile(r"\s*(/.+?/[a-z]*(?=\s*(?:,|$))|[^,，、\n]+)")
+"""One word of a comma-separated list. A key that is a /pattern/ may hold commas."""
+
+
+def _as_list(value: Any) -> Any:
+    """Accept a single item, or an object keyed by position, where a list belongs."""
+    if isinstance(value, dict) and all(key.isdecimal() for key in value):
+        value = list(value.values())
+    return [item for item in value if item is not None] if isinstance(value, list) else [value]
+
+
+def _as_words(value: Any) -> Any:
+    """Accept "a, b" where a list of tags or keys belongs."""
+    if isinstance(value, str):
+        return [word.strip() for word in _LISTED_WORD.findall(value) if word.strip()]
+    return _as_list(value)
+
+
+def _as_text(value: Any) -> Any:
+    """Accept a list of lines where a text belongs."""
+    if isinstance(value, list) and all(isinstance(line, str) for line in value):
+        return "\n".join(value)
+    return value
+
+
+def _as_whole_number(value: Any) -> Any:
+    """Accept 2.5 or "2.5" where a whole number belongs."""
+    try:
+        return round(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return value
 
 
 Number = Annotated[float, PlainSerializer(lambda value: int(value) if float(value).is_integer() else value)]
+WholeNumber = Annotated[int, BeforeValidator(_as_whole_number)]
+Text = Annotated[str, BeforeValidator(_as_text)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Words = Annotated[list[str], BeforeValidator(_as_words)]
 
 
 class _Lenient(BaseModel):
+    """A part of a card. Card editors check no types, so a field is taken in any form whose meaning is plain."""
+
     model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _null_is_unset(cls, fields: Any) -> Any:
-        return {key: value for key, value in fields.items() if value is not None} if type(fields) is dict else fields
+    def _blank_is_unset(cls, fields: Any) -> Any:
+        if type(fields) is not dict:
+            return fields
+        return {key: value for key, value in fields.items() if not cls._is_blank(key, value)}
+
+    @classmethod
+    def _is_blank(cls, key: str, value: Any) -> bool:
+        if value is None or key not in cls.model_fields:
+            return value is None
+        kind = cls.model_fields[key].annotation
+        if isinstance(value, str):
+            return kind is not str and value.strip().lower() in ("", "null", "undefined") and key != "nickname"
+        return value in ([], {}) or (value is False and kind is not bool)
 
 
 class LoreEntry(_Lenient):
-    keys: list[str] = []
-    secondary_keys: list[str] = []
-    content: str = ""
+    keys: Words = []
+    secondary_keys: Words = []
+    content: Text = ""
     enabled: bool = True
     constant: bool = False
     selective: bool = False
@@ -44,29 +94,42 @@ class LoreEntry(_Lenient):
     priority: Number = 0
     extensions: dict[str, Any] = {}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_world_info_names(cls, fields: Any) -> Any:
+        if type(fields) is not dict:
+            return fields
+        renamed = {new: fields[old] for old, new in _WORLD_INFO_NAMES.items() if old in fields}
+        return renamed | ({"enabled": False} if fields.get("disable") in (True, "true") else {}) | fields
+
 
 class Lorebook(_Lenient):
-    entries: list[LoreEntry] = []
-    scan_depth: int = 2
-    token_budget: int = 500
+    entries: Annotated[list[LoreEntry], BeforeValidator(_as_list)] = []
+    scan_depth: WholeNumber = 2
+    token_budget: WholeNumber = 500
     recursive_scanning: bool = False
     extensions: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_bare_entries(cls, fields: Any) -> Any:
+        return {"entries": fields} if isinstance(fields, list) else fields
 
 
 class Card(_Lenient):
     name: str = ""
-    description: str = ""
-    personality: str = ""
-    scenario: str = ""
-    first_mes: str = ""
-    mes_example: str = ""
-    creator_notes: str = ""
-    system_prompt: str = ""
-    post_history_instructions: str = ""
-    alternate_greetings: list[str] = []
-    group_only_greetings: list[str] = []
-    tags: list[str] = []
-    creator: str = ""
+    description: Text = ""
+    personality: Text = ""
+    scenario: Text = ""
+    first_mes: Text = ""
+    mes_example: Text = ""
+    creator_notes: Text = ""
+    system_prompt: Text = ""
+    post_history_instructions: Text = ""
+    alternate_greetings: Texts = []
+    group_only_greetings: Texts = []
+    tags: Words = []
+    creator: Text = ""
     character_version: str = ""
     extensions: dict[str, Any] = {}
     nickname: str | None = None
