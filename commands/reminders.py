@@ -9,8 +9,10 @@ from commands.quoting import own_zone, scope_here
 from config.errors import CoterieError, counted
 from engine.chat.gateway import Refused, Unreachable
 from engine.chat.threads import Thread, open_thread
-from engine.tools.reminders.calendar import own_uid, read_calendar, write_calendar
+from engine.tools.reminders.calendar import read_calendar
+from engine.tools.reminders.exporting import write_calendar
 from engine.tools.reminders.finding import find_when
+from engine.tools.reminders.importing import import_calendar
 from engine.tools.reminders.store import MOST_A_PERSON, reminders_of
 from engine.tools.reminders.tools import agenda, meant, subject
 from engine.tools.tool import brief
@@ -63,20 +65,21 @@ async def remind(context: Context, text: str = "") -> Reply:
 
 @command("calendar import", Option("file", "path"), upload="An iCalendar (.ics) file", slow="Reading the calendar.")
 async def calendar_import(context: Context, file: str = "") -> Reply:
-    """Make reminders of the coming events in an iCalendar file. Importing it again updates those that it still has."""
-    engine, now, reminders = context.engine, await _now(context), context.engine.tools.reminders
-    events, unread, uids = await asyncio.to_thread(read_calendar, (await take_file(context, file)).data, now)
+    """Make reminders of the coming events in an iCalendar file. Importing it again updates them, and removes those
+    that it no longer has."""
+    engine, upload = context.engine, await take_file(context, file)
+    calendar = await asyncio.to_thread(read_calendar, upload.data, await _now(context))
     thread = await _where_to_ring(context)
     async with engine.db.transaction() as tx:
-        own = await reminders_of(tx, context.person.id, None)
-        await reminders.cancel(tx, old := [one.id for one in own if one.uid in uids or own_uid(one) in uids])
-        taken = events[: max(MOST_A_PERSON - len(own) + len(old), 0)]
-        for event in taken:
-            await reminders.add(tx, thread.id, context.person, event.text, event.schedule, event.due, uid=event.uid)
-    where = "in your DMs" if thread.id != context.thread.id else "here"
-    lines = [f"Imported {counted(len(taken), 'coming event')}, to ring {where}."]
-    lines += [f"The last {len(events) - len(taken)} are over your limit of {MOST_A_PERSON}."] * (taken != events)
-    lines += [f"{len(unread)} could not be read: {brief('; '.join(unread), 300)}"] * bool(unread)
+        done = await import_calendar(tx, engine.tools.reminders, calendar, upload.name, thread.id, context.person)
+    where, unread = "in your DMs" if thread.id != context.thread.id else "here", calendar.unread
+    # They may have been imported in a DM, so their names are not for a channel to see.
+    names = f": {brief('; '.join(done.removed), 300)}" * context.is_alone
+    lines = [f"Imported {counted(done.count, 'coming event')}, to ring {where}."]
+    lines += [f"Removed {len(done.removed)} that the calendar no longer has{names}."] * bool(done.removed)
+    lines += [f"The last {done.over_limit} are over your limit of {MOST_A_PERSON}."] * bool(done.over_limit)
+    lines += [calendar.notice] * bool(calendar.notice)
+    lines += [f"{len(unread)} could not be read: {brief('; '.join(unread), 600)}"] * bool(unread)
     return Reply(" ".join(lines))
 
 

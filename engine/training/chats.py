@@ -8,9 +8,8 @@ from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from config.errors import CoterieError, listed
-from config.text import storable
+from config.text import decode, storable
 from engine.chat.people import fold, plain_name
-from engine.memory.documents.formats.decoding import decoded
 
 LONGEST_CHARACTERS = 2000
 _FORMATS = "messages (OpenAI), conversations (ShareGPT), Alpaca, prompt and completion, SillyTavern, or a history"
@@ -86,7 +85,7 @@ def _joined(lines: list[Line]) -> list[Line]:
 
 def read_chats(data: bytes, name: str, voice: str, opted_out: Collection[str]) -> Chats | None:
     """None if it is some other JSON. In a history, the lines of the author `voice` are the ones to learn."""
-    if not any(map(_is_chat, (records := _records(decoded(data), name))[:2])):
+    if not any(map(_is_chat, (records := _records(decode(data, name), name))[:2])):
         return None
     chats: dict[object, list[Line]] = {}
     for number, record in enumerate(records, 1):

@@ -53,7 +53,7 @@ def test_every_way_that_notepad_saves(tmp_path, encoding):
         (GOOD.replace("base_url", "extra_body = { day = 2026-03-04 }\nbase_url"), "extra_body.day: JSON has no dates"),
         (GOOD.replace("persona =", "persona\u00a0="), "no-break space"),
         ("", "Add a [models.NAME] table"),
-        (GOOD.replace("Crème brûlée, 7 €", "こんにちは").encode("shift-jis"), "line 9: this is not valid UTF-8"),
+        (GOOD.encode() + b"# caf\xe9", "line 10: this is not valid UTF-8"),
     ],
 )
 def test_a_wrong_setting_names_the_file_the_key_and_the_fix(tmp_path, config, expected):

@@ -268,3 +268,28 @@ def test_what_programs_leave_at_the_edges(read):
 )
 def test_places_as_people_write_them(text, names):
     assert [one.name for one in places_in(text)[0]] == names
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "notes"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The ftyp box comes first.",
+        "The ftypavif brand is AVIF's.",
+        "GIF89a is the later version.",
+        "fLaC marks a stream.",
+        "RIFF or WAVE? Both.",
+        "RIFF in WEBP too.",
+        "%PDF-1.7 is the header.",
+        r"{\rtf1\ansi is how they begin.",
+        '{"ok": true} is what it answers.',
+        "<html> is the root.",
+        "From: Jo\nTo: Al\nDate: Monday\nPresent: Bo",
+    ],
+)
+def test_a_text_that_begins_like_another_kind_of_file_is_read(read, name, text):
+    assert read(name, text)[0][1] == text
+
+
+def test_a_code_page_can_begin_like_an_mp3(read):
+    assert read("a.txt", "ясно, что завтра будет дождь".encode("cp1251"))[0][1] == "ясно, что завтра будет дождь"

@@ -1,12 +1,15 @@
 """What every format is read into."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO, Literal
 
-from config.errors import CoterieError
+from config.errors import CoterieError, listed
+from config.text import decode_with_notice
 
 Unit = Literal["", "page", "slide", "sheet", "part", "time"]
+_RANGES_NAMED = 12
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,21 @@ class Source:
     title: str = ""
     unread: dict[str, list[int]] = field(default_factory=dict)
     """By reason, with the pages that it concerns, if any."""
+    notice: str = ""
+    """What its sender is told of how it was read."""
 
     def read(self) -> bytes:
         self.file.seek(0)
         return self.file.read()
+
+    def decode(self, data: bytes, charset: str = "") -> str:
+        """Decode a part of the file, whose declared encoding is `charset`. A saved log loses its colours."""
+        text, notice = decode_with_notice(data, charset)
+        self.notice = self.notice or notice
+        return re.sub(r"\x1b\[[\d;]*[mK]", "", text)
+
+    def text(self) -> str:
+        return self.decode(self.read(), self.charset)
 
     def miss(self, reason: str, *pages: int) -> None:
         self.unread.setdefault(reason, []).extend(pages)
@@ -75,3 +89,16 @@ def locked() -> CoterieError:
 
 def row_text(cells: list[str]) -> str:
     return " | ".join(" ".join(cell.split()) for cell in cells).rstrip(" |")
+
+
+def numbered(unit: str, numbers: Collection[int], label: Callable[[int], str] = str) -> str:
+    """Name some pages, rows or the like, as in "pages 2–4 and 9"."""
+    runs: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if runs and runs[-1][-1] == number - 1:
+            runs[-1].append(number)
+        else:
+            runs.append([number])
+    named = [f"{label(run[0])}–{label(run[-1])}" if run[1:] else label(run[0]) for run in runs[:_RANGES_NAMED]]
+    named += [f"{more} more"] if (more := sum(map(len, runs[_RANGES_NAMED:]))) else []
+    return f"{unit}{'s' * (len(set(numbers)) > 1)} {listed(named, 'and')}"

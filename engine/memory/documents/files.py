@@ -23,6 +23,10 @@ SWEEP = "sweep"
 _RETRY_SECONDS = 1, 2, 4, 8, 15, 30, 60
 
 
+def stored_path(home: Path, upload_id: int) -> Path:
+    return home / FOLDER / str(upload_id)
+
+
 def read_path(path: Path) -> bytes:
     try:
         if not S_ISREG((status := path.stat()).st_mode):
@@ -43,7 +47,7 @@ class Files:
     web: Web
 
     def path(self, upload_id: int) -> Path:
-        return self.home / FOLDER / str(upload_id)
+        return stored_path(self.home, upload_id)
 
     async def fetch(self, gateway: str, address: str, most_bytes: int) -> bytes:
         """An attachment, waiting out a short outage such as a homeserver's restart."""

@@ -27,6 +27,7 @@ _ON_ITS_SHELF = """thread_id = :thread AND owner_id IS :owner AND (briefed_by IS
 # What clients call anything that is pasted.
 _NAMELESS = re.compile(r"(?i)(?:message|file|document|untitled|pasted[ _-]?text)(?:\.\w+)?")
 _PROSE = "PDF", "Word", "slides", "OpenDocument", "RTF", "EPUB", "HTML", "Markdown", "text", "e-mail", "sound"
+_PICTURED = "PDF", "picture", "e-mail"
 _REPLACES = "It replaces the older version."
 _SHORT_PASSAGES = 4
 """A prompt holds so many whole, so they need no summary."""
@@ -66,7 +67,7 @@ class Intake:
         digest = await asyncio.to_thread(self.files.digest, upload.id)
         document = await begun(self.db, upload)
         twins = [] if document else await _beside(self.db, reading, upload, "digest", digest)
-        if twins and not twins[0].unread:  # otherwise OCR may have been installed since
+        if twins and not (twins[0].unread and twins[0].format in _PICTURED):  # OCR may have been installed since
             async with self.db.transaction() as tx:
                 older = await self._older(tx, reading, upload, _lineage(upload, name, twins[0].format), "")
                 outdated = [old.id for old in older if old not in twins]
@@ -181,10 +182,12 @@ class Intake:
             await self.forgetting.forget(tx, [old.id for old in older], remake=False)
             rivals = row["lineage"] and await _beside(tx, reading, upload, "lineage", row["lineage"])
             note = _REPLACES if older else "The other file of that name stays." * bool(rivals)
-            await close_upload(tx, upload, "read", note, document.id)
+            await close_upload(tx, upload, "read", f"{note} {batch['notice']}".strip(), document.id)
 
 
 def _nothing_in(kind: str, unread: dict[str, list[int]]) -> str:
+    if any(reason.endswith(("hidden", "hides")) for reason in unread):
+        return f"All that it holds is hidden: {'; '.join(unread)}."
     for reason, pages in unread.items():
         return f"It is {reason}." if pages else f"{reason[0].upper()}{reason[1:]}."
     if kind == "picture":

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from config.errors import counted, listed
+from config.errors import counted
+from engine.memory.documents.blocks import numbered
 from engine.memory.documents.cutting import Passage
 from engine.memory.keywords import shelf_term
 from engine.memory.memories import AMONG_IDS, MEMORY_COLUMNS, MEMORY_TABLES, Kind, Memory, with_ids
@@ -14,7 +15,6 @@ from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Row, Transaction
 from engine.work.jobs import Jobs
 
-_RANGES_NAMED = 12
 _SELECT = """SELECT documents.id, upload_id, text, thread_id, owner_id, author_id, briefed_by IS NOT NULL, time, format,
     title, unit, done, total, stored, is_read, to_outline, unread FROM documents CROSS JOIN memories USING (id)"""
 
@@ -50,19 +50,7 @@ class Document:
     @property
     def gaps(self) -> list[str]:
         """What could not be read, and why."""
-        return [f"{page_list(pages)} ({reason})" if pages else reason for reason, pages in self.unread.items()]
-
-
-def page_list(pages: Sequence[int]) -> str:
-    runs: list[list[int]] = []
-    for page in sorted(set(pages)):
-        if runs and runs[-1][-1] == page - 1:
-            runs[-1].append(page)
-        else:
-            runs.append([page])
-    named = [f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs[:_RANGES_NAMED]]
-    named += [f"{more} more"] if (more := sum(map(len, runs[_RANGES_NAMED:]))) else []
-    return f"page{'s' * (len(set(pages)) > 1)} {listed(named, 'and')}"
+        return [f"{numbered('page', pages)} ({reason})" if pages else reason for reason, pages in self.unread.items()]
 
 
 class Found(NamedTuple):

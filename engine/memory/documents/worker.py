@@ -82,4 +82,5 @@ class Worker:
             "total": source.total,
             "title": source.title,
             "unread": source.unread,
+            "notice": source.notice,
         }

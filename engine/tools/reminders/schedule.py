@@ -47,7 +47,9 @@ class Schedule:
         count, unit = parts.get("INTERVAL", "1"), _UNITS[parts["FREQ"]]
         days = f" ({parts['BYDAY'].replace(',', ', ')})" if "BYDAY" in parts else ""
         until = "".join(f" until {parts[key][:4]}-{parts[key][4:6]}-{parts[key][6:8]}" for key in {"UNTIL"} & {*parts})
-        return f", every {unit if count == '1' else f'{count} {unit}s'}{days}{until}"
+        a_day = (parts.get("BYHOUR", "").count(",") + 1) * (parts.get("BYMINUTE", "").count(",") + 1)
+        often = f", {a_day} times a day" * (a_day > 1 and unit not in ("minute", "hour"))
+        return f", every {unit if count == '1' else f'{count} {unit}s'}{days}{often}{until}"
 
 
 def wall(moment: datetime) -> datetime:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
 
 from config.errors import CoterieError
 from engine.chat.people import Person
@@ -23,6 +24,15 @@ SPENT = "spent"
 """The rule of one that has rung for the last time. It is kept for a day, while its post may still be waiting."""
 
 
+class Origin(NamedTuple):
+    """The import of a calendar file that made a reminder."""
+
+    id: str
+    calendar: str
+    """The name that the calendar gives itself, if any."""
+    file: str
+
+
 @dataclass(frozen=True)
 class Reminder:
     id: int
@@ -33,6 +43,7 @@ class Reminder:
     uid: str
     due: float
     schedule: Schedule
+    origin: Origin | None = None
 
     def when(self, now: datetime) -> str:
         return spoken(datetime.fromtimestamp(self.due + self.schedule.lead, now.tzinfo), now) + self.schedule.repeats
@@ -40,14 +51,14 @@ class Reminder:
 
 async def _where(db: Reader, condition: str, values: Mapping[str, object]) -> list[Reminder]:
     rows = await db.all(
-        f"""SELECT id, thread_id, author_id, text, agent_id, uid, due, start, zone, rule, skipped, lead
+        f"""SELECT id, thread_id, author_id, text, agent_id, uid, due, start, zone, rule, skipped, lead, origin
             FROM reminders CROSS JOIN memories ON id = memory_id WHERE {condition} ORDER BY due, id""",
         values,
     )
     found = []
-    for *own, start, zone, rule, skipped, lead in rows:
+    for *own, start, zone, rule, skipped, lead, origin in rows:
         schedule = Schedule(datetime.fromisoformat(start), zone, rule, tuple(json.loads(skipped)), lead)
-        found.append(Reminder(*own, schedule=schedule))  # type: ignore[misc]
+        found.append(Reminder(*own, schedule=schedule, origin=origin and Origin(*json.loads(origin))))  # type: ignore[misc]
     return found
 
 
@@ -78,6 +89,7 @@ class Reminders:
         *,
         agent_id: int | None = None,
         uid: str = "",
+        origin: Origin | None = None,
         ties: Sources = (),
     ) -> Reminder:
         """The same one twice, as when two agents are asked, is set once."""
@@ -96,12 +108,16 @@ class Reminders:
             sources=ties,
         )  # fmt: skip
         await tx.run(
-            "INSERT INTO reminders VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO reminders VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (own_id, agent_id, schedule.start.isoformat(), schedule.zone, schedule.rule, json.dumps(schedule.skipped),
-             schedule.lead, uid, due),
+             schedule.lead, uid, due, origin and json.dumps(origin)),
         )  # fmt: skip
         await self.arm(tx, thread_id)
-        return Reminder(own_id, thread_id, person.id, text, agent_id, uid, due, schedule)
+        return Reminder(own_id, thread_id, person.id, text, agent_id, uid, due, schedule, origin)
+
+    async def set_origin(self, tx: Transaction, ids: Collection[int], origin: Origin) -> None:
+        values = {"origin": json.dumps(origin), **with_ids(ids)}
+        await tx.run(f"UPDATE reminders SET origin = :origin WHERE memory_id {AMONG_IDS}", values)
 
     async def cancel(self, tx: Transaction, ids: Collection[int]) -> None:
         await self.forgetting.forget(tx, ids, echoes=False, remake=False)
@@ -128,7 +144,8 @@ class Reminders:
 
     async def advance(self, tx: Transaction, one: Reminder, due: float | None) -> bool:
         schedule = one.schedule if due else replace(one.schedule, rule=SPENT)
-        if due and not one.uid and "FREQ=MINUTELY" in schedule.rule:  # or each time would count from the first again
+        is_typed = not (one.uid or one.origin)
+        if due and is_typed and "FREQ=MINUTELY" in schedule.rule:  # or each time would count from the first again
             schedule = replace(schedule, start=wall(datetime.fromtimestamp(due, UTC)))
         return bool(
             await tx.one(

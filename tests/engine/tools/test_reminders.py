@@ -162,7 +162,7 @@ def test_outlooks_own_zones_and_whole_days():
     )
     text = f"BEGIN:VCALENDAR \nBEGIN:VTIMEZONE\nTZID:Custom\n{rules}END:VTIMEZONE\n"
     text += "".join(f"BEGIN:VEVENT\n{one}\nEND:VEVENT\n" for one in events) + "END:VCALENDAR"
-    assert [(times(one.schedule, 2), one.schedule.lead) for one in read_calendar(text.encode(), NOW)[0]] == [
+    assert [(times(one.schedule, 2), one.schedule.lead) for one in read_calendar(text.encode(), NOW).events] == [
         ("03-27 15:00, 04-10 16:00", 0),
         ("04-06 09:00, 04-20 09:00", 86400),
     ]
@@ -242,13 +242,13 @@ async def test_an_agent_without_reminders_is_told_to_promise_none(world):
     ("encoding", "end"), [("utf-8", "\r\n"), ("utf-8-sig", "\n"), ("utf-16", "\r\n"), ("cp1252", "\n")]
 )
 def test_a_calendar_is_read_with_its_zones_exceptions_and_alarms(encoding, end):
-    events, unread, _ = read_calendar(ICS.replace("\n", end).encode(encoding), NOW)
-    assert [(event.text, times(event.schedule), event.schedule.lead) for event in events] == [
+    calendar = read_calendar(ICS.replace("\n", end).encode(encoding), NOW)
+    assert [(event.text, times(event.schedule), event.schedule.lead) for event in calendar.events] == [
         ("Choir, moved", "04-07 12:00", 0),
         ("Café choir", "04-14 00:00, 04-21 00:00", 1800),
         ("Fair", "05-01 09:00", 0),
     ]
-    assert unread == ["Flood"]
+    assert calendar.unread == ["Flood (it repeats more often than every 5 minutes)"]
 
 
 async def test_an_export_imports_to_the_same_and_nothing_doubles(world):

@@ -22,7 +22,7 @@ def _path(base: str, href: str) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(base), unquote(href)))
 
 
-def _contents(archive: zipfile.ZipFile, items: dict[str, Any]) -> dict[str, dict[str, Block]]:
+def _contents(source: Source, archive: zipfile.ZipFile, items: dict[str, Any]) -> dict[str, dict[str, Block]]:
     """By file and by anchor. Many books mark their headings by style alone, and only this tells where they are."""
     entries: list[tuple[str, str, int]] = []
     for path, item in items.items():
@@ -33,7 +33,7 @@ def _contents(archive: zipfile.ZipFile, items: dict[str, Any]) -> dict[str, dict
                 for point in xml(archive.read(path)).iterfind(".//{*}navPoint")
             ]  # fmt: skip
         elif "nav" in item.get("properties", "").split():
-            links = parse(html_text(archive.read(path))).xpath("(//nav)[1]//a[@href]")
+            links = parse(html_text(source, archive.read(path))).xpath("(//nav)[1]//a[@href]")
             entries = [(_path(path, a.get("href")), a.text_content(), len(list(a.iterancestors("li")))) for a in links]
     found: dict[str, dict[str, Block]] = {}
     for target, title, depth in entries:
@@ -56,14 +56,14 @@ def read(source: Source) -> Blocks:
         encrypted = xml(archive.read("META-INF/encryption.xml")).iterfind(".//{*}CipherReference")
         if any(unquote(entry.get("URI", "")) in spine for entry in encrypted):
             raise CoterieError("It is encrypted with copy protection (DRM). Use a copy without it.")
-    contents = _contents(archive, {path: item for path, item in items.items() if path in names})
+    contents = _contents(source, archive, {path: item for path, item in items.items() if path in names})
     walker, number = Walker(), 0
     source.unit, source.total = "part", len(spine)
     for source.done, path in enumerate(spine):
         if path not in names:
             source.miss("it lacks a part that its index lists")
             continue
-        root = parse(html_text(archive.read(path)))
+        root = parse(html_text(source, archive.read(path)))
         if not "".join(root.xpath("//body//text()")).strip():  # a cover
             continue
         number += 1

@@ -7,7 +7,6 @@ from typing import Any
 
 from engine.memory.documents.blocks import Block, Blocks, Source, Spot, damaged
 from engine.memory.documents.code import functions
-from engine.memory.documents.formats.decoding import text_of
 from engine.memory.documents.formats.plain import markdown_blocks, prose_blocks
 
 _RECORD_CHARACTERS = 600
@@ -25,13 +24,16 @@ def _values(text: str) -> Iterator[Any]:
 
 
 def read(source: Source) -> Blocks:
-    text = text_of(source).rstrip()
+    text = source.text().rstrip()
     try:
         values = list(_values(text))
     except json.JSONDecodeError as error:
-        if text[-1] not in "]}" or error.pos >= len(text):
+        is_named_json = source.name.lower().endswith(("json", ".jsonl", ".ipynb"))
+        is_unfinished = error.pos >= len(text) or error.msg.startswith("Unterminated")
+        if error.pos >= len(text) or (text[-1] not in "]}" and (is_named_json or is_unfinished)):
             raise damaged() from None
-        yield from prose_blocks(text, lined=True)  # with comments or trailing commas, as in many settings files
+        # Settings with comments or trailing commas, or a text that only begins with some JSON.
+        yield from prose_blocks(text, lined=True)
         return
     value = values[0] if len(values) == 1 else values
     if isinstance(value, dict) and "nbformat" in value and "cells" in value:

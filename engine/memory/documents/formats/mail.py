@@ -8,7 +8,6 @@ from io import BytesIO
 from config.errors import CoterieError
 from engine.memory.documents.blocks import Block, Blocks, Source, Spot
 from engine.memory.documents.formats import recognition
-from engine.memory.documents.formats.decoding import decoded
 from engine.memory.documents.formats.markup import Walker, html_text, parse
 from engine.memory.documents.formats.plain import prose_blocks
 
@@ -30,9 +29,9 @@ def _message(source: Source, message: EmailMessage) -> Blocks:
     if (body := next((one for one in bodies if one is not None and _bytes(one).strip()), None)) is not None:
         charset = body.get_content_charset() or ""
         if body.get_content_subtype() == "html":
-            yield from Walker().blocks(parse(html_text(_bytes(body), charset)))
+            yield from Walker().blocks(parse(html_text(source, _bytes(body), charset)))
         else:
-            yield from prose_blocks(decoded(_bytes(body), charset), lined=False)
+            yield from prose_blocks(source.decode(_bytes(body), charset), lined=False)
     for part in message.iter_attachments():
         if part.get_content_type() == "message/rfc822":
             yield from _message(source, part.get_content())
@@ -48,6 +47,8 @@ def _attachment(source: Source, attached: Source) -> Blocks:
     except CoterieError as error:
         source.miss(f"its attachment {attached.name}. {str(error).rstrip('.')}")
         return
+    if attached.notice:
+        source.notice = source.notice or f"{attached.name}: {attached.notice}"
     for reason in attached.unread:
         source.miss(f"some of its attachment {attached.name}: {reason}")
     for block in (Block(attached.name, "heading"), *blocks):

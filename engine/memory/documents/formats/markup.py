@@ -10,7 +10,6 @@ from lxml import etree
 
 from engine.memory.documents.blocks import NOWHERE, Block, Blocks, Source, Spot, row_text
 from engine.memory.documents.code import functions
-from engine.memory.documents.formats.decoding import decoded
 
 _UNREAD = {"head", "script", "style", "noscript", "template", "nav", "select", "button", "iframe", "rp", "rt"}
 _BLOCKS = {
@@ -31,13 +30,13 @@ def parse(text: str) -> Any:
     return etree.Element("html") if root is None else root
 
 
-def html_text(data: bytes, charset: str = "") -> str:
+def html_text(source: Source, data: bytes, charset: str = "") -> str:
     declared = re.search(rb"""(?:charset|encoding)=["']?([\w-]+)""", data[:2000])
-    return decoded(data, charset or (declared[1].decode() if declared else ""))
+    return source.decode(data, charset or (declared[1].decode() if declared else ""))
 
 
 def read(source: Source) -> Blocks:
-    root = parse(html_text(source.read(), source.charset))
+    root = parse(html_text(source, source.read(), source.charset))
     source.title = " ".join((root.findtext(".//title") or "").split())
     # A site's menus and footers would be found for every question.
     mains = root.xpath("//main | //*[@role='main']")
@@ -46,8 +45,9 @@ def read(source: Source) -> Blocks:
 
 
 def _is_hidden(element: Any) -> bool:
-    style = element.get("style", "").replace(" ", "")
-    return element.tag in _UNREAD or element.get("hidden") == "" or "display:none" in style
+    by_style = re.search(r"(?i)display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)", element.get("style", ""))
+    # Readers can open a part that is hidden "until-found", such as a folded section.
+    return element.tag in _UNREAD or element.get("hidden") not in (None, "until-found") or bool(by_style)
 
 
 def _page_label(element: Any) -> str | None:

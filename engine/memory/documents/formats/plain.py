@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from markdown_it import MarkdownIt
 
 from engine.memory.documents.blocks import Block, Blocks, Source, row_text
 from engine.memory.documents.code import functions
-from engine.memory.documents.formats.decoding import text_of
 from engine.memory.documents.places import is_division
 
 _HEADING_CHARACTERS = 80
@@ -49,15 +49,15 @@ def _items(text: str, line: int) -> Blocks:
 
 
 def prose(source: Source) -> Blocks:
-    return prose_blocks(text_of(source), lined=True)
+    return prose_blocks(source.text(), lined=True)
 
 
 def code(source: Source) -> Blocks:
-    return functions(text_of(source))
+    return functions(source.text())
 
 
 def markdown(source: Source) -> Blocks:
-    return markdown_blocks(text_of(source))
+    return markdown_blocks(source.text())
 
 
 def markdown_blocks(text: str) -> Blocks:
@@ -83,3 +83,12 @@ def markdown_blocks(text: str) -> Blocks:
         else:
             yield from _items("\n".join(lines[start:end]), start + 1)
     yield Block("\n".join(lines[done:]).strip(), line=done + 1)
+
+
+def with_typed_headings(blocks: Blocks) -> Blocks:
+    """Many people make a heading with bold type, and no style."""
+    for block in blocks:
+        is_heading = (
+            block.kind == "text" and len(block.text) < 60 and is_division(block.text) and block.text[-1].isalpha()
+        )
+        yield replace(block, kind="heading", level=1) if is_heading else block

@@ -6,22 +6,17 @@ import zipfile
 from pathlib import PurePosixPath
 
 from config.errors import CoterieError
+from config.text import detect_encoding
+from engine.chat.signatures import ZIP, is_binary, is_picture, is_sound
 from engine.memory.documents import limits
 from engine.memory.documents.blocks import Blocks, Source, damaged, locked
-from engine.memory.documents.formats.decoding import text_of
 
 _READERS = {
-    "PDF": "pdf:read", "Word": "office:word", "slides": "office:slides", "OpenDocument": "office:open_document",
-    "RTF": "office:rich_text", "workbook": "tables:workbook", "table": "tables:separated", "EPUB": "book:read",
+    "PDF": "pdf:read", "Word": "word:read", "slides": "slides:read", "OpenDocument": "open_document:read",
+    "RTF": "rich_text:read", "workbook": "workbook:read", "table": "separated:read", "EPUB": "book:read",
     "HTML": "markup:read", "e-mail": "mail:read", "Markdown": "plain:markdown", "text": "plain:prose",
     "code": "plain:code", "JSON": "data:read", "picture": "pictures:read",
 }  # fmt: skip
-_SIGNATURES = {
-    "PDF": rb"(?:[^\n]{0,1000}\n)?[\s\xef\xbb\xbf]*%PDF-\d",
-    "RTF": rb"[\s\xef\xbb\xbf]*\{\\rtf",
-    "picture": rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0\0\0\0|....ftyp(?:avif|hei.|mif1)",
-    "sound": rb"ID3[\x02-\x04]|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]|OggS\0|fLaC|RIFF....WAVE|....ftyp|\x1aE\xdf\xa3",
-}
 _IN_A_ZIP = {
     "word/": "Word",
     "ppt/": "slides",
@@ -37,7 +32,8 @@ _BY_NAME = {
     "xml ini cfg tf",
 }  # fmt: skip
 _NEVER_TEXT = "pdf docx pptx xlsx odt ods odp epub png jpg jpeg gif webp mp3 ogg wav m4a"
-_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f\ufffd]")
+_SAMPLE_BYTES = 20_000
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _MAIL_HEADERS = re.compile(r"(?im)^(from|to|subject|date|received|mime-version|message-id): ")
 _UNKNOWN = (
     "It is of a kind that cannot be read. Send PDF, Word, PowerPoint, Excel, OpenDocument, RTF, EPUB, HTML, e-mail, "
@@ -49,17 +45,19 @@ def recognise(source: Source) -> str:
     head, suffix = source.file.read(4096), PurePosixPath(source.name.lower()).suffix[1:]
     if not head:
         raise CoterieError("It is empty.")
-    if head.startswith(b"PK\x03\x04"):
+    if head.startswith(ZIP):
         return _zipped(source)
     if head.startswith(b"\xd0\xcf\x11\xe0"):  # both encrypted files and those of Office 97
         if "EncryptedPackage".encode("utf-16-le") in source.read():
             raise locked()
         raise CoterieError("It is in an old Office format. Save it as DOCX, XLSX, PPTX or PDF.")
-    for kind, signature in _SIGNATURES.items():
-        only_quotes_one = kind == "PDF" and b"%PDF" not in head[:8] and not re.search(rb"\d 0 obj\b", head)
-        if re.match(signature, head, re.DOTALL) and not (only_quotes_one and suffix != "pdf"):
-            return kind
-    text = text_of(source, 20_000).lstrip()
+    if kind := _by_signature(source, head, suffix):
+        return kind
+    source.file.seek(0)
+    sample = source.file.read(_SAMPLE_BYTES)
+    # Only a reader refuses a bad byte: this sample may end inside a character, or be no text at all.
+    text = sample.decode(detect_encoding(sample, source.charset), "replace")
+    text = text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").lstrip()
     if not text:
         raise CoterieError("It is empty.")
     if len(_CONTROLS.findall(text)) > len(text) // 50:
@@ -68,13 +66,29 @@ def recognise(source: Source) -> str:
     return next((kind for kind, suffixes in _BY_NAME.items() if suffix in suffixes.split()), "") or _textual(text)
 
 
-def _textual(text: str) -> str:
-    if re.match(r"(?is)(?:<\?xml[^>]*>\s*|<!--.{0,2000}?-->\s*){0,3}<(?:!doctype html|html|head|body)\b", text):
-        return "HTML"
-    if (
-        re.match(r"[\w-]+: ", text)
-        and len({one.lower() for one in _MAIL_HEADERS.findall(text.partition("\n\n")[0])}) > 2
+def _by_signature(source: Source, head: bytes, suffix: str) -> str:
+    """Return the kind that the file's first bytes show, unless it is a text that only quotes them."""
+    source.file.seek(max(source.file.seek(0, 2) - len(head), 0))
+    tail = source.file.read()
+    if re.match(rb"(?:[^\n]{0,1000}\n)?[\s\xef\xbb\xbf]*%PDF-\d", head) and (
+        suffix == "pdf" or is_binary(head) or re.search(rb"\bendobj\b", head) or b"startxref" in tail
     ):
+        return "PDF"
+    if re.match(rb"[\s\xef\xbb\xbf]*\{\\rtf", head) and (
+        suffix in ("rtf", "doc") or tail.rstrip(b"\0 \r\n").endswith(b"}") or b"\\fonttbl" in head
+    ):
+        return "RTF"
+    return "picture" if is_picture(head) else "sound" if is_sound(head) else ""
+
+
+def _textual(text: str) -> str:
+    if re.match(r"(?is)(?:<\?xml[^>]*>\s*|<!--.{0,2000}?-->\s*){0,3}<(?:!doctype html|html|head|body)\b", text) and (
+        re.search(r"(?i)</\w+>|<(?:p|br)\b|>\s*<", text)
+    ):
+        return "HTML"
+    headers = text.partition("\n\n")[0]
+    # A memo has From, To and Date too, but no address.
+    if re.match(r"[\w-]+: ", text) and "@" in headers and len({*_MAIL_HEADERS.findall(headers.lower())}) > 2:
         return "e-mail"
     if re.match(r'\[?\s*\{\s*"', text):
         return "JSON"
