@@ -11,10 +11,9 @@ from bot import subcommands
 from bot.doctor import Examine
 from bot.memory_requests import Import, Read, Reflect, Reindex
 from bot.setup.command import init
-from bot.starting import login_name, start
+from bot.starting import login_name, start, start_without_settings
 from bot.terminal.gateway import Seat
 from bot.terminal.streams import printable, use_utf8
-from bot.upkeep import Backup
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME, default_home
 from config.secrets import SECRETS_NAME
@@ -147,7 +146,7 @@ def health(home: Path) -> None:
 def backup(home: Path, file: Path) -> None:
     """Write the whole home to one file, also while it runs."""
     _require(home / RECORD_NAME, "There is nothing to back up. Check --home.")
-    start(home, lambda settings: subcommands.request(home, settings, Backup(file.absolute())))
+    start_without_settings(home, subcommands.backup(home, file.absolute()))
 
 
 @coterie.command("restore")

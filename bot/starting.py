@@ -46,9 +46,24 @@ def start(home: Path, work: Callable[[Settings], Coroutine[Any, Any, None]], *, 
     if not (config := home / CONFIG_NAME).exists():
         write_privately(config, starter_config())
         print(f"Wrote {config}. Edit it, or run `coterie init`, to change the model or the agents.", file=sys.stderr)
-    try:
+
+    async def with_settings() -> None:
         keep_out(secret_values(settings := load_settings(home)))
-        asyncio.run(_until_terminated(work(settings)))
+        await work(settings)
+
+    _run(home, with_settings())
+
+
+def start_without_settings(home: Path, work: Coroutine[Any, Any, None]) -> None:
+    """Run work that needs only the home, so that a fault in the config or in the secrets cannot stop it."""
+    make_private(home)
+    start_logging(home, verbose=False)
+    _run(home, work)
+
+
+def _run(home: Path, work: Coroutine[Any, Any, None]) -> None:
+    try:
+        asyncio.run(_until_terminated(work))
     except (CoterieError, OSError):
         raise
     except Exception as error:

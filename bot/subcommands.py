@@ -4,24 +4,25 @@ import asyncio
 import json
 import logging
 import sys
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from bot.control import ask_running, serving_subcommands
 from bot.memory_requests import Search
-from bot.requests import Ask, Prepare, Request, Result, Say, Trained, perform
+from bot.requests import Ask, Event, Prepare, Request, Result, Say, Trained, perform
 from bot.terminal.gateway import Seat, Shown
 from bot.terminal.piped import chat_piped, print_posts
 from bot.terminal.streams import ProgressBars, input_lines, printable
-from bot.upkeep import Health
+from bot.upkeep import Backup, Health
 from bot.wiring import Services, open_services
 from commands.training import START
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.schema import Settings
-from engine.storage.home import CONTROL_NAME, Held
+from engine.storage.home import CONTROL_NAME, Held, hold
 from engine.work.heap import keep_trimming
 from engine.work.progress import Progress
 from engine.work.tasks import running
@@ -29,34 +30,43 @@ from engine.work.tasks import running
 log = logging.getLogger(__name__)
 
 _TRIES = 10
+T = TypeVar("T")
+
+
+async def _enter(home: Path, opening: Callable[[], Awaitable[T]]) -> T | None:
+    """Return what `opening` gives once it holds the home, or None if a `coterie run` holds it and can be asked."""
+    tries_left = _TRIES
+    while True:
+        try:
+            return await opening()
+        except Held:
+            if (home / CONTROL_NAME).exists():
+                return None
+            if not (tries_left := tries_left - 1):
+                raise
+            await asyncio.sleep(0.2)  # it may be starting
 
 
 @asynccontextmanager
 async def _asking(home: Path, settings: Settings) -> AsyncIterator[Ask]:
     """In this process, or through the `coterie run` that holds the home."""
     async with AsyncExitStack() as stack:
-        for tries_left in reversed(range(_TRIES)):  # it may be starting
-            try:
-                ask: Ask = partial(perform, await stack.enter_async_context(open_services(home, settings)))
-                break
-            except Held:
-                if (home / CONTROL_NAME).exists():
-                    ask = partial(ask_running, home)
-                    break
-                if not tries_left:
-                    raise
-                await asyncio.sleep(0.2)
-        yield ask
+        services = await _enter(home, lambda: stack.enter_async_context(open_services(home, settings)))
+        yield partial(perform, services) if services else partial(ask_running, home)
 
 
 async def _print_answer(ask: Ask, request: Request, *, as_json: bool = False) -> None:
     with closing(ProgressBars()) as bars:
         async for event in ask(request):
-            if isinstance(event, Progress):
-                bars.show(event)
-            elif isinstance(event, Result):
-                bars.close()
-                print(json.dumps(event.data) if as_json else printable(event.text), flush=True)
+            _print_event(bars, event, as_json=as_json)
+
+
+def _print_event(bars: ProgressBars, event: Event, *, as_json: bool = False) -> None:
+    if isinstance(event, Progress):
+        bars.show(event)
+    elif isinstance(event, Result):
+        bars.close()
+        print(json.dumps(event.data) if as_json else printable(event.text), flush=True)
 
 
 async def chat(home: Path, settings: Settings, seat: Seat) -> None:
@@ -101,6 +111,18 @@ async def recall(home: Path, settings: Settings, channel: str, limit: int, as_js
     async with _asking(home, settings) as ask:
         async for query in input_lines():
             await _print_answer(ask, Search(channel, query, limit), as_json=as_json)
+
+
+async def backup(home: Path, target: Path) -> None:
+    """Write a backup without opening any service, or have the `coterie run` that holds the home write it."""
+
+    async def write_here() -> bool:
+        with hold(home), closing(ProgressBars()) as bars:
+            await Backup(target).write(home, nullcontext(), partial(_print_event, bars))
+        return True
+
+    if not await _enter(home, write_here):
+        await _print_answer(partial(ask_running, home), Backup(target))
 
 
 async def health(home: Path) -> None:

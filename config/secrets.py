@@ -4,26 +4,47 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from io import StringIO
 from pathlib import Path
+
+from dotenv.parser import parse_stream
 
 from config.errors import CoterieError
 from config.fields import Table
 from config.text import decode
 
 SECRETS_NAME = "secrets.env"
-LEFT_OUT = "LEFT-OUT"
-_LINE = re.compile(r"(?:export\s+)?([A-Za-z_]\w*)\s*=\s*(?:\"(.*)\"|'(.*)'|(.*))")
+_UNESCAPED = re.compile(r"""(?:export\s+)?(\w+)\s*=\s*(["'])((?:(?!\2\s+#).)*)\2""")
+"""A value in quotes with no comment after it. Version 0.1 wrote these with no escapes, whatever they held."""
+
+
+def _lines(home: Path) -> list[str]:
+    path = home / SECRETS_NAME
+    return decode(path.read_bytes(), str(path)).splitlines() if path.exists() else []
+
+
+def _parse_line(line: str) -> dict[str, str]:
+    """Return the line's one secret, or none for a comment. Raise `ValueError` if it is neither."""
+    if "\0" in line:
+        raise ValueError
+    # A backslash stays a backslash, as in a Windows path or a password. NUL stands in for it, or dotenv would unescape.
+    for binding in parse_stream(StringIO(line.replace("\\", "\0"))):
+        if (whole := _UNESCAPED.fullmatch(line.strip())) and whole[2] in whole[3]:
+            return {whole[1]: whole[3]}
+        if binding.error or (binding.key and (binding.value is None or not binding.key.isidentifier())):
+            raise ValueError
+        if binding.key:
+            return {binding.key: (binding.value or "").replace("\0", "\\")}
+    return {}
 
 
 def read_secrets(home: Path) -> dict[str, str]:
-    if not (path := home / SECRETS_NAME).exists():
-        return {}
-    found = {}
-    for number, line in enumerate(map(str.strip, decode(path.read_bytes(), str(path)).splitlines()), 1):
-        if line and not line.startswith("#"):
-            if not (parts := _LINE.fullmatch(line)) or "\0" in line:  # never quoted: it is likely to be a secret
-                raise CoterieError(f"{path}, line {number}: write it as NAME=value.")
-            found[parts[1]] = parts[parts.lastindex or 4]
+    found: dict[str, str] = {}
+    for number, line in enumerate(_lines(home), 1):
+        try:
+            found |= _parse_line(line)
+        except ValueError:  # the line is never quoted: it is likely to be a secret
+            raise CoterieError(f"{home / SECRETS_NAME}, line {number}: write it as NAME=value.") from None
     return found
 
 
@@ -41,8 +62,19 @@ def write_privately(path: Path, text: str) -> None:
 
 
 def add_secrets(home: Path, secrets: Mapping[str, str]) -> None:
-    lines = [f'{name}="{value}"\n' for name, value in {**read_secrets(home), **secrets}.items()]
-    write_privately(home / SECRETS_NAME, "".join(lines))
+    """Set these secrets in the home's file, and keep its other lines and comments as they are."""
+    kept = [line for line in _lines(home) if not _parse_line(line).keys() & secrets.keys()]
+    added = [_line_for(name, value) for name, value in secrets.items()]
+    write_privately(home / SECRETS_NAME, "".join(f"{line}\n" for line in (*kept, *added)))
+
+
+def _line_for(name: str, value: str) -> str:
+    """Return a line that reads back as exactly this value."""
+    for quote in "'\"" if '"' in value else "\"'":
+        with suppress(ValueError):
+            if len((line := f"{name}={quote}{value}{quote}").splitlines()) == 1 and _parse_line(line) == {name: value}:
+                return line
+    raise CoterieError(f"{SECRETS_NAME} cannot hold the value of {name}. Set it as an environment variable.")
 
 
 def secret_keys(table: Table, path: str = "") -> Iterator[tuple[str, Table, str]]:
@@ -61,10 +93,3 @@ def secret_values(table: Table) -> set[str]:
         with suppress(CoterieError):
             found.add(own.secret(key) or "")
     return found - {""}
-
-
-def without_secrets(config: str, settings: Table) -> tuple[str, int]:
-    """A config's text without the secrets that are written in it, and how many those were."""
-    keys = "|".join({key for _, own, key in secret_keys(settings) if getattr(own, key)}) or "(?!)"
-    string = r"""(?s:"{3}.*?"{3}|'{3}.*?'{3})|"(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
-    return re.subn(rf"""((?<![\w-])["']?(?:{keys})["']?\s*=\s*)(?:{string})""", rf'\1"{LEFT_OUT}"', config)

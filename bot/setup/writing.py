@@ -1,13 +1,12 @@
 """Putting a config together, each part checked as soon as it is given. Nothing is written unless all are good."""
 
-import json
-import re
 import secrets
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import tomlkit
 
 from bot.setup.asking import Asking
 from bot.setup.model import choose_model
@@ -38,9 +37,21 @@ class Flags:
     force: bool
 
 
-def _table(name: str, values: Mapping[str, Any]) -> str:
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items() if value is not None]
-    return "".join([f"[{name}]\n", *lines])
+def _with_table(config: str, name: str, values: Mapping[str, Any]) -> str:
+    """Return the config with the table `name`, such as "models.main", holding just these values. Comments stay."""
+    document = tomlkit.parse(config)
+    holder: Any = document
+    *parents, last = name.split(".")
+    for parent in parents:
+        holder = holder.setdefault(parent, tomlkit.table(is_super_table=True))
+    table = tomlkit.table()
+    table.update({key: value for key, value in values.items() if value is not None})
+    # Comments go last: a commented [table], once switched on, would take the keys below it.
+    for key, item in holder[last].value.body if last in holder else ():
+        if key is None:
+            table.add(item)
+    holder[last] = table
+    return tomlkit.dumps(document)
 
 
 async def _cast(asking: Asking, flags: Flags) -> str:
@@ -48,7 +59,7 @@ async def _cast(asking: Asking, flags: Flags) -> str:
     told = ["Ada, Basil and Cleo", *(text[2:].partition(".")[0] for text in examples().values())]
     text = casts[flags.example] if flags.example else [*casts.values()][asking.choose("Which cast?", told)]
     model = await choose_model(asking, flags.base_url, flags.model, flags.api_key_env, local=flags.local)
-    return re.sub(r"\[models\.main\]\n(?:\w.*\n)+", lambda _: _table("models.main", model), text, count=1)
+    return _with_table(text, "models.main", model)
 
 
 async def _discord(asking: Asking, flags: Flags, text: str, path: Path) -> str:
@@ -56,7 +67,7 @@ async def _discord(asking: Asking, flags: Flags, text: str, path: Path) -> str:
 
     variable = asking.secret("The bot's token", "COTERIE_DISCORD_TOKEN", flags.discord_token_env)
     table: dict[str, Any] = {"token_env": variable, "allowed_servers": list(flags.discord_server)}
-    settings = parse_settings(text + _table("discord", table), path).discord
+    settings = parse_settings(_with_table(text, "discord", table), path).discord
     assert settings
     found = await probe(settings)
     # Anyone can invite a public bot, so of several servers none is taken unasked.
@@ -65,7 +76,7 @@ async def _discord(asking: Asking, flags: Flags, text: str, path: Path) -> str:
     served = ", ".join(found.servers.get(id, str(id)) for id in table["allowed_servers"])
     later = "no server yet: add its id to discord.allowed_servers"
     asking.tell("\n".join([f"Discord takes the token, as {found.name}. It serves {served or later}.", *found.faults]))
-    return _table("discord", table)
+    return _with_table(text, "discord", table)
 
 
 async def _matrix(asking: Asking, flags: Flags, text: str, path: Path) -> str:
@@ -81,28 +92,28 @@ async def _matrix(asking: Asking, flags: Flags, text: str, path: Path) -> str:
         "allowed_users": [operator],
         "operators": [operator],
     }
-    settings = parse_settings(text + _table("matrix", table), path).matrix
+    settings = parse_settings(_with_table(text, "matrix", table), path).matrix
     assert settings
     await check_login(settings.homeserver, settings, path.parent, "matrix")
     asking.tell(f"{user} is signed in to Matrix. Once Coterie runs, invite it to a room.")
-    return _table("matrix", table)
+    return _with_table(text, "matrix", table)
 
 
 async def initialise(home: Path, flags: Flags, asking: Asking, name: str) -> str:
     """A config that is there already gets only the gateways that it lacks."""
     path = home / CONFIG_NAME
-    old = decode(path.read_bytes(), str(path)) if path.exists() else ""
-    is_new = old in ("", starter_config()) or flags.force
+    old = decode(path.read_bytes(), str(path)) if path.exists() and not flags.force else ""
+    is_new = old in ("", starter_config())
     if not is_new and (flags.example or flags.base_url or flags.model or flags.api_key_env or flags.local):
         raise CoterieError(f"{path} has a model and agents already. Edit it, or add --force to begin anew.")
-    text = (await _cast(asking, flags) if is_new else old).rstrip() + "\n\n"
+    text = (await _cast(asking, flags) if is_new else old).rstrip() + "\n"
     parse_settings(text, path)
     wanted = {
         "discord": flags.discord_token_env or flags.discord_server,
         "matrix": flags.matrix_user or flags.matrix_homeserver or flags.matrix_operator or flags.matrix_password_env,
         "api": flags.api,
     }
-    for key in tomllib.loads(text).keys() & wanted.keys():
+    for key in tomlkit.parse(text).keys() & wanted.keys():
         if wanted.pop(key):
             raise CoterieError(f"{path} has a [{key}] table already. Edit it there.")
     for key, given in wanted.items():
@@ -111,13 +122,14 @@ async def initialise(home: Path, flags: Flags, asking: Asking, name: str) -> str
         if key == "api":
             asking.keep(_API_KEY, f"ck-{secrets.token_urlsafe(24)}")
             asking.tell(f"Your API key is {_API_KEY} in {home / SECRETS_NAME}.")
-            text += _table("api.keys.me", {"name": name, "key_env": _API_KEY, "operator": True}) + "\n"
+            text = _with_table(text, "api.keys.me", {"name": name, "key_env": _API_KEY, "operator": True})
         else:
-            text += await (_discord if key == "discord" else _matrix)(asking, flags, text, path) + "\n"
+            text = await (_discord if key == "discord" else _matrix)(asking, flags, text, path)
     settings = parse_settings(text, path)
     if asking.secrets:
         add_secrets(home, asking.secrets)
-    if flags.force and old:
-        write_privately(path.with_name(f"{CONFIG_NAME}.before"), old)
+    if flags.force and path.exists():  # as bytes, since it may be unreadable
+        (before := path.with_name(f"{CONFIG_NAME}.before")).touch(mode=0o600)
+        before.write_bytes(path.read_bytes())
     write_privately(path, text.rstrip() + "\n")
     return f"Wrote {path}. Next: coterie {'run' if settings.discord or settings.matrix or settings.api else 'chat'}"

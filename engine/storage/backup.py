@@ -6,7 +6,7 @@ import sqlite3
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -28,8 +28,11 @@ def _files(folder: Path, home: Path) -> Iterator[Path]:
             yield from _files(path, home) if path.is_dir() and not path.is_symlink() else [path] * path.is_file()
 
 
-def write_backup(home: Path, taken: Path, target: Path) -> None:
-    """`taken` has files that stand in for the home's: the config, and the record and its index as of one instant."""
+def write_backup(home: Path, taken: Path, target: Path, left_out: Collection[Path]) -> None:
+    """Zip the home, without the files `left_out`.
+
+    `taken` has files that stand in for the home's: the config, and the record and its index as of one instant.
+    """
     with closing(sqlite3.connect(taken / RECORD_NAME, isolation_level=None)) as record:
         # So that what has been forgotten, but not yet scrubbed, is not kept for good.
         record.executescript(
@@ -39,15 +42,14 @@ def write_backup(home: Path, taken: Path, target: Path) -> None:
     try:
         with open(part, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
-                for path in (own := sorted(taken.iterdir())):
+                for path in sorted(taken.iterdir()):
                     archive.write(path, path.name)
-                for path in _files(home, home):
+                for path in (one for one in _files(home, home) if one not in left_out):
                     name = path.relative_to(home).as_posix()
                     with suppress(FileNotFoundError):  # removed meanwhile
                         if name.startswith("matrix/") and name.endswith(".db"):  # encryption keys, and in use
                             copy_database(path, path := taken / "keys")
-                        if taken / name not in own:
-                            archive.write(path, name)
+                        archive.write(path, name)
             file.flush()
             os.fsync(file.fileno())
         part.replace(target)
@@ -87,7 +89,7 @@ def restore(source: Path, home: Path) -> None:
             raise CoterieError(
                 f"{source} is no Coterie backup, or it is cut off or damaged. Nothing was changed."
             ) from None
-        if (config := home / CONFIG_NAME).exists():
+        if (config := home / CONFIG_NAME).exists() and (folder / CONFIG_NAME).exists():
             config.replace(config.with_name(f"{CONFIG_NAME}.before"))
         for path in sorted(
             (one for one in folder.rglob("*") if one.is_file()), key=lambda one: one.name == RECORD_NAME

@@ -8,11 +8,11 @@ import pytest
 from benchmarks.synapse import free_port
 from bot.setup import model
 from bot.setup.asking import Asking
-from bot.setup.writing import Flags, initialise
+from bot.setup.writing import Flags, _with_table, initialise
 from config.errors import CoterieError
 from config.loader import load_settings, parse_settings
 from config.secrets import read_secrets
-from config.shipped import examples
+from config.shipped import examples, starter_config
 from tests.support.command_line import coterie
 from tests.support.discord.state import TOKEN
 
@@ -93,3 +93,9 @@ def test_from_flags_to_a_clean_bill_and_each_fault_with_its_fix(tmp_path, model_
     assert "FAULT models: The model server rejected the key. Check models.main.api_key" in done.stdout
     assert "add it to secrets.env" in done.stdout
     assert "quokka" not in done.stdout + done.stderr + (tmp_path / "coterie.log").read_text()
+
+
+def test_the_chosen_model_stands_above_the_examples_that_are_commented_out():
+    text = _with_table(starter_config(), "models.main", {"backend": "openai", "base_url": "http://x", "model": None})
+    assert '[models.main]\nbackend = "openai"\nbase_url = "http://x"\n\n# For Ollama' in text
+    assert text.endswith(starter_config().partition("# For Ollama")[2])
