@@ -125,7 +125,7 @@ def _schedules(component: Any, moved: Sequence[date], now: datetime, zones: Zone
         raise CoterieError("it has an EXRULE, which iCalendar has dropped")
     start = (component.get("DUE") or component["DTSTART"]).dt
     own = _repeating_zone(component, start, zones)
-    name, zone, is_all_day = own and str(own), own or now.tzinfo or UTC, not isinstance(start, datetime)
+    name, zone, is_all_day = str(own) if own else None, own or now.tzinfo or UTC, not isinstance(start, datetime)
     first = _on_clock(start, zone, _ALL_DAY)
     lead = _lead(component, start, first.replace(tzinfo=zone))
     rules = [_rule(rule, first, zone, is_all_day) for rule in _listed(component.get("RRULE")) if rule]
