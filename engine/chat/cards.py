@@ -19,6 +19,8 @@ _OLD_NAMES = {
 }
 _WORLD_INFO_NAMES = {"key": "keys", "keysecondary": "secondary_keys", "order": "insertion_order"}
 """What SillyTavern's own lorebook files call the fields of an entry."""
+_BLANKS = "", "null", "undefined", "nan", "n/a"
+"""What editors write for a number, a switch or a list that was left empty."""
 _LISTED_WORD = re.compile(r"\s*(/.+?/[a-z]*(?=\s*(?:,|$))|[^,，、\n]+)")
 """One word of a comma-separated list. A key that is a /pattern/ may hold commas."""
 
@@ -38,10 +40,10 @@ def _as_words(value: Any) -> Any:
 
 
 def _as_text(value: Any) -> Any:
-    """Accept a list of lines where a text belongs."""
+    """Accept a list of lines where a text belongs, and take out NULs."""
     if isinstance(value, list) and all(isinstance(line, str) for line in value):
-        return "\n".join(value)
-    return value
+        value = "\n".join(value)
+    return storable(value) if isinstance(value, str) else value
 
 
 def _as_whole_number(value: Any) -> Any:
@@ -76,8 +78,8 @@ class _Lenient(BaseModel):
         if value is None or key not in cls.model_fields:
             return value is None
         kind = cls.model_fields[key].annotation
-        if isinstance(value, str):
-            return kind is not str and value.strip().lower() in ("", "null", "undefined") and key != "nickname"
+        if isinstance(value, str | float):
+            return kind not in (str, str | None) and str(value).strip().lower() in _BLANKS
         return value in ([], {}) or (value is False and kind is not bool)
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from config.errors import CoterieError
-from engine.chat.cards import Card, parse_card
+from engine.chat.cards import Card, Lorebook, parse_card
 
 
 def card(**fields):
@@ -25,6 +25,8 @@ def card(**fields):
         ("group_only_greetings", {}, []),
         ("mes_example", ["One.", "Two."], "One.\nTwo."),
         ("scenario", False, ""),
+        ("scenario", "A river.\0", "A river."),
+        ("character_book", {"scan_depth": float("nan"), "token_budget": "N/A"}, Lorebook()),
         ("extensions", [], {}),
         ("extensions", "", {}),
         ("character_book", "", None),
