@@ -139,7 +139,7 @@ async def test_a_bad_card_is_named(world, tmp_path):
         (whole[:45], "not a whole PNG"),
         (b'{"name": "x",', "not valid JSON (line 1"),
         (b'{"name": "package"}', "not a character card"),
-        (b'{"name": "x", "description": ["y"]}', "description is wrong"),
+        (b'{"name": "x", "description": {"y": 1}}', "description is wrong"),
         (b"PK\x03\x04", "CHARX"),
         (b" " * 20_000_001, "over 20 MB"),
     ]:
