@@ -12,7 +12,7 @@ from config.models import ModelSettings
 from config.paths import model_cache
 from engine.models.budget import Budget
 from engine.models.pool import make_model
-from engine.models.request import Model, OnUsage, Request, Usage
+from engine.models.request import Model, OnUsage, Output, Request, Usage
 
 
 class _Remembering:
@@ -24,21 +24,22 @@ class _Remembering:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
 
-    async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
+    async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Output]:
         messages = [(message.role, message.text) for message in request.messages]
-        asked = json.dumps([self._identity, messages, request.opening, request.grammar and asdict(request.grammar)])
+        grammar = request.grammar and asdict(request.grammar)
+        asked = json.dumps([self._identity, messages, request.opening, grammar, request.reasoning_tokens])
         path = model_cache() / "benchmark-answers" / f"{hashlib.sha256(asked.encode()).hexdigest()}.json"
         if not path.exists():
             reported: list[Usage] = []
-            async with aclosing(self._model.stream(request, reported.append)) as pieces:
-                text = "".join([piece async for piece in pieces])
+            async with aclosing(self._model.stream(request, reported.append)) as outputs:
+                last = [output async for output in outputs][-1]
             usage = reported[-1] if reported else Usage(await self._model.count_request(request))
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.with_suffix(".new").write_text(json.dumps([text, asdict(usage)]), "utf-8")
+            path.with_suffix(".new").write_text(json.dumps([last.text, last.cut_off, asdict(usage)]), "utf-8")
             path.with_suffix(".new").replace(path)
-        text, counts = json.loads(path.read_text("utf-8"))
+        text, cut_off, counts = json.loads(path.read_text("utf-8"))
         self._usage.append(Usage(**counts))
-        yield text
+        yield Output(text, cut_off=cut_off)
 
 
 class Models:

@@ -4,13 +4,13 @@ import os
 import re
 import shutil
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
+from bot.findings import FAULT, NOTE, OK, Findings
 from bot.health import LEAST_DISK_BYTES, is_connected
+from bot.model_check import check_model
 from bot.requests import Emit, Result, thread_at
 from bot.terminal.gateway import channel
 from bot.wiring import Services
@@ -18,16 +18,10 @@ from config.errors import CoterieError, counted
 from config.paths import model_cache
 from config.secrets import secret_keys
 from config.tools import ToolSettings
-from engine.chat.agents import ModelChoice
 from engine.models import hub
-from engine.models.request import ChatMessage, Part, Request
 from engine.storage.home import CONTROL_NAME
 from engine.tools.sandbox.small import run_small
-from engine.work.gate import Priority
 from engine.work.progress import size, unheard
-
-OK, NOTE, FAULT = "ok", "note", "FAULT"
-Findings = AsyncIterator[tuple[str, str]]
 
 
 async def _outcome(work: Awaitable[object], text: str) -> tuple[str, str]:
@@ -56,7 +50,6 @@ def _is_here(name: str, home: Path) -> bool:
 
 async def models(services: Services) -> Findings:
     pool, thread = services.pool, await thread_at(services, channel("general"))
-    request = Request((ChatMessage("user", (Part("Say hello.", trusted=True),)),), datetime.now(UTC), max_tokens=8)
     for key, routes in pool.routes.items():
         settings = pool.settings[key]
         is_here = _is_here(settings.model, services.home)
@@ -65,16 +58,13 @@ async def models(services: Services) -> Findings:
                 if route.model and settings.is_local and not is_here:
                     yield NOTE, f"{key} has not been downloaded, so it was not tried. `coterie chat` fetches it."
                     continue
-                async with pool.lease(route, ModelChoice(key), Priority.REPLY) as lease:
-                    async with aclosing(services.levers.meter.stream(lease, thread, request)) as pieces:
-                        await anext(pieces, "")
-                    window = lease.settings.context_tokens
-                narrow = f" That is less than context_tokens, {settings.context_tokens:,}." * (
-                    window < settings.context_tokens
-                )
-                yield OK, f"{key} answers, with a window of {window:,} tokens.{narrow}"
+                async for finding in check_model(services, route, thread):
+                    yield finding
             except CoterieError as error:
                 yield FAULT, str(error)
+                continue
+            if learned := route.model.capabilities():
+                yield NOTE, f"{key}: {'; '.join(learned)}."
     for key, lora in pool.loras.items():
         yield await _outcome(pool.prepare(lora.model, unheard, key), f"The LoRA {key} fits.")
 

@@ -1,6 +1,7 @@
 """The model pool: each agent's model, and how the pool is doing."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from pydantic import ValidationError
 
@@ -14,6 +15,7 @@ from engine.cognition import backlog
 from engine.context.dates import duration
 from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING
 from engine.models.pool import Pool, Route
+from engine.models.request import ModelError
 from engine.tools.reminders.store import RING
 from engine.work.gate import Priority
 from engine.work.progress import size, unheard
@@ -90,7 +92,7 @@ def _sampling(field: str, value: str) -> dict[str, float]:
 
 @command("status", rank=Rank.OPERATOR)
 async def status(context: Context) -> Reply:
-    """Show what is loaded, the memory in use, the queue and the cache hits."""
+    """Show what is loaded, what each server can do, the memory in use, the queue and the cache hits."""
     pool = context.engine.meter.pool
     residents = pool.budget.residents
     rows = [
@@ -132,6 +134,9 @@ def _state(pool: Pool, route: Route, now: float) -> str:
         facts = ["not loaded"]
         if resident and resident.child.pid:
             facts = [f"loaded, {size(resident.process_bytes)}" if resident.is_loaded else "loading"]
+    else:
+        with suppress(ModelError):  # its key is missing, which a reply will say
+            facts += route.model.capabilities()
     if counted := [usage for usage in route.usage if usage.cached is not None and usage.prompt]:
         share = sum(usage.cached or 0 for usage in counted) / sum(usage.prompt for usage in counted)
         facts.append(f"cache hits {share:.0%} of prompt tokens (last {len(counted)} replies)")

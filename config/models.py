@@ -38,7 +38,10 @@ class ModelSettings(Sampling):
     context_tokens: int = Field(default=4096, ge=512)
     """The window for prompt and reply together. A smaller one that the model or its server reports wins."""
     reply_tokens: int = Field(default=400, ge=8)
-    """The longest reply, reasoning included."""
+    """The longest reply. One that reaches it is posted with a note that it was cut off."""
+    reasoning_tokens: int = Field(default=16_384, ge=8)
+    """The most that a model may reason before one answer, besides `reply_tokens`. Locally, a quarter of the window at
+    most."""
     transcript_tokens: int | None = Field(default=None, ge=64)
     """Most recent talk in a prompt. Unset: 900 locally, else half the window."""
     reasoning: bool = False
@@ -66,7 +69,7 @@ class ModelSettings(Sampling):
     tokenizer: Text | None = None
     """openai: a hub repository or `tokenizer.json` to count tokens with. See [Models](models.md)."""
     length_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """openai: the name of the length cap. Unset: `max_completion_tokens` at OpenAI, else `max_tokens`."""
+    """openai: the name of the length cap. Unset: whichever the server accepts."""
     extra_body: dict[str, Json] = {}
     """openai: further fields for each request, as in `{ reasoning_effort = "none" }`."""
     vision: bool = False
@@ -75,6 +78,8 @@ class ModelSettings(Sampling):
     """openai: use the server's own tool calls, until it refuses them. Off: ask for JSON, as of a local model."""
     timeout_seconds: float = Field(default=300, gt=0)
     """openai: the longest that one reply may take."""
+    outage_seconds: float = Field(default=180, ge=0)
+    """openai: how long a message waits for a server that is restarting or over its rate limit. 0: it fails at once."""
     paid: bool | None = None
     """Whether the daily token caps apply. Unset: yes for a server outside this machine and its network."""
 

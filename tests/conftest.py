@@ -49,8 +49,9 @@ def caller(world):
 
 
 @pytest.fixture
-def model_server():
+def model_server(tmp_path):
     with ModelServer() as server:
+        server.home = tmp_path
         yield server
         server.shutdown()
 

@@ -30,7 +30,7 @@ from engine.chat.threads import open_thread
 from engine.context.subcontext import SubContext
 from engine.models.budget import Budget
 from engine.models.local.backend import LocalModel
-from engine.models.request import ChatMessage, OnUsage, Part, Request, Usage
+from engine.models.request import ChatMessage, OnUsage, Output, Part, Request, Usage
 from engine.models.usage import Meter
 from engine.work.gate import Priority
 from engine.work.progress import unheard
@@ -49,11 +49,14 @@ class Run:
     recalled: list[int] = field(default_factory=list)
 
 
-async def _timed(pieces: AsyncGenerator[str], timing: Timing) -> AsyncGenerator[str]:
-    async with aclosing(pieces):
-        async for piece in pieces:
-            timing.tick()
-            yield piece
+async def _timed(outputs: AsyncGenerator[Output], timing: Timing) -> AsyncGenerator[Output]:
+    text = ""
+    async with aclosing(outputs):
+        async for output in outputs:
+            if output.text != text:  # the last one only says how it ended
+                timing.tick()
+            text = output.text
+            yield output
     if not timing.tokens:  # its first token ended the turn
         timing.tick()
 
@@ -68,7 +71,7 @@ def _counting(timing: Timing) -> OnUsage:
 class _Watched(LocalModel):
     run: Run
 
-    def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
+    def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Output]:
         if not request.cache_key or len(self.run.requests) == len(self.run.timings):  # not a turn, or its second try
             return super().stream(request, on_usage)
         self.run.requests.append(request)
@@ -144,7 +147,7 @@ def _plain_request(text: str) -> Request:
 
 async def _ask(model: LocalModel, request: Request) -> Timing:
     timing = Timing()
-    [piece async for piece in _timed(model.stream(request, _counting(timing)), timing)]
+    [output async for output in _timed(model.stream(request, _counting(timing)), timing)]
     return timing
 
 

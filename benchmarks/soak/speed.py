@@ -25,7 +25,7 @@ from engine.chat.people import identify
 from engine.memory.question import Query
 from engine.models.counting import estimate
 from engine.models.embedder import ConfiguredEmbedder
-from engine.models.request import Model, Request
+from engine.models.request import Model, Output, Request
 
 _MEMORIES, _REPLIES, _WARM_UP = 100_000, 300, 20
 _ROUNDS, _STORED = 5, 300
@@ -54,9 +54,12 @@ class _Instant:
     async def count_request(self, request: Request) -> int:
         return sum(estimate(message.text) for message in request.messages)
 
-    async def stream(self, request: Request, on_usage: Any = None) -> AsyncGenerator[str]:
+    def reasoning_tokens(self, request: Request) -> int:
+        return 0
+
+    async def stream(self, request: Request, on_usage: Any = None) -> AsyncGenerator[Output]:
         self.asked_at = time.perf_counter()
-        yield "I see."
+        yield Output("I see.")
 
 
 async def _free(tokens: int, share: float) -> None:

@@ -1,131 +1,171 @@
-"""What is taken out of a model's text before anyone sees it or it is stored."""
+"""What is taken out of an agent's answer before anyone sees it or it is stored."""
 
-import json
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
-from config.shipped import headings
-from engine.chat.markers import BREAK, REASONING_TAG, TOOL_TAG, TURN_MARKER
+from engine.chat.markers import BREAK
 from engine.chat.people import fold
+from engine.chat.speaker_lines import Kind, is_introduction, judge, labelled, run_end
 from engine.chat.splitting import fence_after
 
 SILENCE = "NO_REPLY"
 
-_HIDDEN = rf"{REASONING_TAG}|{TOOL_TAG}"
-# One pass from the left, so that a tag inside code stays, and so does nothing inside a thought.
-_SPAN = re.compile(
-    r"(?P<code>```.*?(?:```|\Z)|`[^`\n]+`)"
-    rf"|<(?P<tag>{_HIDDEN})>.*?(?:</(?P=tag)>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)|\[TOOL_CALLS\][^\n]*"
-    rf"|(?P<thought_end></(?:{REASONING_TAG})>)|</(?:{TOOL_TAG})>|(?P<turn_end>{TURN_MARKER})",
-    re.DOTALL | re.IGNORECASE,
-)
-_LABEL = re.compile(r"[ \t]*(?P<bold>\*\*|__)?(?P<name>[^:：\n]{1,60}?)(?:\*\*|__)?[:：](?(bold)(?:\*\*|__)?)[ \t]*")
 _MASS_PING = re.compile(r"@(?=(?:everyone|here|room)\b)|(?<=<)@(?=&\d)", re.IGNORECASE)
-_CONTROLS = re.compile(rf"[\x00-\x08\x0b-\x1f\x7f-\x9f{BREAK}]")
-_UNFINISHED = re.compile(r"(?:<[^<>\s]{0,30}|\[[/A-Z_]{0,14}|`[^`\n]*<[^`\n]*)\Z")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_OTHERS_TURN = "lines under another speaker's name, since an agent speaks only for itself"
 
 
 @dataclass(frozen=True)
 class Cleaned:
+    """An answer as it may be posted."""
+
     text: str
-    ended: bool
+    ended: bool = False
     """The model has gone on to someone else's turn, so there is no point in reading more."""
     silent: bool = False
     """It chose to say nothing, as opposed to failing to."""
+    dropped: tuple[str, ...] = ()
+    """For the log: each kind of thing that was left out, and why."""
+    doubt: str = ""
+    """The answer up to the end of lines that may be a list or other speakers' turns, if their form leaves that open."""
 
 
 def block_pings(text: str) -> str:
+    """Return the text with its mass mentions made harmless. It looks the same."""
     return _MASS_PING.sub("@" + BREAK, text)
 
 
-def clean(raw: str, speaker: str, others: Collection[str], *, final: bool = True) -> Cleaned:
-    """Only the speaker's own words. Unless `final`, an ending that may yet become a marker is held back."""
-    text, turn_ended = without_markup(_CONTROLS.sub("", raw))
-    if not final and not turn_ended:
-        text = _settled(text, [speaker, *others])
-    text, overran = _own_lines(_without_bare_call(text.strip(), final), speaker, others)
-    if text.strip("*`.\"' ") == SILENCE:
-        return Cleaned("", ended=False, silent=True)
-    return Cleaned(block_pings(text.removesuffix("\n" + SILENCE).strip()), turn_ended or overran)
+def clean(
+    answer: str,
+    speaker: str,
+    others: Collection[str],
+    *,
+    headings: Sequence[str] = (),
+    final: bool = True,
+    doubt_is_list: bool | None = None,
+) -> Cleaned:
+    """Return only the speaker's own words. Unless `final`, lines that may yet be dropped are held back.
+
+    `headings` begin the notes in the prompt. `doubt_is_list` settles `Cleaned.doubt`, for which the likelier is taken.
+    """
+    # A model repeats the breaks that were put into markers in its prompt.
+    text, controls = _CONTROLS.subn("", answer.replace("\r\n", "\n").replace("\r", "\n").replace(BREAK, ""))
+    if text.strip("*`.\"' \n") == SILENCE:
+        return Cleaned("", silent=True)
+    scan = _Scan({fold(speaker), "assistant"}, {*map(fold, others), "user"}, tuple(headings), final, doubt_is_list)
+    scan.dropped += ["control characters, since they could garble a screen"] * bool(controls)
+    scan.read(text.strip().split("\n") + [""] * (text.rstrip(" ").endswith("\n") and not final))
+    kept = "\n".join(scan.kept[: scan.certain]).strip()
+    if kept.endswith("\n" + SILENCE) and not kept.removesuffix(SILENCE).rstrip().endswith(":"):
+        kept = kept.removesuffix(SILENCE).strip()
+        scan.dropped.append(f"{SILENCE}, since it came after a reply")
+    return Cleaned(block_pings(kept), scan.ended, dropped=tuple(dict.fromkeys(scan.dropped)), doubt=scan.doubt)
 
 
-def without_markup(raw: str) -> tuple[str, bool]:
-    """The text less its thoughts and tool calls, and whether it ran into the end of a turn."""
-    kept, position = "", 0
-    for span in _SPAN.finditer(raw):
-        kept += raw[position : span.start()]
-        position = span.end()
-        if span["code"]:
-            kept += span["code"]
-        elif span["thought_end"]:  # the template opened the thought, so all before this was one
-            kept = ""
-        elif span["turn_end"] and kept.strip():
-            return kept, True
-    return kept + raw[position:], False
+@dataclass
+class _Scan:
+    """One pass over an answer's lines."""
 
+    mine: set[str]
+    theirs: set[str]
+    headings: tuple[str, ...]
+    final: bool
+    doubt_is_list: bool | None
+    kept: list[str] = field(default_factory=list)
+    certain: int | None = None
+    """While it is being written: how many of the kept lines are sure to stay."""
+    dropped: list[str] = field(default_factory=list)
+    doubt: str = ""
+    ended: bool = False
 
-def reasoning_in(raw: str) -> str:
-    """What `without_markup` drops as a thought."""
-    raw = _CONTROLS.sub("", raw)
-    for span in _SPAN.finditer(raw):
-        if span["thought_end"]:
-            return raw[: span.start()]
-        if re.fullmatch(REASONING_TAG, span["tag"] or "", re.IGNORECASE) or span[0].upper().startswith("[THINK]"):
-            return re.sub(rf"(?i)</?(?:{REASONING_TAG})>|\[/?THINK\]", "", span[0])
-    return ""
+    @property
+    def _names(self) -> set[str]:
+        return self.mine | self.theirs
 
+    @property
+    def _last_kept(self) -> str:
+        return next((line for line in reversed(self.kept) if line.strip()), "")
 
-def _settled(text: str, names: Collection[str]) -> str:
-    text = _UNFINISHED.sub("", text)
-    head, newline, last = text.rpartition("\n")
-    start = fold(last.strip(" *_:"))
-    openings = [*names, SILENCE, *headings()]
-    return head + newline if any(fold(opening).startswith(start) for opening in openings) else text
+    def read(self, lines: list[str]) -> None:
+        if not self.final and self._may_become_a_label(lines[-1]):
+            lines[-1] = ""
+        elif not self.final and self._is_mine(lines[-1]) and not lines[-1].endswith(" "):
+            lines[-1] = lines[-1].rpartition(" ")[0]  # its last word may be unfinished, as "I" is in "Ice"
+        index, fence = 0, None
+        while index < len(lines) and not self.ended:
+            line = lines[index]
+            item = None if fence else labelled(line, self._names)
+            if not fence and line.startswith(self.headings):
+                self._drop("a copy of the prompt's notes, since it begins with one of their headings")
+                index += 1
+            elif item and item.name in self._names:
+                index = self._read_run(lines, index)
+            else:
+                fence = fence_after(line, fence)
+                self.kept.append(line)
+                index += 1
 
+    def _may_become_a_label(self, line: str) -> bool:
+        start = fold(line.strip(" *_:"))
+        return any(fold(opening).startswith(start) for opening in (*self._names, SILENCE, *self.headings))
 
-def _without_bare_call(text: str, final: bool) -> str:
-    """Drop JSON objects that stand before the answer. One that is the whole answer was asked for."""
-    while re.match(r'\{\s*(?:"|\Z)', text):
-        try:
-            value, end = json.JSONDecoder().raw_decode(text)
-        except (ValueError, RecursionError):
-            return text if final else ""
-        rest = text[end:].lstrip()
-        is_call = "name" in value and not value.keys().isdisjoint({"arguments", "parameters"})
-        if final and not rest and not is_call:
-            return text
-        text = rest
-    return text
+    def _read_run(self, lines: list[str], start: int) -> int:
+        """Deal with the labelled lines at `start`, and return the index to go on from."""
+        end, earlier = run_end(lines, start, self._names), self._items_before()
+        before = next((line for line in reversed(self.kept[: len(self.kept) - len(earlier)]) if line.strip()), "")
+        items = [item for line in (*earlier, *lines[start:end]) if (item := labelled(line, self._names))]
+        first, kind = items[len(earlier)], judge(items, self.mine)
+        is_open = not self.final and not any(line.strip() for line in lines[end:-1])
+        opens_reply = not self._last_kept
+        if is_introduction(before):
+            kind = Kind.LIST
+        elif first.name in self.mine and opens_reply and not (first.may_be_item and (is_open or kind == Kind.LIST)):
+            return self._drop_label(lines, start, first.text)
+        elif is_open and not (kind == Kind.TURNS and len(items) > 2):  # more lines could still change what these are
+            self._hold()
+            kind = Kind.LIST
+        elif first.name in self.mine and (kind == Kind.TURNS or len(items) == 1):
+            return self._drop_label(lines, start, first.text)
+        elif opens_reply and len(items) == 1:
+            kind = Kind.TURNS
+        if self._is_list(kind, lines[start:end]):
+            self.kept += lines[start:end]
+            return end
+        self._drop(_OTHERS_TURN)
+        return next((index for index in range(start + 1, len(lines)) if self._is_mine(lines[index])), len(lines))
 
+    def _drop_label(self, lines: list[str], index: int, rest: str) -> int:
+        self.dropped.append("the agent's own name as a label, since the post shows who speaks")
+        lines[index] = rest
+        return index
 
-def _own_lines(text: str, speaker: str, others: Collection[str]) -> tuple[str, bool]:
-    me, them = fold(speaker), {fold(name) for name in others} | {"user"}
-    kept: list[str] = []
-    fence, mine = None, True
-    for line in text.split("\n"):
-        label = None if fence else _LABEL.match(line)
-        name = fold(label["name"].strip()) if label else None
-        if label and name in (me, "assistant"):
-            mine, line = True, line[label.end() :]
-        elif name in them and mine and _opens_a_list(kept):  # "Scores:", then "Sam: 3"
-            line = f"- {line.lstrip()}"
-        elif name in them or (not fence and line.startswith(headings())):
-            if any(part.strip() for part in kept):
-                return "\n".join(kept).strip(), True
-            mine = name not in them
-            continue
-        fence = fence_after(line, fence)
-        if mine:
-            kept.append(line)
-    return "\n".join(kept).strip(), False
+    def _is_mine(self, line: str) -> bool:
+        item = labelled(line, self._names)
+        return item is not None and item.name in self.mine
 
+    def _items_before(self) -> list[str]:
+        """The kept lines just before, where they are items under names that nobody here has."""
+        count = 0
+        for line in reversed(self.kept):
+            if not ((item := labelled(line, self._names)) and item.text and item.may_be_item):
+                break
+            count += 1
+        return self.kept[len(self.kept) - count :]
 
-def _opens_a_list(lines: list[str]) -> bool:
-    """Whether the lines end in an introduction, perhaps followed by labelled items."""
-    rest = [line.rstrip("* ") for line in lines]
-    if rest[-1:] == [""]:
-        return bool(rest[:-1]) and rest[-2].endswith(":")
-    while rest and not rest[-1].endswith(":") and _LABEL.match(rest[-1]):
-        rest.pop()
-    return "\n".join(rest).rstrip().endswith(":")
+    def _is_list(self, kind: Kind, run: list[str]) -> bool:
+        if kind in (Kind.LIST, Kind.TURNS):
+            return kind == Kind.LIST
+        if not self.final:
+            self._hold()
+            return True
+        self.doubt = self.doubt or "\n".join([*self.kept, *run]).strip()
+        return kind == Kind.PROBABLY_LIST if self.doubt_is_list is None else self.doubt_is_list
+
+    def _hold(self) -> None:
+        self.certain = len(self.kept) if self.certain is None else self.certain
+
+    def _drop(self, what: str) -> None:
+        """After words of the agent's own, that is the end. Before them, it is an echo, and they may still come."""
+        self.dropped.append(what)
+        self.ended = bool(self._last_kept)

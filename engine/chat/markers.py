@@ -6,14 +6,13 @@ BREAK = "\u200b"
 """A zero-width space: invisible to a reader, and enough to stop a marker or a ping from matching."""
 
 TURN_MARKER = (
-    r"<[|｜][^<>\s]{1,60}>|<[a-z_\"]{1,30}\|>|</?(?:start|end)_of_(?:turn|image)>|<[be]os>|<</?SYS>>"
+    r"<[|｜][^<>\s]{1,60}>|<[a-z_\"]{1,30}\|>|</?(?:start|end)_of_(?:turn|image)>|<(?:seed:)?[be]os>|<</?SYS>>"
     r"|\[/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_RESULTS)\]|\[\|\w{1,20}\|\]"
 )
-REASONING_TAG = r"think|thinking|thought|reasoning"
-TOOL_TAG = r"tool_calls?|tool_response|function_calls?"
+_TAG = r"s|pad|unk|tools|think|thinking|thought|reasoning|tool_calls?|tool_response|function_calls?"
 
 _ANY = re.compile(
-    rf"{TURN_MARKER}|</?(?:s|pad|unk|tools|{REASONING_TAG}|{TOOL_TAG})>|\[(?:/?THINK|TOOL_CALLS|ARGS|gMASK)\]"
+    rf"{TURN_MARKER}|</?(?:\w{{1,12}}[:|])?(?:{_TAG})(?::\w{{1,20}})?>|\[(?:/?THINK|TOOL_CALLS|ARGS|gMASK)\]|◁/?think▷"
     # Switches that the templates of SmolLM3 and Qwen3 look for anywhere in a message, even inside a word.
     r"|/(?:no_?think|think|system_override)"
 )

@@ -2,14 +2,14 @@
 
 import logging
 import secrets
-from collections.abc import AsyncGenerator, Collection, Mapping
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Protocol
 
 from config.text import storable
 from engine.chat.agents import Agent
-from engine.chat.cleaning import Cleaned, block_pings, clean
+from engine.chat.cleaning import block_pings
 from engine.chat.gateway import Gateway, Post, Refused, Unreachable
 from engine.chat.splitting import split
 from engine.chat.threads import Place, Thread, get_thread
@@ -58,26 +58,15 @@ class Outbox:
         """What commands begin with there."""
         return self._gateways[place.gateway].command_prefix
 
-    async def stream(
-        self, thread: Thread, key: str, agent: Agent, others: Collection[str], pieces: AsyncGenerator[str]
-    ) -> Cleaned:
-        """Show a reply while the model writes it, and return the words that may be posted."""
+    @asynccontextmanager
+    async def drafting(self, thread: Thread, key: str, agent: Agent) -> AsyncIterator[Callable[[str], None]]:
+        """Give a function that shows a reply while it is being written. The draft is withdrawn afterwards."""
         gateway = self._gateways[thread.place.gateway]
         avatar = await self._db.value("SELECT avatar FROM agents WHERE id = ?", (agent.id,))
-        raw = shown = ""
         try:
-            async with aclosing(pieces):
-                async for piece in pieces:
-                    raw += piece
-                    so_far = clean(raw, agent.name, others, final=False)
-                    if so_far.ended:
-                        break
-                    if so_far.text != shown:
-                        shown = so_far.text
-                        gateway.draft(thread.place, Post(key, shown, agent.name, avatar=avatar))
+            yield lambda text: gateway.draft(thread.place, Post(key, text, agent.name, avatar=avatar))
         finally:
             gateway.draft(thread.place, Post(key, "", agent.name))
-        return clean(raw, agent.name, others)
 
     async def put(
         self,

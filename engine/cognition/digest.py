@@ -22,7 +22,7 @@ from engine.models.counting import estimate
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
 
-_ANSWER_TOKENS = 600
+ANSWER_TOKENS = 600
 _MOST_NOTES = 24
 _CONTRADICTED = -0.5
 _MOST_SUMMARY_CHARACTERS = 800
@@ -97,7 +97,7 @@ async def digest(mind: Mind, job: Job) -> None:
     if talk:
         text = transcript(talk)
         role = "digest" if may_be_english(text) else "digest_foreign"
-        notes = await mind.ask(thread, role, wording("digest_task", text=text), Notes, _ANSWER_TOKENS)
+        notes = await mind.ask(thread, role, wording("digest_task", text=text), Notes, ANSWER_TOKENS)
     if talk and verdict.facts:
         found = await _checked(mind, notes, talk)
     async with mind.db.transaction() as tx:

@@ -6,7 +6,7 @@ from engine.chat.agents import ModelChoice
 from engine.chat.cleaning import clean
 from engine.chat.threads import Thread
 from engine.context.prompt import wording
-from engine.context.subcontext import SubContext
+from engine.context.subcontext import CUT_MARK, SubContext
 from engine.models.usage import Meter
 from engine.work.gate import Priority
 
@@ -23,12 +23,9 @@ async def draft_name(meter: Meter, model: str, thread: Thread, description: str)
 
 
 async def draft_persona(meter: Meter, model: str, thread: Thread, name: str, description: str) -> str:
-    opening, settings = f"You are {name},", meter.pool.settings[model]
-    task = wording("draft_persona", name=name, description=description)
-    # Elsewhere, reasoning may count against the cap.
-    cap = min(_PERSONA_TOKENS, settings.reply_tokens) if settings.is_local and not settings.reasoning else None
-    text = await _drafter(meter, model, thread).text(task, opening=opening, max_tokens=cap)
-    text = " ".join(clean(text, "", ()).text.split()).strip('"')
+    opening, task = f"You are {name},", wording("draft_persona", name=name, description=description)
+    text = await _drafter(meter, model, thread).text(task, opening=opening, max_tokens=_PERSONA_TOKENS)
+    text = " ".join(clean(text.removesuffix(CUT_MARK), "", ()).text.split()).strip('"')
     whole_sentences = re.match(r".*[.!?。][\"”]?(?=\s|$)", text[:_PERSONA_CHARACTERS])
     text = whole_sentences[0] if whole_sentences else text[:_PERSONA_CHARACTERS]
     return text if text.startswith(f"You are {name}") else f"{opening} {description.rstrip('.')}. {text}"

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TypeVar
@@ -12,18 +12,21 @@ from pydantic import BaseModel, ValidationError
 
 from config.shipped import gbnf
 from engine.chat.agents import ModelChoice
-from engine.chat.cleaning import without_markup
 from engine.chat.threads import Thread
 from engine.context.prompt import NEW_LINE, wording
 from engine.models.grammar import Grammar
 from engine.models.pool import Lease
-from engine.models.request import ChatMessage, ModelError, Part, Request
+from engine.models.request import ChatMessage, ModelError, Output, Part, Request, no_answer
 from engine.models.usage import Meter
 from engine.work.gate import Priority
 
 T = TypeVar("T")
 Data = TypeVar("Data", bound=BaseModel)
 Parts = tuple[Part, ...]
+
+CUT_MARK = " […]"
+_CUT_TWICE = "The model's answer was cut off twice at its length limit."
+_WRONG_TWICE = "The model twice wrote nothing in the form that was asked for."
 
 
 class Unusable(ModelError):
@@ -40,12 +43,16 @@ class SubContext:
     """Whose server pays."""
     role: Parts
     priority: Priority
+    lease: Lease | None = None
+    """For a caller that holds the model already, and would wait for itself if it asked the pool."""
 
     async def text(self, task: Parts, *, opening: str = "", max_tokens: int | None = None, picture: str = "") -> str:
-        def written(text: str) -> str:
-            if not text:
+        """Return the model's free text. If it was cut off, it ends in a mark that shows this."""
+
+        def written(output: Output) -> str:
+            if not (text := output.text.strip()):
                 raise ValueError("It was empty.")
-            return text
+            return text + CUT_MARK * output.cut_off
 
         return await self._ask(
             replace(self._request(task), opening=opening, max_tokens=max_tokens, picture=picture), written
@@ -55,7 +62,8 @@ class SubContext:
         """Text that a file in config/grammars allows."""
         grammar = Grammar(gbnf=gbnf(grammar_name))
 
-        def allowed(text: str) -> str:
+        def allowed(output: Output) -> str:
+            text = "" if output.cut_off else output.text.strip()
             # A server that knows no grammars adds a label, quotes, bold and full stops.
             for candidate in (text, text.rpartition(":")[2].strip("\"'“”*`. ")):
                 if grammar.allows(candidate):
@@ -69,13 +77,13 @@ class SubContext:
         schema = json.dumps(shape.model_json_schema())
         request = self._request(task if shown else (*task, NEW_LINE, *wording("json", schema=schema)))
         request = replace(request, grammar=Grammar(schema=schema), max_tokens=max_tokens)
-        return await self._ask(request, lambda text: parse(text, shape))
+        return await self._ask(request, lambda output: parse(output.text, shape))
 
     def _request(self, task: Parts) -> Request:
         messages = ChatMessage("system", self.role), ChatMessage("user", task)
         return Request(messages, datetime.fromtimestamp(self.meter.clock(), self.meter.zone))
 
-    async def _ask(self, request: Request, accept: Callable[[str], T]) -> T:
+    async def _ask(self, request: Request, accept: Callable[[Output], T]) -> T:
         """`accept` raises `ValueError` with what is wrong, and the model gets one chance to repair that."""
         repairing = False
 
@@ -87,18 +95,20 @@ class SubContext:
                 room = lease.settings.context_tokens - (request.max_tokens or lease.settings.reply_tokens)
                 if await lease.model.count_request(request) > room:
                     raise ModelError(f"The task is too long for the window of models.{lease.route.key}.")
-                async with aclosing(self.meter.stream(lease, self.thread, request)) as pieces:
-                    text = without_markup("".join([piece async for piece in pieces]))[0].strip()
+                output = await self.meter.complete(lease, self.thread, request)
+                if output.cut_off and not output.text.strip():
+                    raise Unusable(no_answer(lease.route.key, output))
                 try:
-                    return accept(text)
+                    return accept(output)
                 except ValueError as fault:
                     if repairing:
-                        raise Unusable("The model twice wrote nothing in the form that was asked for.") from None
-                    said = ChatMessage("assistant", (Part(text or "…"),))
-                    repair = ChatMessage("user", wording("repair", fault=str(fault)))
+                        raise Unusable(_CUT_TWICE if output.cut_off else _WRONG_TWICE) from None
+                    said = ChatMessage("assistant", (Part(output.text.strip() or "…"),))
+                    why = "It was too long, and was cut off. Keep it shorter." if output.cut_off else str(fault)
+                    repair = ChatMessage("user", wording("repair", fault=why))
                     request, repairing = replace(request, messages=(*request.messages, said, repair)), True
 
-        return await self.meter.pool.use(self.choice, self.priority, work)
+        return await (work(self.lease) if self.lease else self.meter.pool.use(self.choice, self.priority, work))
 
 
 def parse(text: str, shape: type[Data]) -> Data:

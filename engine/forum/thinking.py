@@ -1,11 +1,8 @@
 """A private thought before speaking. It costs one short generation, and none where the model reasons by itself."""
 
 import re
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from dataclasses import replace
 
-from engine.chat.cleaning import reasoning_in, without_markup
 from engine.context.prompt import Prompt, Situation, clip, wording
 from engine.models.pool import Lease
 from engine.models.request import Request
@@ -35,29 +32,14 @@ async def think(meter: Meter, lease: Lease, situation: Situation, prompt: Prompt
     asking = replace(prompt.ending_in(situation, wording("think", name=agent.name)), max_tokens=_THOUGHT_TOKENS)
     if await lease.model.count_request(asking) + _THOUGHT_TOKENS > limits.context_tokens - limits.reply_tokens:
         return prompt.request, ""
-    async with aclosing(meter.stream(lease, situation.thread, asking)) as pieces:
-        raw = "".join([piece async for piece in pieces])
-    thought = " ".join((without_markup(raw)[0].strip() or reasoning_in(raw)).split()).removeprefix(f"{agent.name}: ")
+    output = await meter.complete(lease, situation.thread, asking)
+    thought = " ".join((output.text.strip() or output.reasoning).split()).removeprefix(f"{agent.name}: ")
     if not (thought := await clip(lease.model, thought, _THOUGHT_TOKENS - 10)):
         return prompt.request, ""
     asker = situation.trigger.speaker if situation.trigger else situation.asker.name
     return prompt.ending_in(situation, wording("thought", text=thought, asker=asker)), thought
 
 
-class Overheard:
-    """Keeps what a model writes, for the reasoning in it that the outbox takes out."""
-
-    def __init__(self) -> None:
-        self._raw = ""
-
-    async def passing(self, pieces: AsyncGenerator[str]) -> AsyncGenerator[str]:
-        self._raw = ""
-        async with aclosing(pieces):
-            async for piece in pieces:
-                self._raw += piece
-                yield piece
-
-    @property
-    def reasoning(self) -> str:
-        """Its end, where it comes to its conclusion."""
-        return " ".join(reasoning_in(self._raw).split())[-_KEPT_CHARACTERS:]
+def as_thought(reasoning: str) -> str:
+    """Return the end of a model's own reasoning, where it comes to its conclusion."""
+    return " ".join(reasoning.split())[-_KEPT_CHARACTERS:]

@@ -1,29 +1,31 @@
 """One agent's go at answering: scope, act, gather, think, speak."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from config.errors import CoterieError
+from engine.chat.agents import Agent
 from engine.chat.messages import get_message, round_messages
 from engine.chat.outbox import Outbox
 from engine.chat.people import get_person
 from engine.chat.threads import Thread, get_thread
 from engine.context.citations import cited
-from engine.context.prompt import Situation, cache_key
+from engine.context.prompt import cache_key
 from engine.forum.addressing import addressed
 from engine.forum.doing import Doing
 from engine.forum.lines import Lines
 from engine.forum.openings import take_back_opening
 from engine.forum.read_ahead import ReadAhead
+from engine.forum.reply import write_reply
 from engine.forum.rounds import Round, Rounds, Turn, get_round
 from engine.forum.situations import Situations
-from engine.forum.thinking import Overheard, think
+from engine.forum.thinking import as_thought, think
 from engine.memory.documents.library import Library
 from engine.memory.inward import add_inward
 from engine.memory.memories import all_exist, fetch, memory_id_of
 from engine.models.pool import Lease
-from engine.models.request import ModelError, Request
+from engine.models.request import ModelError
 from engine.models.usage import Meter
 from engine.storage.database import Database, Transaction
 from engine.work.gate import Priority
@@ -31,6 +33,9 @@ from engine.work.jobs import Handler, Job, Jobs, Postpone
 from engine.work.tasks import running
 
 log = logging.getLogger(__name__)
+
+_TERMINAL_OUTAGE_SECONDS = 8
+_LONGEST_RETRY_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,8 @@ class Turns:
                         return
             except CoterieError as error:
                 log.info("%s could not answer in %s: %s", agent.name, thread.place.name, error)
+                if isinstance(error, ModelError):
+                    await self._wait_out(job, thread, round_, agent, error)
                 failure = f"{error} Your message is kept." if round_.turns[0].message_id else str(error)
         async with self.db.transaction() as tx:
             if await self._still_wanted(tx, job, round_):
@@ -110,7 +117,7 @@ class Turns:
             await self.jobs.until_due(job)
         async with running(self._load_for_next(situation.thread, round_.turns[job.cursor + 1 :])):
             request, thought = await think(self.meter, lease, situation, prompt)
-            text, reasoning = await self._speak(job, lease, situation, request)
+            reply = await write_reply(self.meter, lease, situation, request, job.key)
         # A reply can take a minute, in which someone may have joined who must not hear what it drew on.
         agent, thread = situation.agent, await get_thread(self.db, round_.thread_id)
         used = {memory_id for _, memory_id in prompt.sources}
@@ -123,9 +130,9 @@ class Turns:
             if not await all_exist(tx, used):  # forgotten since the check
                 raise Postpone(0)
             called = []
-            if text:
+            if reply.text:
                 trigger = situation.trigger and await get_message(tx, situation.trigger.id)
-                text, footer = cited(text, situation.query, prompt.blocks)
+                text, footer = cited(reply.text, situation.query, prompt.blocks)
                 line = await self.lines.post(
                     tx,
                     thread.id,
@@ -134,11 +141,11 @@ class Turns:
                     answering=trigger,
                     round_id=round_.id,
                     sources=prompt.sources,
-                    footer=footer,
+                    footer=footer + reply.footer,
                 )
                 await self.doing.after(tx, agent, line)
                 self.meter.pool.metrics.replies.labels(lease.route.key).observe(line.time - round_.touched)
-                if (thought := thought or reasoning) and agent.think != "off":
+                if (thought := thought or as_thought(reply.reasoning)) and agent.think != "off":
                     origins = {*used, await memory_id_of(tx, line.id)}
                     await add_inward(
                         tx, self.jobs, "thought", thought, origins, thread.id, line.time, owner_id=agent.id
@@ -149,20 +156,20 @@ class Turns:
             await self.rounds.step(tx, job, round_, called)
         return True
 
-    async def _speak(self, job: Job, lease: Lease, situation: Situation, first: Request) -> tuple[str, str]:
-        """The reply, or "" where the agent chose silence, and the model's own reasoning before it."""
-        agent, overheard = situation.agent, Overheard()
-        others = [name for name in situation.speakers.names if name != agent.name]
-        # A small model now and then writes only someone else's line. The second try starts it on its own.
-        for request in (first, replace(first, opening=f"{agent.name}:")):
-            pieces = overheard.passing(self.meter.stream(lease, situation.thread, request))
-            reply = await self.outbox.stream(situation.thread, job.key, agent, others, pieces)
-            if reply.text or reply.silent:
-                return reply.text, overheard.reasoning
-        raise ModelError(
-            f"The model wrote nothing as {agent.name}: only reasoning, or lines for others. If it is a reasoning "
-            f"model, raise models.{lease.route.key}.reply_tokens."
-        )
+    async def _wait_out(self, job: Job, thread: Thread, round_: Round, agent: Agent, error: ModelError) -> None:
+        """Postpone the turn if its model's host may soon be back. Return if that has been waited for long enough."""
+        pool, waited = self.meter.pool, self.meter.pool.outage_seconds(agent.choice)
+        patience = pool.settings[agent.model].outage_seconds
+        if self.situations.gateways[thread.place.gateway].on_host:  # whoever sits there can mend it
+            patience = min(patience, _TERMINAL_OUTAGE_SECONDS)
+        if not error.may_pass or waited >= patience:
+            return
+        if waited >= _TERMINAL_OUTAGE_SECONDS and round_.turns[0].message_id:
+            async with self.db.transaction() as tx:
+                if await self._still_wanted(tx, job, round_):
+                    notice = f"{error} {agent.name} will answer if it is back soon."
+                    await self.outbox.put(tx, thread.id, f"place:{round_.id}", notice)
+        raise Postpone(min(max(waited / 2, 1), _LONGEST_RETRY_SECONDS))
 
     async def _apologise(self, tx: Transaction, job: Job) -> None:
         await self.outbox.revise(tx, f"place:{job.ids['round']}", "")

@@ -16,7 +16,7 @@ from config.models import LoraSettings, ModelSettings, Sampling
 from config.schema import Settings
 from engine.chat.agents import ModelChoice
 from engine.models.budget import Budget
-from engine.models.request import Claim, Model, ModelError, OnUsage, Request, Usage
+from engine.models.request import Claim, Model, ModelError, OnUsage, Output, Request, Usage
 from engine.models.submodels import SubModels
 from engine.work.clock import Clock
 from engine.work.gate import Gate, Interrupted, Priority
@@ -55,6 +55,8 @@ class Route:
     make: Callable[[str, ModelSettings], Model]
     failure: tuple[float, str] | None = None
     """Its last outage and the time of it, until it works again."""
+    down_since: float | None = None
+    """When the outages that it has had since it last worked began."""
     usage: deque[Usage] = field(default_factory=lambda: deque(maxlen=_REPLIES_COUNTED))
     """Of its latest replies."""
     read_early: tuple[str | None, int] = (None, 0)
@@ -91,7 +93,7 @@ class Lease:
 
         return await self.model.read_ahead(self._dressed(request), note)
 
-    def stream(self, request: Request, on_usage: OnUsage) -> AsyncGenerator[str]:
+    def stream(self, request: Request, on_usage: OnUsage) -> AsyncGenerator[Output]:
         """For the meter, through which all generation goes."""
 
         def note(usage: Usage) -> None:
@@ -150,6 +152,10 @@ class Pool:
     def is_resting(self, route: Route) -> bool:
         return route.failure is not None and self._clock() < route.failure[0] + _REST_SECONDS
 
+    def outage_seconds(self, choice: ModelChoice) -> float:
+        """Return how long the route of this choice that worked last has been down."""
+        return self._clock() - max((route.down_since or 0 for route in self.plan(choice)), default=0)
+
     def _ranked(self, key: str, affinity: str) -> list[Route]:
         """A conversation stays on one server, which has its prefix cached, unless that is down or busier."""
         return sorted(
@@ -181,6 +187,7 @@ class Pool:
         except ModelError as error:
             if error.outage:
                 route.failure = self._clock(), str(error)
+                route.down_since = route.down_since or self._clock()
             raise
 
     async def use(
@@ -203,10 +210,11 @@ class Pool:
                 if routes:
                     log.warning("Trying models.%s, since models.%s failed: %s", routes[0].key, route.key, error)
             else:
-                route.failure = None
+                route.failure = route.down_since = None
                 return result
         if len(errors) > 1:
-            raise ModelError(f"{errors[choice.model]} The fallback failed too. {errors[choice.fallback or '']}")
+            message = f"{errors[choice.model]} The fallback failed too. {errors[choice.fallback or '']}"
+            raise ModelError(message, may_pass=any(error.may_pass for error in errors.values()))
         raise errors[choice.model]
 
     async def preload(self, choice: ModelChoice, affinity: str = "") -> None:

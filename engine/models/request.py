@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 from config.errors import CoterieError
 from config.models import LoraSettings, Sampling
 from engine.models.grammar import Grammar
+from engine.models.output.formats import OutputFormat
 from engine.work.gate import Priority
 from engine.work.progress import Report
 
@@ -19,8 +20,12 @@ Role = Literal["system", "user", "assistant"]
 class ModelError(CoterieError):
     """The model gave no answer. The message is fit for a chat: it holds no key, address or prompt."""
 
-    def __init__(self, message: str, *, refused: bool = False, outage: bool = False, status: int = 0) -> None:
+    def __init__(
+        self, message: str, *, refused: bool = False, outage: bool = False, may_pass: bool = False, status: int = 0
+    ) -> None:
         super().__init__(message)
+        self.may_pass = may_pass
+        """It is the kind of outage that ends by itself, such as a restart or a rate limit."""
         self.status = status
         """A server's HTTP status, if it gave one."""
         self.refused = refused
@@ -42,6 +47,35 @@ class Usage:
 
 
 OnUsage = Callable[[Usage], None]
+
+
+@dataclass(frozen=True)
+class Output:
+    """All that a model has written so far for one request."""
+
+    text: str = ""
+    """The answer, without reasoning or markers."""
+    reasoning: str = ""
+    is_reasoning: bool = False
+    """The answer has not begun, because the reasoning has not ended."""
+    cut_off: bool = False
+    """The model was stopped before it had finished."""
+    has_ended: bool = False
+    """The model has gone on past the end of its turn, so there is no point in reading more."""
+    dropped: tuple[str, ...] = ()
+    """For the log: each kind of thing that was left out, other than reasoning, and why."""
+    prompt_opened: OutputFormat | None = None
+    """The format of reasoning that ended without having begun, so the server's template must have begun it."""
+
+
+def no_answer(key: str, output: Output) -> str:
+    """Return why an output has no answer in it, with the setting that would help."""
+    if output.cut_off:
+        return (
+            f"The model was cut off before it began its answer. Raise models.{key}.reasoning_tokens, and the window "
+            "if that is small."
+        )
+    return f"The model wrote {'only reasoning' if output.reasoning else 'an empty answer'}."
 
 
 @dataclass(frozen=True)
@@ -80,7 +114,9 @@ class Request:
     """Words to put in the model's mouth. A back end that can do so yields them first; others ask for them."""
     grammar: Grammar | None = None
     max_tokens: int | None = None
-    """Below the model's `reply_tokens`."""
+    """For the answer, below the model's `reply_tokens`."""
+    reasoning_tokens: int = 0
+    """What the model may spend on reasoning, besides `max_tokens`."""
     priority: Priority = Priority.REPLY
     lora: LoraSettings | None = None
     sampling: Sampling = field(default_factory=Sampling)
@@ -120,8 +156,17 @@ class Model(Protocol):
     async def read_ahead(self, request: Request, on_usage: OnUsage | None = None) -> float:
         """Read up to the end of the last message, if that can be kept. Returns the share of the cache it takes."""
 
-    def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
-        """The reply, piece by piece. Closing this stops the model."""
+    def reasoning_tokens(self, request: Request) -> int:
+        """The tokens to allow for reasoning in this request. It rises when an answer shows that more are needed."""
+
+    def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Output]:
+        """Yield the output so far, as it grows. The last one is the result. Closing this stops the model."""
+
+    def capabilities(self) -> list[str]:
+        """What has been learned about the model and its host, in phrases for `doctor` and `/status`."""
+
+    def relearn(self) -> None:
+        """Drop what has been learned about the host, which may have changed since."""
 
     async def forget(self, texts: Sequence[str] | None) -> None:
         """Drop these from whatever is kept of earlier prompts, or with None, drop it all. Loads nothing."""

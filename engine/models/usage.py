@@ -1,8 +1,9 @@
 """The daily token caps of paid models. Every generation passes through `Meter.stream`."""
 
+import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta, tzinfo
 
 from config.schema import LimitSettings
@@ -10,9 +11,11 @@ from engine.chat.outbox import Outbox
 from engine.chat.threads import Thread
 from engine.models.counting import estimate
 from engine.models.pool import Lease, Pool
-from engine.models.request import ModelError, Request, Usage
+from engine.models.request import ModelError, Output, Request, Usage
 from engine.storage.database import Database, Reader, Transaction
 from engine.work.clock import Clock
+
+log = logging.getLogger(__name__)
 
 _WARNING_SHARE = 0.8
 
@@ -54,27 +57,47 @@ class Meter:
             Allowance("This installation", sum(used.values()), self.limits.daily_tokens),
         )
 
-    async def stream(self, lease: Lease, thread: Thread, request: Request) -> AsyncGenerator[str]:
+    async def complete(self, lease: Lease, thread: Thread, request: Request) -> Output:
+        """Return the model's whole output. The caller has to look at whether it was cut off."""
+        output = Output()
+        async with aclosing(self.stream(lease, thread, request)) as outputs:
+            async for output in outputs:  # noqa: B007 - the last one is the result
+                pass
+        return output
+
+    async def stream(self, lease: Lease, thread: Thread, request: Request) -> AsyncGenerator[Output]:
+        """Yield the output so far. If reasoning left no room for the answer, it is asked for again with more."""
+        output, allowed = Output(), -1
+        try:
+            while (output.cut_off or not output.text) and allowed < (allowed := lease.model.reasoning_tokens(request)):
+                attempt = self._metered(lease, thread, replace(request, reasoning_tokens=allowed))
+                async with aclosing(attempt) as outputs:
+                    async for output in outputs:
+                        yield output
+        finally:
+            for what in output.dropped:
+                log.info("Dropped from the output of models.%s: %s.", lease.route.key, what)
+
+    async def _metered(self, lease: Lease, thread: Thread, request: Request) -> AsyncGenerator[Output]:
         settings, day = lease.settings, self.today
         reported: list[Usage] = []
         prompt = await lease.model.count_request(request) if settings.is_paid else 0
         # The most that it can cost is booked first, so that neither parallel turns nor a kill get past a cap.
-        booked = prompt + settings.reply_tokens if settings.is_paid else 0
+        booked = prompt + settings.reply_tokens + request.reasoning_tokens if settings.is_paid else 0
         if booked:
             await self._book(thread, day, booked)
-        text = ""
+        output = Output()
         try:
-            async with aclosing(lease.stream(request, reported.append)) as pieces:
-                async for piece in pieces:
-                    text += piece
-                    yield piece
+            async with aclosing(lease.stream(request, reported.append)) as outputs:
+                async for output in outputs:
+                    yield output
         except ModelError as error:
             if error.refused:
                 reported.append(Usage(0, written=0))
             raise
         finally:
             usage = reported[-1] if reported else Usage(prompt)
-            written = estimate(text) if usage.written is None else usage.written
+            written = estimate(output.reasoning + output.text) if usage.written is None else usage.written
             read = usage.prompt if reported else prompt or sum(estimate(one.text) for one in request.messages)
             for kind, count in (("prompt", read), ("cached", usage.cached or 0), ("written", written)):
                 self.pool.metrics.tokens.labels(lease.route.key, kind).inc(max(count, 0))

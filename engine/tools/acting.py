@@ -109,6 +109,8 @@ class Acting:
         try:
             await self.steps.take(use, plan.offered, partial(self._perform, use, asked), plan.before, made, done)
         except ModelError as error:  # if it is more than a slip, the reply will fail too, and say so
+            if error.may_pass:  # the turn waits, so that the reply is not written without its tool
+                raise
             log.info("%s picked no tool: %s", use.agent.name, error)
         return not asked
 

@@ -2,19 +2,21 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic import AliasChoices, BaseModel, Field
 
 from config.models import Sampling
-from engine.chat.cleaning import reasoning_in
+from engine.chat.threads import Thread
 from engine.context.prompt import clip, wording
 from engine.context.subcontext import parse
 from engine.models.grammar import Grammar
 from engine.models.pool import Lease
-from engine.models.request import ChatMessage, ModelError, Request, ToolsRefused
+from engine.models.request import ChatMessage, ModelError, Output, Request, ToolsRefused, no_answer
 from engine.models.usage import Meter
 from engine.tools.tool import Arguments, Schema, Tool, Use, brief
 from engine.work.gate import Priority
@@ -65,52 +67,69 @@ def _declared(tool: Tool) -> Schema:
     return {"type": "function", "function": function}
 
 
+class Task(NamedTuple):
+    """What a model is shown in order to pick a tool."""
+
+    thread: Thread
+    now: datetime
+    text: str
+    before: str = ""
+    """What led up to the message."""
+    done: str = ""
+    """What earlier steps gave."""
+
+
 class Picker:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
-        self._without_native: set[str] = set()
 
     async def pick(self, use: Use, tools: Sequence[Tool], before: str, done: str) -> Pick | None:
-        """`before` is what led up to the message, and `done` what earlier steps gave. Raises `ModelError`."""
-
-        async def work(lease: Lease) -> str:
-            limits = lease.settings
-            if not limits.is_local and limits.native_tools and lease.route.key not in self._without_native:
-                try:
-                    return await self._ask(lease, use, tools, before, done, native=True)
-                except ToolsRefused:
-                    self._without_native.add(lease.route.key)
-            return await self._ask(lease, use, tools, before, done, native=False)
-
+        """Return the tool that the agent's model picks for the message, if any. Raises `ModelError`."""
         # A voice is no help here. Hosted reasoning models refuse any temperature.
         is_paid = self._meter.pool.settings[use.agent.model].is_paid
         choice = replace(use.agent.choice, lora=None, sampling=Sampling() if is_paid else _EXACT)
-        text = await self._meter.pool.use(choice, Priority.REPLY, work)
-        if "{" not in (text := text.replace(reasoning_in(text), "", 1)):
-            return None
-        try:
-            written = parse(text, _Written)
-        except ValueError:
-            raise ModelError("The model's call was unfinished or malformed.") from None
-        arguments = {name: value for name, value in written.arguments.items() if value is not None}
-        return next((Pick(tool, arguments) for tool in tools if tool.name == written.name), None)
+        work = partial(ask_for_call, self._meter, tools, Task(use.thread, use.now, use.text, before, done))
+        return read_call(await self._meter.pool.use(choice, Priority.REPLY, work), tools)
 
-    async def _ask(self, lease: Lease, use: Use, tools: Sequence[Tool], before: str, done: str, *, native: bool) -> str:
-        window = lease.settings.context_tokens
-        cap = max(min(_CALL_TOKENS, window // 4), lease.settings.reply_tokens * (not lease.settings.is_local))
-        lease = replace(lease, settings=lease.settings.model_copy(update={"reply_tokens": cap}))
-        text, before, done = [await clip(lease.model, one, window // 6) for one in (use.text, before, done)]
-        task = wording("pick_task", before=before, text=text) + (wording("pick_again", text=done) if done else ())
-        for count in range(len(tools), 0, -1):
-            offered = tools[:count]
-            listing = () if native else wording("pick_tools", text="\n".join(map(_listed, offered[::-1])))
-            role = ChatMessage("system", wording("pick_native" if native else "pick_tool"))
-            request = Request(
-                (role, ChatMessage("user", listing + task)), use.now,
-                grammar=None if native else Grammar(schema=call_schema(offered)),
-                tools=json.dumps([*map(_declared, offered)]) if native else "",
-            )  # fmt: skip
-            if await lease.model.count_request(request) <= window - cap:
-                async with aclosing(self._meter.stream(lease, use.thread, request)) as pieces:
-                    return "".join([piece async for piece in pieces])
-        raise ModelError(f"No tool fits in the window of models.{lease.route.key}.")
+
+def read_call(output: Output, tools: Sequence[Tool]) -> Pick | None:
+    """Return the call in a model's output, if it has one. Raises `ModelError` for a broken one."""
+    if "{" not in output.text:
+        return None
+    try:
+        written = parse(output.text, _Written)
+    except ValueError:
+        raise ModelError("The model's call was unfinished or malformed.") from None
+    arguments = {name: value for name, value in written.arguments.items() if value is not None}
+    return next((Pick(tool, arguments) for tool in tools if tool.name == written.name), None)
+
+
+async def ask_for_call(meter: Meter, tools: Sequence[Tool], task: Task, lease: Lease) -> Output:
+    """Ask through the server's own tool calls where it has them, and otherwise for JSON."""
+    if not lease.settings.is_local and lease.settings.native_tools:
+        with suppress(ToolsRefused):
+            return await _ask(meter, tools, task, lease, native=True)
+    return await _ask(meter, tools, task, lease, native=False)
+
+
+async def _ask(meter: Meter, tools: Sequence[Tool], task: Task, lease: Lease, *, native: bool) -> Output:
+    window = lease.settings.context_tokens
+    cap = max(min(_CALL_TOKENS, window // 4), lease.settings.reply_tokens * (not lease.settings.is_local))
+    lease = replace(lease, settings=lease.settings.model_copy(update={"reply_tokens": cap}))
+    text, before, done = [await clip(lease.model, one, window // 6) for one in (task.text, task.before, task.done)]
+    asked = wording("pick_task", before=before, text=text) + (wording("pick_again", text=done) if done else ())
+    for count in range(len(tools), 0, -1):
+        offered = tools[:count]
+        listing = () if native else wording("pick_tools", text="\n".join(map(_listed, offered[::-1])))
+        role = ChatMessage("system", wording("pick_native" if native else "pick_tool"))
+        request = Request(
+            (role, ChatMessage("user", listing + asked)), task.now,
+            grammar=None if native else Grammar(schema=call_schema(offered)),
+            tools=json.dumps([*map(_declared, offered)]) if native else "",
+        )  # fmt: skip
+        if await lease.model.count_request(request) <= window - cap:
+            output = await meter.complete(lease, task.thread, request)
+            if output.cut_off and not output.text.strip():
+                raise ModelError(no_answer(lease.route.key, output))
+            return output
+    raise ModelError(f"No tool fits in the window of models.{lease.route.key}.")

@@ -15,6 +15,7 @@ from config.secrets import read_secrets
 from config.shipped import examples, starter_config
 from tests.support.command_line import coterie
 from tests.support.discord.state import TOKEN
+from tests.support.model_server import capable
 
 
 @pytest.fixture(autouse=True)
@@ -72,6 +73,35 @@ async def test_typed_secrets_are_checked_at_once_and_kept_out_of_the_config(
     assert (tmp_path / "secrets.env").stat().st_mode & 0o777 == 0o600
 
 
+async def chosen(server, name, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "quokka-key")
+    return (await model.choose_model(Asking(False), server.url, name, "MY_KEY", local=False))["model"]
+
+
+async def test_a_key_is_tried_in_anthropics_headers_and_its_aliases_are_taken(model_server, monkeypatch):
+    def anthropic(headers):
+        is_right = headers["x-api-key"] == "quokka-key" and headers["anthropic-version"]
+        return None if is_right else (401, "Invalid bearer token")
+
+    model_server.check = anthropic
+    model_server.pages = {"/v1/models": {"data": [{"id": "big-4-20260101"}]}, "/v1/models/big-4": {"id": "big-4-2026"}}
+    assert await chosen(model_server, "big-4", monkeypatch) == "big-4"
+    with pytest.raises(CoterieError, match="no model big-5"):
+        await chosen(model_server, "big-5", monkeypatch)
+    model_server.check = lambda headers: (400, "API key not valid. Please pass a valid API key.")
+    with pytest.raises(CoterieError, match="rejected the key"):
+        await chosen(model_server, "big-4", monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("listed", "typed"),
+    [("models/gemini-2.5-flash", "gemini-2.5-flash"), ("koboldcpp/tiny", "tiny"), ("acme/big", "acme/big:nitro")],
+)
+async def test_a_model_is_found_under_the_name_that_its_host_documents(model_server, monkeypatch, listed, typed):
+    model_server.pages["/v1/models"] = {"data": [{"id": listed}]}
+    assert await chosen(model_server, typed, monkeypatch) == typed
+
+
 def test_from_flags_to_a_clean_bill_and_each_fault_with_its_fix(tmp_path, model_server):
     tmp_path.chmod(0o755)
     assert "coterie init" in coterie(tmp_path, "doctor").stderr
@@ -80,8 +110,9 @@ def test_from_flags_to_a_clean_bill_and_each_fault_with_its_fix(tmp_path, model_
     assert coterie(tmp_path, *arguments, MY_KEY="quokka-key").returncode == 0
     assert tmp_path.stat().st_mode & 0o777 == 0o700
     (tmp_path / "secrets.env").write_text("export MY_KEY='quokka-key'\r\n")
+    model_server.answer = capable
     done = coterie(tmp_path, "doctor")
-    assert (done.returncode, model_server.keys) == (0, ["Bearer quokka-key"]), done.stdout
+    assert (done.returncode, model_server.keys) == (0, ["Bearer quokka-key"] * 3), done.stdout
     assert {line.split()[1] for line in done.stdout.splitlines()} == {
         f"{part}:" for part in ("config", "models", "index", "gateways", "permissions", "sandbox", "disk")
     }

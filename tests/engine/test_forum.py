@@ -48,7 +48,7 @@ async def test_a4_a_prompt_has_only_the_speakers_own_traits(world):
 
 
 async def test_a5_an_agent_posts_only_its_own_words(world):
-    world.model.replies = [["Yes.\n", "Basil: I agree", asyncio.Event()], "No."]
+    world.model.replies = [["Yes.\n", "Basil: I agree\nAda: Good.\nBasil: So ", asyncio.Event()], "No."]
     assert await world.say("@Ada @Basil well?") == ["Ada: Yes.", "Basil: No."]
 
 

@@ -100,7 +100,7 @@ async def test_interrupted_background_work_goes_on_where_it_was(model):
     long = request("Count: " + " ".join(map(str, range(40))), priority=Priority.BACKGROUND, max_tokens=30)
     long, usage = replace(long, sampling=Sampling(temperature=1.5), grammar=Grammar(gbnf="root ::= [a-z ]{400}")), []
     async with aclosing(model.stream(long)) as pieces:
-        begun = "".join([await anext(pieces) for _ in range(6)])
+        begun = [await anext(pieces) for _ in range(6)][-1].text
     assert "Paris" in await answer(model, FRANCE)
     assert (await answer(model, long, usage)).startswith(begun)
     assert usage[0].cached == usage[0].prompt

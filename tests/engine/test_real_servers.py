@@ -40,10 +40,10 @@ def files(tmp_path):
     return Path(plan["path"]), shutil.copy(lora, tmp_path / "odd.gguf")
 
 
-def remote(http, name):
+def remote(http, name, home):
     fields = {"context_tokens": 128_000, "reply_tokens": 16, "temperature": 0.0, "top_k": 10}
     settings = ModelSettings(backend="openai", model=name, base_url=f"{str(http.base_url).rstrip('/')}/v1", **fields)
-    return aclosing(RemoteModel("main", settings, Path()))
+    return aclosing(RemoteModel("main", settings, home))
 
 
 async def check_the_basics(model):
@@ -60,14 +60,14 @@ async def check_the_basics(model):
 @needs("ollama")
 async def test_ollama(files, tmp_path):
     with serve_ollama(files[0], 2, {"CONTEXT_LENGTH": 1024}, tmp_path) as http:
-        async with remote(http, OLLAMA_MODEL) as model:
+        async with remote(http, OLLAMA_MODEL, tmp_path) as model:
             await check_the_basics(model)
 
 
 @needs("llama-server")
 async def test_llama_server_with_a_lora_and_a_grammar(files, tmp_path):
     with serve_llama({"--model": files[0], "--lora": files[1], "--ctx-size": 2048, "--parallel": 2}, tmp_path) as http:
-        async with remote(http, "any") as model:
+        async with remote(http, "any", tmp_path) as model:
             await check_the_basics(model)
             assert await model.count(["The quick brown fox jumps over the lazy dog."]) == [10]
             story = request("Tell me a story.")

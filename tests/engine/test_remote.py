@@ -1,7 +1,6 @@
 import time
 from contextlib import aclosing
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 
@@ -18,19 +17,19 @@ from tests.support.model_server import chunk, whole
 
 def remote(server, **settings):
     return aclosing(
-        RemoteModel("main", ModelSettings(backend="openai", model="m", base_url=server.url, **settings), Path())
+        RemoteModel("main", ModelSettings(backend="openai", model="m", base_url=server.url, **settings), server.home)
     )
 
 
 async def answer(model, *texts):
     request = Request((ChatMessage("user", tuple(map(Part, texts))),), datetime.now(UTC))
-    return [piece async for piece in model.stream(request)]
+    return [output.text async for output in model.stream(request)]
 
 
 async def test_it_streams_and_sends_no_key_that_it_was_not_given(model_server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "meant-for-another-server")
     async with remote(model_server, extra_body={"seed": 1}) as model:
-        assert await answer(model, "hi") == ["Not", "ed."]
+        assert await answer(model, "hi") == ["Not", "Noted.", "Noted."]
     assert model_server.keys == ["Bearer none"]
     assert {"max_tokens": 400, "seed": 1, "stream": True}.items() <= model_server.requests[0].items()
 
@@ -92,7 +91,8 @@ async def test_an_opening_is_asked_for_usage_is_reported_and_content_may_come_in
     model_server.answer = lambda body: [chunk(parts), chunk(finish="stop"), usage]
     request, charged = Request((ChatMessage("user", (Part("hi"),)),), datetime.now(UTC), opening="Ada:"), []
     async with remote(model_server, paid=True) as model:
-        assert [piece async for piece in model.stream(request, charged.append)] == ["Hi."]
+        output = [output async for output in model.stream(request, charged.append)][-1]
+    assert (output.text, output.reasoning) == ("Hi.", "hm")
     assert model_server.prompts == ["hi\n## Begin your reply with: Ada:"]
     assert (model_server.requests[0]["stream_options"], charged) == ({"include_usage": True}, [Usage(5, None, 2)])
 

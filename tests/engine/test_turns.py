@@ -134,3 +134,14 @@ async def test_a_turn_cut_off_by_a_stop_resumes_and_only_where_it_belongs(world)
     await world.start()
     assert await world.type("hello", "Lee") == ["Ada: Reply 2."]
     assert (await world.type("Basil, hm", channel=None))[0] == "Ada: Reply 3."
+
+
+async def test_the_model_is_asked_about_lines_that_could_be_a_list_or_a_conversation(world, caplog):
+    caplog.set_level("INFO", "engine")
+    plan = "Here is the plan.\nBasil: you bring the tent.\nCleo: you bring the stove."
+    world.model.replies = [plan, '{"kind": "list"}', "Good.\nBasil: Agreed.\nCleo: Same here.", '{"kind": "chat"}']
+    assert await world.say("Ada, who brings what?") == [f"Ada: {plan}"]
+    assert "Dropped" not in caplog.text
+    assert await world.say("Ada, thanks") == ["Ada: Good."]
+    assert "Dropped from Ada's reply: lines under another speaker's name" in caplog.text
+    assert "Agreed" not in caplog.text + str(world.platform.drafts)

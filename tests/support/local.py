@@ -31,7 +31,11 @@ def request(question, key=None, **fields):
 
 
 async def answer(model, request, usage=None):
-    return "".join([piece async for piece in model.stream(request, None if usage is None else usage.append)])
+    return (await output_of(model, request, usage)).text
+
+
+async def output_of(model, request, usage=None):
+    return [output async for output in model.stream(request, None if usage is None else usage.append)][-1]
 
 
 def write_lora(folder, seed, width=576, **config):

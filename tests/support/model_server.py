@@ -5,14 +5,22 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-def chunk(text=None, finish=None):
-    choice = {"index": 0, "delta": {"content": text} if text else {}, "finish_reason": finish}
+def chunk(text=None, finish=None, **delta):
+    choice = {"index": 0, "delta": ({"content": text} if text else {}) | delta, "finish_reason": finish}
     return f"data: {json.dumps({'id': 'c', 'object': 'chat.completion.chunk', 'choices': [choice]})}\n\n"
 
 
 def whole(text):
     usage = 'data: {"id": "c", "object": "chat.completion.chunk", "choices": []}\n\n'
     return [chunk(text[:3]), chunk(text[3:]), chunk(finish="stop"), usage, "data: [DONE]\n\n"]
+
+
+def capable(body):
+    """What a model that can reply, call tools and reflect says to `doctor`."""
+    if "tools" in body:
+        call = {"index": 0, "function": {"name": "roll_dice", "arguments": '{"dice": "2d6"}'}}
+        return [chunk(tool_calls=[call]), chunk(finish="tool_calls")]
+    return whole('{"facts": ["Ines lives in Porto."]}' if "response_format" in body else "Hello.")
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -22,10 +30,12 @@ class ModelServer(ThreadingHTTPServer):
         self.owner = "library"
         self.pages = {}
         """What other paths answer: JSON, or a function of the posted body."""
+        self.check = lambda headers: None
+        """Returns a status and a message, if those paths are refused to these headers."""
         self.requests = []
         self.keys = []
         self.answer = lambda body: whole("Noted.")
-        """Returns the events to stream, or a status and an error message."""
+        """Returns the events to stream, or a status and an error: its message, or its whole body."""
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     @property
@@ -60,8 +70,10 @@ class _Handler(BaseHTTPRequestHandler):
             "/v1/models": {"data": [{"id": "scripted", "owned_by": self.server.owner}]},
             "/tokenize": lambda body: {"tokens": [1] * len(body["content"])},
         } | self.server.pages
+        if refusal := self.server.check(self.headers):
+            return self._send(refusal[0], "application/json", [json.dumps({"error": {"message": refusal[1]}})])
         page = pages.get(self.path.partition("?")[0])
-        self._send(
+        return self._send(
             404 if page is None else 200, "application/json", [json.dumps(page(body) if callable(page) else page)]
         )
 
@@ -77,6 +89,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.keys.append(self.headers["Authorization"])
         answer = self.server.answer(body)
         if isinstance(answer, tuple):
-            self._send(answer[0], "application/json", [json.dumps({"error": {"message": answer[1]}})])
+            error = answer[1] if isinstance(answer[1], dict) else {"error": {"message": answer[1]}}
+            self._send(answer[0], "application/json", [json.dumps(error)])
         else:
             self._send(200, "text/event-stream", answer)

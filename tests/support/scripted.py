@@ -8,6 +8,10 @@ from contextlib import asynccontextmanager
 import numpy as np
 
 from engine.memory.words import terms
+from engine.models.output.parser import parse_output
+
+CUT_OFF = object()
+"""As the last piece of a reply: the length limit has been reached."""
 
 
 class ScriptedModel:
@@ -52,13 +56,28 @@ class ScriptedModel:
         reply = self.replies.pop(0) if self.replies else self.fallback(request)
         if isinstance(reply, str):
             reply = re.findall(r"\s*\S+|\s+", reply)
+        raw, asks_for_data = "", bool(request.grammar or request.tools)
         for piece in reply if isinstance(reply, list) else [reply]:
             if isinstance(piece, Exception):
                 raise piece
             if isinstance(piece, asyncio.Event):
                 await piece.wait()
+            elif piece is CUT_OFF:
+                yield parse_output(raw, "cut off", keep_calls=asks_for_data)
+                return
             else:
-                yield piece
+                raw += piece
+                yield parse_output(raw, "unfinished", keep_calls=asks_for_data)
+        yield parse_output(raw, "complete", keep_calls=asks_for_data)
+
+    def reasoning_tokens(self, request):
+        return 0
+
+    def capabilities(self):
+        return []
+
+    def relearn(self):
+        pass
 
     async def forget(self, texts):
         self.forgotten += texts or []

@@ -16,6 +16,7 @@ from engine.chat.threads import Place, open_thread
 from engine.memory.memories import add_memory
 from engine.memory.question import Query
 from engine.memory.scope import make_scope
+from engine.models.pool import make_model
 from tests.support.scripted import ScriptedModel, WordEmbedder
 
 CONFIG = """
@@ -145,6 +146,8 @@ class World:
         self._stack = AsyncExitStack()
 
     def _model(self, key, settings, home, budget):
+        if settings.model == "served":  # on a test's model server
+            return make_model(key, settings, home, budget)
         model = self.models.get(key, self.model)
         model.window = settings.context_tokens
         return model

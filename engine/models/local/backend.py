@@ -12,7 +12,7 @@ from config.models import LoraSettings, ModelSettings
 from engine.models.budget import Budget, Resident
 from engine.models.counting import Counts
 from engine.models.extras import as_model_error, ask_once, require_extra
-from engine.models.request import Claim, ModelError, OnUsage, Request, Usage
+from engine.models.request import Claim, ModelError, OnUsage, Output, Request, Usage
 from engine.work.child import Child
 from engine.work.gate import Priority
 from engine.work.progress import Report, unheard
@@ -99,7 +99,8 @@ class LocalModel:
     @asynccontextmanager
     async def loaded(self, claim: Claim = Claim.WAIT) -> AsyncIterator[int]:
         async with self._child(claim):
-            yield (await self._plan())["window"]
+            window = (await self._plan())["window"]
+            yield window - min(self._settings.reasoning_tokens, window // 4) * self._settings.reasoning
 
     async def count(self, texts: Sequence[str]) -> list[int]:
         async def afresh(new: list[str]) -> list[int]:
@@ -118,7 +119,7 @@ class LocalModel:
             ],
             "now": request.now.isoformat(),
             "opening": "" if request.grammar else request.opening,
-            "reasoning": self._settings.reasoning and not request.grammar,
+            "reasoning": self._settings.reasoning and not (request.grammar or request.opening),
         }
 
     async def tokenize(self, request: Request) -> list[int]:
@@ -135,26 +136,33 @@ class LocalModel:
             on_usage(Usage(**usage[0]))
         return float(share)
 
-    async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
-        prompt = self._prompt(request)
+    def reasoning_tokens(self, request: Request) -> int:
+        """The same whether or not reasoning is on: a fine-tune may reason in plain text, which cannot be skipped."""
+        return min(self._settings.reasoning_tokens, self._settings.context_tokens // 4)
+
+    async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Output]:
         arguments = {
-            "prompt": prompt,
+            "prompt": self._prompt(request),
             "cache_key": request.cache_key,
             "adapter": await self._adapter(request.lora),
             "sampling": self._settings.chosen() | request.sampling.chosen(),
             "grammar": request.grammar and asdict(request.grammar),
             "max_tokens": request.max_tokens or self._settings.reply_tokens,
+            "reasoning_tokens": self.reasoning_tokens(request),
             "background": request.priority == Priority.BACKGROUND,
         }
         async with self._child() as child, aclosing(child.stream("generate", **arguments)) as items:
             async for item in items:
-                if isinstance(item, str):
-                    yield item
-                    continue
-                if on_usage:
-                    on_usage(Usage(**item))
-                if prompt["opening"]:
-                    yield prompt["opening"]
+                if "output" in item:
+                    yield Output(**item["output"] | {"dropped": tuple(item["output"].get("dropped", ()))})
+                elif on_usage:
+                    on_usage(Usage(**item["usage"]))
+
+    def capabilities(self) -> list[str]:
+        return []
+
+    def relearn(self) -> None:
+        """A local model's format is read from its own files each time that it loads."""
 
     async def forget(self, texts: Sequence[str] | None) -> None:
         if self._resident and self._resident.is_loaded:

@@ -6,14 +6,16 @@ splits on </think>. So untrusted parts go in as numbered placeholders and are pu
 
 import json
 import re
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import NoReturn
 
 from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from config.errors import CoterieError
+from engine.models.output.formats import KNOWN_FORMATS, OutputFormat, format_from_samples
 from engine.models.request import ChatMessage, Part, without_system_role
 
 CHATML = (
@@ -21,6 +23,7 @@ CHATML = (
     "<|im_start|>assistant{{ '\\n' }}"  # Jinja drops a newline that ends a template
 )
 
+_QUESTION, _REASONING, _ANSWER = "\ue002", "\ue003", "\ue004"
 _PLACEHOLDER = re.compile("\ue000(\\d+)\ue001")
 
 
@@ -30,6 +33,7 @@ def _refuse(message: str) -> NoReturn:
 
 class ChatTemplate:
     def __init__(self, source: str, bos: str, eos: str) -> None:
+        self._source = source
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
@@ -69,7 +73,37 @@ class ChatTemplate:
             for number, piece in enumerate(_PLACEHOLDER.split(text))
         ]
 
-    def _render(self, turns: list[dict[str, str]], now: datetime, reasoning: bool) -> str:
+    def _render(self, turns: list[dict[str, str]], now: datetime, reasoning: bool, *, is_prompt: bool = True) -> str:
         return self._template.render(
-            messages=turns, add_generation_prompt=True, enable_thinking=reasoning, strftime_now=now.strftime
+            messages=turns, add_generation_prompt=is_prompt, enable_thinking=reasoning, strftime_now=now.strftime
         )
+
+    def output_format(self, is_token: Callable[[str], bool]) -> OutputFormat | None:
+        """Return how this model marks its reasoning, going by the template and by which markers are special tokens."""
+        for is_used in (self._source.__contains__, is_token):
+            for known in KNOWN_FORMATS:
+                # A template may name only the end, where it takes the reasoning out of earlier turns.
+                if is_used(known.reasoning_end) and (not known.answer_start or is_used(known.answer_start)):
+                    return known
+            if derived := self._derived_format():
+                return derived
+        return None
+
+    def _derived_format(self) -> OutputFormat | None:
+        answer = {"role": "assistant", "content": _ANSWER}
+        reasoned = answer | dict.fromkeys(("reasoning_content", "reasoning", "thinking"), _REASONING)
+        before, found, rest = self._after_a_question([reasoned]).partition(_REASONING)
+        between, _, after = rest.partition(_ANSWER)
+        without = self._after_a_question([answer]).partition(_ANSWER)[0]
+        return format_from_samples(self._after_a_question([]), (before, between, after), without) if found else None
+
+    def turn_boundary(self) -> str:
+        """Return the text that the template puts between an answer and the next question."""
+        turns = [{"role": "assistant", "content": _ANSWER}, {"role": "user", "content": _REASONING}]
+        return self._after_a_question(turns).partition(_ANSWER)[2].partition(_REASONING)[0]
+
+    def _after_a_question(self, turns: list[dict[str, str]]) -> str:
+        with suppress(Exception):  # a template can raise whatever an expression can
+            sample = [{"role": "user", "content": _QUESTION}, *turns]
+            return self._render(sample, datetime.now(UTC), True, is_prompt=not turns).partition(_QUESTION)[2]
+        return ""

@@ -40,6 +40,18 @@ class Vocabulary(ABC):
             tokens.insert(0, self._first_token)
         return tokens
 
+    def is_special(self, text: str) -> bool:
+        """Return True if the text is exactly one special token."""
+        return text in self._markers
+
+    def special_tokens(self, trusted_text: str) -> list[int]:
+        """Return the special tokens that the text spells, in order."""
+        return [self._markers[marker] for marker in self._marker.findall(trusted_text)]
+
+    def encode_markup(self, trusted_text: str) -> list[int]:
+        """Tokenize markup that goes into the middle of a sequence, where no first token belongs."""
+        return [token for token in self.encode([Part(trusted_text, trusted=True)]) if token != self._first_token]
+
     def encode_text(self, text: str) -> list[int]:
         # Told to parse no special tokens, tokenizers still parse "user-defined" ones, such as SmolLM3's
         # <think>. So each marker is cut after its first character and the halves are tokenized apart.
@@ -55,7 +67,7 @@ class Vocabulary(ABC):
 
     @abstractmethod
     def piece(self, token: int) -> bytes:
-        """Markers are spelled out, so that the outbox sees where a thought or a turn ends."""
+        """Markers are spelled out, so that the output can be split at them."""
 
     @abstractmethod
     def ends_turn(self, token: int) -> bool: ...

@@ -1,9 +1,9 @@
 """A local model's child process: it tokenizes at any time, and reads or writes for one request at a time."""
 
-import codecs
 import importlib
 import threading
 from bisect import bisect_right
+from dataclasses import asdict
 from datetime import datetime
 from itertools import accumulate
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from config.errors import CoterieError
 from config.models import ModelSettings
 from engine.models.grammar import Grammar
+from engine.models.local.generation import Generation, Layout, Limits, Start
 from engine.models.local.plan import Plan, digest
 from engine.models.local.prefixes import Prefixes, Slot
 from engine.models.local.runtime import Adapter, Runtime
@@ -34,6 +35,7 @@ class Worker:
         self._runtime: Runtime = importlib.import_module(f"{package}.runtime").load(self._plan, self._settings)
         self._vocabulary: Vocabulary = self._runtime.vocabulary
         self._template = ChatTemplate(self._plan.template, self._vocabulary.bos_text, self._vocabulary.eos_text)
+        self._layout = Layout(self._vocabulary, self._template)
         self._prefixes = Prefixes(self._runtime, cache_tokens, self._plan.window)
         self._unfinished: dict[str, list[int]] = {}
         self._busy = threading.Lock()
@@ -45,7 +47,12 @@ class Worker:
         return [len(self._vocabulary.encode_text(text)) for text in texts]
 
     def tokenize(self, call: Call, prompt: dict[str, Any]) -> list[int]:
-        return self._vocabulary.encode([*self._render(prompt), Part(prompt["opening"])])
+        return self._prepare(prompt)[0]
+
+    def _prepare(self, prompt: dict[str, Any]) -> tuple[list[int], Start]:
+        parts = self._render(prompt)
+        start = self._layout.start(parts[-1].text, prompt["opening"], may_reason=prompt["reasoning"])
+        return self._vocabulary.encode([*parts, Part(start.markup, trusted=True), Part(start.opening)]), start
 
     def _render(self, prompt: dict[str, Any], ending: tuple[Part, ...] = ()) -> list[Part]:
         *earlier, last = (ChatMessage(m["role"], tuple(Part(**p) for p in m["parts"])) for m in prompt["messages"])
@@ -87,10 +94,11 @@ class Worker:
         sampling: dict[str, Any],
         grammar: dict[str, str] | None,
         max_tokens: int,
+        reasoning_tokens: int,
         background: bool,
     ) -> None:
-        """Emits the prompt's usage once it is read, and then text."""
-        tokens = self.tokenize(call, prompt)
+        """Emits the prompt's usage once it is read, and then the output so far."""
+        tokens, start = self._prepare(prompt)
         if (room := self._plan.window - len(tokens)) <= 0:
             raise CoterieError(f"The prompt has {len(tokens)} tokens, more than context_tokens allows.")
         identity = digest(tokens, adapter, sampling, grammar, max_tokens)
@@ -102,39 +110,33 @@ class Worker:
             known = self._prefixes.take_up(slot, tokens + written)
             step = _INTERRUPTIBLE_STEP_TOKENS if background else _STEP_TOKENS
             if self._prefixes.read((tokens + written)[known:], step, call.cancelled):
-                call.emit({"prompt": len(tokens), "cached": min(known, len(tokens))})
-                # Some templates open the thought themselves, and the outbox has to know that one is open.
-                if not matcher and b"".join(map(self._vocabulary.piece, tokens[-4:])).rstrip().endswith(b"<think>"):
-                    call.emit("<think>")
+                call.emit({"usage": {"prompt": len(tokens), "cached": min(known, len(tokens))}})
+                limits = Limits(room, max_tokens, min(reasoning_tokens, max(room - max_tokens, 0)))
+                generation = Generation(self._layout, start, limits, matcher)
                 try:
-                    self._write(call, written, Sampler(**sampling), matcher, min(room, max_tokens))
+                    self._write(call, written, Sampler(**sampling), generation)
                 finally:
                     self._prefixes.end_writing()
             if background and call.cancelled.is_set():
                 self._unfinished = dict([*self._unfinished.items(), (identity, written)][-_UNFINISHED_KEPT:])
 
-    def _write(self, call: Call, written: list[int], sampler: Sampler, matcher: Any, limit: int) -> None:
+    def _write(self, call: Call, written: list[int], sampler: Sampler, generation: Generation) -> None:
         """Adds to `written`."""
-        decoder = codecs.getincrementaldecoder("utf-8")("ignore")  # a character may span tokens
-        chance = np.random.default_rng()
-
-        def accept(tokens: list[int]) -> None:
-            if matcher and tokens and not matcher.consume_tokens(tokens):
-                raise CoterieError("The model's output could not be held to its grammar.")
-            if text := decoder.decode(b"".join(map(self._vocabulary.piece, tokens))):
-                call.emit(text)
-
-        accept(written)
-        while len(written) < limit and not (matcher and matcher.is_stopped()):
-            logits = self._runtime.logits()
-            if matcher:
-                allowed = np.frombuffer(matcher.compute_logit_bias(), np.uint8)
-                logits[allowed[: len(logits)] == 0] = -np.inf
-            token = sampler.choose(logits, written, chance)
-            if self._vocabulary.ends_turn(token):
-                return
+        chance, shown = np.random.default_rng(), ""
+        for token in written:
+            generation.add(token)
+        while not generation.is_over:
+            token = generation.next_token(
+                lambda: sampler.choose(generation.mask(self._runtime.logits()), written, chance)
+            )
+            if token is None:
+                break
             written.append(token)
-            accept([token])
-            if call.cancelled.is_set() or len(written) == limit:
+            generation.add(token)
+            if generation.output.text != shown:
+                call.emit({"output": {"text": (shown := generation.output.text)}})
+            if call.cancelled.is_set():
                 return
-            self._prefixes.write(token)
+            if not generation.is_over:
+                self._prefixes.write(token)
+        call.emit({"output": asdict(generation.result()) | {"prompt_opened": None}})

@@ -1,8 +1,6 @@
 """One model on one OpenAI-compatible server."""
 
 import asyncio
-import dataclasses
-import json
 import logging
 import math
 import os
@@ -10,6 +8,7 @@ import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +20,13 @@ from config.models import LoraSettings, ModelSettings
 from engine.chat.markers import defuse
 from engine.models.counting import Counts, estimate
 from engine.models.extras import as_model_error
+from engine.models.remote.capabilities import Capabilities, capabilities_path, load_capabilities, save_capabilities
+from engine.models.remote.chunks import Streamed
+from engine.models.remote.failures import FILTERED, broke_off, explain, never_connected
+from engine.models.remote.refusals import adapt, complaint_of
 from engine.models.remote.survey import Server, survey
-from engine.models.remote.wire import Quirks, lora_name, request_body
-from engine.models.request import Claim, ModelError, OnUsage, Request, ToolsRefused, Usage
+from engine.models.remote.wire import ignored_fields, lora_name, request_body, wants_reasoning
+from engine.models.request import Claim, ModelError, OnUsage, Output, Request, ToolsRefused
 from engine.work.child import Child
 from engine.work.progress import Report
 
@@ -34,11 +37,14 @@ _TEMPLATE_TOKENS = 48
 _TOKENS_PER_MESSAGE = 10
 _SURVEY_SECONDS = 60
 _LEAST_WINDOW = 256
+_FIRST_REASONING_TOKENS = 4096
+_REASONING_GROWTH = 4
 _WIDEN = {
     "Ollama": "set OLLAMA_CONTEXT_LENGTH on the server",
     "llama-server": "raise its --ctx-size, which its slots share",
     "vLLM": "raise its --max-model-len",
     "LM Studio": "load the model with a longer context",
+    "KoboldCpp": "raise its --contextsize",
 }
 
 
@@ -69,7 +75,9 @@ class RemoteModel:
             arguments = {"source": settings.tokenizer, "home": str(home)}
             self._tokenizer = Child("The tokenizer", "engine.models.counting:Worker", arguments)
         self._counts = Counts()
-        self._quirks = Quirks()
+        self._known_path = capabilities_path(home, settings)
+        self._known = load_capabilities(self._known_path)
+        self._suspects_reasoning = False
         self._server = Server()
         self._surveyed: float | None = None
         self._surveying = asyncio.Lock()
@@ -87,7 +95,13 @@ class RemoteModel:
 
     @asynccontextmanager
     async def loaded(self, claim: Claim = Claim.WAIT) -> AsyncIterator[int]:
-        yield self._window(await self._survey())
+        server = await self._survey()
+        reasons = self._settings.reasoning or server.always_reasons or self._known.reasoning_tokens
+        # Reasoning has to fit into the server's window too, beside the prompt and the answer.
+        real = server.window and server.window - min(self._settings.reasoning_tokens, server.window // 4) * bool(
+            reasons
+        )
+        yield self._window(replace(server, window=real))
 
     def _window(self, server: Server) -> int:
         return min(self._settings.context_tokens, max(server.window or self._settings.context_tokens, _LEAST_WINDOW))
@@ -122,7 +136,7 @@ class RemoteModel:
                     return (await client.get(path, cast_to=httpx2.Response)).json()
                 return (await client.post(path, cast_to=httpx2.Response, body=body)).json()
         except openai.APIError as error:
-            if _never_connected(error):
+            if never_connected(error):
                 raise
             if getattr(error, "status_code", 500) in range(400, 429):
                 return None
@@ -155,55 +169,110 @@ class RemoteModel:
         """Nothing: a server's cache is its own, and a guess could push out what it was about to use."""
         return 1
 
-    async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[str]:
+    def reasoning_tokens(self, request: Request) -> int:
+        known, settings = self._known, self._settings
+        is_expected = self._server.always_reasons or self._suspects_reasoning or wants_reasoning(request, settings)
+        return min(max(known.reasoning_tokens, _FIRST_REASONING_TOKENS * is_expected), settings.reasoning_tokens)
+
+    async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Output]:
+        if request.tools and not self._known.native_tools:
+            raise ToolsRefused("The model server has no tool calls.", refused=True)
         # The client's own timeout is per read, which a server that only sends pings outlives.
         deadline = asyncio.get_running_loop().time() + self._settings.timeout_seconds
         with self._explained(request):
-            async with aclosing(self._pieces(request, on_usage)) as pieces:
+            async with aclosing(self._outputs(request, on_usage)) as outputs:
                 while True:
                     async with asyncio.timeout_at(deadline):
-                        piece = await anext(pieces, None)
-                    if piece is None:
+                        output = await anext(outputs, None)
+                    if output is None:
                         return
-                    yield piece
+                    yield output
 
     async def _open(self, request: Request) -> Any:
+        """Post the request, and again without each thing that is refused. That is kept only if it then works."""
+        server = await self._survey()
+        before = known = self._known
+        if server.kind == "vLLM" and server.window and request.reasoning_tokens:  # it refuses a cap past its window
+            room = server.window - await self.count_request(request) - (request.max_tokens or 0)
+            request = replace(request, reasoning_tokens=max(min(request.reasoning_tokens, room), 0))
         while True:
-            body = request_body(request, self._settings, await self._survey(), self._quirks)
+            body = request_body(request, self._settings, server, known)
+            extra = {name: value for name, value in body.items() if name not in ("model", "messages")}
             try:
-                return await self._client.chat.completions.create(
-                    model=body.pop("model"), messages=body.pop("messages"), stream=True, extra_body=body
+                chunks = await self._client.chat.completions.create(
+                    model=body["model"], messages=body["messages"], stream=True, extra_body=extra
                 )
             except openai.APIStatusError as error:  # llama-server answers a template's complaint with 500
-                if request.tools and error.status_code in (400, 404, 422, 500) and "tool" in str(error).lower():
+                complaint = complaint_of(error)
+                adapted = adapt(known, complaint, body, request) if error.status_code in (400, 422, 500) else known
+                if request_body(request, self._settings, server, adapted) != body:
+                    known = adapted
+                    continue
+                if request.tools and error.status_code in (400, 404, 422, 500) and "tool" in complaint:
+                    self._learn(native_tools=False)
                     raise ToolsRefused("The model server has no tool calls.", refused=True) from None
-                tried = dataclasses.replace(self._quirks)
-                if error.status_code in (400, 422, 500):
-                    self._quirks.learn(str(error), body, request)
-                if self._quirks == tried:
-                    raise
+                raise
+            learned = {name: value for name, value in known if value != getattr(before, name)}
+            ignored = self._known.ignored_fields | ignored_fields(request, self._settings, server)
+            self._learn(**learned, ignored_fields=ignored)
+            return chunks
 
-    async def _pieces(self, request: Request, on_usage: OnUsage | None) -> AsyncGenerator[str]:
-        finished, usage, reasoning, call = False, None, "", _FirstCall()
+    async def _outputs(self, request: Request, on_usage: OnUsage | None) -> AsyncGenerator[Output]:
+        streamed, shown = Streamed(request, self._known.prompt_opens), ""
         async with await self._open(request) as chunks:
             async for chunk in chunks:
-                usage = chunk.usage if chunk.usage and chunk.usage.total_tokens else usage
-                for choice in chunk.choices or ():
-                    finished = finished or bool(choice.finish_reason)
-                    reasoning += _reasoning(choice.delta)
-                    call.add(choice.delta)
-                    if choice.delta and not request.tools and (text := _text(choice.delta.content)):
-                        if reasoning:  # as a local model writes it, so that it counts as the agent's thought
-                            yield f"<think>{defuse(reasoning)}</think>"
-                        reasoning = ""
-                        yield text
-        if on_usage and usage:
-            prompt, cached = usage.prompt_tokens or 0, getattr(usage.prompt_tokens_details, "cached_tokens", None)
-            on_usage(Usage(prompt, cached, usage.total_tokens - prompt))
-        if not finished:  # the client raises nothing when a stream just stops
-            raise ModelError("The model server broke off before the reply was finished.", outage=True)
-        if request.tools:
-            yield call.text
+                streamed.add(chunk)
+                if (output := streamed.so_far()).has_ended:
+                    break
+                if output.text != shown and not request.tools:
+                    shown = output.text
+                    yield output
+        if on_usage and streamed.usage:
+            on_usage(streamed.usage)
+        output = streamed.result()
+        if streamed.finish_reason in ("", "error") and not output.has_ended:  # the client raises nothing for that
+            raise broke_off(self._settings, has_answered=self._known.has_answered)
+        if streamed.was_filtered:
+            raise ModelError(FILTERED)
+        self._learn_from(streamed, output)
+        yield output
+
+    def _learn_from(self, streamed: Streamed, output: Output) -> None:
+        known, request, is_empty = self._known, streamed.request, not output.text.strip()
+        is_silenced = is_empty and self._server.kind == "Ollama" and bool(request.grammar)
+        has_reasoned = bool(output.reasoning or streamed.hidden_reasoning_tokens) or (is_empty and output.cut_off)
+        allowance = known.reasoning_tokens
+        if (has_reasoned or is_silenced) and not wants_reasoning(request, self._settings):
+            allowance = max(allowance, _FIRST_REASONING_TOKENS)
+        if has_reasoned and is_empty and output.cut_off and request.reasoning_tokens:
+            allowance = max(allowance, request.reasoning_tokens * _REASONING_GROWTH)
+        # Where a template opens the reasoning, only its end shows that. So a first answer that is cut off may be
+        # nothing but reasoning, and is asked for once more, with room to end.
+        self._suspects_reasoning = output.cut_off and not (known.has_answered or request.reasoning_tokens)
+        is_plain = not (request.grammar or request.tools or output.cut_off)
+        self._learn(
+            has_answered=known.has_answered or not self._suspects_reasoning,
+            reasoning_tokens=min(allowance, self._settings.reasoning_tokens),
+            prompt_opens=output.prompt_opened or (None if is_plain else known.prompt_opens),
+            json_in_reasoning=known.json_in_reasoning or streamed.is_json_in_reasoning,
+            cut_off=known.cut_off + output.cut_off,
+        )
+
+    def _learn(self, **changes: Any) -> None:
+        """Remember the changes, and say once what they mean for the operator's settings."""
+        before, self._known = self._known, self._known.model_copy(update=changes)
+        if self._known == before:
+            return
+        save_capabilities(self._known_path, self._known)
+        for phrase in [phrase for phrase in self._known.describe() if phrase not in before.describe()]:
+            level = logging.WARNING if phrase.startswith(("refuses", "does not apply")) else logging.INFO
+            log.log(level, "models.%s: %s.", self._key, phrase)
+
+    def capabilities(self) -> list[str]:
+        return [self._server.kind] * (self._server.kind != "other") + self._known.describe()
+
+    def relearn(self) -> None:
+        self._known, self._surveyed = Capabilities(), None
 
     @contextmanager
     def _explained(self, request: Request | None = None) -> Iterator[None]:
@@ -216,26 +285,7 @@ class RemoteModel:
                 detail = re.sub(r"\w+", lambda word: "…" if word[0] in said else word[0], detail[:300])
             log.info("models.%s: %s: %.300s", self._key, type(error).__name__, detail)
             self._surveyed = None
-            status = getattr(error, "status_code", 0)
-            refused, outage = bool(status) or _never_connected(error), status not in (400, 413, 422)
-            raise ModelError(self._explain(error), refused=refused, outage=outage, status=status) from None
-
-    def _explain(self, error: Exception) -> str:
-        """In our own words: a server's may quote the prompt or the key."""
-        key, status = f"models.{self._key}", getattr(error, "status_code", None)
-        if isinstance(error, TimeoutError | openai.APITimeoutError) and not _never_connected(error):
-            return f"The model server took too long. If it is just slow, raise {key}.timeout_seconds."
-        if isinstance(error, openai.APIConnectionError):
-            return f"The model server cannot be reached. Check that it is running at {key}.base_url."
-        if status in (401, 403):
-            return f"The model server rejected the key. Check {key}.api_key or api_key_env."
-        if status == 404:
-            return f"The model server has no such model or path. Check {key}.model, and base_url (/v1)."
-        if status in (402, 429):
-            return "The model server is over its rate limit or quota."
-        if status == 400 and "context" in str(error).lower():
-            return f"The prompt is too long for the model server. Lower {key}.context_tokens."
-        return f"The model server failed{f' (HTTP {status})' if status else ''}. The log has its reason."
+            raise explain(error, self._key, self._settings, has_answered=self._known.has_answered) from None
 
     async def forget(self, texts: Sequence[str] | None) -> None:
         """A server's cache is out of reach."""
@@ -244,45 +294,3 @@ class RemoteModel:
         await self._client.close()
         if self._tokenizer:
             await self._tokenizer.aclose()
-
-
-@dataclasses.dataclass
-class _FirstCall:
-    """Of several at once, the others are asked for again in the next step."""
-
-    name: str = ""
-    arguments: str = ""
-    content: str = ""
-    is_over: bool = False
-
-    def add(self, delta: Any) -> None:
-        self.content += _text(delta and delta.content)
-        for piece in (delta and delta.tool_calls) or ():
-            name, given = getattr(piece.function, "name", None), getattr(piece.function, "arguments", None) or ""
-            self.is_over = self.is_over or bool(piece.index) or bool(name and self.name and piece.id)
-            if not self.is_over:
-                self.name = name or self.name
-                self.arguments += given if isinstance(given, str) else json.dumps(given)
-
-    @property
-    def text(self) -> str:
-        """A server that cannot parse its model's call leaves it in the content."""
-        whole = f'{{"name": {json.dumps(self.name)}, "arguments": {self.arguments.strip() or "{}"}}}'
-        return whole if self.name else self.content
-
-
-def _never_connected(error: Exception) -> bool:
-    return isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-
-
-def _reasoning(delta: object) -> str:
-    """Servers differ in what they call it."""
-    found = getattr(delta, "reasoning_content", None) or getattr(delta, "reasoning", None)
-    return found if isinstance(found, str) else ""
-
-
-def _text(content: object) -> str:
-    """Mistral's reasoning models send a list of parts, of which only the text is the answer."""
-    if isinstance(content, list):
-        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    return content if isinstance(content, str) else ""

@@ -7,12 +7,13 @@ from pathlib import PureWindowsPath
 from typing import Any, Literal
 from urllib.parse import urlencode
 
-from config.models import ModelSettings
+from config.models import ModelSettings, Sampling
 
-Kind = Literal["llama-server", "vLLM", "Ollama", "LM Studio", "other"]
+Kind = Literal["llama-server", "vLLM", "Ollama", "LM Studio", "KoboldCpp", "other"]
 Ask = Callable[..., Awaitable[Any]]
 """Takes a path from the server's root, and a body to post if there is one. Gives JSON, or None if refused."""
 
+_OLLAMA_SAMPLING = {"temperature": 0.8, "top_p": 0.9}
 _ODD_ANSWER = (LookupError, TypeError, ValueError, AttributeError)
 
 
@@ -22,6 +23,9 @@ class Server:
     window: int | None = None
     loras: Mapping[str, int] = field(default_factory=dict)
     """By name, with llama-server's number for each."""
+    sampling: dict[str, float] = field(default_factory=dict)
+    """Ollama: the model's own settings. Its OpenAI route replaces an unset `temperature` or `top_p` with 1."""
+    always_reasons: bool = False
 
 
 async def survey(models: Any, ask: Ask, settings: ModelSettings) -> Server:
@@ -34,6 +38,8 @@ async def survey(models: Any, ask: Ask, settings: ModelSettings) -> Server:
         if "vllm" in owners:
             loras = {name: 0 for name, entry in listed.items() if entry.get("parent")}
             return Server("vLLM", _number(listed.get(settings.model), "max_model_len"), loras)
+        if "koboldcpp" in owners:  # it also imitates Ollama's routes, with a made-up window
+            return Server("KoboldCpp", _number(await ask("/api/extra/true_max_context_length"), "value"))
         if settings.is_paid and "library" not in owners:  # a hosted service is asked nothing outside its API
             return Server()
         if (running := await ask("/api/ps")) and "models" in running:
@@ -66,4 +72,8 @@ async def _ollama(ask: Ask, running: Any, model: str) -> Server:
     if not window():  # it states a window only for a loaded model, and a request without a prompt loads it
         await ask("/api/generate", {"model": model, "stream": False})
         running = await ask("/api/ps")
-    return Server("Ollama", window())
+    shown = await ask("/api/show", {"model": model}) or {}
+    lines = [line.split() for line in str(shown.get("parameters", "")).splitlines()]
+    own = {line[0]: float(line[1]) for line in lines if len(line) == 2 and line[0] in Sampling.model_fields}
+    is_gpt_oss = (shown.get("details") or {}).get("family") in ("gptoss", "gpt-oss")
+    return Server("Ollama", window(), sampling=_OLLAMA_SAMPLING | own, always_reasons=is_gpt_oss)

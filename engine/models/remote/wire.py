@@ -1,40 +1,29 @@
 """A request, in the dialect of the server that it goes to."""
 
 import json
-import re
-from dataclasses import dataclass
+import sys
 from pathlib import PureWindowsPath
 from typing import Any
 from urllib.parse import urlsplit
 
 from config.errors import suggestion
-from config.models import LoraSettings, ModelSettings, TrainedLora
+from config.models import LoraSettings, ModelSettings, Sampling, TrainedLora
 from config.shipped import prompts
 from engine.chat.markers import defuse
+from engine.models.remote.capabilities import Capabilities, schema_digest
 from engine.models.remote.survey import Server
 from engine.models.request import ModelError, Request, without_system_role
 
-_FORMATS = ("json_schema", "json_object")
+SCHEMA_FORMS = ("json_schema", "json_object")
+LENGTH_PARAMETERS = ("max_tokens", "max_completion_tokens")
+OPTIONAL_FIELDS = (
+    *Sampling.model_fields,
+    *("repetition_penalty", "frequency_penalty", "presence_penalty", "seed"),
+    *("stream_options", "reasoning_effort", "chat_template_kwargs"),
+)
+"""Those that a request can do without. Anything else in `extra_body` may be there for privacy, and is never dropped."""
 
-
-@dataclass
-class Quirks:
-    """What a server has turned out not to take."""
-
-    system_role: bool = True
-    refused_schemas: tuple[str, ...] = ()
-    """One entry for each form of `response_format` that a schema was refused in."""
-    usage: bool = True
-
-    def learn(self, refusal: str, body: dict[str, Any], request: Request) -> None:
-        refusal = refusal.lower()
-        if "stream_options" in body and "stream_options" in refusal:
-            self.usage = False
-        elif request.grammar and "response_format" in body and re.search("response_format|json|schema", refusal):
-            tried = self.refused_schemas.count(request.grammar.schema)
-            self.refused_schemas += (request.grammar.schema,) * (tried < len(_FORMATS))
-        elif self.system_role and ("system" in refusal or "alternate" in refusal) and "role" in refusal:
-            self.system_role = False
+_BEYOND_OPENAI = ("top_k", "min_p", "repeat_penalty")
 
 
 def lora_name(lora: LoraSettings, server: Server) -> str:
@@ -53,35 +42,54 @@ def lora_name(lora: LoraSettings, server: Server) -> str:
     )
 
 
-def request_body(request: Request, settings: ModelSettings, server: Server, quirks: Quirks) -> dict[str, Any]:
-    at_openai = urlsplit(settings.base_url[0]).hostname == "api.openai.com"
-    length = settings.length_parameter or ("max_completion_tokens" if at_openai else "max_tokens")
-    body: dict[str, Any] = {
-        "model": settings.model,
-        "messages": _messages(request, quirks),
-        length: request.max_tokens or settings.reply_tokens,
-    }
-    for name, value in (settings.chosen() | request.sampling.chosen()).items():
-        if name in ("temperature", "top_p") or not at_openai:  # it rejects what it does not know
+def _is_openai(settings: ModelSettings) -> bool:
+    return urlsplit(settings.base_url[0]).hostname == "api.openai.com"
+
+
+def ignored_fields(request: Request, settings: ModelSettings, server: Server) -> set[str]:
+    """Return the sampling settings of this request that the host has no field for."""
+    if server.kind != "Ollama" and not _is_openai(settings):
+        return set()
+    chosen = settings.chosen() | request.sampling.chosen()
+    return {name for name in _BEYOND_OPENAI if name in chosen and chosen[name] != server.sampling.get(name)}
+
+
+def request_body(request: Request, settings: ModelSettings, server: Server, known: Capabilities) -> dict[str, Any]:
+    """Return the JSON to post, without what the host is known to refuse."""
+    length = settings.length_parameter or known.length_parameter or LENGTH_PARAMETERS[_is_openai(settings)]
+    answer_tokens = request.max_tokens or settings.reply_tokens
+    cap = min(answer_tokens + request.reasoning_tokens, max(known.most_tokens or sys.maxsize, answer_tokens))
+    body: dict[str, Any] = {"model": settings.model, "messages": _messages(request, known), length: cap}
+    for name, value in (server.sampling | settings.chosen() | request.sampling.chosen()).items():
+        if name not in _BEYOND_OPENAI or not (server.kind == "Ollama" or _is_openai(settings)):
             body["repetition_penalty" if (name, server.kind) == ("repeat_penalty", "vLLM") else name] = value
-    if quirks.usage:
-        body["stream_options"] = {"include_usage": True}
+    body["stream_options"] = {"include_usage": True}
     if request.tools:
         body["tools"] = json.loads(defuse(request.tools))
-    if not settings.reasoning or request.grammar or request.tools:
-        body |= _NO_REASONING.get(server.kind, {})
-    return body | _lora(request, server) | _grammar(request, server, quirks) | settings.extra_body
+    if not wants_reasoning(request, settings):
+        body |= _least_reasoning(server, known)
+    body |= _lora(request, server) | _grammar(request, server, known) | settings.extra_body
+    refused = known.refused_fields | {name for name, values in known.refused_values.items() if body.get(name) in values}
+    return {name: value for name, value in body.items() if name not in refused}
 
 
-_NO_REASONING: dict[str, dict[str, Any]] = {
-    "llama-server": {"chat_template_kwargs": {"enable_thinking": False}},
-    "vLLM": {"chat_template_kwargs": {"enable_thinking": False}},
-    "Ollama": {"reasoning_effort": "none"},
-}
+def wants_reasoning(request: Request, settings: ModelSettings) -> bool:
+    """Return True if the model is left to reason, and False if it is asked to do as little of that as it can."""
+    return settings.reasoning and not (request.grammar or request.tools)
 
 
-def _messages(request: Request, quirks: Quirks) -> list[dict[str, Any]]:
-    turns = (not quirks.system_role and without_system_role(request.messages)) or request.messages
+def _least_reasoning(server: Server, known: Capabilities) -> dict[str, Any]:
+    always = bool(known.reasoning_tokens) or server.always_reasons
+    if server.kind == "Ollama":
+        # Told "none", Ollama applies a schema from the first token, which leaves such a model no way to its answer.
+        return {"reasoning_effort": "low" if always else "none"}
+    if server.kind in ("llama-server", "vLLM", "KoboldCpp"):
+        return {"chat_template_kwargs": {"enable_thinking": False} | ({"reasoning_effort": "low"} if always else {})}
+    return {"reasoning_effort": "low"} if always else {}
+
+
+def _messages(request: Request, known: Capabilities) -> list[dict[str, Any]]:
+    turns = (not known.system_role and without_system_role(request.messages)) or request.messages
     # Defused whole, since a marker could be put together from the ends of two parts.
     messages: list[dict[str, Any]] = [{"role": message.role, "content": defuse(message.text)} for message in turns]
     if request.opening and not request.grammar:  # few servers can continue a message, so it is asked for
@@ -99,16 +107,17 @@ def _lora(request: Request, server: Server) -> dict[str, Any]:
     return {"model": next(iter(worn))} if worn else {}
 
 
-def _grammar(request: Request, server: Server, quirks: Quirks) -> dict[str, Any]:
+def _grammar(request: Request, server: Server, known: Capabilities) -> dict[str, Any]:
     if not (grammar := request.grammar):
         return {}
     if grammar.gbnf:
         dialects: dict[str, dict[str, Any]] = {
             "llama-server": {"grammar": grammar.gbnf},
+            "KoboldCpp": {"grammar": grammar.gbnf},
             "vLLM": {"structured_outputs": {"grammar": grammar.gbnf}},
         }
         return dialects.get(server.kind, {})
-    if not (formats := _FORMATS[quirks.refused_schemas.count(grammar.schema) :]):
+    if not (formats := SCHEMA_FORMS[known.refused_schemas.get(schema_digest(grammar.schema), 0) :]):
         return {}
     schema = {"json_schema": {"name": "answer", "schema": json.loads(grammar.schema)}}
     return {"response_format": {"type": formats[0], **(schema if formats[0] in schema else {})}}

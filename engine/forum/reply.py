@@ -1,0 +1,93 @@
+"""Having a model write one agent's reply, showing it as it grows, and keeping only that agent's words."""
+
+import logging
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from config.models import Sampling
+from config.shipped import headings
+from engine.chat.cleaning import Cleaned, clean
+from engine.chat.splitting import _closed as close_fence
+from engine.context.prompt import Situation, wording
+from engine.context.subcontext import SubContext
+from engine.models.pool import Lease
+from engine.models.request import ModelError, Output, Request, no_answer
+from engine.models.usage import Meter
+
+log = logging.getLogger(__name__)
+
+CUT_OFF_NOTE = "\n(Cut off at the length limit.)"
+_VERDICT_TOKENS = 30
+_JUDGED_CHARACTERS = 800
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What an agent has to say. Its text is empty where it chose silence."""
+
+    text: str
+    reasoning: str
+    footer: str = ""
+
+
+class _Verdict(BaseModel):
+    model_config = ConfigDict(json_schema_extra={"additionalProperties": False})
+
+    kind: Literal["list", "chat"]
+
+
+async def write_reply(meter: Meter, lease: Lease, situation: Situation, request: Request, key: str) -> Reply:
+    """Return the agent's reply, whose draft is shown under `key` meanwhile. Raises `ModelError` if there is none."""
+    name = situation.agent.name
+    # A small model now and then writes only someone else's line. The second try starts it on its own.
+    for attempt in (request, replace(request, opening=f"{name}:")):
+        output, cleaned = await _write(meter, lease, situation, attempt, key)
+        for what in cleaned.dropped:
+            log.info("Dropped from %s's reply: %s.", name, what)
+        if cleaned.text and output.cut_off and not cleaned.ended:
+            log.info("%s's reply was cut off. For longer ones, raise models.%s.reply_tokens.", name, lease.route.key)
+            return Reply(close_fence(cleaned.text), output.reasoning, CUT_OFF_NOTE)
+        if cleaned.text or cleaned.silent:
+            return Reply(cleaned.text, output.reasoning)
+        if output.cut_off and not output.text.strip():
+            break
+    if output.text.strip() or output.dropped:
+        raise ModelError(f"The model wrote nothing as {name}: only lines for others, or tool calls.")
+    raise ModelError(no_answer(lease.route.key, output))
+
+
+async def _write(
+    meter: Meter, lease: Lease, situation: Situation, request: Request, key: str
+) -> tuple[Output, Cleaned]:
+    agent, prompt = situation.agent, "\n".join(message.text for message in request.messages)
+    others = [name for name in situation.speakers.names if name != agent.name]
+    # "## Keep in mind" is a heading that any reply may have, unless this prompt has it too.
+    notes = [heading for heading in headings() if f"\n{heading}" in f"\n{prompt}"]
+    cleaned = partial(clean, speaker=agent.name, others=others, headings=notes)
+    output, shown = Output(), ""
+    async with meter.outbox.drafting(situation.thread, key, agent) as show:
+        async with aclosing(meter.stream(lease, situation.thread, request)) as outputs:
+            async for output in outputs:
+                if (so_far := cleaned(output.text, final=False)).ended:
+                    break
+                if so_far.text != shown:
+                    show(shown := so_far.text)
+        if doubt := cleaned(output.text).doubt:
+            asking = SubContext(meter, agent.choice, situation.thread, wording("list_or_chat"), lease.priority)
+            return output, cleaned(output.text, doubt_is_list=await is_list(asking, lease, agent.name, doubt))
+    return output, cleaned(output.text)
+
+
+async def is_list(context: SubContext, lease: Lease, name: str, text: str) -> bool | None:
+    """Ask the model whether the labelled lines that end the text are a list. None if it gives no usable answer."""
+    plain = replace(context, lease=replace(lease, lora=None, sampling=Sampling(temperature=0)))
+    task = wording("list_or_chat_task", name=name, text=text[-_JUDGED_CHARACTERS:])
+    try:
+        return (await plain.data(task, _Verdict, shown=True, max_tokens=_VERDICT_TOKENS)).kind == "list"
+    except ModelError as error:
+        log.info("The model could not say whether lines in %s's reply are a list: %s", name, error)
+        return None

@@ -1,0 +1,1 @@
+"""Splitting what a model writes into its reasoning and its answer."""
