@@ -74,7 +74,7 @@ def _state_names(location: Location) -> set[str]:
     import pycountry
 
     own = _words(location.state)
-    divisions = pycountry.subdivisions.get(country_code=location.country_code) or ()
+    divisions = pycountry.subdivisions.get(country_code=location.country_code) or ()  # type: ignore[no-untyped-call]
     codes = [one.code.partition("-")[2] for one in divisions if _words(one.name) == own]
     # Initials only stand in for a missing code: the list of codes has many states under another language's name.
     return {" ".join(own), *map(str.casefold, codes)} if codes else _spellings(location.state)
