@@ -70,25 +70,30 @@ def _spellings(*names: str) -> set[str]:
     return ({" ".join(words) for words in split} | initials) - {""}
 
 
+def _listed_country(location: Location) -> Any:
+    """Return its country's entry in ISO 3166, by code or else by name. It is None for one that is not listed."""
+    import pycountry
+
+    return pycountry.countries.get(alpha_2=location.country_code) or pycountry.countries.get(name=location.country)
+
+
 def _state_names(location: Location) -> set[str]:
     import pycountry
 
-    own = _words(location.state)
-    divisions = pycountry.subdivisions.get(country_code=location.country_code) or ()  # type: ignore[no-untyped-call]
+    own, code = _words(location.state), getattr(_listed_country(location), "alpha_2", "")
+    divisions = pycountry.subdivisions.get(country_code=code) or ()  # type: ignore[no-untyped-call]
     codes = [one.code.partition("-")[2] for one in divisions if _words(one.name) == own]
     # Initials only stand in for a missing code: the list of codes has many states under another language's name.
     return {" ".join(own), *map(str.casefold, codes)} if codes else _spellings(location.state)
 
 
 def _country_names(location: Location) -> set[str]:
-    import pycountry
-
-    listed = pycountry.countries.get(alpha_2=location.country_code)
-    names = [getattr(listed, key, "") for key in ("alpha_3", "name", "common_name", "official_name")]
-    names += [name.partition(",")[0] for name in names]  # "Korea, Republic of"
-    return _spellings(location.country, location.country_code, *_INFORMAL_NAMES.get(location.country_code, ())) | {
-        " ".join(_words(name)) for name in names
-    }
+    listed = _listed_country(location)
+    code = getattr(listed, "alpha_2", location.country_code)
+    formal = [getattr(listed, key, "") for key in ("alpha_3", "name", "common_name", "official_name")]
+    formal += [name.partition(",")[0] for name in formal]  # "Korea, Republic of"
+    usual = _spellings(location.country, code, *_INFORMAL_NAMES.get(code, ()))
+    return usual | {" ".join(_words(name)) for name in formal}
 
 
 def _loose_names(location: Location, region: str) -> set[str]:
