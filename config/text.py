@@ -8,9 +8,12 @@ from config.errors import CoterieError
 
 log = logging.getLogger(__name__)
 
-_WESTERN = "cp1252"
-_WESTERN_MARGIN = 0.02
-"""A few accents fit a dozen code pages about equally. Another must lead Windows-1252 by this much confidence."""
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874", "cp866"),
+    *("iso8859-2", "koi8-r", "koi8-u", "mac-roman", "cp932", "euc-jp", "iso2022-jp", "gb18030", "big5", "cp949"),
+)
+"""Those that today's programs save in. Each further one is another way to guess wrong about a short file."""
 
 
 class Decoded(NamedTuple):
@@ -19,40 +22,20 @@ class Decoded(NamedTuple):
     """A sentence for the file's owner if the encoding is a guess, and otherwise empty."""
 
 
-def detect_encoding(data: bytes, declared: str = "") -> str:
-    """Return the codec for `data`. A `declared` charset wins if it fits, except over UTF-8, as it is often wrong."""
-    if _is_mostly_utf8(data):
-        return "utf-8"
+def decode_with_notice(data: bytes, declared: str = "", errors: str = "strict") -> Decoded:
+    """Decode a file, making every kind of line end a line feed. A bad byte raises `CoterieError` with its line.
+
+    `declared` is the charset that came with it, as in a mail's header. It may still be UTF-8.
+    """
     import chardet
-    from chardet.output_names import PREFERRED_SUPERSET
     from chardet.registry import lookup_encoding
 
-    stated = lookup_encoding(declared) or ""
-    head_start = {_WESTERN: _WESTERN_MARGIN, PREFERRED_SUPERSET.get(stated, stated): 1}
-    # chardet judges by the first 16 kB, and a long table's first accent can come later.
-    sample = re.sub(rb"\A[\t\n\r -~]+\n", b"", data)
-    guesses = chardet.detect_all(
-        sample, ignore_threshold=True, prefer_superset=True, compat_names=False, exclude_encodings=["mac-cyrillic"]
-    )
-    best = max(guesses, key=lambda guess: guess["confidence"] + head_start.get(guess["encoding"] or "", 0))
-    return best["encoding"] or "utf-8"
-
-
-def _is_mostly_utf8(data: bytes) -> bool:
-    """Tell whether `data` is UTF-8, perhaps with a few bad bytes. chardet rules UTF-8 out for a single one."""
-    if re.search(rb"\0|\x1b\$", data[:4096]):  # UTF-16 and ISO-2022 can be valid UTF-8 too
-        return False
-    valid = data.decode("utf-8", "ignore")
-    bad_bytes = len(data) - len(valid.encode())
-    return not bad_bytes or bad_bytes <= len(valid) - len(valid.encode("ascii", "ignore"))
-
-
-def decode_with_notice(data: bytes, declared: str = "") -> Decoded:
-    """Decode a file, making every kind of line end a line feed. A bad byte raises `CoterieError` with its line."""
-    encoding = detect_encoding(data, declared)
+    candidates = [stated, "utf-8"] if (stated := lookup_encoding(declared)) else _ENCODINGS
+    guess = chardet.detect(data, include_encodings=candidates, max_bytes=len(data) or 1, compat_names=False)
+    encoding = "utf-8" if _is_damaged_utf8(data) else guess["encoding"] or "utf-8"
     shown = encoding.removesuffix("-sig").upper().replace("CP125", "Windows-125")
     try:
-        text = _with_line_feeds(data.decode(encoding))
+        text = _with_line_feeds(data.decode(encoding, errors))
     except UnicodeDecodeError as error:
         line = _with_line_feeds(error.object[: error.start].decode(encoding, "ignore")).count("\n") + 1
         raise CoterieError(f"Line {line}: this is not valid {shown} text. Mend it, and save as UTF-8.") from None
@@ -60,6 +43,13 @@ def decode_with_notice(data: bytes, declared: str = "") -> Decoded:
     return Decoded(
         text, f"It is not UTF-8, and was read as {shown}. If letters are wrong, save it as UTF-8." * is_guess
     )
+
+
+def _is_damaged_utf8(data: bytes) -> bool:
+    """Return True for UTF-8 with a few bad bytes, which is refused: any guess at it would garble every letter."""
+    valid = data.decode("utf-8", "ignore")
+    bad_bytes = len(data) - len(valid.encode())
+    return b"\0" not in data and 0 < bad_bytes <= len(valid) - len(valid.encode("ascii", "ignore"))
 
 
 def decode(data: bytes, name: str) -> str:

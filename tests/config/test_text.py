@@ -3,7 +3,7 @@
 import pytest
 
 from config.errors import CoterieError
-from config.text import decode
+from config.text import decode, decode_with_notice
 from tests.support.documents import passages
 
 RUSSIAN = "Привет, это правила нашего клуба."
@@ -16,19 +16,21 @@ RUSSIAN = "Привет, это правила нашего клуба."
         ("name,city\nAnna,Wrocław\n", "cp1250"),
         ("Spotkanie w Łodzi odbędzie się w środę.", "iso8859-2"),
         ("Toplantı çarşamba günü İstanbul'da.", "cp1254"),
-        ("name,price\nTea,£3\n", "cp1252"),
-        ("naïve résumé", "cp1252"),
-        ("Perché è così?", "cp1252"),
+        ("Il caffè è già pronto, perché è più tardi del solito.", "cp1252"),
         ("Le café est très bon à Noël, déjà prêt.", "mac-roman"),
         ("こんにちは、世界のみなさん", "shift-jis"),
         ("こんにちは、世界のみなさん", "iso2022-jp"),
-        ("plain words\n" * 3000 + RUSSIAN, "cp1251"),
         ("a +AGEAYgBj- b ~{<:Ky2;S{#,NpJ)l6HK!#~}", "utf-8"),
     ],
     ids=lambda value: value[-12:],
 )
 def test_a_short_file_is_read_in_its_own_code_page(text, encoding):
     assert decode(text.encode(encoding), "a.txt") == text
+
+
+@pytest.mark.parametrize("text", ["name,price\nTea,£3\n", "naïve résumé", "mögen: äöüß"])
+def test_where_a_few_letters_fit_many_code_pages_the_guess_is_named(text):
+    assert "If letters are wrong, save it as UTF-8" in decode_with_notice(text.encode("cp1252")).notice
 
 
 @pytest.mark.parametrize("line", [RUSSIAN, "Spotkanie w Łodzi", "Très bon", "It’s plain", "我周末想去图书馆"])

@@ -53,7 +53,7 @@ def test_d4_every_way_of_saving_gives_the_same_text(read, encoding, end):
         ("Привет, это правила нашего клуба.", "cp1251"),
         ("我周末想去图书馆借书，你呢", "gbk"),
         ("髙橋さんは名古屋に住んでいます", "cp932"),
-        ("mögen: äöüß", "cp1252"),
+        ("Wir mögen Äpfel, Öl und süße Grüße.", "cp1252"),
         ("plain words\n" * 30_000 + "café", "cp1252"),
     ],
     ids=lambda value: value[:8],

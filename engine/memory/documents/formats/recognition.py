@@ -6,7 +6,7 @@ import zipfile
 from pathlib import PurePosixPath
 
 from config.errors import CoterieError
-from config.text import detect_encoding
+from config.text import decode_with_notice
 from engine.chat.signatures import ZIP, is_binary, is_picture, is_sound
 from engine.memory.documents import limits
 from engine.memory.documents.blocks import Blocks, Source, damaged, locked
@@ -56,8 +56,7 @@ def recognise(source: Source) -> str:
     source.file.seek(0)
     sample = source.file.read(_SAMPLE_BYTES)
     # Only a reader refuses a bad byte: this sample may end inside a character, or be no text at all.
-    text = sample.decode(detect_encoding(sample, source.charset), "replace")
-    text = text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").lstrip()
+    text = decode_with_notice(sample, source.charset, "replace").text.lstrip()
     if not text:
         raise CoterieError("It is empty.")
     if len(_CONTROLS.findall(text)) > len(text) // 50:
