@@ -1,6 +1,7 @@
 """The run under load, with or without faults, and the audit of what came of it."""
 
 import random
+import re
 import statistics
 import subprocess
 import tempfile
@@ -21,6 +22,7 @@ Figures = list[tuple[str, bool]]
 
 _OUTAGES = 3
 _MOST_GROWTH = 1.05
+_LEAST_ANSWERED = 0.99
 _SEEN = "SELECT 1 FROM seen WHERE platform_id = ?"
 _IDLE = """SELECT 1 WHERE NOT EXISTS (
     SELECT 1 FROM jobs WHERE NOT set_aside AND kind IN ('turn', 'deliver', 'read', 'read_report', 'index', 'feed'))"""
@@ -122,18 +124,22 @@ def _audit(stage: Stage) -> Figures:
            (SELECT count(*) FROM memories WHERE kind = 'conversation'),
            (SELECT count(failure) FROM jobs WHERE set_aside), (SELECT * FROM pragma_integrity_check)"""
     )
+    reasons = stage.query("SELECT text FROM outbox WHERE key GLOB 'failed:*' OR key GLOB 'heard:*'")
+    for reason, count in Counter(re.sub(r"^\w+, |\d+", "", row[0]) for row in reasons).most_common():
+        click.echo(f"\nTold {count} times: {reason}", err=True, nl=False)
     killed = dict(stage.query("SELECT kind, count(*) FROM jobs WHERE set_aside AND failure IS NULL GROUP BY kind"))
     return [
         (f"Stored once: {once:,} of {len(stage.said):,} messages", once == len(stage.said) == stored.total()),
         (f"Mentions: {outcomes['once']:,} answered once, {outcomes['told']} visibly failed, "
-         f"{outcomes['wrong']} neither; {unknown} posts doubled", not outcomes["wrong"] and not unknown
-         and outcomes["once"] > outcomes["told"]),
+         f"{outcomes['wrong']} neither ({outcomes['once'] / outcomes.total():.1%} answered, at least 99%); "
+         f"{unknown} posts doubled", not outcomes["wrong"] and not unknown
+         and outcomes["once"] >= _LEAST_ANSWERED * outcomes.total()),
         (f"Messages that crash, set aside with a notice: {told} of {len(stage.poisoned)}", told == len(stage.poisoned)),
         (f"Secrets: {leaks} leaks of {len(stage.secrets)}, {len(repeats) - leaks:,} repeats where they may be heard",
          not leaks and is_tried),
         (f"Uploads: {read} of {uploads} read, {refused} visibly failed", read + refused == uploads and read > refused),
         (f"Conversations reflected on: {summaries:,}. Jobs set aside: {crashed} for "
-         f"errors, {killed or 0} after three kills. The record: {check}",
+         f"errors, {killed or 0} for kills. The record: {check}",
          summaries > 0 and not crashed and check == "ok"),
     ]  # fmt: skip
 

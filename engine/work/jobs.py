@@ -18,6 +18,10 @@ from engine.work.gate import Priority
 log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 3
+_FREE_KILLS = 2
+"""A job that was running at this many kills in a row is suspected of causing them."""
+_SUSPECT_SECONDS = 60
+"""How long a suspect runs without another, so that only the one that kills the process pays for it."""
 _WARN_SECONDS = 600
 
 
@@ -32,6 +36,8 @@ class Job:
     cursor: int
     progress: float
     attempts: int
+    kills: int = 0
+    """How many times in a row the process has died while this job was running."""
 
 
 class Postpone(Exception):
@@ -55,7 +61,7 @@ class Handler:
 def _job(row: Row) -> Job:
     return Job(
         row["id"], row["kind"], row["key"], row["lane"], json.loads(row["ids"]),
-        row["due"], row["cursor"], row["progress"], row["attempts"],
+        row["due"], row["cursor"], row["progress"], row["attempts"], row["kills"],
     )  # fmt: skip
 
 
@@ -75,6 +81,9 @@ class Jobs:
         self._changed = asyncio.Event()
         self._unfair: set[int] = set()
         self._warned = 0.0
+        self._suspect: tuple[Job, float] | None = None
+        """The suspect that was started last, and when."""
+        self._is_stopped = False
 
     def register(self, kind: str, handler: Handler) -> None:
         self._handlers[kind] = handler
@@ -102,7 +111,7 @@ class Jobs:
         """Queue a job, unless its key is queued already. One that was set aside gets another chance."""
         is_news = await tx.one(
             """INSERT INTO jobs (kind, key, lane, ids, priority, due, cursor) VALUES (?, ?, ?, ?, ?, ?, ?)
-               ON CONFLICT (key) DO UPDATE SET set_aside = 0, attempts = 0 WHERE set_aside RETURNING 1""",
+               ON CONFLICT (key) DO UPDATE SET set_aside = 0, attempts = 0, kills = 0 WHERE set_aside RETURNING 1""",
             (kind, key, lane, json.dumps(ids or {}), priority, due, cursor),
         )
         if is_news:
@@ -115,7 +124,10 @@ class Jobs:
 
     async def advance(self, tx: Transaction, job: Job, cursor: int, progress: float) -> None:
         """Record one finished step. The job stays queued, and its next run starts at `cursor`."""
-        await tx.run("UPDATE jobs SET cursor = ?, progress = ?, attempts = 0 WHERE id = ?", (cursor, progress, job.id))
+        await tx.run(
+            "UPDATE jobs SET cursor = ?, progress = ?, attempts = 0, kills = 0, is_running = 0 WHERE id = ?",
+            (cursor, progress, job.id),
+        )
 
     async def hurry(self, lane: str) -> None:
         """Make a lane's postponed jobs due now."""
@@ -151,15 +163,27 @@ class Jobs:
     async def serve(self) -> None:
         """Run jobs until cancelled."""
         try:
+            await self._note_kills()
             while True:
                 changed = self.next_change()
                 await _wait(changed, await self._start_due_jobs())
         finally:
             await self.stop()
 
+    async def _note_kills(self) -> None:
+        """Give back the attempts that the last process was killed in, unless a job keeps being there when it dies."""
+        if await self._db.one("SELECT 1 FROM jobs WHERE is_running"):
+            with suppress(DiskFull):
+                async with self._db.transaction() as tx:
+                    await tx.run(
+                        """UPDATE jobs SET attempts = attempts - (kills < ?), kills = kills + 1, is_running = 0
+                           WHERE is_running""",
+                        (_FREE_KILLS,),
+                    )
+
     async def stop(self) -> None:
         """Start nothing more, and interrupt what is running. It all stays queued for the next start."""
-        self._handlers.clear()
+        self._is_stopped = True
         tasks = [task for _, task in self._running.values()]
         for task in tasks:
             task.cancel()
@@ -175,29 +199,41 @@ class Jobs:
         )
         delay = 60.0  # the event loop's timers stand still while the machine sleeps
         for job in map(_job, heads):
-            handler = self._handlers.get(job.kind)
-            if job.lane in busy or not handler:
+            if job.lane in busy:
                 continue
-            if (wait := job.due - self._clock()) > 0 and (job.attempts or not handler.starts_early):
+            handler = self._handlers.get(job.kind)
+            if (wait := job.due - self._clock()) > 0 and handler and (job.attempts or not handler.starts_early):
                 delay = min(delay, wait)
                 continue
-            if handler.ready and not await handler.ready(job):
+            if handler and handler.ready and not await handler.ready(job):
                 continue
+            if job.kills >= _FREE_KILLS:
+                if (wait := self._suspect_seconds_left()) > 0:
+                    delay = min(delay, wait)
+                    continue
+                self._suspect = job, self._clock()
+            if self._is_stopped:
+                break
             task = asyncio.create_task(self._attempt(job, handler), name=job.key)
             self._running[job.lane] = job, task
             task.add_done_callback(self._ended)
         return delay
 
+    def _suspect_seconds_left(self) -> float:
+        if not self._suspect or not self.is_running(self._suspect[0]):
+            return 0
+        return self._suspect[1] + _SUSPECT_SECONDS - self._clock()
+
     def _ended(self, ended: asyncio.Task[None]) -> None:
         self._running = {lane: entry for lane, entry in self._running.items() if entry[1] is not ended}
         self.wake()
 
-    async def _attempt(self, job: Job, handler: Handler) -> None:
+    async def _attempt(self, job: Job, handler: Handler | None) -> None:
         if job.id in self._unfair:  # its last attempt met a full disk, where that could not be noted
             self._unfair.remove(job.id)
             job = replace(job, attempts=0)
         try:
-            if job.attempts >= MAX_ATTEMPTS:
+            if not handler or job.attempts >= MAX_ATTEMPTS:
                 await self._set_aside(job, handler)
             else:
                 await self._run(job, handler)
@@ -214,7 +250,7 @@ class Jobs:
     async def _run(self, job: Job, handler: Handler) -> None:
         try:
             # Counted first, so that a job which kills the process cannot do so for ever.
-            if await self._count(job, job.attempts + 1):
+            if await self._count(job, job.attempts + 1, is_running=True):
                 await handler.run(job)
         except Postpone as postponed:
             await self._count(job, job.attempts, delay=postponed.seconds)
@@ -232,18 +268,27 @@ class Jobs:
             )  # fmt: skip
             await self._count(job, job.attempts + 1, delay=self._retry_seconds, failure=failure)
 
-    async def _count(self, job: Job, attempts: int, delay: float = 0, failure: str | None = None) -> bool:
+    async def _count(
+        self, job: Job, attempts: int, delay: float = 0, failure: str | None = None, *, is_running: bool = False
+    ) -> bool:
         async with self._db.transaction(brief=True) as tx:
             row = await tx.one(
-                """UPDATE jobs SET attempts = ?, due = max(due, ?), failure = coalesce(?, failure)
-                   WHERE id = ? RETURNING id""",
-                (attempts, self._clock() + delay if delay else 0, failure, job.id),
+                """UPDATE jobs SET attempts = ?1, due = max(due, ?2), failure = coalesce(?3, failure),
+                   is_running = ?4, kills = kills * ?4 WHERE id = ?5 RETURNING id""",
+                (attempts, self._clock() + delay if delay else 0, failure, is_running, job.id),
             )
         return row is not None
 
-    async def _set_aside(self, job: Job, handler: Handler) -> None:
-        log.error("Job %s is set aside after %d attempts.", job.key, MAX_ATTEMPTS)
+    async def _set_aside(self, job: Job, handler: Handler | None) -> None:
+        failure = None
+        if not handler:
+            failure = f"This version of Coterie has no job of the kind {job.kind}."
+            log.error("Job %s is set aside. %s", job.key, failure)
+        else:
+            log.error("Job %s is set aside after %d attempts.", job.key, MAX_ATTEMPTS)
         async with self._db.transaction() as tx:
-            await tx.run("UPDATE jobs SET set_aside = 1 WHERE id = ?", (job.id,))
-            if handler.on_set_aside:
+            await tx.run(
+                "UPDATE jobs SET set_aside = 1, failure = coalesce(?, failure) WHERE id = ?", (failure, job.id)
+            )
+            if handler and handler.on_set_aside:
                 await handler.on_set_aside(tx, job)

@@ -123,8 +123,8 @@ class Worker:
     def _write(self, call: Call, written: list[int], sampler: Sampler, generation: Generation) -> None:
         """Adds to `written`."""
         chance, shown = np.random.default_rng(), ""
-        for token in written:
-            generation.add(token)
+        for earlier in written:
+            generation.add(earlier)
         while not generation.is_over:
             token = generation.next_token(
                 lambda: sampler.choose(generation.mask(self._runtime.logits()), written, chance)
