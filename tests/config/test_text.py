@@ -16,7 +16,8 @@ RUSSIAN = "Привет, это правила нашего клуба."
         ("name,city\nAnna,Wrocław\n", "cp1250"),
         ("Spotkanie w Łodzi odbędzie się w środę.", "iso8859-2"),
         ("Toplantı çarşamba günü İstanbul'da.", "cp1254"),
-        ("Il caffè è già pronto, perché è più tardi del solito.", "cp1252"),
+        ("Mañana es el cumpleaños de José.", "cp1252"),
+        ("name,city\nAnna,Zürich\nBo,Köln\n", "cp1252"),
         ("Le café est très bon à Noël, déjà prêt.", "mac-roman"),
         ("こんにちは、世界のみなさん", "shift-jis"),
         ("こんにちは、世界のみなさん", "iso2022-jp"),
@@ -28,7 +29,7 @@ def test_a_short_file_is_read_in_its_own_code_page(text, encoding):
     assert decode(text.encode(encoding), "a.txt") == text
 
 
-@pytest.mark.parametrize("text", ["name,price\nTea,£3\n", "naïve résumé", "mögen: äöüß"])
+@pytest.mark.parametrize("text", ["name,price\nTea,£3\n", "naïve résumé", "mögen: äöüß", "Il caffè è già pronto."])
 def test_where_a_few_letters_fit_many_code_pages_the_guess_is_named(text):
     assert "If letters are wrong, save it as UTF-8" in decode_with_notice(text.encode("cp1252")).notice
 
