@@ -92,7 +92,7 @@ class MatrixSettings(MatrixLogin):
 
 
 class ApiKey(Table):
-    """A key to the API, and the person NAME who has it."""
+    """A key to the API, for the person NAME or for [a shared client](api.md#one-key-for-several-people)."""
 
     key: SecretStr | None = None
     """At least 16 characters."""
@@ -102,6 +102,16 @@ class ApiKey(Table):
     """What the agents call them. Unset: NAME, with a capital first letter."""
     operator: bool = False
     """Whether they have the operator's rights."""
+    users_from: Literal["header", "jwt", "body"] | None = None
+    """Trust the client to name each request's user, in a `header`, a signed `jwt` or the `body`. Unset: one person."""
+    user_header: Text | None = None
+    """The header that holds the id or the JWT. Unset: `X-OpenWebUI-User-Id`, or `X-OpenWebUI-User-Jwt`."""
+    jwt_secret: SecretStr | None = None
+    """The secret that the JWT is signed with (HS256)."""
+    jwt_secret_env: Variable | None = None
+    """An environment variable that holds the secret."""
+    operators: list[Text] = []
+    """With `users_from`: the ids of those users who have the operator's rights."""
 
 
 class ApiSettings(Table):

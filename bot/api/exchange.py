@@ -50,7 +50,6 @@ def _shared(one: str, other: str) -> int:
 class Client:
     """One person. Their requests run one at a time."""
 
-    key: str
     history: History
     gateway: ApiGateway
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)

@@ -1,13 +1,13 @@
 """The HTTP routes, for as long as `coterie run` lasts."""
 
 import asyncio
-import hmac
 import ipaddress
 import json
 import logging
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -15,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from bot.api.exchange import Client
 from bot.api.gateway import API, ApiGateway, places_of
 from bot.api.history import History
+from bot.api.people import People
 from bot.api.wire import Answer, ApiError, parse
 from bot.health import faults, metrics
 from bot.wiring import Services
@@ -28,18 +29,7 @@ from engine.work.tasks import running
 log = logging.getLogger(__name__)
 
 _BODY_BYTES = 30 * 10**6
-_LEAST_KEY = 16
 _PING_SECONDS = 10
-
-
-def _clients(services: Services, settings: ApiSettings, gateway: ApiGateway) -> list[Client]:
-    found = list[Client]()
-    for name, person in settings.keys.items():
-        if len(key := person.secret("key") or "") < _LEAST_KEY or any(one.key == key for one in found):
-            raise CoterieError(f"api.keys.{name} needs a key of its own, of {_LEAST_KEY} characters or more.")
-        author = Author(name, person.name or name[:1].upper() + name[1:], person.operator)
-        found.append(Client(key, History(services, author), gateway))
-    return found
 
 
 @web.middleware
@@ -64,16 +54,16 @@ def _failure(error: Exception) -> ApiError:
 
 class _Routes:
     def __init__(self, services: Services, settings: ApiSettings, gateway: ApiGateway) -> None:
-        self._services, self._clients, self._is_local = services, _clients(services, settings, gateway), False
+        self._services, self._gateway, self._people, self._is_local = services, gateway, People(settings), False
+        self._clients = WeakValueDictionary[str, Client]()
         with suppress(ValueError):
             self._is_local = settings.host == "localhost" or ipaddress.ip_address(settings.host).is_loopback
 
-    def _client(self, request: web.Request) -> Client:
-        given = request.headers.get("Authorization", "").partition(" ")[2].strip().encode(errors="replace")
-        for client in self._clients:
-            if hmac.compare_digest(client.key.encode(), given):
-                return client
-        raise ApiError(401, "Send one of the keys under [api.keys], as a bearer token.", "invalid_api_key")
+    def _client(self, author: Author) -> Client:
+        """Requests of one person that are open at the same time share a `Client`, and so wait for each other."""
+        if not (client := self._clients.get(author.platform_id)):
+            client = self._clients[author.platform_id] = Client(History(self._services, author), self._gateway)
+        return client
 
     def _agent(self, name: str) -> Agent:
         agents = self._services.roster.available(places_of("")[0])
@@ -83,7 +73,7 @@ class _Routes:
         raise ApiError(404, f"No agent is called {name[:40]}. {hint}", "model_not_found")
 
     async def models(self, request: web.Request) -> web.Response:
-        self._client(request)
+        self._people.key_name(request)
         name = request.match_info.get("name")
         agents = [self._agent(name)] if name else self._services.roster.available(places_of("")[0])
         listed = [
@@ -92,8 +82,9 @@ class _Routes:
         return web.json_response(listed[0] if name else {"object": "list", "data": listed})
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
-        client = self._client(request)
+        key_name = self._people.key_name(request)
         asked = await asyncio.to_thread(parse, await request.read())
+        client = self._client(self._people.author(key_name, request, asked))
         answer = Answer(asked, int(self._services.clock()))
         async with aclosing(client.answer(self._agent(asked.model), asked)) as pieces:
             if asked.stream:
@@ -108,7 +99,7 @@ class _Routes:
 
     async def metrics(self, request: web.Request) -> web.Response:
         if not self._is_local:
-            self._client(request)
+            self._people.key_name(request)
         return web.Response(body=await metrics(self._services), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 

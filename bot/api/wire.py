@@ -61,6 +61,9 @@ class Completion(BaseModel):
     stream: bool | None = False
     stream_options: dict[str, Any] | None = None
     n: Literal[1] | None = None
+    user: Any = None
+    safety_identifier: Any = None
+    """OpenAI's newer name for `user`."""
 
 
 def parse(data: bytes) -> Completion:
