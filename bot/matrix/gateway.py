@@ -90,7 +90,9 @@ class MatrixGateway:
         here = self.rooms.get(_room_id(place))
         if not self.online or not here:
             return ()
-        sources = [room for room in self.rooms.values() if room.my_membership == "join"]
+        sources = [room for room in self.rooms.values() if room.my_membership == "join" and not room.hides_readers]
+        if here.hides_readers:  # its threads have the same readers, whoever those are
+            sources = [here]
         heard = {room.id for room in sources if room is here or here.may_hear(room)}
         if here.partner:
             heard |= {self.place(room).platform_id for room in sources if room.partner == here.partner}

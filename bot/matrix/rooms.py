@@ -1,10 +1,12 @@
 """What a room's state says about who can read it. Pure: it is fed raw state events."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 Event = Mapping[str, Any]
+_BRIDGES = ("m.bridge", "uk.half-shot.bridge")
 
 
 @dataclass
@@ -16,6 +18,8 @@ class Room:
     """Some of its messages were sent while history was hidden from later members."""
     voices: frozenset[str] = frozenset()
     """The agents' own accounts."""
+    incomplete: bool = False
+    """The homeserver has left out some of its state, and would not give the rest."""
     _state: dict[tuple[str, str], Event] = field(default_factory=dict)
     _members: dict[str, Event] = field(default_factory=dict)
 
@@ -42,6 +46,25 @@ class Room:
             self._state[kind, key] = {**content, "creator": event.get("sender")} if kind == "m.room.create" else content
         if kind == "m.room.history_visibility":
             self.ever_restricted |= any(v.get("history_visibility") in ("joined", "invited") for v in versions)
+
+    def knows(self, event: Event) -> bool:
+        """Whether any version of that piece of state has been seen."""
+        kind, key = event.get("type", ""), event.get("state_key", "")
+        return key in self._members if kind == "m.room.member" else (kind, key) in self._state
+
+    def lacks_state(self, joined: int | None, invited: int | None) -> bool:
+        """Whether state is missing, given the server's counts of members where it has sent them."""
+        known = Counter(content.get("membership") for content in self._members.values())
+        return (
+            ("m.room.create", "") not in self._state
+            or known["join"] < (joined or 0)
+            or known["invite"] < (invited or 0)
+        )
+
+    @property
+    def hides_readers(self) -> bool:
+        """Its state does not say who reads it: some is missing, or a bridge copies the room to another network."""
+        return self.incomplete or any(kind in _BRIDGES and content for (kind, _), content in self._state.items())
 
     def _get(self, kind: str, key: str) -> Any:
         return self._state.get((f"m.room.{kind}", ""), {}).get(key)
@@ -96,9 +119,18 @@ class Room:
         return self._get("join_rules", "join_rule") in ("invite", "knock", None) and not self._world_readable
 
     @property
+    def _open_to_all(self) -> bool:
+        """Anyone who is not banned can join, whichever homeserver they are on."""
+        acl = self._state.get(("m.room.server_acl", ""))
+        shuts_out = self._get("create", "m.federate") is False or (
+            acl and (acl.get("deny") or acl.get("allow") != ["*"])
+        )
+        return self._get("join_rules", "join_rule") == "public" and not shuts_out
+
+    @property
     def partner(self) -> str | None:
         """The one other person, if this is a DM. A named room with two members is a channel that is still small."""
-        if self._closed and len(self.audience) == 1 and (self.meant_as_dm or not self.name):
+        if not self.incomplete and self._closed and len(self.audience) == 1 and (self.meant_as_dm or not self.name):
             return self.audience.pop()
         return None
 
@@ -122,11 +154,11 @@ class Room:
 
     def may_hear(self, source: "Room") -> bool:
         """Whether everyone who can read this room can read all of `source`."""
-        if source.ever_restricted:
+        if source.ever_restricted or source.hides_readers or self.hides_readers:
             return False
         if source._world_readable:
             return True
-        if source._get("join_rules", "join_rule") == "public" and not self._world_readable:
+        if source._open_to_all and not self._world_readable:
             banned = source._with("ban")
             return banned.isdisjoint(self.audience) if self._closed else banned <= self._with("ban")
         return self._closed and self.audience <= source._with("join")

@@ -2,7 +2,6 @@
 
 import json
 import logging
-from contextlib import suppress
 from typing import Any
 
 import nio
@@ -107,6 +106,9 @@ class Sync:
         then = room.copy()
         for event in info.timeline.events:
             room.apply(event.source)
+        counts = (info.summary.joined_member_count, info.summary.invited_member_count) if info.summary else (0, 0)
+        if room.incomplete or room.lacks_state(*counts):
+            await self._complete(room, then)
         self._gateway.rooms[room.id] = room
         old = self._gateway.rooms.get(room.predecessor or "")
         if old and old.successor == room.id:  # only when both links agree: anyone can claim a predecessor
@@ -114,7 +116,7 @@ class Sync:
             room.ever_restricted |= old.ever_restricted
             async with self._db.transaction() as tx:
                 await move_threads(tx, MATRIX, room.me, old.id, room.id)
-        missed = await self._missed(room, info.timeline.prev_batch, since) if info.timeline.limited and since else []
+        missed = await self._missed(room, info.timeline, since) if info.timeline.limited and since else []
         for event in reversed(missed):
             then.undo(event.source)
         for event in [*missed, *info.timeline.events]:
@@ -130,15 +132,44 @@ class Sync:
         room.ever_restricted |= then.ever_restricted
         room.meant_as_dm |= then.meant_as_dm
 
-    async def _missed(self, room: Room, start: str, since: str) -> list[Any]:
-        """The events between the last sync and this one's timeline, oldest first."""
+    async def _complete(self, room: Room, then: Room) -> None:
+        """Fetch the state that the sync has left out, and give it to the room as it is now and as it was."""
+        room.incomplete = then.incomplete = True
+        try:
+            state = await ask(self._client.room_get_state(room.id))
+        except Refused as error:
+            log.warning("Who reads %s is unknown, so it shares no memory with other rooms: %s", room.id, error)
+            return
+        for event in state.events:
+            if not room.knows(event):  # a change to anything that is known comes with a later sync
+                room.apply(event)
+                then.apply(event)
+        room.incomplete = then.incomplete = room.lacks_state(0, 0)
+
+    async def _missed(self, room: Room, timeline: Any, since: str) -> list[Any]:
+        """The events between the last sync and this one's timeline, oldest first.
+
+        It pages forwards: some servers stop at `to` only if it is exactly an event's token, which `since` seldom is,
+        so paging backwards would run through the room's whole history.
+        """
         events: list[Any] = []
-        with suppress(Refused):
-            while start:
-                page = await ask(self._client.room_messages(room.id, start=start, end=since, limit=200))
-                events += page.chunk
-                start = page.end if page.chunk else ""
-        return events[::-1]
+        later = {event.source.get("event_id") for event in timeline.events}
+        start, asked = since, set()
+        while start and start not in asked:  # a page can be empty and still have more after it
+            asked.add(start)
+            try:
+                page = await ask(
+                    self._client.room_messages(room.id, start, timeline.prev_batch, nio.MessageDirection.front, 200)
+                )
+            except Refused as error:
+                log.warning("Some of what was missed in %s could not be read: %s", room.id, error)
+                break
+            for event in page.chunk:
+                if event.source.get("event_id") in later:  # the server has gone past `to`
+                    return events
+                events.append(event)
+            start = page.end
+        return events
 
 
 def _has_predecessor(info: Any) -> bool:

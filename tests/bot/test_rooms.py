@@ -40,3 +40,12 @@ def test_what_counts_as_a_dm():
     assert room("a", name="").partner == "a"
     for other in [room("a"), room("a", invited="b", name=""), room("a", rule="public", name="")]:
         assert other.partner is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "content"), [("create", {"m.federate": False}), ("server_acl", {"allow": ["*"], "deny": ["c.example"]})]
+)
+def test_a_public_room_that_shuts_out_other_servers_informs_only_its_members(kind, content):
+    source = room("a b", rule="public")
+    source.apply({"type": f"m.room.{kind}", "state_key": "", "content": content})
+    assert (room("a c").may_hear(source), room("a").may_hear(source)) == (False, True)
