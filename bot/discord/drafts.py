@@ -4,7 +4,8 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from bot.discord.posting import MAX_CHARACTERS, Poster
+from bot.discord.markdown import draft_for_discord
+from bot.discord.posting import Poster, fits, prefixed
 from engine.chat.gateway import Post, Refused, Unreachable
 from engine.chat.splitting import split
 from engine.chat.threads import Place
@@ -22,6 +23,12 @@ class _Draft:
     claimed: asyncio.Event = field(default_factory=asyncio.Event)
     message_id: int | None = None
     task: asyncio.Task[None] | None = None
+
+
+def _first_part(post: Post) -> str:
+    """As much of an unfinished reply as one message can show."""
+    parts = split(draft_for_discord(post.text), lambda text: fits(prefixed(replace(post, text=text + CURSOR))))
+    return parts[0] if parts else ""
 
 
 class Drafts:
@@ -59,9 +66,8 @@ class Drafts:
                 await asyncio.wait_for(draft.claimed.wait(), _PACE_SECONDS if shown else _PACE_SECONDS / 3)
                 return
             idle = 0 if draft.post.text else idle + _PACE_SECONDS
-            if draft.post.text not in ("", shown) and not broken:
-                shown = draft.post.text
-                head = split(shown, lambda text: len(text) < MAX_CHARACTERS - 200)[0]
+            if (head := _first_part(draft.post)) not in ("", shown) and not broken:
+                shown = head
                 try:
                     if draft.message_id:
                         await self._poster.edit(place, draft.message_id, replace(draft.post, text=head + CURSOR))

@@ -3,14 +3,16 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import discord
 
 from bot.discord.content import download
 from bot.discord.drafts import Drafts
+from bot.discord.markdown import for_discord
 from bot.discord.places import DISCORD, access_of, ask, channel_id, is_private_thread, place_of, server_of
-from bot.discord.posting import MAX_CHARACTERS, Poster, prefixed
+from bot.discord.posting import Poster, fits, prefixed
 from bot.discord.visibility import Visibility
 from config.schema import DiscordSettings
 from engine.chat.gateway import Post, Refused, Unreachable
@@ -146,8 +148,8 @@ class DiscordGateway:
         )
 
     def fits(self, post: Post) -> bool:
-        # With the prefix, since a webhook can go missing, and in UTF-16 units, the stricter way to count.
-        return len(prefixed(post).encode("utf-16-le")) // 2 <= MAX_CHARACTERS
+        # With the prefix, since a webhook can go missing. The first check saves rewriting a text that is far too long.
+        return fits(post.text[::2]) and fits(prefixed(_rewritten(post)))
 
     @asynccontextmanager
     async def typing(self, place: Place, speaker: str) -> AsyncIterator[None]:
@@ -164,6 +166,7 @@ class DiscordGateway:
         self.drafts.show(place, post)
 
     async def send(self, place: Place, post: Post, transaction_id: str) -> str:
+        post = _rewritten(post)
         if post.maybe_sent:
             with suppress(Refused):  # without Read Message History there is no telling
                 if earlier := await self.poster.unrecorded(place, post):
@@ -180,7 +183,11 @@ class DiscordGateway:
         return str(await self.poster.send(place, post))
 
     async def edit(self, place: Place, platform_id: str, post: Post, transaction_id: str) -> None:
-        await self.poster.edit(place, int(platform_id), post)
+        await self.poster.edit(place, int(platform_id), _rewritten(post))
 
     async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None:
         await self.poster.delete(place, int(platform_id))
+
+
+def _rewritten(post: Post) -> Post:
+    return post if post.file else replace(post, text=for_discord(post.text))

@@ -31,6 +31,11 @@ def prefixed(post: Post) -> str:
     return f"**{discord.utils.escape_markdown(post.speaker)}:** {_own_line(text)}" if post.speaker else text
 
 
+def fits(text: str) -> bool:
+    """Whether Discord takes the text as one message. It is counted in UTF-16 units, the stricter way."""
+    return len(text.encode("utf-16-le")) // 2 <= MAX_CHARACTERS
+
+
 def _own_line(text: str) -> str:
     return f"\n{text}" if text.startswith(("```", "#", ">", "- ")) else text
 

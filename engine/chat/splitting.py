@@ -1,8 +1,11 @@
-"""Cutting a long text into parts that a platform takes, without breaking a code block."""
+"""Cutting a long text into parts that a platform takes, without breaking a code block or a table."""
 
 import re
 from bisect import bisect_left
 from collections.abc import Callable
+from itertools import accumulate
+
+from engine.chat.tables import PIPE, find_tables
 
 _FENCE = re.compile(r" {0,8}(?P<marks>`{3,20}|~{3,20})(?P<language>[^`]{0,40})")
 
@@ -34,16 +37,40 @@ def _closed(text: str) -> str:
 
 
 def split(text: str, fits: Callable[[str], bool]) -> list[str]:
-    """Each part fits. A code block that is cut is closed in one part and opened again in the next."""
+    """Each part fits. A code block that is cut is closed and opened again, and a table gets its header again."""
     parts = []
     while not fits(_closed(text)):
         head, rest = _cut(text, fits)
+        head, rest = _cut_in_table(text, len(head), fits) or (head, rest)
         fence = _open_fence(head)
         parts.append(_closed(head))
         text = f"{fence}\n{rest}" if fence else rest.lstrip("\n")
         if fence and rest.strip() == _marks(fence):
             text = ""
     return [part for part in [*parts, _closed(text)] if part.strip()]
+
+
+def _cut_in_table(text: str, cut: int, fits: Callable[[str], bool]) -> tuple[str, str] | None:
+    """A cut to use in place of one that falls inside a table: rows without a header are no table to a platform."""
+    lines = text.split("\n")
+    starts = [0, *accumulate(len(line) + 1 for line in lines)]
+    table = next((one for one in find_tables(text) if starts[one.start] < cut < starts[one.stop] - 1), None)
+    if not table:
+        return None
+    top, body = starts[table.start], starts[table.start + 2]
+    header = text[top:body]
+    # After the last row that fits, or else before the table.
+    for start in (*reversed(starts[table.start + 3 : table.stop]), top):
+        if start - 1 <= cut and text[:start].strip() and fits(text[:start].rstrip("\n")):
+            return text[:start].rstrip("\n"), header * (start != top) + text[start:]
+    # One row is too long for a part. The rest of it goes on in its own column, as long as that makes headway.
+    row = lines[table.start + 2] if len(table) > 2 else ""
+    length = bisect_left(range(1, len(row)), True, key=lambda end: not fits(text[: body + end]))
+    for end in (row.rfind(" ", length // 2, length + 1), length):
+        empty_cells = "| " * max(len(PIPE.findall(row[:end])) + (not row.lstrip().startswith("|")), 1)
+        if end > len(empty_cells) and fits(text[: body + end]):
+            return text[: body + end], header + empty_cells + text[body + end :].lstrip(" ")
+    return None
 
 
 def _cut(text: str, fits: Callable[[str], bool]) -> tuple[str, str]:
