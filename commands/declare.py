@@ -151,6 +151,12 @@ class Command:
     """Its answer is news for the whole channel, also where answers can be private."""
     upload: str
     """If it takes a file: what kind."""
+    aliases: tuple[str, ...]
+    """Its other names, for platforms whose clients have a command of their own with the first."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
 
     @property
     def summary(self) -> str:
@@ -173,13 +179,14 @@ def command(
     personal: bool = False,
     announced: bool = False,
     upload: str = "",
+    aliases: tuple[str, ...] = (),
 ) -> Callable[[Callable[..., Awaitable[Answer]]], Command]:
     """The handler gets a `Context` and its options by name. Its docstring is the help."""
 
     def declare(handler: Callable[..., Awaitable[Answer]]) -> Command:
         help = " ".join((handler.__doc__ or "").split())
         return Command(
-            name, options, help, handler, rank, beyond_thread, confidential, slow, personal, announced, upload
+            name, options, help, handler, rank, beyond_thread, confidential, slow, personal, announced, upload, aliases
         )
 
     return declare

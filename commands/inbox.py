@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
+from commands.answers import Answers
 from commands.declare import Answer, Command, Confirmation, Context, Form, Levers, Reply
 from commands.mishaps import Mishaps
 from commands.parsing import UnknownCommand, check_options, command_text, find_command, parse_options
-from commands.registry import COMMANDS
+from commands.registry import BY_NAME, COMMANDS
 from commands.training import as_command
 from config.errors import CoterieError
 from engine.chat.gateway import Gateway, Incoming, Refused, Unreachable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, first_sight
-from engine.chat.outbox import ANSWER
 from engine.chat.pace import Pace
 from engine.chat.people import identify
 from engine.chat.rights import rights_of
@@ -28,6 +28,7 @@ from engine.work.tasks import running
 
 log = logging.getLogger(__name__)
 
+FAILED = "Sorry, that command failed. The log has the details."
 _CONFIRM_SECONDS = 120
 _PATIENCE_SECONDS = 1
 
@@ -38,6 +39,7 @@ class Inbox:
         self._forum = forum
         self._doing = doing
         self._mishaps = Mishaps(engine.meter, gateways)
+        self._answers = Answers(engine.db, engine.jobs, forum.outbox)
         self._gateways = gateways
         self._pace = Pace(forum.clock, {60: engine.meter.limits.commands_per_minute})
         # Not in the record: after a restart, a stray "yes" must not delete anything.
@@ -48,6 +50,10 @@ class Inbox:
         """A typed message, which may be a command. Raises `DiskFull`."""
         self._engine.meter.pool.metrics.messages.labels(incoming.place.gateway).inc()
         await self._mishaps.guard(incoming, self._take(incoming))
+
+    async def receive_edit(self, incoming: Incoming) -> None:
+        """A message as it reads after an edit, dated by the edit. It is never run as a command."""
+        await self._forum.hear_edit(incoming)
 
     async def _take(self, incoming: Incoming) -> None:
         text = command_text(incoming.text, self._gateways[incoming.place.gateway].command_prefix)
@@ -99,7 +105,7 @@ class Inbox:
         return await self._directly(incoming, confirmation.proceed)
 
     async def submit(self, incoming: Incoming, form: Form, changes: Mapping[str, str]) -> Answer:
-        command, texts = next(command for command in COMMANDS if command.name == form.command), []
+        command, texts = BY_NAME[form.command], []
         for field in reversed(
             list(changes)
         ):  # a form opens with the name, by which the other changes find their target
@@ -181,7 +187,7 @@ class Inbox:
             return reply
         async with self._engine.db.transaction() as tx:
             dm = await open_thread(tx, place)
-        await self._post(replace(context, thread=dm), reply, "answer", quoting=False)
+        await self._answers.post(context, reply, "answer", dm)
         return Reply("The answer is in your DMs.")
 
     def _too_fast(self, context: Context) -> Reply | None:
@@ -194,7 +200,7 @@ class Inbox:
 
         async def say_so() -> None:
             await asyncio.sleep(_PATIENCE_SECONDS)
-            await self._post(context, Reply(command.slow), "progress")
+            await self._answers.post(context, Reply(command.slow), "progress")
 
         async def watched() -> Answer:
             async with running(say_so()):
@@ -209,16 +215,7 @@ class Inbox:
         answer = await _guarded(context, work)
         if isinstance(answer, Confirmation):
             self._asked[_asker(context.incoming)] = self._forum.clock() + _CONFIRM_SECONDS, answer
-        await self._post(context, answer if isinstance(answer, Reply) else Reply(answer.text), "answer")
-
-    async def _post(self, context: Context, reply: Reply, kind: str, *, quoting: bool = True) -> None:
-        thread_id, platform_id, outbox = context.thread.id, context.incoming.platform_id, self._forum.outbox
-        key = f"{ANSWER}{thread_id}:{platform_id}:{kind}"
-        async with self._engine.db.transaction() as tx:
-            if reply.text:
-                await outbox.put(tx, thread_id, key, reply.text, reply_to=platform_id if quoting else None)
-            if reply.file:
-                await outbox.put(tx, thread_id, f"{key}:file", reply.file.name, file=reply.file.data)
+        await self._answers.post(context, answer if isinstance(answer, Reply) else Reply(answer.text), "answer")
 
 
 async def _guarded(context: Context, work: Awaitable[Answer]) -> Answer:
@@ -230,7 +227,7 @@ async def _guarded(context: Context, work: Awaitable[Answer]) -> Answer:
         return Reply(f"{error.strerror}, and try again.")
     except Exception:  # its text could hold a prompt or a memory
         log.exception("A command failed in %s.", context.thread.place.name)
-        return Reply("Sorry, that command failed. The log has the details.")
+        return Reply(FAILED)
 
 
 def _is_bot(context: Context) -> bool:

@@ -43,11 +43,11 @@ def find_command(context: Context, text: str) -> tuple[Command, str]:
     first, rest = take_word(text)
     second, remainder = take_word(rest)
     first, second, prefix = first.lower()[:40], second.lower()[:40], context.prefix
-    by_name = {command.name: command for command in context.commands}
+    by_name = {name: command for command in context.commands for name in command.names}
     for name, arguments in ((f"{first} {second}", remainder), (first, rest)):
         if name in by_name:
             return by_name[name], arguments
-    usable = [command.name for command in context.commands if command.open_to(context.rights)]
+    usable = [name for name, command in by_name.items() if command.open_to(context.rights)]
     if group := [name.split()[1] for name in usable if name.startswith(f"{first} ")]:
         raise UnknownCommand(f"{prefix}{first} needs another word. {suggestion(second, group)}", close=True)
     match = nearest(first, {name.split()[0] for name in usable})

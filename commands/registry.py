@@ -47,3 +47,5 @@ GROUPS = {
     "Models": _declared(models, loras, training),
 }
 COMMANDS = tuple(command for group in GROUPS.values() for command in group)
+BY_NAME = {name: command for command in COMMANDS for name in command.names}
+"""With their aliases."""

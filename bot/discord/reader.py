@@ -6,13 +6,14 @@ from typing import Any
 
 import discord
 
-from bot.discord.content import attachments_of, proxied_reply, text_of
+from bot.discord.content import files_of, proxied_reply, text_of
 from bot.discord.gateway import DiscordGateway
 from bot.discord.places import DISCORD, DMS, ask, place_of
 from bot.discord.roles import AgentRoles
 from bot.wiring import Services
 from engine.chat.gateway import Attachment, Incoming, Refused
 from engine.chat.messages import copies_of, was_seen
+from engine.chat.profiles import zone_of_author
 from engine.chat.threads import Place, threads_of
 
 _SPEECH = (discord.MessageType.default, discord.MessageType.reply)
@@ -28,11 +29,12 @@ class Reader:
     def _own_ids(self, guild: Any) -> set[int]:
         return {self.client.user.id, *([guild.self_role.id] if guild and guild.self_role else [])}
 
-    def _incoming(self, place: Place, message: Any) -> Incoming:
+    async def _incoming(self, place: Place, message: Any) -> Incoming:
         own, agent_roles = self._own_ids(message.guild), self.roles.names()
         # From the text alone: the mention list also holds whoever is replied to.
         mentioned = {*message.raw_mentions, *message.raw_role_mentions}
-        text = text_of(message, own, agent_roles)
+        zone = await zone_of_author(self.services.db, DISCORD, str(message.author.id), self.services.settings.zone)
+        text = text_of(message, own, agent_roles, zone)
         text, reply_to = proxied_reply(text) if message.webhook_id else (text, None)
         return Incoming(
             place,
@@ -43,7 +45,7 @@ class Reader:
             reply_to=reply_to,
             mentions_us=bool(mentioned & own),
             mentions_others=bool(mentioned - own - agent_roles.keys()),
-            attachments=attachments_of(message.attachments),
+            attachments=files_of(message),
         )
 
     async def _complete(self, message: Any) -> None:
@@ -61,13 +63,13 @@ class Reader:
         roles_unknown = message.guild and not (message.author.bot or isinstance(message.author, discord.Member))
         if roles_unknown and message.content.startswith("/"):  # a command that is read from history
             message.author = await self.gateway.member(message.guild, message.author.id) or message.author
-        incoming = self._incoming(place, message)
+        incoming = await self._incoming(place, message)
         if place.parent and message.id != message.channel.id:  # a forum post's first message has the post's id
             incoming = replace(incoming, starter=str(message.channel.id))
             await self._fetch_starter(place, message.channel)
         if message.type == discord.MessageType.reply and message.reference:
-            target = message.reference.resolved
-            files = attachments_of(getattr(target, "attachments", []))
+            target = await _replied_to(message)
+            files = files_of(target) if target else ()
 
             async def replied_attachment() -> Attachment | None:
                 return files[0] if files else None
@@ -75,7 +77,7 @@ class Reader:
             incoming = replace(
                 incoming, reply_to=str(message.reference.message_id), replied_attachment=replied_attachment
             )
-            if isinstance(target, discord.Message):
+            if target:
                 await self._as_context(place, target)
         await self.services.inbox.receive(incoming)
 
@@ -90,16 +92,19 @@ class Reader:
 
     async def _as_context(self, place: Place, message: Any) -> None:
         if not await self.gateway.poster.is_ours(place, message):
-            await self.services.inbox.receive(replace(self._incoming(place, message), context_only=True))
+            await self.services.inbox.receive(replace(await self._incoming(place, message), context_only=True))
 
     async def edited(self, message: Any) -> None:
         await self._complete(message)
-        incoming = self._incoming(place_of(message.channel), message)
+        incoming = await self._incoming(place_of(message.channel), message)
         if any(file.is_voice for file in incoming.attachments):  # it cannot be edited, and this lacks its words
             return
         await self.services.revisions.edit(
             DISCORD, incoming.platform_id, incoming.author.platform_id, incoming.whole_text
         )
+        if message.edited_at:  # pins and link previews arrive as edits too
+            time = min(message.edited_at.timestamp(), self.services.clock())
+            await self.services.inbox.receive_edit(replace(incoming, time=time))
 
     async def deleted(self, message_id: int) -> None:
         if message_id not in self.gateway.poster.deleted:
@@ -111,3 +116,12 @@ class Reader:
                 self.services.read_ahead.hint(thread.id)
         elif (channel := self.client.get_channel(channel_id)) and self.gateway.serves_channel(channel):
             await self.services.read_ahead.typing(place_of(channel))
+
+
+async def _replied_to(message: Any) -> Any:
+    """The message that this one replies to, or None if it is gone. Discord does not always send it along."""
+    target = message.reference.resolved
+    if target is None and message.reference.message_id:
+        with suppress(Refused):
+            target = await ask(message.channel.fetch_message(message.reference.message_id))
+    return target if isinstance(target, discord.Message) else None

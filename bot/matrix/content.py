@@ -14,6 +14,7 @@ from engine.chat.gateway import Post
 AGENT_MARK = "coterie.agent"
 """On every agent's line, so that two installations in one room know each other for bots."""
 
+_UNSTABLE_POLL = "org.matrix.msc3381.poll.start"
 # An event may have 65,536 bytes, and encryption adds a third.
 _MAX_CONTENT_BYTES = 45_000
 # No raw HTML, and no pictures: a reply must not make a client fetch an address.
@@ -87,6 +88,44 @@ def reply_target(content: Mapping[str, Any]) -> str | None:
     target = field(content, "m.relates_to", "m.in_reply_to", "event_id")
     # In a thread, every message points at the one before, for clients that have no threads.
     return target if isinstance(target, str) and not field(content, "m.relates_to", "is_falling_back") else None
+
+
+def as_message(event: Mapping[str, Any], *, notices: bool = False) -> dict[str, Any] | None:
+    """An event's content as a message's, or None if it is none. A sticker, poll or location becomes a quotation.
+
+    With `notices`, so does another bot's notice, which is read only when someone refers to it.
+    """
+    kind, body = event.get("type"), event.get("content")
+    if not isinstance(body, dict):
+        return None
+    if kind == "m.sticker":
+        quoted = f"(sticker: {body.get('body') or 'unnamed'})"
+    elif kind == "m.poll.start" or kind == _UNSTABLE_POLL:
+        quoted = _poll_text(body.get("m.poll") or body.get(_UNSTABLE_POLL))
+    elif kind != "m.room.message":
+        return None
+    elif body.get("msgtype") == "m.location":
+        quoted = f"(location: {body.get('body')}, {body.get('geo_uri')})"
+    elif body.get("msgtype") == "m.notice" and notices:
+        quoted = str(body.get("body", ""))
+    else:
+        return body
+    kept = {key: body[key] for key in ("m.relates_to", "m.mentions", AGENT_MARK) if key in body}
+    return kept | {"msgtype": "m.text", "body": "\n".join(f"> {line}" for line in quoted.splitlines() if line)}
+
+
+def _poll_text(poll: object) -> str:
+    answers = field(poll, "answers")
+    listed = [f"- {_plain_text(answer)}" for answer in answers] if isinstance(answers, list) else []
+    return "\n".join([f"Poll: {_plain_text(field(poll, 'question'))}", *listed])
+
+
+def _plain_text(block: object) -> str:
+    """The text of a part of an extensible event (MSC1767), in any of the forms that clients send."""
+    text = field(block, "m.text") or field(block, "org.matrix.msc1767.text") or field(block, "body")
+    if isinstance(text, list):
+        text = next((field(one, "body") for one in text if field(one, "mimetype") in (None, "text/plain")), "")
+    return text if isinstance(text, str) else ""
 
 
 def spoken_text(content: Mapping[str, Any]) -> str | None:

@@ -71,7 +71,7 @@ class Reader:
             if isinstance(target, str) and isinstance(emoji, str) and await self._is_in(room, target):
                 author = Author(sender, room.display_name(sender))
                 await react(self.services.db, MATRIX, target, author, emoji, f"{room.id} {source['event_id']}")
-        elif source.get("type") == "m.room.message" and isinstance(body, dict) and self.hears(room, sender):
+        elif content.as_message(source) and self.hears(room, sender):
             if content.field(body, "m.relates_to", "rel_type") == "m.replace":
                 await self._edit(room, source)
             elif incoming := self._incoming(room, source):
@@ -98,12 +98,13 @@ class Reader:
         if edited and isinstance(target, str) and await self._is_in(room, target):
             await self.services.revisions.edit(MATRIX, target, source["sender"], edited.whole_text)
             await save_state(self.services.db, f"matrix edit {room.id} {source['event_id']}", target)
+            await self.services.inbox.receive_edit(replace(edited, platform_id=target))
 
     async def _undo_edit(self, room: Room, event_id: str) -> None:
         """An edit has been redacted, so the message again says what it did before."""
         with suppress(Refused):
             source = (await ask(self.client.room_get_event(room.id, event_id))).event.source
-            if source.get("type") == "m.room.message" and (original := self._incoming(room, source)):
+            if original := self._incoming(room, source, notices=True):
                 await self.services.revisions.edit(MATRIX, event_id, source["sender"], original.whole_text)
             for edit in reversed(await edits_of(self.client, room.id, event_id, source["sender"])):
                 await self._edit(room, (await ask(self.client.room_get_event(room.id, edit))).event.source)
@@ -113,11 +114,13 @@ class Reader:
         if event_id and not await copies_of(self.services.db, MATRIX, event_id):
             with suppress(Refused):
                 source = (await ask(self.client.room_get_event(room.id, event_id))).event.source
-                if self.hears(room, source.get("sender", "")) and (known := self._incoming(room, source)):
+                if self.hears(room, source.get("sender", "")) and (known := self._incoming(room, source, notices=True)):
                     await self.services.inbox.receive(replace(known, place=place, starter=None, context_only=True))
 
-    def _incoming(self, room: Room, source: Event) -> Incoming | None:
-        body, sender = source["content"], source["sender"]
+    def _incoming(self, room: Room, source: Event, *, notices: bool = False) -> Incoming | None:
+        if not (body := content.as_message(source, notices=notices)):
+            return None
+        sender = source["sender"]
         text, file = content.spoken_text(body), media.attachment(body)
         if text is None and not file:
             return None

@@ -126,6 +126,11 @@ async def end_of_thread(db: Reader, thread_id: int) -> float:
     return BEGINNING if last is None else float(last + _STEP / 2)
 
 
+def just_before(message: Message) -> float:
+    """A position before that live message, and after the one that it follows."""
+    return message.position - _STEP / 2
+
+
 async def latest_messages(db: Reader, thread_id: int, limit: int, after: float) -> list[Message]:
     """Oldest first."""
     rows = await db.all(

@@ -45,6 +45,12 @@ async def zone_of(db: Reader, person_id: int, default: tzinfo) -> tzinfo:
     return next((ZoneInfo(profile.zone) for profile in await profiles(db, person_id) if profile.zone), default)
 
 
+async def zone_of_author(db: Reader, gateway: str, platform_id: str, default: tzinfo) -> tzinfo:
+    """The time zone of whoever has that platform id, who need not be known yet."""
+    person_id = await db.value("SELECT id FROM people WHERE gateway = ? AND platform_id = ?", (gateway, platform_id))
+    return await zone_of(db, person_id, default) if person_id else default
+
+
 async def set_zone(tx: Transaction, person_id: int, zone: str | None) -> None:
     await tx.run_many("UPDATE people SET zone = ? WHERE id = ?", [(zone, id) for id in await linked_ids(tx, person_id)])
 

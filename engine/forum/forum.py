@@ -17,15 +17,16 @@ from engine.chat.messages import (
     find_message,
     first_sight,
     join_round,
+    just_before,
     latest_messages,
     lines_since_a_human,
     was_dropped,
 )
 from engine.chat.outbox import Outbox, outbox_lane
 from engine.chat.people import Person, identify
-from engine.chat.profiles import erased_until
+from engine.chat.profiles import erased_until, profiles
 from engine.chat.threads import Thread, get_thread, note_partner, open_thread, threads_of
-from engine.forum.addressing import in_character
+from engine.forum.addressing import at_words, in_character
 from engine.forum.arrivals import Arrivals
 from engine.forum.fit import Fit
 from engine.forum.proxies import WAIT_SECONDS, Proxies
@@ -34,12 +35,14 @@ from engine.forum.rounds import Declined, Rounds, Turn, own_rounds, turn_lane
 from engine.forum.speaking import Choice, Setting, needs_fit, who_answers
 from engine.memory.documents.library import Library
 from engine.memory.memories import memory_id_of, remember_message
-from engine.storage.database import Database, Transaction
+from engine.storage.database import Database, Reader, Transaction
 from engine.work.clock import Clock
 from engine.work.jobs import Jobs
 
 _TOO_LONG = f"That message is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read."
 _RECENT_MESSAGES = 30
+_EDIT_SECONDS = 60
+"""An edit can still call an agent for this long after its message. Later, the talk has moved on."""
 _BURST_SECONDS = 20
 """A reply that is being written starts again for a further message, but only this long: it must come at last."""
 
@@ -68,11 +71,41 @@ class Forum:
             wants_fit = not incoming.context_only and thread.channel.on and needs_fit(text, thread.channel)
             is_new = not wants_fit and await self._take(tx, thread, incoming, {})
         if wants_fit:  # between two transactions, so that the one writer is not held while the embedder runs
-            fit = await self.fit.scores(re.sub(r"(?i)@any\b", "", text), self.roster.cast(thread))
+            fit = await self._fit(text, thread)
             async with self.db.transaction(brief=is_brief) as tx:
                 is_new = await self._take(tx, await get_thread(tx, thread.id), incoming, fit)
         if is_new and not self.is_late(incoming):
             self.read_ahead.hint(thread.id)
+
+    async def hear_edit(self, edit: Incoming) -> None:
+        """Answer a stored message, once, if it has had no answer and its author's prompt edit calls an agent."""
+        if edit.author.bot or self.is_late(edit) or not (message := await self._unanswered(self.db, edit)):
+            return
+        thread = await get_thread(self.db, message.thread_id)
+        fit = await self._fit(message.text, thread) if "any" in at_words(message.text) else {}
+        async with self.db.transaction() as tx:
+            thread, message = await get_thread(tx, thread.id), await self._unanswered(tx, edit)
+            if not message or not thread.channel.on:
+                return
+            edit = replace(edit, place=thread.place, text=message.text)
+            person = await identify(tx, thread.place.gateway, edit.author)
+            choice = who_answers(await self._setting(tx, thread, person, edit, None, fit))
+            if not (choice.named or edit.mentions_us):  # no mode picks an agent for a corrected typo
+                return
+            if notice := await self._respond(tx, thread, person, edit, message, choice, just_before(message)):
+                await self.outbox.put(tx, thread.id, f"heard:{thread.id}:{edit.platform_id}", notice)
+
+    async def _unanswered(self, db: Reader, edit: Incoming) -> Message | None:
+        """The edited message, if it is the editor's own, is recent, and has never been in a round."""
+        copies = await copies_of(db, edit.place.gateway, edit.platform_id)
+        message = min(copies, default=None)  # a platform thread has a later copy of its starter
+        if not message or not message.person_id or message.round_id or edit.time - message.time > _EDIT_SECONDS:
+            return None
+        [author, *_] = await profiles(db, message.person_id)
+        return message if author.platform_id == edit.author.platform_id else None
+
+    async def _fit(self, text: str, thread: Thread) -> dict[int, float]:
+        return await self.fit.scores(re.sub(r"(?i)@any\b", "", text), self.roster.cast(thread))
 
     async def _take(self, tx: Transaction, thread: Thread, incoming: Incoming, fit: dict[int, float]) -> bool:
         """False if it has been seen before, or is not to be heard."""
@@ -106,12 +139,7 @@ class Forum:
             target = target or (starter if starter.agent_id else None)  # opening a thread on a line is replying to it
         reposted = incoming.author.proxy and not incoming.author.bot
         answered = reposted and await self.proxies.drop_original(tx, thread, incoming)
-        recent = await latest_messages(tx, thread.id, _RECENT_MESSAGES, thread.channel.fresh_after)
-        setting = Setting(
-            incoming, thread.channel, self.roster.cast(thread), self.roster.available(thread.place),
-            person.id, recent, target, self.rounds.settings.follow_up_seconds, fit,
-            await own_rounds(tx, person.id, recent),
-        )  # fmt: skip
+        setting = await self._setting(tx, thread, person, incoming, target, fit)
         late = self.is_late(incoming)
         unanswered = incoming.context_only or answered or (late and not thread.place.private)
         choice = Choice(named=True) if unanswered else who_answers(setting)
@@ -124,12 +152,31 @@ class Forum:
         )  # fmt: skip
         await remember_message(tx, self.jobs, message)
         await self.arrivals.take(tx, thread, person, incoming, message, asked=bool(choice.agents))
+        return await self._respond(tx, thread, person, incoming, message, choice, arrival)
+
+    async def _setting(
+        self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, target: Message | None,
+        fit: dict[int, float],
+    ) -> Setting:  # fmt: skip
+        recent = await latest_messages(tx, thread.id, _RECENT_MESSAGES, thread.channel.fresh_after)
+        return Setting(
+            incoming, thread.channel, self.roster.cast(thread), self.roster.available(thread.place),
+            person.id, recent, target, self.rounds.settings.follow_up_seconds, fit,
+            await own_rounds(tx, person.id, recent),
+        )  # fmt: skip
+
+    async def _respond(
+        self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, message: Message, choice: Choice,
+        arrival: float,
+    ) -> str:  # fmt: skip
+        """Open the round, seat any summoned agent at `arrival`, and return a notice for the channel if there is one."""
+        cast = self.roster.cast(thread)
         try:
             notice = await self._answer(tx, thread, person, incoming, message, choice)
         except Declined as declined:
             return str(declined)
         for agent in choice.agents[: self.rounds.settings.turn_budget]:
-            if agent not in setting.cast:
+            if agent not in cast:
                 await admit(tx, self.roster, thread, agent, arrival)
         if choice.notice and (choice.agents or self.rounds.may_notify(person)):
             return f"{choice.notice} {notice}".strip()

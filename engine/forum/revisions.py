@@ -23,7 +23,7 @@ class Revisions:
     proxies: Proxies
 
     async def edit(self, gateway: str, platform_id: str, author_id: str, text: str) -> None:
-        """Only its author's edit counts: Matrix delivers anyone's. An edit starts no turn."""
+        """Only its author's edit counts: Matrix delivers anyone's. `Forum.hear_edit` may then answer it."""
         async with self.db.transaction() as tx:
             for message in await copies_of(tx, gateway, platform_id):
                 sql = "SELECT 1 FROM people WHERE id = ? AND platform_id = ?"
