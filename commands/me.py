@@ -25,6 +25,11 @@ _PLACES_SHOWN = 12
 _PACKED_FROM_BYTES = 4_000_000  # platforms limit uploads
 
 
+def _typed(context: Context) -> str:
+    """The command as the person should type it. Discord's own /me would post what follows it in public."""
+    return context.prefix + ("privacy" if context.thread.place.gateway == "discord" else "me")
+
+
 async def _own(context: Context) -> list[profiles.Profile]:
     return await profiles.profiles(context.engine.db, context.person.id)
 
@@ -34,7 +39,7 @@ def _known_as(profile: profiles.Profile) -> str:
 
 
 async def _show(context: Context, value: str) -> Reply:
-    own, me = await _own(context), f"{context.prefix}me"
+    own, me = await _own(context), _typed(context)
     held = await holdings.tally(context.engine.db, [profile.id for profile in own])
     lines = [f"You are {listed([_known_as(profile) for profile in own], 'and')}."]
     lines += [f"- {place} ({gateway}): {counted(count, kind)}" for gateway, place, kind, count in held[:_PLACES_SHOWN]]
@@ -85,7 +90,7 @@ async def _erase(context: Context, value: str) -> Confirmation:
         later = (
             ""
             if (await _own(now))[0].opted_out
-            else f" What you say from now on is remembered, unless you use {now.prefix}me optout."
+            else f" What you say from now on is remembered, unless you use {_typed(now)} optout."
         )
         return Reply(f"Erased: {describe(forgotten)}.{later}")
 
@@ -101,13 +106,13 @@ async def _opt(context: Context, *, out: bool) -> Reply:
         return Reply("What you say is remembered again.")
     return Reply(
         "The agents still answer you, but what you say is never recalled, and is forgotten after an hour. "
-        f"{context.prefix}me erase deletes what is already held."
+        f"{_typed(context)} erase deletes what is already held."
     )
 
 
 def _switch(context: Context, action: str, value: str) -> bool:
     if value.lower() not in ("on", "off"):
-        raise CoterieError(f"Use {context.prefix}me {action} on, or {context.prefix}me {action} off.")
+        raise CoterieError(f"Use {_typed(context)} {action} on, or {_typed(context)} {action} off.")
     return value.lower() == "on"
 
 
@@ -119,7 +124,7 @@ async def _views(context: Context, value: str) -> Reply:
         held = [] if on else [view[0] for view in await views_of(tx, ids, older=True)]
         await engine.memory.forgetting.forget(tx, held, echoes=False)
     return Reply(
-        f"Each agent that you talk with will form a view of you. {context.prefix}me shows it."
+        f"Each agent that you talk with will form a view of you. {_typed(context)} shows it."
         if on
         else "The agents' views of you are erased, and they will form none."
     )
@@ -138,7 +143,7 @@ async def _speak_first(context: Context, value: str) -> Reply:
 
 async def _timezone(context: Context, name: str) -> Reply:
     if not name:
-        raise CoterieError(f"Name one, as in {context.prefix}me timezone Europe/Paris, or use reset.")
+        raise CoterieError(f"Name one, as in {_typed(context)} timezone Europe/Paris, or use reset.")
     zone = None
     if name.lower() not in ("reset", "off", "none"):
         if re.fullmatch(
@@ -171,14 +176,14 @@ async def _link(context: Context, code: str) -> Reply | Confirmation:
         if not code:
             return Reply(
                 f"Within {profiles.CODE_SECONDS // 60} minutes, send this to me in a DM on the other platform, and "
-                f"show it to nobody: /me link {await profiles.new_code(tx, context.person.id, now)} "
+                f"show it to nobody: /privacy link {await profiles.new_code(tx, context.person.id, now)} "
                 "(on Matrix, begin with !)"
             )
         other = await profiles.spend_code(tx, code, now)
     if not context.is_alone:
         raise CoterieError("Everyone here can read that code, so it is no good now. Get another, and send it in a DM.")
     if not other:
-        raise CoterieError(f"That code is wrong, used or expired. Get another with {context.prefix}me link.")
+        raise CoterieError(f"That code is wrong, used or expired. Get another with {_typed(context)} link.")
     if other.gateway == context.thread.place.gateway:
         raise CoterieError("That code was made on this platform. Get another, and use it on a different one.")
 
@@ -186,7 +191,7 @@ async def _link(context: Context, code: str) -> Reply | Confirmation:
         async with engine.db.transaction() as tx:
             await profiles.link(tx, later.person.id, other.id)
             own, *_ = await profiles.profiles(tx, later.person.id)
-            notice = f"You are now linked with {_known_as(own)}. To end that, use /me unlink."
+            notice = f"You are now linked with {_known_as(own)}. To end that, use /privacy unlink."
             for dm in await dms_of(tx, [other.id]):
                 if not dm.place.parent:
                     await engine.lines.outbox.put(
@@ -228,12 +233,13 @@ _ACTIONS: dict[str, Callable[[Context, str], Awaitable[Reply | Confirmation]]] =
     Option("action", "word", required=False, choices=tuple(_ACTIONS)),
     Option("value", "text", required=False, max_length=300),
     personal=True,
+    aliases=("privacy",),
 )
 async def me(context: Context, action: str = "show", value: str = "") -> Reply | Confirmation:
     """See, export or erase what is held about you. optout stops your being remembered, and optin undoes that. timezone
     takes a zone or a large city. link gives a one-time code; sent with that code on another platform, it makes your DMs
     on both share one memory. views and speak-first are on or off: whether agents form a view of you, and whether they
-    may approach you."""
+    may approach you. It is also called privacy: use that on Discord, whose own /me posts in public."""
     if value and action not in ("export", "timezone", "link", "views", "speak-first"):
-        raise CoterieError(f"{context.prefix}me {action} takes nothing more.")
+        raise CoterieError(f"{_typed(context)} {action} takes nothing more.")
     return await _ACTIONS[action](context, value)

@@ -7,7 +7,7 @@ from typing import Any
 
 from bot.discord.places import ask
 from commands.declare import Command, Option
-from commands.registry import COMMANDS
+from commands.registry import BY_NAME
 from engine.chat.gateway import load_state, save_state
 from engine.storage.database import Database
 
@@ -24,25 +24,25 @@ def _option(option: Option) -> dict[str, Any]:
     return definition | {"max_length": min(option.max_length, 6000), "autocomplete": option.kind == "agent"}
 
 
-def _definition(command: Command) -> dict[str, Any]:
+def _definition(name: str, command: Command) -> dict[str, Any]:
     required_first = sorted(command.options, key=lambda option: not option.required)  # Discord insists
     options = [_option(option) for option in required_first if option.kind != "path"]
     if command.upload:
         options.append({"type": _ATTACHMENT, "name": UPLOAD, "description": command.upload, "required": False})
     description = textwrap.shorten(command.summary, 100, placeholder="…")
-    return {"name": command.name.split()[-1], "description": description, "options": options}
+    return {"name": name.split()[-1], "description": description, "options": options}
 
 
 def definitions() -> list[dict[str, Any]]:
     """With no default permissions: those hold for a whole group, and would hide commands from the operator too."""
     top: dict[str, dict[str, Any]] = {}
-    for command in COMMANDS:
-        group, _, word = command.name.partition(" ")
+    for name, command in BY_NAME.items():
+        group, _, word = name.partition(" ")
         if word:
             top.setdefault(group, {"name": group, "description": f"{group.title()} commands", "options": []})
-            top[group]["options"].append(_definition(command) | {"type": _SUBCOMMAND})
+            top[group]["options"].append(_definition(name, command) | {"type": _SUBCOMMAND})
         else:
-            top[group] = _definition(command)
+            top[group] = _definition(name, command)
     return [definition | {"type": 1, "contexts": _IN_SERVERS_AND_DMS} for definition in top.values()]
 
 

@@ -5,22 +5,27 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
 from typing import Any
 
 import discord
 
-from bot.discord.content import attachments_of
+from bot.discord.content import attachments_of, with_dates
 from bot.discord.definitions import UPLOAD
+from bot.discord.failures import report_failure
 from bot.discord.gateway import DiscordGateway
-from bot.discord.places import ask, place_of
-from bot.discord.posting import MAX_CHARACTERS
+from bot.discord.markdown import for_discord
+from bot.discord.places import DISCORD, ask, place_of
+from bot.discord.posting import fits
 from bot.discord.roles import AgentRoles
 from bot.wiring import Services
 from commands.declare import Answer, Confirmation, Form, Reply
-from commands.registry import COMMANDS
+from commands.inbox import FAILED
+from commands.registry import BY_NAME
 from engine.chat.gateway import Incoming, Refused, Unreachable
 from engine.chat.people import fold
+from engine.chat.profiles import zone_of_author
 from engine.chat.splitting import split
 
 log = logging.getLogger(__name__)
@@ -28,15 +33,6 @@ log = logging.getLogger(__name__)
 _MODAL_FIELDS, _MODAL_CHARACTERS = 5, 4000
 _BUTTON_SECONDS = 600
 Press = Callable[[Any], Awaitable[None]]
-
-
-def _buttons(*buttons: tuple[str, Any, Press]) -> Any:
-    view = discord.ui.View(timeout=_BUTTON_SECONDS)
-    for label, style, press in buttons:
-        button = discord.ui.Button(label=label, style=style)
-        button.callback = press
-        view.add_item(button)
-    return view
 
 
 def _invocation(data: Mapping[str, Any]) -> tuple[str, list[Any]]:
@@ -53,13 +49,27 @@ class Interactions:
     services: Services
 
     async def handle(self, interaction: Any) -> None:
-        try:
-            if interaction.type == discord.InteractionType.autocomplete:
+        if interaction.type == discord.InteractionType.application_command:
+            await self._guarded(self._command, interaction)
+        elif interaction.type == discord.InteractionType.autocomplete:
+            try:
                 await self._autocomplete(interaction)
-            elif interaction.type == discord.InteractionType.application_command:
-                await self._command(interaction)
+            except (Refused, Unreachable) as error:  # the client says that it could not load the options
+                log.warning("Names could not be suggested: %s", error)
+
+    async def _guarded(self, handler: Press, interaction: Any) -> None:
+        """Handle a command, a button or a form, and tell the person if that fails."""
+        try:
+            await handler(interaction)
+            return
         except (Refused, Unreachable) as error:
             log.warning("A slash command could not be answered: %s", error)
+            notice = f"That could not be done: {error}"
+        except Exception:  # its text could hold a prompt or a memory
+            log.exception("A slash command failed.")
+            notice = FAILED
+        if interaction.response.is_done():  # otherwise Discord itself says that the interaction failed
+            await report_failure(self.gateway, self.services, interaction, notice)
 
     async def _serves(self, interaction: Any) -> bool:
         # An app that is installed on an account can be called in DMs with other people, whom Discord does not name.
@@ -89,14 +99,17 @@ class Interactions:
 
     async def _command(self, interaction: Any) -> None:
         name, options = _invocation(interaction.data)
-        command = next((command for command in COMMANDS if command.name == name), None)
+        command = BY_NAME.get(name)
         private = not (command and command.announced)
         # Before any other work: the token dies after three seconds.
         await ask(interaction.response.defer(ephemeral=private, thinking=True))
         if not command or not await self._serves(interaction):
             await self._show(interaction, Reply("Coterie does not serve that here. Ask its operator."), private)
             return
-        values = {option["name"]: str(option["value"]) for option in options if option["name"] != UPLOAD}
+        zone = await zone_of_author(self.services.db, DISCORD, str(interaction.user.id), self.services.settings.zone)
+        values = {
+            option["name"]: with_dates(str(option["value"]), zone) for option in options if option["name"] != UPLOAD
+        }
         for name in values.keys() & {"channels", "to"}:
             values[name] = re.sub(r"<#(\d+)>", r" #\1 ", values[name])
         uploads = interaction.data.get("resolved", {}).get("attachments", {}).values()
@@ -123,9 +136,27 @@ class Interactions:
         if not text:
             with suppress(Refused):
                 await ask(interaction.delete_original_response())
-        parts = split(text, lambda part: len(part.encode("utf-16-le")) // 2 <= MAX_CHARACTERS)
+        parts = split(for_discord(text), fits)
         for number, part in enumerate(parts, start=1):
-            await ask(interaction.followup.send(part, ephemeral=private, **(extras if number == len(parts) else {})))
+            try:
+                await ask(
+                    interaction.followup.send(part, ephemeral=private, **(extras if number == len(parts) else {}))
+                )
+            except (Refused, Unreachable) as error:
+                log.warning("The answer to a slash command could not be sent: %s", error)
+                # Buttons work only where they were asked for, so a question is not passed on.
+                rest = Reply("\n".join(parts[number - 1 :]), answer.file) if isinstance(answer, Reply) else None
+                notice = f"Your command ran, but its answer could not be shown. {error}"
+                await report_failure(self.gateway, self.services, interaction, notice, rest)
+                return
+
+    def _buttons(self, *buttons: tuple[str, Any, Press]) -> Any:
+        view = discord.ui.View(timeout=_BUTTON_SECONDS)
+        for label, style, press in buttons:
+            button = discord.ui.Button(label=label, style=style)
+            button.callback = partial(self._guarded, press)
+            view.add_item(button)
+        return view
 
     def _confirm_buttons(self, confirmation: Confirmation) -> Any:
         """On a private message, so only the person who asked can press them."""
@@ -140,7 +171,7 @@ class Interactions:
             view.stop()
             await ask(press.response.edit_message(content="Nothing was changed.", view=None))
 
-        view = _buttons(
+        view = self._buttons(
             ("Confirm", discord.ButtonStyle.danger, confirm), ("Cancel", discord.ButtonStyle.secondary, cancel)
         )
         return view
@@ -167,7 +198,7 @@ class Interactions:
                 await self._show(submitted, await self.services.inbox.submit(self._incoming(submitted), form, changes))
                 await self._sync_roles()
 
-            modal.on_submit = submit
+            modal.on_submit = partial(self._guarded, submit)
             await ask(press.response.send_modal(modal))
 
-        return _buttons(("Edit", discord.ButtonStyle.primary, open_modal))
+        return self._buttons(("Edit", discord.ButtonStyle.primary, open_modal))

@@ -39,6 +39,8 @@ class StandIn(State):
         self.guild_delay = 0
         self.failing = set()
         """Channels whose history answers 503."""
+        self.closed_dms = set()
+        """Users who take no DM from the bot."""
         self.posts_per_two_seconds = 1000
         self.after_post = lambda: None
         """May raise, to fail a request that has already taken effect."""
@@ -141,6 +143,8 @@ class StandIn(State):
                     raise Refusal(400, 50035)
                 return {"id": self.new_id(), "name": body["name"], "animated": False}
             case ["POST", "users", "@me", "channels"]:
+                if str(body["recipient_id"]) in self.closed_dms:
+                    raise Refusal(403, 50007)
                 return self.channels[self.dm(self.users[str(body["recipient_id"])])]
             case ["GET", "guilds", _, "members", user]:
                 return self._find(self.members, user, 10007)
@@ -237,6 +241,8 @@ class StandIn(State):
     def _follow_up(self, method, interaction, body, files):
         if not interaction["callback"]:
             raise Refusal(404, 10015)
+        if interaction.get("expired"):
+            raise Refusal(401, 50027)
         if method == "DELETE":
             interaction["answers"].append(None)
             return None
@@ -286,4 +292,4 @@ def run_stand_in():
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
-    assert not stand_in.faults
+    assert not stand_in.faults, stand_in.faults

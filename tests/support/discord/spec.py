@@ -27,7 +27,7 @@ def _as_sent(value, key=""):
         return [_as_sent(item, key) for item in value]
     if key == "permissions" and isinstance(value, str):  # and the reverse
         return int(value)
-    return str(value) if key == "id" and isinstance(value, int) else value
+    return str(value) if key in ("id", "recipient_id") and isinstance(value, int) else value
 
 
 def fault(method, path, query, body):
