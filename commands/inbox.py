@@ -1,4 +1,4 @@
-"""Where every gateway hands in what people send. Commands run here, and never reach the transcript or memory."""
+"""Where every gateway hands in what people send. Commands run here, and are kept out of the transcript."""
 
 import asyncio
 import logging

@@ -9,6 +9,7 @@ from engine.chat.messages import end_of_thread
 from engine.chat.outbox import ANSWER
 from engine.chat.rights import Rank
 from engine.chat.threads import get_thread
+from engine.memory.announcements import record_announcement
 from engine.memory.concern import question_in
 from engine.memory.derived import derive
 from engine.memory.memories import add_memory, fetch_own, recent_talk
@@ -112,7 +113,7 @@ async def _listed(context: Context, group: Sequence[Asking]) -> str:
     return f"- {first.number}: {_wording(context, first)} (asked {counted(len(group), 'time')}, in {places})"
 
 
-async def _remember(context: Context, tx: Transaction, asking: Asking, text: str) -> None:
+async def _remember(context: Context, tx: Transaction, asking: Asking, text: str) -> int:
     """The moderator's words are a note of their own, so they outlast the question that they are found by."""
     engine, person, thread_id = context.engine, context.person, asking.memory.thread_id
     now = engine.lines.clock()
@@ -123,17 +124,22 @@ async def _remember(context: Context, tx: Transaction, asking: Asking, text: str
     [note] = await fetch_own(tx, None, [note_id])
     both = f'{asking.memory.speaker} asked "{_wording(context, asking)}" The answer: {text}'
     await derive(tx, engine.jobs, "answer", both, [note, asking.memory], by=note)
+    return note_id
 
 
 async def _answer(context: Context, askings: Sequence[Asking], text: str) -> Reply:
     async with context.engine.db.transaction() as tx:
         closed = await close_questions(tx, askings)
-        for asking in {one.memory.thread_id: one for one in reversed(closed)}.values():
-            await _remember(context, tx, asking, text)
+        firsts = {one.memory.thread_id: one for one in reversed(closed)}
+        notes = {thread_id: await _remember(context, tx, asking, text) for thread_id, asking in firsts.items()}
         told = {(one.memory.thread_id, one.memory.person_id): one for one in closed}
         for asking in told.values():
             said = asking.memory
             news = f'{said.speaker}, you asked "{_wording(context, asking)}" {context.person.name} answers: {text}'
+            await record_announcement(
+                tx, context.engine.jobs, said.thread_id, news, context.engine.lines.clock(),
+                sources=[("origin", said.id), ("origin", notes[said.thread_id])],
+            )  # fmt: skip
             key = f"{ANSWER}{said.thread_id}:question:{asking.number}"
             await context.engine.lines.outbox.put(tx, said.thread_id, key, news, reply_to=said.platform_id)
     return Reply(f"Remembered, and passed on to {counted(len(told), 'asker')}.")

@@ -1,5 +1,6 @@
 """Seeing and granting agents' tools, and rolling dice without one."""
 
+from commands.announcing import announce
 from commands.declare import ANY_AGENT, Context, Option, Reply, command
 from commands.inner import action_line, actions
 from commands.quoting import own_zone, scope_here
@@ -74,4 +75,4 @@ async def tools(context: Context, agent: Agent | None = None, action: str = "", 
 @command("roll", Option("dice", "text", required=False, max_length=100), announced=True)
 async def roll_(context: Context, dice: str = "d20") -> Reply:
     """Roll dice, as in 2d6+3 or 4d6kh3."""
-    return Reply(f"{context.person.name} rolled {roll_each(dice)[1]}")
+    return await announce(context, f"{context.person.name} rolled {roll_each(dice)[1]}")

@@ -9,6 +9,8 @@ from engine.chat.threads import BEGINNING, Place
 from engine.storage.database import Reader, Row, Transaction
 
 MAX_MESSAGE_CHARACTERS = 32_000
+COTERIE = "[Coterie]"
+"""The speaker of what Coterie itself announces. No name of a person or an agent can have brackets."""
 _STEP = 0.001  # between the positions of live messages, at the least
 
 
@@ -58,7 +60,7 @@ async def was_dropped(db: Reader, place: Place, platform_id: str) -> bool:
 async def add_message(
     tx: Transaction,
     thread_id: int,
-    speaker: Person | Agent,
+    speaker: Person | Agent | None,
     text: str,
     time: float,
     *,
@@ -67,14 +69,18 @@ async def add_message(
     round_id: int | None = None,
     backdated: bool = False,
 ) -> Message:
-    """A live message goes last, whatever its sender's clock says. A backdated one goes by its time."""
+    """A live message goes last, whatever its sender's clock says. A backdated one goes by its time.
+
+    With no speaker, it is Coterie's own announcement.
+    """
     position = time if backdated else max(time, await end_of_thread(tx, thread_id) + _STEP / 2)
-    person_id, agent_id = (None, speaker.id) if isinstance(speaker, Agent) else (speaker.id, None)
+    person_id, agent_id = (None, speaker.id) if isinstance(speaker, Agent) else (speaker and speaker.id, None)
+    name = speaker.name if speaker else COTERIE
     row = await tx.one(
         """INSERT INTO messages
            (thread_id, platform_id, person_id, agent_id, speaker, text, time, position, reply_to, round_id)
            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *""",
-        (thread_id, platform_id, person_id, agent_id, speaker.name, storable(text), time, position, reply_to, round_id),
+        (thread_id, platform_id, person_id, agent_id, name, storable(text), time, position, reply_to, round_id),
     )
     assert row
     return _message(row)
@@ -189,7 +195,7 @@ async def lines_since_a_human(db: Reader, thread_id: int, limit: int) -> int:
     """How many agents' lines have followed the last message from someone who is no bot, up to `limit`."""
     rows = await db.all(
         """SELECT agent_id FROM messages LEFT JOIN people ON people.id = person_id
-           WHERE thread_id = ? AND NOT coalesce(bot, 0) ORDER BY position DESC LIMIT ?""",
+           WHERE thread_id = ? AND (agent_id OR NOT bot) ORDER BY position DESC LIMIT ?""",
         (thread_id, limit),
     )
     return next((count for count, row in enumerate(rows) if row["agent_id"] is None), len(rows))

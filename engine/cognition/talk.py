@@ -7,6 +7,7 @@ from datetime import date, datetime, tzinfo
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
+from engine.chat.messages import COTERIE
 from engine.context.speakers import Speakers
 from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, SELECT_MEMORIES, Memory
 from engine.memory.question import is_question
@@ -77,7 +78,9 @@ async def read_talk(
     for *columns, roleplay, own_zone, bot, reply_to in rows:
         memory = Memory(*columns)
         day = datetime.fromtimestamp(memory.time, ZoneInfo(own_zone) if own_zone else zone).date()
-        found.append(Said(memory, memory.text, day, bool(roleplay), bot == 0, reply_to))
+        # An announcement names the person whom it is about, who did not say it.
+        is_human = bot == 0 and not memory.agent_id and memory.speaker != COTERIE
+        found.append(Said(memory, memory.text, day, bool(roleplay), is_human, reply_to))
     return found
 
 

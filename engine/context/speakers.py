@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from config.shipped import headings
-from engine.chat.messages import Message
+from engine.chat.messages import COTERIE, Message
 from engine.chat.people import fold
 from engine.memory.briefings import BRIEFED
 from engine.memory.memories import Memory
@@ -25,7 +25,7 @@ class Speakers:
             isinstance(said, Memory) and said.message_id is None and said.speaker == BRIEFED
         ):
             return said.speaker
-        key = said.person_id, fold(said.speaker)
+        key = None if said.speaker == COTERIE else said.person_id, fold(said.speaker)
         if key not in self._people:
             label, number = said.speaker, 1
             while fold(label) in self._taken:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from engine.chat.messages import COTERIE
 from engine.context.dates import day
 from engine.context.prompt import Block, Gathered, Situation, Slot, clip, no_room, wording
 from engine.memory.memories import Memory, recent_talk
@@ -74,6 +75,8 @@ def _text(situation: Situation, said: Memory) -> str:
 def _blocks(situation: Situation, talk: list[Memory], texts: list[str]) -> list[Block]:
     blocks: list[Block] = []
     date = situation.now.date()
+    # A tool's announcement follows the message that asked for it, which is still the one to answer.
+    last = next((said for said in reversed(talk) if said.speaker != COTERIE), None)
     for said, text in zip(talk, texts, strict=True):
         own = said.agent_id == situation.agent.id
         moment = datetime.fromtimestamp(said.time, situation.now.tzinfo)
@@ -83,7 +86,7 @@ def _blocks(situation: Situation, talk: list[Memory], texts: list[str]) -> list[
             blocks.append(Block(Slot.TRANSCRIPT, "user", wording("day", day=day(moment))))
         # Small models answer whatever comes last, so the message to answer goes after our notes. Not a long
         # one, which the next turn would have to read all over again.
-        closes = said is talk[-1] and situation.answers(said) and len(text) <= _SHORT_CHARACTERS
+        closes = said is last and situation.answers(said) and len(text) <= _SHORT_CHARACTERS
         slot = Slot.QUESTION if closes and not own else Slot.TRANSCRIPT
         blocks.append(Block(slot, "assistant" if own else "user", (Part(text),), (("transcript", said.id),)))
     return blocks

@@ -26,13 +26,14 @@ class AudienceGuard:
             return True
         thread, agent = await get_thread(self.db, line.thread_id), self.roster.get(line.agent_id)
         gateway = self.gateways[thread.place.gateway]
-        return (
-            agent is not None and drawn_on <= (await make_scope(self.db, self.roster, gateway, thread, agent)).audible
-        )
+        if line.agent_id and not agent:
+            return False
+        return drawn_on <= (await make_scope(self.db, self.roster, gateway, thread, agent)).audible
 
     async def not_posted(self, tx: Transaction, message_id: int) -> None:
         """What nobody heard was not said, so it leaves the record."""
         if line := await get_message(tx, message_id):
             await self.lines.remove(tx, line)
             notice = f"{line.speaker}'s reply could not be posted here. Ask again."
+            notice = notice if line.agent_id else "An announcement could not be posted here."
             await self.lines.outbox.put(tx, line.thread_id, f"withheld:{line.id}", notice)

@@ -8,6 +8,7 @@ from engine.chat.agents import Roster
 from engine.chat.casts import admit
 from engine.chat.gateway import Incoming
 from engine.chat.messages import (
+    COTERIE,
     MAX_MESSAGE_CHARACTERS,
     Message,
     add_message,
@@ -159,6 +160,9 @@ class Forum:
         fit: dict[int, float],
     ) -> Setting:  # fmt: skip
         recent = await latest_messages(tx, thread.id, _RECENT_MESSAGES, thread.channel.fresh_after)
+        # Coterie's announcements take no part in who is talking with whom.
+        recent = [message for message in recent if message.speaker != COTERIE]
+        target = target if target and target.speaker != COTERIE else None
         return Setting(
             incoming, thread.channel, self.roster.cast(thread), self.roster.available(thread.place),
             person.id, recent, target, self.rounds.settings.follow_up_seconds, fit,

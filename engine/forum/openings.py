@@ -22,5 +22,6 @@ async def take_back_opening(tx: Transaction, round_id: int) -> bool:
 async def is_left_waiting(db: Reader, people: Collection[int]) -> bool:
     """Whether they have written nothing, anywhere, since they were last approached."""
     sql = f"""SELECT 1 FROM (SELECT max(time) AS last FROM openings WHERE person_id {AMONG_IDS}) WHERE last
-              AND NOT EXISTS (SELECT 1 FROM memories WHERE author_id {AMONG_IDS} AND message_id AND time > last)"""
+              AND NOT EXISTS (SELECT 1 FROM memories JOIN messages ON messages.id = message_id
+                              WHERE author_id {AMONG_IDS} AND messages.person_id AND memories.time > last)"""
     return await db.one(sql, with_ids(people)) is not None

@@ -9,6 +9,7 @@ from functools import partial
 from config.errors import CoterieError
 from engine.chat.outbox import Outbox
 from engine.context.dates import day
+from engine.memory.announcements import record_announcement
 from engine.memory.concern import Concern, concern, question_in
 from engine.memory.memories import all_exist
 from engine.memory.question import Query, is_question
@@ -132,7 +133,20 @@ class Acting:
         call = shown_call(pick.tool.name, pick.arguments).replace("`", "\\u0060")
         through = "".join(f" It uses {name}." for name in wanting if name != pick.tool.name)
         question = f"{use.agent.name} wants to run `{call}`.{through} {use.said.speaker}, answer yes to go ahead."
-        await self.outbox.put(tx, use.thread.id, f"call:{call_id}:asked", question, reply_to=use.said.platform_id)
+        await self._announce(tx, use, call_id, "asked", question, reply_to=use.said.platform_id)
+
+    async def _announce(
+        self, tx: Transaction, use: Use, call_id: int, key: str, text: str, *,
+        reply_to: str | None = None, file: bytes | None = None,
+    ) -> None:  # fmt: skip
+        """Post something about a call, and keep it in the transcript for as long as the call is remembered."""
+        shown = text if file is None else f"{use.agent.name} posted the file {text}."
+        line = await record_announcement(
+            tx, self.jobs, use.thread.id, shown, use.now.timestamp(), sources=[("origin", call_id)]
+        )
+        await self.outbox.put(
+            tx, use.thread.id, f"call:{call_id}:{key}", text, message_id=line.id, reply_to=reply_to, file=file
+        )
 
     async def _run_approved(self, use: Use, call: Call) -> Result | None:
         tool = use.tools.get(call.tool)
@@ -152,9 +166,9 @@ class Acting:
                 result = Result("What it found has been forgotten since.", "found nothing.")
             if not await end_call(tx, call_id, use, result):
                 return None
-            await self.outbox.put(tx, use.thread.id, f"call:{call_id}:line", f"{use.agent.name} {result.line}")
+            await self._announce(tx, use, call_id, "line", f"{use.agent.name} {result.line}")
             for number, file in enumerate(result.files):
-                await self.outbox.put(tx, use.thread.id, f"call:{call_id}:{number}", file.name, file=file.data)
+                await self._announce(tx, use, call_id, str(number), file.name, file=file.data)
         return result
 
 

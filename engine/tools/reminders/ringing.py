@@ -9,6 +9,7 @@ from engine.chat.outbox import Outbox
 from engine.chat.profiles import profiles, zone_of
 from engine.chat.threads import get_thread
 from engine.context.dates import duration
+from engine.memory.announcements import record_announcement
 from engine.storage.database import Transaction
 from engine.tools.reminders.schedule import spoken
 from engine.tools.reminders.store import SPENT, Reminder, Reminders
@@ -47,7 +48,11 @@ class Ringing:
             note = f" (This is {duration(late)} late. It was for {meant}.)"
         elif one.schedule.lead:
             note = f" ({meant})"
-        await self.outbox.put(
-            tx, one.thread_id, f"reminder:{one.id}:{one.due:.0f}", f"⏰ {person.name}, a reminder: {one.text}{note}",
-            agent=self.roster.get(one.agent_id), ping=person.platform_id,
+        text, agent = f"⏰ {person.name}, a reminder: {one.text}{note}", self.roster.get(one.agent_id)
+        # Not derived from the reminder, which is deleted a day after its last ring.
+        line = await record_announcement(
+            tx, self.reminders.jobs, one.thread_id, text, now.timestamp(),
+            agent=agent, person_id=person.id, sources=[("recalled", one.id)],
         )  # fmt: skip
+        key = f"reminder:{one.id}:{one.due:.0f}"
+        await self.outbox.put(tx, one.thread_id, key, text, agent=agent, message_id=line.id, ping=person.platform_id)
