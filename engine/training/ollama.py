@@ -79,8 +79,20 @@ async def register(settings: ModelSettings, name: str, adapter: Path) -> None:
             (await client.post(f"/api/blobs/{digest}", content=data)).raise_for_status()
             (await client.post("/api/create", json=order)).raise_for_status()
             # Ollama finds out only when it loads them whether the two fit together.
-            trial = {"model": name, "prompt": "Hello", "stream": False, "options": {"num_predict": 1}}
-            (await client.post("/api/generate", json=trial)).raise_for_status()
+            (await _write_a_token(client, name)).raise_for_status()
+
+
+async def _write_a_token(client: httpx2.AsyncClient, name: str) -> httpx2.Response:
+    order = {"model": name, "prompt": "Hello", "stream": False, "options": {"num_predict": 1}}
+    return await client.post("/api/generate", json=order)
+
+
+async def require_running(settings: ModelSettings) -> None:
+    """Refuse a model that Ollama cannot run even without a LoRA."""
+    for url in settings.base_url:
+        async with _client(url, settings) as client:
+            if not (answer := await _write_a_token(client, settings.model)).is_success:
+                raise CoterieError(f"Ollama cannot run {settings.model} ({_reason(answer)}).")
 
 
 async def unregister(settings: ModelSettings, name: str) -> None:

@@ -19,8 +19,9 @@ async def try_blank(pool: Pool, key: str, adapter: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trial.gguf")
         await asyncio.to_thread(path.write_bytes, adapter)
-        if settings.is_local:
-            await (model := pool.routes[key][0].model).prepare(unheard)  # so that its own faults are told as such
+        # First without it, so that the model's own faults are told as such.
+        model = pool.routes[key][0].model
+        await (model.prepare(unheard) if settings.is_local else ollama.require_running(settings))
         try:
             if settings.is_local:
                 await model.prepare(unheard, LoraSettings(model=key, source=str(path), check_base=False))

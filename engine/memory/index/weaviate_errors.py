@@ -49,7 +49,7 @@ def explain(error: Exception, key: str | None, hint: str) -> str:
             f"Weaviate has fewer nodes ({present}) than the {wanted} replicas that memory.weaviate_replicas or its own "
             "REPLICATION_MINIMUM_FACTOR asks for."
         )
-    if "consistency level" in detail or "enough replicas" in detail:
+    if any(words in detail for words in ("consistency level", "enough replicas", "leader not found")):
         return "Too few of Weaviate's nodes answer. Check that most of the cluster is running."
     if "read-only" in detail or "read only" in detail:
         return "Weaviate has turned read-only, which it does when its disk is 90% full."

@@ -174,7 +174,7 @@ async def ollama(world):
             state.models.add(body["model"])
         elif path == "/api/delete":
             state.models.discard(body["model"])
-        elif path == "/api/generate" and state.refusal:
+        elif path == "/api/generate" and body["model"] in state.models and state.refusal:
             return 500, {"error": state.refusal}
         return 200, {"version": state.version}
 
