@@ -170,13 +170,19 @@ def no_room(situation: Situation) -> ModelError:
     )
 
 
-def _request(situation: Situation, blocks: Sequence[Block]) -> Request:
+def _messages(blocks: Sequence[Block]) -> tuple[ChatMessage, ...]:
     # Neighbours of one role become one message, since many templates insist that roles alternate.
-    messages = tuple(
+    return tuple(
         ChatMessage(role, tuple(part for block in group for part in (NEW_LINE, *block.parts))[1:])
         for role, group in groupby(sorted(blocks, key=lambda block: block.slot), key=lambda block: block.role)
     )
-    return Request(messages, situation.now, cache_key(situation.thread, situation.agent))
+
+
+def _request(situation: Situation, blocks: Sequence[Block]) -> Request:
+    stable = [block for block in blocks if block.slot <= Slot.TRANSCRIPT]
+    stable_parts = sum(len(message.parts) for message in _messages(stable))
+    key = cache_key(situation.thread, situation.agent)
+    return Request(_messages(blocks), situation.now, key, stable_parts=stable_parts)
 
 
 def cache_key(thread: Thread, agent: Agent) -> str:

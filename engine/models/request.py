@@ -121,6 +121,8 @@ class Request:
     lora: LoraSettings | None = None
     sampling: Sampling = field(default_factory=Sampling)
     """Over the model's own."""
+    stable_parts: int = 0
+    """How many of the messages' parts, from the start, the conversation's next request is likely to have too."""
     picture: str = ""
     """A JPEG in base 64, which goes with the last message. Only for a model that has `vision`."""
     tools: str = ""

@@ -24,6 +24,7 @@ _CONFIGS = {
     "gemma3": {"text_config": _GEMMA, "vision_config": _TOWER, "mm_tokens_per_image": 4},
     "lfm2": _ATTENTION | {"layer_types": ["conv", "conv", "full_attention"] * 2, "block_auto_adjust_ff_dim": False},
     "mamba": _SHAPE | {"state_size": 16, "time_step_rank": 4},
+    "falcon_h1": _ATTENTION | {"mamba_d_ssm": 128, "mamba_n_heads": 4, "mamba_d_state": 8, "mamba_chunk_size": 16},
     "qwen3_5_text": _ATTENTION | _LINEAR,
 }
 
@@ -33,6 +34,9 @@ def save_tiny(folder, kind, **changes):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, **(_CONFIGS.get(kind, _ATTENTION) | changes))
     model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    for name, values in model.named_parameters():
+        if name.endswith(("dt_proj.bias", "dt_bias")):
+            values.data.fill_(-1)  # or a Mamba layer's state would have too little effect to be seen
     model.save_pretrained(folder)
     words = tokenizers.models.BPE(
         {text: n for n, text in enumerate(_TOKENS)}, [], unk_token="<unk>", byte_fallback=True

@@ -13,8 +13,8 @@ from config.models import LoraSettings, ModelSettings
 from config.paths import model_cache
 from engine.models.llama.convert_lora import convert_lora
 from engine.models.llama.files import alone, find_gguf, shards
-from engine.models.llama.native import load_model, metadata, reason
-from engine.models.llama.runtime import BATCH_TOKENS
+from engine.models.llama.native import cache_sizes, load_model, metadata, reason
+from engine.models.llama.runtime import BATCH_TOKENS, can_hand_over, is_recurrent
 from engine.models.local import peft_folder
 from engine.models.local.plan import Plan, chat_template, check_base, digest, stamps
 from engine.work.worker import Call
@@ -42,7 +42,11 @@ class Finder:
         window = min(self._settings.context_tokens, llama_cpp.llama_model_n_ctx_train(model) or 2**31)
         working = 4 * BATCH_TOKENS * (4 * number("feed_forward_length", 4 * width) + 8 * width + window)
         token_bytes = 2 * llama_cpp.llama_model_n_layer(model) * kv_heads * head_size
-        working += 2 * window * token_bytes  # the context that writes, and a state on its way there
+        state_bytes = 0
+        if is_recurrent(model):
+            token_bytes, state_bytes = cache_sizes(model, path)
+        elif can_hand_over(model):
+            working += 2 * window * token_bytes  # the context that writes, and a state on its way there
         own = llama_cpp.llama_model_chat_template(model, None)
         plan = Plan(
             path=str(path),
@@ -50,6 +54,7 @@ class Finder:
             template=chat_template(self._settings, self._home, own and own.decode()),
             fixed_bytes=_PROCESS_BYTES + sum(shard.stat().st_size for shard in shards(path)) + working,
             token_bytes=token_bytes,
+            state_bytes=state_bytes,
         )
         return [asdict(plan)]
 

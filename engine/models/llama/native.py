@@ -1,6 +1,7 @@
 """Loading llama.cpp, and keeping its chatter for error messages rather than printing it."""
 
 import ctypes
+import math
 import os
 import re
 from collections import deque
@@ -11,6 +12,9 @@ from typing import Any
 import llama_cpp
 
 from config.errors import CoterieError
+
+_MEASURED_TOKENS = 2048
+_CACHE_SIZE = re.compile(r"llama_(kv_cache|memory_recurrent): size = *([\d.]+) MiB \( *(\d+) cells")
 
 listeners: list[Callable[[str], None]] = []
 _errors: deque[str] = deque(maxlen=8)
@@ -62,3 +66,24 @@ def metadata(model: Any, key: str) -> str:
     buffer = ctypes.create_string_buffer(1024)
     llama_cpp.llama_model_meta_val_str(model, key.encode(), buffer, len(buffer))
     return buffer.value.decode(errors="replace")
+
+
+def cache_sizes(outline: Any, path: Path) -> tuple[int, int]:
+    """Return the bytes that a model's cache takes for each token, and those of its recurrent state.
+
+    Each hybrid architecture has a formula of its own, and llama.cpp gives the result only in its log.
+    """
+    parameters, lines = llama_cpp.llama_context_default_params(), list[str]()
+    parameters.n_ctx = _MEASURED_TOKENS
+    listeners.append(lines.append)
+    try:
+        context = llama_cpp.llama_init_from_model(outline, parameters)
+    finally:
+        listeners.remove(lines.append)
+    if not context:
+        raise CoterieError(f"{path.name} cannot start ({reason(path)}).")
+    llama_cpp.llama_free(context)
+    sizes = _CACHE_SIZE.findall("".join(lines))
+    token = sum(float(mebibytes) / int(cells) for kind, mebibytes, cells in sizes if kind == "kv_cache")
+    state = sum(float(mebibytes) for kind, mebibytes, _ in sizes if kind == "memory_recurrent")
+    return math.ceil(token * 2**20), math.ceil((state + 0.005) * 2**20)  # the log rounds to hundredths

@@ -22,6 +22,8 @@ from engine.models.local.runtime import Adapter
 BATCH_TOKENS = 512
 _WRITER_BATCH_TOKENS = 8
 _ABORTED = 2
+_ALL_CELLS = -1
+"""In place of a sequence's number. A sequence by itself is saved without what has left its sliding window."""
 
 
 def load(plan: Plan, settings: ModelSettings) -> "LlamaRuntime":
@@ -36,13 +38,26 @@ def load(plan: Plan, settings: ModelSettings) -> "LlamaRuntime":
     return LlamaRuntime(path, plan.window, threads, settings.gpu_layers or 0)
 
 
+def is_recurrent(model: Any) -> bool:
+    """Tell whether any of a model's layers are recurrent."""
+    return bool(llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model))
+
+
+def can_hand_over(model: Any) -> bool:
+    """Tell whether a model's cache has the one layout that can be handed to a second context."""
+    return not is_recurrent(model) and not llama_cpp.llama_model_n_swa(model)
+
+
 class LlamaRuntime:
     """On a CPU, flash attention reads a quarter faster and writes a quarter slower. So a second context writes."""
 
     def __init__(self, path: Path, window: int, threads: int, gpu_layers: int = 0) -> None:
         self._model = load_model(path, gpu_layers=gpu_layers)
         parameters = llama_cpp.llama_context_default_params()
+        self.is_recurrent = is_recurrent(self._model)
+        self._sliding_window = llama_cpp.llama_model_n_swa(self._model)
         parameters.n_ctx = window
+        parameters.swa_full = True  # keep what has left a sliding window, so that the sequence can be cut anywhere
         parameters.n_batch = parameters.n_ubatch = BATCH_TOKENS
         parameters.n_threads = parameters.n_threads_batch = threads
         self._context = llama_cpp.llama_init_from_model(self._model, parameters)
@@ -51,7 +66,8 @@ class LlamaRuntime:
             raise CoterieError(f"{path.name} cannot start ({reason(path)}). Try a lower context_tokens.")
         parameters.n_batch = parameters.n_ubatch = _WRITER_BATCH_TOKENS
         parameters.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        self._writer = None if gpu_layers else llama_cpp.llama_init_from_model(self._model, parameters)
+        has_writer = not gpu_layers and can_hand_over(self._model)
+        self._writer = llama_cpp.llama_init_from_model(self._model, parameters) if has_writer else None
         self._writing = False
         self._memory = llama_cpp.llama_get_memory(self._context)
         self._adapters: dict[str, Any] = {}
@@ -101,14 +117,32 @@ class LlamaRuntime:
 
     def keep(self, length: int) -> int:
         self._writing = False
-        if not llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1):
+        if not llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1) or not self._has_whole_window():
             llama_cpp.llama_memory_clear(self._memory, True)
         return self._length
 
+    def _has_whole_window(self) -> bool:
+        """Tell whether all that the next token attends to is there: llama.cpp may reuse the cells before a window."""
+        if self.is_recurrent or not self._sliding_window or not self._length:
+            return True
+        first = llama_cpp.llama_memory_seq_pos_min(self._memory, 0)
+        return bool(first <= max(self._length - self._sliding_window, 0))
+
+    def checkpoint(self) -> Any:
+        return self._state(0, llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY)
+
+    def rewind(self, checkpoint: Any, length: int) -> int:
+        partial = llama_cpp.LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY
+        restored = llama_cpp.llama_state_seq_set_data_ext(self._context, checkpoint, len(checkpoint), 0, partial)
+        return self.keep(length if restored else 0)
+
     def save(self) -> Any:
-        size = llama_cpp.llama_state_seq_get_size(self._context, 0)
+        return self._state(_ALL_CELLS if self._sliding_window and not self.is_recurrent else 0, 0)
+
+    def _state(self, sequence: int, flags: int) -> Any:
+        size = llama_cpp.llama_state_seq_get_size_ext(self._context, sequence, flags)
         state = (ctypes.c_uint8 * size).from_buffer(np.empty(size, np.uint8))  # not zeroed, and in huge pages
-        llama_cpp.llama_state_seq_get_data(self._context, state, size, 0)
+        llama_cpp.llama_state_seq_get_data_ext(self._context, state, size, sequence, flags)
         return state
 
     def restore(self, state: Any) -> bool:

@@ -12,6 +12,7 @@ from config.models import LoraSettings, ModelSettings
 from engine.models.budget import Budget, Resident
 from engine.models.counting import Counts
 from engine.models.extras import as_model_error, ask_once, require_extra
+from engine.models.local.footprint import cached_token_bytes, working_bytes
 from engine.models.request import Claim, ModelError, OnUsage, Output, Request, Usage
 from engine.work.child import Child
 from engine.work.gate import Priority
@@ -62,7 +63,7 @@ class LocalModel:
         [plan] = await self._find(self._name, "plan", report)
         if plan["window"] < self._settings.context_tokens:
             log.warning("%s was trained on %d tokens, so that is its window.", self._name, plan["window"])
-        self._need(plan["fixed_bytes"] + plan["window"] * plan["token_bytes"])
+        self._need(working_bytes(plan))
         return dict(plan)
 
     def _need(self, more_bytes: int) -> None:
@@ -87,11 +88,12 @@ class LocalModel:
     async def _child(self, claim: Claim = Claim.WAIT) -> AsyncIterator[Child]:
         plan = await self._plan()
         if not self._resident:  # only now, when the other models' needs are known too
-            cached = min(self._settings.cache_tokens, self._budget.spare_for(self._name) // plan["token_bytes"])
+            token_bytes = cached_token_bytes(plan)
+            cached = min(self._settings.cache_tokens, self._budget.spare_for(self._name) // token_bytes)
             settings = self._settings.model_dump(mode="json")
             arguments = {"package": self._package, "plan": plan, "settings": settings, "cache_tokens": cached}
             child = Child("The model", "engine.models.local.worker:Worker", arguments)
-            self._resident = Resident(self._name, child, self._least_bytes + cached * plan["token_bytes"])
+            self._resident = Resident(self._name, child, self._least_bytes + cached * token_bytes)
         with as_model_error():
             async with self._budget.hold(self._resident, claim):
                 yield self._resident.child
@@ -117,6 +119,7 @@ class LocalModel:
             "messages": [
                 {"role": message.role, "parts": [vars(part) for part in message.parts]} for message in request.messages
             ],
+            "stable_parts": request.stable_parts,
             "now": request.now.isoformat(),
             "opening": "" if request.grammar else request.opening,
             "reasoning": self._settings.reasoning and not (request.grammar or request.opening),

@@ -29,6 +29,8 @@ class Plan:
     """The process, the weights and working space."""
     token_bytes: int
     """For each token in the window or the cache."""
+    state_bytes: int = 0
+    """For each copy of a recurrent model's state, however much it has read."""
 
 
 def is_hub_name(name: str) -> bool:

@@ -1,9 +1,14 @@
-"""What a model has read, kept for each conversation and LoRA, so that it reads nothing twice."""
+"""What a model has read, kept for each conversation and LoRA, so that it reads nothing twice.
+
+An attention cache can be cut at any token. A recurrent or hybrid model cannot go back, so its state is copied at a few
+marked places of each prompt, and the next prompt goes on from the last such checkpoint that it shares.
+"""
 
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from engine.models.local.footprint import MOST_CHECKPOINTS, STATE_TOKENS
 from engine.models.local.runtime import Adapter, Runtime
 
 
@@ -17,6 +22,7 @@ class Slot(NamedTuple):
 class _Saved(NamedTuple):
     tokens: list[int]
     state: Any
+    checkpoints: dict[int, Any]
 
 
 def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
@@ -34,44 +40,70 @@ class Prefixes:
         """The least recently used first."""
         self._slot = Slot("", None, conversation=False)
         self._tokens: list[int] = []
+        self._checkpoints: dict[int, Any] = {}
+        """By the number of tokens that had been read."""
+        self._marks: list[int] = []
 
     def holds(self, slot: Slot, prefix: list[int]) -> bool:
         saved = self._touch(slot)
-        tokens = self._tokens if slot == self._slot else saved.tokens if saved else []
-        return tokens[: len(prefix)] == prefix
+        held = self._current if slot == self._slot else saved
+        return held is not None and self._reach(held, shared_length(held.tokens, prefix)) == len(prefix)
 
-    def take_up(self, slot: Slot, prompt: list[int]) -> int:
-        """Start from the longest known beginning of the prompt, whoever's it is. Returns its length."""
+    def take_up(self, slot: Slot, prompt: list[int], marks: Sequence[int] = ()) -> int:
+        """Start from the longest known beginning of the prompt, whoever's it is. Returns its length.
+
+        `marks` are the lengths of the beginnings that later prompts are likely to share with this one.
+        """
+
+        def shared(held: _Saved) -> int:
+            # The last token is always read again: it is what yields the logits.
+            return self._reach(held, min(shared_length(held.tokens, prompt), len(prompt) - 1))
+
         self._touch(slot)
-        usable = [saved for other, saved in self._saved.items() if other.adapter == slot.adapter]
-        best = max(usable, key=lambda saved: shared_length(saved.tokens, prompt), default=None)
+        best = max(
+            (one for other, one in self._saved.items() if other.adapter == slot.adapter), key=shared, default=None
+        )
         if slot != self._slot:
             self.put_aside()
         if slot.adapter != self._slot.adapter:
             self._runtime.wear(slot.adapter)
             self._keep(0)
         self._slot = slot
-        if best and shared_length(best.tokens, prompt) > shared_length(self._tokens, prompt):
+        if best and shared(best) > shared(self._current):
             self._keep(0)
             if self._runtime.restore(best.state):
-                self._tokens = list(best.tokens)
-        # The last token is always read again: it is what yields the logits.
-        self._keep(min(shared_length(self._tokens, prompt), len(prompt) - 1))
+                self._tokens, self._checkpoints = list(best.tokens), dict(best.checkpoints)
+        self._keep(shared(self._current))
+        self._marks = sorted(marks or [len(prompt) - 1])[-MOST_CHECKPOINTS:] if self._runtime.is_recurrent else []
         return len(self._tokens)
 
     def read(self, tokens: list[int], step: int, cancelled: threading.Event) -> bool:
         """False if cancelled, which loses at most `step` tokens of work."""
         try:
-            for start in range(0, len(tokens), step):
-                batch = tokens[start : start + step]
-                if cancelled.is_set() or not self._runtime.read(batch, cancelled):
-                    self._keep(len(self._tokens))
+            while tokens:
+                length = len(self._tokens)
+                batch = tokens[: min([step, *(mark - length for mark in self._marks if mark > length)])]
+                if cancelled.is_set() or not self._read_batch(batch, cancelled):
                     return False
-                self._tokens += batch
+                tokens = tokens[len(batch) :]
         except Exception:
             self._keep(0)
             raise
         return True
+
+    def _read_batch(self, batch: list[int], cancelled: threading.Event) -> bool:
+        length = len(self._tokens)
+        before = self._runtime.checkpoint() if self._runtime.is_recurrent and length else None
+        if before is not None and length <= self._marks[-1]:
+            # Of all checkpoints, the last at or before each mark is kept.
+            known = self._checkpoints | {length: before}
+            wanted = {max((at for at in known if at <= mark), default=0) for mark in self._marks}
+            self._checkpoints = {at: known[at] for at in wanted if at}
+        if self._runtime.read(batch, cancelled):
+            self._tokens += batch
+            return True
+        self._shorten(self._runtime.keep(length) if before is None else self._runtime.rewind(before, length))
+        return False
 
     def write(self, token: int) -> None:
         self._runtime.write(token)
@@ -80,17 +112,22 @@ class Prefixes:
     def end_writing(self) -> None:
         self._keep(len(self._tokens))
 
+    def share(self, length: int) -> float:
+        """Return the part of the conversations' cache that a prompt of this length takes."""
+        states = 1 + MOST_CHECKPOINTS if self._runtime.is_recurrent else 0
+        return max(length, states * STATE_TOKENS) / max(self.conversation_tokens, 1)
+
     def put_aside(self) -> None:
         slot, limit = self._slot, self._limits[self._slot.conversation]
         if (saved := self._touch(slot)) and saved.tokens == self._tokens:
             return
         self._saved.pop(slot, None)
-        if not 0 < len(self._tokens) <= limit:
+        if not self._tokens or (cost := self._cost(self._current)) > limit:
             return
         shelf = [other for other in self._saved if other.conversation == slot.conversation]
-        while sum(len(self._saved[other].tokens) for other in shelf) + len(self._tokens) > limit:
+        while sum(self._cost(self._saved[other]) for other in shelf) + cost > limit:
             del self._saved[shelf.pop(0)]
-        self._saved[slot] = _Saved(list(self._tokens), self._runtime.save())
+        self._saved[slot] = _Saved(list(self._tokens), self._runtime.save(), dict(self._checkpoints))
 
     def cut(self, length_of: Callable[[list[int]], int]) -> None:
         """Shorten everything that is kept. What comes before the cut stays cached."""
@@ -108,5 +145,27 @@ class Prefixes:
             self._saved[slot] = saved
         return saved
 
+    @property
+    def _current(self) -> _Saved:
+        return _Saved(self._tokens, None, self._checkpoints)
+
+    def _cost(self, held: _Saved) -> int:
+        states = 1 + len(held.checkpoints) if self._runtime.is_recurrent else 0
+        return max(len(held.tokens), states * STATE_TOKENS)
+
+    def _reach(self, held: _Saved, length: int) -> int:
+        """Return how many tokens are left when that sequence is cut to at most this length."""
+        if not self._runtime.is_recurrent:
+            return length
+        return max((at for at in (*held.checkpoints, len(held.tokens)) if at <= length), default=0)
+
     def _keep(self, length: int) -> None:
-        del self._tokens[self._runtime.keep(length) :]
+        length = self._reach(self._current, length)
+        if not self._runtime.is_recurrent or not length:
+            self._shorten(self._runtime.keep(length))
+        elif length < len(self._tokens):
+            self._shorten(self._runtime.rewind(self._checkpoints[length], length))
+
+    def _shorten(self, length: int) -> None:
+        del self._tokens[length:]
+        self._checkpoints = {at: checkpoint for at, checkpoint in self._checkpoints.items() if at <= length}

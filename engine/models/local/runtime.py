@@ -18,10 +18,14 @@ class Runtime(Protocol):
     @property
     def vocabulary(self) -> Vocabulary: ...
 
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether some layers sum up all that was read in one state, so that it goes back only to a checkpoint."""
+
     def wear(self, adapter: Adapter | None) -> None: ...
 
     def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
-        """Append to the sequence. False if cancelled meanwhile: `keep` must then remove what was half read."""
+        """Append to the sequence. False if cancelled: `keep` or `rewind` must then undo what was half read."""
 
     def write(self, token: int) -> None:
         """Append a token that was just chosen. `keep` comes before any further `read` or `save`."""
@@ -34,6 +38,12 @@ class Runtime(Protocol):
 
         That may be less: written tokens need not be kept, and a recurrent model cannot go back at all.
         """
+
+    def checkpoint(self) -> Any:
+        """Return a copy of the part of a recurrent model's state that cannot be cut."""
+
+    def rewind(self, checkpoint: Any, length: int) -> int:
+        """Go back to a checkpoint that was taken when this sequence had that length. Return the length, or else 0."""
 
     def save(self) -> Any: ...
 

@@ -5,7 +5,7 @@ import threading
 from bisect import bisect_right
 from dataclasses import asdict
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from config.models import ModelSettings
 from engine.models.grammar import Grammar
 from engine.models.local.generation import Generation, Layout, Limits, Start
 from engine.models.local.plan import Plan, digest
-from engine.models.local.prefixes import Prefixes, Slot
+from engine.models.local.prefixes import Prefixes, Slot, shared_length
 from engine.models.local.runtime import Adapter, Runtime
 from engine.models.local.sampling import Sampler
 from engine.models.local.template import ChatTemplate
@@ -26,6 +26,9 @@ from engine.work.worker import Call
 _STEP_TOKENS = 512
 _INTERRUPTIBLE_STEP_TOKENS = 64
 _UNFINISHED_KEPT = 16
+_JOINING_TOKENS = 2
+"""The last tokens of a text may come out otherwise once more text follows, so a checkpoint goes before them."""
+_END = Part("")
 
 
 class Worker:
@@ -54,23 +57,40 @@ class Worker:
         start = self._layout.start(parts[-1].text, prompt["opening"], may_reason=prompt["reasoning"])
         return self._vocabulary.encode([*parts, Part(start.markup, trusted=True), Part(start.opening)]), start
 
-    def _render(self, prompt: dict[str, Any], ending: tuple[Part, ...] = ()) -> list[Part]:
-        *earlier, last = (ChatMessage(m["role"], tuple(Part(**p) for p in m["parts"])) for m in prompt["messages"])
-        messages = [*earlier, ChatMessage(last.role, last.parts + ending)]
+    def _render(self, prompt: dict[str, Any], end_after: int = 0) -> list[Part]:
+        """Render the messages. With `end_after`, `_END` follows that many of their parts."""
+        messages = []
+        for message in prompt["messages"]:
+            parts = [Part(**part) for part in message["parts"]]
+            if 0 < end_after <= len(parts):
+                parts.insert(end_after, _END)
+            end_after -= len(message["parts"])
+            messages.append(ChatMessage(message["role"], tuple(parts)))
         return self._template.render(messages, datetime.fromisoformat(prompt["now"]), prompt["reasoning"])
 
+    def _beginning(self, prompt: dict[str, Any], parts: int) -> list[int]:
+        """Return the prompt's tokens up to the end of that many of its messages' parts."""
+        rendered = self._render(prompt, parts)
+        return self._vocabulary.encode(list(takewhile(lambda part: part is not _END, rendered)))
+
+    def _marks(self, prompt: dict[str, Any], tokens: list[int]) -> list[int]:
+        """Return where a recurrent model takes checkpoints: after the first message, the stable part and the last."""
+        if not self._runtime.is_recurrent:
+            return []
+        counts = [len(message["parts"]) for message in prompt["messages"]]
+        ends = {counts[0], prompt.get("stable_parts") or sum(counts[:-1]), sum(counts)} - {0}
+        return [shared_length(self._beginning(prompt, end)[:-_JOINING_TOKENS], tokens) for end in ends]
+
     def read_ahead(self, call: Call, prompt: dict[str, Any], cache_key: str, adapter: list[Any] | None) -> float:
-        end = Part("")
-        parts = self._render(prompt, (end,))
-        tokens = self._vocabulary.encode(parts[: next(n for n, part in enumerate(parts) if part is end)])
+        tokens = self._beginning(prompt, sum(len(message["parts"]) for message in prompt["messages"]))
         slot = Slot(cache_key, Adapter(*adapter) if adapter else None, conversation=True)
         with self._busy:
             if not self._prefixes.holds(slot, tokens):
-                known = self._prefixes.take_up(slot, tokens)
+                known = self._prefixes.take_up(slot, tokens, self._marks(prompt, tokens))
                 call.emit({"prompt": len(tokens), "cached": known})
                 if self._prefixes.read(tokens[known:], _INTERRUPTIBLE_STEP_TOKENS, call.cancelled):
                     self._prefixes.put_aside()  # now, rather than while someone waits for another agent
-        return len(tokens) / max(self._prefixes.conversation_tokens, 1)
+        return self._prefixes.share(len(tokens))
 
     def forget(self, call: Call, fragments: list[str] | None) -> None:
         """Cut each kept prompt where the first of these begins. With None, keep nothing."""
@@ -107,7 +127,7 @@ class Worker:
             matcher = Grammar(**grammar).matcher(self._vocabulary.for_grammars) if grammar else None
             # Interrupted work goes on where it was, or a busy channel could keep it from ever finishing.
             written = self._unfinished.pop(identity, []) if background else []
-            known = self._prefixes.take_up(slot, tokens + written)
+            known = self._prefixes.take_up(slot, tokens + written, self._marks(prompt, tokens))
             step = _INTERRUPTIBLE_STEP_TOKENS if background else _STEP_TOKENS
             if self._prefixes.read((tokens + written)[known:], step, call.cancelled):
                 call.emit({"usage": {"prompt": len(tokens), "cached": min(known, len(tokens))}})

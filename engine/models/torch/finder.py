@@ -10,7 +10,9 @@ import transformers
 from config.errors import CoterieError
 from config.models import LoraSettings, ModelSettings
 from engine.models.local import peft_folder
+from engine.models.local.footprint import STATE_TOKENS
 from engine.models.local.plan import Plan, chat_template, check_base
+from engine.models.torch import caches
 from engine.models.torch.files import PROCESS_BYTES, find_folder, shapes, weight_bytes, weight_files
 from engine.models.torch.loading import placement, read_config
 from engine.models.torch.renaming import named_for
@@ -38,12 +40,18 @@ class Finder:
         heads = getattr(config, "num_attention_heads", 1)
         head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
         kv_heads = getattr(config, "num_key_value_heads", None) or heads
+        token_bytes, state_bytes = 2 * config.num_hidden_layers * kv_heads * head_size * self._dtype.itemsize, 0
+        with torch.device("meta"):
+            outline = transformers.AutoModelForCausalLM.from_config(whole, dtype=self._dtype)
+        if caches.is_recurrent(outline):
+            token_bytes, state_bytes = caches.sizes(outline) or (token_bytes, token_bytes * STATE_TOKENS)
         plan = Plan(
             path=str(folder),
             window=min(self._settings.context_tokens, getattr(config, "max_position_embeddings", None) or 2**31),
             template=chat_template(self._settings, self._home, own.get("default") if isinstance(own, dict) else own),
             fixed_bytes=PROCESS_BYTES + weights,
-            token_bytes=2 * config.num_hidden_layers * kv_heads * head_size * self._dtype.itemsize,
+            token_bytes=token_bytes,
+            state_bytes=state_bytes,
         )
         return [asdict(plan)]
 

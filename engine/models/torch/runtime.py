@@ -17,6 +17,7 @@ from config.models import ModelSettings
 from engine.models.local.plan import Plan, default_threads, digest
 from engine.models.local.runtime import Adapter
 from engine.models.local.vocabulary import Vocabulary
+from engine.models.torch import caches
 from engine.models.torch.loading import placement
 
 _TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<end_of_turn>", "<|end|>")
@@ -73,6 +74,8 @@ class TorchRuntime:
         self._cache: Any = None
         self._logits: Any = None
         self._cancelled: threading.Event | None = None
+        self.is_recurrent = caches.is_recurrent(self._model)
+        self._steps_singly = self.is_recurrent and caches.ignores_state_in_batches(self._model)
         for module in self._model.modules():
             for layer in module if isinstance(module, torch.nn.ModuleList) else ():
                 layer.register_forward_pre_hook(self._stop_if_cancelled)
@@ -98,26 +101,18 @@ class TorchRuntime:
             if isinstance(module, LoraLayer):
                 module.set_scale(name, adapter.scale)
 
-    def _empty_cache(self) -> Any:
-        """One that keeps every position, since a sliding window could not be cut back. None: the model's own."""
-        kinds = getattr(self._model.config.get_text_config(), "layer_types", None) or ()
-        return transformers.DynamicCache() if {*kinds} <= {"full_attention", "sliding_attention"} else None
-
     def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
         self._cancelled = cancelled
-        if self._cache is None:
-            self._cache = self._empty_cache()
+        one_by_one = self._steps_singly and self._cache is not None
+        if self._cache is None and not self.is_recurrent:
+            self._cache = transformers.DynamicCache()  # it keeps what has left a sliding window, so it can be cut
         try:
-            with torch.no_grad():
-                ids = torch.tensor([tokens], device=self._model.device)
-                output = self._model(input_ids=ids, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
+            for batch in [[token] for token in tokens] if one_by_one else [tokens]:
+                self._cache, self._logits = caches.forward(self._model, batch, self._cache)
         except _Cancelled:
             return False
         except torch.OutOfMemoryError:
             raise CoterieError("The GPU ran out of memory. Lower context_tokens or cache_tokens.") from None
-        if getattr(output, "past_key_values", None) is None:
-            raise CoterieError("This architecture keeps no cache that Coterie can use. Run it with llama.cpp.")
-        self._cache, self._logits = output.past_key_values, output.logits[0, -1]
         return True
 
     def write(self, token: int) -> None:
@@ -128,11 +123,18 @@ class TorchRuntime:
 
     def keep(self, length: int) -> int:
         layers = getattr(self._cache, "layers", [])
-        if not length or not layers or any(type(layer) is not transformers.DynamicLayer for layer in layers):
+        if not length or not layers or self.is_recurrent:
             self._cache = None
             return 0
         for layer in layers:  # each by itself: a cancelled read has reached only the first few
             layer.crop(length - layer.get_seq_length())
+        return length
+
+    def checkpoint(self) -> Any:
+        return caches.without_positions(self._cache)
+
+    def rewind(self, checkpoint: Any, length: int) -> int:
+        self._cache = caches.with_positions(checkpoint, self._cache, length)
         return length
 
     def save(self) -> Any:
