@@ -9,9 +9,10 @@ from benchmarks.reading.command import reading
 from benchmarks.recall import recall
 from benchmarks.recall_scale.command import recall_scale
 from benchmarks.reflection import reflection
+from benchmarks.replies import replies
 from benchmarks.soak.command import soak
 from benchmarks.tools.command import tools
 from benchmarks.training.command import training
 
-commands = [answers, conversion, first_token, reading, recall, recall_scale, reflection, soak, tools, training]
+commands = [answers, conversion, first_token, reading, recall, recall_scale, reflection, replies, soak, tools, training]
 click.Group(commands=commands, help=__doc__)()

@@ -17,6 +17,14 @@ _OTHERS_TURN = "lines under another speaker's name, since an agent speaks only f
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """Lines whose form leaves open whether they are a list or other speakers' turns, and the text before them."""
+
+    before: str
+    lines: str
+
+
+@dataclass(frozen=True)
 class Cleaned:
     """An answer as it may be posted."""
 
@@ -27,8 +35,7 @@ class Cleaned:
     """It chose to say nothing, as opposed to failing to."""
     dropped: tuple[str, ...] = ()
     """For the log: each kind of thing that was left out, and why."""
-    doubt: str = ""
-    """The answer up to the end of lines that may be a list or other speakers' turns, if their form leaves that open."""
+    doubt: Doubt | None = None
 
 
 def block_pings(text: str) -> str:
@@ -76,7 +83,7 @@ class _Scan:
     certain: int | None = None
     """While it is being written: how many of the kept lines are sure to stay."""
     dropped: list[str] = field(default_factory=list)
-    doubt: str = ""
+    doubt: Doubt | None = None
     ended: bool = False
 
     @property
@@ -115,6 +122,7 @@ class _Scan:
         end, earlier = run_end(lines, start, self._names), self._items_before()
         before = next((line for line in reversed(self.kept[: len(self.kept) - len(earlier)]) if line.strip()), "")
         items = [item for line in (*earlier, *lines[start:end]) if (item := labelled(line, self._names))]
+        items = [item for item in items if item.name in self._names or item.may_be_item]  # "Note: …" is no speaker
         first, kind = items[len(earlier)], judge(items, self.mine)
         is_open = not self.final and not any(line.strip() for line in lines[end:-1])
         opens_reply = not self._last_kept
@@ -159,7 +167,7 @@ class _Scan:
         if not self.final:
             self._hold()
             return True
-        self.doubt = self.doubt or "\n".join([*self.kept, *run]).strip()
+        self.doubt = self.doubt or Doubt("\n".join(self.kept).strip(), "\n".join(run))
         return kind == Kind.PROBABLY_LIST if self.doubt_is_list is None else self.doubt_is_list
 
     def _hold(self) -> None:

@@ -65,7 +65,7 @@ def labelled(line: str, names: Collection[str]) -> Labelled | None:
     if not (found := _LABEL.match(line)):
         return None
     name, text = fold(found["name"].strip()), line[found.end() :]
-    is_name = len(name.split()) <= _MOST_LABEL_WORDS and name[:1].isalpha() and not text.startswith("//")
+    is_name = len(name.split()) <= _MOST_LABEL_WORDS and name[:1].isalpha() and text and not text.startswith("//")
     return Labelled(name, text) if name in names or is_name else None
 
 

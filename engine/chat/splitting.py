@@ -31,7 +31,8 @@ def _open_fence(text: str) -> str | None:
     return fence
 
 
-def _closed(text: str) -> str:
+def close_fence(text: str) -> str:
+    """Return the text with its last code block closed, if that is open."""
     fence = _open_fence(text)
     return f"{text}\n{_marks(fence)}" if fence else text
 
@@ -39,15 +40,15 @@ def _closed(text: str) -> str:
 def split(text: str, fits: Callable[[str], bool]) -> list[str]:
     """Each part fits. A code block that is cut is closed and opened again, and a table gets its header again."""
     parts = []
-    while not fits(_closed(text)):
+    while not fits(close_fence(text)):
         head, rest = _cut(text, fits)
         head, rest = _cut_in_table(text, len(head), fits) or (head, rest)
         fence = _open_fence(head)
-        parts.append(_closed(head))
+        parts.append(close_fence(head))
         text = f"{fence}\n{rest}" if fence else rest.lstrip("\n")
         if fence and rest.strip() == _marks(fence):
             text = ""
-    return [part for part in [*parts, _closed(text)] if part.strip()]
+    return [part for part in [*parts, close_fence(text)] if part.strip()]
 
 
 def _cut_in_table(text: str, cut: int, fits: Callable[[str], bool]) -> tuple[str, str] | None:
@@ -74,7 +75,7 @@ def _cut_in_table(text: str, cut: int, fits: Callable[[str], bool]) -> tuple[str
 
 
 def _cut(text: str, fits: Callable[[str], bool]) -> tuple[str, str]:
-    limit = bisect_left(range(1, len(text)), True, key=lambda end: not fits(_closed(text[:end])))
+    limit = bisect_left(range(1, len(text)), True, key=lambda end: not fits(close_fence(text[:end])))
     # A cut must get past an opening fence, or the next part would begin where this one did.
     first_line = text.partition("\n")[0]
     floor = len(first_line) + 2 if fence_after(first_line, None) else 1
@@ -82,9 +83,9 @@ def _cut(text: str, fits: Callable[[str], bool]) -> tuple[str, str]:
     for separator in ("\n",) if in_code else ("\n\n", "\n", " "):
         end = text.rfind(separator, floor if in_code else max(floor, limit // 2), limit + 1)
         while end > 0:
-            if fits(_closed(text[:end])):
+            if fits(close_fence(text[:end])):
                 return text[:end], text[end + len(separator) :]
             end = text.rfind(separator, floor, end)
-    while limit > floor and not fits(_closed(text[:limit])):
+    while limit > floor and not fits(close_fence(text[:limit])):
         limit -= 1
     return text[: max(limit, floor)], text[max(limit, floor) :]

@@ -10,8 +10,10 @@ from pydantic import BaseModel, ConfigDict
 
 from config.models import Sampling
 from config.shipped import headings
-from engine.chat.cleaning import Cleaned, clean
-from engine.chat.splitting import _closed as close_fence
+from engine.chat.agents import ModelChoice
+from engine.chat.cleaning import Cleaned, Doubt, clean
+from engine.chat.splitting import close_fence
+from engine.chat.threads import Thread
 from engine.context.prompt import Situation, wording
 from engine.context.subcontext import SubContext
 from engine.models.pool import Lease
@@ -22,7 +24,7 @@ log = logging.getLogger(__name__)
 
 CUT_OFF_NOTE = "\n(Cut off at the length limit.)"
 _VERDICT_TOKENS = 30
-_JUDGED_CHARACTERS = 800
+_JUDGED_CHARACTERS = 400
 
 
 @dataclass(frozen=True)
@@ -77,17 +79,20 @@ async def _write(
                 if so_far.text != shown:
                     show(shown := so_far.text)
         if doubt := cleaned(output.text).doubt:
-            asking = SubContext(meter, agent.choice, situation.thread, wording("list_or_chat"), lease.priority)
-            return output, cleaned(output.text, doubt_is_list=await is_list(asking, lease, agent.name, doubt))
+            verdict = await is_list(meter, lease, situation.thread, doubt)
+            return output, cleaned(output.text, doubt_is_list=verdict)
     return output, cleaned(output.text)
 
 
-async def is_list(context: SubContext, lease: Lease, name: str, text: str) -> bool | None:
-    """Ask the model whether the labelled lines that end the text are a list. None if it gives no usable answer."""
-    plain = replace(context, lease=replace(lease, lora=None, sampling=Sampling(temperature=0)))
-    task = wording("list_or_chat_task", name=name, text=text[-_JUDGED_CHARACTERS:])
+async def is_list(meter: Meter, lease: Lease, thread: Thread, doubt: Doubt) -> bool | None:
+    """Ask the model whether the doubtful lines are a list. None if it gives no usable answer."""
+    plain = replace(lease, lora=None, sampling=Sampling(temperature=0))
+    context = SubContext(meter, ModelChoice(lease.route.key), thread, wording("list_or_chat"), lease.priority, plain)
+    task = wording(
+        "list_or_chat_task", message=doubt.before[-_JUDGED_CHARACTERS:], text=doubt.lines[:_JUDGED_CHARACTERS]
+    )
     try:
-        return (await plain.data(task, _Verdict, shown=True, max_tokens=_VERDICT_TOKENS)).kind == "list"
+        return (await context.data(task, _Verdict, shown=True, max_tokens=_VERDICT_TOKENS)).kind == "list"
     except ModelError as error:
-        log.info("The model could not say whether lines in %s's reply are a list: %s", name, error)
+        log.info("The model could not say whether lines in a reply are a list: %s", error)
         return None

@@ -86,12 +86,19 @@ def _goes_on_as_a_sentence(after_marker: str) -> bool:
 
 def _end_of_reasoning(body: str, found: OutputFormat, ending: Ending) -> int | None:
     """Reasoning about markers mentions them, and its real end comes later."""
-    ends = [end.span() for end in re.finditer(re.escape(found.reasoning_end), body)]
-    real = next((start for start, stop in ends if not is_mention(body, start, stop)), None)
+    marker = re.escape(found.reasoning_end)
+    # Reasoning may hold an unclosed code block. But where the start reads as a word, so may a block's whole example.
+    ends = [*(find_outside_code(marker, body) if _goes_on_as_a_sentence(body) else re.finditer(marker, body))]
+    real = next((end.start() for end in ends if not is_mention(body, *end.span())), None)
     if real is None and ending == "complete":
-        # "<think> so </think> Hello" has spaces on both sides too, but unlike "</think> is a tag" a sentence follows.
-        return next((start for start, stop in reversed(ends) if not body[stop:].lstrip()[:1].islower()), None)
+        return next((end.start() for end in reversed(ends) if _is_between_sentences(body, *end.span())), None)
     return real
+
+
+def _is_between_sentences(text: str, start: int, stop: int) -> bool:
+    """Return True for the end marker in "<think> So. </think> Hello", which has spaces on both sides too."""
+    is_mid_sentence = re.search(r"[.!?。]\s[^.!?。]*\w[^.!?。]*\Z", text[:start])
+    return not is_mid_sentence and text[stop:].lstrip()[:1].isalnum() and not text[stop:].lstrip()[0].islower()
 
 
 def _unmatched_end(text: str, formats: Sequence[OutputFormat], ending: Ending) -> tuple[int, OutputFormat] | None:
