@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from config.text import storable
 from engine.chat.gateway import File
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
+from engine.forum.reply import CUT_OFF_NOTE
 from engine.models.counting import estimate
 
 _MOST_MESSAGES = 5000
@@ -84,6 +85,10 @@ def parse(data: bytes) -> Completion:
     return asked
 
 
+def _finish(text: str) -> str:
+    return "length" if text.endswith(CUT_OFF_NOTE) else "stop"
+
+
 @dataclass(frozen=True)
 class Answer:
     asked: Completion
@@ -99,7 +104,7 @@ class Answer:
         return {"usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}}
 
     def whole(self, text: str) -> dict[str, Any]:
-        choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": _finish(text)}
         return self._body("chat.completion", [choice]) | self.usage(text)
 
     def chunk(self, finish: str | None = None, **delta: str) -> dict[str, Any]:
@@ -107,4 +112,4 @@ class Answer:
 
     def ending(self, text: str) -> list[dict[str, Any]]:
         counted = self._body("chat.completion.chunk", []) | self.usage(text)
-        return [self.chunk("stop"), *[counted] * bool((self.asked.stream_options or {}).get("include_usage"))]
+        return [self.chunk(_finish(text)), *[counted] * bool((self.asked.stream_options or {}).get("include_usage"))]

@@ -1,5 +1,6 @@
 """What stands under a reply: its sources, chosen by code from what was in its prompt, so that none is invented."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -8,6 +9,8 @@ from engine.context.prompt import Block, Slot
 from engine.memory.concern import admits_not_knowing
 from engine.memory.words import is_telling, terms
 from engine.work.download import links_in
+
+log = logging.getLogger(__name__)
 
 _MOST = 3
 _LEAST_SHARED = 1.5
@@ -23,12 +26,14 @@ _PAGE = re.compile(
 
 def cited(text: str, asked: str, blocks: Sequence[Block]) -> tuple[str, str]:
     """The reply without any page or source of the model's own making, and its footer."""
-    offered = [block for block in blocks if block.citation]
+    offered, written = [block for block in blocks if block.citation], text
     lines = list(dict.fromkeys(block.notice for block in blocks if block.notice))
     if shown := [block.text for block in blocks if block.citation or block.slot == Slot.DOCUMENTS]:
         text = _without_inventions(text, " ".join([asked, *shown]))
     if any(block.slot in (Slot.DOCUMENTS, Slot.RESULTS) for block in blocks):
         text = _without_new_links(text, {link for block in blocks for link in links_in(block.text)})
+    if text != written:
+        log.info("Dropped from a reply: a source, page or link, since its prompt did not have it.")
     if offered and (used := _drawn_on(text, asked, offered)):
         lines.insert(0, f"Source{'s' * (len(used) > 1)}: {_joined(used)}")
     return text, "".join(f"\n{line}" for line in lines)

@@ -13,6 +13,7 @@ from bot.api.exchange import _safe_to_send
 from bot.api.service import serve_api
 from engine.models.request import ModelError
 from engine.work.tasks import running
+from tests.support.scripted import CUT_OFF
 from tests.support.world import eventually
 
 KEYS = {"sam": "sam-key-0123456789", "lee": "lee-key-0123456789"}
@@ -184,3 +185,9 @@ async def test_health_and_metrics_hold_no_text(world, api):
     for line in ('coterie_reply_seconds_count{model="main"} 1', 'kind="cached"', "coterie_jobs{", 'step="reflect"} 2'):
         assert line in text
     assert "quokka" not in text
+
+
+async def test_a_reply_that_was_cut_off_ends_for_its_length(world, api):
+    world.model.replies.append(["Once upon a", CUT_OFF])
+    [choice] = (await api.chat.completions.create(model="ada", messages=talk("A story, please"))).choices
+    assert (choice.message.content, choice.finish_reason) == ("Once upon a\n(Cut off at the length limit.)", "length")
