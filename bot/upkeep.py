@@ -15,7 +15,7 @@ from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.redaction import LEFT_OUT, without_secrets
 from config.secrets import SECRETS_NAME, write_privately
-from config.text import decode
+from config.text import HOME_CHARSET, decode
 from engine.memory.documents.files import stored_path
 from engine.memory.index.embedded import FILE_NAME, EmbeddedIndex
 from engine.storage.backup import write_backup
@@ -76,7 +76,7 @@ async def _wipe_forgotten_vectors(folder: Path) -> None:
 def _copy_config(path: Path, folder: Path) -> str:
     """Copy a config into `folder` without its secrets, and return what to say about that."""
     try:
-        config, removed = without_secrets(decode(path.read_bytes(), path.name))
+        config, removed = without_secrets(decode(path.read_bytes(), path.name, HOME_CHARSET))
     except CoterieError as error:
         return f" {path.name} is not in it, as it could not be searched for secrets: {error}"
     write_privately(folder / path.name, config)

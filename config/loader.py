@@ -14,7 +14,7 @@ from config.fields import Table, check_agent_name
 from config.models import EmbedderSettings
 from config.paths import CONFIG_NAME
 from config.schema import Settings, agent_name
-from config.text import decode
+from config.text import HOME_CHARSET, decode
 from config.tools import BUILT_IN, BUILT_IN_NAMES, outside_faults
 
 _TYPE_FIXES = {
@@ -34,7 +34,7 @@ _TYPE_FIXES = {
 def load_settings(home: Path) -> Settings:
     path = home / CONFIG_NAME
     try:
-        text = decode(path.read_bytes(), str(path))
+        text = decode(path.read_bytes(), str(path), HOME_CHARSET)
     except FileNotFoundError:
         raise CoterieError(f"{path} does not exist.") from None
     return parse_settings(text, path)

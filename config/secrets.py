@@ -11,16 +11,16 @@ from dotenv.parser import parse_stream
 
 from config.errors import CoterieError
 from config.fields import Table
-from config.text import decode
+from config.text import HOME_CHARSET, decode
 
 SECRETS_NAME = "secrets.env"
-_UNESCAPED = re.compile(r"""(?:export\s+)?(\w+)\s*=\s*(["'])((?:(?!\2\s+#).)*)\2""")
+_UNESCAPED = re.compile(r"""(?:export\s+)?(\w+)\s*=\s*(["'])((?:(?!\2\s*#\s|\2\s+#).)*)\2""")
 """A value in quotes with no comment after it. Version 0.1 wrote these with no escapes, whatever they held."""
 
 
 def _lines(home: Path) -> list[str]:
     path = home / SECRETS_NAME
-    return decode(path.read_bytes(), str(path)).splitlines() if path.exists() else []
+    return decode(path.read_bytes(), str(path), HOME_CHARSET).splitlines() if path.exists() else []
 
 
 def _parse_line(line: str) -> dict[str, str]:

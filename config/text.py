@@ -8,12 +8,27 @@ from config.errors import CoterieError
 
 log = logging.getLogger(__name__)
 
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *_UNICODE,
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874", "cp866"),
-    *("iso8859-2", "koi8-r", "koi8-u", "mac-roman", "cp932", "euc-jp", "iso2022-jp", "gb18030", "big5", "cp949"),
+    *(
+        "iso8859-2",
+        "iso8859-5",
+        "koi8-r",
+        "koi8-u",
+        "mac-roman",
+        "cp932",
+        "euc-jp",
+        "iso2022-jp",
+        "gb18030",
+        "big5",
+        "cp949",
+    ),
 )
 """Those that today's programs save in. Each further one is another way to guess wrong about a short file."""
+HOME_CHARSET = "iso-8859-1"
+"""For the home's own files, where they are not Unicode. One accent in a password is too little to guess from."""
 
 
 class Decoded(NamedTuple):
@@ -25,13 +40,18 @@ class Decoded(NamedTuple):
 def decode_with_notice(data: bytes, declared: str = "", errors: str = "strict") -> Decoded:
     """Decode a file, making every kind of line end a line feed. A bad byte raises `CoterieError` with its line.
 
-    `declared` is the charset that came with it, as in a mail's header. It may still be UTF-8.
+    `declared` is the charset that came with it, as in a mail's header. It may still be Unicode.
     """
     import chardet
+    from chardet.output_names import PREFERRED_SUPERSET
     from chardet.registry import lookup_encoding
 
-    candidates = [stated, "utf-8"] if (stated := lookup_encoding(declared)) else _ENCODINGS
-    guess = chardet.detect(data, include_encodings=candidates, max_bytes=len(data) or 1, compat_names=False)
+    stated = lookup_encoding(declared) or "utf-8"
+    stated = PREFERRED_SUPERSET.get(stated, stated)  # as browsers read it: ISO-8859-1 is Windows-1252
+    candidates = _ENCODINGS if stated in _UNICODE else (*_UNICODE, stated)
+    guess = chardet.detect(
+        data, include_encodings=candidates, max_bytes=len(data) or 1, compat_names=False, no_match_encoding=None
+    )
     encoding = "utf-8" if _is_damaged_utf8(data) else guess["encoding"] or "utf-8"
     shown = encoding.removesuffix("-sig").upper().replace("CP125", "Windows-125")
     try:
@@ -39,7 +59,7 @@ def decode_with_notice(data: bytes, declared: str = "", errors: str = "strict") 
     except UnicodeDecodeError as error:
         line = _with_line_feeds(error.object[: error.start].decode(encoding, "ignore")).count("\n") + 1
         raise CoterieError(f"Line {line}: this is not valid {shown} text. Mend it, and save as UTF-8.") from None
-    is_guess = not (encoding.startswith("utf") or text.isascii() or declared)
+    is_guess = not (encoding.startswith("utf") or text.isascii() or encoding == lookup_encoding(declared))
     return Decoded(
         text, f"It is not UTF-8, and was read as {shown}. If letters are wrong, save it as UTF-8." * is_guess
     )
@@ -52,10 +72,10 @@ def _is_damaged_utf8(data: bytes) -> bool:
     return b"\0" not in data and 0 < bad_bytes <= len(valid) - len(valid.encode("ascii", "ignore"))
 
 
-def decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str, declared: str = "") -> str:
     """Decode the file called `name`, as `decode_with_notice` does, and log the notice."""
     try:
-        text, notice = decode_with_notice(data)
+        text, notice = decode_with_notice(data, declared)
     except CoterieError as error:
         raise CoterieError(f"{name}, {str(error)[0].lower()}{str(error)[1:]}") from None
     if notice:

@@ -15,8 +15,10 @@ _WIDEST_TABLE = 60  # a code block wraps in a narrow window, which scrambles its
 _RULE = "─" * 16
 _INLINE = MarkdownIt("commonmark", {"html": False}).enable("strikethrough")
 _NESTING = re.compile(r"(?:[ \t>]|[-*+] |\d+[.)] )*")
-_NOT_IN_CODE = re.compile(r"https?://|\]\(|<(?:[@#]|t:|a?:\w+:)|```|~~")
-"""Links, mentions, times, emoji and struck text would lose their meaning in a code block, and a fence would end it."""
+_NOT_IN_CODE = re.compile(r"https?://|\]\(|<(?:[@#]|t:|a?:\w+:)|```|~~|\|\|")
+"""Links, mentions, times, emoji, struck text and spoilers would not work in a code block, and a fence would end it."""
+_KEEPS_ITS_PIPES = re.compile(r"`[^`]+`|(?<=\s)\|\|[^|\s][^|]*\|\|")
+"""Code, and a spoiler."""
 _IMAGE = re.compile(r"(?P<code>(`+).+?\2)|!\[(?P<title>[^\[\]\n]*)\]\((?P<address>https?://[^\s()]+)\)")
 _TASK = re.compile(rf"\A({_NESTING.pattern}(?<=[-*+.)] ))\[([ xX])\] ")
 
@@ -93,13 +95,14 @@ def _table(lines: Sequence[str]) -> str:
 
 
 def _cells(row: str) -> list[str]:
+    row = _KEEPS_ITS_PIPES.sub(lambda found: PIPE.sub(r"\\|", found[0]), row)
     cells = [re.sub(r"(?i)\s*<br ?/?>\s*", " / ", cell).replace("\\|", "|").strip() for cell in PIPE.split(row)]
     return cells[not cells[0] : None if cells[-1] else -1]
 
 
 def _plain(cell: str) -> str:
     """The cell's words without their emphasis, which a code block would show as marks."""
-    if re.search(r"\w\*+\w|__\w+__", cell):  # multiplication, or a name in code
+    if re.search(r"\w\*+\w|__\w+__|\w:\\", cell):  # multiplication, a name in code, or a Windows path
         return cell.replace("`", "")
     return "".join(token.content for token in _INLINE.parseInline(cell)[0].children or ())
 

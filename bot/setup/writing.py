@@ -15,7 +15,7 @@ from config.loader import parse_settings
 from config.paths import CONFIG_NAME
 from config.secrets import SECRETS_NAME, add_secrets, write_privately
 from config.shipped import examples, starter_config
-from config.text import decode
+from config.text import HOME_CHARSET, decode
 
 _API_KEY = "COTERIE_API_KEY"
 
@@ -102,7 +102,7 @@ async def _matrix(asking: Asking, flags: Flags, text: str, path: Path) -> str:
 async def initialise(home: Path, flags: Flags, asking: Asking, name: str) -> str:
     """A config that is there already gets only the gateways that it lacks."""
     path = home / CONFIG_NAME
-    old = decode(path.read_bytes(), str(path)) if path.exists() and not flags.force else ""
+    old = decode(path.read_bytes(), str(path), HOME_CHARSET) if path.exists() and not flags.force else ""
     is_new = old in ("", starter_config())
     if not is_new and (flags.example or flags.base_url or flags.model or flags.api_key_env or flags.local):
         raise CoterieError(f"{path} has a model and agents already. Edit it, or add --force to begin anew.")

@@ -13,6 +13,7 @@ SILENCE = "NO_REPLY"
 
 _MASS_PING = re.compile(r"@(?=(?:everyone|here|room)\b)|(?<=<)@(?=&\d)", re.IGNORECASE)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_OWN_LABEL = "the agent's own name as a label, since the post shows who speaks"
 _OTHERS_TURN = "lines under another speaker's name, since an agent speaks only for itself"
 
 
@@ -123,20 +124,19 @@ class _Scan:
         before = next((line for line in reversed(self.kept[: len(self.kept) - len(earlier)]) if line.strip()), "")
         items = [item for line in (*earlier, *lines[start:end]) if (item := labelled(line, self._names))]
         items = [item for item in items if item.name in self._names or item.may_be_item]  # "Note: …" is no speaker
-        first, kind = items[len(earlier)], judge(items, self.mine)
+        first, is_introduced = items[len(earlier)], is_introduction(before)
+        kind = judge(items, self.mine, is_introduced=is_introduced)
         is_open = not self.final and not any(line.strip() for line in lines[end:-1])
         opens_reply = not self._last_kept
-        if is_introduction(before):
-            kind = Kind.LIST
-        elif first.name in self.mine and opens_reply and not (first.may_be_item and (is_open or kind == Kind.LIST)):
+        if first.name in self.mine and opens_reply and not (first.may_be_item and (is_open or kind == Kind.LIST)):
             return self._drop_label(lines, start, first.text)
-        elif is_open and not (kind == Kind.TURNS and len(items) > 2):  # more lines could still change what these are
+        if is_open and not (kind == Kind.TURNS and len(items) > 2):  # more lines could still change what these are
             self._hold()
             kind = Kind.LIST
-        elif first.name in self.mine and (kind == Kind.TURNS or len(items) == 1):
+        elif first.name in self.mine and not is_introduced and (kind == Kind.TURNS or len(items) == 1):
             return self._drop_label(lines, start, first.text)
-        elif opens_reply and len(items) == 1:
-            kind = Kind.TURNS
+        elif opens_reply and len(items) == 1:  # an echo of the question, unless the agent's own name stood before it
+            kind = Kind.LIST if _OWN_LABEL in self.dropped else Kind.TURNS
         if self._is_list(kind, lines[start:end]):
             self.kept += lines[start:end]
             return end
@@ -144,7 +144,7 @@ class _Scan:
         return next((index for index in range(start + 1, len(lines)) if self._is_mine(lines[index])), len(lines))
 
     def _drop_label(self, lines: list[str], index: int, rest: str) -> int:
-        self.dropped.append("the agent's own name as a label, since the post shows who speaks")
+        self.dropped.append(_OWN_LABEL)
         lines[index] = rest
         return index
 

@@ -40,7 +40,7 @@ class Labelled:
     @property
     def is_speech(self) -> bool:
         """Whether it asks, exclaims, or speaks of "I" or "you"."""
-        return bool(_speech().search(self.text))
+        return bool(_speech().search(re.sub(r"\(.*?\)", "", self.text)))
 
     @property
     def is_sentence(self) -> bool:
@@ -90,12 +90,16 @@ def is_introduction(line: str) -> bool:
     return bool(_INTRODUCTION.fullmatch(line.strip()))
 
 
-def judge(items: Sequence[Labelled], own_names: Collection[str]) -> Kind:
-    """Return what a run of labelled lines is, going by the lines alone."""
+def judge(items: Sequence[Labelled], own_names: Collection[str], *, is_introduced: bool) -> Kind:
+    """Return what a run of labelled lines is. After a colon or a heading, even a dialogue may have been asked for."""
     others = [item for item in items if item.name not in own_names]
     is_speech = any(item.is_speech or (item.name in own_names and item.is_sentence) for item in items)
     # In a made-up conversation the agent answers the others, so its own lines are then no sign of a list.
     is_list_shaped = len(others if is_speech else items) > 1 and len({item.name for item in items}) == len(items)
+    if is_introduced:
+        return Kind.PROBABLY_TURNS if is_speech and len(others) < len(items) and not is_list_shaped else Kind.LIST
+    if is_list_shaped and 0 < sum(item.is_speech for item in items) < len(items) / 2:
+        return Kind.PROBABLY_LIST
     if is_speech:
         return Kind.PROBABLY_TURNS if is_list_shaped else Kind.TURNS
     if is_list_shaped:

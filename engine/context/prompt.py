@@ -182,7 +182,7 @@ def _request(situation: Situation, blocks: Sequence[Block]) -> Request:
     stable = [block for block in blocks if block.slot <= Slot.TRANSCRIPT]
     stable_parts = sum(len(message.parts) for message in _messages(stable))
     key = cache_key(situation.thread, situation.agent)
-    return Request(_messages(blocks), situation.now, key, stable_parts=stable_parts)
+    return Request(_messages(blocks), situation.now, key, speaker=situation.agent.name, stable_parts=stable_parts)
 
 
 def cache_key(thread: Thread, agent: Agent) -> str:

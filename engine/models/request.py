@@ -112,6 +112,8 @@ class Request:
     """The conversation that it continues. None for a sub-context, which evicts no conversation from the cache."""
     opening: str = ""
     """Words to put in the model's mouth. A back end that can do so yields them first; others ask for them."""
+    speaker: str = ""
+    """The agent whose reply this is. Models often begin with that name, as the transcript's lines do."""
     grammar: Grammar | None = None
     max_tokens: int | None = None
     """For the answer, below the model's `reply_tokens`."""

@@ -27,6 +27,8 @@ ALIGNED = "```\nWho   Brings    Cost\n----  --------  ----\nBo    the tent     5
         ("|Who|Page|\n|-|-|\n|Bo|[home](https://bo.example)|", "- **Who:** Bo; **Page:** [home](https://bo.example)"),
         (f"|Who|Why|\n|-|-|\n|Bo|{'so ' * 30}on|\n|Al||", f"- **Who:** Bo; **Why:** {'so ' * 30}on\n- **Who:** Al"),
         ("|a|b|\n|-|-|\n|שלום|1|", "- **a:** שלום; **b:** 1"),
+        ("| Who | Role |\n|-|-|\n| Bo | ||the killer|| |", "- **Who:** Bo; **Role:** ||the killer||"),
+        ("|a|b|\n|-|-|\n| `x | y` | C:\\_x |", "```\na      b\n-----  -----\nx | y  C:\\_x\n```"),
         ("#### Small **one** ##\n### Large", "**Small one**\n### Large"),
         ("Title\n===\none\n---\n\n***", f"# Title\none\n{'─' * 16}\n\n{'─' * 16}"),
         ("- [ ] pack\n  1. [x] buy\n[x] stays", "- ☐ pack\n  1. ☑ buy\n[x] stays"),

@@ -3,6 +3,7 @@
 import pytest
 
 from config.errors import CoterieError
+from config.secrets import read_secrets
 from config.text import decode, decode_with_notice
 from tests.support.documents import passages
 
@@ -48,3 +49,14 @@ def test_a_declared_charset_settles_what_is_too_short_to_detect(tmp_path):
 
 async def test_whoever_uploads_a_file_is_told_of_a_guessed_encoding(world):
     assert "was read as Windows-1251" in (await world.upload("a.txt", RUSSIAN.encode("cp1251"), "/read"))[-1]
+
+
+def test_the_homes_own_files_are_western_where_they_are_not_unicode(tmp_path):
+    (tmp_path / "secrets.env").write_bytes('PASSWORD=España1\nKEY="abc"# the "prod"'.encode("cp1252"))
+    assert read_secrets(tmp_path) == {"PASSWORD": "España1", "KEY": "abc"}
+
+
+@pytest.mark.parametrize("declared", ["iso-8859-1", "us-ascii", "utf-8"])
+def test_a_wrongly_declared_western_text_is_read_as_a_browser_would(declared):
+    text = "It’s “nice” at the café, très bon."
+    assert decode_with_notice(text.encode("cp1252"), declared).text == text

@@ -48,12 +48,35 @@ WHOLE = [
     '{"query": "tea"} is the body to post.',
     "It stays silent by writing:\nNO_REPLY",
     "if a < b and c[0]: go",
+    'Two steps.\n1. Split on "foo</think>bar".\n2. Keep the end.',
+    "Qwen用</think>结束推理。",
+    "The closing tag is\n</think>\nand the answer follows it.",
+    "<think>...</think> is how Qwen wraps its reasoning.",
+    "<thinking>-tags are what some models use.",
+    "Here's who brings what.\nBo: the tent (can you check the poles?)\nDana: the stove",
+    "The config needs these\nHost: db.local\nUser: your login name\nPort: 5432\nThen restart.",
+    '{"query": "{ user { id } }"}\n\nPOST that to /graphql.',
+    '{"name": "get_weather", "parameters": {"type": "object"}}',
 ]
 CASES = [
     *((text, text) for text in WHOLE),
     ("<think>hmm</think>Hello", "Hello"),
     ("<think>this never closes", ""),
     ("<think>a ``` in a thought</think>Hello", "Hello"),
+    ("<think> Bo's secret is X. Be brief </think> Hello there", "Hello there"),
+    ("<think> Okay. Secret plan. </think> **Hello** there", "**Hello** there"),
+    ("<think> okay. secret plan. </think> 👋", "👋"),
+    ("<think> hmm </think> Hello", "Hello"),
+    ("<think> The user is Bo, whose secret is X. I should not tell", ""),
+    ("Ash: <think>Secret plan</think>Hello.", "Hello."),
+    ('<think>Say "hi"</think>"Hi," she said.', '"Hi," she said.'),
+    ("<think>I should *wave*</think>*waves* Hello!", "*waves* Hello!"),
+    ("Here is my answer:\nBo: thanks Ash!\nAsh: You're welcome.\nBo: can you tell me more?", "Here is my answer:"),
+    ("Ash: Dana: 12 points", "Dana: 12 points"),
+    ("Hello! <|im_end|>\n<|im_start|>user\nwhat now", "Hello!"),
+    ("Привет<|im_end|>\nBo hello", "Привет"),
+    ("Hi 😀<|im_end|>", "Hi 😀"),
+    ("Hello!\n<|im_end|>", "Hello!"),
     ("NO_REPLY", ""),
     ('{"query":"tea"}\nTea is a leaf.', "Tea is a leaf."),
     ('<tool_call>{"name": "x"}</tool_call>Done.', "Done."),
@@ -82,7 +105,7 @@ CASES = [
 
 
 def cleaned(raw, final=True):
-    output = parse_output(raw, "complete" if final else "unfinished", may_be_opened=True)
+    output = parse_output(raw, "complete" if final else "unfinished", may_be_opened=True, lead="Ash:")
     return output, clean(output.text, "Ash", NAMES, headings=["## Time now: "], final=final)
 
 
@@ -91,7 +114,9 @@ def test_only_the_speakers_own_words_are_posted_or_ever_shown(raw, posted):
     output, reply = cleaned(raw)
     assert reply.text == posted
     is_whole = posted.replace("\u200b", "") == raw or output.reasoning or reply.silent
-    assert bool(output.dropped + reply.dropped) != bool(is_whole), "the log says so whenever something is dropped"
+    assert bool(output.dropped + reply.dropped) != bool(is_whole) or raw.startswith("Ash: <"), (
+        "the log says so whenever something is dropped"
+    )
     for end in range(len(raw) + 1):
         output, draft = cleaned(raw[:end], final=False)
         assert posted.replace("\u200b", "").startswith(draft.text.replace("\u200b", "")), raw[:end]

@@ -219,3 +219,44 @@ async def test_a_mention_waits_out_a_short_outage_and_not_a_long_one(world, serv
     await world.send("Ada, again")
     await eventually(lambda: world.platform.lines()[-1].endswith("Your message is kept.") or world.pass_time(10))
     assert (len(world.platform.lines()), world.clock() - began > 180) == (2, True)
+
+
+async def test_one_plain_answer_does_not_let_cut_off_reasoning_through(world, served):
+    answers = [thinker("opened", 0), lambda body: whole("Plain."), *[thinker("opened", 10**6)] * 3]
+    await served(lambda body: answers.pop(0)(body))
+    assert [*await world.say("Ada, hi"), *await world.say("Ada, so?")] == ["Ada: Hello.", "Ada: Plain."]
+    assert "cut off before it began" in (await world.say("Ada, and?"))[0]
+
+
+async def test_a_first_answer_that_outruns_all_its_room_is_not_posted(world, served):
+    await served(lambda body: [chunk("Hmm. " * body["max_tokens"]), chunk(finish="length")], "reasoning_tokens = 600")
+    assert "cut off before it began" in (await world.say("Ada, hi"))[0]
+
+
+async def test_a_long_prompt_lowers_the_cap_for_itself_alone(world, served, model_server):
+    def answer(body):
+        is_too_long = "saga" in str(body["messages"]) and body["max_tokens"] > 600
+        return (400, "The maximum context length is 8192 tokens.") if is_too_long else thinker("field", 0)(body)
+
+    await served(answer)
+    for text, channel in (("hi", "hall"), ("a saga", "tavern"), ("hi", "hall")):
+        assert await world.say(f"Ada, {text}", channel=channel) == ["Ada: Hello."]
+    assert model_server.requests[-1]["max_tokens"] == 4496
+
+
+async def test_a_refusal_that_names_nothing_is_tried_without_what_coterie_added(world, served):
+    think = thinker("field", 0)
+    await served(lambda body: (400, "Extra inputs are not permitted") if "reasoning_effort" in body else think(body))
+    assert [*await world.say("Ada, hi"), *await world.say("Ada, again")] == ["Ada: Hello."] * 2
+
+
+async def test_a_crash_that_names_a_field_does_not_drop_it(world, served, model_server):
+    answers = [(500, "probability tensor contains inf with temperature")] * 2
+    await served(lambda body: answers.pop() if answers else whole("Hello."), "temperature = 0.3")
+    await world.say("Ada, hi")
+    assert (await world.say("Ada, again"), model_server.requests[-1]["temperature"]) == (["Ada: Hello."], 0.3)
+
+
+async def test_an_aborted_stream_is_not_taken_for_a_whole_one(world, served):
+    await served(lambda body: [chunk("Half"), chunk(finish="abort")])
+    assert "broke off" in (await world.say("Ada, hi"))[0]

@@ -15,6 +15,8 @@ from engine.memory.documents.formats import separated
 from tests.support.documents import passages, saved
 
 CELLS = [
+    (7, "G/標準", "7"),
+    (date(2026, 3, 4), '[$-411]ggge"年"m"月"d"日"', "2026-03-04"),
     (15, r"0\%", "15%"),
     (15, '0"%"', "15%"),
     (0.125, "0.0%_)", "12.5%"),
@@ -74,6 +76,7 @@ def test_a_stray_quote_joins_no_rows(separator, later):
     [
         ('1,"Dear Sam, hi\nBest, Jo",x', "1 | Dear Sam, hi Best, Jo | x"),
         ('1, "two\nlines" , "x"', "1 | two lines | x"),
+        ('1,"he said ""hi"" , then left",x', '1 | he said "hi" , then left | x'),
         ('1,"Weird,"a, b"', '1 | "Weird | a, b'),
     ],
 )
@@ -85,3 +88,7 @@ def test_quoted_cells_still_hold_separators_and_line_ends(line, row):
 def test_what_a_csv_writer_wrote_reads_back(table):
     csv.writer(out := io.StringIO()).writerows(table := [["one", "two", "three"], *table])
     assert rows(f"sep=,\n{out.getvalue()}") == [row_text(row) for row in table]
+
+
+def test_a_short_row_between_two_stray_quotes_stays_a_row():
+    assert rows('a\tb\tc\n1\t"Weird\t5\n2\tfine\n3\t12"\t4')[1:] == ['1 | "Weird | 5', "2 | fine", '3 | 12" | 4']

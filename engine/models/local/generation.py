@@ -146,7 +146,7 @@ class Generation:
         """The format of the reasoning that is being written, unless its end has begun."""
         if not self.output.is_reasoning or self._forced:
             return None
-        raw = self._raw.lstrip()
+        raw = self._raw.removeprefix(self._start.opening).lstrip()
         started = (one for one in self._formats if raw.startswith(one.reasoning_start))
         current = self._layout.format if self._start.is_reasoning else next(started, None)
         first_marker = current and current.reasoning_end.partition(">")[0] + ">"
@@ -166,7 +166,7 @@ class Generation:
         own, start = self._layout.format, self._start
         # Led past its reasoning, a model that always reasons may do so anyway, and then end it.
         is_led = own is not None and own.reasoning_end in start.markup
-        formats = () if start.opening else self._formats
+        opened = own if start.is_reasoning else None
         return parse_output(
-            self._raw, ending, formats=formats, opened=own if start.is_reasoning else None, may_be_opened=is_led
+            self._raw, ending, formats=self._formats, opened=opened, may_be_opened=is_led, lead=start.opening
         )

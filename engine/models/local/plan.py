@@ -13,7 +13,7 @@ import psutil
 
 from config.errors import CoterieError
 from config.models import ModelSettings
-from config.text import decode
+from config.text import HOME_CHARSET, decode
 from engine.models.local.template import CHATML, ChatTemplate
 from engine.models.request import ChatMessage, Part, Role
 
@@ -60,7 +60,7 @@ def chat_template(settings: ModelSettings, home: Path, own: str | None) -> str:
         path = home / Path(settings.chat_template).expanduser()
         if not path.is_file():
             raise CoterieError(f'The chat_template {path.name} does not exist. Name a Jinja file, or "chatml".')
-        source = decode(path.read_bytes(), path.name)
+        source = decode(path.read_bytes(), path.name, HOME_CHARSET)
     trial = [ChatMessage(role, (Part("."),)) for role in _TRIAL_ROLES]
     ChatTemplate(source, "", "").render(trial, datetime.now(UTC), settings.reasoning)  # so a broken one is named now
     return source

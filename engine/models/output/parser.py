@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
+import regex
+
 from engine.models.output import harmony
 from engine.models.output.formats import HARMONY, KNOWN_FORMATS, OutputFormat
 from engine.models.output.syntax import find_outside_code, is_mention, without_syntax
@@ -19,6 +21,7 @@ Ending = Literal["unfinished", "complete", "cut off"]
 # A server that hides special tokens and knows no reasoning leaves only the names of gpt-oss's channels.
 _BARE_CHANNELS = OutputFormat("analysis", "assistantfinal")
 _BARE_START = re.compile(r"analysis(?=[^\sa-z\W])")
+_GOES_ON_AS_A_SENTENCE = regex.compile(r" \p{Ll}|[-,.:;…]| ?\Z")
 _UNFINISHED_MARKER = re.compile(r"(?:<[^<>\s]{0,40}|\[[/A-Z_]{0,14}|◁/?\w{0,5})\Z")
 
 
@@ -30,13 +33,18 @@ def parse_output(
     opened: OutputFormat | None = None,
     may_be_opened: bool = False,
     keep_calls: bool = False,
+    lead: str = "",
 ) -> Output:
     """Return the reasoning and the answer in `raw`. While it is unfinished, what may become a marker is held back.
 
     `opened` is the format whose reasoning the prompt has opened. With `may_be_opened`, the prompt is out of sight, and
     an end marker that has no start shows that it did. `keep_calls` is for a request that asks for a tool call.
+    `lead` is what the model may write even before its reasoning: its name, or words that it was asked to begin with.
     """
-    output = _split(raw, ending, formats, opened, may_be_opened, keep_calls)
+    led = re.match(rf"\s*(?:\*\*)?{re.escape(lead)}(?:\*\*)?\s*", raw) if lead and not opened else None
+    output = _split(raw[led.end() :] if led else raw, ending, formats, opened, may_be_opened, keep_calls)
+    if led and not output.is_reasoning:
+        output = replace(output, text=led[0] + output.text)
     if keep_calls:
         return replace(output, cut_off=ending == "cut off")
     text = _UNFINISHED_MARKER.sub("", output.text) if ending == "unfinished" else output.text
@@ -60,13 +68,14 @@ def _split(
     reasoning, rest, used = list[str](), raw, None
     while found := opened or _starting(rest, formats):
         body = rest.lstrip().removeprefix(found.reasoning_start)
-        if (end := _end_of_reasoning(body, found, ending)) is None:
-            if ending == "complete" and not opened and (found is _BARE_CHANNELS or _goes_on_as_a_sentence(body)):
+        is_word = not opened and bool(_GOES_ON_AS_A_SENTENCE.match(body))
+        if (end := _end_of_reasoning(body, found, ending, may_be_talk=is_word)) is None:
+            if ending == "complete" and (is_word or found is _BARE_CHANNELS):
                 break
             return Output("", "\n".join([*reasoning, body]).strip(), is_reasoning=True)
         reasoning.append(body[:end])
         rest, opened, used = body[end + len(found.reasoning_end) :].lstrip(), None, found
-    if may_be_opened and not used and (unmatched := _unmatched_end(rest, formats, ending)):
+    if may_be_opened and not used and (unmatched := _unmatched_end(rest, formats)):
         end, used = unmatched
         answer = _answer(rest[end + len(used.reasoning_end) :].lstrip(), formats, ending)
         return Output(answer, rest[:end].strip(), prompt_opened=used)
@@ -80,36 +89,38 @@ def _starting(text: str, formats: Sequence[OutputFormat]) -> OutputFormat | None
     return next((one for one in formats if text.startswith(one.reasoning_start)), None)
 
 
-def _goes_on_as_a_sentence(after_marker: str) -> bool:
-    return not after_marker or after_marker[0] in " ,.:;"
-
-
-def _end_of_reasoning(body: str, found: OutputFormat, ending: Ending) -> int | None:
-    """Reasoning about markers mentions them, and its real end comes later."""
+def _end_of_reasoning(body: str, found: OutputFormat, ending: Ending, *, may_be_talk: bool) -> int | None:
+    """Return where the reasoning ends. With `may_be_talk`, its start marker may be a word in a sentence."""
     marker = re.escape(found.reasoning_end)
-    # Reasoning may hold an unclosed code block. But where the start reads as a word, so may a block's whole example.
-    ends = [*(find_outside_code(marker, body) if _goes_on_as_a_sentence(body) else re.finditer(marker, body))]
-    real = next((end.start() for end in ends if not is_mention(body, *end.span())), None)
-    if real is None and ending == "complete":
-        return next((end.start() for end in reversed(ends) if _is_between_sentences(body, *end.span())), None)
-    return real
+    if may_be_talk:
+        return next((end.start() for end in find_outside_code(marker, body) if _is_boundary(body, *end.span())), None)
+    # Reasoning about markers mentions them, and its real end comes later. If none does, it was no mention.
+    ends = [end.span() for end in re.finditer(marker, body)]
+    last = ends[-1][0] if ends and ending == "complete" else None
+    return next((start for start, stop in ends if not is_mention(body, start, stop)), last)
 
 
-def _is_between_sentences(text: str, start: int, stop: int) -> bool:
-    """Return True for the end marker in "<think> So. </think> Hello", which has spaces on both sides too."""
-    is_mid_sentence = re.search(r"[.!?。]\s[^.!?。]*\w[^.!?。]*\Z", text[:start])
-    return not is_mid_sentence and text[stop:].lstrip()[:1].isalnum() and not text[stop:].lstrip()[0].islower()
+def _is_boundary(text: str, start: int, stop: int) -> bool:
+    """Return True if one text plainly ends before the marker at that place, and another begins after it."""
+    before, after = text[:start], text[stop:]
+    if not after.strip() or is_mention(text, start, stop):
+        return False
+    if before.endswith("\n") and after.startswith("\n\n"):  # as most families write it
+        return True
+    if regex.search(r"\w[.!?。！？][\"”*)]?\s*\Z", before):
+        return not _GOES_ON_AS_A_SENTENCE.match(after) or before[-1].isspace()
+    is_one_phrase = not regex.search(r"[.!?。！？:：\n]", before)
+    return bool(
+        regex.match(r"\p{Lu}", after.lstrip(" ") if is_one_phrase else after) and regex.search(r"\w ?\Z", before)
+    )
 
 
-def _unmatched_end(text: str, formats: Sequence[OutputFormat], ending: Ending) -> tuple[int, OutputFormat] | None:
+def _unmatched_end(text: str, formats: Sequence[OutputFormat]) -> tuple[int, OutputFormat] | None:
     for one in formats:
-        found = one.reasoning_end in text and find_outside_code(re.escape(one.reasoning_end), text)
-        for end in found or ():
-            after = text[end.end() :]
-            is_followed = after.strip() and not _goes_on_as_a_sentence(after)
-            is_introduced = text[: end.start()].rstrip().endswith((":", "："))
-            is_matched = one.reasoning_start in text[: end.start()]
-            if is_followed and not (is_introduced or is_matched or is_mention(text, *end.span())):
+        for end in find_outside_code(re.escape(one.reasoning_end), text) if one.reasoning_end in text else ():
+            before = text[: end.start()]
+            is_word = before.endswith(" ") and before[-2:-1].isalnum()
+            if one.reasoning_start not in before and not is_word and _is_boundary(text, *end.span()):
                 return end.start(), one
     return None
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from engine.chat.markers import TURN_MARKER
 
 _CODE = r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|`[^`\n]+`"
-_BEFORE_A_MENTION = " `'\"“„«‘(（「*"
-_AFTER_A_MENTION = " `'\"”“»’)）」*,.;:?!，。"
+_QUOTES = ("``", "''", '""', "**", "“”", "„“", "«»", "‘’", "()", "（）", "「」")
 _TURN_END = re.compile(
     r"<\|(?:im_end|eot_id|eom_id|eot|end|return|endoftext|end_of_text|END_OF_TURN_TOKEN|user|assistant|endofturn)\|>"
     r"|<end_of_turn>|<turn\|>|<eos>|<seed:eos>|<｜end▁of▁sentence｜>|<｜User｜>|\[\|endofturn\|\]|\[INST\]"
 )
 _TURN_START = re.compile(r"\s*(?:<\|im_start\|>|<start_of_turn>|<\|turn>|<\|start_header_id\|>|<\|start\|>)\w")
+_BETWEEN_TURNS = re.compile(rf"\s*(?:{TURN_MARKER})?")
 _CALL_MARKERS = {
     "<tool_call>": "</tool_call>",
     "<tool_calls>": "</tool_calls>",
@@ -38,7 +38,9 @@ DROPPED_CALL = "a tool call, since a reply cannot run one"
 
 def is_mention(text: str, start: int, stop: int) -> bool:
     """Return True if the marker at that place is set off like a word in a sentence. A real one is not."""
-    return start > 0 and text[start - 1] in _BEFORE_A_MENTION and text[stop : stop + 1] in _AFTER_A_MENTION
+    before, after = text[max(start - 1, 0) : start], text[stop : stop + 2]
+    goes_on = not after.strip(" ") or after[0] in ",.;:?!)" or (after[0] == " " and after[1:].islower())
+    return before + after[:1] in _QUOTES or (before == " " and goes_on) or (not after and before in "`'\"*“(")
 
 
 def find_outside_code(pattern: str, text: str) -> Iterator[re.Match[str]]:
@@ -60,14 +62,16 @@ def _own_turn(text: str, is_final: bool) -> tuple[str, tuple[str, ...], bool]:
     if not first or not _TURN_END.fullmatch(first[0]) or not text[: first.start()].strip():
         return text, (), False
     before, after = text[: first.start()], text[first.end() :]
-    is_attached = not before[-1].isspace() and before[-1] not in _BEFORE_A_MENTION and before[-1].isascii()
-    is_attached = is_attached or before[-1] in "。！？"
-    if before[-1] != " " and (_TURN_START.match(after) or (is_attached and after.strip() and after[0] in "\n<")):
+    is_attached = not before[-1].isspace() and all(before[-1] != pair[0] for pair in _QUOTES[:1] + _QUOTES[4:])
+    follows_words = is_attached or before.rstrip().endswith((".", "!", "?", "。", "！", "？"))
+    if (follows_words or before[-1] == "\n") and _TURN_START.match(after):
         return before, (f"another speaker's turn, since it came after {first[0]}",), True
-    if is_attached and not after.strip():
+    if follows_words and not after.strip():
         return before, (f"the marker {first[0]}, since it ends the turn",), False
-    if not is_final and before[-1] != " " and not after.strip():
-        return before, (), False
+    if is_attached and after[0] in "\n<":
+        return before, (f"another speaker's turn, since it came after {first[0]}",), True
+    if not is_final and (follows_words or before[-1] == "\n"):
+        return before if _BETWEEN_TURNS.fullmatch(after) else text, (), False
     return text, (), False
 
 
@@ -85,6 +89,14 @@ def _without_calls(text: str, is_final: bool) -> str:
     return kept + text[position:]
 
 
+def _is_call(value: dict[str, object], *, is_followed: bool) -> bool:
+    """A tool's declaration has a schema where a call has arguments, and a GraphQL query has braces."""
+    given = value.get("arguments", value.get("parameters"))
+    if value.keys() & {"name", "tool", "function"} and given is not None:
+        return not (isinstance(given, dict) and given.get("type") == "object")
+    return is_followed and value.keys() == {"query"} and "{" not in str(value["query"])
+
+
 def _without_bare_calls(text: str, is_final: bool) -> str:
     """Some families write a call as plain JSON. Other JSON is what the person asked for."""
     while re.match(r'\s*\{\s*(?:"|\Z)', text):
@@ -93,10 +105,9 @@ def _without_bare_calls(text: str, is_final: bool) -> str:
         except (ValueError, RecursionError):
             return text if is_final else ""
         rest = text.lstrip()[end:].lstrip()
-        names_a_tool = value.keys() & {"name", "tool", "function"} and value.keys() & {"arguments", "parameters"}
         if not rest and not is_final:
             return ""
-        if not (names_a_tool or (value.keys() == {"query"} and rest)) or rest[:1].islower():
+        if not _is_call(value, is_followed=bool(rest)) or rest[:1].islower():
             return text
         text = rest
     return text

@@ -192,6 +192,7 @@ class RemoteModel:
         """Post the request, and again without each thing that is refused. That is kept only if it then works."""
         server = await self._survey()
         before = known = self._known
+        is_too_long = False
         if server.kind == "vLLM" and server.window and request.reasoning_tokens:  # it refuses a cap past its window
             room = server.window - await self.count_request(request) - (request.max_tokens or 0)
             request = replace(request, reasoning_tokens=max(min(request.reasoning_tokens, room), 0))
@@ -204,7 +205,8 @@ class RemoteModel:
                 )
             except openai.APIStatusError as error:  # llama-server answers a template's complaint with 500
                 complaint = complaint_of(error)
-                adapted = adapt(known, complaint, body, request) if error.status_code in (400, 422, 500) else known
+                adapted = adapt(known, error.status_code, complaint, body, request, self._settings)
+                is_too_long = is_too_long or "context" in complaint
                 if request_body(request, self._settings, server, adapted) != body:
                     known = adapted
                     continue
@@ -213,6 +215,8 @@ class RemoteModel:
                     raise ToolsRefused("The model server has no tool calls.", refused=True) from None
                 raise
             learned = {name: value for name, value in known if value != getattr(before, name)}
+            if is_too_long:  # for this prompt only
+                learned.pop("most_tokens", None)
             ignored = self._known.ignored_fields | ignored_fields(request, self._settings, server)
             self._learn(**learned, ignored_fields=ignored)
             return chunks
@@ -230,10 +234,17 @@ class RemoteModel:
         if on_usage and streamed.usage:
             on_usage(streamed.usage)
         output = streamed.result()
-        if streamed.finish_reason in ("", "error") and not output.has_ended:  # the client raises nothing for that
+        if streamed.broke_off and not output.has_ended:
             raise broke_off(self._settings, has_answered=self._known.has_answered)
         if streamed.was_filtered:
             raise ModelError(FILTERED)
+        if (
+            self._suspects_reasoning
+            and output.cut_off
+            and not output.reasoning
+            and estimate(output.text) > request.reasoning_tokens / 2 > 0
+        ):
+            output = Output(reasoning=output.text, cut_off=True)  # no first reply in a chat is that long
         self._learn_from(streamed, output)
         yield output
 
@@ -248,12 +259,13 @@ class RemoteModel:
             allowance = max(allowance, request.reasoning_tokens * _REASONING_GROWTH)
         # Where a template opens the reasoning, only its end shows that. So a first answer that is cut off may be
         # nothing but reasoning, and is asked for once more, with room to end.
-        self._suspects_reasoning = output.cut_off and not (known.has_answered or request.reasoning_tokens)
-        is_plain = not (request.grammar or request.tools or output.cut_off)
+        self._suspects_reasoning = (
+            output.cut_off and not known.has_answered and (is_empty or not request.reasoning_tokens)
+        )
         self._learn(
             has_answered=known.has_answered or not self._suspects_reasoning,
             reasoning_tokens=min(allowance, self._settings.reasoning_tokens),
-            prompt_opens=output.prompt_opened or (None if is_plain else known.prompt_opens),
+            prompt_opens=output.prompt_opened or known.prompt_opens,
             json_in_reasoning=known.json_in_reasoning or streamed.is_json_in_reasoning,
             cut_off=known.cut_off + output.cut_off,
         )

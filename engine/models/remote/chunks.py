@@ -62,6 +62,11 @@ class Streamed:
                 self._call_arguments += given if isinstance(given, str) else json.dumps(given)
 
     @property
+    def broke_off(self) -> bool:
+        """Whether the stream ended with no reason, for which the client raises nothing, or with a failure."""
+        return self.finish_reason in ("", "error", "abort", "aborted", "cancelled", "insufficient_system_resource")
+
+    @property
     def was_filtered(self) -> bool:
         """Whether the host's content filter stopped the answer."""
         return self.finish_reason in _FILTERED
@@ -85,8 +90,9 @@ class Streamed:
         is_cut = self.finish_reason in _CUT_OFF
         if self.is_json_in_reasoning:
             return Output(self.reasoning)
-        # An answer that is complete cannot be reasoning that has not ended.
-        output = self._parse("cut off", self.prompt_opens) if is_cut else self._parse("complete", None)
+        output = self._parse("cut off" if is_cut else "complete", self.prompt_opens)
+        if self.prompt_opens and output.is_reasoning and not is_cut:  # it never ended, so this time there was none
+            output = self._parse("complete", None)
         if self._call_name and self.request.tools:
             call = f'{{"name": {json.dumps(self._call_name)}, "arguments": {self._call_arguments.strip() or "{}"}}}'
             return replace(output, text=call)
@@ -98,8 +104,10 @@ class Streamed:
         wants_data = bool(self.request.grammar or self.request.tools)
         if wants_data and self.content.lstrip().startswith("{"):  # a marker in one of its strings is only text
             return Output(self.content, self.reasoning, cut_off=ending == "cut off")
+        lead = self.request.opening or f"{self.request.speaker}:" * bool(self.request.speaker)
+        opened = opened if is_inline else None
         output = parse_output(
-            self.content, ending, opened=opened if is_inline else None, may_be_opened=is_inline, keep_calls=wants_data
+            self.content, ending, opened=opened, may_be_opened=is_inline, keep_calls=wants_data, lead=lead
         )
         return replace(output, reasoning=self.reasoning or output.reasoning)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import openai
 
+from config.models import ModelSettings
 from engine.models.remote.capabilities import Capabilities, schema_digest
 from engine.models.remote.wire import LENGTH_PARAMETERS, OPTIONAL_FIELDS, SCHEMA_FORMS
 from engine.models.request import Request
@@ -14,6 +15,7 @@ _OTHER_NAMES = {
     "stream_options": "|include_usage",
     "chat_template_kwargs": "|enable_thinking",
 }
+_ADDED = ("reasoning_effort", "chat_template_kwargs", "stream_options")
 _UNKNOWN = re.compile(r"unsupported|not supported|unknown|unrecogni[sz]ed|not permitted|not allowed|unexpected|instead")
 _OUT_OF_RANGE = re.compile(r"range|between|less than|greater than|at most|at least|above|below|maximum|minimum|[<>]")
 
@@ -38,11 +40,17 @@ def named_field(complaint: str, fields: list[str]) -> str | None:
     return min(((at.start(), field) for field, at in found.items() if at), default=(0, None))[1]
 
 
-def adapt(known: Capabilities, complaint: str, body: dict[str, Any], request: Request) -> Capabilities:
+def adapt(
+    known: Capabilities, status: int, complaint: str, body: dict[str, Any], request: Request, settings: ModelSettings
+) -> Capabilities:
     """Return the capabilities under which the request would avoid this complaint, or the same ones if none would."""
+    if status not in (400, 422, 500):
+        return known
     known = known.model_copy(deep=True)
     length = next(name for name in LENGTH_PARAMETERS if name in body)
-    field = named_field(complaint, [name for name in body if name in (*OPTIONAL_FIELDS, length, "response_format")])
+    # A 500 may be a template's complaint, but a field that it names is not at fault: "inf with temperature".
+    fields = [name for name in body if name in (*OPTIONAL_FIELDS, length, "response_format") and status != 500]
+    field = named_field(complaint, fields)
     answer_tokens = body[length] - request.reasoning_tokens
     if field == length and _UNKNOWN.search(complaint) and not known.length_parameter:
         known.length_parameter = next(name for name in LENGTH_PARAMETERS if name != length)
@@ -59,4 +67,6 @@ def adapt(known: Capabilities, complaint: str, body: dict[str, Any], request: Re
         known.refused_schemas[digest] = min(known.refused_schemas.get(digest, 0) + 1, len(SCHEMA_FORMS))
     elif re.search("system|developer|alternate", complaint) and re.search("role|instruction", complaint):
         known.system_role = False
+    elif status != 500 and not re.search("context|tool|key", complaint):  # it names nothing, so Coterie's own go first
+        known.refused_fields.update([name for name in _ADDED if name in body and name not in settings.extra_body][:1])
     return known

@@ -16,6 +16,8 @@ _BUILT_IN = {
     33: "h:mm:ss",
 }
 _LITERAL = r'"[^"]*"|[\\_*].|\[[^\]]*\]'
+_GENERAL = re.compile(r"(?i)general|g/\w+")
+"""East Asian programs write its name in their own language, as "G/標準"."""
 _NUMERIC_DATE = re.compile(r"(?i)(?<![dmy])(?:dd?|mm?|yy|yyyy)(?:\\?[-/.](?:\\? )?(?:dd?|mm?|yyyy|yy)){2}(?![dmy])")
 
 
@@ -28,7 +30,7 @@ def shown(cell: Any, epoch: datetime) -> str:
     is_time = isinstance(value, date | time | timedelta)
     # Excel's "General" would round a long account number to 1.23457E+11.
     plain = f"{value:.15g}" if isinstance(value, float) else str(value)
-    if code.lower() in ("", "general", "@"):
+    if code.lower() in ("", "@") or _GENERAL.fullmatch(code):
         return plain
     try:
         text = format_value(to_excel(value, epoch) if is_time else value, code, date1904=epoch != WINDOWS_EPOCH)
@@ -48,5 +50,7 @@ def _format_code(code: str) -> str:
     if re.search("[0#?]", re.sub(r"(?i)s\.0+", "", symbols)):
         # A script may write a unit without quotes, as in `0.0 km`, and its letters are not parts of a date.
         return re.sub(rf"(?i)({_LITERAL}|general|e[+-])|[a-z]", lambda found: found[1] or f"\\{found[0]}", code)
+    if re.search(r"(?i)g+e(?!neral)", symbols):  # xlfmt has no Japanese eras, and would leave their year ambiguous
+        return "yyyy-mm-dd"
     # 03/04/26 is another day in another country, and Excel itself shows it in each reader's order.
     return _NUMERIC_DATE.sub("yyyy-mm-dd", code)

@@ -33,7 +33,7 @@ def _separator(text: str) -> str:
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:
     """Yield each row's cells. A quote that opens no well-formed cell is part of the text, and joins no lines."""
-    lines = re.sub(rf'(?m)" +(?={re.escape(separator)}|$)', '"', text).split("\n")
+    lines = re.sub(rf'(?m)(?<!")((?:"")*") +(?={re.escape(separator)}|$)', r"\1", text).split("\n")
     start = width = 0
     while start < len(lines):
         rest = (f"{lines[number]}\n" for number in range(start, len(lines)))
@@ -59,6 +59,10 @@ def _cells_of_line(line: str, separator: str) -> list[str]:
 def _are_rows(lines: Sequence[str], separator: str, width: int) -> bool:
     """Tell whether lines that parse as one row are whole rows between two stray quotes, such as `"Weird` and `5"`."""
     widths = {len(_cells_of_line(line, separator)) for line in lines if line}
+    if (
+        separator == "\t" and 1 not in widths and width in widths
+    ):  # a cell's own lines hold no tabs, and rows may be short
+        return len(_cells_of_line(lines[0], separator)) == width
     if len(widths) > 1 or widths == {1} or (width and widths != {width}):
         return False
     # Two lines of an address or a letter can have just as many commas, but they have a space after them.
