@@ -5,7 +5,6 @@ import logging
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime, timedelta
-from functools import partial
 from typing import NamedTuple
 
 from engine.chat.threads import get_thread
@@ -30,10 +29,15 @@ from engine.work.scheduler import keep_waking
 
 log = logging.getLogger(__name__)
 
-_Step = Callable[[Mind, Job], Awaitable[None]]
-_READING: tuple[_Step, ...] = (segment, remake, enrich, digest, lesson, intentions)
-_AFTERWARDS: tuple[_Step, ...] = (running, views)
-_NIGHTLY: tuple[_Step, ...] = (week, theme, growth)
+# A job's kind is stored in the queue, so these names must not change.
+_JOBS: dict[str, Callable[[Mind, Job], Awaitable[None]]] = {
+    "segment": segment, "remake": remake, "enrich": enrich, "digest": digest, "lesson": lesson,
+    "intentions": intentions, "running": running, "views": views, "week": week, "theme": theme, "growth": growth,
+    "outline": outline,
+}  # fmt: skip
+_READING = ("segment", "remake", "enrich", "digest", "lesson", "intentions")
+_AFTERWARDS = ("running", "views")
+_NIGHTLY = ("week", "theme", "growth")
 _FIRST_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 3600
 _LOOK_SECONDS_A_JOB = 1e-4
@@ -51,22 +55,21 @@ class Reflection:
         """By lane."""
         self._watchers = 0
         """Its jobs run only in a process that reflects: importing and recalling call no language model."""
-        for step in (*_READING, *_AFTERWARDS, *_NIGHTLY, outline):
-            mind.jobs.register(step.__name__, Handler(partial(self._run, step), self._is_ready))
+        for kind in _JOBS:
+            mind.jobs.register(kind, Handler(self._run, self._is_ready))
 
     async def _is_ready(self, job: Job) -> bool:
         return self._watchers > 0 and not (job.lane in self._holds and self._holds[job.lane].cause.until_asked)
 
-    async def _run(self, step: _Step, job: Job) -> None:
+    async def _run(self, job: Job) -> None:
         mind, thread_id = self.mind, job.ids["thread"]
-        reading = [one.__name__ for one in _READING]
-        if step not in _READING and await backlog.is_queued(mind.db, job.lane, reading, thread_id):
+        if job.kind not in _READING and await backlog.is_queued(mind.db, job.lane, _READING, thread_id):
             async with mind.db.transaction() as tx:  # to the back: it is made of what those will find
                 await mind.jobs.finish(tx, job)
                 await mind.queue(tx, job.kind, thread_id)
             return
         try:
-            await step(mind, job)
+            await _JOBS[job.kind](mind, job)
         except Held as held:
             before = self._holds.get(job.lane)
             if not before or str(before.cause) != str(held):
@@ -80,19 +83,19 @@ class Reflection:
         """Why any of these has to wait, if it has."""
         return " ".join({str(self._holds[one.lane].cause) for one in waiting if one.lane in self._holds})
 
-    async def _queue(self, tx: Transaction, step: _Step, threads: Collection[int], **ids: int) -> None:
+    async def _queue(self, tx: Transaction, kind: str, threads: Collection[int], **ids: int) -> None:
         """Nothing for a thread that no agent could recall, and nothing again that has been set aside."""
         failed = {(job.kind, job.thread_id) for job in await backlog.failed(tx, threads)}
         for thread_id in threads:
             thread = await get_thread(tx, thread_id)
-            if thread.channel.on and self.mind.roster.cast(thread) and (step.__name__, thread_id) not in failed:
-                await self.mind.queue(tx, step.__name__, thread_id, **ids)
+            if thread.channel.on and self.mind.roster.cast(thread) and (kind, thread_id) not in failed:
+                await self.mind.queue(tx, kind, thread_id, **ids)
 
     async def _queue_sequels(
-        self, tx: Transaction, steps: Collection[_Step], being_read: set[int], threads: Threads
+        self, tx: Transaction, kinds: Collection[str], being_read: set[int], threads: Threads
     ) -> None:
-        for step in steps:
-            await self._queue(tx, step, being_read | await backlog.owing(tx, step.__name__, threads))
+        for kind in kinds:
+            await self._queue(tx, kind, being_read | await backlog.owing(tx, kind, threads))
 
     async def wake(self) -> None:
         """Queue what has fallen due."""
@@ -106,9 +109,9 @@ class Reflection:
         # By its date, so that a night on which the clocks change has one run too.
         night = str((datetime.fromtimestamp(now, mind.meter.zone) - timedelta(hours=settings.night_hour)).date())
         async with mind.db.transaction() as tx:
-            await self._queue(tx, segment, due, asked=0)
-            await self._queue(tx, remake, lost)
-            await self._queue(tx, outline, await to_outline(tx))
+            await self._queue(tx, "segment", due, asked=0)
+            await self._queue(tx, "remake", lost)
+            await self._queue(tx, "outline", await to_outline(tx))
             is_night = await tx.one(
                 "UPDATE reflection SET last_night = ?1 WHERE last_night != ?1 RETURNING 1", (night,)
             )
@@ -138,9 +141,9 @@ class Reflection:
         async with mind.db.transaction() as tx:
             for job in await backlog.failed(tx, threads):
                 await mind.jobs.add(tx, job.kind, job.key, lane="")
-            await self._queue(tx, segment, chosen & unread.keys(), asked=1)
-            await self._queue(tx, remake, chosen & lost)
-            await self._queue(tx, outline, [id for id in await to_outline(tx) if threads is None or id in threads])
+            await self._queue(tx, "segment", chosen & unread.keys(), asked=1)
+            await self._queue(tx, "remake", chosen & lost)
+            await self._queue(tx, "outline", [id for id in await to_outline(tx) if threads is None or id in threads])
             chosen |= {one.thread_id for one in await backlog.waiting(tx, threads)}
             await self._queue_sequels(tx, (*_AFTERWARDS, *_NIGHTLY), chosen, threads)
         for lane, thread_id in {one.lane: one.thread_id for one in await backlog.waiting(mind.db, threads)}.items():
