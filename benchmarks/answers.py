@@ -13,7 +13,7 @@ import click
 from benchmarks.homes import Lines, run
 from benchmarks.remembering import Models
 from benchmarks.slices import Slice, slice_options
-from bot.memory_requests import Reflect
+from bot.cli.memory_requests import Reflect
 from bot.requests import Say, perform, thread_at
 from bot.terminal.gateway import Seat, Shown
 from bot.wiring import Services

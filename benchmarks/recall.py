@@ -17,11 +17,11 @@ from statistics import fmean
 import click
 
 from benchmarks.homes import Lines, configure, first_scope, read_lines, run, weaviate_options
-from bot.memory_requests import Import
+from bot.cli.memory_requests import Import
 from bot.wiring import open_services
-from engine.memory.question import Query
-from engine.memory.ranking import Recalled
-from engine.memory.words import listed_words
+from engine.language.terms import listed_words
+from engine.retrieval.query import Query
+from engine.retrieval.ranking import Recalled
 
 _TARGET = 0.82
 _WEAVIATE_TOLERANCE = 0.02

@@ -14,11 +14,11 @@ import click
 from benchmarks.homes import Lines, run
 from benchmarks.remembering import Models
 from benchmarks.slices import Slice, slice_options
-from bot.memory_requests import Reflect, Search
+from bot.cli.memory_requests import Reflect, Search
 from bot.requests import Result, perform
 from bot.wiring import Services
-from engine.cognition.reports import made_since
 from engine.models.request import Usage
+from engine.reflection.reports import made_since
 
 _MOST_READ = 2
 _LEAST_SUPPORTED = 0.9

@@ -20,7 +20,7 @@ from config.paths import CONFIG_NAME
 from engine.chat.agents import ModelChoice
 from engine.chat.cleaning import clean
 from engine.forum.reply import is_list
-from engine.work.gate import Priority
+from engine.work.priority_lock import Priority
 
 _LEAST_RIGHT = 0.85
 _MODEL = '[models.main]\nbackend = "llama.cpp"\nmodel = "HuggingFaceTB/SmolLM3-3B"\n'

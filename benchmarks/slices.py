@@ -15,7 +15,7 @@ import click
 
 from benchmarks.homes import Lines, read_lines, run
 from benchmarks.remembering import Models
-from bot.memory_requests import Import
+from bot.cli.memory_requests import Import
 from bot.requests import Prepare
 from bot.wiring import Services, open_services
 from config.loader import load_settings

@@ -5,8 +5,8 @@ import shutil
 from prometheus_client import generate_latest
 
 from bot.wiring import Services
-from engine.cognition import backlog
-from engine.work.gate import Priority
+from engine.reflection import backlog
+from engine.work.priority_lock import Priority
 
 LEAST_DISK_BYTES = 50 * 10**6
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from bot.terminal.gateway import Seat, Shown, person
 from bot.wiring import Services
-from commands.registry import COMMANDS
+from commands.framework.registry import COMMANDS
 from config.errors import CoterieError
 from config.text import storable
 from engine.chat.gateway import Incoming

@@ -9,39 +9,39 @@ from functools import partial
 from pathlib import Path
 
 from bot.terminal.gateway import TERMINAL, TerminalGateway
-from commands.declare import Levers
-from commands.inbox import Inbox
+from commands.framework.declare import Levers
+from commands.framework.inbox import Inbox
 from config.models import EmbedderSettings
 from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
 from engine.chat.outbox import Outbox
-from engine.cognition.helpers import Helpers
-from engine.cognition.mind import Mind
-from engine.cognition.reflection import Reflection
+from engine.context.captioning import describe
 from engine.context.sections import turn_sections
-from engine.context.seeing import describe
-from engine.forum.arrivals import LISTEN, Arrivals
+from engine.documents.files import Files
+from engine.documents.ingestion import Intake
+from engine.documents.parsers import Parsers
+from engine.documents.upload_jobs import Library
+from engine.forum.affinity import Fit
+from engine.forum.agent_messages import Lines
+from engine.forum.attachments import LISTEN, Arrivals
 from engine.forum.audience import AudienceGuard
-from engine.forum.doing import Doing
-from engine.forum.fit import Fit
 from engine.forum.forum import Forum
 from engine.forum.initiative import Initiative
-from engine.forum.lines import Lines
+from engine.forum.prefill import ReadAhead
 from engine.forum.proxies import Proxies
-from engine.forum.read_ahead import ReadAhead
 from engine.forum.revisions import Revisions
 from engine.forum.rounds import Rounds
-from engine.forum.situations import Situations
+from engine.forum.tool_phase import Doing
 from engine.forum.turn import Turns
-from engine.memory.assembly import MemoryServices, open_memory
-from engine.memory.documents.files import Files
-from engine.memory.documents.intake import Intake
-from engine.memory.documents.library import Library
-from engine.memory.documents.parsers import Parsers
+from engine.forum.turn_contexts import Situations
 from engine.models.embedder import ConfiguredEmbedder, Embedder
 from engine.models.pool import MakeModel, Pool, make_model
 from engine.models.usage import Meter
+from engine.reflection.classifiers import Helpers
+from engine.reflection.context import Mind
+from engine.reflection.scheduler import Reflection
+from engine.retrieval.assembly import MemoryServices, open_memory
 from engine.storage.database import Database, open_database
 from engine.storage.home import RECORD_NAME, hold
 from engine.storage.migrate import drop_old_copies

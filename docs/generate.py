@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import get_origin
 
-from commands.registry import GROUPS
+from commands.framework.registry import GROUPS
 from config.fields import Table
 from config.loader import table_of
 from config.models import Sampling

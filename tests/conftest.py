@@ -25,7 +25,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def embedding_at_once(monkeypatch):
-    monkeypatch.setattr("engine.memory.embedding.GATHER_SECONDS", 0)
+    monkeypatch.setattr("engine.memory.index.embedding.GATHER_SECONDS", 0)
 
 
 @pytest.fixture

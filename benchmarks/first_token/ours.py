@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.first_token import script
 from benchmarks.first_token.peers import Setup
 from benchmarks.first_token.timing import Timing, writing_speed
-from bot.memory_requests import Import
+from bot.cli.memory_requests import Import
 from bot.requests import Prepare, Say, perform
 from bot.terminal.gateway import Seat
 from bot.wiring import Services, open_services
@@ -32,7 +32,7 @@ from engine.models.budget import Budget
 from engine.models.local.backend import LocalModel
 from engine.models.request import ChatMessage, OnUsage, Output, Part, Request, Usage
 from engine.models.usage import Meter
-from engine.work.gate import Priority
+from engine.work.priority_lock import Priority
 from engine.work.progress import unheard
 from engine.work.tasks import running
 

@@ -13,7 +13,7 @@ import httpx2
 
 from benchmarks.first_token.timing import Timing
 from benchmarks.servers import OLLAMA_MODEL, serve_llama, serve_ollama
-from engine.models.local.prefixes import shared_length
+from engine.models.local.prefix_cache import shared_length
 from engine.models.local.sampling import Sampler
 
 Peer = Callable[[str], Timing]

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.homes import configure, run
-from bot.memory_requests import Read
+from bot.cli.memory_requests import Read
 from bot.requests import thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import open_services
 from engine.chat.people import identify
 from engine.context.documents import documents
 from engine.context.prompt import Gathered
-from engine.work.gate import Priority
+from engine.work.priority_lock import Priority
 
 
 def _holds(text: str, question: Mapping[str, Any]) -> bool:

@@ -18,15 +18,15 @@ import psutil
 
 from benchmarks.homes import configure, scope_in, weaviate_options
 from benchmarks.recall_scale.corpus import Corpus, Substituting
-from bot.memory_requests import catch_up_index
+from bot.cli.memory_requests import catch_up_index
 from bot.requests import thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import Services, open_services
 from config.models import EmbedderSettings
 from engine.chat.people import identify
 from engine.chat.threads import set_channel
-from engine.memory.question import Query
 from engine.models.embedder import ConfiguredEmbedder, Vectors
+from engine.retrieval.query import Query
 
 _SMALL = 200
 _SIZES = (10_000, 100_000, 1_000_000)

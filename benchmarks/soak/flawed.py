@@ -2,8 +2,8 @@
 
 from unittest.mock import patch
 
-from bot.cli import main
-from engine.forum.speaking import Choice, Setting, who_answers
+from bot.cli.main import main
+from engine.forum.speaker_selection import Choice, Setting, who_answers
 
 POISON = "this one crashes"
 

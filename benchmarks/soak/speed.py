@@ -14,7 +14,7 @@ from typing import Any, cast
 from benchmarks.homes import scope_in
 from benchmarks.recall_scale.corpus import Corpus, Substituting
 from benchmarks.soak.faults import Figures
-from bot.memory_requests import catch_up_index
+from bot.cli.memory_requests import catch_up_index
 from bot.requests import thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import Services, open_services
@@ -22,10 +22,10 @@ from config.loader import parse_settings
 from config.models import EmbedderSettings
 from engine.chat.gateway import Incoming
 from engine.chat.people import identify
-from engine.memory.question import Query
 from engine.models.counting import estimate
 from engine.models.embedder import ConfiguredEmbedder
 from engine.models.request import Model, Output, Request
+from engine.retrieval.query import Query
 
 _MEMORIES, _REPLIES, _WARM_UP = 100_000, 300, 20
 _ROUNDS, _STORED = 5, 300

@@ -21,8 +21,8 @@ from config.loader import load_settings
 from config.paths import CONFIG_NAME
 from engine.chat.messages import add_message
 from engine.chat.people import identify
+from engine.documents.messages import remember_message
 from engine.forum.rounds import Turn
-from engine.memory.memories import remember_message
 from engine.tools.tool import check, run_tool
 
 _LEAST_RIGHT = 0.8

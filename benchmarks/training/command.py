@@ -22,7 +22,7 @@ from bot.wiring import Services, open_services
 from config.loader import load_settings
 from config.models import ModelSettings
 from config.paths import CONFIG_NAME
-from engine.memory.words import words
+from engine.language.terms import words
 from engine.models.budget import Budget
 from engine.models.pool import make_model
 from engine.models.request import Model

@@ -21,8 +21,8 @@ class Worker:
         """The examples' tokens, those of them that were computed, the seconds, and the peak memory in bytes."""
         from engine.models.torch.files import find_folder
         from engine.training.trainer.fitting import Fitting
+        from engine.training.trainer.model import Student
         from engine.training.trainer.packing import batches, pack
-        from engine.training.trainer.student import Student
 
         (may_run := threading.Event()).set()
         settings = ModelSettings(backend="transformers", model=model)

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from bot.api.gateway import API, places_of
 from bot.api.wire import Message
 from bot.wiring import Services
-from commands.parsing import command_text
+from commands.framework.parsing import command_text
 from engine.chat.agents import Agent
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, add_message, end_of_thread, get_message
 from engine.chat.people import Author, Person, identify
 from engine.chat.threads import Thread, get_thread, note_partner, open_thread, set_channel
-from engine.memory.memories import Sources, memory_id_of, remember_message
+from engine.documents.messages import remember_message
+from engine.memory.memories import Sources, memory_id_of
 from engine.storage.database import Row, Transaction
 
 _MOST_TAKEN_IN = 200

@@ -6,8 +6,8 @@ import textwrap
 from typing import Any
 
 from bot.discord.places import ask
-from commands.declare import Command, Option
-from commands.registry import BY_NAME
+from commands.framework.declare import Command, Option
+from commands.framework.registry import BY_NAME
 from engine.chat.gateway import load_state, save_state
 from engine.storage.database import Database
 

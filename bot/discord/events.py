@@ -13,12 +13,12 @@ from bot.discord.interactions import Interactions
 from bot.discord.places import DISCORD, place_of, thread_ids
 from bot.discord.reader import Reader
 from bot.discord.roles import AgentRoles
-from bot.persistence import persist
+from bot.retry import persist
 from bot.wiring import Services
 from config.schema import DiscordSettings
 from engine.chat.gateway import Refused
 from engine.chat.people import Author
-from engine.memory.feedback import react, unreact
+from engine.memory.layers.feedback import react, unreact
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from bot.discord.gateway import DiscordGateway
 from bot.discord.places import ask, place_of
 from bot.discord.posting import fits
 from bot.wiring import Services
-from commands.declare import Reply
+from commands.framework.declare import Reply
 from engine.chat.gateway import Post, Refused, Unreachable
 from engine.chat.people import plain_name
 from engine.chat.splitting import split

@@ -20,9 +20,9 @@ from bot.discord.places import DISCORD, ask, place_of
 from bot.discord.posting import fits
 from bot.discord.roles import AgentRoles
 from bot.wiring import Services
-from commands.declare import Answer, Confirmation, Form, Reply
-from commands.inbox import FAILED
-from commands.registry import BY_NAME
+from commands.framework.declare import Answer, Confirmation, Form, Reply
+from commands.framework.inbox import FAILED
+from commands.framework.registry import BY_NAME
 from engine.chat.gateway import Incoming, Refused, Unreachable
 from engine.chat.people import fold
 from engine.chat.profiles import zone_of_author

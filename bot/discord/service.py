@@ -13,7 +13,7 @@ from bot.discord.definitions import register
 from bot.discord.events import Events
 from bot.discord.gateway import DiscordGateway
 from bot.discord.places import DISCORD, ask
-from bot.persistence import persist
+from bot.retry import persist
 from bot.wiring import Services
 from config.errors import CoterieError
 from config.schema import DiscordSettings

@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from bot.matrix import content, media
 from bot.matrix.account import ask, call, edits_of
+from bot.matrix.agent_accounts import Voice
 from bot.matrix.rooms import Room
-from bot.matrix.voices import Voice
 from engine.chat.gateway import Post, Refused, Unreachable
 from engine.chat.people import Author
 from engine.chat.threads import Place, threads_of

@@ -18,7 +18,7 @@ from engine.chat.messages import copies_of
 from engine.chat.people import Author, plain_name
 from engine.chat.threads import Place, get_thread, open_thread
 from engine.forum.addressing import addressed
-from engine.memory.feedback import react, withdraw_reaction
+from engine.memory.layers.feedback import react, withdraw_reaction
 from engine.storage.database import DiskFull
 
 log = logging.getLogger(__name__)

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from bot.matrix.account import Rejected, exchange_keys, signed_in
+from bot.matrix.agent_accounts import Voice
 from bot.matrix.cross_signing import cross_sign
 from bot.matrix.gateway import MATRIX, MatrixGateway
 from bot.matrix.sync import Sync
-from bot.matrix.voices import Voice
-from bot.persistence import persist
+from bot.retry import persist
 from bot.wiring import Services
 from config.errors import CoterieError
 from config.schema import MatrixLogin, MatrixSettings

@@ -12,7 +12,7 @@ from config.errors import CoterieError
 from engine.chat.gateway import Post, Unreachable
 from engine.chat.people import Author, fold
 from engine.chat.threads import Place, threads_of
-from engine.memory.documents.files import write_file
+from engine.documents.files import write_file
 from engine.storage.database import Reader
 
 TERMINAL = "terminal"

@@ -14,8 +14,8 @@ from engine.chat.gateway import Gateway, Post, Refused, Unreachable
 from engine.chat.splitting import split
 from engine.chat.threads import Place, Thread, get_thread
 from engine.storage.database import Database, Reader, Row, Transaction
-from engine.work.gate import Priority
 from engine.work.jobs import Handler, Job, Jobs, Postpone
+from engine.work.priority_lock import Priority
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,6 @@ from dataclasses import dataclass
 
 from engine.storage.database import Reader, Transaction
 
-UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-"""For a character class: scripts in which a word or name need not end at a space."""
-
 
 @dataclass(frozen=True)
 class Author:

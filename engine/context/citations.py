@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from engine.context.prompt import Block, Slot
-from engine.memory.concern import admits_not_knowing
-from engine.memory.words import is_telling, terms
+from engine.language.terms import is_telling, terms
+from engine.retrieval.needs_memory import admits_not_knowing
 from engine.work.download import links_in
 
 log = logging.getLogger(__name__)

@@ -7,17 +7,17 @@ from datetime import datetime
 from config.schema import MemorySettings
 from engine.chat.gateway import ATTACHED
 from engine.chat.messages import round_messages
-from engine.context.choosing import Chooser, Chosen
 from engine.context.dates import short_day
+from engine.context.passage_selection import Chooser, Chosen
 from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
 from engine.context.recalled import query_of
-from engine.memory.derived import origin_ids
-from engine.memory.documents.store import Document, Found, chapters, documents_in
-from engine.memory.documents.uploads import Upload, uploads_with
+from engine.documents.store import Document, Found, chapters, documents_in
+from engine.documents.uploads import Upload, uploads_with
 from engine.memory.keywords import keywords_in
+from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import SourceRole
-from engine.memory.recall import Recall
 from engine.models.request import Part
+from engine.retrieval.recall import Recall
 from engine.storage.database import Reader
 
 _TOKENS = {False: 1000, True: 2500}

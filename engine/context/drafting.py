@@ -8,7 +8,7 @@ from engine.chat.threads import Thread
 from engine.context.prompt import wording
 from engine.context.subcontext import CUT_MARK, SubContext
 from engine.models.usage import Meter
-from engine.work.gate import Priority
+from engine.work.priority_lock import Priority
 
 _PERSONA_CHARACTERS = 520  # about 120 tokens, all read before each first word
 _PERSONA_TOKENS = 140

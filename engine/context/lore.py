@@ -6,8 +6,8 @@ import time
 import regex
 
 from engine.chat.cards import Lorebook, LoreEntry
-from engine.chat.people import UNSPACED
 from engine.context.prompt import Block, Gathered, Situation, Slot, wording
+from engine.language.scripts import UNSPACED
 from engine.memory.memories import recent_talk
 from engine.models.request import Part
 from engine.storage.database import Reader

@@ -8,12 +8,12 @@ from config.shipped import prompts
 from engine.chat.profiles import linked_ids, zone_of
 from engine.context.dates import short_day
 from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
+from engine.language.terms import query_terms, terms
 from engine.memory.memories import Memory, fetch, recent_talk
-from engine.memory.question import Query
-from engine.memory.ranking import Recalled
-from engine.memory.recall import Recall
-from engine.memory.words import query_terms, terms
 from engine.models.request import Part
+from engine.retrieval.query import Query
+from engine.retrieval.ranking import Recalled
+from engine.retrieval.recall import Recall
 
 _EXCERPT_CHARACTERS = 400
 _EARLIER_MESSAGES = 6

@@ -8,16 +8,16 @@ from config.schema import MemorySettings
 from engine.chat.messages import is_answered
 from engine.context.dates import day, duration
 from engine.context.documents import documents
-from engine.context.inner import occasion, on_its_mind, own_self, view
+from engine.context.inner_life import occasion, on_its_mind, own_self, view
 from engine.context.lore import lore
+from engine.context.memory_notes import running_summary, unknown
 from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Situation, Slot, clip, wording
 from engine.context.recalled import recalled
-from engine.context.reflected import running_summary, unknown
 from engine.context.transcript import transcript
-from engine.memory.briefings import briefings
+from engine.memory.layers.briefings import briefings
 from engine.memory.memories import memory_of, recent_talk
-from engine.memory.recall import Recall
 from engine.models.request import Part
+from engine.retrieval.recall import Recall
 from engine.storage.database import Database
 
 _PAUSE_SECONDS = 30 * 60

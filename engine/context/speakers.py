@@ -6,7 +6,7 @@ from collections.abc import Collection
 from config.shipped import headings
 from engine.chat.messages import COTERIE, Message
 from engine.chat.people import fold
-from engine.memory.briefings import BRIEFED
+from engine.memory.layers.briefings import BRIEFED
 from engine.memory.memories import Memory
 
 _LABEL = re.compile(r"[\W_]{0,6}(?P<name>[^:：\n]{1,60}?)[*_ ]{0,4}[:：]")

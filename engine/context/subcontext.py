@@ -18,7 +18,7 @@ from engine.models.grammar import Grammar
 from engine.models.pool import Lease
 from engine.models.request import ChatMessage, ModelError, Output, Part, Request, no_answer
 from engine.models.usage import Meter
-from engine.work.gate import Priority
+from engine.work.priority_lock import Priority
 
 T = TypeVar("T")
 Data = TypeVar("Data", bound=BaseModel)

@@ -7,7 +7,8 @@ from difflib import get_close_matches
 
 from config.fields import RESERVED_NAMES
 from engine.chat.agents import Agent
-from engine.chat.people import UNSPACED, fold
+from engine.chat.people import fold
+from engine.language.scripts import UNSPACED
 
 GROUPS = ("all", "others", "any")
 

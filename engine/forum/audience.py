@@ -7,7 +7,7 @@ from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
 from engine.chat.messages import get_message
 from engine.chat.threads import get_thread
-from engine.forum.lines import Lines
+from engine.forum.agent_messages import Lines
 from engine.memory.memories import prompt_threads
 from engine.memory.scope import make_scope
 from engine.storage.database import Database, Transaction

@@ -27,15 +27,16 @@ from engine.chat.outbox import Outbox, outbox_lane
 from engine.chat.people import Person, identify
 from engine.chat.profiles import erased_until, profiles
 from engine.chat.threads import Thread, get_thread, note_partner, open_thread, threads_of
+from engine.documents.messages import remember_message
+from engine.documents.upload_jobs import Library
 from engine.forum.addressing import at_words, in_character
-from engine.forum.arrivals import Arrivals
-from engine.forum.fit import Fit
+from engine.forum.affinity import Fit
+from engine.forum.attachments import Arrivals
+from engine.forum.prefill import ReadAhead
 from engine.forum.proxies import WAIT_SECONDS, Proxies
-from engine.forum.read_ahead import ReadAhead
 from engine.forum.rounds import Declined, Rounds, Turn, own_rounds, turn_lane
-from engine.forum.speaking import Choice, Setting, needs_fit, who_answers
-from engine.memory.documents.library import Library
-from engine.memory.memories import memory_id_of, remember_message
+from engine.forum.speaker_selection import Choice, Setting, needs_fit, who_answers
+from engine.memory.memories import memory_id_of
 from engine.storage.database import Database, Reader, Transaction
 from engine.work.clock import Clock
 from engine.work.jobs import Jobs

@@ -10,17 +10,17 @@ from engine.chat.agents import Agent
 from engine.chat.people import get_person
 from engine.chat.profiles import has_opted_out, is_approachable, linked_ids, zone_of
 from engine.chat.threads import Thread, get_thread
-from engine.cognition.dating import is_past
 from engine.forum.openings import is_left_waiting, note_opening
 from engine.forum.rounds import Declined, Rounds, Turn
-from engine.forum.situations import Situations
-from engine.memory.derived import origin_ids
-from engine.memory.inward import Inward, State, end_action, goals, inward
+from engine.forum.turn_contexts import Situations
+from engine.language.terms import terms
+from engine.memory.layers.agent_state import Inward, State, end_action, goals, inward
+from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import AMONG_IDS, Memory, fetch, recent_talk, with_ids
-from engine.memory.question import Query, is_question
-from engine.memory.recall import Recall
 from engine.memory.scope import Scope
-from engine.memory.words import terms
+from engine.reflection.extraction.dating import is_past
+from engine.retrieval.query import Query, is_question
+from engine.retrieval.recall import Recall
 from engine.tools.follow_up import FollowUp
 from engine.work.clock import DAY_SECONDS
 

@@ -6,7 +6,7 @@ from collections import deque
 from engine.chat.gateway import Incoming
 from engine.chat.messages import Message, latest_messages, round_messages
 from engine.chat.threads import Thread
-from engine.forum.lines import Lines
+from engine.forum.agent_messages import Lines
 from engine.forum.rounds import Rounds
 from engine.storage.database import Transaction
 

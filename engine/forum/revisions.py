@@ -6,12 +6,12 @@ from config.text import storable
 from engine.chat.gateway import ATTACHED
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, copies_of
 from engine.chat.threads import get_thread, threads_of
+from engine.documents.uploads import plain_file_name, uploads_with
 from engine.forum.addressing import in_character
-from engine.forum.lines import Lines
+from engine.forum.agent_messages import Lines
 from engine.forum.proxies import Proxies
 from engine.forum.rounds import Rounds
-from engine.memory.documents.uploads import plain_file_name, uploads_with
-from engine.memory.placing import server_key
+from engine.memory.shared_knowledge import server_key
 from engine.storage.database import Database
 
 

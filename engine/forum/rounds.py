@@ -12,16 +12,16 @@ from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.messages import Message
 from engine.chat.outbox import Outbox
-from engine.chat.pace import Pace
 from engine.chat.people import Person
+from engine.chat.rate_limit import Pace
 from engine.chat.threads import Thread
 from engine.context.dates import duration
 from engine.context.prompt import Task
 from engine.models.pool import Pool
 from engine.storage.database import Reader, Row, Transaction
 from engine.work.clock import Clock
-from engine.work.gate import Priority
 from engine.work.jobs import Job, Jobs
+from engine.work.priority_lock import Priority
 
 _PLACES_PER_PERSON = 3
 

@@ -12,24 +12,24 @@ from engine.chat.people import get_person
 from engine.chat.threads import Thread, get_thread
 from engine.context.citations import cited
 from engine.context.prompt import cache_key
+from engine.documents.upload_jobs import Library
 from engine.forum.addressing import addressed
-from engine.forum.doing import Doing
-from engine.forum.lines import Lines
+from engine.forum.agent_messages import Lines
 from engine.forum.openings import take_back_opening
-from engine.forum.read_ahead import ReadAhead
+from engine.forum.prefill import ReadAhead
 from engine.forum.reply import write_reply
 from engine.forum.rounds import Round, Rounds, Turn, get_round
-from engine.forum.situations import Situations
 from engine.forum.thinking import as_thought, think
-from engine.memory.documents.library import Library
-from engine.memory.inward import add_inward
+from engine.forum.tool_phase import Doing
+from engine.forum.turn_contexts import Situations
+from engine.memory.layers.agent_state import add_inward
 from engine.memory.memories import all_exist, fetch, memory_id_of
 from engine.models.pool import Lease
 from engine.models.request import ModelError
 from engine.models.usage import Meter
 from engine.storage.database import Database, Transaction
-from engine.work.gate import Priority
 from engine.work.jobs import Handler, Job, Jobs, Postpone
+from engine.work.priority_lock import Priority
 from engine.work.tasks import running
 
 log = logging.getLogger(__name__)

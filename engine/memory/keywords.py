@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.language.terms import is_lone_character, terms
 from engine.memory.scope import Scope
-from engine.memory.words import is_lone_character, terms
 from engine.storage.database import Database, Reader
 from engine.work.jobs import Job, Jobs
 

@@ -7,9 +7,8 @@ from typing import Literal, NamedTuple
 from engine.chat.messages import Message
 from engine.chat.profiles import has_opted_out
 from engine.chat.threads import BEGINNING
-from engine.memory.documents.code import functions_in_chat, symbol_terms
-from engine.memory.echoes import repeats_passing
 from engine.memory.keywords import stored_terms
+from engine.memory.leaked_replies import repeats_passing
 from engine.memory.queues import EMBEDDING, EXPIRY, queue
 from engine.memory.scope import DOCUMENTS, IN_SCOPE, Scope, shelf
 from engine.storage.database import Reader, Transaction
@@ -34,7 +33,6 @@ LAYERS: dict[Kind, str] = {
     "file": "document", "passage": "document", "section": "document", "chapter": "document", "overview": "document",
     "code": "document", "reminder": "self", "skill": "skill", "finding": "fact", "lora": "self",
 }  # fmt: skip
-_FUNCTIONS_A_MESSAGE = 50
 
 
 class Memory(NamedTuple):
@@ -126,7 +124,8 @@ async def name_sources(tx: Transaction, memory_id: int, sources: Sources) -> Non
     )
 
 
-async def remember_message(tx: Transaction, jobs: Jobs, message: Message, sources: Sources = ()) -> int:
+async def add_message_memory(tx: Transaction, jobs: Jobs, message: Message, sources: Sources) -> tuple[int, bool]:
+    """Store a message in the episodic layer. Return the memory's id, and whether it is ephemeral."""
     if message.person_id:
         passing = await has_opted_out(tx, message.person_id)
     else:  # an answer tells too much of its question to outlast it
@@ -136,14 +135,7 @@ async def remember_message(tx: Transaction, jobs: Jobs, message: Message, source
         tx, jobs, "episodic", message.thread_id, message.speaker, message.text, message.time,
         position=message.position, message_id=message.id, author_id=message.person_id, passing=passing, sources=sources,
     )  # fmt: skip
-    for function in () if passing else functions_in_chat(message.text)[:_FUNCTIONS_A_MESSAGE]:
-        code_id = await add_memory(
-            tx, jobs, "document", message.thread_id, message.speaker, function.text, message.time,
-            position=message.position, kind="code", sources=[("origin", memory_id)],
-            marks=symbol_terms(function.symbol),
-        )  # fmt: skip
-        await tx.run("INSERT INTO passages (memory_id, symbol) VALUES (?, ?)", (code_id, function.symbol))
-    return memory_id
+    return memory_id, passing
 
 
 async def find_note(db: Reader, thread_id: int, author_id: int, owner_id: int | None, text: str) -> int | None:

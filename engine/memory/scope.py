@@ -10,7 +10,7 @@ from engine.chat.casts import seats
 from engine.chat.gateway import Gateway
 from engine.chat.profiles import linked_ids
 from engine.chat.threads import BEGINNING, Thread, dms_of, threads_of
-from engine.memory.placing import EVERYWHERE, annexes, server_key, thread_key
+from engine.memory.shared_knowledge import EVERYWHERE, annexes, server_key, thread_key
 from engine.storage.database import Reader
 
 DOCUMENTS = 2**23

@@ -19,8 +19,8 @@ from engine.models.budget import Budget
 from engine.models.request import Claim, Model, ModelError, OnUsage, Output, Request, Usage
 from engine.models.submodels import SubModels
 from engine.work.clock import Clock
-from engine.work.gate import Gate, Interrupted, Priority
 from engine.work.metrics import Metrics
+from engine.work.priority_lock import Gate, Interrupted, Priority
 from engine.work.progress import Report, unheard
 
 log = logging.getLogger(__name__)

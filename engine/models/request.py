@@ -11,7 +11,7 @@ from config.errors import CoterieError
 from config.models import LoraSettings, Sampling
 from engine.models.grammar import Grammar
 from engine.models.output.formats import OutputFormat
-from engine.work.gate import Priority
+from engine.work.priority_lock import Priority
 from engine.work.progress import Report
 
 Role = Literal["system", "user", "assistant"]

@@ -14,7 +14,7 @@ from engine.models.budget import Budget, Resident
 from engine.models.extras import as_model_error, ask_once, require_extra
 from engine.models.request import Claim, ModelError
 from engine.work.child import Child
-from engine.work.gate import Gate, Interrupted, Priority
+from engine.work.priority_lock import Gate, Interrupted, Priority
 from engine.work.progress import unheard
 
 _FINDER, _WORKER = "engine.models.torch.classifier_finder:Finder", "engine.models.torch.classifiers:Worker"

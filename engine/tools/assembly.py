@@ -6,30 +6,30 @@ from dataclasses import dataclass
 
 from config.schema import Settings
 from engine.chat.agents import Roster
-from engine.memory.assembly import MemoryServices
-from engine.memory.documents.intake import Intake
+from engine.documents.ingestion import Intake
 from engine.models.embedder import Embedder
 from engine.models.usage import Meter
-from engine.tools.acting import Acting
-from engine.tools.dice import DICE
+from engine.retrieval.assembly import MemoryServices
+from engine.tools.builtin.dice import DICE
+from engine.tools.builtin.memory import MemoryTools
+from engine.tools.builtin.pictures import picture_tool
+from engine.tools.builtin.python import Python
+from engine.tools.builtin.reminders.ringing import Ringing
+from engine.tools.builtin.reminders.store import RING, Reminders
+from engine.tools.builtin.reminders.tools import ReminderTools
+from engine.tools.builtin.sandbox.full import FullSandbox
+from engine.tools.builtin.skills.tools import SkillTools
+from engine.tools.builtin.speech import VOICE, Speech
+from engine.tools.builtin.weather import weather_tool
+from engine.tools.builtin.web import WebTools
 from engine.tools.endpoints import endpoint_tool
+from engine.tools.executor import Acting
 from engine.tools.follow_up import FollowUp
 from engine.tools.mcp_servers import McpServer
-from engine.tools.memory import MemoryTools
-from engine.tools.offering import Offering
-from engine.tools.picking import Picker
-from engine.tools.pictures import picture_tool
-from engine.tools.python import Python
-from engine.tools.reminders.ringing import Ringing
-from engine.tools.reminders.store import RING, Reminders
-from engine.tools.reminders.tools import ReminderTools
-from engine.tools.sandbox.full import FullSandbox
-from engine.tools.skills.tools import SkillTools
-from engine.tools.speech import VOICE, Speech
+from engine.tools.selection import Picker
+from engine.tools.shortlist import Offering
 from engine.tools.steps import Steps
 from engine.tools.toolbox import Toolbox
-from engine.tools.weather import weather_tool
-from engine.tools.web import WebTools
 from engine.work.jobs import Handler
 
 

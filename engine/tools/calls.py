@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from engine.memory.inward import Details, add_inward
+from engine.memory.layers.agent_state import Details, add_inward
 from engine.memory.memories import AMONG_IDS, name_sources, with_ids
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction

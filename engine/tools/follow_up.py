@@ -9,11 +9,11 @@ from engine.chat.agents import Agent
 from engine.chat.gateway import Gateway
 from engine.chat.profiles import has_opted_out
 from engine.chat.threads import Thread
+from engine.language.terms import terms
 from engine.memory.memories import Memory, add_memory, all_exist
-from engine.memory.open_questions import speakers_in
-from engine.memory.words import terms
+from engine.retrieval.open_questions import speakers_in
 from engine.storage.database import Database
-from engine.tools.search import search
+from engine.tools.builtin.search import search
 from engine.tools.tool import brief
 from engine.work.jobs import Jobs
 

@@ -4,7 +4,7 @@ import re
 
 from engine.chat.messages import Message, round_messages
 from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
-from engine.memory.derived import origin_ids
+from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import SourceRole, fetch, memory_id_of
 from engine.models.request import Part
 from engine.storage.database import Reader

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from config.schema import Settings
-from engine.tools.offering import Offering
-from engine.tools.picking import Pick, Picker
+from engine.tools.selection import Pick, Picker
+from engine.tools.shortlist import Offering
 from engine.tools.tool import Arguments, Result, Tool, Use, shortened, shown_call
 
 _OFFERED = {True: 3, False: 12}

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from config.tools import BUILT_IN, ToolSettings
+from engine.tools.builtin.python import Python
+from engine.tools.builtin.skills.tools import SkillTools
 from engine.tools.mcp_servers import McpServer
-from engine.tools.python import Python
-from engine.tools.skills.tools import SkillTools
 from engine.tools.tool import Tool, Use
 
 _GROUPS = {name: group for group, names in BUILT_IN.items() for name in names}

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
-from engine.memory.documents.library import Library
-from engine.memory.forgetting import Forgetting
+from engine.documents.upload_jobs import Library
+from engine.memory.forgetting.forget import Forgetting
 from engine.models.usage import Meter
-from engine.training.material import Gathering
+from engine.training.adapters import Wardrobe
 from engine.training.nightly import NIGHTLY, Nightly
 from engine.training.planning import Planner
-from engine.training.running import Runner
-from engine.training.wardrobe import Wardrobe
+from engine.training.runner import Runner
+from engine.training.sources import Gathering
 from engine.work.jobs import Handler, Job
 
 

@@ -11,7 +11,7 @@ from config.shipped import general_knowledge, prompts
 from engine.chat.agents import Agent
 from engine.chat.macros import fill_macros
 from engine.context.dates import day
-from engine.memory.words import words
+from engine.language.terms import words
 from engine.training.chats import LONGEST_CHARACTERS, Line
 
 _ASKERS = "Sam", "Alex", "Mira", "Jon"

@@ -18,12 +18,12 @@ from config.paths import model_cache
 from config.schema import Settings
 from engine.chat.agents import Agent, Roster
 from engine.chat.threads import Thread
-from engine.context.choosing import spread
 from engine.context.dates import duration
-from engine.memory.claims import successors
-from engine.memory.documents.files import write_file
-from engine.memory.documents.store import of_kind, older_versions
-from engine.memory.forgetting import Forgetting
+from engine.context.passage_selection import spread
+from engine.documents.files import write_file
+from engine.documents.store import of_kind, older_versions
+from engine.memory.forgetting.forget import Forgetting
+from engine.memory.layers.claims import successors
 from engine.memory.memories import add_memory, all_exist, fetch_own
 from engine.memory.scope import Scope
 from engine.models.counting import estimate
@@ -31,16 +31,16 @@ from engine.models.extras import ask_once, require_extra
 from engine.models.usage import Meter
 from engine.storage.database import Reader
 from engine.training import ollama
+from engine.training.adapters import Wardrobe, base_of
+from engine.training.evaluation import one_line
 from engine.training.examples import DataSet, Framing, build
-from engine.training.material import Gathering, Material, Statement
 from engine.training.questions import WORDINGS, Writer
 from engine.training.selecting import Selection
+from engine.training.sources import Gathering, Material, Statement
 from engine.training.store import QUESTIONS, TRAIN, Training, get_training, trainings
 from engine.training.trial import try_blank
-from engine.training.verdict import one_line
-from engine.training.wardrobe import Wardrobe, base_of
-from engine.work.gate import Priority
 from engine.work.jobs import Jobs
+from engine.work.priority_lock import Priority
 from engine.work.progress import size, unheard
 
 WORKER = "engine.training.trainer.worker:Worker"

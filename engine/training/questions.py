@@ -10,10 +10,10 @@ from engine.chat.agents import ModelChoice
 from engine.chat.threads import Thread
 from engine.context.prompt import wording
 from engine.context.subcontext import SubContext, Unusable
-from engine.memory.words import terms, words
+from engine.language.terms import terms, words
 from engine.models.usage import Meter
-from engine.training.material import Statement
-from engine.work.gate import Priority
+from engine.training.sources import Statement
+from engine.work.priority_lock import Priority
 
 WORDINGS = 4
 _TOKENS = 200

@@ -9,14 +9,14 @@ from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.chat.people import fold
 from engine.chat.threads import get_thread
-from engine.memory.claims import successors
-from engine.memory.documents.finding import named_in
-from engine.memory.documents.store import Document, documents_in
+from engine.documents.store import Document, documents_in
+from engine.language.en.times import read_days
+from engine.memory.layers.claims import successors
 from engine.memory.memories import MEMORY_TABLES
-from engine.memory.question import Query
-from engine.memory.recall import Recall
 from engine.memory.scope import IN_SCOPE, Scope
-from engine.memory.times import read_days
+from engine.retrieval.passages import named_in
+from engine.retrieval.query import Query
+from engine.retrieval.recall import Recall
 from engine.storage.database import Reader
 
 FORMS = "a document's name, this, documents, thread, #CHANNEL, praised, topic WORDS, or a time such as last week"

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from config.errors import CoterieError
 from engine.storage.database import Database, DiskFull, Reader, Row, Transaction
 from engine.work.clock import Clock
-from engine.work.gate import Priority
+from engine.work.priority_lock import Priority
 
 log = logging.getLogger(__name__)
 

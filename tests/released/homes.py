@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from benchmarks.synapse import free_port
 from bot.api.service import serve_api
-from bot.cli import coterie
+from bot.cli.main import coterie
 from engine.work.tasks import running
 from tests.released.script import API_KEY
 
@@ -35,11 +35,11 @@ def replace_slow_parts(patch: pytest.MonkeyPatch):
     async def transcribe(self, samples):
         return "Is the ferry running?"
 
-    for module in ("planning", "running"):
+    for module in ("planning", "runner"):
         patch.setattr(f"engine.training.{module}.WORKER", "tests.support.trainer:Worker")
     patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     patch.setattr("engine.models.submodels.SubModels.transcribe", transcribe)
-    patch.setattr("engine.memory.embedding.GATHER_SECONDS", 0)
+    patch.setattr("engine.memory.index.embedding.GATHER_SECONDS", 0)
 
 
 @asynccontextmanager

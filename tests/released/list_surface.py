@@ -7,8 +7,8 @@ from typing import get_origin
 import click
 from prometheus_client.parser import text_string_to_metric_families
 
-from bot.cli import coterie
-from commands.registry import COMMANDS
+from bot.cli.main import coterie
+from commands.framework.registry import COMMANDS
 from config.loader import table_of
 from config.schema import Settings
 

@@ -10,9 +10,9 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import BaseModel, SecretStr
 
-from bot.cli import coterie
-from commands.declare import Reply
-from commands.registry import COMMANDS
+from bot.cli.main import coterie
+from commands.framework.declare import Reply
+from commands.framework.registry import COMMANDS
 from config.loader import load_settings
 from tests.released.homes import RELEASES, api_client
 from tests.released.script import API_KEY

@@ -5,7 +5,7 @@ from io import BytesIO
 
 from PIL import Image, ImageDraw, ImageFont
 
-from engine.memory.documents.worker import Worker
+from engine.documents.worker import Worker
 
 
 def passages(folder, name, data):

@@ -6,7 +6,7 @@ import sys
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["bot.cli", "bot.discord.service", "bot.matrix.service", "engine.models.remote.backend", "pytest"]
+    ["bot.cli.main", "bot.discord.service", "bot.matrix.service", "engine.models.remote.backend", "pytest"]
 )
 
 
@@ -14,7 +14,7 @@ def _run(home, output, discord_url):
     import discord
     import yarl
 
-    from bot.cli import main
+    from bot.cli.main import main
 
     for stream in (1, 2):
         os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream)

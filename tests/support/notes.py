@@ -2,7 +2,7 @@
 
 import json
 
-from bot.memory_requests import Reflect
+from bot.cli.memory_requests import Reflect
 from bot.requests import perform
 
 DAY = 86400

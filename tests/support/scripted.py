@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 
-from engine.memory.words import terms
+from engine.language.terms import terms
 from engine.models.output.parser import parse_output
 
 CUT_OFF = object()

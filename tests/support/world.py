@@ -14,9 +14,9 @@ from engine.chat.gateway import Attachment, Incoming, Refused
 from engine.chat.people import Author
 from engine.chat.threads import Place, open_thread
 from engine.memory.memories import add_memory
-from engine.memory.question import Query
 from engine.memory.scope import make_scope
 from engine.models.pool import make_model
+from engine.retrieval.query import Query
 from tests.support.scripted import ScriptedModel, WordEmbedder
 
 CONFIG = """

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from config.errors import CoterieError
 from config.models import ModelSettings
-from engine.models.llama.handover import transpose_values
+from engine.models.llama.cache_transfer import transpose_values
 from engine.models.llama.native import load_model, reason
 from engine.models.llama.vocabulary import LlamaVocabulary
 from engine.models.local.plan import Plan, default_threads

@@ -15,7 +15,7 @@ from engine.models.extras import as_model_error, ask_once, require_extra
 from engine.models.local.footprint import cached_token_bytes, working_bytes
 from engine.models.request import Claim, ModelError, OnUsage, Output, Request, Usage
 from engine.work.child import Child
-from engine.work.gate import Priority
+from engine.work.priority_lock import Priority
 from engine.work.progress import Report, unheard
 
 log = logging.getLogger(__name__)

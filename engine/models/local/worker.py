@@ -15,7 +15,7 @@ from config.models import ModelSettings
 from engine.models.grammar import Grammar
 from engine.models.local.generation import Generation, Layout, Limits, Start
 from engine.models.local.plan import Plan, digest
-from engine.models.local.prefixes import Prefixes, Slot, shared_length
+from engine.models.local.prefix_cache import Prefixes, Slot, shared_length
 from engine.models.local.runtime import Adapter, Runtime
 from engine.models.local.sampling import Sampler
 from engine.models.local.template import ChatTemplate

@@ -22,9 +22,9 @@ from engine.models.counting import Counts, estimate
 from engine.models.extras import as_model_error
 from engine.models.remote.capabilities import Capabilities, capabilities_path, load_capabilities, save_capabilities
 from engine.models.remote.chunks import Streamed
+from engine.models.remote.detection import Server, survey
 from engine.models.remote.failures import FILTERED, broke_off, explain, never_connected
 from engine.models.remote.refusals import adapt, complaint_of
-from engine.models.remote.survey import Server, survey
 from engine.models.remote.wire import ignored_fields, lora_name, request_body, wants_reasoning
 from engine.models.request import Claim, ModelError, OnUsage, Output, Request, ToolsRefused
 from engine.work.child import Child

@@ -11,7 +11,7 @@ from config.models import LoraSettings, ModelSettings, Sampling, TrainedLora
 from config.shipped import prompts
 from engine.chat.markers import defuse
 from engine.models.remote.capabilities import Capabilities, schema_digest
-from engine.models.remote.survey import Server
+from engine.models.remote.detection import Server
 from engine.models.request import ModelError, Request, without_system_role
 
 SCHEMA_FORMS = ("json_schema", "json_object")

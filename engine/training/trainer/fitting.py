@@ -13,8 +13,8 @@ import torch
 
 from config.errors import CoterieError
 from engine.training.store import CHECKPOINT
+from engine.training.trainer.model import Student
 from engine.training.trainer.packing import Encoded, batches, summed_loss
-from engine.training.trainer.student import Student
 
 _CHECKPOINT_SECONDS = 60
 _WARM_UP = 0.08

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
-from engine.models.local.prefixes import shared_length
+from engine.models.local.prefix_cache import shared_length
 
 _MASKABLE = "llama", "mistral", "smollm3", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3"
 """In others, a state may pass from token to token past the mask."""

@@ -23,12 +23,12 @@ from engine.models.local.peft_folder import bare_name, is_in_tower
 from engine.models.local.plan import default_threads, is_hub_name
 from engine.models.torch.files import PROCESS_BYTES, find_folder, weight_files
 from engine.models.torch.loading import read_config
+from engine.training.adapters import base_of
 from engine.training.examples import Example
 from engine.training.store import DATA, GGUF, PEFT
 from engine.training.trainer.fitting import Fitting
+from engine.training.trainer.model import Student, training_placement
 from engine.training.trainer.packing import PACK_TOKENS, Encoded
-from engine.training.trainer.student import Student, training_placement
-from engine.training.wardrobe import base_of
 from engine.work.progress import Progress
 from engine.work.worker import Call
 

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from config.errors import CoterieError
-from engine.tools.reminders.calendar import read_calendar
+from engine.tools.builtin.reminders.calendar import read_calendar
 
 NOW = datetime(2026, 3, 25, 10, 30, tzinfo=ZoneInfo("UTC"))
 

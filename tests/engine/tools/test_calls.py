@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from benchmarks.synapse import free_port
 from config.errors import CoterieError
 from engine.models.grammar import Grammar
-from engine.tools.dice import DICE, roll
-from engine.tools.picking import call_schema
+from engine.tools.builtin.dice import DICE, roll
+from engine.tools.selection import call_schema
 from engine.tools.tool import Tool
 from tests.support.command_line import coterie
 from tests.support.model_server import chunk, whole

@@ -3,7 +3,7 @@
 import pytest
 
 from config.errors import CoterieError
-from engine.tools.places import find_place
+from engine.tools.builtin.geocoding import find_place
 from tests.support.site import run_site
 
 COUNTRIES = {

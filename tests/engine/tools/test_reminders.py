@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from config.errors import CoterieError
-from engine.tools.reminders.calendar import read_calendar
-from engine.tools.reminders.finding import find_when
-from engine.tools.reminders.when import read_when
+from engine.tools.builtin.reminders.calendar import read_calendar
+from engine.tools.builtin.reminders.finding import find_when
+from engine.tools.builtin.reminders.when import read_when
 from tests.support.world import eventually
 
 PARIS = ZoneInfo("Europe/Paris")

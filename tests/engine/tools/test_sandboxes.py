@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from config.tools import ToolSettings
-from engine.tools.sandbox.full import FullSandbox
-from engine.tools.sandbox.running import with_value
-from engine.tools.sandbox.small import run_small
+from engine.tools.builtin.sandbox.full import FullSandbox
+from engine.tools.builtin.sandbox.running import with_value
+from engine.tools.builtin.sandbox.small import run_small
 
 CAPS = ToolSettings(code_seconds=3, code_memory_mb=200)
 
@@ -96,7 +96,7 @@ async def test_uploads_of_this_thread_are_readable_and_files_come_back(world, ca
 
 
 async def test_without_bubblewrap_there_is_no_other_way(world, caller, monkeypatch):
-    monkeypatch.setattr("engine.tools.sandbox.full.shutil.which", lambda name: None)
+    monkeypatch.setattr("engine.tools.builtin.sandbox.full.shutil.which", lambda name: None)
     await caller.start("python")
     await caller.ask("use python", "run_python", code=f"import subprocess\nsubprocess.run(['touch', '{world.home}/x'])")
     assert "bubblewrap is not installed" in caller.shown

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from config.errors import CoterieError
 from config.schema import WebSettings
-from engine.tools.search import Worker, search
+from engine.tools.builtin.search import Worker, search
 from tests.support.documents import picture, saved
 from tests.support.notes import NoteTaker
 from tests.support.site import run_site

@@ -3,7 +3,7 @@
 import pytest
 
 from config.errors import CoterieError
-from engine.tools.skills.drafting import from_code
+from engine.tools.builtin.skills.drafting import from_code
 
 TIP = "```python\ndef tip(bill: float):\n    return round(bill * 0.18, 2)  # quokka\n\nprint(tip(5))\n```"
 

@@ -95,7 +95,7 @@ def test_examples_that_are_read_together_give_what_they_give_alone():
     from engine.models.torch.files import find_folder
     from engine.training.examples import Example
     from engine.training.trainer import packing
-    from engine.training.trainer.student import Student
+    from engine.training.trainer.model import Student
 
     (may_run := threading.Event()).set()
     settings = ModelSettings(backend="transformers", model=SMALL_MODEL, threads=1)

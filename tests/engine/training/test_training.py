@@ -7,15 +7,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.control import serving_subcommands
-from commands.training import as_command
+from bot.cli.control import serving_subcommands
+from commands.models.training import as_command
 from config.errors import CoterieError
 from engine.chat.people import Author
-from engine.memory.feedback import react
+from engine.memory.layers.feedback import react
 from engine.models.request import ModelError
-from engine.training import running
+from engine.training import runner as running
 from engine.training.chats import read_chats
-from engine.training.material import statements_in
+from engine.training.sources import statements_in
 from tests.support.command_line import coterie
 from tests.support.json_server import json_server
 from tests.support.world import CONFIG, eventually, hold_a_turn
@@ -35,7 +35,7 @@ async def school(world, monkeypatch):
         wordings = [f"{lead} {text}?" for lead in ("Is", "Why", "Really", "How")]
         return json.dumps({"questions": wordings}) if request.grammar else f"Reply {len(world.model.requests)}."
 
-    for module in ("planning", "running"):
+    for module in ("planning", "runner"):
         monkeypatch.setattr(f"engine.training.{module}.WORKER", "tests.support.trainer:Worker")
     monkeypatch.setenv("PYTHONPATH", __file__.rpartition("/tests/")[0])
     world.model.fallback = write

@@ -1,0 +1,91 @@
+"""The requests for backing up, and for asking how things are."""
+
+import asyncio
+import shutil
+import sqlite3
+import tempfile
+from contextlib import AbstractAsyncContextManager, aclosing, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.health import faults
+from bot.requests import Emit, Result
+from bot.wiring import Services
+from config.errors import CoterieError
+from config.paths import CONFIG_NAME
+from config.redaction import LEFT_OUT, without_secrets
+from config.secrets import SECRETS_NAME, write_privately
+from config.text import HOME_CHARSET, decode
+from engine.documents.files import stored_path
+from engine.memory.index.embedded import FILE_NAME, EmbeddedIndex
+from engine.storage.backup import write_backup
+from engine.storage.home import RECORD_NAME, WORK_FOLDER
+from engine.storage.migrate import copy_database
+from engine.work.progress import Progress, size
+
+
+@dataclass(frozen=True)
+class Backup:
+    target: Path
+
+    async def run(self, services: Services, emit: Emit) -> None:
+        await self.write(services.home, services.memory.indexing.still(), emit)
+
+    async def write(self, home: Path, index_still: AbstractAsyncContextManager[None], emit: Emit) -> None:
+        """Back up `home`, whatever state its config is in. Inside `index_still`, nothing writes to its index."""
+        if self.target.exists() or not self.target.parent.is_dir():
+            fault = "exists already" if self.target.exists() else "is in no folder that exists"
+            raise CoterieError(f"{self.target} {fault}. Give another file name.")
+        if self.target.resolve().is_relative_to(home):
+            raise CoterieError("A backup in the home would be lost with it. Put it somewhere else.")
+        emit(Progress("Backing up."))
+        configs = _configs(home)
+        (home / WORK_FOLDER).mkdir(mode=0o700, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=home / WORK_FOLDER, ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            async with index_still:
+                await asyncio.to_thread(copy_database, home / RECORD_NAME, folder / RECORD_NAME)
+                if (home / FILE_NAME).is_file():
+                    await asyncio.to_thread(shutil.copyfile, home / FILE_NAME, folder / FILE_NAME)
+            await _wipe_forgotten_vectors(folder)
+            forgotten = {stored_path(home, upload_id) for upload_id in _listed_ids(folder, "stale_files")}
+            notes = [_copy_config(path, folder) for path in configs]
+            await asyncio.to_thread(write_backup, home, folder, self.target, {*forgotten, *configs, home / FILE_NAME})
+        left_out = f" {SECRETS_NAME} is not in it." * (home / SECRETS_NAME).exists() + "".join(notes)
+        emit(Result(f"Wrote {self.target} ({size(self.target.stat().st_size)}).{left_out}", {}))
+
+
+def _configs(home: Path) -> list[Path]:
+    """Return the config and its older copies, which `init --force`, `restore` and editors leave with their secrets."""
+    return sorted(path for path in home.glob(f"{CONFIG_NAME}*") if path.is_file() and path.suffix != ".new")
+
+
+def _listed_ids(folder: Path, table: str) -> list[int]:
+    """Return the ids in one of the tables of things that are forgotten, but not yet deleted."""
+    with closing(sqlite3.connect(folder / RECORD_NAME)) as record:
+        return [row[0] for row in record.execute(f"SELECT * FROM {table}")]
+
+
+async def _wipe_forgotten_vectors(folder: Path) -> None:
+    if ids := _listed_ids(folder, "stale_vectors"):
+        async with aclosing(EmbeddedIndex(folder)) as index:
+            await index.open()
+            await index.remove(ids)
+
+
+def _copy_config(path: Path, folder: Path) -> str:
+    """Copy a config into `folder` without its secrets, and return what to say about that."""
+    try:
+        config, removed = without_secrets(decode(path.read_bytes(), path.name, HOME_CHARSET))
+    except CoterieError as error:
+        return f" {path.name} is not in it, as it could not be searched for secrets: {error}"
+    write_privately(folder / path.name, config)
+    return f" Its {path.name} has {LEFT_OUT} in place of each secret." * bool(removed)
+
+
+@dataclass(frozen=True)
+class Health:
+    async def run(self, services: Services, emit: Emit) -> None:
+        if found := await faults(services):
+            raise CoterieError(f"Failing: {'; '.join(found)}.")
+        emit(Result("ok", {}))

@@ -1,0 +1,135 @@
+"""Putting a config together, each part checked as soon as it is given. Nothing is written unless all are good."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from bot.cli.setup.asking import Asking
+from bot.cli.setup.model import choose_model
+from config.errors import CoterieError
+from config.loader import parse_settings
+from config.paths import CONFIG_NAME
+from config.secrets import SECRETS_NAME, add_secrets, write_privately
+from config.shipped import examples, starter_config
+from config.text import HOME_CHARSET, decode
+
+_API_KEY = "COTERIE_API_KEY"
+
+
+@dataclass(frozen=True)
+class Flags:
+    example: str | None
+    base_url: str | None
+    model: str | None
+    api_key_env: str | None
+    local: bool
+    discord_token_env: str | None
+    discord_server: tuple[int, ...]
+    matrix_homeserver: str | None
+    matrix_user: str | None
+    matrix_password_env: str | None
+    matrix_operator: str | None
+    api: bool
+    force: bool
+
+
+def _with_table(config: str, name: str, values: Mapping[str, Any]) -> str:
+    """Return the config with the table `name`, such as "models.main", holding just these values. Comments stay."""
+    document = tomlkit.parse(config)
+    holder: Any = document
+    *parents, last = name.split(".")
+    for parent in parents:
+        holder = holder.setdefault(parent, tomlkit.table(is_super_table=True))
+    table = tomlkit.table()
+    table.update({key: value for key, value in values.items() if value is not None})
+    # Comments go last: a commented [table], once switched on, would take the keys below it.
+    for key, item in holder[last].value.body if last in holder else ():
+        if key is None:
+            table.add(item)
+    holder[last] = table
+    return tomlkit.dumps(document)
+
+
+async def _cast(asking: Asking, flags: Flags) -> str:
+    casts = {"starter": starter_config(), **examples()}
+    told = ["Ada, Basil and Cleo", *(text[2:].partition(".")[0] for text in examples().values())]
+    text = casts[flags.example] if flags.example else [*casts.values()][asking.choose("Which cast?", told)]
+    model = await choose_model(asking, flags.base_url, flags.model, flags.api_key_env, local=flags.local)
+    return _with_table(text, "models.main", model)
+
+
+async def _discord(asking: Asking, flags: Flags, text: str, path: Path) -> str:
+    from bot.discord.probe import probe
+
+    variable = asking.secret("The bot's token", "COTERIE_DISCORD_TOKEN", flags.discord_token_env)
+    table: dict[str, Any] = {"token_env": variable, "allowed_servers": list(flags.discord_server)}
+    settings = parse_settings(_with_table(text, "discord", table), path).discord
+    assert settings
+    found = await probe(settings)
+    # Anyone can invite a public bot, so of several servers none is taken unasked.
+    own = [id for id, name in found.servers.items() if len(found.servers) == 1 or asking.agree(f"Serve {name}?")]
+    table |= {"allowed_servers": list(flags.discord_server) or own, "operators": [found.owner_id]}
+    served = ", ".join(found.servers.get(id, str(id)) for id in table["allowed_servers"])
+    later = "no server yet: add its id to discord.allowed_servers"
+    asking.tell("\n".join([f"Discord takes the token, as {found.name}. It serves {served or later}.", *found.faults]))
+    return _with_table(text, "discord", table)
+
+
+async def _matrix(asking: Asking, flags: Flags, text: str, path: Path) -> str:
+    from bot.matrix.account import check_login
+
+    user = flags.matrix_user or asking.text("Coterie's account, as @name:server", "--matrix-user")
+    guess = f"https://{user.partition(':')[2]}"
+    operator = flags.matrix_operator or asking.text("Your own account", "--matrix-operator")
+    table = {
+        "homeserver": flags.matrix_homeserver or asking.text("Its homeserver", "--matrix-homeserver", guess),
+        "user_id": user,
+        "password_env": asking.secret("Coterie's password", "COTERIE_MATRIX_PASSWORD", flags.matrix_password_env),
+        "allowed_users": [operator],
+        "operators": [operator],
+    }
+    settings = parse_settings(_with_table(text, "matrix", table), path).matrix
+    assert settings
+    await check_login(settings.homeserver, settings, path.parent, "matrix")
+    asking.tell(f"{user} is signed in to Matrix. Once Coterie runs, invite it to a room.")
+    return _with_table(text, "matrix", table)
+
+
+async def initialise(home: Path, flags: Flags, asking: Asking, name: str) -> str:
+    """A config that is there already gets only the gateways that it lacks."""
+    path = home / CONFIG_NAME
+    old = decode(path.read_bytes(), str(path), HOME_CHARSET) if path.exists() and not flags.force else ""
+    is_new = old in ("", starter_config())
+    if not is_new and (flags.example or flags.base_url or flags.model or flags.api_key_env or flags.local):
+        raise CoterieError(f"{path} has a model and agents already. Edit it, or add --force to begin anew.")
+    text = (await _cast(asking, flags) if is_new else old).rstrip() + "\n"
+    parse_settings(text, path)
+    wanted = {
+        "discord": flags.discord_token_env or flags.discord_server,
+        "matrix": flags.matrix_user or flags.matrix_homeserver or flags.matrix_operator or flags.matrix_password_env,
+        "api": flags.api,
+    }
+    for key in tomlkit.parse(text).keys() & wanted.keys():
+        if wanted.pop(key):
+            raise CoterieError(f"{path} has a [{key}] table already. Edit it there.")
+    for key, given in wanted.items():
+        if not given and not asking.agree(f"Serve {'the API' if key == 'api' else key.title()}?"):
+            continue
+        if key == "api":
+            asking.keep(_API_KEY, f"ck-{secrets.token_urlsafe(24)}")
+            asking.tell(f"Your API key is {_API_KEY} in {home / SECRETS_NAME}.")
+            text = _with_table(text, "api.keys.me", {"name": name, "key_env": _API_KEY, "operator": True})
+        else:
+            text = await (_discord if key == "discord" else _matrix)(asking, flags, text, path)
+    settings = parse_settings(text, path)
+    if asking.secrets:
+        add_secrets(home, asking.secrets)
+    if flags.force and path.exists():  # as bytes, since it may be unreadable
+        (before := path.with_name(f"{CONFIG_NAME}.before")).touch(mode=0o600)
+        before.write_bytes(path.read_bytes())
+    write_privately(path, text.rstrip() + "\n")
+    return f"Wrote {path}. Next: coterie {'run' if settings.discord or settings.matrix or settings.api else 'chat'}"

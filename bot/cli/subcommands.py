@@ -1,0 +1,184 @@
+"""What each subcommand does, once its arguments and settings are known."""
+
+import asyncio
+import json
+import logging
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, closing, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from bot.cli.control import ask_running, serving_subcommands
+from bot.cli.maintenance import Backup, Health
+from bot.cli.memory_requests import Search
+from bot.requests import Ask, Event, Prepare, Request, Result, Say, Trained, perform
+from bot.terminal.gateway import Seat, Shown
+from bot.terminal.piped import chat_piped, print_posts
+from bot.terminal.streams import ProgressBars, input_lines, printable
+from bot.wiring import Services, open_services
+from commands.models.training import START
+from config.errors import CoterieError
+from config.paths import CONFIG_NAME
+from config.schema import Settings
+from engine.storage.home import CONTROL_NAME, Held, hold
+from engine.work.heap import keep_trimming
+from engine.work.progress import Progress
+from engine.work.tasks import running
+
+log = logging.getLogger(__name__)
+
+_TRIES = 10
+T = TypeVar("T")
+
+
+async def _enter(home: Path, opening: Callable[[], Awaitable[T]]) -> T | None:
+    """Return what `opening` gives once it holds the home, or None if a `coterie run` holds it and can be asked."""
+    tries_left = _TRIES
+    while True:
+        try:
+            return await opening()
+        except Held:
+            if (home / CONTROL_NAME).exists():
+                return None
+            if not (tries_left := tries_left - 1):
+                raise
+            await asyncio.sleep(0.2)  # it may be starting
+
+
+@asynccontextmanager
+async def _asking(home: Path, settings: Settings) -> AsyncIterator[Ask]:
+    """In this process, or through the `coterie run` that holds the home."""
+    async with AsyncExitStack() as stack:
+        services = await _enter(home, lambda: stack.enter_async_context(open_services(home, settings)))
+        yield partial(perform, services) if services else partial(ask_running, home)
+
+
+async def _print_answer(ask: Ask, request: Request, *, as_json: bool = False) -> None:
+    with closing(ProgressBars()) as bars:
+        async for event in ask(request):
+            _print_event(bars, event, as_json=as_json)
+
+
+def _print_event(bars: ProgressBars, event: Event, *, as_json: bool = False) -> None:
+    if isinstance(event, Progress):
+        bars.show(event)
+    elif isinstance(event, Result):
+        bars.close()
+        print(json.dumps(event.data) if as_json else printable(event.text), flush=True)
+
+
+async def chat(home: Path, settings: Settings, seat: Seat) -> None:
+    async with _asking(home, settings) as ask:
+        await _print_answer(ask, Prepare())
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            from bot.terminal.screen import chat_on_screen
+
+            await chat_on_screen(ask, seat)
+        else:
+            await chat_piped(ask, seat)
+
+
+async def request(home: Path, settings: Settings, wanted: Request) -> None:
+    async with _asking(home, settings) as ask:
+        await _print_answer(ask, wanted)
+
+
+async def train(home: Path, settings: Settings, seat: Seat, command: str | None, *, yes: bool) -> None:
+    """The chat's own command and its confirmation. With none, it goes on with what was interrupted."""
+    async with _asking(home, settings) as ask:
+        if command:
+            await _print_answer(ask, Prepare())
+            posts = [
+                event async for event in ask(Say(seat, command)) if isinstance(event, Shown) and event.kind == "post"
+            ]
+            plan, is_plan, _ = posts[-1].text.rpartition(f"\n{START}")
+            if not is_plan:
+                raise CoterieError(posts[-1].text)
+            print(printable(plan), flush=True)
+            if not yes:
+                print(f"{START} [y/N] ", end="", file=sys.stderr, flush=True)
+                if (await anext(input_lines(), "")).strip().lower() not in ("y", "yes"):
+                    await _print_answer(ask, Say(seat, "no"))
+                    raise CoterieError("Nothing was started.")
+            await print_posts(ask, Say(seat, "yes"))
+        if (await print_posts(ask, Trained(seat)))["states"][:1] != ["on"]:
+            raise CoterieError("No LoRA was put on.")
+
+
+async def recall(home: Path, settings: Settings, channel: str, limit: int, as_json: bool) -> None:
+    async with _asking(home, settings) as ask:
+        async for query in input_lines():
+            await _print_answer(ask, Search(channel, query, limit), as_json=as_json)
+
+
+async def backup(home: Path, target: Path) -> None:
+    """Write a backup without opening any service, or have the `coterie run` that holds the home write it."""
+
+    async def write_here() -> bool:
+        with hold(home), closing(ProgressBars()) as bars:
+            await Backup(target).write(home, nullcontext(), partial(_print_event, bars))
+        return True
+
+    if not await _enter(home, write_here):
+        await _print_answer(partial(ask_running, home), Backup(target))
+
+
+async def health(home: Path) -> None:
+    if not (home / CONTROL_NAME).exists():
+        raise CoterieError("`coterie run` is not running on this home.")
+    await _print_answer(partial(ask_running, home), Health())
+
+
+async def run(home: Path, settings: Settings) -> None:
+    if not (settings.discord or settings.matrix or settings.api):
+        raise CoterieError(
+            f"{home / CONFIG_NAME} has no gateway, so there is nothing to serve. Add Discord, Matrix or the API with "
+            "`coterie init`, or talk here with `coterie chat`."
+        )
+    with suppress(asyncio.CancelledError):  # being stopped is how a server ends
+        async with (
+            open_services(home, settings) as services,
+            serving_subcommands(services),
+            running(services.work_unasked()),
+            running(keep_trimming()),
+        ):
+            await _serve(services)
+    log.info("Stopped.")
+
+
+async def _serve(services: Services) -> None:
+    """Until the last gateway has failed."""
+    preparing = asyncio.Lock()
+
+    async def prepare() -> None:
+        async with preparing:
+            await _print_answer(partial(perform, services), Prepare())
+
+    tasks = set()
+    if services.settings.discord:
+        from bot.discord.service import serve_discord
+
+        tasks.add(asyncio.create_task(serve_discord(services, services.settings.discord, prepare)))
+    if services.settings.matrix:
+        from bot.matrix.service import serve_matrix
+
+        tasks.add(asyncio.create_task(serve_matrix(services, services.settings.matrix, prepare)))
+    if services.settings.api:
+        from bot.api.service import serve_api
+
+        tasks.add(asyncio.create_task(serve_api(services, services.settings.api, prepare)))
+    try:
+        while tasks:
+            ended, tasks = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            errors = [task.exception() or CoterieError("A gateway has closed.") for task in ended]
+            for error in errors[not tasks :]:
+                plain = isinstance(error, CoterieError)
+                log.error("%s", error if plain else "A gateway has failed.", exc_info=None if plain else error)
+        raise errors[0]
+    finally:
+        await services.jobs.stop()  # while the clients that jobs send through are still open
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,1 @@
+"""Commands that make, change and look into agents."""

@@ -1,0 +1,1 @@
+"""Commands that set up a channel and steer its conversation."""

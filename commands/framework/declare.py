@@ -1,0 +1,192 @@
+"""How a command is declared. Its parsing, usage, help and reference entry all follow from that."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from config.schema import Settings
+from engine.chat.agents import Roster
+from engine.chat.gateway import File, Gateway, Incoming
+from engine.chat.people import Person
+from engine.chat.rights import Rank, Rights
+from engine.chat.threads import Thread
+from engine.documents.upload_jobs import Library
+from engine.forum.agent_messages import Lines
+from engine.forum.attachments import Arrivals
+from engine.forum.rounds import Rounds
+from engine.models.usage import Meter
+from engine.reflection.scheduler import Reflection
+from engine.retrieval.assembly import MemoryServices
+from engine.storage.database import Database
+from engine.tools.assembly import ToolServices
+from engine.training.assembly import TrainingServices
+from engine.work.jobs import Jobs
+
+
+@dataclass(frozen=True)
+class Levers:
+    """The parts of the engine that commands work."""
+
+    db: Database
+    jobs: Jobs
+    roster: Roster
+    rounds: Rounds
+    lines: Lines
+    meter: Meter
+    memory: MemoryServices
+    reflection: Reflection
+    arrivals: Arrivals
+    library: Library
+    tools: ToolServices
+    training: TrainingServices
+    settings: Settings
+
+
+@dataclass(frozen=True)
+class Context:
+    """One use of a command."""
+
+    engine: Levers
+    gateway: Gateway
+    incoming: Incoming
+    thread: Thread
+    person: Person
+    rights: Rights
+    commands: Sequence["Command"]
+
+    @property
+    def prefix(self) -> str:
+        return self.gateway.command_prefix
+
+    def path(self, typed: str) -> str:
+        """From where the person is, which need not be where Coterie was started."""
+        return os.path.join(self.incoming.folder, os.path.expanduser(typed))
+
+    @property
+    def is_alone(self) -> bool:
+        """Nobody else sees the command or its answer."""
+        return self.incoming.unseen or self.thread.place.private
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    """Empty where the effect speaks for itself."""
+    file: File | None = None
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    question: str
+    proceed: Callable[[Context], Awaitable[Reply]]
+    """Runs on `yes`, with the person's rights as they are by then."""
+    undo: Callable[[], Awaitable[None]] | None = None
+    """Takes back what had to be done in order to ask."""
+
+    @property
+    def text(self) -> str:
+        return f"{self.question} Answer yes to go ahead."
+
+
+@dataclass(frozen=True)
+class Form:
+    title: str
+    fields: Mapping[str, str]
+    long: tuple[str, ...]
+    """The fields that take more than a line."""
+    command: str
+    """It sets one field, given `values` and the options `field` and `value`."""
+    values: Mapping[str, str]
+    prefix: str
+
+    @property
+    def text(self) -> str:
+        rows = [f"- {name}: {value or '(none)'}" for name, value in self.fields.items()]
+        typed = " ".join([self.prefix + self.command, *self.values.values()])
+        return "\n".join([self.title, *rows, "", f"Change one with {typed} FIELD VALUE."])
+
+
+Answer = Reply | Confirmation | Form
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    kind: Literal["agent", "channels", "path", "word", "text"]
+    """A word may be quoted. A path is a word that only the terminal takes. Text is all the rest, as typed."""
+    required: bool = True
+    choices: tuple[str, ...] = ()
+    max_length: int = 2000
+    marker: str = ""
+    """In a typed command, it is only taken if it starts with this. That lets it come before free text."""
+
+    @property
+    def usage(self) -> str:
+        shown = "#CHANNEL…" if self.kind == "channels" else "|".join(self.choices) or self.name.upper()
+        return shown if self.required else f"[{self.marker}{shown}]"
+
+
+AGENT = Option("agent", "agent")
+ANY_AGENT = Option("agent", "agent", required=False, marker="@")
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    """One word, or a group and a word."""
+    options: tuple[Option, ...]
+    help: str
+    handler: Callable[..., Awaitable[Answer]]
+    rank: Rank
+    beyond_thread: bool
+    """It changes what a whole server shares."""
+    confidential: bool
+    """It is refused wherever others would see it."""
+    slow: str
+    """If set, it runs beside the chat, and this is shown if it takes long."""
+    personal: bool
+    """Its answer is for the person alone, and goes to their DM if need be."""
+    announced: bool
+    """Its answer is news for the whole channel, also where answers can be private."""
+    upload: str
+    """If it takes a file: what kind."""
+    aliases: tuple[str, ...]
+    """Its other names, for platforms whose clients have a command of their own with the first."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
+
+    @property
+    def summary(self) -> str:
+        return self.help.partition(". ")[0].rstrip(".") + "."
+
+    def usage(self, prefix: str) -> str:
+        return " ".join([prefix + self.name, *(option.usage for option in self.options)])
+
+    def open_to(self, rights: Rights) -> bool:
+        return rights.allows(self.rank, beyond_thread=self.beyond_thread)
+
+
+def command(
+    name: str,
+    *options: Option,
+    rank: Rank = Rank.MEMBER,
+    beyond_thread: bool = False,
+    confidential: bool = False,
+    slow: str = "",
+    personal: bool = False,
+    announced: bool = False,
+    upload: str = "",
+    aliases: tuple[str, ...] = (),
+) -> Callable[[Callable[..., Awaitable[Answer]]], Command]:
+    """The handler gets a `Context` and its options by name. Its docstring is the help."""
+
+    def declare(handler: Callable[..., Awaitable[Answer]]) -> Command:
+        help = " ".join((handler.__doc__ or "").split())
+        return Command(
+            name, options, help, handler, rank, beyond_thread, confidential, slow, personal, announced, upload, aliases
+        )
+
+    return declare

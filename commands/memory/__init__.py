@@ -1,0 +1,1 @@
+"""Commands that add to memory, show it and make it forget."""

@@ -1,0 +1,1 @@
+"""Commands for models, LoRAs and training."""

@@ -1,0 +1,1 @@
+"""Commands for tools, reminders and skills."""

@@ -1,0 +1,78 @@
+"""Seeing and granting agents' tools, and rolling dice without one."""
+
+from commands.agents.inner_life import action_line, actions
+from commands.framework.announcing import announce
+from commands.framework.declare import ANY_AGENT, Context, Option, Reply, command
+from commands.memory.quoting import own_zone, scope_here
+from config.errors import CoterieError
+from config.loader import grant_fault
+from config.tools import BUILT_IN
+from engine.chat.agents import Agent
+from engine.chat.rights import Rank
+from engine.tools.builtin.dice import roll_each
+from engine.tools.tool import brief
+from engine.tools.toolbox import is_among
+
+_LISTED = 30
+
+
+async def _detailed(context: Context, agent: Agent) -> list[str]:
+    toolbox, lines = context.engine.tools.toolbox, []
+    confirm = toolbox.settings.confirm
+    own = [*(tool for tool in toolbox.fixed if is_among(tool, agent.tools)), *await toolbox.served(agent.tools)]
+    for tool in own[:_LISTED]:
+        lines.append(f"- {tool.name}: {brief(tool.description, 120)}" + " It asks first." * is_among(tool, confirm))
+    lines += [f"And {len(own) - _LISTED} more."] * (len(own) > _LISTED)
+    if {"python", "run_python"} & {*agent.tools}:
+        fault = await toolbox.python.full.fault()
+        reach = f"Only a part of Python, with no files: {fault}." if fault else "It can read uploads and post files."
+        lines.append(
+            f"- run_python: Run Python. {reach}" + " It asks first." * bool({"python", "run_python"} & {*confirm})
+        )
+    servers = {grant.partition(".")[0] for grant in agent.tools}
+    return lines + [server.fault for name, server in toolbox.servers.items() if name in servers and server.fault]
+
+
+async def _change(context: Context, agent: Agent, name: str, *, granted: bool) -> Reply:
+    context.rights.require(Rank.OPERATOR, "grant and revoke tools")
+    if granted and (fault := grant_fault(context.engine.settings, name)):
+        raise CoterieError(fault)
+    own = list(agent.tools)
+    if not granted:  # one tool out of a group leaves the rest of it
+        own = [one for grant in own for one in (BUILT_IN[grant] if name in BUILT_IN.get(grant, ()) else [grant])]
+    kept = [one for one in own if name not in (one, one.partition(".")[0]) and one not in BUILT_IN.get(name, ())]
+    if not granted and kept == own:
+        raise CoterieError(f"{agent.name} has no grant called {name}, only: {', '.join(own) or 'none'}.")
+    await context.engine.roster.edit(agent, {"tools": (kept := kept + [name] * granted)})
+    return Reply(f"{agent.name} now has: {', '.join(kept) or 'no tools'}.")
+
+
+@command(
+    "tools",
+    ANY_AGENT,
+    Option("action", "word", required=False, choices=("log", "grant", "revoke")),
+    Option("tool", "word", required=False, max_length=100),
+    slow="Asking the servers for their tools.",
+)
+async def tools(context: Context, agent: Agent | None = None, action: str = "", tool: str = "") -> Reply:
+    """List the cast's tools, or one agent's in detail. log shows the latest calls. The operator can grant or revoke
+    one, as in "@Ada grant dice"."""
+    if action == "log":
+        calls, zone = await actions(context, await scope_here(context, agent), "task = 'tool'"), await own_zone(context)
+        lines = [await action_line(context, one, zone) for one in reversed(calls)]
+        return Reply("\n".join(lines) or "No tool has been used here.")
+    if action and not (agent and tool):
+        raise CoterieError(f"Name an agent and a tool, as in {context.prefix}tools @Ada {action} dice.")
+    if agent and action:
+        return await _change(context, agent, tool, granted=action == "grant")
+    if agent:
+        lines = await _detailed(context, agent)
+        return Reply("\n".join([f"{agent.name} has:", *lines]) if lines else f"{agent.name} has no tools.")
+    lines = [f"- {one.name}: {', '.join(one.tools) or 'none'}" for one in context.engine.roster.cast(context.thread)]
+    return Reply("\n".join([*lines, f"{context.prefix}tools @NAME says what each does."]))
+
+
+@command("roll", Option("dice", "text", required=False, max_length=100), announced=True)
+async def roll_(context: Context, dice: str = "d20") -> Reply:
+    """Roll dice, as in 2d6+3 or 4d6kh3."""
+    return await announce(context, f"{context.person.name} rolled {roll_each(dice)[1]}")

@@ -1,0 +1,26 @@
+"""A sub-context: an agent's model describes a picture."""
+
+from engine.chat.agents import ModelChoice, Roster
+from engine.chat.threads import get_thread
+from engine.context.prompt import wording
+from engine.context.subcontext import SubContext
+from engine.documents.uploads import Reading, Upload
+from engine.models.usage import Meter
+from engine.work.priority_lock import Priority
+
+
+async def describe(meter: Meter, roster: Roster, reading: Reading, upload: Upload, picture: str) -> str:
+    """Only a model that would hear of it anyway, and only if it was sent to an agent: a busy channel has many."""
+    cast = roster.cast(await get_thread(meter.db, upload.thread_id))
+    keys = [
+        agent.model
+        for agent in cast
+        if reading.owner_id in (None, agent.id) and meter.pool.settings[agent.model].vision
+    ]
+    if not keys or reading.manner == "unasked":
+        return ""
+    key = min(keys, key=lambda key: meter.pool.settings[key].is_paid)
+    thread = await get_thread(meter.db, reading.thread_id)
+    return await SubContext(meter, ModelChoice(key), thread, wording("seer"), Priority.REPLY).text(
+        wording("see"), picture=picture
+    )

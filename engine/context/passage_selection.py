@@ -1,0 +1,234 @@
+"""Which passages a turn is shown: by place, by name, as an overview, by similarity, or again from the last turn."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from engine.documents.locators import places_in
+from engine.documents.store import (
+    Document,
+    Found,
+    at_ordinals,
+    beside_page,
+    documents_in,
+    of_kind,
+    passages_among,
+)
+from engine.language.terms import is_telling, terms
+from engine.memory.keywords import Keywords
+from engine.memory.memories import AMONG_IDS, with_ids
+from engine.memory.scope import Scope
+from engine.retrieval.passages import at_place, functions_named, named_in, newest_version
+from engine.retrieval.query import Query, is_question, understand
+from engine.retrieval.recall import Recall
+
+T = TypeVar("T")
+
+_OFFERED = 20
+_WHOLE_PASSAGES = 4
+_SURE = 0.75
+_RECENT_SECONDS = 1800
+_A_DOCUMENT = (
+    r"(?:e?book|textbook|rulebook|handbook|manual|document|doc|file|pdf|paper|article|report|slides|deck|presentation"
+    r"|spreadsheet|e-?mail|page|upload|attachment|picture|image|photo|screenshot|recording|text|notes|code|repo)s?"
+)
+_POINTS = re.compile(rf"(?i)\b(?:this|that|these|the|my|our) {_A_DOCUMENT}\b")
+_ASKS_FOR_THE_WHOLE = re.compile(
+    r"(?i)\b(?:summar\w+|overview|gist|tl;?dr|outline|main (?:points?|ideas?)|about ?(?:\?|$))"
+)
+_ABOUT_READING = frozenset(
+    terms(
+        "book ebook textbook rulebook handbook manual document doc file pdf paper article report slide deck "
+        "presentation spreadsheet email page upload attachment picture image photo screenshot recording text note read "
+        "summary summarise summarize overview gist outline main point idea explain describe quiz test question solve "
+        "ask help show tell cover say make think mean content quick short brief briefly sentence give please bit"
+    )
+)
+_MOVES_ON = re.compile(r"(?i)\b(?:next|another|one more|go on|continue|keep going)\b")
+_TURNS_THE_PAGE = re.compile(r"(?i)\b(?:(next|following)|previous|preceding) (?:page|slide)\b")
+_GOES_DEEPER = re.compile(
+    r"(?i)\b(?:hints?|clues?|explain|elaborate|simpl\w+|examples?|more details?|tell me more|what do you mean|why"
+    r"|rephrase|in other words|(?:don['’]?t|do not) (?:understand|get it)|stuck|the (?:answer|solution))\b"
+)
+_ASKS_WHERE = re.compile(
+    r"(?i)\b(?:(?:which|what) page|where does it say|(?:your|the|a|any) source\b(?! of| code)|^source\W*$"
+    r"|quote (?:it|that|the)|are you sure)"
+)
+_REQUESTS = re.compile(
+    r"(?i)(?:^|[.!,;:]\s+|\b(?:please|and|now) )(?:read|show|tell|explain|summar\w+|quiz|test|solve|help|give|describe"
+    r"|translate|quote|check|do|compare|list|find|walk|review|teach|look|open)\b"
+)
+_A_FILE = re.compile(r"(?i)[\w-]{1,80}\.(?:pdf|epub|docx|pptx|xlsx|odt|rtf|md|txt|csv)\b")
+
+
+@dataclass(frozen=True)
+class Chosen:
+    found: Sequence[Found] = ()
+    """The most needed first."""
+    is_sure: bool = True
+    outlined: Document | None = None
+    """Its list of chapters is wanted."""
+    missing: Sequence[str] = field(default_factory=tuple)
+    """Places that were asked for, and that no document has."""
+
+
+def spread(items: Sequence[T]) -> list[T]:
+    """In an order of which any beginning covers the whole evenly."""
+    golden = (int(step * 0.618034 % 1 * len(items)) for step in range(len(items) * 3))
+    return [items[number] for number in dict.fromkeys(golden)]
+
+
+@dataclass(frozen=True)
+class Chooser:
+    recall: Recall
+    scope: Scope
+    keywords: Keywords
+    query: Query
+    brought: Sequence[Document]
+    """With the message, or with the one that it replies to."""
+
+    async def choose(self) -> Chosen:
+        db, text = self.recall.db, self.query.text
+        # A briefing is reached by its subject alone, or any player could have "this book" read out.
+        known = [one for one in await documents_in(db, self.scope) if not one.is_briefing]
+        last, used = await self._used_lately()
+        meant = [*self.brought, *named_in(text, known)]
+        # "The book" is the one that is being talked of, or else the newest.
+        likely = [one for one in known if any(one.id == old.document_id for old in last)] or known[:1]
+        is_fresh = bool(known) and self.query.now.timestamp() - known[0].time < _RECENT_SECONDS
+        wanted, rest = places_in(text)
+        asks = bool(is_question(text) or _REQUESTS.search(text) or self.brought or not terms(rest))
+        if wanted and not meant and (file := _A_FILE.search(text)):
+            return Chosen(missing=[file[0]])
+        if wanted and (placed := await self._placed(text, meant, likely, used)):
+            return Chosen(placed, is_sure=asks)
+        is_missed = wanted and asks and known and (meant or last or is_fresh or _POINTS.search(text))
+        if is_missed and not self.brought and not _topic(rest, [*meant, *likely]):
+            return Chosen(missing=[one.name for one in wanted])
+        chosen = await self._unplaced(meant, likely, last, used, is_fresh=is_fresh, asks=asks)
+        return replace(chosen, missing=[one.name for one in wanted if is_missed])
+
+    async def _unplaced(
+        self,
+        meant: Sequence[Document],
+        likely: Sequence[Document],
+        last: list[Found],
+        used: set[int],
+        *,
+        is_fresh: bool,
+        asks: bool,
+    ) -> Chosen:
+        db, text = self.recall.db, self.query.text
+        if last and (turn := _TURNS_THE_PAGE.search(text)):
+            return Chosen(await beside_page(db, self.scope, last, 1 if turn[1] else -1))
+        if functions := await functions_named(db, self.scope, self.keywords, text):
+            return Chosen(await self._newest_first(functions), is_sure=asks)
+        is_pointed_at = _POINTS.search(text) or ((last or is_fresh) and _ASKS_FOR_THE_WHOLE.search(text))
+        focus = meant or (likely if asks and is_pointed_at and not _topic(text, likely) else [])
+        if focus and sum(one.stored for one in focus) <= _WHOLE_PASSAGES:
+            return Chosen([part for one in focus for part in await of_kind(db, self.scope, one.id, "passage")], asks)
+        if focus and not _topic(text, focus):
+            return await self._overview(focus[:3])
+        if last and (again := await self._going_on(last, used, likely)):
+            return Chosen(again, is_sure=bool(_ASKS_WHERE.search(text)))
+        return await self._similar(focus, asks=asks)
+
+    async def _used_lately(self) -> tuple[list[Found], set[int]]:
+        """What the last agent's line was shown, if the talk is still on it, and all that the last few were."""
+        since = self.query.now.timestamp() - _RECENT_SECONDS
+        lines = [said.id for said in self.query.earlier if said.agent_id and said.time > since]
+        sql = f"""SELECT sources.memory_id, source_id FROM sources JOIN passages ON passages.memory_id = source_id
+                  WHERE role = 'recalled' AND sources.memory_id {AMONG_IDS}"""
+        rows = await self.recall.db.all(sql, with_ids(lines)) if lines else []
+        last = [source_id for line_id, source_id in rows if line_id == lines[-1]]
+        found = await passages_among(self.recall.db, self.scope, last)
+        return [one for one in found if not one.is_briefing], {source_id for _, source_id in rows}
+
+    async def _placed(
+        self, text: str, meant: Sequence[Document], likely: Sequence[Document], used: set[int]
+    ) -> list[Found]:
+        preferred, lists = meant or likely, list[list[Found]]()
+        # In "page 3 of a.pdf and page 5 of b.pdf", each place goes with its own file.
+        for clause in re.split(r" (?:and|with|to|vs\.?) (?!\d)", text) if meant[1:] else [text]:
+            ids = [one.id for one in named_in(clause, meant) or preferred]
+            for place in places_in(clause)[0]:
+                if found := await at_place(self.recall.db, self.scope, self.keywords, place, ids, only=bool(meant)):
+                    lists.append(found)
+        rest = places_in(text)[1]
+        if len(lists) > 1:  # "exercise 3 on page 40" is where the two meet
+            lists = [met] if (met := [one for one in lists[0] if one in lists[1]]) else lists
+        ordered = [await self._within(found, rest, preferred, used) for found in lists]
+        return [found[n] for n in range(_OFFERED) for found in ordered if n < len(found)]
+
+    async def _within(
+        self, found: Sequence[Found], rest: str, documents: Sequence[Document], used: set[int]
+    ) -> list[Found]:
+        """A page is given whole. Of a chapter, the parts that are asked about, its summary, or a sample."""
+        passages = [one for one in found if one.memory.kind == "passage"]
+        if len(passages) <= _WHOLE_PASSAGES * 1.5:
+            return passages
+        inside, first = {one.memory.id: one for one in found}, list[Found]()
+        if _ASKS_FOR_THE_WHOLE.search(rest) or not (
+            _topic(rest, documents) or re.search(r"(?i)quiz|test me|question", rest)
+        ):
+            first = [one for one in found if one.memory.kind == "chapter"]
+            first += spread([one for one in found if one.memory.kind == "section"])
+        if _topic(rest, documents):
+            ranked = await self.recall.passages(
+                self.scope, replace(self.query, text=rest), 100, {found[0].document_id or 0}
+            )
+            first = [inside[one.memory.id] for one in ranked if one.memory.id in inside] + first
+        return list(dict.fromkeys([*first, *sorted(spread(passages), key=lambda one: one.memory.id in used)]))
+
+    async def _overview(self, documents: Sequence[Document]) -> Chosen:
+        db, lists = self.recall.db, list[list[Found]]()
+        for document in documents:
+            whole = await of_kind(db, self.scope, document.id, "overview")
+            notes = await of_kind(db, self.scope, document.id, "chapter") if whole else []
+            ordinals = spread(range(document.stored))[:_OFFERED] if document.stored > _OFFERED else range(_OFFERED)
+            samples = {one.ordinal: one for one in await at_ordinals(db, self.scope, document.id, ordinals)}
+            lists.append(
+                [*whole, *spread(notes)] if notes else [*whole, *(samples[n] for n in ordinals if n in samples)]
+            )
+        return Chosen([found[n] for n in range(_OFFERED) for found in lists if n < len(found)], outlined=documents[0])
+
+    async def _going_on(self, last: list[Found], used: set[int], likely: Sequence[Document]) -> list[Found]:
+        """In a quiz, an answer needs the passage that the question came from, and "next" needs a new one."""
+        text, earlier = self.query.text, self.query.earlier
+        if _MOVES_ON.search(text) and not _topic(_MOVES_ON.sub("", text), likely):
+            for said in reversed(earlier):
+                if said.person_id and (wanted := places_in(said.text)[0]):
+                    return await self._placed(f"quiz {wanted[0].name}", (), likely, used)
+            after = max(one.ordinal for one in last) + 1
+            return await at_ordinals(
+                self.recall.db, self.scope, last[0].document_id or 0, range(after, after + _OFFERED)
+            )
+        held = {term for one in last for term in terms(one.memory.text)}
+        if _GOES_DEEPER.search(text) and _topic(_GOES_DEEPER.sub("", text), likely) <= held:
+            return last
+        was_asked = earlier[-1].agent_id and is_question(earlier[-1].text) and not is_question(text)
+        is_small_talk = (await understand(self.query, self.keywords)).is_small_talk
+        return last if _ASKS_WHERE.search(text) or (was_asked and (not is_small_talk or len(text.split()) < 3)) else []
+
+    async def _similar(self, focus: Sequence[Document], *, asks: bool) -> Chosen:
+        ranked = await self.recall.passages(self.scope, self.query, _OFFERED, {one.id for one in focus}, hurried=True)
+        if not ranked:
+            return await self._overview(focus[:3]) if focus else Chosen()
+        found = {
+            one.memory.id: one
+            for one in await passages_among(self.recall.db, self.scope, [one.memory.id for one in ranked])
+        }
+        ordered = [found[one.memory.id] for one in ranked if one.memory.id in found]
+        return Chosen(await self._newest_first(ordered), is_sure=asks and (bool(focus) or ranked[0].match >= _SURE))
+
+    async def _newest_first(self, found: Sequence[Found]) -> list[Found]:
+        db = self.recall.db
+        newest = [await newest_version(db, self.scope, self.keywords, one) if one.symbol else one for one in found]
+        return list(dict.fromkeys([*newest, *found]))
+
+
+def _topic(text: str, documents: Sequence[Document]) -> set[str]:
+    """Its words, but for those that only point at a document or say what to do with one."""
+    names = terms(" ".join(f"{one.name} {one.title}" for one in documents))
+    return {term for term in terms(text) if is_telling(term)} - _ABOUT_READING - {*names}

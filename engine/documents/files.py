@@ -1,0 +1,108 @@
+"""The files themselves, which are kept in the home for as long as their documents are."""
+
+import asyncio
+import hashlib
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from stat import S_ISREG
+
+from config.errors import CoterieError
+from engine.chat.gateway import Gateway, Unfetched
+from engine.chat.threads import get_thread
+from engine.documents import limits
+from engine.documents.uploads import Reading, Upload, plain_file_name
+from engine.storage.database import Database
+from engine.work.download import Web
+from engine.work.jobs import Job, Jobs
+
+FOLDER = "files"
+SWEEP = "sweep"
+_RETRY_SECONDS = 1, 2, 4, 8, 15, 30, 60
+
+
+def stored_path(home: Path, upload_id: int) -> Path:
+    return home / FOLDER / str(upload_id)
+
+
+def read_path(path: Path) -> bytes:
+    try:
+        if not S_ISREG((status := path.stat()).st_mode):
+            raise CoterieError("It is not an ordinary file.")
+        if fault := limits.too_large(status.st_size):
+            raise CoterieError(fault)
+        return path.read_bytes()
+    except OSError as error:
+        raise CoterieError(f"It cannot be opened: {error.strerror}.") from None
+
+
+@dataclass(frozen=True)
+class Files:
+    home: Path
+    db: Database
+    jobs: Jobs
+    gateways: Mapping[str, Gateway]
+    web: Web
+
+    def path(self, upload_id: int) -> Path:
+        return stored_path(self.home, upload_id)
+
+    async def fetch(self, gateway: str, address: str, most_bytes: int) -> bytes:
+        """An attachment, waiting out a short outage such as a homeserver's restart."""
+        for seconds in _RETRY_SECONDS:
+            with suppress(Unfetched):
+                return await self.gateways[gateway].download(address, most_bytes)
+            await asyncio.sleep(seconds)
+        return await self.gateways[gateway].download(address, most_bytes)
+
+    async def bring(self, reading: Reading, upload: Upload) -> tuple[str, str]:
+        """Fetch it, unless it is here from before a restart. Returns its name and declared character set."""
+        path, name, charset = self.path(upload.id), upload.name, upload.note
+        if await asyncio.to_thread(path.exists):
+            return name, charset
+        if upload.way == "web":
+            got = await self.web.get(upload.address, limits.FILE_BYTES)
+            data, name, charset = got.data, plain_file_name(got.name), got.charset[:40]
+            async with self.db.transaction() as tx:
+                await tx.run("UPDATE uploads SET name = ?, note = ? WHERE id = ?", (name, charset, upload.id))
+        elif upload.way == "gateway":
+            place = (await get_thread(self.db, reading.thread_id)).place
+            data = await self.fetch(place.gateway, upload.address, limits.FILE_BYTES)
+        else:
+            data = await asyncio.to_thread(read_path, Path(upload.address))
+        await asyncio.to_thread(write_file, path, data)
+        return name, charset
+
+    def digest(self, upload_id: int) -> str:
+        with self.path(upload_id).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    async def remove_stale(self) -> None:
+        stale = await self.db.all("SELECT upload_id FROM stale_files")
+        for [upload_id] in stale:
+            for path in (self.path(upload_id), self.path(upload_id).with_suffix(".part")):
+                await asyncio.to_thread(path.unlink, missing_ok=True)
+        if stale:
+            async with self.db.transaction() as tx:
+                await tx.run_many("DELETE FROM stale_files WHERE upload_id = ?", stale)
+
+    async def sweep(self, job: Job) -> None:
+        await self.remove_stale()
+        async with self.db.transaction() as tx:
+            more = await tx.one("SELECT 1 FROM stale_files")
+            await (self.jobs.advance(tx, job, 0, 0) if more else self.jobs.finish(tx, job))
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Whole or not at all."""
+    part = path.with_suffix(".part")
+    try:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with open(part, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            os.fsync(file.fileno())
+        part.replace(path)
+    except OSError as error:
+        raise CoterieError(f"It could not be saved on Coterie's machine: {error.strerror}.") from None

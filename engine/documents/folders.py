@@ -1,0 +1,55 @@
+"""The files that a path on this machine stands for."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from config.errors import CoterieError
+from engine.documents import limits
+from engine.documents.uploads import Given
+
+# What tools have made, and what holds keys. A file that is named by itself is read all the same.
+_NEVER = GitIgnoreSpec.from_lines([
+    ".*", "~$*", "node_modules/", "__pycache__/", "venv/", "*.lock", "*-lock.*", "go.sum", "*.min.*", "*.map", "*.svg",
+    "*.pem", "*.key", "*.p12", "*.env", "id_rsa*", "id_ed25519*", "id_ecdsa*", "credentials.json", "secrets.*",
+    "coterie.toml",
+])  # fmt: skip
+
+
+def _walk(folder: Path, rules: Sequence[tuple[Path, GitIgnoreSpec]]) -> Iterator[Path]:
+    if (own := folder / ".gitignore").is_file():
+        rules = [*rules, (folder, GitIgnoreSpec.from_lines(own.read_text("utf-8", "replace").splitlines()))]
+    for path in sorted(folder.iterdir()):
+        end = "/" * path.is_dir()
+        verdicts = [spec.check_file(path.relative_to(base).as_posix() + end).include for base, spec in rules]
+        is_ignored = next((verdict for verdict in reversed(verdicts) if verdict is not None), False)
+        if not (is_ignored or path.is_symlink() or _NEVER.match_file(path.name + end)):
+            yield from _walk(path, rules) if end else [path]
+
+
+def files_at(names: Sequence[str]) -> list[Given]:
+    """A folder's files are named by their way from it, as in "notes/week 1/tides.md"."""
+    found: list[Given] = []
+    for name in names:
+        if name.lower().startswith(("http://", "https://")):
+            found.append(Given(name.partition("?")[0], "web", name))
+            continue
+        path = Path(os.path.abspath(os.path.expanduser(name)))
+        try:
+            for file in _walk(path, ()) if path.is_dir() else [path]:
+                way, shown = (
+                    ("path", file.name) if file == path else ("folder", file.relative_to(path.parent).as_posix())
+                )
+                fault = "" if file.exists() else "There is no such file."
+                if str(file).encode("utf-8", "replace").decode() != str(file):
+                    fault = "Its name is not valid UTF-8. Rename it."
+                found.append(Given(shown, "path" if way == "path" else "folder", str(file), fault))
+                if len(found) > limits.FILES_AT_ONCE:
+                    raise CoterieError(f"That is over {limits.FILES_AT_ONCE:,} files. Read it a part at a time.")
+        except OSError as error:
+            raise CoterieError(f"{error.filename} cannot be read: {error.strerror}.") from None
+    if not found:
+        raise CoterieError("That folder has no files to read. Hidden and ignored ones are passed over.")
+    return found

@@ -1,0 +1,45 @@
+"""The page numbers that a PDF prints but does not declare. Most books' page 1 is not the file's first."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from engine.documents.locators import label_of
+
+_ALONE = re.compile(r"(?i)[-–—\s]*(?:page )?(\d{1,4})(?: ?(?:of|/) ?\d{1,4})?[-–—\s]*")
+_IN_A_HEAD = re.compile(r"(\d{1,4}) +[^\d.].{0,60}|.{0,60}[^\d.,] +(\d{1,4})")
+_LEAST_LINES = 5
+"""With fewer, "Step 2" may be all that the page says."""
+_LEAST_AGREEING = 3
+
+
+def _offsets(lines: Sequence[str], number: int) -> set[int]:
+    """By how much each number at its head or foot differs from its place in the file."""
+    found = set()
+    for line in (*lines[:1], *lines[-2:]):
+        is_head = len(lines) >= _LEAST_LINES and not ((label := label_of(line)) and label[0] and len(line.split()) == 2)
+        if printed := _ALONE.fullmatch(line) or (is_head and _IN_A_HEAD.fullmatch(line)):
+            found.add(int(printed[printed.lastindex or 1]) - number)
+    return found
+
+
+class Folios:
+    def __init__(self, sample: Iterable[tuple[Sequence[str], int]]) -> None:
+        """Of pages' lines, each with its place in the file."""
+        pages = [_offsets(lines, number) for lines, number in sample]
+        [(offset, count)] = Counter(one for page in pages for one in page).most_common(1) or [(0, 0)]
+        self._offset = offset if count >= max(_LEAST_AGREEING, len(pages) / 2) else None
+        self._before: set[int] = set()
+
+    def read(self, lines: list[str], number: int) -> str:
+        """A page's label, if it is not its `number`. A line that only holds it is emptied."""
+        if self._offset is None:
+            return ""
+        offsets = _offsets(lines, number)
+        if self._offset not in offsets and (agreed := offsets & self._before):  # after plates that have no numbers
+            self._offset = min(agreed)
+        self._before, printed = offsets, number + self._offset
+        for at in (0, -2, -1) if lines[1:] else ():
+            if (alone := _ALONE.fullmatch(lines[at])) and int(alone[1]) == printed:
+                lines[at] = ""
+        return str(printed) if printed > 0 else f"{number} of the file"

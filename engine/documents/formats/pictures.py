@@ -1,0 +1,99 @@
+"""Text in pictures, by OCR."""
+
+import base64
+import warnings
+from functools import cache
+from io import BytesIO
+from typing import Any
+
+from PIL import Image, ImageOps, ImageSequence
+
+from config.errors import CoterieError
+from engine.documents import limits
+from engine.documents.blocks import NOWHERE, Block, Blocks, Source, Spot
+from engine.models.extras import has_extra, how_to_install
+
+_OCR_PIXELS = 2000
+_VISION_PIXELS = 1024
+_GUTTER_CROSSINGS = 0.1
+_COLUMN_CHARACTERS = 25
+Image.MAX_IMAGE_PIXELS = limits.PIXELS
+warnings.simplefilter("error", Image.DecompressionBombWarning)
+
+
+def no_ocr() -> str:
+    """Why there is none, or nothing if there is."""
+    return "" if has_extra("ocr") else f"that needs OCR. {how_to_install('ocr').rstrip('.')}"
+
+
+@cache
+def _engine() -> Any:
+    from rapidocr import RapidOCR
+
+    # Its models come inside its package. One thread, as the chat's model needs the rest.
+    threads = "EngineConfig.onnxruntime.intra_op_num_threads", "EngineConfig.onnxruntime.inter_op_num_threads"
+    return RapidOCR(params={"Global.log_level": "critical", **dict.fromkeys(threads, 1)})
+
+
+def lines_in(image: Image.Image) -> list[str]:
+    image.thumbnail((_OCR_PIXELS, _OCR_PIXELS * 3))
+    found = _engine()(image)
+    if not getattr(found, "txts", None):
+        return []
+    boxes = [(*box.min(axis=0), *box.max(axis=0), text) for box, text in zip(found.boxes, found.txts, strict=True)]
+    middle = (min(box[0] for box in boxes) + max(box[2] for box in boxes)) / 2
+    left, right = [box for box in boxes if box[0] < middle], [box for box in boxes if box[0] >= middle]
+    # Two columns of prose are read one after the other, and a table row by row.
+    in_columns = sum(box[2] > middle for box in left) <= len(boxes) * _GUTTER_CROSSINGS and sum(
+        len(box[4]) for box in right
+    ) > _COLUMN_CHARACTERS * max(len(right), 8)
+    return [line for column in ((left, right) if in_columns else (boxes,)) for line in _rows(column)]
+
+
+def _rows(boxes: list[Any]) -> list[str]:
+    rows: list[list[Any]] = []
+    for box in sorted(boxes, key=lambda box: box[1] + box[3]):
+        if rows and (box[1] + box[3]) / 2 < rows[-1][0][3]:
+            rows[-1].append(box)
+        else:
+            rows.append([box])
+    return [" ".join(box[4] for box in sorted(row)) for row in rows]
+
+
+def _open(source: Source) -> Image.Image:
+    source.file.seek(0)
+    try:
+        image = Image.open(source.file, formats=["PNG", "JPEG", "GIF", "WEBP", "TIFF", "BMP", "AVIF"])
+        image.load()
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise CoterieError(f"It is over the limit of {limits.PIXELS // 10**6} million pixels.") from None
+    except (OSError, ValueError, SyntaxError):
+        raise CoterieError(
+            "It is a damaged picture, or of a kind that cannot be read. Save it as PNG or JPEG."
+        ) from None
+    return image
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """On white: black text on nothing would be black on black."""
+    image = ImageOps.exif_transpose(image).convert("RGBA")
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+
+
+def for_vision(source: Source) -> str:
+    """A small JPEG, in base 64, without the place and camera that a photo carries."""
+    image, out = _upright(_open(source)), BytesIO()
+    image.thumbnail((_VISION_PIXELS, _VISION_PIXELS))
+    image.save(out, "JPEG", quality=88)
+    return base64.b64encode(out.getvalue()).decode()
+
+
+def read(source: Source) -> Blocks:
+    image = _open(source)
+    if reason := no_ocr():
+        source.miss(f"it is a picture, and images cannot be read here: {reason}")
+        return
+    pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1  # as from a scanner, unlike a GIF's frames
+    limits.check_pages(pages)
+    for number, frame in zip(range(1, pages + 1), ImageSequence.Iterator(image), strict=False):
+        yield Block("\n".join(lines_in(_upright(frame))), spot=Spot("page", number) if pages > 1 else NOWHERE)

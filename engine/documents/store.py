@@ -1,0 +1,167 @@
+"""Documents and their passages in the record."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from config.errors import counted
+from engine.documents.blocks import numbered
+from engine.documents.chunking import Passage
+from engine.memory.keywords import shelf_term
+from engine.memory.memories import AMONG_IDS, MEMORY_COLUMNS, MEMORY_TABLES, Kind, Memory, with_ids
+from engine.memory.queues import EMBEDDING, queue
+from engine.memory.scope import IN_SCOPE, Scope
+from engine.storage.database import Reader, Row, Transaction
+from engine.work.jobs import Jobs
+
+_SELECT = """SELECT documents.id, upload_id, text, thread_id, owner_id, author_id, briefed_by IS NOT NULL, time, format,
+    title, unit, done, total, stored, is_read, to_outline, unread FROM documents CROSS JOIN memories USING (id)"""
+
+
+@dataclass(frozen=True)
+class Document:
+    id: int
+    upload_id: int
+    name: str
+    thread_id: int
+    owner_id: int | None
+    uploader_id: int
+    is_briefing: bool
+    time: float
+    format: str
+    title: str
+    unit: str
+    done: int
+    total: int
+    stored: int
+    is_read: bool
+    to_outline: bool
+    unread: Mapping[str, Sequence[int]]
+
+    @property
+    def extent(self) -> str:
+        return counted(self.total, self.unit) if self.total else counted(self.stored, "passage")
+
+    @property
+    def so_far(self) -> str:
+        return f"{self.done:,} of {self.extent}" if self.total else self.extent
+
+    @property
+    def gaps(self) -> list[str]:
+        """What could not be read, and why."""
+        return [f"{numbered('page', pages)} ({reason})" if pages else reason for reason, pages in self.unread.items()]
+
+
+class Found(NamedTuple):
+    """A passage, a summary of some, or a function from the chat."""
+
+    memory: Memory
+    document_id: int | None
+    name: str
+    ordinal: int
+    chapter: str
+    place: str
+    symbol: str
+    is_briefing: bool
+
+    @property
+    def citation(self) -> str:
+        return ", ".join(filter(None, [self.name, self.place]))
+
+
+def _document(row: Row) -> Document:
+    return Document(*row[:-1], json.loads(row[-1]))  # type: ignore[call-arg]
+
+
+async def documents_where(db: Reader, condition: str, parameters: Mapping[str, Any]) -> list[Document]:
+    """Newest first."""
+    return [*map(_document, await db.all(f"{_SELECT} WHERE {condition} ORDER BY documents.id DESC", parameters))]
+
+
+async def get_document(db: Reader, document_id: int | None) -> Document | None:
+    return next(iter(await documents_where(db, "documents.id = :id", {"id": document_id})), None)
+
+
+async def older_versions(db: Reader, ids: Collection[int]) -> list[int]:
+    """Those of the same name, shelf and sender that still stand beside these."""
+    rows = await db.all(
+        f"""SELECT old.id FROM documents AS new JOIN memories AS own ON own.id = new.id
+            JOIN documents AS old ON old.lineage = new.lineage AND old.reading_id < new.reading_id
+            JOIN memories ON memories.id = old.id AND memories.shelf = own.shelf AND memories.author_id = own.author_id
+            WHERE new.id {AMONG_IDS} AND length(new.lineage)""",
+        with_ids(ids),
+    )
+    return [row[0] for row in rows]
+
+
+async def documents_in(db: Reader, scope: Scope, ids: Collection[int] | None = None) -> list[Document]:
+    among = "" if ids is None else f"documents.id {AMONG_IDS} AND "
+    return await documents_where(db, among + IN_SCOPE, {**scope.parameters, **with_ids(ids or ())})
+
+
+async def add_passages(tx: Transaction, jobs: Jobs, document: Document, passages: Sequence[Passage]) -> None:
+    """They have the file's shelf, place in time and author, and come after those that it has."""
+    newest = await tx.value("SELECT max(id) FROM memories")
+    own = shelf_term(await tx.value("SELECT shelf FROM memories WHERE id = ?", (document.id,)))
+    await tx.run_many(
+        """INSERT INTO memories (layer, kind, thread_id, owner_id, briefed_by, time, position, speaker, text, terms)
+           SELECT layer, 'passage', thread_id, owner_id, briefed_by, time, position, ?, ?, ?
+           FROM memories WHERE id = ?""",
+        [(one.heading, one.text, f" {one.terms} {own} ", document.id) for one in passages],
+    )
+    ids = [row[0] for row in await tx.all("SELECT id FROM memories WHERE id > ? ORDER BY id", (newest,))]
+    await tx.run_many(
+        "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [
+            (id, document.id, ordinal, one.chapter, one.place, one.page, one.first, one.last, one.symbol)
+            for ordinal, (id, one) in enumerate(zip(ids, passages, strict=True), document.stored)
+        ],
+    )
+    await tx.run("INSERT INTO sources SELECT id, ?, 'origin' FROM memories WHERE id > ?", (document.id, newest))
+    await tx.run("UPDATE documents SET stored = stored + ? WHERE id = ?", (len(ids), document.id))
+    await queue(tx, jobs, EMBEDDING)
+
+
+async def passages_where(db: Reader, scope: Scope | None, condition: str, parameters: Mapping[str, Any]) -> list[Found]:
+    """In reading order. Only reflection reads without a scope: what it makes of them stays on their shelf."""
+    rows = await db.all(
+        f"""SELECT {MEMORY_COLUMNS}, document_id, coalesce((SELECT text FROM memories WHERE id = document_id), ''),
+                ordinal, chapter, place, symbol, briefed_by IS NOT NULL
+            FROM passages CROSS JOIN {MEMORY_TABLES} WHERE memories.id = memory_id AND {condition}
+            {f"AND {IN_SCOPE}" if scope else ""} ORDER BY document_id DESC, ordinal, memory_id""",
+        {**(scope.parameters if scope else {}), **parameters},
+    )
+    width = len(Memory._fields)
+    return [Found(Memory(*row[:width]), *row[width:]) for row in rows]
+
+
+async def passages_among(db: Reader, scope: Scope, ids: Collection[int]) -> list[Found]:
+    return await passages_where(db, scope, f"memory_id {AMONG_IDS}", with_ids(ids)) if ids else []
+
+
+async def of_kind(db: Reader, scope: Scope | None, document_id: int, kind: Kind) -> list[Found]:
+    return await passages_where(db, scope, "document_id = :id AND kind = :kind", {"id": document_id, "kind": kind})
+
+
+async def at_ordinals(db: Reader, scope: Scope | None, document_id: int, ordinals: Collection[int]) -> list[Found]:
+    condition = f"document_id = :id AND ordinal {AMONG_IDS} AND kind = 'passage'"
+    return await passages_where(db, scope, condition, {"id": document_id, **with_ids(ordinals)})
+
+
+async def beside_page(db: Reader, scope: Scope, shown: Sequence[Found], step: int) -> list[Found]:
+    """The page after the last of those `shown`, or with a `step` of -1 the one before the first."""
+    edge = shown[-1 if step > 0 else 0]
+    condition = """document_id = :id AND kind = 'passage' AND page > 0
+        AND page = (SELECT page FROM passages WHERE memory_id = :edge) + :step"""
+    return await passages_where(db, scope, condition, {"id": edge.document_id, "edge": edge.memory.id, "step": step})
+
+
+async def chapters(db: Reader, document_id: int) -> list[tuple[str, str]]:
+    """Each with the place at which it begins."""
+    rows = await db.all(
+        """SELECT chapter, place, min(ordinal) FROM passages WHERE document_id = ? AND chapter != ''
+           GROUP BY chapter ORDER BY 3""",
+        (document_id,),
+    )
+    return [(chapter, place) for chapter, place, _ in rows]

@@ -1,0 +1,61 @@
+"""How well a message suits each agent's character and expertise. No language model is called."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from config.errors import CoterieError
+from engine.chat.agents import Agent
+from engine.language.terms import terms
+from engine.models.embedder import Embedder, Vectors
+
+_MAX_PHRASES = 80
+_EXPERTISE = re.compile(
+    r"(?i)\b(?:knows?|expert|speciali[sz]\w+|teach(?:es)?|stud(?:y|ies)|loves?)\b(?: about| in| on)?"
+)
+_TRAIT_WEIGHT = 0.7
+# All short texts are somewhat alike to the embedder. What these have in common is taken out of every vector.
+_SMALL_TALK = ("hello", "ok thanks", "haha yes", "good morning", "how are you?", "I see", "something", "people")
+
+
+def _phrases(agent: Agent) -> dict[str, float]:
+    """With weights. A whole character is close to nothing in particular; "food" is close to a question about soup."""
+    found: dict[str, float] = {}
+    for sentence in re.split(r"[.!?\n。]", re.sub(r"\{\{\w+\}\}", "", agent.persona)):
+        for number, stretch in enumerate(_EXPERTISE.split(sentence, maxsplit=1)):
+            for piece in re.split(r"[;,:\[\]、，]| and | who ", stretch):
+                phrase = re.sub(r"(?i)^\s*you are ", "", piece).strip()
+                if terms(phrase) and phrase != agent.name:
+                    found.setdefault(phrase, 1 if number else _TRAIT_WEIGHT)
+    return dict(sorted(found.items(), key=lambda entry: -entry[1])[:_MAX_PHRASES]) or {agent.persona: 1}
+
+
+class Fit:
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder = embedder
+        self._common: Vectors | None = None
+        self._known: dict[int, tuple[str, Vectors]] = {}
+
+    async def scores(self, text: str, agents: Sequence[Agent]) -> dict[int, float]:
+        """By agent id: under 0.1 for an unrelated message, and 0.2 or more for one in its field."""
+        try:
+            [message] = await self._embed([text])
+            return {agent.id: float((await self._vectors(agent) @ message).max()) for agent in agents}
+        except CoterieError:  # no embedder yet, so shared words have to do
+            words = set(terms(text))
+            return {agent.id: min(len(words.intersection(terms(agent.persona))) * 0.15, 1) for agent in agents}
+
+    async def _embed(self, texts: Sequence[str]) -> Vectors:
+        if self._common is None:
+            mean = (await self._embedder.embed(_SMALL_TALK)).mean(axis=0)
+            self._common = mean / np.linalg.norm(mean)
+        vectors = await self._embedder.embed(texts)
+        return vectors - np.outer(vectors @ self._common, self._common)
+
+    async def _vectors(self, agent: Agent) -> Vectors:
+        if agent.id not in self._known or self._known[agent.id][0] != agent.persona:
+            phrases = _phrases(agent)
+            weights = np.array(list(phrases.values()), np.float32)
+            self._known[agent.id] = agent.persona, await self._embed(list(phrases)) * weights[:, None]
+        return self._known[agent.id][1]

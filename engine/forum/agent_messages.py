@@ -1,0 +1,75 @@
+"""An agent's lines: posted, corrected or taken back in the record, in memory and on the platform together."""
+
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+
+from engine.chat.agents import Agent
+from engine.chat.macros import fill_macros
+from engine.chat.messages import Message, add_message
+from engine.chat.outbox import Outbox
+from engine.chat.people import Person
+from engine.documents.messages import remember_message
+from engine.memory.forgetting.forget import Forgetting
+from engine.memory.memories import Sources, memory_id_of, prompt_sources
+from engine.retrieval.open_questions import note_reply
+from engine.storage.database import Transaction
+from engine.work.clock import Clock
+from engine.work.jobs import Jobs
+
+
+@dataclass(frozen=True)
+class Lines:
+    jobs: Jobs
+    outbox: Outbox
+    forgetting: Forgetting
+    clock: Clock
+    zone: tzinfo
+
+    async def post(
+        self,
+        tx: Transaction,
+        thread_id: int,
+        agent: Agent,
+        text: str,
+        *,
+        answering: Message | None = None,
+        round_id: int | None = None,
+        sources: Sources = (),
+        footer: str = "",
+    ) -> Message:
+        """The `footer` is posted and not remembered: a model that saw one in its transcript would make up its own."""
+        line = await add_message(
+            tx, thread_id, agent, text, self.clock(), reply_to=answering.id if answering else None, round_id=round_id
+        )
+        await remember_message(tx, self.jobs, line, sources)
+        reply_to = answering.platform_id if answering else None
+        await self.outbox.put(
+            tx, thread_id, f"line:{line.id}", text + footer, agent=agent, message_id=line.id, reply_to=reply_to
+        )
+        if answering:
+            await note_reply(self.outbox, tx, line, answering, sources)
+        return line
+
+    async def greet(self, tx: Transaction, thread_id: int, agent: Agent, person: Person, greeting: str) -> None:
+        now = datetime.fromtimestamp(self.clock(), self.zone)
+        if text := fill_macros(greeting, agent, person.name, now).strip():
+            await self.post(tx, thread_id, agent, text)
+
+    async def rewrite(self, tx: Transaction, line: Message, text: str) -> None:
+        """A new memory rather than a changed one, so that no index can go on finding the old words."""
+        old, sources = await memory_id_of(tx, line.id), await prompt_sources(tx, line.id)
+        readers = await tx.all("SELECT memory_id, role FROM sources WHERE role != 'origin' AND source_id = ?", (old,))
+        await self.forgetting.forget(tx, [old], echoes=line.person_id is not None, kept=text)
+        await tx.run("UPDATE messages SET text = ? WHERE id = ?", (text, line.id))
+        new = await remember_message(tx, self.jobs, line._replace(text=text), sources)
+        await tx.run_many(
+            "INSERT INTO sources SELECT id, ?, ? FROM memories WHERE id = ?", [(new, role, id) for id, role in readers]
+        )
+        await self.outbox.revise_line(tx, line.id, text)
+        if line.agent_id:  # the platform reports only people's edits, for which every copy is rewritten
+            await self.forgetting.forget(tx, [id for id, role in readers if role == "copy"], echoes=False)
+
+    async def remove(self, tx: Transaction, line: Message, *, echoes: bool = False) -> None:
+        """With `echoes`, the replies that repeat it are taken back too."""
+        await self.outbox.revise_line(tx, line.id, "")
+        await self.forgetting.forget(tx, [await memory_id_of(tx, line.id)], echoes=echoes, retract=True)

@@ -1,0 +1,128 @@
+"""Files that come with a message: documents go to be read, and a voice message is first written down."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from config.errors import CoterieError
+from config.schema import LimitSettings
+from engine.chat.gateway import Attachment, Incoming
+from engine.chat.messages import Message, was_seen
+from engine.chat.people import Person, identify
+from engine.chat.profiles import has_opted_out
+from engine.chat.rate_limit import Pace
+from engine.chat.threads import Thread, open_thread
+from engine.context.dates import duration
+from engine.documents import limits
+from engine.documents.files import write_file
+from engine.documents.ingestion import Intake
+from engine.documents.parsers import batches
+from engine.documents.uploads import Given, Manner, Reading, open_reading
+from engine.storage.database import Transaction
+from engine.work.clock import DAY_SECONDS, Clock
+from engine.work.jobs import Job
+
+log = logging.getLogger(__name__)
+
+LISTEN = "listen"
+_INCOMING: TypeAdapter[Any] = TypeAdapter(Incoming)
+_VOICE_BYTES = 25 * 10**6
+
+
+def given(file: Attachment) -> Given:
+    return Given(file.name, "gateway", file.address, limits.too_large(file.size))
+
+
+class Arrivals:
+    def __init__(self, intake: Intake, settings: LimitSettings, clock: Clock) -> None:
+        self._intake = intake
+        self._clock = clock
+        self._pace = Pace(clock, {DAY_SECONDS: settings.files_per_day})
+
+    async def vetted(self, tx: Transaction, person: Person, files: Sequence[Given]) -> list[Given]:
+        if await has_opted_out(tx, person.id):
+            return [replace(file, fault="Its sender has opted out of being remembered.") for file in files]
+        return [replace(file, fault=file.fault or self._too_many(person)) for file in files]
+
+    def _too_many(self, person: Person) -> str:
+        too_fast = not person.operator and self._pace.take(person.id)
+        return f"That is too many files for one day. Send it again in {duration(too_fast.seconds)}." if too_fast else ""
+
+    async def take(
+        self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, message: Message, *, asked: bool
+    ) -> None:
+        if not incoming.attachments or incoming.context_only or incoming.author.bot:
+            return
+        if not asked and await has_opted_out(tx, person.id):
+            return
+        gateway = self._intake.files.gateways[thread.place.gateway]
+        moderator = (
+            person.operator or thread.place.private or gateway.moderates(thread.place, incoming.author.platform_id)
+        )
+        manner: Manner = "asked" if asked else "unasked"
+        wanted = Reading(0, person.id, thread.id, message.id, None, False, moderator, manner, self._clock())
+        files = await self.vetted(tx, person, [*map(given, incoming.attachments)])
+        await open_reading(tx, self._intake.jobs, wanted, files, [thread.id])
+
+    async def holds_back(self, incoming: Incoming) -> bool:
+        """Whether it is a voice message, which is heard only when it is known what, and whom, it says."""
+        if incoming.context_only or incoming.author.bot or not any(file.is_voice for file in incoming.attachments[:1]):
+            return False
+        async with self._intake.db.transaction() as tx:
+            thread = await open_thread(tx, incoming.place)
+            if not thread.channel.on or await was_seen(tx, thread.place, incoming.platform_id):
+                return False
+            if self._too_many(await identify(tx, thread.place.gateway, incoming.author)):
+                return False
+            if voice_id := await tx.value(
+                "INSERT OR IGNORE INTO voice_messages (thread_id, platform_id, incoming) VALUES (?, ?, ?) RETURNING id",
+                (
+                    thread.id,
+                    incoming.platform_id,
+                    _INCOMING.dump_json(replace(incoming, replied_attachment=None)).decode(),
+                ),
+            ):
+                ids = {"thread": thread.id, "voice": voice_id}
+                await self._intake.jobs.add(tx, LISTEN, f"{LISTEN}:{voice_id}", lane=f"{LISTEN}:{thread.id}", ids=ids)
+        return True
+
+    async def listen(self, hear: Callable[[Incoming], Awaitable[None]], job: Job) -> None:
+        db, sql = self._intake.db, "SELECT incoming FROM voice_messages WHERE id = ?"
+        if stored := await db.value(sql, (job.ids["voice"],)):
+            incoming: Incoming = _INCOMING.validate_json(stored)
+            voice, *others = incoming.attachments
+            # On the last attempt, or with no words, it goes on as an ordinary file, whose outcome says what is wrong.
+            words = await self._words(incoming, voice, job) if job.attempts < 2 else ""
+            files = others if words else [replace(voice, is_voice=False), *others]
+            if await db.value(sql, (job.ids["voice"],)):  # or it has been deleted meanwhile
+                await hear(replace(incoming, text=f"{incoming.text} {words}".strip(), attachments=tuple(files)))
+        async with db.transaction() as tx:
+            await tx.run("DELETE FROM voice_messages WHERE id = ?", (job.ids["voice"],))
+            await self._intake.jobs.finish(tx, job)
+
+    async def _words(self, incoming: Incoming, voice: Attachment, job: Job) -> str:
+        intake = self._intake
+        path = intake.files.path(-job.ids["voice"])
+        try:
+            data = await intake.files.fetch(incoming.place.gateway, voice.address, _VOICE_BYTES)
+            await asyncio.to_thread(write_file, path, data)
+            async with intake.parsers.one() as child:
+                if await child.call("open", path=str(path), name=voice.name, charset="", skip=0) != "sound":
+                    return ""
+                return " ".join(
+                    [
+                        one.text
+                        async for batch in batches(child, "sound", intake.transcribe)
+                        for one in batch["passages"]
+                    ]
+                )
+        except CoterieError as error:
+            log.info("A voice message could not be written down: %s", error)
+            return ""
+        finally:
+            await asyncio.to_thread(path.unlink, missing_ok=True)
+            await intake.parsers.rest()

@@ -1,0 +1,111 @@
+"""Reading each agent's next prompt while nobody is waiting, as far as it can be known."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from itertools import pairwise
+
+from config.errors import CoterieError
+from engine.chat.agents import Agent
+from engine.chat.messages import Message, latest_messages
+from engine.chat.people import Person
+from engine.chat.threads import BEGINNING, Place, Thread, get_thread, open_thread, threads_of
+from engine.context.prompt import cache_key
+from engine.forum.rounds import turn_lane
+from engine.forum.turn_contexts import Situations
+from engine.models.pool import Pool, Route
+from engine.models.request import Claim
+from engine.work.jobs import Jobs, Postpone
+from engine.work.priority_lock import Interrupted, Priority
+
+log = logging.getLogger(__name__)
+
+_LIVE_MESSAGES = 20
+"""After this many messages with no agent's among them, people are talking among themselves."""
+_MOST_AGENTS = 6
+_MOST_THREADS = 8
+_SETTLE_SECONDS = 0.25  # for the last reply to be posted, and so that a flood of messages is not slowed
+
+
+def likely_speakers(thread: Thread, cast: Sequence[Agent], recent: Sequence[Message]) -> list[Agent]:
+    """The likeliest first: whoever came after the last speaker the time before, then those who spoke last."""
+    order = [message.agent_id for message in recent if message.agent_id]
+    if not thread.channel.on or (len(recent) >= _LIVE_MESSAGES and not order):
+        return []
+    followers = [later for earlier, later in pairwise(order) if earlier == order[-1]]
+    likelihood = {agent_id: number for number, agent_id in enumerate([*order, *followers[-1:]])}
+    voices = [agent for agent in cast if agent.id not in thread.channel.muted]
+    return sorted(voices, key=lambda agent: -likelihood.get(agent.id, -1))[:_MOST_AGENTS]
+
+
+class ReadAhead:
+    """Guesses are not jobs: after a restart there is no cache to keep up, and nothing is lost with them."""
+
+    def __init__(self, situations: Situations, pool: Pool, jobs: Jobs, *, on: bool) -> None:
+        self._situations = situations
+        self._db = situations.db
+        self._pool = pool
+        self._jobs = jobs
+        self._on = on
+        self._wanted: list[int] = []
+        self._asked = asyncio.Event()
+        self.idle = asyncio.Event()
+
+    def hint(self, thread_id: int) -> None:
+        """The thread has changed, or is about to."""
+        if self._on:
+            self._wanted = [*(other for other in self._wanted if other != thread_id), thread_id][-_MOST_THREADS:]
+            self._asked.set()
+            self.idle.clear()
+
+    async def typing(self, place: Place) -> None:
+        """Someone who is served is typing there, perhaps its very first message."""
+        if known := await threads_of(self._db, place.gateway, place.server, [place.platform_id]):
+            self.hint(known[0].id)
+        elif self._on:
+            async with self._db.transaction() as tx:
+                thread = await open_thread(tx, place)
+            self.hint(thread.id)
+
+    async def serve(self) -> None:
+        while True:
+            if not self._wanted:
+                self._asked.clear()
+                self.idle.set()
+                await self._asked.wait()
+            await asyncio.sleep(_SETTLE_SECONDS)
+            thread_id = self._wanted.pop()
+            try:
+                await self._read(thread_id)
+            except Interrupted:
+                if thread_id not in self._wanted:
+                    self._wanted.insert(0, thread_id)
+            except Exception:
+                log.exception("Reading ahead failed.")
+
+    async def _read(self, thread_id: int) -> None:
+        thread = await get_thread(self._db, thread_id)
+        recent = await latest_messages(self._db, thread_id, _LIVE_MESSAGES, BEGINNING)
+        person = next((Person(m.person_id, m.speaker) for m in reversed(recent) if m.person_id), Person(0, "User"))
+        shares: dict[Route, list[float]] = {}
+        for agent in likely_speakers(thread, self._situations.roster.cast(thread), recent):
+            if await self._jobs.queued(turn_lane(thread_id)):
+                return  # those turns will change it all, and hint again
+            route = self._pool.plan(agent.choice, cache_key(thread, agent))[0]
+            taken = shares.setdefault(route, [])
+            # One more than the cache holds would push out the likeliest, and each hint would then read them all.
+            if route.settings.is_paid or self._pool.is_resting(route) or sum(taken) + max(taken, default=0) > 1:
+                continue
+            try:
+                if route.settings.is_local:
+                    taken.append(await self._read_prompt(route, thread, agent, person))
+                elif len(shares) == 1:  # a server has a budget of its own, which a second guess might overrun
+                    await self._pool.preload(agent.choice, cache_key(thread, agent))
+            except (CoterieError, Postpone) as error:  # a real turn will say so
+                log.debug("Nothing is read ahead for %s: %s", agent.name, error)
+
+    async def _read_prompt(self, route: Route, thread: Thread, agent: Agent, person: Person) -> float:
+        choice = await self._situations.choice(thread, agent)
+        async with self._pool.lease(route, choice, Priority.READ_AHEAD, Claim.SPARE) as lease:
+            situation = await self._situations.make(lease, await get_thread(self._db, thread.id), agent, person)
+            return await lease.read_ahead((await self._situations.prompt(situation)).request)

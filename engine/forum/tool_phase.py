@@ -1,0 +1,83 @@
+"""Where a turn meets its agent's tools, and a person's yes meets the call that waits for it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from engine.chat.agents import Agent
+from engine.chat.messages import Message, get_message
+from engine.chat.people import Author, Person
+from engine.chat.profiles import zone_of
+from engine.chat.threads import Place, Thread
+from engine.forum.addressing import without_address
+from engine.forum.rounds import Rounds, Turn
+from engine.forum.turn_contexts import Situations
+from engine.memory.memories import memory_of, recent_talk
+from engine.storage.database import Transaction
+from engine.tools.assembly import ToolServices
+from engine.tools.calls import Call, calls_for, calls_where, move_call
+from engine.tools.executor import Plan
+from engine.tools.results import asking_messages
+from engine.tools.tool import Use
+from engine.work.jobs import Job
+
+_TALK_MESSAGES = 20
+_CONFIRM_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Doing:
+    situations: Situations
+    rounds: Rounds
+    tools: ToolServices
+
+    async def plan(self, thread: Thread, agent: Agent, turn: Turn) -> Plan | None:
+        """Only a person's message sets tools going. An agent's line may be repeating a web page."""
+        db = self.situations.db
+        trigger = agent.tools and turn.task == "answer" and await get_message(db, turn.message_id or 0)
+        if not trigger or not trigger.person_id:
+            return None
+        scope, burst = await self.situations.scope(thread, agent), await asking_messages(db, trigger)
+        if not (said := await memory_of(db, scope, trigger.id)):
+            return None
+        talk = await recent_talk(db, scope, _TALK_MESSAGES)
+        talk = [one for one in talk if thread.channel.fresh_after < one.position < said.position]
+        acted_on = {call.message_id for call in await calls_for(db, None, agent.id, burst)}
+        parts = [one for one in talk if one.message_id in burst and one.person_id == said.person_id]
+        text = "\n".join(without_address(one.text, agent) for one in (*parts, said) if one.message_id not in acted_on)
+        now = datetime.fromtimestamp(
+            self.situations.clock(), await zone_of(db, trigger.person_id, self.situations.zone)
+        )
+        is_small = not self.tools.acting.steps.settings.models[agent.model].is_paid
+        use = Use(agent, thread, scope, said, text or without_address(said.text, agent), talk, now, is_small)
+        return await self.tools.acting.plan(use, burst)
+
+    async def act(self, job: Job, thread: Thread, agent: Agent, turn: Turn) -> bool:
+        """False if the reply has to wait for a confirmation."""
+        if not (plan := await self.plan(thread, agent, turn)):
+            return True
+        await self.tools.acting.jobs.until_due(job)  # the person may still add to a burst
+        return await self.tools.acting.act(plan)
+
+    async def after(self, tx: Transaction, agent: Agent, line: Message) -> None:
+        if agent.tools:
+            await self.tools.speech.after(tx, line)
+
+    async def waiting(self, place: Place, author: Author) -> Call | None:
+        """The first call that this person has been asked about, unless they have talked on since."""
+        condition = """stage = 'asked' AND thread_id IN (
+                SELECT id FROM threads WHERE gateway = :gateway AND server = :server AND platform_id = :place)
+            AND author_id IN (SELECT id FROM people WHERE gateway = :gateway AND platform_id = :person)
+            AND NOT EXISTS (SELECT 1 FROM messages WHERE messages.thread_id = memories.thread_id
+                            AND messages.position > memories.position AND person_id = author_id)"""
+        values = {"gateway": place.gateway, "server": place.server}
+        values |= {"place": place.platform_id, "person": author.platform_id}
+        return next(iter(await calls_where(self.situations.db, condition, values)), None)
+
+    async def answer(self, thread: Thread, person: Person, call: Call, *, yes: bool) -> str:
+        """Returns what the person is to be told, if anything."""
+        in_time = self.situations.clock() - call.time < _CONFIRM_SECONDS
+        async with self.situations.db.transaction() as tx:
+            if await move_call(tx, call.id, "asked", "approved" if yes and in_time else "refused") and yes and in_time:
+                await self.rounds.open(tx, thread, person, [Turn(call.agent_id, call.message_id)], 1, paced=False)
+                return ""
+        return "Nothing was done." if in_time else "That question has expired, so nothing was done."

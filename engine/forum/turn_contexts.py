@@ -1,0 +1,100 @@
+"""From a turn, or the guess of one, to all that its prompt is built from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+
+from config.models import TrainedLora
+from engine.chat.agents import Agent, ModelChoice, Roster
+from engine.chat.gateway import Gateway
+from engine.chat.messages import Message, get_message, round_messages
+from engine.chat.people import Person, get_person
+from engine.chat.profiles import zone_of
+from engine.chat.threads import Thread, get_thread
+from engine.context.prompt import Prompt, Section, Situation, Task, build_prompt
+from engine.context.speakers import Speakers
+from engine.forum.addressing import without_address
+from engine.forum.rounds import Round, Turn
+from engine.memory.memories import fetch
+from engine.memory.scope import Scope, make_scope
+from engine.models.pool import Lease
+from engine.storage.database import Database
+from engine.training.adapters import Wardrobe
+from engine.work.clock import Clock
+from engine.work.jobs import Postpone
+
+
+@dataclass(frozen=True)
+class Situations:
+    db: Database
+    roster: Roster
+    gateways: Mapping[str, Gateway]
+    sections: Sequence[Section]
+    wardrobe: Wardrobe
+    clock: Clock
+    zone: tzinfo
+
+    def speaker(self, thread: Thread, turn: Turn) -> Agent | None:
+        """None if it has been dismissed or muted since it was asked."""
+        if turn.agent_id in thread.channel.muted and not turn.forced:
+            return None
+        return next((agent for agent in self.roster.cast(thread) if agent.id == turn.agent_id), None)
+
+    async def scope(self, thread: Thread, agent: Agent) -> Scope:
+        return await make_scope(self.db, self.roster, self.gateways.get(thread.place.gateway), thread, agent)
+
+    async def choice(self, thread: Thread, agent: Agent) -> ModelChoice:
+        """With the trained LoRA that it may wear there, if it has one."""
+        if not await self.wardrobe.has_any(agent):
+            return agent.choice
+        return replace(agent.choice, trained=await self.wardrobe.worn(agent, await self.scope(thread, agent)))
+
+    async def of_turn(self, lease: Lease, round_: Round, turn: Turn) -> Situation | None:
+        """None if there is nothing to answer any more."""
+        thread = await get_thread(self.db, round_.thread_id)
+        agent = self.speaker(thread, turn)
+        trigger = await get_message(self.db, turn.message_id) if turn.message_id else None
+        if not agent or (turn.message_id and not trigger):
+            return None
+        said = await round_messages(self.db, round_.id)
+        burst = [message for message in said if message.person_id] if trigger in said and trigger.person_id else []
+        asked = "\n".join(without_address(message.text, agent) for message in burst or filter(None, [trigger]))
+        asker = await get_person(self.db, round_.person_id)
+        return await self.make(lease, thread, agent, asker, turn.task, trigger, round_.topic or asked)
+
+    async def make(
+        self,
+        lease: Lease,
+        thread: Thread,
+        agent: Agent,
+        asker: Person,
+        task: Task = "answer",
+        trigger: Message | None = None,
+        query: str = "",
+    ) -> Situation:
+        # A channel keeps one zone, or each speaker's dates would cost the others their cached prompt.
+        zone = await zone_of(self.db, thread.partner_id, self.zone) if thread.partner_id else self.zone
+        scope, worn = (
+            await self.scope(thread, agent),
+            lease.lora.memory_id if isinstance(lease.lora, TrainedLora) else None,
+        )
+        if worn and not await fetch(self.db, scope, [worn]):  # since it was chosen
+            raise Postpone(0)
+        return Situation(
+            agent=agent,
+            others=[member for member in self.roster.cast(thread) if member.id != agent.id],
+            thread=thread,
+            scope=scope,
+            asker=asker,
+            task=task,
+            trigger=trigger,
+            query=query,
+            now=datetime.fromtimestamp(self.clock(), zone),
+            speakers=Speakers([member.name for member in self.roster.available(thread.place)]),
+            model=lease.model,
+            limits=lease.settings,
+            worn=worn,
+        )
+
+    async def prompt(self, situation: Situation) -> Prompt:
+        return await build_prompt(situation, self.sections)

@@ -1,0 +1,1 @@
+"""Importing chat history from files."""

@@ -1,0 +1,1 @@
+"""Terms, sentences and language detection, as pure functions."""

@@ -1,0 +1,98 @@
+"""From text to the terms that keyword search compares. Stored text and queries pass through the same steps."""
+
+import re
+import threading
+import unicodedata
+from functools import cache
+
+import regex
+import Stemmer
+
+from config.shipped import word_lists
+from engine.language.scripts import UNSPACED
+
+_MAX_TERM_CHARACTERS = 40
+_MAX_QUERY_TERMS = 32
+_LONE_CHARACTER_WEIGHT = 0.3
+_UNSPACED_RUN = re.compile(f"([{UNSPACED}]+)")
+_WORD = regex.compile(r"[\p{L}\p{N}\p{M}]+")
+# Accents, Hebrew points and Arabic vowels are optional in writing. In other scripts, a mark is part of its letter.
+_OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0640]")
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "ð": "d", "þ": "th"})
+_HIRAGANA = re.compile("[\u3041-\u3096]")  # mostly particles and endings
+_NEGATION = re.compile(r"\b\w+n['’]t\b")
+_stemmers = threading.local()  # a stemmer has state
+
+
+def plain(text: str) -> str:
+    """Without case, accents and differences of width."""
+    if text.isascii():
+        return text.lower()
+    bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(plain(text))
+
+
+@cache
+def listed_words(*names: str) -> frozenset[str]:
+    return frozenset(word for name in names for word in words(word_lists()[name]))
+
+
+@cache
+def _base_forms() -> dict[str, str]:
+    return {form: group.split()[0] for group in word_lists()["irregular"].split(",") for form in group.split()}
+
+
+def terms(text: str) -> list[str]:
+    """In order, with repeats. Where a script has no spaces, each character and each pair of them is a term."""
+    if not hasattr(_stemmers, "english"):
+        _stemmers.english = Stemmer.Stemmer("english", 0)  # with no cache, in which forgotten words would linger
+    stop, found = listed_words("stop", "foreign"), list[str]()
+    for word in _WORD.findall(_NEGATION.sub(" ", plain(text))):
+        for number, piece in enumerate([word] if word.isascii() else _UNSPACED_RUN.split(word)):
+            if number % 2:
+                grams = (piece[start : start + size] for size in (1, 2) for start in range(len(piece) - size + 1))
+                found += [gram for gram in grams if gram not in stop]
+            elif piece and piece not in stop:
+                found.append(_stemmers.english.stemWord(_base_forms().get(piece, piece[:_MAX_TERM_CHARACTERS])))
+    return found
+
+
+@cache
+def listed_terms(name: str) -> frozenset[str]:
+    return frozenset(terms(word_lists()[name]))
+
+
+def is_telling(term: str) -> bool:
+    """Whether two texts that share it are probably about the same thing."""
+    return term not in listed_terms("everyday") and not is_lone_character(term) and not _HIRAGANA.search(term)
+
+
+def is_latin(text: str) -> bool:
+    letters = [char for char in text if char.isalpha()]
+    return sum(char <= "\u024f" or "\u1e00" <= char <= "\u1eff" for char in letters) * 3 >= len(letters) * 2
+
+
+def may_be_english(text: str) -> bool:
+    """To a model that knows only English, any two texts in another language look alike."""
+    found = set(words(text))
+    return is_latin(text) and len(found & listed_words("foreign")) < max(len(found & listed_words("stop")) + 1, 2)
+
+
+def is_lone_character(term: str) -> bool:
+    return len(term) == 1 and bool(_UNSPACED_RUN.match(term))
+
+
+def query_terms(query: str) -> dict[str, float]:
+    """With weights. In a long message, the question is at one end or the other."""
+    found, half = list(dict.fromkeys(terms(query))), _MAX_QUERY_TERMS // 2
+    kept = found if len(found) <= _MAX_QUERY_TERMS else found[:half] + found[-half:]
+    return {term: _LONE_CHARACTER_WEIGHT if is_lone_character(term) else 1.0 for term in kept}
+
+
+def text_terms(stored: str) -> list[str]:
+    """Of a memory's stored terms, those that come from its text."""
+    return [term for term in stored.split() if term[0] != "_"]

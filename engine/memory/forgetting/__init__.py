@@ -1,0 +1,1 @@
+"""Deleting memories, with everything that was made from them."""

@@ -1,0 +1,64 @@
+"""Forgetting by age: a channel's retention period, and the talk of people who have opted out."""
+
+from dataclasses import dataclass
+
+from engine.chat.threads import Thread, threads_of
+from engine.memory.forgetting.forget import Forgetting
+from engine.memory.memories import AMONG_IDS, with_ids
+from engine.storage.database import Database, Reader
+from engine.work.clock import DAY_SECONDS, Clock
+from engine.work.jobs import Job, Jobs, Postpone
+
+PASSING_SECONDS = 3600
+_CHECK_SECONDS = 300
+_BATCH = 500
+_RETENTION = "json_extract(channel, '$.retention_days')"
+
+
+async def older_than(db: Reader, thread: Thread, time: float) -> int:
+    """How many messages are, there and in its platform threads."""
+    family = [
+        one.id
+        for one in await threads_of(db, thread.place.gateway, thread.place.server)
+        if thread.place.platform_id in (one.place.platform_id, one.place.parent)
+    ]
+    sql = f"SELECT count(*) FROM memories WHERE thread_id {AMONG_IDS} AND layer = 'episodic' AND position < :time"
+    return int(await db.value(sql, {**with_ids(family), "time": time}))
+
+
+@dataclass(frozen=True)
+class Expiry:
+    db: Database
+    jobs: Jobs
+    forgetting: Forgetting
+    clock: Clock
+
+    async def sweep(self) -> None:
+        while rows := await self.db.all(
+            f"""SELECT id FROM memories WHERE passing AND time < :now - {PASSING_SECONDS} UNION ALL
+                SELECT memories.id FROM threads CROSS JOIN memories WHERE {_RETENTION} AND thread_id = threads.id
+                AND layer = 'episodic' AND position < :now - {_RETENTION} * {DAY_SECONDS} LIMIT {_BATCH}""",
+            {"now": self.clock()},
+        ):
+            async with self.db.transaction() as tx:
+                # What is left of their conversations is about to go too, and nobody has asked for new model calls.
+                await self.forgetting.forget(tx, [row[0] for row in rows], remake=False)
+
+    async def step(self, job: Job) -> None:
+        """The job stays for as long as anything may expire."""
+        await self.sweep()
+        async with self.db.transaction() as tx:
+            await tx.run(
+                f"""UPDATE rounds SET topic = '' WHERE topic != '' AND touched < :now - {PASSING_SECONDS} AND (
+                        (SELECT opted_out FROM people WHERE id = person_id) OR touched < :now - {DAY_SECONDS} *
+                        (SELECT nullif({_RETENTION}, 0) FROM threads WHERE id = thread_id))""",
+                {"now": self.clock()},
+            )
+            more = await tx.value(
+                f"""SELECT EXISTS (SELECT 1 FROM memories WHERE passing)
+                    OR EXISTS (SELECT 1 FROM threads WHERE {_RETENTION})"""
+            )
+            if not more:
+                await self.jobs.finish(tx, job)
+        if more:
+            raise Postpone(_CHECK_SECONDS)

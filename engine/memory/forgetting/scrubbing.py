@@ -1,0 +1,80 @@
+"""Taking the bytes of what has been forgotten out of the home's files."""
+
+import logging
+import sqlite3
+from contextlib import suppress
+
+from config.errors import CoterieError
+from engine.memory.index.indexing import Indexing
+from engine.storage.database import Database, Transaction
+from engine.work.clock import Clock
+from engine.work.jobs import Job, Jobs, Postpone
+
+log = logging.getLogger(__name__)
+
+SCRUBBING = "scrub"
+# The whole record is written anew, and nothing else can write meanwhile, so a large one is scrubbed less often.
+_SCHEDULE = ((50e6, 600), (500e6, 2 * 3600), (float("inf"), 20 * 3600))
+_QUICK_BYTES = 200e6
+_RETRY_SECONDS = 600
+
+
+class Scrubbing:
+    def __init__(self, db: Database, jobs: Jobs, indexing: Indexing, clock: Clock) -> None:
+        self._db = db
+        self._jobs = jobs
+        self._indexing = indexing
+        self._clock = clock
+        self._is_rewritten = False
+        """Nothing has been forgotten since the record was last written anew."""
+
+    async def queue(self, tx: Transaction) -> None:
+        self._is_rewritten = False
+        size = await self._db.size()
+        period = next(seconds for most, seconds in _SCHEDULE if size <= most)
+        # Keyed by its time, so that what is forgotten during one scrub gets the next.
+        due = (int(self._clock()) // period + 1) * period
+        await self._jobs.add(tx, SCRUBBING, f"{SCRUBBING}:{due}", lane=SCRUBBING, due=due)
+
+    async def step(self, job: Job) -> None:
+        try:
+            await self.now()
+        except CoterieError as error:
+            log.warning("%s", error)
+            raise Postpone(_RETRY_SECONDS) from error
+
+    async def before_closing(self) -> None:
+        """Nobody knows when a home is opened next. A large one would hold up the exit, and keeps its job."""
+        with suppress(CoterieError):
+            if await self._db.size() <= _QUICK_BYTES:
+                await self.now()
+
+    async def now(self) -> None:
+        """Do what is owed, without waiting for its time."""
+        if not (owed := await self._jobs.queued(SCRUBBING)):
+            return
+        began = self._clock()
+        if not self._is_rewritten:
+            await self._rewrite()
+        if not await self._db.empty_log():
+            raise CoterieError("Forgotten text cannot be scrubbed while another program reads coterie.db.")
+        async with self._db.transaction() as tx:
+            for job in owed:
+                if self._is_rewritten or job.due <= began:  # or it also covers something forgotten meanwhile
+                    await self._jobs.finish(tx, job)
+
+    async def _rewrite(self) -> None:
+        try:
+            async with self._db.transaction() as tx:  # FTS5 keeps deleted terms until its segments are merged
+                await tx.run("INSERT INTO keywords (keywords) VALUES ('optimize')")
+                self._is_rewritten = True
+            if self._indexing.is_in_home:
+                await self._indexing.purge()
+            await self._db.rewrite()
+        except BaseException as error:
+            self._is_rewritten = False
+            if isinstance(error, sqlite3.Error):
+                raise CoterieError(
+                    f"Forgotten text cannot be scrubbed yet ({error}). That needs room for two copies of coterie.db."
+                ) from None
+            raise

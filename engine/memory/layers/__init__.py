@@ -1,0 +1,1 @@
+"""What each layer stores beside a memory's text."""

@@ -1,0 +1,84 @@
+"""Storing what reflection makes.
+
+A derived memory has all its origins in its own thread. So it has just their readers, and exactly their agents.
+"""
+
+from collections.abc import Collection, Sequence
+
+from engine.language.terms import text_terms
+from engine.memory.memories import AMONG_IDS, LAYERS, SELECT_MEMORIES, Kind, Memory, add_memory, with_ids
+from engine.memory.queues import FEEDING, queue
+from engine.memory.scope import IN_SCOPE, Scope
+from engine.storage.database import Reader, Transaction
+from engine.work.jobs import Jobs
+
+
+async def derive(
+    tx: Transaction, jobs: Jobs, kind: Kind, text: str, origins: Sequence[Memory], *, by: Memory | None = None
+) -> int:
+    """`by` is the message or note of the person whose word it is."""
+    # At its first origin's position, so that an agent who came into a role-play after that does not know it.
+    return await add_memory(
+        tx, jobs, LAYERS[kind], origins[0].thread_id, by.speaker if by else "", text,
+        by.time if by else max(origin.time for origin in origins),
+        position=min(origin.position for origin in origins), author_id=by.person_id if by else None, kind=kind,
+        sources=[("origin", origin.id) for origin in origins],
+    )  # fmt: skip
+
+
+async def is_unwanted(db: Reader, kind: Kind, origins: Collection[Memory]) -> bool:
+    """Whether someone has had a memory of this kind forgotten that was made from all of these."""
+    ids = {origin.id for origin in origins}
+    sql = f"SELECT count(*) FROM not_to_remake WHERE kind = :kind AND source_id {AMONG_IDS}"
+    return bool(await db.value(sql, {"kind": kind, **with_ids(ids)}) == len(ids))
+
+
+async def made_from(db: Reader, kinds: Collection[Kind], ids: Collection[int]) -> list[Memory]:
+    rows = await db.all(
+        f"""{SELECT_MEMORIES} WHERE memories.id IN (
+                SELECT memory_id FROM sources WHERE role = 'origin' AND source_id {AMONG_IDS})""",
+        with_ids(ids),
+    )
+    return [memory for memory in map(Memory._make, rows) if memory.kind in kinds]
+
+
+async def origin_ids(db: Reader, ids: Collection[int]) -> dict[int, set[int]]:
+    rows = await db.all(
+        f"SELECT memory_id, group_concat(source_id) FROM sources WHERE role = 'origin' AND memory_id {AMONG_IDS} "
+        "GROUP BY memory_id",
+        with_ids(ids),
+    )
+    return {memory_id: set(map(int, listed.split(","))) for memory_id, listed in rows}
+
+
+async def saying_the_same(db: Reader, memories: Collection[Memory]) -> list[int]:
+    """For facts and relations: those others from the same messages that have no word more."""
+    claims = {memory.id: set(text_terms(memory.terms)) for memory in memories if memory.kind in ("fact", "relation")}
+    return [
+        other.id
+        for id, origins in (await origin_ids(db, claims)).items()
+        for other in await made_from(db, ("fact", "relation"), origins)
+        if claims[id].issuperset(text_terms(other.terms))
+    ]
+
+
+async def latest(db: Reader, kind: Kind, thread_id: int, limit: int, scope: Scope | None = None) -> list[Memory]:
+    """Newest first. Only reflection reads without a scope: what it makes of them stays in their thread."""
+    rows = await db.all(
+        f"""{SELECT_MEMORIES} WHERE kind = :kind AND memories.thread_id = :thread {f"AND {IN_SCOPE}" if scope else ""}
+            ORDER BY memories.position DESC, memories.id DESC LIMIT :limit""",
+        {**(scope.parameters if scope else {}), "kind": kind, "thread": thread_id, "limit": limit},
+    )
+    return [Memory(*row) for row in rows]
+
+
+async def supersede(tx: Transaction, jobs: Jobs, ids: Collection[int]) -> None:
+    """Drop older versions. One that a reply has read stays, out of sight, so that forgetting still finds the reply."""
+    await tx.run(
+        f"""DELETE FROM memories WHERE id {AMONG_IDS}
+            AND NOT EXISTS (SELECT 1 FROM sources WHERE source_id = memories.id)""",
+        with_ids(ids),
+    )
+    await tx.run(f"UPDATE memories SET kind = 'superseded' WHERE id {AMONG_IDS}", with_ids(ids))
+    await tx.run(f"DELETE FROM claims WHERE memory_id {AMONG_IDS}", with_ids(ids))
+    await queue(tx, jobs, FEEDING)

@@ -1,0 +1,117 @@
+"""The knowledge graph. An entity is only a name in relations, so it is known just where one of those is."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from engine.language.scripts import UNSPACED
+from engine.language.terms import terms, words
+from engine.memory.layers.claims import ALIAS, Claim, claims_where, entity_key, successors
+from engine.memory.scope import IN_SCOPE, Scope
+from engine.storage.database import Reader
+
+_MOST_READ = 200
+_MOST_NAMES = 300
+_NAME_WORDS = 3
+_NAME_CHARACTERS = 6
+_MOST_ANSWERS = 6
+# "Dana" also finds "Dana Smith": a space sorts just before "!".
+_TOUCHING = f"""memory_id IN (
+    SELECT memory_id FROM json_each(:keys) CROSS JOIN claims INDEXED BY claims_by_subject
+    WHERE predicate IS NOT NULL AND subject_key >= value AND subject_key < value || '!' UNION
+    SELECT memory_id FROM json_each(:keys) CROSS JOIN claims INDEXED BY claims_by_object
+    WHERE object_key >= value AND object_key < value || '!') AND {IN_SCOPE}"""
+
+
+@dataclass(frozen=True)
+class Edge:
+    claim: Claim
+    until: float | None
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return self.claim.parts.subject, self.claim.parts.object or ""
+
+    @property
+    def keys(self) -> tuple[str, str]:
+        return entity_key(self.names[0]), entity_key(self.names[1])
+
+    @property
+    def is_alias(self) -> bool:
+        return self.claim.parts.predicate == ALIAS
+
+    def far_key(self, near: Collection[str]) -> str:
+        return self.keys[self.keys[0] in near]
+
+
+@dataclass(frozen=True)
+class Around:
+    keys: frozenset[str]
+    """Those that were asked for and are known, with their aliases."""
+    edges: list[Edge]
+
+
+async def around(db: Reader, scope: Scope, keys: Iterable[str]) -> Around:
+    wanted, found = set(keys), list[Edge]()
+    for _ in range(3):  # a nickname, the name behind it, and that name in full
+        parameters = {**scope.parameters, "keys": json.dumps(sorted(wanted))}
+        found = [Edge(claim, None) for claim in await claims_where(db, _TOUCHING, parameters, _MOST_READ)]
+        if wanted == (wanted := wanted | _other_names(wanted, found)):
+            break
+    found = [edge for edge in found if not wanted.isdisjoint(edge.keys)]
+    ended = await successors(db, scope, [edge.claim.memory.id for edge in found]) if found else {}
+    # Said in two threads, it is stored in both.
+    edges = {
+        (edge.keys, edge.claim.parts.predicate): Edge(edge.claim, ended.get(edge.claim.memory.id, (0, None))[1])
+        for edge in reversed(found)
+    }
+    known = wanted.intersection(key for edge in found for key in edge.keys)
+    return Around(frozenset(known), list(reversed(edges.values())))
+
+
+def _other_names(keys: Collection[str], edges: Sequence[Edge]) -> set[str]:
+    """Stated aliases, and the short and full form of a name that only one person has."""
+    found = {key for edge in edges if edge.is_alias and any(one in keys for one in edge.keys) for key in edge.keys}
+    full = {entity_key(name) for edge in edges for name in edge.names if name.istitle() and len(name.split()) == 2}
+    for name in full:
+        first = name.partition(" ")[0]
+        if (first in keys or name in keys) and sum(other.startswith(f"{first} ") for other in full) == 1:
+            found |= {first, name}
+    return found
+
+
+def _possible_names(text: str) -> list[str]:
+    found = words(text)
+    spans = [
+        " ".join(found[start : start + size + 1]) for start in range(len(found)) for size in range(_NAME_WORDS)
+    ] + [
+        run[start : start + size + 1]
+        for run in re.findall(f"[{UNSPACED}]+", text)
+        for start in range(len(run))
+        for size in range(1, _NAME_CHARACTERS)
+    ]
+    return list(dict.fromkeys(spans))[:_MOST_NAMES]
+
+
+async def answering(
+    db: Reader, scope: Scope, text: str, topic: Collection[str], own_names: Collection[str]
+) -> list[int]:
+    """The relations, one or two steps from a name in the question, that cover the rest of it."""
+    near = await around(db, scope, [*_possible_names(text), *map(entity_key, own_names)])
+    if not (wanted := set(topic).difference(terms(" ".join(near.keys)))):
+        return []
+
+    def covered(edge: Edge) -> set[str]:
+        return set() if edge.until or edge.is_alias else wanted.intersection(terms(edge.claim.parts.predicate or ""))
+
+    first = [edge for edge in near.edges if covered(edge)][:_MOST_ANSWERS]
+    whole, further = [edge for edge in first if covered(edge) == wanted], list[Edge]()
+    for edge in first:
+        beyond = await around(db, scope, [edge.far_key(near.keys)])
+        onward = [one for one in beyond.edges if covered(one) and near.keys.isdisjoint(one.keys)]
+        if onward := [one for one in onward if covered(one) | covered(edge) == wanted]:
+            further += [edge, *onward]
+    answers = [*whole, *further]
+    aliases = [edge for edge in near.edges if edge.is_alias and set(edge.keys) & set(words(text))] if answers else []
+    return list(dict.fromkeys(edge.claim.memory.id for edge in [*answers[:_MOST_ANSWERS], *aliases[:1]]))

@@ -1,0 +1,67 @@
+"""What reflection has still to do, counted in the record: a long history is thousands of jobs."""
+
+import json
+from collections.abc import Collection
+from typing import NamedTuple
+
+from engine.reflection.context import LANES
+from engine.storage.database import Reader
+
+Threads = Collection[int] | None
+"""None: all."""
+
+_THREAD = "json_extract(ids, '$.thread')"
+_OURS = f"lane GLOB '{LANES}*' AND (:threads IS NULL OR {_THREAD} IN (SELECT value FROM json_each(:threads)))"
+
+
+class Waiting(NamedTuple):
+    lane: str
+    kind: str
+    thread_id: int
+    jobs: int
+
+
+class Failed(NamedTuple):
+    key: str
+    kind: str
+    thread_id: int
+    reason: str
+
+
+def _chosen(threads: Threads) -> dict[str, str | None]:
+    return {"threads": None if threads is None else json.dumps(list(threads))}
+
+
+async def waiting(db: Reader, threads: Threads = None) -> list[Waiting]:
+    sql = f"SELECT lane, kind, {_THREAD}, count(*) FROM jobs WHERE set_aside = 0 AND {_OURS} GROUP BY 1, 2, 3"
+    return [Waiting(*row) for row in await db.all(sql, _chosen(threads))]
+
+
+async def failed(db: Reader, threads: Threads = None) -> list[Failed]:
+    sql = f"""SELECT key, kind, {_THREAD}, coalesce(failure, 'Coterie stopped during it.') FROM jobs
+              WHERE set_aside = 1 AND {_OURS} ORDER BY id"""
+    return [Failed(*row) for row in await db.all(sql, _chosen(threads))]
+
+
+async def is_queued(db: Reader, lane: str, kinds: Collection[str], thread_id: int) -> bool:
+    sql = """SELECT 1 FROM json_each(?1) CROSS JOIN jobs WHERE lane = ?3 AND NOT set_aside
+             AND jobs.key >= value || ':' || ?2 || ':' AND jobs.key < value || ':' || ?2 || ';' LIMIT 1"""
+    return await db.one(sql, (json.dumps(list(kinds)), thread_id, lane)) is not None
+
+
+async def unread(db: Reader) -> dict[int, tuple[int, float]]:
+    """By thread: how many messages wait, and the position of the last."""
+    sql = "SELECT thread_id, count(*), max(position) FROM talk WHERE conversation_id IS NULL GROUP BY thread_id"
+    return {thread_id: (count, last) for thread_id, count, last in await db.all(sql)}
+
+
+async def to_remake(db: Reader) -> set[int]:
+    """The threads that have lost something derived."""
+    return {
+        row[0] for row in await db.all("SELECT DISTINCT thread_id FROM to_remake CROSS JOIN memories ON id = source_id")
+    }
+
+
+async def owing(db: Reader, kind: str, threads: Threads) -> set[int]:
+    rows = await db.all("SELECT DISTINCT thread_id FROM owed WHERE job = ?", (kind,))
+    return {row[0] for row in rows if threads is None or row[0] in threads}

@@ -1,0 +1,164 @@
+"""Small judgements, each by the best means that this install has. One that is missing is reported once."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from config.errors import CoterieError
+from config.schema import ReflectionSettings
+from engine.language.terms import is_telling, listed_words, may_be_english, plain, terms
+from engine.models.embedder import Embedder, Vectors
+from engine.models.extras import has_extra
+from engine.models.submodels import SubModels
+from engine.work.child import Child
+from engine.work.priority_lock import Priority
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_READ_CHARACTERS = 4000
+_KEYWORDS = 6
+_NEUTRAL = 0.05
+_KINDS = {
+    "PER": "person", "PERSON": "person", "LOC": "place", "GPE": "place", "FAC": "place", "ORG": "group",
+    "MISC": "name", "PRODUCT": "name", "EVENT": "name", "WORK_OF_ART": "name",
+}  # fmt: skip
+_INSIDE_A_SENTENCE = re.compile(r"(?<=[\w,] )[^\W\d_a-z]\w+(?: [A-Z]\w+)*")
+
+
+@dataclass(frozen=True)
+class Tags:
+    entities: list[tuple[str, str]]
+    """Each a kind and a name."""
+    keywords: list[str]
+
+
+@cache
+def _lexicon() -> Any:
+    from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
+
+    return SentimentIntensityAnalyzer()
+
+
+def _is_installed(pipeline: str, home: Path) -> bool:
+    return Path(home, Path(pipeline).expanduser()).is_dir() or bool(pipeline.isidentifier() and find_spec(pipeline))
+
+
+def _capitalised(text: str) -> list[tuple[str, str]]:
+    names = _INSIDE_A_SENTENCE.findall(text)
+    return [(name, "MISC") for name in names if name[0].isupper() and any(map(is_telling, terms(name)))]
+
+
+def telling_words(text: str) -> list[str]:
+    found = [word for word in re.findall(r"\w[\w.+#-]*\w", text) if any(map(is_telling, terms(word)))]
+    return list(dict.fromkeys(word for word in found if plain(word) not in listed_words("chitchat")))
+
+
+class Helpers:
+    def __init__(self, settings: ReflectionSettings, home: Path, sub_models: SubModels, embedder: Embedder) -> None:
+        self.missing: dict[str, str] = {}
+        """What cannot be had, each with why and what stands in."""
+        self._settings = settings
+        self._home = home
+        self._sub_models = sub_models
+        self._embedder = embedder
+        self._vectors: dict[int, Vectors] = {}
+        """Of the last call, by hash: each step of a job compares nearly the same texts."""
+        self._spacy = Child(
+            "spaCy", "engine.models.spacy_worker:Worker", {"pipeline": settings.spacy, "home": str(home)}
+        )
+
+    async def _attempt(self, name: str, instead: str, work: Callable[[], Awaitable[T]]) -> T | None:
+        if name not in self.missing:
+            try:
+                return await work()
+            except CoterieError as error:
+                self.missing[name] = f"{error} {instead}"
+                log.warning("%s", self.missing[name])
+        return None
+
+    async def _sub_model(self, instead: str, task: str, work: Callable[[], Awaitable[T]]) -> T | None:
+        async def lacking() -> T:
+            raise CoterieError("Reflection's BERT sub-models need the torch extra.")
+
+        if not self._settings.sub_models:
+            return None
+        if not has_extra("torch"):
+            return await self._attempt("torch", "Simpler checks stand in.", lacking)
+        return await self._attempt(task, instead, work)
+
+    async def _by_spacy(self, texts: list[str]) -> list[Any]:
+        name = self._settings.spacy
+        if not await asyncio.to_thread(_is_installed, name, self._home):
+            raise CoterieError(f"spaCy's pipeline {name} is not installed (python -m spacy download {name}).")
+        return list(await self._spacy.call("tag", texts=texts))
+
+    async def tag(self, texts: Sequence[str]) -> list[Tags]:
+        read = [text[:_READ_CHARACTERS] for text in texts]
+        if not read:
+            return []
+        parsed = await self._attempt("spacy", "Plain rules find keywords instead.", lambda: self._by_spacy(read))
+        named = await self._sub_model(
+            "Names are found without it.", "ner", lambda: self._sub_models.entities(read, Priority.BACKGROUND)
+        )
+        found = []
+        for number, text in enumerate(read):
+            names, phrases = parsed[number] if parsed else (_capitalised(text), None)
+            names = [(entity.text, entity.kind) for entity in named[number]] if named else names
+            phrases = telling_words(text) if phrases is None else [one for one in phrases if telling_words(one)]
+            entities = [(_KINDS[label], name) for name, label in names if label in _KINDS]
+            found.append(Tags(entities, sorted(dict.fromkeys(phrases), key=len, reverse=True)[:_KEYWORDS]))
+        return found
+
+    async def sentiment(self, texts: Sequence[str]) -> list[float]:
+        """From -1 to 1."""
+        read = [text[:_READ_CHARACTERS] for text in texts]
+        scores = await asyncio.to_thread(lambda: [float(_lexicon().polarity_scores(text)["compound"]) for text in read])
+        # The default sub-model knows no neutral, and is sure of itself either way, so it gets half of the say.
+        toned = [number for number, score in enumerate(scores) if abs(score) > _NEUTRAL]
+        judged = await self._sub_model(
+            "A word list judges tone instead.", "sentiment",
+            lambda: self._sub_models.sentiment([read[number] for number in toned], Priority.BACKGROUND),
+        )  # fmt: skip
+        better = dict(zip(toned, judged or (), strict=False))
+        return [(better.get(number, score) + score) / 2 for number, score in enumerate(scores)]
+
+    async def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """From -1 to 1, and 0 where it cannot be told."""
+        english = [number for number, (source, _) in enumerate(pairs) if may_be_english(source)]
+        judged = await self._sub_model(
+            "Facts are checked by their words alone.", "entailment",
+            lambda: self._sub_models.entailment([pairs[number] for number in english], Priority.BACKGROUND),
+        )  # fmt: skip
+        known = dict(zip(english, judged or (), strict=False))
+        return [known.get(number, 0) for number in range(len(pairs))]
+
+    async def vectors(self, texts: Sequence[str]) -> Vectors:
+        """From the default embedder, which is free and which the thresholds are set for, or else from shared words."""
+        if texts and may_be_english(" ".join(texts)):
+            with suppress(CoterieError):  # it has said so itself
+                known = {text: self._vectors[hash(text)] for text in texts if hash(text) in self._vectors}
+                if new := [text for text in dict.fromkeys(texts) if text not in known]:
+                    known |= zip(new, await self._embedder.embed(new), strict=True)
+                self._vectors = {hash(text): vector for text, vector in known.items()}
+                return np.stack([known[text] for text in texts])
+        held = [set(filter(is_telling, terms(text))) for text in texts]
+        columns = sorted(set().union(*held))
+        table = np.array([[term in own for term in columns] for own in held], np.float32)
+        table = table.reshape(len(texts), len(columns))
+        return np.asarray(table / np.linalg.norm(table, axis=1, keepdims=True).clip(1), np.float32)
+
+    async def rest(self) -> None:
+        """Give back spaCy's memory until it is needed again."""
+        self._vectors = {}
+        await self._spacy.aclose()

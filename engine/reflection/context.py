@@ -1,0 +1,127 @@
+"""What every reflection job works with: the record, the queue, and a model within a budget."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from config.models import Sampling
+from config.schema import ReflectionSettings
+from engine.chat.agents import ModelChoice, Roster
+from engine.chat.threads import Thread, get_thread
+from engine.context.prompt import wording
+from engine.context.subcontext import Data, Parts, SubContext
+from engine.memory.memories import Memory, all_exist
+from engine.models.counting import estimate
+from engine.models.request import ModelError
+from engine.models.usage import Meter
+from engine.reflection.classifiers import Helpers
+from engine.storage.database import Database, Reader, Transaction
+from engine.work.jobs import Job, Jobs, Postpone
+from engine.work.priority_lock import Priority
+from engine.work.progress import Report, unheard
+
+LANES = "reflect:"
+"""Begins the name of each."""
+_PAID_SHARE = 0.5
+"""The rest of a paid cap is kept for replies."""
+_MOST_READ_TOKENS = 1100
+_LEAST_READ_TOKENS = 150
+_ROLE_AND_ANSWER_TOKENS = 1100
+
+
+class Held(Exception):
+    """No item is at fault, so its whole lane waits. The text is fit for a chat."""
+
+    def __init__(self, reason: str, *, until_asked: bool = False) -> None:
+        super().__init__(reason)
+        self.until_asked = until_asked
+
+
+@dataclass(frozen=True)
+class Mind:
+    db: Database
+    jobs: Jobs
+    roster: Roster
+    meter: Meter
+    helpers: Helpers
+    settings: ReflectionSettings
+
+    async def queue(self, tx: Transaction, kind: str, thread_id: int, **ids: int) -> None:
+        key = f"{kind}:{thread_id}:{':'.join(map(str, ids.values()))}"
+        await self.jobs.add(tx, kind, key, lane=await self.lane(tx, thread_id), ids={"thread": thread_id, **ids})
+
+    async def lane(self, db: Reader, thread_id: int) -> str:
+        """One for each model and each paid cap, so that it takes one place there, and only they can hold it up."""
+        thread = await get_thread(db, thread_id)
+        key = self.model_for(thread)
+        return LANES + key + f":{thread.place.realm}" * self.meter.pool.settings[key].is_paid
+
+    async def thread_of(self, job: Job) -> Thread:
+        return await get_thread(self.db, job.ids["thread"])
+
+    def model_for(self, thread: Thread) -> str:
+        """By default one that reads this thread anyway, so that no text goes anywhere new."""
+        keys = [agent.model for agent in self.roster.cast(thread)] or [self.roster.default_model]
+        return self.settings.model or min(keys, key=lambda key: self.meter.pool.settings[key].is_paid)
+
+    def reading_tokens(self, thread: Thread) -> int:
+        """By `estimate`, how much one prompt is given to read. A small model overlooks things in more."""
+        window = self.meter.pool.settings[self.model_for(thread)].context_tokens
+        return max(min(window - _ROLE_AND_ANSWER_TOKENS, _MOST_READ_TOKENS), _LEAST_READ_TOKENS)
+
+    async def prepare(self, thread: Thread, report: Report = unheard) -> None:
+        try:
+            await self.meter.pool.prepare(self.model_for(thread), report)
+        except ModelError as error:
+            raise Held(str(error)) from None
+
+    async def ask(self, thread: Thread, role: str, task: Parts, shape: type[Data], max_tokens: int) -> Data:
+        """Raises `Held`, or `ModelError` where this item may be to blame."""
+        key, pool = self.model_for(thread), self.meter.pool
+        paid = pool.settings[key].is_paid
+        await self.prepare(thread)
+        tokens = estimate("".join(part.text for part in (*wording(role), *task))) + max_tokens
+        await self._check_budget(thread, tokens, paid)
+        await self._spend(tokens)
+        # Some hosted models refuse any temperature but their own.
+        choice = ModelChoice(key, sampling=Sampling() if paid else Sampling(temperature=0))
+        context = SubContext(self.meter, choice, thread, wording(role), Priority.BACKGROUND)
+        try:
+            answer = await context.data(task, shape, shown=True, max_tokens=max_tokens)
+        except ModelError as error:
+            if error.refused:
+                await self._spend(-tokens)
+            if error.refused and error.outage and error.status != 500:  # a 500 can be one prompt's doing
+                raise Held(str(error), until_asked=error.status in (401, 403)) from None
+            raise
+        await self._spend(estimate(answer.model_dump_json()) - max_tokens)
+        return answer
+
+    async def tokens_today(self) -> int:
+        return int(await self.db.value("SELECT tokens * (day = ?) FROM reflection", (self.meter.today,)))
+
+    async def _check_budget(self, thread: Thread, tokens: int, paid: bool) -> None:
+        meter = self.meter
+        if 0 < self.settings.daily_tokens < await self.tokens_today() + tokens:
+            raise Held(f"reflection.daily_tokens is used up until {meter.reset}.")
+        allowances = await meter.allowances(self.db, thread, meter.today) if paid else ()
+        if any(0 < allowance.cap * _PAID_SHARE < allowance.used + tokens for allowance in allowances):
+            raise Held(f"The rest of today's paid tokens is kept for replies, until {meter.reset}.")
+
+    async def _spend(self, tokens: int) -> None:
+        async with self.db.transaction() as tx:
+            sql = "UPDATE reflection SET tokens = max(tokens * (day = ?1) + ?2, 0), day = ?1"
+            await tx.run(sql, (self.meter.today, tokens))
+
+
+async def still_there(tx: Transaction, read: Collection[Memory]) -> None:
+    """If something was forgotten while the model read it, the job starts again without it."""
+    if not await all_exist(tx, {memory.id for memory in read}):
+        raise Postpone(0)
+
+
+async def owe(tx: Transaction, memory_id: int, thread_id: int, jobs: Sequence[str]) -> None:
+    await tx.run_many("INSERT OR IGNORE INTO owed VALUES (?, ?, ?)", [(memory_id, job, thread_id) for job in jobs])
+
+
+async def settle(tx: Transaction, job: str, ids: Collection[int]) -> None:
+    await tx.run_many("DELETE FROM owed WHERE memory_id = ? AND job = ?", [(id, job) for id in ids])

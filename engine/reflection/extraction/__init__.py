@@ -1,0 +1,1 @@
+"""Checking what a model has extracted against its source, and storing it."""

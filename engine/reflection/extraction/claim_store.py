@@ -1,0 +1,125 @@
+"""A fact or a relation that has been traced to its message, and storing it among those that are known."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, time, tzinfo
+
+from config.shipped import word_lists
+from engine.chat.profiles import linked_ids
+from engine.chat.threads import Thread
+from engine.language.terms import listed_terms
+from engine.memory.layers.claims import ALIAS, Claim, Parts, add_claim, claims_where, entity_key, voice_of
+from engine.memory.layers.derived import derive, is_unwanted, origin_ids, supersede
+from engine.memory.memories import AMONG_IDS, Kind, name_sources, with_ids
+from engine.reflection.extraction.dating import dated
+from engine.reflection.extraction.grounding import Support
+from engine.reflection.replacing import replaces
+from engine.reflection.stance import is_denial, meanings
+from engine.reflection.transcript import Said
+from engine.storage.database import Transaction
+from engine.work.jobs import Jobs
+
+_COMPARED = 500
+_MOST_SOURCES = 4
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    parts: Parts
+    support: Support
+    since: float
+
+    @property
+    def kind(self) -> Kind:
+        return "relation" if self.parts.predicate else "fact"
+
+
+def in_character(text: str, talk: Sequence[Said]) -> str:
+    """What a player says in a role-play is true of the character, and must never pass for true of the player."""
+    players = sorted({said.memory.speaker for said in talk if said.roleplay and said.is_human}, key=len, reverse=True)
+    pattern = rf"(?<!\w)({'|'.join(map(re.escape, players))})(?![a-z0-9])(?!['’]s character)"
+    return re.sub(pattern, r"\1's character", text) if players else text
+
+
+def finding_of(text: str, parts: Parts, support: Support, talk: Sequence[Said], zone: tzinfo) -> Finding:
+    said, day = support.said, None
+    if not parts.predicate and not said.roleplay:
+        text, day = dated(
+            text, support.sentence, said.day, [one for said in support.origins for one in said.statements]
+        )
+    since = datetime.combine(day, time(12), zone).timestamp() if day else said.memory.time
+
+    def stored(words: str) -> str:
+        """Without the number by which one prompt has told two people of one name apart."""
+        for name in {said.memory.speaker for said in talk}:
+            words = re.sub(rf"(?<={re.escape(name)}) \(\d+\)", "", words)
+        return in_character(words, talk)
+
+    return Finding(
+        stored(text),
+        Parts(stored(parts.subject), parts.predicate, parts.object and stored(parts.object)),
+        support,
+        since,
+    )
+
+
+def _says_as_much(old: Claim, finding: Finding) -> bool:
+    own, other = (meanings(text) - listed_terms("filler") for text in (finding.text, old.memory.text))
+    turning = meanings(" ".join(word_lists()[name] for name in ("kin", "change", "attitudes")))
+    return (
+        (old.memory.kind, entity_key(old.parts.subject)) == (finding.kind, entity_key(finding.parts.subject))
+        and is_denial(old.memory.text) == is_denial(finding.text)
+        and own <= other
+        and turning.isdisjoint(other - own)  # "Sam's wife is a nurse" has all the words of "Sam is a nurse"
+    )
+
+
+async def keep(tx: Transaction, jobs: Jobs, thread: Thread, finding: Finding) -> None:
+    """Said again, it gains a source rather than a copy."""
+    said, origins = finding.support.said, [one.memory for one in finding.support.origins]
+    if await is_unwanted(tx, finding.kind, origins):
+        return
+    voice = voice_of(said.memory)
+    # What was replaced and is said again holds anew. Being read again from the same message changes nothing.
+    standing = """voice = :voice AND memories.thread_id = :thread AND (
+        NOT EXISTS (SELECT 1 FROM replacements WHERE old_id = memory_id) OR memories.time >= :time)"""
+    known = await claims_where(tx, standing, {"voice": voice, "thread": thread.id, "time": said.memory.time}, _COMPARED)
+    if twin := next((old.memory for old in known if _says_as_much(old, finding)), None):
+        if not (thread.channel.retention_days and said.memory.time > twin.time):
+            if finding.parts.predicate != ALIAS and len((await origin_ids(tx, [twin.id]))[twin.id]) < _MOST_SOURCES:
+                await name_sources(tx, twin.id, [("origin", said.memory.id)])
+            return
+        await supersede(tx, jobs, [twin.id])  # or it would expire with the first time that it was said
+    memory_id = await derive(tx, jobs, finding.kind, finding.text, origins, by=None if said.roleplay else said.memory)
+    await add_claim(tx, memory_id, voice, finding.since, finding.support.is_change, finding.parts)
+    if finding.parts.predicate != ALIAS:
+        await _retire(tx, memory_id, finding)
+
+
+async def _retire(tx: Transaction, memory_id: int, finding: Finding) -> None:
+    """Among its own speaker's claims: nobody ends what another has said. A story's stay within its thread."""
+    said = finding.support.said
+    person_id = None if said.roleplay else said.memory.person_id
+    subject, pairs = finding.parts.subject, []
+    # What people say of themselves is compared whatever they were called at the time.
+    about = "subject = memories.speaker" if person_id and subject == said.memory.speaker else "subject_key = :subject"
+    others = await claims_where(
+        tx,
+        f"""voice {AMONG_IDS} AND {about} AND memories.time != :time
+            AND {"author_id" if person_id else "author_id IS NULL AND memories.thread_id = :thread"}""",
+        {
+            **with_ids(await linked_ids(tx, person_id) if person_id else [voice_of(said.memory)]),
+            "subject": entity_key(subject), "time": said.memory.time, "thread": said.memory.thread_id,
+        },
+        _COMPARED,
+    )  # fmt: skip
+    for other in others:
+        text = subject + other.memory.text.removeprefix(other.parts.subject)
+        if other.memory.time > said.memory.time:  # a history can be imported after what followed it
+            if replaces(text, finding.text, subject, is_change=other.is_change):
+                pairs.append((memory_id, other.memory.id))
+        elif replaces(finding.text, text, subject, is_change=finding.support.is_change):
+            pairs.append((other.memory.id, memory_id))
+    await tx.run_many("INSERT INTO replacements VALUES (?, ?)", pairs)

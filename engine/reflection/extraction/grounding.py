@@ -1,0 +1,147 @@
+"""Checking what a model has noted against the messages. It cites nothing itself: its words are traced to them."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from engine.language.sentences import sentences
+from engine.language.terms import is_lone_character, is_telling, listed_terms, terms
+from engine.memory.layers.claims import voice_of
+from engine.reflection.extraction.dating import without_dates
+from engine.reflection.stance import FIRST_PERSON, SECOND_PERSON, contradicts, invents_an_attitude, meanings
+from engine.reflection.transcript import Said, labels
+from engine.retrieval.features import speaks_of
+
+_COVERED = 0.8
+"""Of a claim's weight. The rest may be the model's own wording."""
+_SUMMARY_COVERED = 0.5
+_MOST_ORIGINS = 3
+_BURST_SECONDS = 180
+
+_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|\d+")
+
+
+@dataclass(frozen=True)
+class Support:
+    said: Said
+    sentence: str
+    origins: list[Said]
+    """With those that its other words come from, so that it is forgotten with any of them."""
+    subject: str
+    """The speaker or the name that the claim begins with, if any."""
+
+    @property
+    def is_change(self) -> bool:
+        return not listed_terms("change").isdisjoint(found := terms(self.sentence)) or "new" in found
+
+    @property
+    def is_of_oneself(self) -> bool:
+        return bool(FIRST_PERSON.search(self.sentence))
+
+
+def _weight(found: Collection[str]) -> float:
+    return sum(1 if is_telling(term) else 0.1 if is_lone_character(term) else 0.4 for term in found)
+
+
+def _subject(claim: str, names: Collection[str]) -> str:
+    starts = [name for name in names if re.match(rf"(?i){re.escape(name)}(?![a-z0-9])", claim)]
+    opening = re.match(r"[A-Z]\w+(?: [A-Z]\w+)*", claim)
+    return max(starts, key=len, default=opening[0] if opening and terms(opening[0]) else "")
+
+
+def _may_state(said: Said, label: str, subject: str, names: Collection[str], people: Collection[str]) -> bool:
+    """An agent's words are never a fact about a person. In a role-play, they are about anything else."""
+    if not said.is_human and (not said.roleplay or subject in people):
+        return False
+    return subject not in names or subject == label or any(speaks_of(said.memory, name) for name in terms(subject))
+
+
+def _telling_of(said: Said, *, is_subject: bool) -> list[str]:
+    """What people say to "you" tells nothing of themselves."""
+    return [
+        text
+        for text in said.statements
+        if not is_subject or FIRST_PERSON.search(text) or not SECOND_PERSON.search(text)
+    ]
+
+
+def find_support(claim: str, talk: Sequence[Said]) -> Support | None:
+    speakers = labels(talk)
+    named = [speakers.label(said.memory) for said in talk]
+    names, people = set(named), {name for name, said in zip(named, talk, strict=True) if said.is_human}
+    subject, bare = (
+        _subject(claim, names),
+        without_dates(claim, talk[0].day).replace(" years old", "").replace("cannot", ""),
+    )
+    given = set(terms(" ".join(names)))
+    whole = meanings(bare) - given
+    if not (content := whole - listed_terms("framing")):
+        return None
+    held = {
+        number: content & meanings(" ".join(_telling_of(said, is_subject=subject == named[number])))
+        for number, said in enumerate(talk)
+        if _may_state(said, named[number], subject, names, people)
+    }
+    best = max(held, key=lambda number: _weight(held[number]), default=None)
+    if best is None or not held[best]:
+        return None
+    said, taken = talk[best], {best: held[best]}
+    sentence = max(
+        _telling_of(said, is_subject=subject == named[best]), key=lambda text: _weight(content & meanings(text))
+    )
+    if contradicts(claim, sentence, whole, about_speaker=subject == named[best]):
+        return None
+    for number, gives in _more_witnesses(talk, best, content, held):
+        if len(taken) < _MOST_ORIGINS and any(map(is_telling, gives.difference(*taken.values()))):
+            taken[number] = gives
+    missing = content.difference(*taken.values())
+    exact = set(terms(" ".join([*_NAME.findall(bare), subject])))
+    # A word from elsewhere in the talk is no wording of the model's own: it has mixed two things up.
+    elsewhere = {term for one in talk for term in meanings(one.text) if is_telling(term)}
+    if _weight(missing) > (1 - _COVERED) * _weight(content) or missing & (exact | elsewhere):
+        return None
+    origins = [talk[number] for number in taken]
+    if invents_an_attitude(claim, " ".join(one.text for one in origins)):
+        return None
+    # Anyone else that it names has to be spoken of there, or be the only one whom "you" can mean.
+    others = set(terms(bare)).intersection(given).difference(terms(f"{subject} {named[best]}"))
+    is_addressed = len(names) == 2 and SECOND_PERSON.search(sentence)
+    if not is_addressed and not all(any(speaks_of(one.memory, name) for one in origins) for name in others):
+        return None
+    return Support(said, sentence, origins, subject)
+
+
+def _more_witnesses(
+    talk: Sequence[Said], best: int, content: set[str], held: dict[int, set[str]]
+) -> list[tuple[int, set[str]]]:
+    """The question that it answers, the rest of its burst, and an earlier message for the one thing that "it" was.
+
+    A claim that is pieced together from more than that is often wrong.
+    """
+    said, found = talk[best], []
+    if best and (before := talk[best - 1]).questions and said.memory.time - before.memory.time <= _BURST_SECONDS * 5:
+        found.append((best - 1, content & meanings(before.text if before.is_human else " ".join(before.questions))))
+    voices = [voice_of(one.memory) for one in talk]
+    for number in sorted((n for n in held if n != best and voices[n] == voices[best]), key=lambda n: abs(n - best)):
+        is_burst = len(set(voices[min(number, best) : max(number, best) + 1])) == 1
+        if is_burst or (number < best and sum(map(is_telling, held[number] - held[best])) == 1):
+            found.append((number, held[number]))
+    return found
+
+
+def supported_part(text: str, sources: Sequence[str]) -> str:
+    """Those sentences of a summary whose names and numbers, and most of whose other words, are in its sources."""
+    known = meanings(" ".join(sources))
+    kept = []
+    for number, sentence in enumerate(found := sentences(" ".join(text.split()))):
+        content = set(filter(is_telling, meanings(sentence))) - listed_terms("reporting")
+        exact = meanings(" ".join(_NAME.findall(sentence)))
+        cut_off = 0 < number == len(found) - 1 and sentence[-1].isalnum()
+        if (
+            content
+            and known.issuperset(exact)
+            and len(content & known) >= _SUMMARY_COVERED * len(content)
+            and not cut_off
+        ):
+            kept.append(sentence)
+    return " ".join(kept)

@@ -1,0 +1,1 @@
+"""Reflection's jobs, one in each file."""

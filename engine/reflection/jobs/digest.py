@@ -1,0 +1,112 @@
+"""Reading a conversation once, for its summary, its facts and its relations."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from engine.context.prompt import wording
+from engine.language.sentences import sentences
+from engine.language.terms import may_be_english
+from engine.memory.layers.derived import derive, is_unwanted, made_from
+from engine.memory.memories import AMONG_IDS, Kind, with_ids
+from engine.models.counting import estimate
+from engine.reflection.context import Mind, owe, still_there
+from engine.reflection.extraction.claim_store import Finding, in_character, keep
+from engine.reflection.extraction.dating import with_dates
+from engine.reflection.extraction.grounding import supported_part
+from engine.reflection.facts import facts
+from engine.reflection.relations import relations
+from engine.reflection.schemas import Notes
+from engine.reflection.transcript import Said, conversation, transcript
+from engine.reflection.triage import LONG_CHARACTERS, triage
+from engine.storage.database import Transaction
+from engine.work.jobs import Job
+
+ANSWER_TOKENS = 600
+_MOST_NOTES = 24
+_CONTRADICTED = -0.5
+_MOST_SUMMARY_CHARACTERS = 800
+
+
+def _parts(said: Said, tokens: int) -> list[Said]:
+    if (whole := estimate(said.text)) <= tokens:
+        return [said]
+    size, texts = len(said.text) * tokens // whole * 4 // 5, [""]
+    for sentence in sentences(said.text):
+        for piece in (sentence[start : start + size] for start in range(0, len(sentence), size)):
+            texts[-1:] = [texts[-1], piece] if len(texts[-1]) + len(piece) > size else [f"{texts[-1]} {piece}".strip()]
+    return [replace(said, text=text) for text in texts if text]
+
+
+def readings(talk: Sequence[Said], tokens: int) -> list[list[Said]]:
+    """As a rule, one."""
+    found: list[list[Said]] = []
+    used = tokens
+    for part in (part for said in talk for part in _parts(said, tokens)):
+        if (used := used + (cost := estimate(part.text) + 4)) > tokens:
+            found.append([])
+            used = cost
+        found[-1].append(part)
+    return found
+
+
+async def _checked(mind: Mind, notes: Notes, talk: Sequence[Said]) -> list[Finding]:
+    sql = f"SELECT value FROM tags WHERE memory_id {AMONG_IDS} AND kind IN ('person', 'place', 'group', 'name')"
+    entities, zone = (
+        [row[0] for row in await mind.db.all(sql, with_ids(said.memory.id for said in talk))],
+        mind.meter.zone,
+    )
+    found = await asyncio.to_thread(
+        lambda: [
+            *facts(notes.facts[:_MOST_NOTES], talk, zone),
+            *relations(notes.relations[:_MOST_NOTES], talk, entities, zone),
+        ]
+    )
+    pairs = [(f"{one.support.said.memory.speaker} says: {one.support.sentence[:600]}", one.text) for one in found]
+    scores = await mind.helpers.entailment(pairs)
+    return [one for one, score in zip(found, scores, strict=True) if score > _CONTRADICTED or one.kind == "relation"]
+
+
+async def _keep_summary(mind: Mind, tx: Transaction, text: str, talk: Sequence[Said], is_first: bool) -> None:
+    origins = list(dict.fromkeys(said.memory for said in talk))
+    kind: Kind = "message" if len(origins) == 1 and len(origins[0].text) > LONG_CHARACTERS else "conversation"
+    text = supported_part(text[:_MOST_SUMMARY_CHARACTERS], [transcript(talk)])
+    if not text or await is_unwanted(tx, kind, origins):
+        return
+    # Read again for a fact's sake, it has its summary still.
+    if (is_first or kind == "conversation") and await made_from(tx, [kind], [origins[-1].id]):
+        return
+    text = in_character(text, talk) if talk[0].roleplay else with_dates(text, talk[0].day)
+    if text not in [summary.text for summary in await made_from(tx, [kind], [origins[-1].id])]:
+        memory_id = await derive(tx, mind.jobs, kind, text, origins)
+        await owe(
+            tx,
+            memory_id,
+            origins[0].thread_id,
+            ["running", "week", "theme", "growth"] if kind == "conversation" else [],
+        )
+
+
+async def digest(mind: Mind, job: Job) -> None:
+    """The cursor counts readings."""
+    thread = await mind.thread_of(job)
+    verdict = triage(await conversation(mind.db, mind.meter.zone, job.ids["conversation"]))
+    pieces = readings(verdict.read, mind.reading_tokens(thread))
+    talk = pieces[job.cursor] if job.cursor < len(pieces) else []
+    notes, found = Notes(facts=[]), []
+    if talk:
+        text = transcript(talk)
+        role = "digest" if may_be_english(text) else "digest_foreign"
+        notes = await mind.ask(thread, role, wording("digest_task", text=text), Notes, ANSWER_TOKENS)
+    if talk and verdict.facts:
+        found = await _checked(mind, notes, talk)
+    async with mind.db.transaction() as tx:
+        await still_there(tx, [said.memory for said in talk])
+        for finding in found:
+            await keep(tx, mind.jobs, thread, finding)
+        if talk and verdict.summary:
+            await _keep_summary(mind, tx, notes.summary, talk, is_first=not job.cursor)
+        if job.cursor + 1 < len(pieces):
+            await mind.jobs.advance(tx, job, job.cursor + 1, (job.cursor + 1) / len(pieces))
+        else:
+            await mind.jobs.finish(tx, job)

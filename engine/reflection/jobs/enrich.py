@@ -1,0 +1,93 @@
+"""Tagging messages with names, keywords, tone, feedback and what is worth a web search. No language model is asked."""
+
+import re
+from collections.abc import Sequence
+
+from engine.language.sentences import sentences
+from engine.language.terms import terms
+from engine.memory.layers.feedback import add_feedback
+from engine.reflection.classifiers import telling_words
+from engine.reflection.context import Mind, still_there
+from engine.reflection.transcript import Said, conversation, read_talk, substance
+from engine.reflection.triage import SOLVED
+from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern
+from engine.work.jobs import Job
+
+_SEARCH_WORDS = 6
+_RESPONSE_SECONDS = 600
+_PRAISE = re.compile(
+    r"(?i)\b(?:thanks|thank you|thx|well done|spot on|exactly|perfect|brilliant|that helps|helpful|love (?:it|that)"
+    r"|(?:good|great|nice) (?:answer|one|job|bot|idea|point)|you['’]?re right)\b"
+)
+_CORRECTION = re.compile(
+    r"(?i)\b(?:(?:that['’]?s|that is|you['’]?re|you are) (?:wrong|incorrect|mistaken|false|not (?:right|true|correct))"
+    r"|i never said|i didn['’]?t say|you made that up)\b|^\W*(?:wrong|incorrect)\b|^\W*no(?:pe)?, .*, not "
+)
+_NO_PRAISE = re.compile(r"(?i)\b(?:no thanks|for nothing|not (?:\w+ )?(?:helpful|exactly|perfect))\b")
+_WONDERS = re.compile(r"(?i)\b(?:i wonder|no idea|not sure (?:if|wh|how)\w*|look (?:it |that )?up|anyone know)\b")
+
+
+def feedback_in(text: str) -> tuple[str, int] | None:
+    if _CORRECTION.search(text):
+        return "correction", -1
+    return ("praise", 1) if (_PRAISE.search(text) or SOLVED.search(text)) and not _NO_PRAISE.search(text) else None
+
+
+def search_words(talk: Sequence[Said], number: int) -> str:
+    """For a question about the wider world that got no answer, or for something that its author wonders about."""
+    said, later = talk[number], talk[number + 1 : number + 3]
+    names = {one.memory.speaker for one in talk}
+    answers = [one for one in later if one.memory.speaker != said.memory.speaker]
+    unanswered = not answers or admits_not_knowing(answers[0].text)
+    for sentence in sentences(said.text):
+        is_open = _WONDERS.search(sentence) or (unanswered and sentence in said.questions)
+        if (
+            is_open
+            and concern(sentence, (), names) != Concern.SURELY
+            and not re.search(r"(?i)\b(?:you|your|my)\b", sentence)
+        ):
+            own = set(terms(" ".join(names)))
+            found = [word for word in telling_words(_WONDERS.sub("", sentence)) if own.isdisjoint(terms(word))]
+            if len(found) >= 2:
+                return " ".join(found[:_SEARCH_WORDS])
+    return ""
+
+
+async def _line_meant(mind: Mind, said: Said) -> Said | None:
+    """What it replies to, or else the message just before it."""
+    if said.reply_to:
+        found = await read_talk(mind.db, mind.meter.zone, "message_id = ?", (said.reply_to,))
+    else:
+        found = await read_talk(
+            mind.db, mind.meter.zone,
+            """memory_id = (SELECT id FROM memories WHERE thread_id = ?1 AND layer = 'episodic' AND position < ?2
+                            AND position > ?2 - ?3 ORDER BY position DESC LIMIT 1)""",
+            (said.memory.thread_id, said.memory.position, _RESPONSE_SECONDS),
+        )  # fmt: skip
+    return next((line for line in found if line.memory.agent_id), None)
+
+
+async def enrich(mind: Mind, job: Job) -> None:
+    talk = await conversation(mind.db, mind.meter.zone, job.ids["conversation"])
+    rich = [said for said in talk if said.is_human and substance(said.text)]
+    texts = [said.text for said in rich]
+    rows = []
+    for said, tags, tone in zip(rich, await mind.helpers.tag(texts), await mind.helpers.sentiment(texts), strict=True):
+        found = [*tags.entities, *(("keyword", word) for word in tags.keywords), ("sentiment", f"{tone:.2f}")]
+        if not said.roleplay and (wanted := search_words(talk, talk.index(said))):
+            found.append(("search", wanted))
+        rows += [(said.memory.id, kind, value) for kind, value in found]
+    judged = [
+        (said.memory, line.memory, feedback)
+        for said in talk
+        if said.is_human and not said.roleplay and (feedback := feedback_in(said.text))
+        if (line := await _line_meant(mind, said))
+    ]
+    async with mind.db.transaction() as tx:
+        await still_there(tx, [said.memory for said in talk])
+        await tx.run_many("DELETE FROM tags WHERE memory_id = ?", [(said.memory.id,) for said in rich])
+        await tx.run_many("INSERT OR IGNORE INTO tags VALUES (?, ?, ?)", rows)
+        for source, meant, (mark, value) in judged:
+            assert source.person_id
+            await add_feedback(tx, meant.id, source.person_id, mark, value, source.id, None)
+        await mind.jobs.finish(tx, job)

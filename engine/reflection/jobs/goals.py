@@ -1,0 +1,129 @@
+"""People's goals, their steps towards them, and what an agent means to do about what it has heard."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, time, timedelta
+
+from engine.chat.profiles import linked_ids, zone_of
+from engine.chat.threads import Thread
+from engine.context.prompt import wording
+from engine.memory.layers.agent_state import Details, Errand, Goal, add_inward, goals, inward
+from engine.memory.layers.derived import is_unwanted, made_from
+from engine.memory.memories import AMONG_IDS, Kind, with_ids
+from engine.reflection.context import Mind, still_there
+from engine.reflection.extraction.dating import with_dates
+from engine.reflection.schemas import Cues
+from engine.reflection.stance import is_supposed
+from engine.reflection.strivings import coming_events, states_a_goal, step_towards
+from engine.reflection.transcript import Said, conversation
+from engine.retrieval.goal_matching import cue_terms
+from engine.storage.database import Transaction
+from engine.work.clock import DAY_SECONDS
+from engine.work.jobs import Job
+
+_CHECK_IN_SECONDS = 14 * DAY_SECONDS
+_MOST_CHARACTERS = 300
+_MOST_NEW_GOALS = 2
+_SAME_GOAL = 0.5
+_ANSWER_TOKENS = 100
+
+
+def _own_statements(talk: Sequence[Said]) -> Iterator[tuple[Said, str]]:
+    for said in (said for said in talk if said.is_human and not said.roleplay):
+        yield from ((said, text) for text in said.statements if len(text) <= _MOST_CHARACTERS and not is_supposed(text))
+
+
+async def _open_goals(mind: Mind, tx: Transaction | None, said: Said) -> list[Goal]:
+    """In any thread: a step is seen only where its goal is, too."""
+    assert said.memory.person_id
+    own = with_ids(await linked_ids(tx or mind.db, said.memory.person_id))
+    found = await goals(tx or mind.db, None, f"author_id {AMONG_IDS}", own)
+    return [goal for goal in found if all(step.memory.thread_id != said.memory.thread_id for step in goal.closings)]
+
+
+async def _is_new(mind: Mind, tx: Transaction | None, kind: Kind, said: Said) -> bool:
+    db = tx or mind.db
+    return not await made_from(db, [kind], [said.memory.id]) and not await is_unwanted(db, kind, [said.memory])
+
+
+async def _new_goals(mind: Mind, talk: Sequence[Said]) -> list[tuple[Said, str]]:
+    found: list[tuple[Said, str]] = []
+    for said, text in _own_statements(talk):
+        if states_a_goal(text) and len(found) < _MOST_NEW_GOALS and await _is_new(mind, None, "goal", said):
+            known = [goal.stated.memory for goal in await _open_goals(mind, None, said)]
+            texts = [one.text for one in known if one.thread_id == said.memory.thread_id]
+            texts += [other for one, other in found if one.memory.person_id == said.memory.person_id]
+            own = cue_terms(text)
+            if not any(
+                len(own & cue_terms(other)) > _SAME_GOAL * min(len(own), len(cue_terms(other))) for other in texts
+            ):
+                found.append((said, text))
+    return found
+
+
+async def _plan(mind: Mind, tx: Transaction, thread: Thread, said: Said, reason: str, details: Details) -> None:
+    """One for a person and a day. It falls to the agent that answered, or else to the first."""
+    answered = await tx.value(
+        "SELECT agent_id FROM messages WHERE reply_to = ? AND agent_id", (said.memory.message_id,)
+    )
+    cast = [agent.id for agent in mind.roster.cast(thread)]
+    same = "author_id = :person AND memories.thread_id = :thread AND task = :task AND abs(due - :due) < 1"
+    values = {**vars(details), "person": said.memory.person_id, "thread": thread.id}
+    if (
+        cast
+        and not await inward(tx, "action", None, 1, same, values)
+        and not await is_unwanted(tx, "action", [said.memory])
+    ):
+        await add_inward(
+            tx, mind.jobs, "action", reason, [said.memory.id], thread.id, said.memory.time,
+            owner_id=answered if answered in cast else cast[0], about=said.memory, details=details,
+        )  # fmt: skip
+
+
+def _planned(task: Errand, due: float, cues: str, goal_id: int | None = None) -> Details:
+    return Details("planned", goal_id=goal_id, cues=cues, task=task, due=due)
+
+
+async def _note_steps_and_occasions(mind: Mind, tx: Transaction, thread: Thread, talk: Sequence[Said]) -> None:
+    for said, text in _own_statements(talk):
+        memory, dated = said.memory, with_dates(text, said.day)
+        assert memory.person_id
+        for goal in await _open_goals(mind, tx, said):
+            stated = goal.stated.memory
+            state = step_towards(stated.text, goal.stated.details.cues, text)
+            # A reopening overrules whatever was said before it, also when that is read again or only now.
+            since = stated.time if state == "advanced" else goal.opened
+            if state and memory.time > since and await _is_new(mind, tx, "step", said):
+                await add_inward(
+                    tx, mind.jobs, "step", dated, [memory.id, stated.id], thread.id, memory.time,
+                    owner_id=None, about=memory, details=Details(state, goal_id=stated.id),
+                )  # fmt: skip
+        for event, day in coming_events(text, said.day):
+            over = datetime.combine(day + timedelta(1), time(), await zone_of(tx, memory.person_id, mind.meter.zone))
+            await _plan(mind, tx, thread, said, dated, _planned("follow_up", over.timestamp(), event))
+
+
+async def intentions(mind: Mind, job: Job) -> None:
+    thread = await mind.thread_of(job)
+    talk = await conversation(mind.db, mind.meter.zone, job.ids["conversation"])
+    stated = [
+        (said, text, await mind.ask(thread, "cues", wording("cues_task", text=text), Cues, _ANSWER_TOKENS))
+        for said, text in await _new_goals(mind, talk)
+    ]
+    async with mind.db.transaction() as tx:
+        await still_there(tx, [said.memory for said in talk])
+        for said, text, cues in stated:
+            memory, text = said.memory, with_dates(text, said.day)
+            goal_id = await add_inward(
+                tx, mind.jobs, "goal", text, [memory.id], thread.id, memory.time,
+                owner_id=None, about=memory, details=Details(cues=" ".join(cues.words)[:_MOST_CHARACTERS]),
+            )  # fmt: skip
+            await _plan(
+                mind, tx, thread, said, text, _planned("check_in", memory.time + _CHECK_IN_SECONDS, "", goal_id)
+            )
+        await _note_steps_and_occasions(mind, tx, thread, talk)
+        for said in talk:
+            if wanted := await tx.value(
+                "SELECT value FROM tags WHERE memory_id = ? AND kind = 'search'", (said.memory.id,)
+            ):
+                await _plan(mind, tx, thread, said, wanted, _planned("look_up", said.memory.time + DAY_SECONDS, wanted))
+        await mind.jobs.finish(tx, job)

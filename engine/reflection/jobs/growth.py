@@ -1,0 +1,144 @@
+"""An agent's sense of self in a thread, and its own objectives. The written character is never touched."""
+
+import re
+from collections.abc import Sequence
+
+from engine.chat.agents import Agent
+from engine.chat.casts import seats
+from engine.chat.threads import BEGINNING, Thread
+from engine.context.prompt import wording
+from engine.language.sentences import sentences
+from engine.memory.layers.agent_state import Details, State, add_inward, goals, inward
+from engine.memory.layers.derived import is_unwanted, latest
+from engine.memory.memories import Memory
+from engine.reflection.context import Mind, settle, still_there
+from engine.reflection.jobs.rollups import within
+from engine.reflection.schemas import Growth
+from engine.reflection.stance import FIRST_PERSON, RECASTS, meanings
+from engine.reflection.transcript import owed_to, read_talk
+from engine.retrieval.goal_matching import cue_terms
+from engine.storage.database import Transaction
+from engine.work.jobs import Job
+
+_LOOKED_BACK = 60
+_RECENT, _OLDER = 4, 3
+_PERSONA_CHARACTERS = 600
+_ANSWER_TOKENS = 250
+_OPEN_OBJECTIVES = 3
+_STEPS_TO_REACH = 3
+_FADES_SECONDS = 30 * 86400
+
+_IS_SOMEONE = re.compile(
+    r"(?i)\b(?:i(?:['’]m| am|['’]ve become| have become| became)(?: now)?|as) (?:an?|the|no longer) ([\w' -]+)"
+)
+_DID = re.compile(
+    r"\bI(?:['’]ve)? (?:have |recently |also )*(?!(?:learn|notic|listen|reali[sz]|discover|talk|start"
+    r"|develop|gain|enjoy"
+    r"|appreciat|lov)ed)"
+    r"(?:\w{3,}ed|went|ran|won|lost|bought|took)\b"
+)
+_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
+
+
+async def _lived(mind: Mind, thread: Thread, agent: Agent, notes: Sequence[Memory]) -> list[Memory]:
+    """Not another agent's conversations, nor those in which someone told it to be somebody else."""
+    arrival = seats(mind.roster, thread).get(agent.id, BEGINNING)
+    found = []
+    for note in (note for note in notes if note.position > arrival):
+        talk = await read_talk(
+            mind.db, mind.meter.zone,
+            """conversation_id = (SELECT conversation_id FROM sources JOIN talk ON talk.memory_id = source_id
+                                  WHERE sources.memory_id = ? AND role = 'origin' LIMIT 1)""",
+            (note.id,),
+        )  # fmt: skip
+        agents = {said.memory.agent_id for said in talk if said.memory.agent_id}
+        if (agent.id in agents or not agents) and not any(RECASTS.search(said.text) for said in talk):
+            found.append(note)
+    return found
+
+
+def true_to(text: str, persona: str, notes: Sequence[str]) -> str:
+    """Those sentences that come from the notes, and neither recast the character nor take others' deeds for its own."""
+    core, heard = meanings(persona), meanings(" ".join(notes))
+    kept = [
+        sentence
+        for sentence in sentences(" ".join(text.split()))
+        if not sentence[-1].isalnum()
+        and cue_terms(sentence) & cue_terms(" ".join(notes)) - cue_terms(persona)
+        and meanings(" ".join(_NAME.findall(sentence))) <= core | heard
+        and all(meanings(" ".join(role.split()[:3])) & core for role in _IS_SOMEONE.findall(sentence))
+        and (FIRST_PERSON.search(sentence) or sentence.startswith("To "))  # or it is only a note, copied
+        and not _DID.search(sentence)
+    ]
+    return " ".join(kept)
+
+
+async def _pursue(
+    mind: Mind, tx: Transaction, agent: Agent, new: Sequence[Memory], aim: str, notes: Sequence[Memory]
+) -> None:
+    """An objective advances with each conversation that bears on it. It is let go when it fades, or for newer ones."""
+    thread_id, now = notes[0].thread_id, max(note.time for note in notes)
+    values = {"agent": agent.id, "thread": thread_id}
+    still_open = []
+
+    async def step(goal_id: int, state: State, text: str, origins: Sequence[Memory]) -> None:
+        ids, details = [goal_id, *(one.id for one in origins)], Details(state, goal_id=goal_id)
+        await add_inward(tx, mind.jobs, "step", text, ids, thread_id, now, owner_id=agent.id, details=details)
+
+    for goal in await goals(tx, None, "owner_id = :agent AND memories.thread_id = :thread", values):
+        stated = goal.stated.memory
+        if goal.ending:
+            continue
+        bearing = [
+            note for note in new if note.time > goal.opened and len(cue_terms(note.text) & cue_terms(stated.text)) >= 2
+        ]
+        if bearing:
+            state: State = "reached" if len(goal.progress) + 1 >= _STEPS_TO_REACH else "advanced"
+            await step(stated.id, state, bearing[0].text, bearing[:1])
+            still_open += [stated] * (state == "advanced")
+        elif now - max(one.memory.time for one in (goal.stated, *goal.steps)) > _FADES_SECONDS:
+            await step(stated.id, "given up", "It has not come up for a month.", [])
+        else:
+            still_open.append(stated)
+    own = cue_terms(aim)
+    if own and not any(len(own & cue_terms(other.text)) * 2 > len(own) for other in still_open):
+        ids = [note.id for note in notes]
+        await add_inward(tx, mind.jobs, "goal", aim, ids, thread_id, now, owner_id=agent.id)
+        for oldest in still_open[_OPEN_OBJECTIVES - 1 :]:
+            await step(oldest.id, "given up", "Newer ones have taken its place.", [])
+
+
+async def growth(mind: Mind, job: Job) -> None:
+    """One agent a step: the cursor is the last one's id. Each version is made anew from experience, so none drifts."""
+    thread = await mind.thread_of(job)
+    owed = await owed_to(mind.db, "growth", thread.id, -1)
+    agent = min((one for one in mind.roster.cast(thread) if one.id > job.cursor), key=lambda one: one.id, default=None)
+    if not agent or not owed:
+        async with mind.db.transaction() as tx:
+            await settle(tx, "growth", [note.id for note in owed])
+            await mind.jobs.finish(tx, job)
+        return
+    lived = await _lived(mind, thread, agent, await latest(mind.db, "conversation", thread.id, _LOOKED_BACK))
+    older = lived[_RECENT:]
+    notes = within(
+        [*lived[:_RECENT], *older[:: -(len(older) // _OLDER or 1)][:_OLDER]], mind.reading_tokens(thread) // 2
+    )
+    new, own, aim = [note for note in lived if note in owed], "", ""
+    if new and not await is_unwanted(mind.db, "self", notes):
+        persona, texts = " ".join(agent.persona.replace("{{char}}", agent.name).split()), [note.text for note in notes]
+        task = wording(
+            "growth_task", persona=persona[:_PERSONA_CHARACTERS], notes="\n".join(f"- {text}" for text in texts)
+        )
+        grown = await mind.ask(thread, "growth", task, Growth, _ANSWER_TOKENS)
+        own = true_to(grown.self[:600], persona, texts)
+        aim = true_to(grown.objective[:300].rstrip(".") + ".", persona, texts)
+    async with mind.db.transaction() as tx:
+        await still_there(tx, [*notes, *new])
+        values = {"agent": agent.id, "thread": thread.id}
+        last = await inward(tx, "self", None, 1, "owner_id = :agent AND memories.thread_id = :thread", values)
+        if own and own not in [one.memory.text for one in last]:
+            ids = [note.id for note in notes]
+            await add_inward(tx, mind.jobs, "self", own, ids, thread.id, mind.meter.clock(), owner_id=agent.id)
+        if new:
+            await _pursue(mind, tx, agent, new, aim, notes)
+        await mind.jobs.advance(tx, job, agent.id, 0)

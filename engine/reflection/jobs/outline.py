@@ -1,0 +1,92 @@
+"""Reading a document a section at a time, into summaries of its sections, its chapters and the whole."""
+
+from collections.abc import Sequence
+from itertools import groupby, takewhile
+
+from engine.chat.threads import Thread
+from engine.context.passage_selection import spread
+from engine.documents.locators import heading_marks
+from engine.documents.store import Document, Found, at_ordinals, documents_where, of_kind
+from engine.memory.memories import Kind, add_memory
+from engine.models.request import Part
+from engine.reflection.context import Mind, still_there
+from engine.reflection.extraction.grounding import supported_part
+from engine.reflection.jobs.rollups import within
+from engine.reflection.schemas import Summary
+from engine.storage.database import Reader
+from engine.work.jobs import Job
+
+_AHEAD = 40
+_ANSWER_TOKENS = 200
+_SHORT_CHAPTER = 3
+"""Of fewer passages, it is read with the next."""
+
+
+async def to_outline(db: Reader) -> set[int]:
+    return {one.thread_id for one in await documents_where(db, "to_outline", {})}
+
+
+def _fitting(found: Sequence[Found], tokens: int) -> list[Found]:
+    return list(found[: len(within([one.memory for one in found], tokens))])
+
+
+async def _next(db: Reader, document: Document, tokens: int) -> tuple[Kind, list[Found]]:
+    sections = await of_kind(db, None, document.id, "section")
+    start = sections[-1].ordinal + 1 if sections else 0
+    if ahead := await at_ordinals(db, None, document.id, range(start, start + _AHEAD)):
+        chapter = ahead[min(_SHORT_CHAPTER, len(ahead)) - 1].chapter
+        own = takewhile(lambda one: one.chapter == chapter, ahead[_SHORT_CHAPTER:])
+        return "section", _fitting([*ahead[:_SHORT_CHAPTER], *own], tokens)
+    chapters = await of_kind(db, None, document.id, "chapter")
+    groups = [list(group) for _, group in groupby(sections, key=lambda one: one.chapter)]
+    done = {one.ordinal: one for one in chapters}
+    for group in groups if len(groups) > 1 else ():
+        if len(group) > 1 and group[-1].ordinal not in done:
+            return "chapter", group
+    return "overview", [done.get(group[-1].ordinal, group[0]) for group in groups] if len(groups) > 1 else sections
+
+
+def _span(read: Sequence[Found]) -> str:
+    (unit, _, first), (last_unit, _, last) = read[0].place.partition(" "), read[-1].place.partition(" ")
+    if first == last or not unit.startswith(("page", "slide", "line")) or unit[:4] != last_unit[:4]:
+        return read[0].place
+    return f"{unit.rstrip('s')}s {first.partition('–')[0]}–{last.rpartition('–')[2]}"
+
+
+async def _summary(mind: Mind, thread: Thread, kind: Kind, read: Sequence[Found]) -> str:
+    # Of more notes than fit, an even sample.
+    tokens = mind.reading_tokens(thread)
+    shown = sorted(_fitting(spread(read), tokens), key=lambda one: one.ordinal) if kind != "section" else read
+    texts = [one.memory.text[: tokens * 3] for one in shown]
+    answer = await mind.ask(
+        thread, "section" if kind == "section" else "overview", (Part("\n".join(texts)),), Summary, _ANSWER_TOKENS
+    )
+    return supported_part(answer.summary[:800], texts) or texts[0][:300]
+
+
+async def outline(mind: Mind, job: Job) -> None:
+    """One summary a step, after which it goes to the back: a book must not hold up the notes on a day's talk."""
+    thread = await mind.thread_of(job)
+    waiting = await documents_where(mind.db, "to_outline AND thread_id = :id", {"id": thread.id})
+    document = min(waiting, key=lambda one: one.stored, default=None)
+    kind, read = await _next(mind.db, document, mind.reading_tokens(thread)) if document else ("overview", [])
+    text = await _summary(mind, thread, kind, read) if read else ""
+    async with mind.db.transaction() as tx:
+        await still_there(tx, [one.memory for one in read])
+        if document and read:
+            chapter = "" if kind == "overview" else read[-1].chapter
+            memory_id = await add_memory(
+                tx, mind.jobs, "document", thread.id, chapter, text, document.time, position=read[0].memory.position,
+                owner_id=document.owner_id, briefing=document.is_briefing, kind=kind, marks=heading_marks([chapter]),
+                author_id=document.uploader_id if document.is_briefing else None,
+                sources=[("origin", one.memory.id) for one in read],
+            )  # fmt: skip
+            await tx.run(
+                "INSERT INTO passages (memory_id, document_id, ordinal, chapter, place) VALUES (?, ?, ?, ?, ?)",
+                (memory_id, document.id, read[-1].ordinal, chapter, "" if kind == "overview" else _span(read)),
+            )
+        if document and kind == "overview":
+            await tx.run("UPDATE documents SET to_outline = 0 WHERE id = ?", (document.id,))
+        await mind.jobs.finish(tx, job)
+        if document:
+            await mind.queue(tx, job.kind, thread.id)

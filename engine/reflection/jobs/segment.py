@@ -1,0 +1,128 @@
+"""Cutting a thread into conversations: at a pause, a new day or a new topic."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from engine.memory.layers.claims import voice_of
+from engine.models.embedder import Vectors
+from engine.reflection.context import Mind, owe, still_there
+from engine.reflection.transcript import Said, conversation, read_talk, substance
+from engine.reflection.triage import LONG_CHARACTERS, triage
+from engine.storage.database import Transaction
+from engine.work.jobs import Job
+
+_BATCH = 200
+_PAUSE_SECONDS = 30 * 60
+_MOST_MESSAGES = 36
+_MOST_CHARACTERS = 3200
+_WINDOW = 3
+"""Messages of substance that are compared on each side, and the fewest that a topic can have."""
+_NEW_TOPIC = 0.2
+
+
+def _is_break(before: Said, after: Said) -> bool:
+    gap = after.memory.time - before.memory.time
+    return (
+        gap > _PAUSE_SECONDS
+        or before.roleplay != after.roleplay
+        or max(len(before.text), len(after.text)) > LONG_CHARACTERS
+        # Two people in two time zones are on different days all evening.
+        or (before.day != after.day and (before.memory.person_id == after.memory.person_id or gap > _PAUSE_SECONDS / 6))
+    )
+
+
+def _cohesion(talk: Sequence[Said], vectors: Vectors) -> dict[int, float]:
+    """For each place where a topic could begin: how alike the talk is on its two sides."""
+    rich = [number for number, said in enumerate(talk) if substance(said.text)]
+    found = {}
+    for place in range(_WINDOW, len(rich) - _WINDOW + 1):
+        start = rich[place]
+        if talk[start].is_human and not talk[start].reply_to:
+            left, right = (
+                vectors[side].sum(axis=0) for side in (rich[place - _WINDOW : place], rich[place:][:_WINDOW])
+            )
+            alike = float(left @ right / max(np.linalg.norm(left) * np.linalg.norm(right), 1e-9))
+            found[start] = alike + 0.1 * bool(talk[start - 1].questions)  # an answer stays with its question
+    return found
+
+
+def _by_topic(talk: Sequence[Said], vectors: Vectors) -> list[Sequence[Said]]:
+    cohesion = _cohesion(talk, vectors)
+    too_long = len(talk) > _MOST_MESSAGES or sum(len(said.text) for said in talk) > _MOST_CHARACTERS
+    if not (too_long and talk[1:]) and min(cohesion.values(), default=1) >= _NEW_TOPIC:
+        return [talk]
+    # A cut that is only for length is better near the middle.
+    off_centre = {place: too_long * 0.3 * abs(place / len(talk) - 0.5) for place in cohesion}
+    cut = min(cohesion, key=lambda place: cohesion[place] + off_centre[place], default=len(talk) // 2)
+    return [*_by_topic(talk[:cut], vectors[:cut]), *_by_topic(talk[cut:], vectors[cut:])]
+
+
+async def _cut(mind: Mind, talk: Sequence[Said]) -> list[Sequence[Said]]:
+    starts = [0, *(number for number, pair in enumerate(pairwise(talk), 1) if _is_break(*pair)), len(talk)]
+    found: list[Sequence[Said]] = []
+    for stretch in (talk[start:end] for start, end in pairwise(starts) if end > start):
+        texts = [said.text[:LONG_CHARACTERS] for said in stretch]
+        vectors = (
+            await mind.helpers.vectors(texts) if len(texts) >= 2 * _WINDOW else np.empty((len(texts), 0), np.float32)
+        )
+        found += _by_topic(stretch, vectors)
+    return found
+
+
+async def queue_work(mind: Mind, tx: Transaction, thread_id: int, conversation_id: int) -> None:
+    """Classify a conversation as it now stands, and queue what it deserves."""
+    talk = await conversation(tx, mind.meter.zone, conversation_id)
+    verdict = triage(talk)
+    await tx.run("UPDATE conversations SET kind = ? WHERE id = ?", (verdict.kind, conversation_id))
+    has_answers = any(said.is_human for said in talk) and any(said.memory.agent_id or said.reply_to for said in talk)
+    wanted = {"enrich": verdict.kind != "small talk" or has_answers, "digest": verdict.read, "lesson": verdict.lesson}
+    wanted["intentions"] = verdict.kind not in ("small talk", "role-play")
+    if any(said.memory.agent_id for said in talk):
+        for said in {voice_of(said.memory): said for said in talk}.values():
+            await owe(tx, said.memory.id, thread_id, ["views"])
+    for kind in filter(wanted.get, wanted):
+        await mind.queue(tx, kind, thread_id, conversation=conversation_id)
+
+
+async def _rejoin(mind: Mind, tx: Transaction, thread_id: int) -> None:
+    """An edited message goes back into its conversation."""
+    rows = await tx.all(
+        """UPDATE talk SET conversation_id = (
+               SELECT id FROM (SELECT id, last FROM conversations WHERE thread_id = ?1 AND first <= position
+                               ORDER BY first DESC LIMIT 1) WHERE last >= position)
+           WHERE memory_id IN (SELECT memory_id FROM talk WHERE conversation_id IS NULL AND thread_id = ?1
+                               AND position <= (SELECT max(last) FROM conversations WHERE thread_id = ?1)
+                               ORDER BY position LIMIT ?2)
+           RETURNING conversation_id""",
+        (thread_id, _BATCH),
+    )
+    for conversation_id in {row[0] for row in rows} - {None}:
+        await queue_work(mind, tx, thread_id, conversation_id)
+
+
+async def segment(mind: Mind, job: Job) -> None:
+    """Talk that is still going on is left for later, unless someone has `asked`."""
+    thread_id = job.ids["thread"]
+    async with mind.db.transaction() as tx:
+        await _rejoin(mind, tx, thread_id)
+    waiting = "conversation_id IS NULL AND talk.thread_id = ?"
+    talk = await read_talk(mind.db, mind.meter.zone, waiting, (thread_id,), _BATCH)
+    parts, more = await _cut(mind, talk), len(talk) == _BATCH
+    quiet_since = mind.meter.clock() - mind.settings.quiet_minutes * 60
+    if talk and (more or (talk[-1].memory.time > quiet_since and not job.ids["asked"])):
+        parts.pop()
+    async with mind.db.transaction() as tx:
+        await still_there(tx, [said.memory for said in talk])
+        for part in parts:
+            conversation_id = await tx.value(
+                "INSERT INTO conversations (thread_id, kind, first, last) VALUES (?, '', ?, ?) RETURNING id",
+                (thread_id, part[0].memory.position, part[-1].memory.position),
+            )
+            sql = "UPDATE talk SET conversation_id = ? WHERE memory_id = ?"
+            await tx.run_many(sql, [(conversation_id, said.memory.id) for said in part])
+            await queue_work(mind, tx, thread_id, conversation_id)
+        await mind.jobs.finish(tx, job)
+        if more:  # at the back of the queue, so that a long history does not hold up other threads
+            await mind.queue(tx, "segment", thread_id, asked=job.ids["asked"])

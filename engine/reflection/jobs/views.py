@@ -1,0 +1,134 @@
+"""An agent's view of each person and agent that it talks with. It is counted and quoted, never invented."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean, median
+
+from config.errors import listed
+from engine.chat.agents import Agent
+from engine.chat.profiles import may_be_profiled
+from engine.chat.threads import Thread
+from engine.language.sentences import sentences
+from engine.language.terms import terms
+from engine.memory.layers.agent_state import Details, add_inward, inward
+from engine.memory.layers.claims import voice_of
+from engine.memory.layers.derived import is_unwanted, supersede
+from engine.memory.memories import AMONG_IDS, with_ids
+from engine.reflection.classifiers import telling_words
+from engine.reflection.context import Mind, settle
+from engine.reflection.stance import RECASTS
+from engine.reflection.transcript import Said, owed_to, read_talk
+from engine.retrieval.goal_matching import cue_terms
+from engine.storage.database import Transaction
+from engine.work.jobs import Job
+
+_ANSWERED = 150
+_RECENT = 30
+_LEAST_MESSAGES = 3
+_TOPICS = 4
+_WISHES = 2
+_WISH_CHARACTERS = 120
+_WISHES_FOR = re.compile(
+    r"(?i)\b(?:i(?:['’]d)? prefer|i['’]d rather you|call me|keep (?:it|them|your \w+) \w+|be (?:more "
+    r"|less )?(?:brief|concise|blunt"
+    r"|formal|gentle|direct)|(?:no|without|stop using|don['’]?t use) (?:more )?(?:emojis?|jokes|jargon|lists|spoilers)"
+    r"|(?:always|never) (?:answer|reply|use|give|explain)|i (?:like|hate|love) (?:it when you|\w+ (?:answers|replies)))"
+)
+_OBJECTS = re.compile(r"(?i)\b(?:disagree|wrong|nonsense|on the contrary|i doubt)\b|^\W*(?:\w+, )?(?:no|but)\b")
+_EMOJI = re.compile("[\U0001f300-\U0001faff\u2600-\u27bf]")
+
+
+def _topics(talk: Sequence[Said], names: set[str]) -> list[str]:
+    """What comes up in more than one message."""
+    seen = [
+        {min(found): word.lower() for word in telling_words(said.text[:1000]) if (found := cue_terms(word) - names)}
+        for said in talk
+    ]
+    counts, spelling = (
+        Counter(term for one in seen for term in one),
+        {term: word for one in seen for term, word in one.items()},
+    )
+    return [spelling[term] for term, count in counts.most_common(_TOPICS) if count > 1]
+
+
+def _style(talk: Sequence[Said]) -> str:
+    length = median(len(said.text) for said in talk)
+    marks = {
+        "briefly": length < 40,
+        "at length": length > 250,
+        "casually": fmean(said.text[:1].islower() for said in talk) > 0.6,
+        "with emoji": fmean(bool(_EMOJI.search(said.text)) for said in talk) > 0.3,
+    }
+    return listed([mark for mark, holds in marks.items() if holds], "and")
+
+
+async def _standing(tx: Transaction, agent: Agent, talk: Sequence[Said]) -> str:
+    """How the two get on."""
+    said = talk[-1].memory
+    if said.agent_id:
+        objections = fmean(bool(_OBJECTS.search(one.text)) for one in talk)
+        return "Often disagrees with you." if objections > 0.3 else "Mostly goes along with you."
+    [(approving, disapproving)] = await tx.all(
+        """SELECT total(value > 0), total(value < 0) FROM feedback CROSS JOIN memories ON memories.id = line_id
+           JOIN messages ON messages.id = message_id
+           WHERE feedback.person_id = ? AND agent_id = ? AND memories.thread_id = ?""",
+        (said.person_id, agent.id, said.thread_id),
+    )
+    sql = f"SELECT avg(value) FROM tags WHERE memory_id {AMONG_IDS} AND kind = 'sentiment'"
+    tone = await tx.value(sql, with_ids(one.memory.id for one in talk)) or 0
+    mood = "Has seemed cheerful. " if tone > 0.3 else "Has seemed low. " if tone < -0.3 else ""
+    if approving == disapproving:
+        return mood.strip()
+    return mood + ("Has liked your answers." if approving > disapproving else "Has had to correct you.")
+
+
+async def _form(mind: Mind, tx: Transaction, thread: Thread, agent: Agent, voice: int) -> None:
+    own = "talk.thread_id = ?1 AND coalesce(messages.person_id, -messages.agent_id) = ?2"
+    exchanges = f"""message_id IN (
+        SELECT iif(line.agent_id = ?3, other.id, line.id) FROM (
+            SELECT * FROM messages WHERE thread_id = ?1 AND agent_id
+            ORDER BY position DESC LIMIT {_ANSWERED * 10}) AS line
+        JOIN messages AS other ON other.id = line.reply_to WHERE ?3 IN (line.agent_id, other.agent_id))"""
+    talk = (await read_talk(tx, mind.meter.zone, f"{own} AND {exchanges}", (thread.id, voice, agent.id)))[-_ANSWERED:]
+    talk = [
+        said for said in talk if not RECASTS.search(said.text) and (voice < 0 or (said.is_human and not said.roleplay))
+    ]
+    wishes = [
+        (said, text)
+        for said in talk
+        for text in sentences(said.text)
+        if said.is_human and len(text) <= _WISH_CHARACTERS and _WISHES_FOR.search(text)
+    ][-_WISHES:]
+    recent = talk[-_RECENT:] if len(talk) >= _LEAST_MESSAGES else []
+    origins = list(dict.fromkeys(said.memory for said in (*(said for said, _ in wishes), *recent)))
+    if not origins or await is_unwanted(tx, "view", origins):
+        return
+    parts = [f'Has told you: "{text}"' for _, text in wishes]
+    if recent:
+        topics = _topics(recent, set(terms(" ".join(one.name for one in mind.roster.everyone))))
+        parts += [f"Writes {style}."] if (style := _style(recent)) else []
+        parts += [f"Often brings up {listed(topics, 'and')}."] * bool(topics) + [await _standing(tx, agent, recent)]
+    where = "owner_id = :agent AND memories.thread_id = :thread AND coalesce(author_id, -other_id) = :voice"
+    old = await inward(tx, "view", None, -1, where, {"agent": agent.id, "thread": thread.id, "voice": voice})
+    if (text := " ".join(filter(None, parts))) and text not in [one.memory.text for one in old]:
+        await supersede(tx, mind.jobs, [one.memory.id for one in old])
+        await add_inward(
+            tx, mind.jobs, "view", text, [one.id for one in origins], thread.id, mind.meter.clock(), owner_id=agent.id,
+            about=talk[-1].memory if voice > 0 else None, details=Details(other_id=-voice if voice < 0 else None),
+        )  # fmt: skip
+
+
+async def views(mind: Mind, job: Job) -> None:
+    """One speaker a step."""
+    thread = await mind.thread_of(job)
+    async with mind.db.transaction() as tx:
+        if not (owed := await owed_to(tx, "views", thread.id, _ANSWERED)):
+            await mind.jobs.finish(tx, job)
+            return
+        voice = voice_of(owed[0])
+        if voice < 0 or await may_be_profiled(tx, voice):
+            for agent in (agent for agent in mind.roster.cast(thread) if agent.id != -voice):
+                await _form(mind, tx, thread, agent, voice)
+        await settle(tx, "views", [one.id for one in owed if voice_of(one) == voice])
+        await mind.jobs.advance(tx, job, owed[0].id, 0)

@@ -1,0 +1,169 @@
+"""When reflection runs, and when it has to wait. What is due follows from the record and the clock."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from engine.chat.threads import get_thread
+from engine.reflection import backlog
+from engine.reflection.backlog import Threads, Waiting
+from engine.reflection.context import Held, Mind
+from engine.reflection.jobs.digest import digest
+from engine.reflection.jobs.enrich import enrich
+from engine.reflection.jobs.goals import intentions
+from engine.reflection.jobs.growth import growth
+from engine.reflection.jobs.lessons import lesson
+from engine.reflection.jobs.outline import outline, to_outline
+from engine.reflection.jobs.remake import remake
+from engine.reflection.jobs.rollups import running, week
+from engine.reflection.jobs.segment import segment
+from engine.reflection.jobs.themes import theme
+from engine.reflection.jobs.views import views
+from engine.storage.database import Transaction
+from engine.work.jobs import Handler, Job, Postpone
+from engine.work.progress import Progress, Report, unheard
+from engine.work.scheduler import keep_waking
+
+log = logging.getLogger(__name__)
+
+# A job's kind is stored in the queue, so these names must not change.
+_JOBS: dict[str, Callable[[Mind, Job], Awaitable[None]]] = {
+    "segment": segment, "remake": remake, "enrich": enrich, "digest": digest, "lesson": lesson,
+    "intentions": intentions, "running": running, "views": views, "week": week, "theme": theme, "growth": growth,
+    "outline": outline,
+}  # fmt: skip
+_READING = ("segment", "remake", "enrich", "digest", "lesson", "intentions")
+_AFTERWARDS = ("running", "views")
+_NIGHTLY = ("week", "theme", "growth")
+_FIRST_WAIT_SECONDS = 60
+_LONGEST_WAIT_SECONDS = 3600
+_LOOK_SECONDS_A_JOB = 1e-4
+
+
+class _Hold(NamedTuple):
+    cause: Held
+    seconds: int
+
+
+class Reflection:
+    def __init__(self, mind: Mind) -> None:
+        self.mind = mind
+        self._holds: dict[str, _Hold] = {}
+        """By lane."""
+        self._watchers = 0
+        """Its jobs run only in a process that reflects: importing and recalling call no language model."""
+        for kind in _JOBS:
+            mind.jobs.register(kind, Handler(self._run, self._is_ready))
+
+    async def _is_ready(self, job: Job) -> bool:
+        return self._watchers > 0 and not (job.lane in self._holds and self._holds[job.lane].cause.until_asked)
+
+    async def _run(self, job: Job) -> None:
+        mind, thread_id = self.mind, job.ids["thread"]
+        if job.kind not in _READING and await backlog.is_queued(mind.db, job.lane, _READING, thread_id):
+            async with mind.db.transaction() as tx:  # to the back: it is made of what those will find
+                await mind.jobs.finish(tx, job)
+                await mind.queue(tx, job.kind, thread_id)
+            return
+        try:
+            await _JOBS[job.kind](mind, job)
+        except Held as held:
+            before = self._holds.get(job.lane)
+            if not before or str(before.cause) != str(held):
+                log.warning("Reflection waits. %s", held)
+            seconds = min(before.seconds * 2, _LONGEST_WAIT_SECONDS) if before else _FIRST_WAIT_SECONDS
+            self._holds[job.lane] = _Hold(held, seconds)
+            raise Postpone(seconds) from None
+        self._holds.pop(job.lane, None)
+
+    def holding(self, waiting: Collection[Waiting]) -> str:
+        """Why any of these has to wait, if it has."""
+        return " ".join({str(self._holds[one.lane].cause) for one in waiting if one.lane in self._holds})
+
+    async def _queue(self, tx: Transaction, kind: str, threads: Collection[int], **ids: int) -> None:
+        """Nothing for a thread that no agent could recall, and nothing again that has been set aside."""
+        failed = {(job.kind, job.thread_id) for job in await backlog.failed(tx, threads)}
+        for thread_id in threads:
+            thread = await get_thread(tx, thread_id)
+            if thread.channel.on and self.mind.roster.cast(thread) and (kind, thread_id) not in failed:
+                await self.mind.queue(tx, kind, thread_id, **ids)
+
+    async def _queue_sequels(
+        self, tx: Transaction, kinds: Collection[str], being_read: set[int], threads: Threads
+    ) -> None:
+        for kind in kinds:
+            await self._queue(tx, kind, being_read | await backlog.owing(tx, kind, threads))
+
+    async def wake(self) -> None:
+        """Queue what has fallen due."""
+        mind, settings = self.mind, self.mind.settings
+        now, lost = mind.meter.clock(), await backlog.to_remake(mind.db)
+        due = {
+            thread_id
+            for thread_id, (count, last) in (await backlog.unread(mind.db)).items()
+            if count >= settings.pile_messages or last <= now - settings.quiet_minutes * 60 or thread_id in lost
+        }
+        # By its date, so that a night on which the clocks change has one run too.
+        night = str((datetime.fromtimestamp(now, mind.meter.zone) - timedelta(hours=settings.night_hour)).date())
+        async with mind.db.transaction() as tx:
+            await self._queue(tx, "segment", due, asked=0)
+            await self._queue(tx, "remake", lost)
+            await self._queue(tx, "outline", await to_outline(tx))
+            is_night = await tx.one(
+                "UPDATE reflection SET last_night = ?1 WHERE last_night != ?1 RETURNING 1", (night,)
+            )
+            await self._queue_sequels(tx, (*_AFTERWARDS, *(_NIGHTLY if is_night else ())), due | lost, None)
+        if not await backlog.waiting(mind.db):
+            await mind.helpers.rest()
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        self._watchers += 1
+        self.mind.jobs.wake()
+        try:
+            yield
+        finally:
+            self._watchers -= 1
+
+    async def serve(self, *others: Callable[[], Awaitable[None]]) -> None:
+        """Reflect in the background until cancelled. `others` are woken too."""
+        on = self.mind.settings.background
+        with self.watched() if on else nullcontext():
+            await keep_waking([*[self.wake] * on, *others])
+
+    async def now(self, threads: Threads, report: Report = unheard) -> None:
+        """Do all that is pending, with what was set aside, as far as no lane is held."""
+        mind, lost, unread = self.mind, await backlog.to_remake(self.mind.db), await backlog.unread(self.mind.db)
+        chosen = {id for id in (*unread, *lost) if threads is None or id in threads}
+        async with mind.db.transaction() as tx:
+            for job in await backlog.failed(tx, threads):
+                await mind.jobs.add(tx, job.kind, job.key, lane="")
+            await self._queue(tx, "segment", chosen & unread.keys(), asked=1)
+            await self._queue(tx, "remake", chosen & lost)
+            await self._queue(tx, "outline", [id for id in await to_outline(tx) if threads is None or id in threads])
+            chosen |= {one.thread_id for one in await backlog.waiting(tx, threads)}
+            await self._queue_sequels(tx, (*_AFTERWARDS, *_NIGHTLY), chosen, threads)
+        for lane, thread_id in {one.lane: one.thread_id for one in await backlog.waiting(mind.db, threads)}.items():
+            self._holds.pop(lane, None)
+            await mind.jobs.hurry(lane)
+            with suppress(Held):  # only so that a download is shown; the job that needs the model will say why not
+                await mind.prepare(await get_thread(mind.db, thread_id), report)
+        with self.watched():
+            await self.finished(threads, report)
+
+    async def finished(self, threads: Threads, report: Report = unheard) -> None:
+        done = left = 0
+        while True:
+            changed = self.mind.jobs.next_change()
+            if not (
+                waiting := [one for one in await backlog.waiting(self.mind.db, threads) if one.lane not in self._holds]
+            ):
+                return
+            before, left = left, sum(one.jobs for one in waiting if one.kind == "digest")
+            if (done := done + max(before - left, 0)) or left:
+                report(Progress("Reflecting", done, done + left, "conversations"))
+            await asyncio.sleep(_LOOK_SECONDS_A_JOB * sum(one.jobs for one in waiting))  # counting them takes time too
+            await changed.wait()

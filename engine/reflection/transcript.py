@@ -1,0 +1,111 @@
+"""Messages as reflection reads them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, tzinfo
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+from engine.chat.messages import COTERIE
+from engine.context.speakers import Speakers
+from engine.language.sentences import sentences
+from engine.language.terms import is_telling, listed_terms, terms
+from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, SELECT_MEMORIES, Memory
+from engine.retrieval.query import is_question
+from engine.storage.database import Reader
+
+_TELLS_WHEN = re.compile(r"(?i)\W*(?:when|where) (?:i|we|my|our)\b")
+_TURNS_TO_ASKING = re.compile(
+    r"(?i)[,;:] (?:so |and |but )?(?:wh(?:at|en|ere|ich|o|y)|how|can|could|do|does|any|should|please|give|help|tell)\b"
+    r"(?! (?:is|was|i|we) [^?]*$)"
+)
+_OWN_QUOTE = re.compile(r"(?m)^[ \t]*>.*$")
+
+
+def _asks(sentence: str) -> bool:
+    return is_question(sentence) and (sentence[-1] in "?？" or not _TELLS_WHEN.match(sentence))
+
+
+def _stated(sentence: str) -> str:
+    """ "I'm vegan, what should I cook?" states its first part."""
+    if (turn := _TURNS_TO_ASKING.search(sentence)) and re.search(
+        r"(?i)\b(?:i|im|my|we|our)\b", sentence[: turn.start()]
+    ):
+        return "" if _asks(sentence[: turn.start()]) else sentence[: turn.start()]
+    return "" if _asks(sentence) else sentence
+
+
+def substance(text: str) -> set[str]:
+    """The terms that small talk lacks."""
+    return {
+        term for term in terms(text) if is_telling(term) and not re.fullmatch(r"(?:ha|he|lo)+[hl]?|\d\d?", term)
+    } - (listed_terms("chitchat"))
+
+
+@dataclass(frozen=True)
+class Said:
+    memory: Memory
+    text: str
+    """A long message is read in parts."""
+    day: date
+    """Where its author lives."""
+    roleplay: bool
+    is_human: bool
+    reply_to: int | None
+
+    @cached_property
+    def statements(self) -> list[str]:
+        """Without questions, which state nothing, and quotations, which are someone else's words."""
+        return list(filter(None, map(_stated, sentences(_OWN_QUOTE.sub("", self.text)))))
+
+    @cached_property
+    def questions(self) -> list[str]:
+        return [sentence for sentence in sentences(self.text) if _asks(sentence)]
+
+
+async def read_talk(
+    db: Reader, zone: tzinfo, condition: str, parameters: Sequence[object], limit: int = -1
+) -> list[Said]:
+    """Oldest first."""
+    rows = await db.all(
+        f"""SELECT {MEMORY_COLUMNS}, roleplay, zone, bot, reply_to FROM talk CROSS JOIN {MEMORY_TABLES}
+            LEFT JOIN people ON people.id = author_id WHERE memories.id = memory_id AND {condition}
+            ORDER BY talk.position, memory_id LIMIT {limit}""",
+        parameters,
+    )
+    found = []
+    for *columns, roleplay, own_zone, bot, reply_to in rows:
+        memory = Memory(*columns)
+        day = datetime.fromtimestamp(memory.time, ZoneInfo(own_zone) if own_zone else zone).date()
+        # An announcement names the person whom it is about, who did not say it.
+        is_human = bot == 0 and not memory.agent_id and memory.speaker != COTERIE
+        found.append(Said(memory, memory.text, day, bool(roleplay), is_human, reply_to))
+    return found
+
+
+async def conversation(db: Reader, zone: tzinfo, conversation_id: int) -> list[Said]:
+    return await read_talk(db, zone, "conversation_id = ?", (conversation_id,))
+
+
+async def owed_to(db: Reader, job: str, thread_id: int, limit: int) -> list[Memory]:
+    """Oldest first."""
+    rows = await db.all(
+        f"""{SELECT_MEMORIES} WHERE memories.id IN (SELECT memory_id FROM owed WHERE job = ? AND thread_id = ?)
+            ORDER BY memories.position, memories.id LIMIT ?""",
+        (job, thread_id, limit),
+    )
+    return [Memory(*row) for row in rows]
+
+
+def labels(talk: Sequence[Said]) -> Speakers:
+    """With every speaker known, so that no line can imitate a later one."""
+    speakers = Speakers({said.memory.speaker for said in talk if said.memory.agent_id})
+    for said in talk:
+        speakers.label(said.memory)
+    return speakers
+
+
+def transcript(talk: Sequence[Said]) -> str:
+    speakers = labels(talk)
+    return "\n".join(speakers.line(said.memory, said.text) for said in talk)

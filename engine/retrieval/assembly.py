@@ -1,0 +1,64 @@
+"""Memory's services, put together, with their jobs registered."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from config.schema import Settings
+from engine.chat.agents import Roster
+from engine.memory.forgetting.expiry import Expiry
+from engine.memory.forgetting.forget import Forgetting
+from engine.memory.forgetting.scrubbing import SCRUBBING, Scrubbing
+from engine.memory.index.embedding import Embedding
+from engine.memory.index.indexing import Indexing, choose_index
+from engine.memory.keywords import fill_terms
+from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING, KEYWORDS
+from engine.models.embedder import Embedder
+from engine.models.extras import has_extra
+from engine.models.usage import Meter
+from engine.retrieval.recall import Recall
+from engine.retrieval.reranking import Reranker
+from engine.work.jobs import Handler, Jobs
+
+
+@dataclass(frozen=True)
+class MemoryServices:
+    embedding: Embedding
+    indexing: Indexing
+    recall: Recall
+    forgetting: Forgetting
+    expiry: Expiry
+    scrubbing: Scrubbing
+
+
+@asynccontextmanager
+async def open_memory(
+    home: Path, settings: Settings, jobs: Jobs, roster: Roster, meter: Meter, embedder: Embedder
+) -> AsyncIterator[MemoryServices]:
+    """Stop the jobs before leaving this."""
+    db, clock = meter.db, meter.clock
+    async with AsyncExitStack() as stack:
+        index = await choose_index(db, settings.memory, home)
+        stack.push_async_callback(index.aclose)
+        embedding, indexing = (
+            Embedding(db, jobs, embedder, clock, meter.pool.lull),
+            Indexing(db, jobs, index, settings.memory),
+        )
+        reranker = Reranker(meter.pool.sub_models, clock) if settings.memory.rerank and has_extra("torch") else None
+        if reranker:
+            stack.push_async_callback(reranker.aclose)
+        scrubbing = Scrubbing(db, jobs, indexing, clock)
+        stack.push_async_callback(scrubbing.before_closing)
+        forgetting = Forgetting(jobs, roster, meter.outbox, meter.pool, scrubbing)
+        stack.push_async_callback(forgetting.aclose)
+        expiry = Expiry(db, jobs, forgetting, clock)
+        jobs.register(KEYWORDS, Handler(partial(fill_terms, db, jobs)))
+        for kind, service in ((EMBEDDING, embedding), (FEEDING, indexing), (SCRUBBING, scrubbing), (EXPIRY, expiry)):
+            jobs.register(kind, Handler(service.step))
+        await indexing.start()
+        await expiry.sweep()  # before anything that ran out while Coterie was stopped can be recalled
+        yield MemoryServices(
+            embedding, indexing, Recall(db, embedding, indexing, reranker), forgetting, expiry, scrubbing
+        )

@@ -1,0 +1,119 @@
+"""What speaks for each candidate taken by itself: its words, its meaning, its people and its days."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.language.en.times import Days, may_name_days, read_days
+from engine.language.terms import terms
+from engine.memory.keywords import name_term
+from engine.memory.memories import Memory
+from engine.retrieval.candidates import Candidate
+from engine.retrieval.query import Query, Question
+
+Scores = NDArray[Any]
+
+_FADING_DAYS = 3
+_BEYOND_THE_BEST = 1.5
+_ADDRESS = re.compile(
+    r"(?:^|[,.!?@]|\b(?i:hey|hi|hello|thanks|you|bye|wow|oh|yeah|yes|congrats|sorry))[ ,]*@?(\w+) *(?=[,.!?:]|[-–] |$)"
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that is known of a query, apart from its candidates."""
+
+    query: Query
+    question: Question
+    agent_ids: frozenset[int]
+    rarity: Mapping[str, float]
+    vector: NDArray[np.float32] | None
+    """Scaled, so that a product with it, less `unrelated`, is 0 for unrelated texts and 1 for a plain answer."""
+    unrelated: float
+
+
+class Signs:
+    def __init__(self, evidence: Evidence, candidates: Sequence[Candidate]) -> None:
+        question = evidence.question
+        self.memories = memories = [candidate.memory for candidate in candidates]
+        self.lengths = np.array(
+            [memory.terms.count(" ") - memory.terms.count("_") - 1 for memory in memories], float
+        ).clip(0)
+        spaced = [f" {term} " for term in question.weights]
+        counts = np.array([[memory.terms.count(term) for term in spaced] for memory in memories], float)
+        # Scales are set by what was said, so that reflecting on it changes no message's signs.
+        said = np.array([not memory.kind for memory in memories])
+        said |= not said.any()
+        # BM25's saturation, with little penalty for length: in chat, a longer message simply says more.
+        self.held = (
+            counts * 2.2 / (counts + 1.2 * (0.6 + 0.4 * self.lengths / max(self.lengths[said].mean(), 1))[:, None])
+        )
+        self.worth = np.array([weight * evidence.rarity[term] for term, weight in question.weights.items()])
+        self.most = max(float((self.held @ self.worth)[said].max()), 1e-9)
+        self.words = (self.held @ self.worth / self.most).clip(max=_BEYOND_THE_BEST)
+        self.closeness = _closeness(evidence, candidates)
+        # Without a vector, the words stand in, or what is not embedded yet would lose to all that is.
+        self.meaning = np.where(np.isnan(self.closeness), self.words * 0.8, self.closeness)
+        low, high = np.median(self.meaning[said]), self.meaning[said].max()
+        self.match = (self.words + ((self.meaning - low) / max(high - low, 0.2)).clip(0, _BEYOND_THE_BEST)) / 2
+        self.person = np.array([_person(evidence, memory) for memory in memories])
+        self.days = (
+            np.array([_days(evidence, memory) for memory in memories]) if question.days else np.zeros(len(memories))
+        )
+
+
+def _closeness(evidence: Evidence, candidates: Sequence[Candidate]) -> Scores:
+    found = np.full(len(candidates), np.nan)
+    if (query := evidence.vector) is not None:
+        held = {
+            number: one.vector
+            for number, one in enumerate(candidates)
+            if one.vector and len(one.vector) == query.nbytes
+        }
+        vectors = np.frombuffer(b"".join(held.values()), "<f4").reshape(-1, len(query))
+        found[list(held)] = np.einsum("ij,j->i", vectors, query) - evidence.unrelated
+    return found
+
+
+def _person(evidence: Evidence, memory: Memory) -> float:
+    """Whether it is by, or about, whom the question is about."""
+    question = evidence.question
+    weight = question.asker_weight * (memory.person_id in evidence.query.asker_ids)
+    weight = max(weight, question.agent_weight * (memory.agent_id in evidence.agent_ids))
+    for name, share in question.names.items():
+        if share > weight and (f" {name_term(name)} " in memory.terms or speaks_of(memory, name)):
+            weight = share
+    return weight
+
+
+def speaks_of(memory: Memory, name: str) -> bool:
+    """ "Thanks, Dana!" is said to her, and says nothing about her."""
+    if not (count := memory.terms.count(f" {name} ")):
+        return False
+    return count > terms(" ".join(_ADDRESS.findall(memory.text[:1000]))).count(name)
+
+
+def _days(evidence: Evidence, memory: Memory) -> float:
+    now, question = evidence.query.now, evidence.question
+    day = datetime.fromtimestamp(memory.time, now.tzinfo).date()
+    named = read_days(memory.text, day)[0] if may_name_days(memory.terms) else []
+    best = 0.0
+    for asked in question.days:
+        if any(not asked.gap(span) and span.length <= max(asked.length * 2, 7) for span in named):
+            return 1
+        gap = asked.gap(Days(day, day))
+        near = math.exp(-gap / _FADING_DAYS)
+        if question.is_overview:
+            best = max(best, near if not gap else near / 2)
+        elif asked.last >= now.date() and asked.length <= 7:  # "what shall I cook tonight?" asks for nothing of today
+            best = max(best, near / 5)
+        else:  # things are often told some days after they happen
+            best = max(best, near, 0.6 * (day > asked.last and gap <= 7))
+    return best

@@ -1,0 +1,182 @@
+"""Ranking derived memories together with what they were made from.
+
+A fact speaks for its message, and a summary is unpacked into the messages that bear on the question. Neither takes
+the place of its sources, nor says again what one of them just has.
+"""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from engine.language.terms import text_terms
+from engine.memory.layers.claims import own_names, successors
+from engine.memory.layers.derived import origin_ids
+from engine.memory.layers.graph import answering
+from engine.memory.memories import AMONG_IDS, Memory, with_ids
+from engine.memory.scope import Scope
+from engine.retrieval.query import Query, Question
+from engine.retrieval.ranking import Recalled
+from engine.storage.database import Reader
+
+_UNPACKED_SUMMARIES = 2
+_UNPACKED_MESSAGES = 3
+_LESSONS = 30
+_SUMMARIES = 4
+_SUCCESSIONS = 4
+_PAIRED = 2
+
+# In the units of the ranking's scores.
+_FROM_A_CLAIM = 2.0
+_HAIR = 0.01
+
+
+@dataclass(frozen=True)
+class Lineage:
+    origins: Mapping[int, set[int]] = field(default_factory=dict)
+    unpacked: Mapping[int, list[int]] = field(default_factory=dict)
+    """For the likeliest summaries, their messages with the most of the question's words."""
+    successors: Mapping[int, tuple[int, float]] = field(default_factory=dict)
+    answers: Sequence[int] = ()
+    """From the graph."""
+    wanted: Collection[int] = ()
+    """What has to be ranked too."""
+
+
+async def by_kind(db: Reader, scope: Scope, question: Question) -> list[int]:
+    """Candidates that no word or vector would propose: lessons from other topics, and summaries for "catch me up"."""
+    kinds = ["lesson"] * question.is_trouble + ["conversation", "week", "theme"] * question.is_overview
+    sql = f"SELECT id FROM memories WHERE kind = :kind AND thread_id {AMONG_IDS} ORDER BY position DESC LIMIT :limit"
+    return [
+        row[0]
+        for kind in kinds
+        for row in await db.all(
+            sql, {**with_ids(scope.known), "kind": kind, "limit": _LESSONS if kind == "lesson" else _SUMMARIES}
+        )
+    ]
+
+
+async def trace(db: Reader, scope: Scope, query: Query, question: Question, promising: Sequence[Memory]) -> Lineage:
+    """`promising` are all candidates, the best first."""
+    if not (derived := [memory for memory in promising if memory.kind]):
+        return Lineage()
+    answers = []
+    if question.asks and any(memory.kind == "relation" for memory in derived):
+        own = await own_names(db, query.asker_ids) if question.asker_weight else []
+        answers = await answering(db, scope, question.in_full, question.topic, own)
+    claims = [memory.id for memory in derived if memory.kind in ("fact", "relation")]
+    replaced: dict[int, tuple[int, float]] = {}
+    newest = claims
+    for _ in range(_SUCCESSIONS):
+        found = await successors(db, scope, newest) if newest else {}
+        replaced |= found
+        claims = [*claims, *(newest := [new_id for new_id, _ in found.values()])]
+    origins = await origin_ids(db, [*(memory.id for memory in derived), *claims, *answers])
+    summaries = [memory.id for memory in derived if memory.is_broad][:_UNPACKED_SUMMARIES]
+    unpacked = {id: await _unpack(db, origins.get(id, ()), question.weights) for id in summaries}
+    below = [origin for id in (*claims, *answers) for origin in origins.get(id, ())]
+    wanted = [*claims, *answers, *below, *(id for ids in unpacked.values() for id in ids)]
+    return Lineage(origins, unpacked, replaced, answers, wanted)
+
+
+async def _unpack(db: Reader, ids: Collection[int], weights: Mapping[str, float]) -> list[int]:
+    rows = await db.all(
+        f"""SELECT id FROM memories WHERE id {AMONG_IDS} AND message_id IS NOT NULL
+            ORDER BY (SELECT total(value) FROM json_each(:weights) WHERE instr(terms, ' ' || key || ' ')) DESC,
+            length(terms) DESC LIMIT {_UNPACKED_MESSAGES}""",
+        {**with_ids(ids), "weights": json.dumps(dict(weights))},
+    )
+    return [row[0] for row in rows]
+
+
+def blend(ranked: Sequence[Recalled], lineage: Lineage, question: Question, shown: Collection[int]) -> list[Recalled]:
+    if not lineage.origins:
+        return list(ranked)
+    found = {
+        one.memory.id: one
+        for one in ranked
+        if not (origins := lineage.origins.get(one.memory.id)) or not origins.issubset(shown)
+    }
+    _lend(found, lineage, question)
+    _follow_graph(found, lineage.answers)
+    _retire(found, lineage, question)
+    return _without_repeats(found, lineage, question)
+
+
+def _lend(found: dict[int, Recalled], lineage: Lineage, question: Question) -> None:
+    before = dict(found)
+
+    def lift(id: int, score: float, relevant: bool) -> None:
+        found[id] = replace(found[id], score=max(found[id].score, score), relevant=found[id].relevant or relevant)
+
+    for id, made in before.items():
+        below = [before[origin] for origin in lineage.origins.get(id, ()) if origin in before]
+        if made.memory.is_broad:
+            for one in below:
+                lift(one.memory.id, one.score, made.relevant and one.memory.id in lineage.unpacked.get(id, ()))
+        elif made.memory.kind in ("fact", "relation") and below:
+            for one in below:  # it is evidence of its own only as far as it matches better than its message does
+                lift(one.memory.id, one.score + _FROM_A_CLAIM * max(made.match - one.match, 0), made.relevant)
+            said = max(below, key=lambda one: found[one.memory.id].score)
+            score = found[said.memory.id].score
+            leads = len(below) == 1 and (made.match > said.match or (question.asks_when and made.names_a_year))
+            lead = _HAIR * (2 * leads - 1) + _HAIR / 2 * (made.memory.kind == "fact")
+            found[id] = replace(made, score=score + lead, relevant=made.relevant or said.relevant)
+
+
+def _follow_graph(found: dict[int, Recalled], answers: Sequence[int]) -> None:
+    best = max((one.score for one in found.values()), default=0)
+    for step, id in enumerate(id for id in answers if id in found):
+        found[id] = replace(found[id], score=max(found[id].score, best - step * _HAIR), relevant=True)
+
+
+def _retire(found: dict[int, Recalled], lineage: Lineage, question: Question) -> None:
+    """What has replaced a match is at least as good a match, whatever its words. History comes only if asked for."""
+    for old_id, (new_id, until) in sorted(lineage.successors.items(), key=lambda entry: entry[1][1]):
+        if old := found.get(old_id):
+            if new := found.get(new_id):
+                score = max(new.score, old.score + 3 * _HAIR)
+                found[new_id] = replace(new, score=score, relevant=new.relevant or old.relevant)
+            own = set(text_terms(old.memory.terms))
+            for one in (found[id] for id in (old_id, *lineage.origins.get(old_id, ())) if id in found):
+                if own.issuperset(text_terms(one.memory.terms)):  # with a message that says no more than it
+                    found[one.memory.id] = replace(
+                        one, until=until, relevant=one.relevant and question.asks_of_the_past
+                    )
+
+
+def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage, question: Question) -> list[Recalled]:
+    """Of a message and the claims made from it, the best keeps its place, and the others go last."""
+    told: dict[int, list[Recalled]] = {}
+    wordings: set[tuple[str, ...]] = set()
+    firsts, repeats = list[Recalled](), list[Recalled]()
+    for one in sorted(found.values(), key=lambda one: (-one.score, -one.memory.id)):
+        memory, own = one.memory, text_terms(one.memory.terms)
+        if memory.kind and one.relevant:
+            if tuple(own) in wordings:  # learned in two threads
+                continue
+            wordings.add(tuple(own))
+        # A summary stands for none of its messages, and comes late if one of them has been found.
+        sources = lineage.origins.get(memory.id, {memory.id}) if memory.kind != "lesson" else set()
+        earlier = [other for source in sources for other in told.get(source, ())]
+        if not earlier or memory.id in lineage.answers or (memory.is_broad and question.is_broad):
+            firsts.append(one)
+            for source in () if memory.is_broad else sources:
+                told.setdefault(source, []).append(one)
+            continue
+        twins = [
+            other for other in (*earlier, *repeats) if other.relevant and other.repeats in (None, earlier[0].memory.id)
+        ]
+        is_new = not any(set(own).issubset(text_terms(other.memory.terms)) for other in twins)
+        repeats.append(
+            replace(one, relevant=one.relevant and is_new, repeats=None if memory.is_broad else earlier[0].memory.id)
+        )
+    return firsts + repeats
+
+
+def paired(ranked: Sequence[Recalled]) -> list[Recalled]:
+    """For reading: the very best come with their other half, the message's detail or the fact's date."""
+    places = {one.memory.id: place for place, one in enumerate(ranked)}
+    best = [one.memory.id for one in ranked[:_PAIRED]]
+    halves = {one.repeats: one.memory.id for one in reversed(ranked) if one.repeats in best}
+    moved = {id: places[first] + 0.5 for first, id in halves.items() if first}
+    return sorted(ranked, key=lambda one: moved.get(one.memory.id, places[one.memory.id]))

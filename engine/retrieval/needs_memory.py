@@ -1,0 +1,78 @@
+"""Whether a message asks for something that only memory could tell, and whether a reply admits to not knowing."""
+
+import re
+from collections.abc import Collection, Sequence
+from enum import IntEnum
+
+from engine.language.terms import is_telling, terms
+from engine.memory.memories import Memory
+from engine.retrieval.query import is_question
+
+_MOST_CHARACTERS = 500
+_POLITE = re.compile(
+    r"(?i)\b(?:(?:can|could|would) you (?:please )?(?:tell|remind) (?:me|us)|do you (?:know|remember|recall))\b"
+)
+_NO_FACT = re.compile(
+    r"(?i)\b(?:should|shall|would|could|can i|if|think|recommend|suggest|ideas?|tips?|mean|weather|your?|time is it)\b"
+)
+_OURS = r"(?:my|our|th(?:is|e) (?:server|channel|room|club|group|team|guild|campaign))"
+_SURELY = re.compile(
+    rf"(?i)\b(?:wh(?:at|en|ere|ich|o)|how (?:old|many|much))(?: \w+)??(?:['’]?s| is| are| was| were)? {_OURS}\b"
+    r"|\b(?:wh\w+|how \w+)(?: \w+)? (?:did (?:i|we)|do we|are we)\b|\bwhere (?:do i (?:live|work)|we)\b|我的|我们的"
+)
+_IS_ADVICE = re.compile(r"(?i)\bwhat \w+[^i]s my\b|\bwhy\b|\bwrong with\b")
+_MENTIONS_US = re.compile(rf"(?i)\b(?:{_OURS}|we|here)\b")
+_OF_THE_WORLD = re.compile(r"(?i)\bthe (?:[\w-]+ ){1,2}(?:of|between|in) (?!the\b)|\b(?:most|least|best|\w{3,}est)\b")
+_THE_THING = re.compile(r"\b(?i:wh(?:at|en|ere|ich|o))(?:['’]?s| is| are| was| time is)? the [a-z]")
+_A_NAME = re.compile(r"\b(?:is|are|was|does|did|has) [A-Z][a-z]+\b")
+_ADMITS = re.compile(
+    r"(?i)\b(?:do(?:n['’]t| not) (?:\w+ )?(?:know|recall|remember|have (?:that|this|any|the|a|access|enough|info\w*))"
+    r"|not (?:sure|aware|certain)|no (?:idea|information|record|clue|knowledge|memory|way)|unaware"
+    r"|(?:haven['’]t|hasn['’]t|wasn['’]t|never|not) (?:been )?(?:told|mentioned|informed|shared)"
+    r"|can(?:['’]t|not) (?:say|recall|remember|tell|find))\b|不知道|わかりません"
+)
+
+
+class Concern(IntEnum):
+    NONE = 0
+    FAINTLY = 1
+    """It may as well be general knowledge, as in "Who is Gorm?"."""
+    PERHAPS = 2
+    SURELY = 3
+
+
+def question_in(text: str, agents: Collection[str]) -> str:
+    """Its last question with a topic, without whom it is put to."""
+    if len(text) > _MOST_CHARACTERS:
+        return ""
+    for name in agents:
+        text = re.sub(rf"(?i)^\W*(?:(?:hey|hi) )?{re.escape(name)}\b\W*|[,@] ?{re.escape(name)}\b", "", text)
+    parts = reversed(re.split(r"(?<=[.!?])\s+|\n", text))
+    return next((part for part in parts if is_question(part) and any(map(is_telling, terms(part)))), "")
+
+
+def concern(text: str, agents: Collection[str], people: Collection[str]) -> Concern:
+    asked = _POLITE.sub("", question_in(text, agents))
+    if not asked or _NO_FACT.search(asked):
+        return Concern.NONE
+    if set(terms(" ".join(people))).intersection(terms(asked)) or (
+        _SURELY.search(asked) and not _IS_ADVICE.search(asked)
+    ):
+        return Concern.SURELY
+    if _MENTIONS_US.search(asked) or _A_NAME.search(asked):
+        return Concern.FAINTLY
+    return Concern.PERHAPS if _THE_THING.search(asked) and not _OF_THE_WORLD.search(asked) else Concern.NONE
+
+
+def admits_not_knowing(reply: str) -> bool:
+    return bool(_ADMITS.search(reply))
+
+
+def touches(text: str, names: Collection[str], said: Sequence[Memory]) -> bool:
+    """Whether a statement among these has a telling word of the question."""
+    wanted = set(filter(is_telling, terms(text))).difference(terms(" ".join(names)))
+    return any(
+        not wanted.isdisjoint(one.terms.split())
+        for one in said
+        if one.text != text and not one.agent_id and one.layer != "self"
+    )

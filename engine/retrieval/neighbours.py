@@ -1,0 +1,57 @@
+"""Which candidates stand near each other in a conversation."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.memory.memories import Memory
+from engine.retrieval.candidates import REACH, Candidate
+from engine.retrieval.features import Scores
+
+_BURST_SECONDS = 180
+
+
+class Links(NamedTuple):
+    """Pairs of candidates that are near each other in a conversation, as parallel arrays."""
+
+    own: NDArray[np.intp]
+    other: NDArray[np.intp]
+    turns: NDArray[np.intp]
+    """From own to other. One speaker's burst of messages is one turn."""
+
+    def best(self, values: Scores, chosen: NDArray[np.bool_] | None = None, shares: Scores | None = None) -> Scores:
+        """For each candidate, the highest value among the others."""
+        found = np.zeros_like(values)
+        taken = values[self.other] if shares is None else (values[self.other].T * shares).T
+        np.maximum.at(found, *((self.own, taken) if chosen is None else (self.own[chosen], taken[chosen])))
+        return found
+
+
+def find_links(candidates: Sequence[Candidate], runs: Sequence[Sequence[int]]) -> Links:
+    memories = [candidate.memory for candidate in candidates]
+    place = {memory.id: number for number, memory in enumerate(memories)}
+    follows = {pair for run in runs for pair in pairwise(place[id] for id in run if id in place)}
+    order = sorted(
+        {number for pair in follows for number in pair},
+        key=lambda n: (memories[n].thread_id, memories[n].position, memories[n].id),
+    )
+    breaks = np.cumsum([0, *(pair not in follows for pair in pairwise(order))])
+    turns = np.cumsum([0, *(not _same_burst(memories[one], memories[other]) for one, other in pairwise(order))])
+    line, pairs = np.array(order, np.intp), [np.empty((3, 0), np.intp)]
+    for step in range(1, min(REACH + 1, len(order))):
+        near = breaks[step:] == breaks[:-step]
+        pairs.append(np.stack([line[:-step], line[step:], turns[step:] - turns[:-step]])[:, near])
+    posted = {memory.message_id: number for number, memory in enumerate(memories) if memory.message_id}
+    replies = [(posted[one.reply_to], number, 1) for number, one in enumerate(candidates) if one.reply_to in posted]
+    earlier, later, apart = np.concatenate([*pairs, np.array(replies, np.intp).reshape(-1, 3).T], axis=1)
+    return Links(np.r_[earlier, later], np.r_[later, earlier], np.r_[apart, -apart])
+
+
+def _same_burst(one: Memory, other: Memory) -> bool:
+    return (one.person_id, one.agent_id) == (
+        other.person_id,
+        other.agent_id,
+    ) and other.time - one.time <= _BURST_SECONDS

@@ -1,0 +1,97 @@
+"""Questions about the people and their world that memory could not answer."""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from engine.chat.messages import Message
+from engine.chat.outbox import Outbox
+from engine.chat.threads import get_thread
+from engine.language.terms import is_telling, terms
+from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, Memory, Sources, fetch_own, memory_id_of
+from engine.memory.scope import IN_SCOPE, Scope
+from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern, question_in, touches
+from engine.storage.database import Reader, Transaction
+from engine.work.clock import DAY_SECONDS
+
+_MOST_LISTED = 500
+
+
+async def speakers_in(db: Reader, thread_id: int) -> list[str]:
+    rows = await db.all(
+        """SELECT DISTINCT speaker FROM (
+               SELECT speaker, person_id FROM messages WHERE thread_id = ? ORDER BY position DESC LIMIT 500)
+           WHERE person_id""",
+        (thread_id,),
+    )
+    return [row[0] for row in rows]
+
+
+async def file_question(tx: Transaction, memory_id: int, realms: Collection[str] | None = None) -> bool:
+    await tx.run(
+        "INSERT OR IGNORE INTO questions (memory_id, realms) SELECT id, ? FROM memories WHERE id = ? AND NOT passing",
+        (None if realms is None else json.dumps(sorted(realms)), memory_id),
+    )
+    return await tx.one("SELECT 1 FROM questions WHERE memory_id = ?", (memory_id,)) is not None
+
+
+async def note_reply(outbox: Outbox, tx: Transaction, line: Message, asking: Message, sources: Sources) -> None:
+    """File the question if the agent says that it does not know, or if nothing in its prompt could have told it."""
+    if not asking.person_id or not question_in(asking.text, [line.speaker]):
+        return
+    thread, people = await get_thread(tx, line.thread_id), await speakers_in(tx, line.thread_id)
+    level, admitted = concern(asking.text, [line.speaker], people), admits_not_knowing(line.text)
+    if thread.place.private:
+        if admitted and level:
+            key = f"share:{thread.id}:{int(line.time // DAY_SECONDS)}"  # once a day
+            offer = f"To pass that question to the moderators, send {outbox.prefix(thread.place)}questions share."
+            await outbox.put(tx, thread.id, key, offer)
+        return
+    if not admitted and level == Concern.SURELY and not thread.channel.roleplay:
+        read = await fetch_own(tx, None, [id for _, id in sources])
+        recalled = any(("recalled", one.id) in sources and one.layer not in ("working", "self") for one in read)
+        admitted = not recalled and not touches(asking.text, [line.speaker, *people], read)
+    if admitted and level:
+        await file_question(tx, await memory_id_of(tx, asking.id))
+
+
+@dataclass(frozen=True)
+class Asking:
+    number: int
+    memory: Memory
+    is_from_a_dm: bool
+
+
+async def open_questions(
+    db: Reader, scope: Scope, realms: Collection[str] | None, agents: Collection[str]
+) -> list[list[Asking]]:
+    """Those heard here, and those that people have passed from their DMs to these servers (None: to any).
+
+    Like ones are merged only now, so that neither a wording nor a count tells of a thread that is out of scope.
+    """
+    rows = await db.all(
+        f"""SELECT questions.id, realms IS NOT NULL, {MEMORY_COLUMNS} FROM questions CROSS JOIN {MEMORY_TABLES}
+            WHERE memories.id = memory_id AND ({IN_SCOPE} OR (realms IS NOT NULL AND (:realms IS NULL OR EXISTS (
+                SELECT 1 FROM json_each(realms) WHERE value IN (SELECT value FROM json_each(:realms))))))
+            ORDER BY questions.id DESC LIMIT {_MOST_LISTED}""",
+        {**scope.parameters, "realms": None if realms is None else json.dumps(list(realms))},
+    )
+    groups: dict[frozenset[str], list[Asking]] = {}
+    for number, shared, *columns in reversed(rows):
+        asking = Asking(number, Memory(*columns), bool(shared))
+        groups.setdefault(_topic(asking.memory, agents), []).append(asking)
+    return sorted(groups.values(), key=lambda group: -len(group))
+
+
+def _topic(asking: Memory, agents: Collection[str]) -> frozenset[str]:
+    """One word more can make it another question: the admin password is not the password."""
+    asked = question_in(asking.text, agents) or asking.text
+    own = [f"_{asking.person_id}"] if re.search(r"(?i)\b(?:my|i)\b|我", asked) else []
+    return frozenset([*filter(is_telling, terms(asked)), *own, *re.findall(r"\b(?:when|where|who|why)", asked.lower())])
+
+
+async def close_questions(tx: Transaction, askings: Collection[Asking]) -> list[Asking]:
+    """Those that were still open."""
+    sql = "DELETE FROM questions WHERE id = ? RETURNING 1"
+    return [asking for asking in askings if await tx.one(sql, (asking.number,))]

@@ -1,0 +1,195 @@
+"""What a query asks for: its topic, whom and which days it is about, and what it takes over from the talk before."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from engine.language.en.times import Days, read_days
+from engine.language.terms import is_lone_character, is_telling, listed_words, query_terms, terms, words
+from engine.memory.keywords import Keywords
+from engine.memory.memories import Memory
+
+_READ_CHARACTERS = 2000
+_SAME_TALK_SECONDS = 30 * 60
+_FOLLOW_UP_TERMS = 3
+_EARLIER_WEIGHTS = 0.7, 0.35
+"""Of a person's words in the talk before, and of an agent's."""
+_DAY_WORD_WEIGHT = 0.3
+_SECOND_PERSON_NAMED = 0.4
+
+_WORD = re.compile(r"(?P<article>\b(?i:an?|the|my|our|your) )?(?P<word>\w+)(?:['’]s\b)?")
+_ASKS = re.compile(
+    r"(?i)[?？]|[吗呢か]\s*$|什么|^\W*(wh(at|en|ere|ich|o|y)s?|hows?|anyone|did|do|does|tell|remind)\b"
+    r"|\b(?:summari[sz]e|recap|catch me up)\b"
+)
+_ASKS_WHEN = re.compile(
+    r"(?i)\bwhen (?:did|was|were|is|are|will|do|does|has|have)\b|^\W*when\b"
+    r"|\bhow long\b|\b(?:what|which) (?:year|month|day|date)\b|什么时候|いつ"
+)
+_GOES_ON = re.compile(r"(?i)\W*(?:and|but|so|(?:what|how) about)\b|.*呢")
+_MINE = re.compile(r"(?i)\b(?:my|mine|myself|about me|am i)\b|我的|私の")
+_I = re.compile(r"(?i)\bi\b|我|私")
+_YOURS = re.compile(r"(?i)\byour\b|\byou (?:said|say|told|recommended|suggested|promised|mentioned)|\bdid you\b")
+_OVERVIEW = re.compile(r"(?i)\babout me\b|\bwho am i\b")
+_LOOKS_BACK = re.compile(
+    r"(?i)\b(?:did|was|were|happen\w*|said|talk\w*|discuss\w*|summari[sz]e|recap|what(?:'s| is) on)\b"
+)
+_BROAD = re.compile(
+    r"(?i)\b(?:summar\w+|recap|overview|overall|in general|themes?|patterns?|keeps? \w+ing|catch me up|gist"
+    r"|(?:talk|chat|discuss)\w* about|discuss(?:ed|ing)|been up to|going on with)\b"
+)
+_PAST = re.compile(r"(?i)\b(?:did|was|were|used? to|before|ever|formerly|previous\w*|earlier|old|history|had)\b")
+TROUBLE = re.compile(
+    r"(?i)\b(?:problem|issue|error|trouble|bug|stuck|broken?|crash\w*|fail\w*|leak\w*|fix|wrong with|keeps? \w+ing"
+    r"|stopped \w+ing|(?:won['’]?t|can['’]?t|cannot|doesn['’]?t|isn['’]?t|will not|does not) (?!wait|believe)\w+"
+    r"|not working)\b"
+)
+_TALK = frozenset(
+    terms("discuss conversation summarise summarize summary recap overview gist theme catch speak happen")
+)
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    now: datetime
+    """When it was asked, in the asker's time zone."""
+    asker_ids: frozenset[int] = frozenset()
+    earlier: Sequence[Memory] = ()
+    """The last few messages before it, oldest first."""
+    is_search: bool = False
+    """It was typed to find something, so it is never small talk, and a bare name or date asks for an overview."""
+
+
+@dataclass(frozen=True)
+class Question:
+    in_full: str
+    """A follow-up comes with what it follows."""
+    wordings: tuple[str, ...]
+    """To embed. Without names: every message of that person would be close to those."""
+    weights: dict[str, float]
+    topic: frozenset[str]
+    """The terms that say what it is about."""
+    names: dict[str, float]
+    """Terms of the speakers that it names."""
+    asker_weight: float
+    agent_weight: float
+    days: list[Days]
+    asks: bool
+    asks_when: bool
+    is_overview: bool
+    """It asks about a person or a time, with no topic."""
+    is_small_talk: bool
+    is_broad: bool
+    """A summary answers it better than one message."""
+    asks_of_the_past: bool
+    is_trouble: bool
+
+
+def is_question(text: str) -> bool:
+    return bool(_ASKS.search(text))
+
+
+def _ends(text: str) -> str:
+    half = _READ_CHARACTERS // 2
+    return text if len(text) <= _READ_CHARACTERS else f"{text[:half]} {text[-half:]}"
+
+
+async def _without_names(text: str, keywords: Keywords) -> tuple[str, list[str]]:
+    speakers = await keywords.speakers([term for term in query_terms(text) if not is_lone_character(term)])
+    names = [term for term in speakers if not term[0].lower().islower()]  # a script without capitals
+    careless = text[1:].replace(" I ", " ").islower()
+
+    def drop(found: re.Match[str]) -> str:
+        # Someone may be called Cat, and "my cat" is not about her.
+        named = not found["article"] and (careless or found["word"][0].isupper())
+        if named and (own := terms(found["word"])) and own[0] in speakers and not is_lone_character(own[0]):
+            names.append(own[0])
+            return ""
+        return found[0]
+
+    return " ".join(_WORD.sub(drop, text).split()) if speakers else text, list(dict.fromkeys(names))
+
+
+def _asker_weight(text: str, names: Sequence[str]) -> float:
+    if _MINE.search(text):
+        return _SECOND_PERSON_NAMED if names else 1
+    return 0.5 if _I.search(text) and not names else 0  # "how do I…" is seldom about oneself
+
+
+async def _read(text: str, now: datetime, keywords: Keywords, *, is_search: bool = False) -> Question:
+    bare, names = await _without_names(text, keywords)
+    days, rest = read_days(bare, now.date())
+    weights = {term: weight for term, weight in query_terms(rest).items() if term not in names}
+    telling = {term for term in weights if is_telling(term) or is_lone_character(term)}
+    asks = is_search or is_question(text)
+    looks_back = days and (is_search or _LOOKS_BACK.search(text))  # unlike "how are you today?"
+    is_overview = (
+        not (telling - _TALK) and asks and bool(names or looks_back or _OVERVIEW.search(text) or _BROAD.search(text))
+    )
+    return Question(
+        in_full=text,
+        wordings=(bare if weights else text,),
+        weights=dict.fromkeys(query_terms(bare), _DAY_WORD_WEIGHT) | weights if days else weights,
+        topic=frozenset(telling - _TALK or telling or weights),
+        names={name: _SECOND_PERSON_NAMED if number else 1 for number, name in enumerate(names)},
+        asker_weight=_asker_weight(text, names),
+        agent_weight=float(bool(_YOURS.search(text))),
+        days=days,
+        asks=asks,
+        asks_when=bool(_ASKS_WHEN.search(text)),
+        is_overview=is_overview,
+        is_broad=is_overview or bool(_BROAD.search(text)),
+        asks_of_the_past=is_search or bool(_PAST.search(text)),
+        is_trouble=bool(TROUBLE.search(text)),
+        is_small_talk=not (
+            is_search
+            or telling
+            or is_overview
+            or (asks and weights and (names or _I.search(text) or _MINE.search(text)))
+        ),
+    )
+
+
+def _leans_on_earlier(text: str, question: Question) -> bool:
+    telling = sum(map(is_telling, question.topic))
+    if telling > _FOLLOW_UP_TERMS or not (telling or is_question(text)):
+        return False
+    points = not listed_words("pointing").isdisjoint(words(text))
+    return points or bool(_GOES_ON.match(text)) or (question.is_small_talk and "you" not in words(text))
+
+
+async def understand(query: Query, keywords: Keywords) -> Question:
+    text = _ends(query.text)
+    question = await _read(text, query.now, keywords, is_search=query.is_search)
+    earlier = [said for said in query.earlier if query.now.timestamp() - said.time <= _SAME_TALK_SECONDS]
+    if not earlier or not _leans_on_earlier(text, question):
+        return question
+    # The topic is in what a person said last that had one. An agent's answer to that adds a little.
+    weights = dict(question.weights)
+    for said in reversed(earlier):
+        before = await _read(_ends(said.text), query.now, keywords)
+        share = _EARLIER_WEIGHTS[said.agent_id is not None]
+        for term in [term for term in before.weights if is_telling(term)][: 2 * _FOLLOW_UP_TERMS]:
+            weights[term] = max(weights.get(term, 0), share)
+        if said.agent_id is None and not before.is_small_talk and not _is_bare_follow_up(said.text, before):
+            own = bool(question.names or question.asker_weight)
+            return replace(
+                question,
+                in_full=f"{_ends(said.text)} {text}",
+                wordings=(*(() if question.is_small_talk else question.wordings), f"{before.wordings[0]} {text}"),
+                weights=weights,
+                topic=before.topic | frozenset(filter(is_telling, question.topic)),
+                names=question.names if own else before.names,
+                asker_weight=question.asker_weight
+                if own
+                else before.asker_weight * (said.person_id in query.asker_ids),
+                is_overview=question.is_overview and before.is_overview,
+                is_small_talk=False,
+            )
+    return replace(question, weights=weights)
+
+
+def _is_bare_follow_up(text: str, question: Question) -> bool:
+    return sum(map(is_telling, question.topic)) <= 1 and not listed_words("pointing").isdisjoint(words(text))

@@ -1,0 +1,160 @@
+"""Ranking, done once above the indexes, and the cut that keeps the irrelevant out of a prompt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.language.en.times import may_name_days, names_a_year
+from engine.language.terms import is_lone_character, is_telling, listed_terms, text_terms
+from engine.memory.memories import Memory
+from engine.retrieval.candidates import REACH, Candidate
+from engine.retrieval.features import Evidence, Scores, Signs
+from engine.retrieval.neighbours import find_links
+from engine.retrieval.query import Question, is_question
+
+# What each sign is worth. A difference of 1 makes a memory about e times as likely to be the one that is wanted.
+_WORDS_NEARBY = 3.0
+_OWN_WORDS = 0.5
+_MEANING = 2.0
+_GOOD_SURROUNDINGS = 2.5
+_ANSWERS_A_MATCH = 1.5
+_PERSON = 2.0
+_DAYS = 5.5
+_NAMES_A_TIME = 1.6
+_LENGTH = 0.4
+_ENDS_IN_A_QUESTION = -0.7
+_AGENTS_LINE = -0.7  # it mostly says again what a person said, and may have got it wrong
+_DISTILLED = 1.0  # other layers are kept on purpose, and have no neighbours to gain from
+_SUMMARY = {True: 2.0, False: -3.5}  # by whether the question is broad: a summary has many words, and few details
+
+# What a word counts for when it is this many turns of speech away. An answer often shares no word with its question.
+_WORD_SHARE = {-2: 0.7, -1: 0.8, 0: 0.85, 1: 0.5, 2: 0.5}
+
+_CLOSE = 0.62
+_CLOSE_TO_A_REMARK = 0.85  # it asks for nothing, and all short remarks are somewhat alike
+_NOT_UNRELATED = 0.3
+_SHARE_OF_TOPIC = 0.4
+_SHARE_OF_BEST = 0.45
+_TURNS_TO_ANSWER = 3
+_UPDATE_BEHIND = 2.0
+_LIKE_PROBLEM = 0.45
+_LESSON_WORD = 0.15
+
+
+@dataclass(frozen=True)
+class Recalled:
+    memory: Memory
+    score: float
+    relevant: bool
+    """It has a claim to the query of its own, rather than being the best of a bad lot."""
+    match: float
+    """From 0 to 1, by its own words and meaning alone."""
+    until: float | None = None
+    """When it ceased to hold."""
+    repeats: int | None = None
+    """A better result that has the same source."""
+
+    @property
+    def names_a_year(self) -> bool:
+        return names_a_year(self.memory.text)
+
+
+def most_promising(evidence: Evidence, candidates: Sequence[Candidate]) -> list[Memory]:
+    """A rough order, for choosing whose surroundings and sources are worth reading."""
+    signs = Signs(evidence, candidates)
+    rough = (_WORDS_NEARBY + _GOOD_SURROUNDINGS) * signs.match + (_PERSON * signs.person + _DAYS * signs.days) / 2
+    return [signs.memories[number] for number in np.argsort(-rough)]
+
+
+def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Sequence[int]]) -> list[Recalled]:
+    question, signs, links = evidence.question, Signs(evidence, candidates), find_links(candidates, runs)
+    memories = signs.memories
+    shares = np.array([_WORD_SHARE.get(turns, 0) for turns in range(-REACH, REACH + 1)])[links.turns + REACH]
+    nearby = np.maximum(signs.held, links.best(signs.held, shares=shares)) @ signs.worth / signs.most
+    nearby = np.where([bool(memory.kind) for memory in memories], signs.words, nearby)
+    asks = np.array([is_question(memory.text) for memory in memories])
+    answers = links.best(signs.match * asks, links.turns == -1)
+    found = _WORDS_NEARBY * nearby + _OWN_WORDS * signs.words + _MEANING * signs.meaning + _ANSWERS_A_MATCH * answers
+    scores = found * (0.3 if question.is_overview else 1) + _PERSON * signs.person + _DAYS * signs.days
+    scores += _GOOD_SURROUNDINGS * np.maximum(signs.match, links.best(signs.match)) * (not question.is_overview)
+    scores += _LENGTH * np.log(signs.lengths.clip(max=30) + 2) + [_prior(question, memory) for memory in memories]
+
+    relevant = relevant_ones(question, signs)
+    if not question.is_overview:
+        relevant &= found >= _SHARE_OF_BEST * found[relevant].max(initial=0)
+        # The rest of a burst, and the answer to a question, belong to it.
+        relevant |= (
+            (links.best(relevant * 1.0, links.turns == 0) > 0)
+            & (signs.lengths > 0)
+            & (links.best(signs.match, links.turns == 0) >= signs.match.max() * 0.8)
+        )
+        best = relevant & asks & (signs.match >= signs.match.max() * 0.8)
+        relevant |= links.best(relevant * asks * 1.0, links.turns == -1) > 0
+        # In a busy channel, others cut in before the answer.
+        relevant |= (links.best(best * 1.0, (links.turns < 0) & (links.turns >= -_TURNS_TO_ANSWER)) > 0) & ~asks
+        top = int(np.argmax(np.where(relevant, scores, -np.inf)))
+        if relevant.any() and (update := _update_of(top, signs)) is not None:
+            relevant[update], scores[update] = True, max(scores[update], scores[top] - _UPDATE_BEHIND)
+    if question.is_trouble and (lesson := _lesson_for(signs)) is not None:
+        relevant[lesson], scores[lesson] = True, max(scores[lesson], scores.max() - _UPDATE_BEHIND)
+    order = sorted(range(len(memories)), key=lambda number: (-scores[number], -memories[number].id))
+    return [Recalled(memories[n], float(scores[n]), bool(relevant[n]), float(signs.match[n])) for n in order]
+
+
+def _lesson_for(signs: Signs) -> int | None:
+    """A like problem on another topic is only faintly alike, so it takes less than other memories do."""
+    shared = (signs.held > 0).sum(axis=1)
+    fits = {
+        number: np.nan_to_num(signs.closeness[number]) + _LESSON_WORD * shared[number]
+        for number, memory in enumerate(signs.memories)
+        if memory.kind == "lesson"
+    }
+    return max((number for number in fits if fits[number] >= _LIKE_PROBLEM), key=lambda n: fits[n], default=None)
+
+
+def _update_of(best: int, signs: Signs) -> int | None:
+    """A later message of the same person that seems to put it out of date: "just moved to Bristol"."""
+    old = signs.memories[best]
+    words = set(filter(is_telling, text_terms(old.terms)))
+    fits = {
+        number: signs.meaning[number] + _NOT_UNRELATED * (not words.isdisjoint(held))
+        for number, memory in enumerate(signs.memories)
+        if old.person_id and memory.person_id == old.person_id and memory.time > old.time
+        if not listed_terms("change").isdisjoint(held := memory.terms.split())
+    }
+    return max((number for number in fits if fits[number] >= _NOT_UNRELATED), key=lambda n: fits[n], default=None)
+
+
+def _prior(question: Question, memory: Memory) -> float:
+    return (
+        _ENDS_IN_A_QUESTION * memory.text.rstrip().endswith(("?", "？"))
+        + _AGENTS_LINE * (memory.agent_id is not None and not question.agent_weight)
+        + (_SUMMARY[question.is_broad] if memory.is_broad else _DISTILLED * (memory.layer != "episodic"))
+        + _NAMES_A_TIME * (question.asks_when and may_name_days(memory.terms))
+    )
+
+
+def relevant_ones(question: Question, signs: Signs) -> Scores:
+    """By measures that mean the same for every query, unlike a score, whose best is always high."""
+    if question.is_small_talk:
+        return np.zeros(len(signs.memories), np.bool_)
+    if question.is_overview:
+        about = (signs.person >= 1) | (not question.names and question.asker_weight < 1)
+        return np.asarray(about & ((signs.days >= 1) | (not question.days)) & (signs.lengths >= 2))
+    held = signs.held > 0
+    topic = signs.worth * [term in question.topic for term in question.weights]
+    lone = np.array([is_lone_character(term) and term in question.topic for term in question.weights], bool)
+    covered = held @ topic / max(topic.sum(), 1e-9)
+    # A match of person and day makes up for some of the rest.
+    closeness = signs.closeness + 0.1 * signs.person + 0.15 * (signs.days >= 1)
+    by_meaning = (
+        (closeness >= (_CLOSE if question.asks else _CLOSE_TO_A_REMARK))
+        | ((closeness >= _NOT_UNRELATED) & (covered >= _SHARE_OF_TOPIC))
+        | (covered > 0.95)
+    )
+    telling = held @ (topic * [is_telling(term) for term in question.weights]) > 0
+    by_words = (signs.words >= 0.5) & (
+        telling | (held[:, lone].sum(axis=1) >= max(lone.sum() * 0.3, 1)) | (covered > 0.95)
+    )
+    return np.asarray(np.where(np.isnan(signs.closeness), by_words, by_meaning))

@@ -1,0 +1,120 @@
+"""Searching memory more widely than a turn does, opening what a summary was made from, and adding a note."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from config.errors import CoterieError, counted
+from engine.chat.profiles import has_opted_out, linked_ids
+from engine.context.dates import short_day
+from engine.context.recalled import describe_kind, excerpt
+from engine.memory.layers.briefings import briefers
+from engine.memory.layers.derived import origin_ids
+from engine.memory.memories import Memory, add_memory, all_exist, fetch, find_note
+from engine.retrieval.query import Query
+from engine.retrieval.recall import Recall
+from engine.storage.database import Database
+from engine.tools.tool import Result, Tool, Use, brief, parameters
+from engine.work.jobs import Jobs
+
+_FOUND = 12
+_OPENED = 30
+
+
+@dataclass(frozen=True)
+class MemoryTools:
+    db: Database
+    jobs: Jobs
+    recall: Recall
+
+    async def _usable(self, use: Use, memories: Sequence[Memory]) -> list[Memory]:
+        """A result can go on into another tool's arguments, where no briefing or private thought belongs."""
+        secret = await briefers(self.db, [memory.id for memory in memories])
+        return [one for one in memories if one.id not in secret and one.layer != "self" and one.id != use.said.id]
+
+    async def _found(self, use: Use, query: str) -> list[Memory]:
+        asked = Query(query[:1000], use.now, await linked_ids(self.db, use.person_id), is_search=True)
+        return await self._usable(
+            use, [one.memory for one in await self.recall.everything(use.scope, asked, _FOUND * 2)]
+        )
+
+    def _listed(self, use: Use, memories: Sequence[Memory], query: str) -> str:
+        use.drawn_on.update(memory.id for memory in memories)
+        lines = []
+        for one in memories:
+            kind = f", {describe_kind(one)} m{one.id}" * bool(one.kind)
+            by, day = (
+                f"{one.speaker}: " * bool(one.speaker),
+                short_day(datetime.fromtimestamp(one.time, use.now.tzinfo)),
+            )
+            lines.append(f"- ({day}{kind}) {by}{' '.join(excerpt(one.text, query).split())}")
+        return "\n".join(lines) or "Memory has nothing on it."
+
+    async def search(self, use: Use, query: str) -> Result:
+        found = (await self._found(use, query))[:_FOUND]
+        return Result(self._listed(use, found, query), f"searched memory for “{brief(query)}”.")
+
+    async def open(self, use: Use, about: str) -> Result:
+        if number := re.fullmatch(r"m?(\d{1,15})", about.strip()):
+            found = await self._usable(use, [*(await fetch(self.db, use.scope, [int(number[1])])).values()])
+        else:
+            found = await self._found(use, about)
+        origins = await origin_ids(self.db, [one.id for one in found if one.layer != "document"])
+        if not (made := next((one for one in found if one.id in origins), None)):
+            return Result(self._listed(use, found[:_FOUND], about), "found no summary of that, and searched memory.")
+        behind = await self._usable(use, [*(await fetch(self.db, use.scope, origins[made.id])).values()])
+        said = sorted((one for one in behind if not one.kind), key=lambda one: one.position)[:_OPENED]
+        return Result(self._listed(use, said, about), f"opened {counted(len(said), 'message')} behind m{made.id}.")
+
+    async def remember(self, use: Use, text: str) -> Result:
+        if not (text := " ".join(text.split())) or len(text) > 2000:
+            raise CoterieError("A note has 1 to 2,000 characters.")
+        async with self.db.transaction() as tx:
+            if await has_opted_out(tx, use.person_id):
+                raise CoterieError(f"{use.said.speaker} has opted out of being remembered.")
+            if not await all_exist(tx, origins := {use.said.id, *use.drawn_on}):
+                raise CoterieError("That has been forgotten meanwhile.")
+            note = await find_note(tx, use.thread.id, use.person_id, None, text) or await add_memory(
+                tx, self.jobs, "fact", use.thread.id, use.said.speaker, text, use.said.time,
+                position=use.said.position, author_id=use.person_id, sources=[("origin", id) for id in origins],
+            )  # fmt: skip
+        return Result("It is noted.", f"noted “{brief(text, 200)}” (m{note}).")
+
+    def tools(self) -> list[Tool]:
+        return [
+            Tool(
+                "search_memory",
+                "Search all past conversations and documents, when asked to search or think back.",
+                parameters({"query": "What to look for."}),
+                self.search,
+                cue=r"\b(?:search|dig|look|go|check|comb)\b.{0,30}\b(?:memor(?:y|ies)|history|(?:old|past|earlier|our) "
+                r"(?:chats?|conversations?|messages))\b|\bthink back\b|\beverything (?:you know|i|we)\b",
+                likes=("search your memory for everything that I said about it",),
+                examples=[("think back, what did I tell you about my bees?", {"query": "my bees"})],
+            ),
+            Tool(
+                "open_sources",
+                "Show the original messages behind a summary or a fact.",
+                parameters({"about": "Its subject, or its id, such as m12."}),
+                self.open,
+                cue=r"\b(?:exact words|word for word|verbatim|original messages?|m\d+)\b"
+                r"|\bbehind th\w+ (?:summary|fact)",
+                likes=("show the original messages behind that summary",),
+                examples=[("what were our exact words about the hive?", {"about": "the hive"})],
+            ),
+            Tool(
+                "remember",
+                "Save what you are told to remember, note or keep in mind. Not for questions.",
+                parameters({"text": "The fact, in the person's own words."}),
+                self.remember,
+                cue=r"(?:^|[.!,] |please )(?:remember|memori[sz]e|note|don['’]?t forget)\b(?! when| to\b)"
+                r"|\b(?:make a note|(?:keep|bear) in mind|(?:write|jot|note) (?:\w+ )?down)\b",
+                likes=("make a note of this for the future",),
+                examples=[
+                    ("note that my hives are painted blue", {"text": "my hives are painted blue"}),
+                    ("remember that my uncle keeps goats", {"text": "my uncle keeps goats"}),
+                    ("bear in mind I'm afraid of wasps", {"text": "I'm afraid of wasps"}),
+                ],
+            ),
+        ]

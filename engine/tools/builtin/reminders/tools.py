@@ -1,0 +1,134 @@
+"""Setting, listing and cancelling a person's own reminders, when asked in plain words."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from itertools import islice
+
+from config.errors import CoterieError, listed
+from engine.chat.people import Person
+from engine.language.en.times import read_days
+from engine.language.terms import terms
+from engine.tools.builtin.origins import ties
+from engine.tools.builtin.reminders.finding import find_when
+from engine.tools.builtin.reminders.schedule import Schedule, spoken
+from engine.tools.builtin.reminders.store import Reminder, Reminders, reminders_of
+from engine.tools.builtin.reminders.when import read_when
+from engine.tools.tool import Result, Tool, Use, brief, parameters
+
+_LISTED = 15
+
+
+def subject(text: str) -> str:
+    """Of "me to call Jo"."""
+    return re.sub(r"(?i)^\W*(?:me\b\W*)?(?:(?:to|that|about|of) )?", "", text).strip(" ,") or "It is time."
+
+
+def _schedule(asked: str, when: str, said_at: datetime) -> Schedule:
+    """The person's own words count where they can be found: a model may drop a part, or work out a wrong date."""
+    if when.strip() and when.casefold().strip(" .") in asked.casefold():
+        try:
+            return find_when(asked[:2000], said_at, when)[0]
+        except CoterieError:
+            if re.search(r"(?i)\b(?:every|each|except|until|before|after)\b", asked):
+                raise
+    elif request := re.search(r"(?is)\bremind me\b(?!.*remind me)(.*)", asked[:2000]):
+        with suppress(CoterieError):
+            return find_when(request[1], said_at)[0]
+    return read_when(when, said_at)
+
+
+def meant(words: str, reminders: Sequence[Reminder]) -> Reminder:
+    """By its id, or by having all of the words."""
+    wanted = set(terms(words)) - set(terms("reminder remind cancel timer alarm"))
+    best = [one for one in reminders if words.strip().lower().removeprefix("m") == str(one.id)]
+    best = best or [one for one in reminders if wanted <= set(terms(one.text))]
+    if not best:
+        raise CoterieError(f"You have no reminder here about {brief(words) or 'that'}.")
+    if best[1:]:
+        raise CoterieError(f"That fits {listed([f'm{one.id} ({brief(one.text, 30)})' for one in best[:4]], 'and')}.")
+    return best[0]
+
+
+def agenda(reminders: Sequence[Reminder], asked: str, now: datetime) -> list[str]:
+    """Those of the days that are asked about, or else each one's next time."""
+    assert now.tzinfo
+    if not (spans := [span for span in read_days(asked, now.date())[0] if span.last >= now.date()]):
+        return [f"- m{one.id} {one.when(now)}: {one.text}" for one in reminders]
+    start, end = (datetime.combine(day, time(), now.tzinfo) for day in (spans[0].first, spans[0].last + timedelta(1)))
+    after = max(start.timestamp() - 1, now.timestamp())
+    times = [(at, one) for one in reminders for at in islice(one.schedule.times(now.tzinfo, after), 7) if at < end]
+    return [f"- m{one.id} {spoken(at, now)}: {one.text}" for at, one in sorted(times, key=lambda entry: entry[0])]
+
+
+@dataclass(frozen=True)
+class ReminderTools:
+    reminders: Reminders
+
+    async def _set(self, use: Use, when: str, what: str) -> Result:
+        assert use.now.tzinfo
+        schedule = _schedule(use.text, when[:200], datetime.fromtimestamp(use.said.time, use.now.tzinfo))
+        due = schedule.rings_after(use.now.tzinfo, use.said.time - 1) or use.said.time
+        async with self.reminders.db.transaction() as tx:
+            one = await self.reminders.add(
+                tx, use.thread.id, Person(use.person_id, use.said.speaker), subject(what), schedule, due,
+                agent_id=use.agent.id, ties=await ties(tx, use),
+            )  # fmt: skip
+        time = one.when(use.now)
+        return Result(
+            f"It is set for {time}.", f"set a reminder for {time}: {brief(one.text)} (m{one.id})", value=one.id
+        )
+
+    async def _read(self, use: Use) -> Result:
+        own = await reminders_of(self.reminders.db, use.person_id, use.scope)
+        lines = (await asyncio.to_thread(agenda, own, use.text, use.now))[:_LISTED]
+        use.drawn_on.update(int(line.split()[1][1:]) for line in lines)
+        text = re.sub(r"(?m)^- m\d+", "-", "\n".join(lines)) or "There is nothing on it."
+        return Result(text, f"looked at {use.said.speaker}'s calendar.")
+
+    async def _cancel(self, use: Use, what: str) -> Result:
+        async with self.reminders.db.transaction() as tx:
+            one = meant(what, await reminders_of(tx, use.person_id, use.scope))
+            await self.reminders.cancel(tx, [one.id])
+        return Result("It is cancelled.", f"cancelled the reminder for {one.when(use.now)}: {brief(one.text)}")
+
+    def tools(self) -> list[Tool]:
+        return [
+            Tool(
+                "set_reminder",
+                "Set a reminder or a timer for a time to come, once or repeating.",
+                parameters({"when": "The words of time as they were said, in English.", "what": "What it is about."}),
+                self._set,
+                cue=r"\b(?:remind|ping|nudge|wake|alert) (?:me|us)\b(?! (?:what|who|how|why|where|of what))"
+                r"|\b(?:set|add|make|create|put|schedule)\b.{0,40}\b(?:reminder|timer|alarm|calendar)\b|let me forget",
+                likes=("remind me tomorrow at nine",),
+                examples=[
+                    (
+                        "ping me each Sunday at 4 to feed the bees",
+                        {"when": "each Sunday at 4", "what": "feed the bees"},
+                    )
+                ],
+            ),
+            Tool(
+                "read_calendar",
+                "List the person's reminders and appointments.",
+                parameters({}),
+                self._read,
+                cue=r"\b(?:my|any|which|what) (?:\w+ )?(?:calendar|agenda|schedule|reminders|appointments)\b"
+                r"|\bam i (?:free|busy)\b|\bdo i have (?:on|anything|planned|coming)\b",
+                likes=("what is on my calendar this week?",),
+                examples=[("am I busy on Sunday?", {})],
+            ),
+            Tool(
+                "cancel_reminder",
+                "Cancel one of the person's reminders.",
+                parameters({"what": "What it is about, or its id."}),
+                self._cancel,
+                cue=r"\b(?:cancel|delete|remove|drop|stop|scrap|forget|turn off)\b.{0,50}\b(?:remind\w*|timer|alarm)\b",
+                likes=("cancel that reminder",),
+                examples=[("stop reminding me about the bees", {"what": "bees"})],
+            ),
+        ]

@@ -1,0 +1,143 @@
+"""Saving a skill, and each skill as a tool. Its body is run in a sandbox or a sub-context, never in a turn's prompt."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from config.errors import CoterieError
+from engine.chat.people import Person
+from engine.chat.profiles import linked_ids
+from engine.context.prompt import wording
+from engine.context.subcontext import SubContext
+from engine.memory.layers.derived import origin_ids
+from engine.models.usage import Meter
+from engine.tools.builtin.origins import ties
+from engine.tools.builtin.python import Python, code_in, told
+from engine.tools.builtin.skills.drafting import entry, from_code, from_words
+from engine.tools.builtin.skills.store import Draft, Skill, add_skill, skill_name, skills_in
+from engine.tools.calls import calls_for
+from engine.tools.steps import Steps
+from engine.tools.tool import Result, Tool, Use, brief, parameters, run_inner, shown_call
+from engine.work.download import links_in
+from engine.work.jobs import Jobs
+from engine.work.priority_lock import Priority
+
+_TEACHES = (
+    r"\b(?:learn|save|keep|store|new|teach\w*|make|create|add|remember|update|as an?)\b"
+    r".{0,40}\b(?:skill|workflow|routine)\b"
+    r"|\b(?:whenever|from now on,? when) i (?:say|ask)\b|\blearn (?:this|how to)\b"
+)
+_POINTS_BACK = re.compile(r"(?i)\b(?:save|keep|store|remember|make|turn) (?:that|it|the|this)\b")
+_NOT_CALLABLE = "save_skill", "run_python"
+_FEW_WORDS = 25
+
+
+def _as_meant(value: Any, field: dict[str, Any]) -> Any:
+    """Where no type is declared, models put numbers in quotes. And `range` takes no 4.0."""
+    if isinstance(value, str) and not field and re.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?", value):
+        value = float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+@dataclass(frozen=True)
+class SkillTools:
+    meter: Meter
+    jobs: Jobs
+    python: Python
+    steps: Steps
+
+    async def _draft(self, use: Use, name: str, description: str, inputs: Sequence[str], copied: list[int]) -> Draft:
+        """Adds to `copied` the earlier message that it is from."""
+        if code := code_in(use.text):
+            return from_code(name, description, code)
+        if _POINTS_BACK.search(use.text) and ":" not in use.text and len(use.text.split()) < _FEW_WORDS:
+            calls = await calls_for(self.meter.db, use.scope, use.agent.id, [one.message_id or 0 for one in use.talk])
+            worked = {call.message_id: call for call in calls if (call.tool, call.stage) == ("run_python", "done")}
+            for said in reversed(use.talk):
+                if call := worked.get(said.message_id or 0):
+                    use.drawn_on.update((await origin_ids(self.meter.db, [call.id]))[call.id] - {said.id})
+                    copied.append(said.id)
+                    return from_code(name, description, call.arguments.get("code") or code_in(said.text), said.text)
+                if said.person_id and (code := code_in(said.text)):
+                    copied.append(said.id)
+                    return from_code(name, description, code)
+            raise CoterieError("No code has worked here lately. Give the steps after a colon, or a Python function.")
+        lead, colon, rest = use.text.partition(":")
+        is_lead = colon and not rest.startswith("//") and re.search(r"(?i)skill|workflow|routine|learn", lead)
+        return from_words(name, description, rest if is_lead else use.text, inputs)
+
+    async def _save(self, use: Use, name: str, description: str, inputs: Sequence[str] = ()) -> Result:
+        name = skill_name(name, [tool.name for tool in use.tools.values() if not tool.is_skill])
+        draft = await self._draft(use, name, description, inputs, copied := list[int]())
+        if draft.form == "python" and "run_python" not in use.tools:
+            raise CoterieError(f"{use.agent.name} has no Python, and so could not run that.")
+        async with self.meter.db.transaction() as tx:
+            old = (await skills_in(tx, use.scope)).get(name)
+            if old and old.person_id not in await linked_ids(tx, use.person_id) and not use.thread.place.private:
+                raise CoterieError(f"{name} is {old.author}'s skill. Choose another name.")
+            by = Person(use.person_id, use.said.speaker)
+            version = await add_skill(
+                tx, self.jobs, draft, use.thread, by, use.now.timestamp(), old, await ties(tx, use, copied)
+            )
+        text = f"The skill {draft.signature} is saved. It has not been run."
+        return Result(text, f"saved the skill {draft.signature}, version {version}.", is_last=True)
+
+    async def _run(self, skill: Skill, use: Use, /, **arguments: Any) -> Result:
+        use.drawn_on.add(skill.id)
+        use.links.update(links_in(skill.body))  # written before anything that they could carry out
+        arguments = {name: _as_meant(value, skill.schema["properties"][name]) for name, value in arguments.items()}
+        did = f"used the skill {brief(shown_call(skill.name, arguments))}"
+        if skill.form == "python":
+            function = entry(skill.body, skill.name)
+            assert function
+            code = f"{skill.body}\n{function.name}(**{arguments!r})"
+            result = told(await self.python.execute(use, code, use.tools.keys() - _NOT_CALLABLE), did)
+        else:
+            result = Result(await self._follow(skill, use, arguments), f"{did}.")
+        async with self.meter.db.transaction() as tx:
+            await tx.run("UPDATE skills SET uses = uses + ? WHERE memory_id = ?", (not result.failed, skill.id))
+        return result
+
+    async def _follow(self, skill: Skill, use: Use, arguments: dict[str, Any]) -> str:
+        text = re.sub(r"\{(\w+)\}", lambda found: str(arguments.get(found[1], found[0])), skill.body)
+        text += "".join(f"\n{name}: {value}" for name, value in arguments.items() if f"{{{name}}}" not in skill.body)
+        tools = {name: tool for name, tool in use.tools.items() if name not in ("save_skill", skill.name)}
+        inner = replace(use, text=text, talk=(), tools=tools)
+        offered = await self.steps.offered(inner, skill.uses_of(tools))
+        done = await self.steps.take(inner, offered, lambda pick: run_inner(inner, *pick))
+        writer = SubContext(self.meter, use.agent.choice, use.thread, wording("follow_steps"), Priority.REPLY)
+        return await writer.text(wording("steps", text=text, given=done))
+
+    def saving(self) -> Tool:
+        return Tool(
+            "save_skill",
+            "Save steps or code as a skill for later, when someone teaches one or asks to keep it.",
+            parameters({"name": "Short.", "description": "What it does.", "inputs": "array: What it needs each time."}),
+            self._save,
+            cue=_TEACHES,
+            likes=("learn this as a new skill",),
+            examples=[
+                (
+                    "learn a skill, honey yield: multiply the hives by 12 and take off the waste",
+                    {
+                        "name": "honey_yield",
+                        "description": "Work out how much honey hives give",
+                        "inputs": ["hives", "waste"],
+                    },
+                )
+            ],
+        )
+
+    async def saved(self, use: Use, others: Collection[str]) -> list[Tool]:
+        """Code is for an agent that has Python. `others` are the names of the tools that it has."""
+        skills = {name: one for name, one in (await skills_in(self.meter.db, use.scope)).items() if name not in others}
+        return [
+            Tool(
+                skill.name, skill.description, skill.schema, partial(self._run, skill), ("skills",), is_skill=True,
+                calls=(*skill.uses_of([*skills, *others]), *["run_python"] * (skill.form == "python")), patience=5,
+            )
+            for skill in skills.values()
+            if skill.form == "steps" or "run_python" in others
+        ]  # fmt: skip

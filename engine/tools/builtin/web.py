@@ -1,0 +1,103 @@
+"""Searching the web, and reading a page of it."""
+
+import asyncio
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from config.errors import CoterieError
+from config.schema import WebSettings
+from engine.documents.parsers import Parsers
+from engine.language.terms import is_telling, terms
+from engine.tools.builtin.search import search
+from engine.tools.tool import Arguments, Result, Tool, Use, brief, parameters
+from engine.work.download import Download, Web, links_in, web_address
+
+_PAGE_BYTES = 10 * 10**6
+_PASSAGES_READ = 500
+_PASSAGES_KEPT = {True: 3, False: 10}
+
+
+def known_address(use: Use, url: str) -> str | None:
+    """As it was typed or found. What is fetched is never the model's own spelling, which could carry a message."""
+
+    def bare(address: str) -> str:
+        return address.strip("<> ").partition("#")[0].split("://", 1)[-1].rstrip("/")
+
+    return next((link for link in sorted(use.links, reverse=True) if bare(link) == bare(url)), None)
+
+
+def _is_new(use: Use, arguments: Arguments) -> bool:
+    return not known_address(use, str(arguments.get("url", "")))
+
+
+def _best(passages: Sequence[str], asked: str, most: int) -> str:
+    """Those with the rarest words of the question, and otherwise the first, in the page's order."""
+    for link in links_in(asked):
+        asked = asked.replace(link, "")
+    wanted = set(filter(is_telling, terms(asked)))
+    held = [wanted.intersection(terms(text)) for text in passages]
+    spread = Counter(term for own in held for term in own)
+    order = sorted(range(len(passages)), key=lambda n: -sum(1 / spread[term] for term in held[n]))
+    return "\n".join(passages[n] for n in sorted(order[:most]))
+
+
+@dataclass(frozen=True)
+class WebTools:
+    settings: WebSettings
+    web: Web
+    parsers: Parsers
+
+    async def search(self, use: Use, query: str) -> Result:
+        hits = await search(self.settings, query)
+        value = [{"url": hit.address, "text": hit.text} for hit in hits]
+        text = "It found these pages." if hits else "It found nothing."
+        return Result(text, f"searched the web for “{brief(query)}”.", hits, value=value)
+
+    async def read(self, use: Use, url: str) -> Result:
+        address = str(web_address(known_address(use, url) or (url if "://" in url else f"https://{url}")))
+        if not (passages := await self._passages(await self.web.get(address, _PAGE_BYTES))):
+            raise CoterieError("That page has no text. It may need scripts, which are not run.")
+        text = _best(passages, use.text, _PASSAGES_KEPT[use.is_small])
+        told = "This is the page." if len(passages) <= _PASSAGES_KEPT[use.is_small] else "These are parts of the page."
+        return Result(told, f"read <{brief(address, 300)}>", [(address, text)], value="\n".join(passages))
+
+    async def _passages(self, got: Download) -> list[str]:
+        passages: list[str] = []
+        with tempfile.TemporaryDirectory() as folder:
+            await asyncio.to_thread((path := Path(folder, "page")).write_bytes, got.data)
+            async with self.parsers.one() as child:
+                kind = await child.call("open", path=str(path), name=got.name, charset=got.charset[:40], skip=0)
+                batch: dict[str, Any] = {"over": kind == "sound", "passages": []}
+                while not batch["over"] and len(passages) < _PASSAGES_READ:
+                    batch = await child.call("more")
+                    passages += [one["text"] for one in batch["passages"]]
+        await self.parsers.rest()
+        return passages
+
+    def tools(self) -> list[Tool]:
+        return [
+            Tool(
+                "web_search",
+                "Search the web, for news, recent events, prices and facts that few people know.",
+                parameters({"query": "A few keywords. Nothing personal."}),
+                self.search,
+                cue=r"\b(?:google|look (?:\w+ )?up|online|on the (?:web|internet)|search (?:the|for)|find out"
+                r"|latest|news|headlines)\b",
+                likes=("search the web for this", "what is the latest news about it?"),
+                examples=[("who runs the Tromso observatory now?", {"query": "Tromso observatory director"})],
+            ),
+            Tool(
+                "read_page",
+                "Read a web page whose address has been given.",
+                parameters({"url": "Its address, exactly as it was given."}),
+                self.read,
+                cue=r"https?://|\bwww\.|\b(?:open|read|check|summari[sz]e)\b.{0,20}\b(?:link|url|website)\b",
+                likes=("open that link and tell me what the website says",),
+                examples=[("what does https://example.org/bees say?", {"url": "https://example.org/bees"})],
+                is_risky=_is_new,
+            ),
+        ]

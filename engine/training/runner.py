@@ -1,0 +1,301 @@
+"""The jobs: a training from its questions to its verdict, and clearing away one that has ended."""
+
+import asyncio
+import logging
+import secrets
+import shutil
+import time
+from collections.abc import Mapping
+from contextlib import aclosing, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from config.errors import CoterieError
+from engine.chat.agents import Agent
+from engine.chat.gateway import Gateway
+from engine.chat.threads import Thread, get_thread
+from engine.context.dates import duration
+from engine.documents.files import write_file
+from engine.documents.store import older_versions
+from engine.memory.memories import fetch
+from engine.memory.scope import make_scope
+from engine.models.request import ModelError
+from engine.storage.database import Transaction
+from engine.training import ollama
+from engine.training.adapters import base_of
+from engine.training.evaluation import Verdict, curve, judge
+from engine.training.planning import WORKER, Planner, read_questions, require_enough, write_json
+from engine.training.store import (
+    CHECKPOINT,
+    CURVE,
+    DATA,
+    DISCARD,
+    FINISHED,
+    GGUF,
+    QUESTIONS,
+    TRAIN,
+    Training,
+    discard,
+    get_training,
+    move,
+    trainings,
+)
+from engine.work.child import Caps, Child, ChildError
+from engine.work.jobs import Handler, Job, Postpone
+from engine.work.priority_lock import Priority
+from engine.work.progress import Progress, unheard
+from engine.work.tasks import running
+
+log = logging.getLogger(__name__)
+
+_CAPS = Caps(cancel_seconds=0.1, nice=19)
+_UPDATE_SECONDS = 15
+_LOOK_SECONDS = 0.02
+_RETRY_SECONDS = 120
+_KEPT_VERSIONS = 5
+
+
+def _is_passing(error: CoterieError) -> bool:
+    """Tell whether a server is merely down, so that trying later may work."""
+    return isinstance(error, ollama.Unreached) or (isinstance(error, ModelError) and error.outage and error.refused)
+
+
+class Runner:
+    def __init__(self, planner: Planner, gateways: Mapping[str, Gateway]) -> None:
+        self._planner, self._gateways = planner, gateways
+        self._db, self._jobs, self._outbox = planner.meter.db, planner.jobs, planner.meter.outbox
+        self._home, self._pool = planner.wardrobe.home, planner.meter.pool
+        self.is_serving = False
+        """Otherwise a training runs only while its own place is reached: `coterie recall` starts none."""
+        self.progress: dict[int, Progress] = {}
+        self._pace: tuple[Progress, float] = Progress(""), 0
+        self._jobs.register(TRAIN, Handler(self._run, self._is_ready, self._give_up))
+        self._jobs.register(DISCARD, Handler(self._clear_away))
+
+    async def _is_ready(self, job: Job) -> bool:
+        return self.is_serving or await self._outbox.reaches(job)
+
+    def status(self, training: Training) -> str:
+        agent = self._planner.roster.get(training.agent_id)
+        heading = f"{agent.name if agent else 'An agent'}'s LoRA v{training.version}"
+        if not (now := self.progress.get(training.id)):
+            return f"{heading} is waiting."
+        (first, began), count, left = self._pace, "", ""
+        if now.total:
+            count = f", {now.done / now.total:.0%}"
+        if now.done > first.done:
+            pace = (time.monotonic() - began) / (now.done - first.done)
+            left = f", about {duration(pace * (now.total - now.done))} left"
+        return f"{heading}: {now.task[:1].lower()}{now.task[1:]}{count}{left}."
+
+    def _report(self, training: Training, progress: Progress) -> None:
+        if training.id not in self.progress or progress.task != self._pace[0].task:
+            self._pace = progress, time.monotonic()
+        self.progress[training.id] = progress
+
+    async def _keep_telling(self, training: Training, thread: Thread) -> None:
+        while not training.is_quiet:
+            gateway, key = self._gateways.get(thread.place.gateway), training.key("progress")
+            if gateway and not gateway.on_host:  # what is printed cannot be revised
+                async with self._db.transaction() as tx:
+                    await self._outbox.put(tx, thread.id, key, self.status(training))
+            await asyncio.sleep(_UPDATE_SECONDS)
+
+    async def _run(self, job: Job) -> None:
+        training = await get_training(self._db, job.ids["training"])
+        thread, agent = await get_thread(self._db, training.thread_id), self._planner.roster.get(training.agent_id)
+        self._report(training, Progress("Starting"))
+        try:
+            if training.state != "queued" or not agent or base_of(self._pool.settings[agent.model]) != training.base:
+                raise CoterieError("The agent or its model has changed.")
+            async with running(self._keep_telling(training, thread)):
+                if not await asyncio.to_thread(training.has_adapter, self._home):
+                    await self._planner.require_trainable(agent)  # the server may have changed while this waited
+                await self._write_data(training, agent, thread)
+                results = await self._train(job, training, agent)
+                verdict = await self._tried_on(training, agent, judge(results))
+            await self._conclude(job, training, agent, thread, verdict, await asyncio.to_thread(curve, results))
+        except CoterieError as error:
+            if isinstance(error, ChildError) and error.crashed:  # it goes on from its checkpoint, up to three times
+                raise
+            if _is_passing(error):
+                log.warning("Training waits. %s", error)
+                raise Postpone(_RETRY_SECONDS) from None
+            async with self._db.transaction() as tx:
+                await self._fail(tx, job, str(error))
+        finally:
+            del self.progress[training.id]
+
+    async def _write_data(self, training: Training, agent: Agent, thread: Thread) -> None:
+        planner, folder = self._planner, training.folder(self._home)
+        if await asyncio.to_thread((folder / DATA).exists):
+            return
+        material = await planner.gathering.gather(agent, training.sources)
+        questions, wanted = await asyncio.to_thread(read_questions, folder), planner.quizzed(material)
+        writer = planner.writer(agent, thread, Priority.BACKGROUND)
+        for number, statement in enumerate(wanted):
+            if statement.text not in questions:
+                self._report(training, Progress("Writing questions", number, len(wanted), "statements"))
+                questions[statement.text] = await writer.questions(statement)
+                await asyncio.to_thread(write_json, folder / QUESTIONS, questions)
+        require_enough(data := await asyncio.to_thread(planner.data_set, agent, thread, material, questions), material)
+        await asyncio.to_thread(write_json, folder / DATA, asdict(data))
+
+    async def _train(self, job: Job, training: Training, agent: Agent) -> dict[str, Any]:
+        settings, folder = self._planner.settings.training, str(training.folder(self._home))
+        async with aclosing(Child("The trainer", WORKER, self._planner.worker_arguments(agent.model), _CAPS)) as child:
+            items = child.stream("train", folder=folder, epochs=settings.epochs, rate=settings.learning_rate)
+            async with running(self._give_way(child)), aclosing(items):
+                async for item in items:
+                    if isinstance(item, dict):
+                        self._report(training, Progress(**item))
+                    elif isinstance(item, int):  # a checkpoint
+                        async with self._db.transaction() as tx:
+                            await self._jobs.advance(tx, job, item, 0)
+        return dict(item[0])
+
+    async def _give_way(self, child: Child) -> None:
+        """A low priority is not enough: a model's threads wait for each other, so one that is slowed slows all."""
+        held = False
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if child.pid and held != self._pool.is_busy(Priority.REPLY, Priority.READ_AHEAD):
+                held = not held
+                with suppress(ChildError):
+                    await child.call("hold", held=held)
+
+    async def _tried_on(self, training: Training, agent: Agent, verdict: Verdict) -> Verdict:
+        """Return the verdict, with the model's refusal as its fault if a good adapter cannot be worn."""
+        try:
+            if not verdict.fault:
+                await self.make_wearable(training, agent)
+        except CoterieError as error:
+            if _is_passing(error):
+                raise
+            return replace(verdict, fault=str(error))
+        return verdict
+
+    async def make_wearable(self, training: Training, agent: Agent) -> None:
+        """Have the agent's model check the adapter, or register it with Ollama. Raises `CoterieError` if refused."""
+        settings = self._pool.settings[agent.model]
+        if settings.is_local:
+            await self._pool.routes[agent.model][0].model.prepare(unheard, self._planner.wardrobe.lora(agent, training))
+            return
+        name = training.served_as or f"coterie-{secrets.token_hex(4)}:v{training.version}"
+        async with self._db.transaction() as tx:  # first, so that it is removed whatever happens next
+            await tx.run("UPDATE trainings SET served_as = ?, model = ? WHERE id = ?", (name, agent.model, training.id))
+        try:
+            await ollama.register(settings, name, training.folder(self._home) / GGUF)
+        except ollama.Unreached:
+            raise
+        except CoterieError as error:
+            await ollama.unregister(settings, name)
+            async with self._db.transaction() as tx:
+                await tx.run("UPDATE trainings SET served_as = '' WHERE id = ?", (training.id,))
+            raise CoterieError(f"{error} {ollama.cure(agent.model)}") from None
+
+    async def _conclude(
+        self, job: Job, training: Training, agent: Agent, thread: Thread, verdict: Verdict, picture: bytes
+    ) -> None:
+        folder, gateway = training.folder(self._home), self._gateways.get(thread.place.gateway)
+        await asyncio.to_thread(write_file, folder / CURVE, picture)
+        # Who can read the thread may have changed in the hours since it was asked for.
+        scope = await make_scope(self._db, self._planner.roster, gateway, thread, agent)
+        may_quote = (gateway and gateway.on_host) or await fetch(self._db, scope, [training.memory_id or 0])
+        name, summary = f"LoRA v{training.version}", f"{verdict.fault} {verdict.figures}".strip()
+        worn = f"{agent.name} now wears the {name}, wherever its sources may be heard."
+        lines = [f"{agent.name}'s {name} is not put on." if verdict.fault else worn, summary]
+        async with self._db.transaction() as tx:
+            await self._jobs.finish(tx, job)
+            if verdict.fault:
+                is_over = await self._keep_unworn(tx, training, summary)
+                lines.insert(1, await self._how_to_wear(tx, training))
+            elif is_over := await move(tx, training, "on", summary):
+                await self._prune(tx, training)
+            if is_over:
+                await self._tell(tx, training, "\n".join([*lines, verdict.answers * bool(may_quote)]).strip(), picture)
+        await asyncio.to_thread((folder / CHECKPOINT).unlink, missing_ok=True)
+
+    async def _keep_unworn(self, tx: Transaction, training: Training, reason: str) -> bool:
+        """End a training whose adapter is not put on. Return False if it has ended otherwise meanwhile."""
+        if moved := await move(tx, training, "not put on", reason):
+            unworn = await trainings(tx, "agent_id = :agent AND state = 'not put on'", {"agent": training.agent_id})
+            for old in [one for one in unworn if one.is_quiet][_KEPT_VERSIONS:]:  # or each night could add one
+                await discard(tx, self._jobs, old, "removed")
+        return moved
+
+    async def _prefix(self, tx: Transaction, training: Training) -> str:
+        place = (await get_thread(tx, training.thread_id)).place
+        return self._outbox.prefix(place) if place.gateway in self._gateways else "/"
+
+    async def _how_to_wear(self, tx: Transaction, training: Training) -> str:
+        kept = f"It is kept in the home's {training.folder(Path()).as_posix()}."
+        if not (agent := self._planner.roster.get(training.agent_id)):
+            return kept
+        command, version = f"{await self._prefix(tx, training)}lora {agent.name}", f"v{training.version}"
+        return f"{kept} {command} {version} puts it on, and {command} remove {version} deletes it."
+
+    async def _prune(self, tx: Transaction, newest: Training) -> None:
+        """Outdated files go, with the versions that rest on them. Of those that it contains, a few are kept."""
+        outdated = await older_versions(tx, newest.sources.keys())
+        for old in await trainings(tx, "agent_id = :agent", {"agent": newest.agent_id}):
+            if old.state in FINISHED and old.id != newest.id and not old.sources.keys().isdisjoint(outdated):
+                await discard(tx, self._jobs, old, "removed")
+        await self._planner.forgetting.forget(tx, set(outdated) - newest.sources.keys(), remake=False)
+        own = "agent_id = :agent AND trainings.thread_id = :thread AND state IN ('on', 'off')"
+        found = await trainings(tx, own, {"agent": newest.agent_id, "thread": newest.thread_id})
+        for old in [one for one in found if one.sources.keys() <= newest.sources.keys()][_KEPT_VERSIONS:]:
+            await discard(tx, self._jobs, old, "removed")
+
+    async def _tell(self, tx: Transaction, training: Training, text: str, picture: bytes | None = None) -> None:
+        await self._outbox.revise(tx, training.key("progress"), "")
+        if not training.is_quiet:
+            await self._outbox.put(tx, training.thread_id, training.key("outcome"), text)
+            if picture:
+                await self._outbox.put(tx, training.thread_id, training.key("curve"), CURVE, file=picture)
+
+    async def _fail(self, tx: Transaction, job: Job, reason: str) -> None:
+        await self._jobs.finish(tx, job)
+        training = await get_training(tx, job.ids["training"])
+        if training.state != "queued":
+            return
+        if await asyncio.to_thread(training.has_adapter, self._home):
+            await self._keep_unworn(tx, training, reason)
+            heading = f"The LoRA v{training.version} is trained, and is not put on."
+            await self._tell(tx, training, f"{heading} {reason} {await self._how_to_wear(tx, training)}")
+        elif await discard(tx, self._jobs, training, "failed", reason):
+            await self._tell(tx, training, f"Training failed, and nothing has changed. {reason}")
+
+    async def _give_up(self, tx: Transaction, job: Job) -> None:
+        reason = await tx.value("SELECT failure FROM jobs WHERE id = ?", (job.id,))
+        await self._fail(tx, job, f"It broke off three times. {reason or ''}".strip())
+
+    async def _clear_away(self, job: Job) -> None:
+        training = await get_training(self._db, job.ids["training"])
+        async with self._db.transaction() as tx:
+            for own in (one for one in await self._jobs.queued(TRAIN, db=tx) if one.ids["training"] == training.id):
+                await self._jobs.restart(tx, own, 0)
+                await self._jobs.finish(tx, own)
+        while (changed := self._jobs.next_change()) and training.id in self.progress:  # or it would write again
+            await changed.wait()
+        await asyncio.to_thread(shutil.rmtree, training.folder(self._home), ignore_errors=True)
+        agent = self._planner.roster.get(training.agent_id)
+        async with self._db.transaction() as tx:
+            await self._outbox.revise(tx, training.key("progress"), "")
+            if job.ids["tell"] and agent and not training.is_quiet:
+                prefix = await self._prefix(tx, training)
+                text = (
+                    f"Something that {agent.name}'s LoRA v{training.version} learned from has been forgotten, so it is "
+                    f"withdrawn with its data. To train on the rest, use {prefix}train {agent.name} again."
+                )
+                await self._outbox.put(tx, training.thread_id, f"withdrawn:{training.id}", text)
+        served_as = (await get_training(self._db, training.id)).served_as
+        if served_as and (settings := self._pool.settings.get(training.model)):
+            try:
+                await ollama.unregister(settings, served_as)
+            except ollama.Unreached:
+                raise Postpone(_RETRY_SECONDS) from None
+        async with self._db.transaction() as tx:
+            await tx.run("UPDATE trainings SET served_as = '' WHERE id = ?", (training.id,))
+            await self._jobs.finish(tx, job)

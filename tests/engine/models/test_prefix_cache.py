@@ -1,0 +1,159 @@
+"""Cached prompts on models whose cache cannot simply be cut. Each result is compared with a fresh read."""
+
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from engine.models.llama.finder import Finder
+from engine.models.llama.runtime import LlamaRuntime
+from engine.models.local.footprint import cached_token_bytes
+from engine.models.local.prefix_cache import Prefixes, Slot
+from engine.models.torch.finder import Finder as TorchFinder
+from engine.models.torch.runtime import TorchRuntime
+from engine.work.progress import unheard
+from engine.work.worker import Call
+from tests.support.local import answer, local
+from tests.support.tiny import as_gguf, save_tiny
+
+ADA, BASIL = Slot("ada", None, conversation=True), Slot("basil", None, conversation=True)
+TALK, RECALL, MORE, OTHER = (np.random.default_rng(n).integers(3, 259, n).tolist() for n in (60, 25, 10, 30))
+SLIDING = ["llama.cpp gemma3_text", "transformers gemma3_text"]
+RECURRENT = [
+    "llama.cpp lfm2",
+    "llama.cpp mamba",
+    *(f"transformers {one}" for one in ("qwen3_5_text", "mamba", "falcon_h1")),
+]
+
+
+class Bench:
+    def __init__(self, folder, backend, kind):
+        model = save_tiny(folder, kind)
+        self.settings = {"backend": backend, "model": str(folder), "context_tokens": 512}
+        if backend == "llama.cpp":
+            self.settings["model"] = str(path := as_gguf(model, folder / "model.gguf"))
+            self.runtime, self._other = LlamaRuntime(path, 512, 1), LlamaRuntime(path, 512, 1)
+        else:
+            self.runtime, self._other = (TorchRuntime(str(folder), "cpu", torch.float32) for _ in range(2))
+
+    def start(self):
+        self.runtime.keep(0)
+        self.prefixes = Prefixes(self.runtime, 12_000, 512)
+
+    def check(self, tokens):
+        self._other.keep(0)
+        self._other.read(tokens)
+        assert np.std(self.runtime.logits() - self._other.logits()) < 0.002 * np.std(self._other.logits())
+
+    def turn(self, slot, prompt, *marks):
+        """Read a prompt, write three tokens, check the logits after both, and return how much had to be read."""
+        known = self.prefixes.take_up(slot, prompt, *([marks] if self.runtime.is_recurrent else []))
+        assert self.prefixes.read(prompt[known:], 32, threading.Event())
+        self.check(prompt)
+        for token in (5, 6, 7):
+            self.prefixes.write(token)
+        self.check([*prompt, 5, 6, 7])
+        self.prefixes.end_writing()
+        return len(prompt) - known
+
+
+@pytest.fixture(scope="module")
+def benches():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # on models this small, more threads only wait for each other
+    yield {}
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def bench(request, benches, tmp_path):
+    if request.param not in benches:
+        benches[request.param] = Bench(tmp_path, *request.param.split())
+    benches[request.param].start()
+    return benches[request.param]
+
+
+@pytest.mark.parametrize("bench", SLIDING, indirect=True)
+def test_a_sliding_window_cache_can_be_cut_anywhere_after_it_was_put_aside(bench):
+    for prompt, new in ((TALK + RECALL, 85), (TALK + MORE, 10), (TALK[:20] + MORE, 10), (TALK[:20] + MORE, 1)):
+        assert bench.turn(ADA, prompt) == new
+        bench.turn(BASIL, OTHER)
+
+
+@pytest.mark.parametrize("bench", RECURRENT, indirect=True)
+def test_a_recurrent_model_goes_on_from_the_stable_part_of_its_last_prompt(bench):
+    assert bench.turn(ADA, TALK + RECALL, 20, 60, 82) == 85
+    assert bench.turn(ADA, TALK + RECALL, 20, 60, 82) == 3
+    bench.turn(BASIL, OTHER)
+    assert bench.turn(ADA, TALK + MORE + RECALL, 20, 70, 92) == 35
+    assert bench.turn(ADA, TALK + MORE + OTHER, 20, 70, 97) == 30
+    assert bench.turn(ADA, TALK[:30] + MORE, 20, 35, 37) == 20, "the transcript's window has moved"
+
+
+@pytest.mark.parametrize("bench", SLIDING + RECURRENT, indirect=True)
+@pytest.mark.parametrize("is_put_aside", [False, True])
+def test_forgetting_keeps_what_came_before_and_nothing_after(bench, is_put_aside):
+    bench.turn(ADA, TALK + RECALL, 20, 60, 82)
+    if is_put_aside:
+        bench.turn(BASIL, OTHER)
+    bench.prefixes.cut(lambda tokens: min(len(tokens), 40))
+    assert bench.turn(ADA, TALK + RECALL) == (65 if bench.runtime.is_recurrent else 45)
+
+
+class CancelledAfter(threading.Event):
+    def __init__(self, looks):
+        super().__init__()
+        self._looks = looks
+
+    def is_set(self):
+        self._looks -= 1
+        return self._looks < 0
+
+
+@pytest.mark.parametrize("bench", RECURRENT, indirect=True)
+def test_a_read_that_is_cancelled_halfway_through_the_layers_loses_only_that_step(bench):
+    bench.prefixes.take_up(ADA, TALK + RECALL)
+    assert bench.prefixes.read(TALK, 32, threading.Event())
+    is_llama = bench.settings["backend"] == "llama.cpp"  # which looks at every node of its graph
+    assert not bench.prefixes.read(RECALL, 32, CancelledAfter(60 if is_llama else 4))
+    assert bench.turn(ADA, TALK + RECALL) == 25
+
+
+@pytest.mark.parametrize(
+    ("bench", "token_bytes", "state_bytes"),
+    [
+        ("llama.cpp lfm2", 2 * 2 * 32 * 2, 4 * 2 * 64 * 4),
+        ("llama.cpp mamba", 0, 6 * 128 * (3 + 16) * 4),
+        ("transformers mamba", 0, 6 * 128 * (4 + 16) * 4),
+        ("transformers qwen3_5_text", 2 * 32 * 4, 5 * (96 * 4 + 2 * 16 * 16) * 4),
+    ],
+    indirect=["bench"],
+)
+def test_the_memory_plan_counts_attention_layers_by_the_token_and_recurrent_ones_by_the_copy(
+    bench, token_bytes, state_bytes
+):
+    finder = Finder if bench.settings["backend"] == "llama.cpp" else TorchFinder
+    [plan] = finder(bench.settings, ".").plan(Call(unheard))
+    assert plan["token_bytes"] == token_bytes
+    assert state_bytes <= plan["state_bytes"] <= state_bytes + 11_000, "llama.cpp rounds to 0.01 MiB"
+    assert 512 * cached_token_bytes(plan) >= 512 * token_bytes + state_bytes
+
+
+@pytest.mark.parametrize("bench", ["llama.cpp mamba", "llama.cpp lfm2"], indirect=True)
+async def test_a_second_turn_on_a_recurrent_model_reads_only_what_follows_the_first_ones_transcript(bench, world):
+    await world.chatter(6)
+    for line in ("Ada, what is the weather like?", "Ada, and tomorrow?"):
+        await world.say(line)
+        world.pass_time(120)
+    first, second = (replace(one, max_tokens=3, opening="") for one in world.model.requests)
+    usage = []
+    async with local(bench.settings["model"], threads=1) as model:
+        await model.read_ahead(first)
+        for turn in (first, second, second):
+            await answer(model, turn, usage)
+        tokens = await model.tokenize(first)
+    spelled = "".join(chr(token - 3) if 3 <= token < 259 else " " for token in tokens)  # a character for each token
+    assert usage[1].cached == spelled.index("number 5 says drizzle") + len("number 5 says drizzle") - 2
+    assert [one.prompt - one.cached for one in (usage[0], usage[2])] == [13, 15], "the template's turn markers"
