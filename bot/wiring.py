@@ -19,27 +19,27 @@ from engine.chat.outbox import Outbox
 from engine.context.captioning import describe
 from engine.context.sections import turn_sections
 from engine.documents.files import Files
-from engine.documents.ingestion import Intake
+from engine.documents.ingestion import Ingestion
 from engine.documents.parsers import Parsers
-from engine.documents.upload_jobs import Library
-from engine.forum.affinity import Fit
-from engine.forum.agent_messages import Lines
-from engine.forum.attachments import LISTEN, Arrivals
+from engine.documents.upload_jobs import UploadJobs
+from engine.forum.affinity import Affinity
+from engine.forum.agent_messages import AgentMessages
+from engine.forum.attachments import LISTEN, Attachments
 from engine.forum.audience import AudienceGuard
 from engine.forum.forum import Forum
 from engine.forum.initiative import Initiative
-from engine.forum.prefill import ReadAhead
+from engine.forum.prefill import Prefiller
 from engine.forum.proxies import Proxies
 from engine.forum.revisions import Revisions
 from engine.forum.rounds import Rounds
-from engine.forum.tool_phase import Doing
+from engine.forum.tool_phase import ToolPhase
 from engine.forum.turn import Turns
-from engine.forum.turn_contexts import Situations
+from engine.forum.turn_contexts import TurnContexts
 from engine.models.embedder import ConfiguredEmbedder, Embedder
 from engine.models.pool import MakeModel, Pool, make_model
 from engine.models.usage import Meter
-from engine.reflection.classifiers import Helpers
-from engine.reflection.context import Mind
+from engine.reflection.classifiers import Classifiers
+from engine.reflection.context import ReflectionContext
 from engine.reflection.scheduler import Reflection
 from engine.retrieval.assembly import MemoryServices, open_memory
 from engine.storage.database import Database, open_database
@@ -70,10 +70,10 @@ class Services:
     outbox: Outbox
     inbox: Inbox
     revisions: Revisions
-    read_ahead: ReadAhead
+    read_ahead: Prefiller
     initiative: Initiative
-    library: Library
-    doing: Doing
+    upload_jobs: UploadJobs
+    tool_phase: ToolPhase
     training: TrainingServices
     levers: Levers
     _working: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -117,32 +117,49 @@ async def open_services(
             embedder = ConfiguredEmbedder(settings.embedder, home, clock, meter.charge)
             stack.push_async_callback(embedder.aclose)
         memory = await stack.enter_async_context(open_memory(home, settings, jobs, roster, meter, embedder or default))
-        helpers = Helpers(settings.reflection, home, pool.sub_models, default)
-        stack.push_async_callback(helpers.rest)
-        reflection = Reflection(Mind(db, jobs, roster, meter, helpers, settings.reflection))
+        classifiers = Classifiers(settings.reflection, home, pool.sub_models, default)
+        stack.push_async_callback(classifiers.rest)
+        reflection = Reflection(ReflectionContext(db, jobs, roster, meter, classifiers, settings.reflection))
         sections = turn_sections(db, memory.recall, settings.memory, partial(results, db))
         rounds = Rounds(jobs, roster, pool, outbox, settings, clock)
-        lines = Lines(jobs, outbox, memory.forgetting, clock, settings.zone)
+        lines = AgentMessages(jobs, outbox, memory.forgetting, clock, settings.zone)
         outbox.guard = AudienceGuard(db, roster, gateways, lines)
         files = Files(home, db, jobs, gateways, web or Web(settings.web.allowed_networks))
         seeing = partial(describe, meter, roster)
-        intake = Intake(db, jobs, files, Parsers(), memory.forgetting, pool.sub_models.transcribe, seeing)
-        library, arrivals = Library(intake, outbox, gateways, clock), Arrivals(intake, settings.limits, clock)
-        stack.push_async_callback(library.aclose)
-        training = open_training(settings, roster, meter, library, memory.forgetting, gateways)
-        situations = Situations(db, roster, gateways, sections, training.wardrobe, clock, settings.zone)
-        read_ahead = ReadAhead(situations, pool, jobs, on=settings.pool.read_ahead)
-        tools = await stack.enter_async_context(open_tools(settings, roster, meter, memory, intake, default))
-        doing = Doing(situations, rounds, tools)
-        turns = Turns(db, jobs, outbox, rounds, lines, meter, situations, read_ahead, library, doing)
+        ingestion = Ingestion(db, jobs, files, Parsers(), memory.forgetting, pool.sub_models.transcribe, seeing)
+        upload_jobs, attachments = (
+            UploadJobs(ingestion, outbox, gateways, clock),
+            Attachments(ingestion, settings.limits, clock),
+        )
+        stack.push_async_callback(upload_jobs.aclose)
+        training = open_training(settings, roster, meter, upload_jobs, memory.forgetting, gateways)
+        contexts = TurnContexts(db, roster, gateways, sections, training.adapters, clock, settings.zone)
+        read_ahead = Prefiller(contexts, pool, jobs, on=settings.pool.read_ahead)
+        tools = await stack.enter_async_context(open_tools(settings, roster, meter, memory, ingestion, default))
+        tool_phase = ToolPhase(contexts, rounds, tools)
+        turns = Turns(db, jobs, outbox, rounds, lines, meter, contexts, read_ahead, upload_jobs, tool_phase)
         jobs.register("turn", turns.handler())
         proxies = Proxies(lines, rounds)
-        forum = Forum(db, jobs, roster, outbox, rounds, proxies, Fit(default), read_ahead, arrivals, library, clock)
-        jobs.register(LISTEN, Handler(partial(arrivals.listen, forum.hear), ready=outbox.reaches))
-        levers = Levers(
-            db, jobs, roster, rounds, lines, meter, memory, reflection, arrivals, library, tools, training, settings
+        forum = Forum(
+            db, jobs, roster, outbox, rounds, proxies, Affinity(default), read_ahead, attachments, upload_jobs, clock
         )
-        inbox = Inbox(levers, forum, doing, gateways)
+        jobs.register(LISTEN, Handler(partial(attachments.listen, forum.hear), ready=outbox.reaches))
+        levers = Levers(
+            db,
+            jobs,
+            roster,
+            rounds,
+            lines,
+            meter,
+            memory,
+            reflection,
+            attachments,
+            upload_jobs,
+            tools,
+            training,
+            settings,
+        )
+        inbox = Inbox(levers, forum, tool_phase, gateways)
         stack.push_async_callback(inbox.aclose)
 
         for service in (pool.budget, read_ahead, jobs):
@@ -163,9 +180,9 @@ async def open_services(
             inbox,
             Revisions(db, lines, rounds, proxies),
             read_ahead,
-            Initiative(situations, rounds, memory.recall, tools.follow_up, settings.initiative),
-            library,
-            doing,
+            Initiative(contexts, rounds, memory.recall, tools.follow_up, settings.initiative),
+            upload_jobs,
+            tool_phase,
             training,
             levers,
         )

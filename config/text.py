@@ -46,7 +46,7 @@ def decode_with_notice(data: bytes, declared: str = "", errors: str = "strict") 
     from chardet.output_names import PREFERRED_SUPERSET
     from chardet.registry import lookup_encoding
 
-    stated = lookup_encoding(declared) or "utf-8"
+    stated: str = lookup_encoding(declared) or "utf-8"
     stated = PREFERRED_SUPERSET.get(stated, stated)  # as browsers read it: ISO-8859-1 is Windows-1252
     candidates = _ENCODINGS if stated in _UNICODE else (*_UNICODE, stated)
     guess = chardet.detect(

@@ -38,10 +38,10 @@ async def missed(book: Path, which: str) -> tuple[list[str], int]:
             agent, pool = services.roster.cast(thread)[0], services.pool
             async with pool.lease(pool.plan(agent.choice)[0], agent.choice, Priority.REPLY) as lease:
                 for question in questions:
-                    situations = services.initiative.situations
-                    situation = await situations.make(lease, thread, agent, asker, query=question["question"])
+                    contexts = services.initiative.contexts
+                    context = await contexts.make(lease, thread, agent, asker, query=question["question"])
                     room = Gathered(lease.settings.context_tokens // 2)
-                    blocks = await documents(services.memory.recall, settings.memory, situation, room)
+                    blocks = await documents(services.memory.recall, settings.memory, context, room)
                     if not any(_holds(block.text, question) for block in blocks):
                         misses.append(question["question"])
     return misses, len(questions)

@@ -10,7 +10,7 @@ from engine.chat.people import Person
 from engine.chat.threads import Thread
 from engine.memory.keywords import stored_terms
 from engine.memory.queues import FEEDING, queue
-from engine.memory.scope import shelf
+from engine.memory.scope import partition
 from engine.models.embedder import Embedder, Span, Vectors
 from engine.work.progress import Report
 
@@ -61,7 +61,7 @@ class Corpus:
             rows = []
             for id, speaker in enumerate(self._chance.integers(len(people), size=count), first):
                 thread, person, text = threads[id // 20 % len(threads)], people[speaker], self.texts[id - 1]
-                terms = stored_terms(text, person.name, person.id, shelf(thread.id))
+                terms = stored_terms(text, person.name, person.id, partition(thread.id))
                 rows.append((id, thread.id, person.id, person.name, text, _START + id * _SECONDS_APART, terms))
             async with services.db.transaction() as tx:
                 await tx.run_many(

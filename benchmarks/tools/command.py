@@ -66,17 +66,21 @@ async def _outcome(services: Services, seat: Seat, text: str) -> tuple[str, str]
     async with services.db.transaction() as tx:
         said = await add_message(tx, thread.id, await identify(tx, TERMINAL, person(seat.name)), text, _NOW)
         await remember_message(tx, services.jobs, said)
-    if not (plan := await services.doing.plan(thread, agent, Turn(agent.id, said.id))):
+    if not (plan := await services.tool_phase.plan(thread, agent, Turn(agent.id, said.id))):
         return "none", "No tool was offered."
     try:
-        if not (pick := await services.doing.tools.acting.steps.picker.pick(plan.use, plan.offered, plan.before, "")):
+        if not (
+            pick := await services.tool_phase.tools.executor.steps.selector.pick(
+                plan.context, plan.offered, plan.before, ""
+            )
+        ):
             return "none", f"Offered: {[tool.name for tool in plan.offered]}"
         check(*pick)
     except CoterieError as error:
         return "malformed", str(error)
     if pick.tool.name in _NOT_RUN.split():
         return pick.tool.name, json.dumps(pick.arguments)
-    result = await run_tool(plan.use, *pick)
+    result = await run_tool(plan.context, *pick)
     return pick.tool.name, f"{result.line} {result.text}" if not result.failed else "It failed."
 
 

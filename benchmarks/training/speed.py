@@ -21,12 +21,12 @@ class Worker:
         """The examples' tokens, those of them that were computed, the seconds, and the peak memory in bytes."""
         from engine.models.torch.files import find_folder
         from engine.training.trainer.fitting import Fitting
-        from engine.training.trainer.model import Student
+        from engine.training.trainer.model import TrainedModel
         from engine.training.trainer.packing import batches, pack
 
         (may_run := threading.Event()).set()
         settings = ModelSettings(backend="transformers", model=model)
-        student = Student(find_folder(model, Path(), unheard, str), settings, Path(), _RANK, may_run)
+        student = TrainedModel(find_folder(model, Path(), unheard, str), settings, Path(), _RANK, may_run)
         written = [Example(*one) for one in json.loads(Path(data).read_bytes())["train"]]
         examples, began = [student.encode(one) for one in written if one.answer], time.perf_counter()
         tokens = computed = sum(len(one.prompt) + len(one.answer) for one in examples)

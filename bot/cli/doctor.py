@@ -137,7 +137,7 @@ async def permissions(services: Services) -> Findings:
 
 
 async def sandbox(services: Services) -> Findings:
-    toolbox = services.doing.tools.toolbox
+    toolbox = services.tool_phase.tools.toolbox
     grants = {grant for agent in services.roster.everyone for grant in agent.tools}
     ran = await run_small("6 * 7", ToolSettings(), {})
     yield (OK, "Monty runs Python.") if ran.value == 42 else (FAULT, "Monty does not start. Install Coterie again.")
@@ -147,7 +147,7 @@ async def sandbox(services: Services) -> Findings:
     for server in (one for one in toolbox.servers.values() if one.fault):
         yield FAULT, server.fault
     if grants & {"speech", "speak"} and not services.settings.speech.base_url:
-        services.doing.tools.speech.program()
+        services.tool_phase.tools.speech.program()
 
 
 async def disk(services: Services) -> Findings:
@@ -174,7 +174,7 @@ _PARTS: tuple[Callable[[Services], Findings], ...] = (
 
 
 @dataclass(frozen=True)
-class Examine:
+class Doctor:
     async def run(self, services: Services, emit: Emit) -> None:
         faults = 0
         for part in _PARTS:

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from bot.cli import subcommands
-from bot.cli.doctor import Examine
+from bot.cli.doctor import Doctor
 from bot.cli.memory_requests import Import, Read, Reflect, Reindex
 from bot.cli.setup.command import init
 from bot.cli.startup import login_name, start, start_without_settings
@@ -130,7 +130,7 @@ def reflect(home: Path) -> None:
 def doctor(home: Path) -> None:
     """Check the config, models, index, gateways, permissions, sandbox and disk, and say how to mend each fault."""
     _require(home / CONFIG_NAME, "Run `coterie init`.")
-    start(home, lambda settings: subcommands.request(home, settings, Examine()))
+    start(home, lambda settings: subcommands.request(home, settings, Doctor()))
 
 
 @coterie.command()

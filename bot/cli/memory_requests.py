@@ -19,7 +19,7 @@ from engine.chat.people import identify
 from engine.chat.threads import open_thread
 from engine.documents.folders import files_at
 from engine.documents.store import Found, passages_among
-from engine.documents.uploads import Reading, open_reading
+from engine.documents.uploads import UploadBatch, open_reading
 from engine.importers.jsonl import read_history, store_history
 from engine.memory.index.indexing import collection_name
 from engine.memory.memories import source_names
@@ -112,10 +112,12 @@ class Read:
             target = await _target(tx, services, self.to)
             thread = await open_thread(tx, target.annex(DOCUMENTS_ANNEX)) if target else here
             reader = await identify(tx, TERMINAL, person(self.name))
-            wanted = Reading(
+            wanted = UploadBatch(
                 0, reader.id, here.id, None, agent.id if agent else None, False, True, "silent", services.clock()
             )
-            coming = services.library.expect(await open_reading(tx, services.jobs, wanted, files, [thread.id]), emit)
+            coming = services.upload_jobs.expect(
+                await open_reading(tx, services.jobs, wanted, files, [thread.id]), emit
+            )
         outcome = await coming
         await catch_up_index(services, emit)
         if outcome.failed:
@@ -182,7 +184,7 @@ class Reindex:
         where = (
             "the embedded index" if memory.indexing.is_in_home else f"Weaviate, as {await collection_name(services.db)}"
         )
-        count = await services.db.value("SELECT total(size) FROM shelves")
+        count = await services.db.value("SELECT total(size) FROM partitions")
         emit(Result(f"Indexed {counted(int(count), 'memory')} in {where}.", {"memories": int(count)}))
 
 

@@ -13,11 +13,11 @@ from engine.chat.rights import Rank
 from engine.chat.threads import get_thread
 from engine.context.dates import short_day
 from engine.memory.layers.agent_state import (
+    AgentStateEntry,
     Details,
     Goal,
-    Inward,
     State,
-    add_inward,
+    add_agent_state,
     goals,
     has_spoken_since,
     inward,
@@ -73,7 +73,7 @@ async def _now(context: Context, agent: Agent) -> Reply:
     return Reply("\n".join([*lines, f"m{found[0].memory.id} comes from:", *await quote(context, notes)]))
 
 
-def _chosen(versions: Sequence[Inward], version: str, prefix: str) -> int:
+def _chosen(versions: Sequence[AgentStateEntry], version: str, prefix: str) -> int:
     ids = [f"m{one.memory.id}" for one in versions]
     if (wanted := f"m{version.lower().removeprefix('m')}") not in ids:
         raise CoterieError(f"There is no version {version} here. {prefix}self AGENT history lists them.")
@@ -105,7 +105,7 @@ async def self_(context: Context, agent: Agent, action: str = "", version: str =
     number = _chosen(versions, version, context.prefix) if version else next(iter(standing[1:]), len(versions))
     async with db.transaction() as tx:
         states = [("undone" * (place < number), one.memory.id) for place, one in enumerate(versions[: number + 1])]
-        await tx.run_many("UPDATE inward SET state = ? WHERE memory_id = ?", states)
+        await tx.run_many("UPDATE agent_state SET state = ? WHERE memory_id = ?", states)
     text = "".join(one.memory.text for one in versions[number : number + 1])
     return Reply(f"Here, {agent.name} is back to {f'this: {text}' if text else 'the written character.'}")
 
@@ -120,7 +120,7 @@ def goal_line(context: Context, goal: Goal, zone: tzinfo) -> str:
     return " ".join(f"- m{stated.id} ({on(stated.time, zone)}) {who}: {stated.text}{last}".split())
 
 
-async def action_line(context: Context, action: Inward, zone: tzinfo) -> str:
+async def action_line(context: Context, action: AgentStateEntry, zone: tzinfo) -> str:
     memory, details = action.memory, action.details
     if details.task == "tool":
         return f"- m{memory.id} ({on(memory.time, zone)}) For {memory.speaker}: {details.outcome or memory.text}"
@@ -135,7 +135,7 @@ async def action_line(context: Context, action: Inward, zone: tzinfo) -> str:
     )
 
 
-async def actions(context: Context, scope: Scope, where: str) -> list[Inward]:
+async def actions(context: Context, scope: Scope, where: str) -> list[AgentStateEntry]:
     """The latest that may be shown, newest first."""
     found = await inward(context.engine.db, "action", scope, _SHOWN, where)
     shown = await showable(context, [one.memory for one in found])
@@ -151,7 +151,7 @@ async def _add_steps(context: Context, goal: Goal, state: State, text: str, thre
         if not await all_exist(tx, [stated.id]):
             raise CoterieError("That goal has been forgotten meanwhile.")
         for thread_id in thread_ids:
-            await add_inward(
+            await add_agent_state(
                 tx, engine.jobs, "step", text, [stated.id], thread_id, engine.lines.clock(),
                 owner_id=goal.stated.owner_id, about=stated if stated.person_id else None,
                 details=Details(state, goal_id=stated.id),

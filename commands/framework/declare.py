@@ -11,9 +11,9 @@ from engine.chat.gateway import File, Gateway, Incoming
 from engine.chat.people import Person
 from engine.chat.rights import Rank, Rights
 from engine.chat.threads import Thread
-from engine.documents.upload_jobs import Library
-from engine.forum.agent_messages import Lines
-from engine.forum.attachments import Arrivals
+from engine.documents.upload_jobs import UploadJobs
+from engine.forum.agent_messages import AgentMessages
+from engine.forum.attachments import Attachments
 from engine.forum.rounds import Rounds
 from engine.models.usage import Meter
 from engine.reflection.scheduler import Reflection
@@ -32,12 +32,12 @@ class Levers:
     jobs: Jobs
     roster: Roster
     rounds: Rounds
-    lines: Lines
+    lines: AgentMessages
     meter: Meter
     memory: MemoryServices
     reflection: Reflection
-    arrivals: Arrivals
-    library: Library
+    attachments: Attachments
+    upload_jobs: UploadJobs
     tools: ToolServices
     training: TrainingServices
     settings: Settings

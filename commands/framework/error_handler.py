@@ -17,7 +17,7 @@ _FULL = "Coterie's disk is full, so messages wait unread until the operator has 
 _SET_ASIDE = "That message could not be handled, and is set aside. The log has the details."
 
 
-class Mishaps:
+class ErrorHandler:
     def __init__(self, meter: Meter, gateways: Mapping[str, Gateway]) -> None:
         self._meter, self._gateways = meter, gateways
         self._told: dict[Place, float] = {}

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from commands.framework.answers import Answers
 from commands.framework.declare import Answer, Command, Confirmation, Context, Form, Levers, Reply
-from commands.framework.error_handler import Mishaps
+from commands.framework.error_handler import ErrorHandler
 from commands.framework.parsing import UnknownCommand, check_options, command_text, find_command, parse_options
 from commands.framework.registry import BY_NAME, COMMANDS
 from commands.models.training import as_command
@@ -17,11 +17,11 @@ from config.errors import CoterieError
 from engine.chat.gateway import Gateway, Incoming, Refused, Unreachable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, first_sight
 from engine.chat.people import identify
-from engine.chat.rate_limit import Pace
+from engine.chat.rate_limit import RateLimiter
 from engine.chat.rights import rights_of
 from engine.chat.threads import note_partner, open_thread
 from engine.forum.forum import Forum
-from engine.forum.tool_phase import Doing
+from engine.forum.tool_phase import ToolPhase
 from engine.storage.database import DiskFull
 from engine.tools.calls import Call
 from engine.work.tasks import running
@@ -34,14 +34,14 @@ _PATIENCE_SECONDS = 1
 
 
 class Inbox:
-    def __init__(self, engine: Levers, forum: Forum, doing: Doing, gateways: Mapping[str, Gateway]) -> None:
+    def __init__(self, engine: Levers, forum: Forum, tool_phase: ToolPhase, gateways: Mapping[str, Gateway]) -> None:
         self._engine = engine
         self._forum = forum
-        self._doing = doing
-        self._mishaps = Mishaps(engine.meter, gateways)
+        self._tool_phase = tool_phase
+        self._errors = ErrorHandler(engine.meter, gateways)
         self._answers = Answers(engine.db, engine.jobs, forum.outbox)
         self._gateways = gateways
-        self._pace = Pace(forum.clock, {60: engine.meter.limits.commands_per_minute})
+        self._rate_limiter = RateLimiter(forum.clock, {60: engine.meter.limits.commands_per_minute})
         # Not in the record: after a restart, a stray "yes" must not delete anything.
         self._asked: dict[tuple[str, ...], tuple[float, Confirmation]] = {}
         self._slow: defaultdict[int, set[asyncio.Task[None]]] = defaultdict(set)
@@ -49,7 +49,7 @@ class Inbox:
     async def receive(self, incoming: Incoming) -> None:
         """A typed message, which may be a command. Raises `DiskFull`."""
         self._engine.meter.pool.metrics.messages.labels(incoming.place.gateway).inc()
-        await self._mishaps.guard(incoming, self._take(incoming))
+        await self._errors.guard(incoming, self._take(incoming))
 
     async def receive_edit(self, incoming: Incoming) -> None:
         """A message as it reads after an edit, dated by the edit. It is never run as a command."""
@@ -76,7 +76,7 @@ class Inbox:
         elif (
             is_verdict
             and not incoming.author.bot
-            and (call := await self._doing.waiting(incoming.place, incoming.author))
+            and (call := await self._tool_phase.waiting(incoming.place, incoming.author))
         ):
             if not self._is_old(incoming) and (context := await self._context(incoming)):
                 await self._answer(context, self._decide(context, call, yes=word[0] == "y"))
@@ -86,7 +86,7 @@ class Inbox:
             await self._answer(context, self._run(context, text))
 
     async def _decide(self, context: Context, call: Call, *, yes: bool) -> Reply:
-        return Reply(await self._doing.answer(context.thread, context.person, call, yes=yes))
+        return Reply(await self._tool_phase.answer(context.thread, context.person, call, yes=yes))
 
     def _is_old(self, incoming: Incoming) -> bool:
         return incoming.context_only or self._forum.is_late(incoming)
@@ -191,7 +191,7 @@ class Inbox:
         return Reply("The answer is in your DMs.")
 
     def _too_fast(self, context: Context) -> Reply | None:
-        if context.person.operator or not (too_fast := self._pace.take(context.person.id)):
+        if context.person.operator or not (too_fast := self._rate_limiter.take(context.person.id)):
             return None
         return Reply(f"That is too many commands. Try again in {too_fast.seconds} seconds." if too_fast.first else "")
 

@@ -22,7 +22,7 @@ from engine.context.subcontext import SubContext
 from engine.documents.folders import files_at
 from engine.documents.locators import places_in
 from engine.documents.store import Document, at_ordinals, chapters, documents_in, of_kind
-from engine.documents.uploads import Given, Reading, open_reading
+from engine.documents.uploads import Given, UploadBatch, open_reading
 from engine.forum.attachments import given
 from engine.memory.keywords import keywords_in
 from engine.memory.memories import fetch
@@ -81,11 +81,11 @@ async def read(
         if to:
             target = await find_target(tx, engine.settings, to, context.thread.place, context.rights.moderated)
             places = [target.annex(DOCUMENTS_ANNEX)]
-        wanted = Reading(
+        wanted = UploadBatch(
             0, context.person.id, (await open_thread(tx, here)).id, None, agent.id if agent else None, bool(channels),
             bool(channels) or context.rights.allows(Rank.MODERATOR), "asked", engine.lines.clock(),
         )  # fmt: skip
-        files = await engine.arrivals.vetted(tx, context.person, files)
+        files = await engine.attachments.vetted(tx, context.person, files)
         await open_reading(tx, engine.jobs, wanted, files, [(await open_thread(tx, place)).id for place in places])
     # A slash command has to be answered. Anywhere else, the progress message speaks for it.
     if context.gateway.on_host or not context.incoming.unseen:
@@ -165,7 +165,7 @@ async def _summary(context: Context, document: Document) -> Reply:
         return Reply("\n".join([f"{document.name}: {whole[0].memory.text}", *lines]))
     sample = await at_ordinals(engine.db, scope, document.id, spread(range(document.stored))[:_SAMPLED])
     cut = _SAMPLE_CHARACTERS * _SAMPLED // max(len(sample), 1)
-    choice = ModelChoice(engine.reflection.mind.model_for(context.thread))
+    choice = ModelChoice(engine.reflection.context.model_for(context.thread))
     writer = SubContext(engine.meter, choice, context.thread, wording("skim"), Priority.REPLY)
     text = await writer.text((Part("\n\n".join([document.title, *(one.memory.text[:cut] for one in sample)])),))
     if not await documents_in(engine.db, await scope_here(context, None), [document.id]):

@@ -59,8 +59,8 @@ async def _by_words(context: Context, words: str) -> list[Memory]:
     ids = await keywords.holding(wanted, await linked_ids(db, context.person.id), _MOST)
     if context.rights.moderated or context.rights.allows(Rank.MODERATOR):
         ids += await keywords.holding(wanted, (), _MOST)
-    passing = [said for said in await recent_talk(db, scope, _MOST) if wanted <= set(said.terms.split())]
-    found = await fetch(db, scope, ids) | {said.id: said for said in passing}
+    ephemeral = [said for said in await recent_talk(db, scope, _MOST) if wanted <= set(said.terms.split())]
+    found = await fetch(db, scope, ids) | {said.id: said for said in ephemeral}
     return await showable(context, sorted(found.values(), key=lambda memory: -memory.id))
 
 

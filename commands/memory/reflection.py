@@ -50,9 +50,9 @@ async def _status(context: Context) -> Reply:
         lines.append(
             f"In all threads: {counted(sum(count for count, _ in unread.values()), 'new message')}, "
             f"{counted(sum(one.jobs for one in waiting), 'job')} queued and {len(await backlog.failed(db))} set aside. "
-            f"About {await reflection.mind.tokens_today():,}{f' of {budget:,}' * bool(budget)} tokens used today."
+            f"About {await reflection.context.tokens_today():,}{f' of {budget:,}' * bool(budget)} tokens used today."
         )
-        lines += reflection.mind.helpers.missing.values() if context.is_alone else ()
+        lines += reflection.context.classifiers.missing.values() if context.is_alone else ()
     return Reply("\n".join(lines))
 
 

@@ -31,11 +31,11 @@ async def _versions(context: Context, agent: Agent, *, heard: bool = False) -> l
 
 async def _line(context: Context, agent: Agent, one: Training) -> str:
     """What it learned from is named only where that may be heard."""
-    wardrobe, is_heard = context.engine.training.wardrobe, one in await _versions(context, agent, heard=True)
-    state: str = one.state if one.state not in ("on", "off") or wardrobe.fits(agent, one) else "for another model"
+    adapters, is_heard = context.engine.training.adapters, one in await _versions(context, agent, heard=True)
+    state: str = one.state if one.state not in ("on", "off") or adapters.fits(agent, one) else "for another model"
     if state == "on":
         state = (
-            "worn here" if one == await wardrobe.current(agent, await scope_here(context, agent)) else "not worn here"
+            "worn here" if one == await adapters.current(agent, await scope_here(context, agent)) else "not worn here"
         )
     source = f": {one.label}" * is_heard
     return f"- {agent.name} v{one.version} ({on(one.time, await own_zone(context))}, {one.base}, {state}){source}"
@@ -72,15 +72,15 @@ async def _switch(context: Context, versions: Sequence[Training], *, to: Trainin
 
 
 async def _worn(context: Context, agent: Agent) -> Reply:
-    worn = await context.engine.training.wardrobe.current(agent, await scope_here(context, agent))
+    worn = await context.engine.training.adapters.current(agent, await scope_here(context, agent))
     return Reply(f"Here, {agent.name} now wears {f'v{worn.version}' if worn else agent.lora or 'no LoRA'}.")
 
 
 async def _compare(context: Context, agent: Agent, text: str) -> Reply:
-    wardrobe, heard = context.engine.training.wardrobe, await _versions(context, agent, heard=True)
+    adapters, heard = context.engine.training.adapters, await _versions(context, agent, heard=True)
     question = re.sub(r"(?i)^(?:v\d+(?:\s+|$)){1,3}", "", text)
     words = text.removesuffix(question)
-    usable = [one for one in heard if one.state in FINISHED and wardrobe.fits(agent, one)]
+    usable = [one for one in heard if one.state in FINISHED and adapters.fits(agent, one)]
     if not (chosen := [_version(usable, word) for word in words.split()] or usable[:2][::-1]):
         raise CoterieError(f"{agent.name} has no trained LoRA that may be worn here.")
     if not question:
@@ -89,7 +89,7 @@ async def _compare(context: Context, agent: Agent, text: str) -> Reply:
     role, lines = (Part(agent.persona + "\n"), *wording("rules")), []
     task = (*wording("cue", name=agent.name), Part(f"\n{context.person.name}: {question}"))
     for one in (None, *chosen):
-        choice = replace(agent.choice, lora=None, fallback=None, trained=wardrobe.lora(agent, one) if one else None)
+        choice = replace(agent.choice, lora=None, fallback=None, trained=adapters.lora(agent, one) if one else None)
         asking = SubContext(context.engine.meter, choice, context.thread, role, Priority.REPLY)
         answer = await asking.text(task, max_tokens=_COMPARED_TOKENS)
         lines.append(f"- {f'v{one.version}' if one else 'Base'}: {one_line(answer, 400)}")
@@ -122,9 +122,9 @@ async def lora(context: Context, agent: Agent | None = None, name: str = "") -> 
     or their answers to a question. "remove v2" deletes one."""
     if not agent or not name:
         return await _list(context, agent)
-    pool, wardrobe, versions = (
+    pool, adapters, versions = (
         context.engine.meter.pool,
-        context.engine.training.wardrobe,
+        context.engine.training.adapters,
         await _versions(context, agent),
     )
     word, _, rest = ("", "", "") if name in pool.loras else name.partition(" ")
@@ -133,7 +133,7 @@ async def lora(context: Context, agent: Agent | None = None, name: str = "") -> 
     if word == "remove":
         return _remove(agent, _version(versions, rest.strip()))
     if word == "rollback":
-        if not (worn := await wardrobe.current(agent, await scope_here(context, agent))):
+        if not (worn := await adapters.current(agent, await scope_here(context, agent))):
             raise CoterieError(f"{agent.name} wears no trained LoRA here.")
         await _switch(context, [worn])
         return await _worn(context, agent)
@@ -142,7 +142,7 @@ async def lora(context: Context, agent: Agent | None = None, name: str = "") -> 
         if wanted.state == "not put on" and wanted.base == base_of(pool.settings[agent.model]):
             await context.engine.training.runner.make_wearable(wanted, agent)
             wanted = _version(await _versions(context, agent), word)
-        if not wardrobe.fits(agent, wanted):
+        if not adapters.fits(agent, wanted):
             raise CoterieError(f"{word} was made for {wanted.base}, and {agent.name} is on {agent.model}.")
         await _switch(
             context, [one for one in await _versions(context, agent, heard=True) if one.id > wanted.id], to=wanted

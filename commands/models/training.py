@@ -15,7 +15,7 @@ from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.chat.threads import open_thread
 from engine.documents.store import documents_where
-from engine.documents.uploads import Reading, open_reading
+from engine.documents.uploads import UploadBatch, open_reading
 from engine.memory.memories import AMONG_IDS, fetch, with_ids
 from engine.memory.scope import Scope
 from engine.memory.shared_knowledge import DOCUMENTS_ANNEX, find_target
@@ -61,11 +61,11 @@ async def _read(context: Context, agent: Agent, source: str, to: str) -> Selecti
         if to:
             target = await find_target(tx, engine.settings, to, thread.place, context.rights.moderated)
             thread = await open_thread(tx, target.annex(DOCUMENTS_ANNEX))
-        wanted = Reading(
+        wanted = UploadBatch(
             0, context.person.id, context.thread.id, None, agent.id, False, True, "study", engine.lines.clock()
         )
-        files = await engine.arrivals.vetted(tx, context.person, files)
-        coming = engine.library.expect(await open_reading(tx, engine.jobs, wanted, files, [thread.id]), unheard)
+        files = await engine.attachments.vetted(tx, context.person, files)
+        coming = engine.upload_jobs.expect(await open_reading(tx, engine.jobs, wanted, files, [thread.id]), unheard)
     if (outcome := await coming).failed:
         raise CoterieError(outcome.text)
     return of_documents(await documents_where(engine.db, f"documents.id {AMONG_IDS}", with_ids(outcome.document_ids)))

@@ -9,13 +9,13 @@ from engine.work.clock import Clock
 
 
 @dataclass(frozen=True)
-class TooFast:
+class RateLimited:
     seconds: int
     first: bool
     """Only the first refusal in a row is worth a notice, or flooding would be answered with a flood."""
 
 
-class Pace:
+class RateLimiter:
     def __init__(self, clock: Clock, limits: Mapping[int, int]) -> None:
         """`limits` gives, for a span of seconds, how many requests it may hold; 0 is any number."""
         self._clock = clock
@@ -24,13 +24,13 @@ class Pace:
         self._times: defaultdict[int, deque[float]] = defaultdict(lambda: deque(maxlen=longest))
         self._warned: set[int] = set()
 
-    def take(self, person_id: int) -> TooFast | None:
+    def take(self, person_id: int) -> RateLimited | None:
         times, now = self._times[person_id], self._clock()
         wait = max((times[-most] + span - now for span, most in self._limits.items() if len(times) >= most), default=0)
         if wait > 0:
             first = person_id not in self._warned
             self._warned.add(person_id)
-            return TooFast(math.ceil(wait), first)
+            return RateLimited(math.ceil(wait), first)
         times.append(now)
         self._warned.discard(person_id)
         return None

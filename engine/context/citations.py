@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from engine.context.prompt import Block, Slot
-from engine.language.terms import is_telling, terms
+from engine.language.terms import is_content_word, terms
 from engine.retrieval.needs_memory import admits_not_knowing
 from engine.work.download import links_in
 
@@ -67,7 +67,7 @@ def _drawn_on(text: str, asked: str, offered: Sequence[Block]) -> list[str]:
     held = [set(terms(block.text)) for block in offered]
     spread, echoed = Counter(term for own in held for term in own), set(terms(asked))
     left = {
-        term: (1 if is_telling(term) else 0.4) * (0.4 if term in echoed else 1)
+        term: (1 if is_content_word(term) else 0.4) * (0.4 if term in echoed else 1)
         for term in terms(text)
         if term in spread
     }

@@ -9,7 +9,7 @@ from engine.chat.gateway import ATTACHED
 from engine.chat.messages import round_messages
 from engine.context.dates import short_day
 from engine.context.passage_selection import Chooser, Chosen
-from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
+from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.context.recalled import query_of
 from engine.documents.store import Document, Found, chapters, documents_in
 from engine.documents.uploads import Upload, uploads_with
@@ -28,16 +28,16 @@ _OUTLINE_CHARACTERS = 600
 _NOTES = 4
 
 
-async def documents(recall: Recall, settings: MemorySettings, situation: Situation, gathered: Gathered) -> list[Block]:
-    db, scope = recall.db, situation.scope
-    if not situation.query.strip() or gathered.room < _LEAST_ROOM:
+async def documents(recall: Recall, settings: MemorySettings, context: TurnContext, gathered: Gathered) -> list[Block]:
+    db, scope = recall.db, context.scope
+    if not context.query.strip() or gathered.room < _LEAST_ROOM:
         return []
-    uploads = await _brought(db, situation)
+    uploads = await _brought(db, context)
     keywords = await keywords_in(db, scope.documents)
     if not uploads and not keywords.size:
         return []
     brought = await documents_in(db, scope, [one.document_id for one in uploads if one.document_id])
-    query = await query_of(recall, situation)
+    query = await query_of(recall, context)
     earlier = [said._replace(text=ATTACHED.sub("", said.text)) for said in query.earlier]
     query = replace(query, text=ATTACHED.sub("", query.text), earlier=earlier)
     chosen = await Chooser(recall, scope, keywords, query, brought).choose() if keywords.size else Chosen()
@@ -47,21 +47,21 @@ async def documents(recall: Recall, settings: MemorySettings, situation: Situati
         text = "; ".join(chapter for chapter, _ in listed)[:_OUTLINE_CHARACTERS]
         parts = wording("outline", name=chosen.outlined.title or chosen.outlined.name, text=text)
         blocks.append(Block(Slot.DOCUMENTS, "user", parts, (("recalled", chosen.outlined.id),)))
-    allowed = _TOKENS[situation.limits.is_paid] if settings.document_tokens is None else settings.document_tokens
+    allowed = _TOKENS[context.limits.is_paid] if settings.document_tokens is None else settings.document_tokens
     if chosen.found and chosen.found[0].symbol and allowed:  # half a function is no use
         allowed = max(
-            allowed, min((await situation.model.count([chosen.found[0].memory.text]))[0] + 80, _FUNCTION_TOKENS)
+            allowed, min((await context.model.count([chosen.found[0].memory.text]))[0] + 80, _FUNCTION_TOKENS)
         )
     heading = Block(Slot.DOCUMENTS, "user", wording("documents"))
     room = min(allowed, gathered.room * 3 // 4) - sum(
-        await situation.model.count([one.text for one in (heading, *blocks)])
+        await context.model.count([one.text for one in (heading, *blocks)])
     )
-    passages = await _passages(db, situation, chosen, {id for _, id in gathered.sources}, room)
+    passages = await _passages(db, context, chosen, {id for _, id in gathered.sources}, room)
     return [heading, *blocks, *passages] if blocks or passages else []
 
 
-async def _brought(db: Reader, situation: Situation) -> list[Upload]:
-    if not (trigger := situation.trigger):
+async def _brought(db: Reader, context: TurnContext) -> list[Upload]:
+    if not (trigger := context.trigger):
         return []
     burst = await round_messages(db, trigger.round_id) if trigger.round_id else []
     return await uploads_with(db, {trigger.id, trigger.reply_to or 0, *(said.id for said in burst)})
@@ -88,7 +88,7 @@ def _notes(uploads: Sequence[Upload], known: Sequence[Document], missing: Sequen
     return blocks[:_NOTES]
 
 
-async def _passages(db: Reader, situation: Situation, chosen: Chosen, shown: Collection[int], room: int) -> list[Block]:
+async def _passages(db: Reader, context: TurnContext, chosen: Chosen, shown: Collection[int], room: int) -> list[Block]:
     pasted = await origin_ids(db, [one.memory.id for one in chosen.found if one.memory.kind == "code"])
     taken: list[tuple[Found, Block]] = []
     newest: dict[str, Found] = {}
@@ -103,10 +103,10 @@ async def _passages(db: Reader, situation: Situation, chosen: Chosen, shown: Col
         ):
             continue
         has_namesake = any(one.name == found.name and one.document_id != found.document_id for one in chosen.found)
-        text = f"[{_label(situation, found, is_older=is_older, is_dated=has_namesake)}]\n{found.memory.text}"
-        text = situation.speakers.contain(text)
-        text = text if taken else await clip(situation.model, text, room - 1)
-        if (cost := (await situation.model.count([text]))[0] + 1) <= room:
+        text = f"[{_label(context, found, is_older=is_older, is_dated=has_namesake)}]\n{found.memory.text}"
+        text = context.speakers.contain(text)
+        text = text if taken else await clip(context.model, text, room - 1)
+        if (cost := (await context.model.count([text]))[0] + 1) <= room:
             room -= cost
             # With its message, so that recall does not bring a piece of the same code again.
             sources: list[tuple[SourceRole, int]] = [("recalled", id) for id in (found.memory.id, *messages)]
@@ -119,10 +119,10 @@ async def _passages(db: Reader, situation: Situation, chosen: Chosen, shown: Col
     return [block for _, block in taken]
 
 
-def _label(situation: Situation, found: Found, *, is_older: bool, is_dated: bool) -> str:
+def _label(context: TurnContext, found: Found, *, is_older: bool, is_dated: bool) -> str:
     if found.is_briefing:
         return "secret notes"
-    day = short_day(datetime.fromtimestamp(found.memory.time, situation.now.tzinfo))
+    day = short_day(datetime.fromtimestamp(found.memory.time, context.now.tzinfo))
     label = (
         found.citation + f", sent {day}" * is_dated if found.citation else f"code from {found.memory.speaker}, {day}"
     )

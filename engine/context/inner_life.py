@@ -5,9 +5,9 @@ from datetime import datetime
 from engine.chat.profiles import linked_ids, may_be_profiled
 from engine.chat.threads import get_thread
 from engine.context.dates import day, short_day
-from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
+from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.language.terms import terms
-from engine.memory.layers.agent_state import Goal, Inward, goals, inward, selves
+from engine.memory.layers.agent_state import AgentStateEntry, Goal, goals, inward, selves
 from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import AMONG_IDS, memory_of, with_ids
 from engine.models.request import Part
@@ -19,92 +19,92 @@ _TOKENS = 100
 _LEAST_ROOM = 200
 
 
-def _block(slot: Slot, parts: tuple[Part, ...], *items: Inward) -> Block:
+def _block(slot: Slot, parts: tuple[Part, ...], *items: AgentStateEntry) -> Block:
     # Not in the system's voice: all of it is made from what people said.
     return Block(slot, "user", parts, tuple(("recalled", item.memory.id) for item in items))
 
 
-async def _short(situation: Situation, text: str) -> str:
-    return await clip(situation.model, " ".join(text.split()), _TOKENS)
+async def _short(context: TurnContext, text: str) -> str:
+    return await clip(context.model, " ".join(text.split()), _TOKENS)
 
 
-async def own_self(db: Reader, situation: Situation, gathered: Gathered) -> list[Block]:
-    found = [one for one in await selves(db, situation.scope) if one.memory.thread_id == situation.thread.id]
+async def own_self(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    found = [one for one in await selves(db, context.scope) if one.memory.thread_id == context.thread.id]
     if not found or gathered.room < _LEAST_ROOM:
         return []
-    return [_block(Slot.SELF, wording("grown", text=await _short(situation, found[0].memory.text)), found[0])]
+    return [_block(Slot.SELF, wording("grown", text=await _short(context, found[0].memory.text)), found[0])]
 
 
-async def view(db: Reader, situation: Situation, gathered: Gathered) -> list[Block]:
+async def view(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
     """Of whoever is being answered. It can be read ahead, since that is most often who spoke last."""
-    trigger, asker = situation.trigger, situation.asker
+    trigger, asker = context.trigger, context.asker
     if trigger and trigger.agent_id:
         name, where, ids = trigger.speaker, f"other_id {AMONG_IDS}", frozenset([trigger.agent_id])
-    elif situation.thread.channel.roleplay or not await may_be_profiled(db, asker.id):
+    elif context.thread.channel.roleplay or not await may_be_profiled(db, asker.id):
         return []
     else:
         name, where, ids = asker.name, f"author_id {AMONG_IDS}", await linked_ids(db, asker.id)
-    found = await inward(db, "view", situation.scope, -1, where, with_ids(ids))
+    found = await inward(db, "view", context.scope, -1, where, with_ids(ids))
     if not found or gathered.room < _LEAST_ROOM:
         return []
-    best = min(found, key=lambda one: one.memory.thread_id != situation.thread.id)
-    return [_block(Slot.VIEW, wording("view", name=name, text=await _short(situation, best.memory.text)), best)]
+    best = min(found, key=lambda one: one.memory.thread_id != context.thread.id)
+    return [_block(Slot.VIEW, wording("view", name=name, text=await _short(context, best.memory.text)), best)]
 
 
-async def _goal_block(situation: Situation, goal: Goal) -> Block:
+async def _goal_block(context: TurnContext, goal: Goal) -> Block:
     stated, last = goal.stated.memory, goal.progress[-1:]
-    text = await _short(situation, stated.text)
+    text = await _short(context, stated.text)
     if not stated.person_id:
         return _block(Slot.ON_ITS_MIND, wording("own_goal", text=text), goal.stated)
     step = "".join(
-        [part.text for one in last for part in wording("goal_step", text=await _short(situation, one.memory.text))]
+        [part.text for one in last for part in wording("goal_step", text=await _short(context, one.memory.text))]
     )
-    said = short_day(datetime.fromtimestamp(stated.time, situation.now.tzinfo))
-    parts = wording("goal", day=said, name=situation.speakers.label(stated), text=text, step=step)
+    said = short_day(datetime.fromtimestamp(stated.time, context.now.tzinfo))
+    parts = wording("goal", day=said, name=context.speakers.label(stated), text=text, step=step)
     return _block(Slot.ON_ITS_MIND, parts, goal.stated, *last)
 
 
-async def on_its_mind(recall: Recall, situation: Situation, gathered: Gathered) -> list[Block]:
+async def on_its_mind(recall: Recall, context: TurnContext, gathered: Gathered) -> list[Block]:
     """One goal of the asker or of someone named, one of its own, and one part of its self from another thread."""
-    db, scope = recall.db, situation.scope
-    if not situation.query.strip() or gathered.room < 2 * _LEAST_ROOM:
+    db, scope = recall.db, context.scope
+    if not context.query.strip() or gathered.room < 2 * _LEAST_ROOM:
         return []
-    own, named = await linked_ids(db, situation.asker.id), set(terms(situation.query[:2000]))
+    own, named = await linked_ids(db, context.asker.id), set(terms(context.query[:2000]))
     whose = f"author_id {AMONG_IDS}", f"author_id NOT {AMONG_IDS}", "author_id IS NULL"
     open_goals = {
         goal.stated: goal for where in whose for goal in await goals(db, scope, where, with_ids(own)) if not goal.ending
     }
-    items = [one for one in await selves(db, scope) if one.memory.thread_id != situation.thread.id] + [
+    items = [one for one in await selves(db, scope) if one.memory.thread_id != context.thread.id] + [
         one
         for one in open_goals
         if one.owner_id or one.memory.person_id in own or named & set(terms(one.memory.speaker))
     ]
-    elsewhere = {one.memory.thread_id for one in items} - {situation.thread.id}
+    elsewhere = {one.memory.thread_id for one in items} - {context.thread.id}
     stories = {id for id in elsewhere if (await get_thread(db, id)).channel.roleplay}  # it would pass for real here
     items = [one for one in items if one.memory.thread_id not in stories]
-    found = await touched(recall, situation.query, items)
+    found = await touched(recall, context.query, items)
     shown = {id for role, id in gathered.sources if role == "transcript"}
     origins = await origin_ids(db, [one.memory.id for one in found]) if found else {}
     best = {
         (one.memory.kind, one.owner_id): one for one in reversed(found) if not origins.get(one.memory.id, {0}) <= shown
     }
     blocks = [
-        await _goal_block(situation, open_goals[one])
+        await _goal_block(context, open_goals[one])
         if one in open_goals
-        else _block(Slot.ON_ITS_MIND, (Part(f"- {await _short(situation, one.memory.text)}"),), one)
+        else _block(Slot.ON_ITS_MIND, (Part(f"- {await _short(context, one.memory.text)}"),), one)
         for one in best.values()
     ]
     return [Block(Slot.ON_ITS_MIND, "user", wording("on_your_mind")), *blocks] if blocks else []
 
 
-async def occasion(db: Reader, situation: Situation, gathered: Gathered) -> list[Block]:
+async def occasion(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
     """Why it speaks first."""
-    trigger = situation.trigger
-    said = trigger and situation.task != "answer" and await memory_of(db, situation.scope, trigger.id)
+    trigger = context.trigger
+    said = trigger and context.task != "answer" and await memory_of(db, context.scope, trigger.id)
     if not said:
         return []
     parts = wording(
-        f"task_{situation.task}", name=situation.agent.name, asker=situation.speakers.label(said),
-        day=day(datetime.fromtimestamp(said.time, situation.now.tzinfo)), text=await _short(situation, said.text),
+        f"task_{context.task}", name=context.agent.name, asker=context.speakers.label(said),
+        day=day(datetime.fromtimestamp(said.time, context.now.tzinfo)), text=await _short(context, said.text),
     )  # fmt: skip
     return [Block(Slot.CUE, "user", parts, (("recalled", said.id),))]

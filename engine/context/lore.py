@@ -6,7 +6,7 @@ import time
 import regex
 
 from engine.chat.cards import Lorebook, LoreEntry
-from engine.context.prompt import Block, Gathered, Situation, Slot, wording
+from engine.context.prompt import Block, Gathered, Slot, TurnContext, wording
 from engine.language.scripts import UNSPACED
 from engine.memory.memories import recent_talk
 from engine.models.request import Part
@@ -59,20 +59,20 @@ def active_entries(book: Lorebook, text: str) -> list[LoreEntry]:
     return sorted(active.values(), key=lambda entry: (-entry.priority, -entry.insertion_order))[:_MAX_ENTRIES]
 
 
-async def lore(db: Reader, situation: Situation, gathered: Gathered) -> list[Block]:
-    book = situation.agent.card and situation.agent.card.character_book
+async def lore(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    book = context.agent.card and context.agent.card.character_book
     if not book:
         return []
-    talk = await recent_talk(db, situation.scope, min(max(book.scan_depth, 1), _MAX_SCAN_DEPTH))
-    texts = [said.text for said in talk if said.position > situation.thread.channel.fresh_after]
-    entries = await asyncio.to_thread(active_entries, book, "\n".join([*texts, situation.query]))
+    talk = await recent_talk(db, context.scope, min(max(book.scan_depth, 1), _MAX_SCAN_DEPTH))
+    texts = [said.text for said in talk if said.position > context.thread.channel.fresh_after]
+    entries = await asyncio.to_thread(active_entries, book, "\n".join([*texts, context.query]))
     room = min(book.token_budget if book.token_budget > 0 else gathered.room, gathered.room // 3)
     chosen = []
     for entry in entries:
         # Lines that start with @@ are version 3's decorators, which are for the program and not the model.
-        text = situation.fill(regex.sub(r"(?m)^@@.*\n?", "", entry.content)).strip()
-        if (cost := (await situation.model.count([text]))[0] + 1) <= room:
+        text = context.fill(regex.sub(r"(?m)^@@.*\n?", "", entry.content)).strip()
+        if (cost := (await context.model.count([text]))[0] + 1) <= room:
             room -= cost
             chosen.append((entry.insertion_order, text))
-    blocks = [Block(Slot.LORE, "user", (Part(situation.speakers.contain(text)),)) for _, text in sorted(chosen)]
+    blocks = [Block(Slot.LORE, "user", (Part(context.speakers.contain(text)),)) for _, text in sorted(chosen)]
     return [Block(Slot.LORE, "user", wording("lore")), *blocks] if blocks else []

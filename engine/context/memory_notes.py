@@ -1,6 +1,6 @@
 """The sections that say what has scrolled away, and that memory has no answer."""
 
-from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
+from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.memory.layers.derived import latest
 from engine.memory.memories import fetch
 from engine.retrieval.needs_memory import Concern, concern, question_in, touches
@@ -11,35 +11,35 @@ _SUMMARY_TOKENS = 150
 _NOTE_TOKENS = 40
 
 
-async def running_summary(db: Reader, situation: Situation, gathered: Gathered) -> list[Block]:
-    found = await latest(db, "running", situation.thread.id, 1, situation.scope)
+async def running_summary(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    found = await latest(db, "running", context.thread.id, 1, context.scope)
     room = min(_SUMMARY_TOKENS, gathered.room // 3)
-    if not found or found[0].position <= situation.thread.channel.fresh_after or room < _NOTE_TOKENS:
+    if not found or found[0].position <= context.thread.channel.fresh_after or room < _NOTE_TOKENS:
         return []
     first = [id for role, id in gathered.sources if role == "transcript"][:1]
-    if any(said.position <= found[0].position for said in (await fetch(db, situation.scope, first)).values()):
+    if any(said.position <= found[0].position for said in (await fetch(db, context.scope, first)).values()):
         return []  # the transcript still shows it all
-    text = await clip(situation.model, " ".join(found[0].text.split()), room)
+    text = await clip(context.model, " ".join(found[0].text.split()), room)
     # Not in the system's voice: it is made of what people said.
     return [Block(Slot.SUMMARY, "user", wording("running_summary", text=text), (("recalled", found[0].id),))]
 
 
-async def unknown(db: Reader, situation: Situation, gathered: Gathered) -> list[Block]:
+async def unknown(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
     """Small models forget the same rule in the character, and invent an answer. In role-play, that is their job."""
-    trigger, agents = situation.trigger, [agent.name for agent in (situation.agent, *situation.others)]
-    if not trigger or situation.task != "answer" or situation.thread.channel.roleplay or gathered.room < _NOTE_TOKENS:
+    trigger, agents = context.trigger, [agent.name for agent in (context.agent, *context.others)]
+    if not trigger or context.task != "answer" or context.thread.channel.roleplay or gathered.room < _NOTE_TOKENS:
         return []
-    if situation.worn or any(
+    if context.worn or any(
         block.slot in (Slot.RECALL, Slot.ON_ITS_MIND, Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO)
         for block in gathered.blocks
     ):
         return []
     if not question_in(trigger.text, agents):  # most messages, which then cost no query
         return []
-    people = await speakers_in(db, situation.thread.id)
+    people = await speakers_in(db, context.thread.id)
     if (level := concern(trigger.text, agents, people)) < Concern.PERHAPS:
         return []
-    shown = await fetch(db, situation.scope, [id for _, id in gathered.sources])
+    shown = await fetch(db, context.scope, [id for _, id in gathered.sources])
     if touches(trigger.text, [*agents, *people], list(shown.values())):
         return []
     return [Block(Slot.RECALL, "user", wording("unknown" if level == Concern.SURELY else "unknown_if_ours"))]

@@ -15,7 +15,7 @@ from engine.documents.store import (
     of_kind,
     passages_among,
 )
-from engine.language.terms import is_telling, terms
+from engine.language.terms import is_content_word, terms
 from engine.memory.keywords import Keywords
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.memory.scope import Scope
@@ -231,4 +231,4 @@ class Chooser:
 def _topic(text: str, documents: Sequence[Document]) -> set[str]:
     """Its words, but for those that only point at a document or say what to do with one."""
     names = terms(" ".join(f"{one.name} {one.title}" for one in documents))
-    return {term for term in terms(text) if is_telling(term)} - _ABOUT_READING - {*names}
+    return {term for term in terms(text) if is_content_word(term)} - _ABOUT_READING - {*names}

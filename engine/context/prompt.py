@@ -68,7 +68,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Situation:
+class TurnContext:
     """One agent, about to take a turn."""
 
     agent: Agent
@@ -111,7 +111,7 @@ class Gathered:
         return [source for block in self.blocks for source in block.sources]
 
 
-Section = Callable[[Situation, Gathered], Awaitable[list[Block]]]
+Section = Callable[[TurnContext, Gathered], Awaitable[list[Block]]]
 
 
 @dataclass(frozen=True)
@@ -120,9 +120,9 @@ class Prompt:
     sources: list[tuple[SourceRole, int]]
     blocks: Sequence[Block]
 
-    def ending_in(self, situation: Situation, parts: tuple[Part, ...]) -> Request:
+    def ending_in(self, context: TurnContext, parts: tuple[Part, ...]) -> Request:
         """All before that stays as it was, and so stays cached."""
-        return _request(situation, [*self.blocks, Block(Slot.THOUGHT, "user", parts)])
+        return _request(context, [*self.blocks, Block(Slot.THOUGHT, "user", parts)])
 
 
 def wording(key: str, /, **values: str) -> tuple[Part, ...]:
@@ -142,31 +142,31 @@ async def clip(model: Model, text: str, tokens: int) -> str:
     return clipped
 
 
-async def build_prompt(situation: Situation, sections: Sequence[Section]) -> Prompt:
-    model, limits = situation.model, situation.limits
+async def build_prompt(context: TurnContext, sections: Sequence[Section]) -> Prompt:
+    model, limits = context.model, context.limits
     budget = limits.context_tokens - limits.reply_tokens
     bare = [Block(Slot.CHARACTER, "system", (Part("."),)), Block(Slot.CUE, "user", (Part("."),))]
-    room = budget - await model.count_request(_request(situation, bare))
+    room = budget - await model.count_request(_request(context, bare))
     for _ in range(4):
         gathered = Gathered(room)
         for section in sections:
-            blocks = await section(situation, gathered)
+            blocks = await section(context, gathered)
             gathered.blocks += blocks
             gathered.room -= sum(await model.count([block.text for block in blocks])) + len(blocks)
-        request = _request(situation, gathered.blocks)
+        request = _request(context, gathered.blocks)
         # Counted again as a whole: only the template knows what it adds around each message.
         excess = await model.count_request(request) - budget
         if excess <= 0:
-            worn: list[tuple[SourceRole, int]] = [("recalled", situation.worn)] if situation.worn else []
+            worn: list[tuple[SourceRole, int]] = [("recalled", context.worn)] if context.worn else []
             return Prompt(request, [*gathered.sources, *worn], gathered.blocks)
         room -= excess + max(gathered.room, 0)
-    raise no_room(situation)
+    raise no_room(context)
 
 
-def no_room(situation: Situation) -> ModelError:
+def no_room(context: TurnContext) -> ModelError:
     return ModelError(
-        f"{situation.agent.name}'s character leaves no room for the conversation. Shorten the persona, "
-        f"or raise models.{situation.agent.model}.context_tokens."
+        f"{context.agent.name}'s character leaves no room for the conversation. Shorten the persona, "
+        f"or raise models.{context.agent.model}.context_tokens."
     )
 
 
@@ -178,11 +178,11 @@ def _messages(blocks: Sequence[Block]) -> tuple[ChatMessage, ...]:
     )
 
 
-def _request(situation: Situation, blocks: Sequence[Block]) -> Request:
+def _request(context: TurnContext, blocks: Sequence[Block]) -> Request:
     stable = [block for block in blocks if block.slot <= Slot.TRANSCRIPT]
     stable_parts = sum(len(message.parts) for message in _messages(stable))
-    key = cache_key(situation.thread, situation.agent)
-    return Request(_messages(blocks), situation.now, key, speaker=situation.agent.name, stable_parts=stable_parts)
+    key = cache_key(context.thread, context.agent)
+    return Request(_messages(blocks), context.now, key, speaker=context.agent.name, stable_parts=stable_parts)
 
 
 def cache_key(thread: Thread, agent: Agent) -> str:

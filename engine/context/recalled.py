@@ -7,7 +7,7 @@ from config.schema import MemorySettings
 from config.shipped import prompts
 from engine.chat.profiles import linked_ids, zone_of
 from engine.context.dates import short_day
-from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
+from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.language.terms import query_terms, terms
 from engine.memory.memories import Memory, fetch, recent_talk
 from engine.models.request import Part
@@ -20,43 +20,43 @@ _EARLIER_MESSAGES = 6
 _LEAST_ROOM = 24
 
 
-async def query_of(recall: Recall, situation: Situation) -> Query:
-    trigger, asker = situation.trigger, situation.asker
-    zone = await zone_of(recall.db, asker.id, situation.now.tzinfo or UTC)
+async def query_of(recall: Recall, context: TurnContext) -> Query:
+    trigger, asker = context.trigger, context.asker
+    zone = await zone_of(recall.db, asker.id, context.now.tzinfo or UTC)
     if not trigger:
-        return Query(situation.query, situation.now.astimezone(zone))
-    talk = await recent_talk(recall.db, situation.scope, _EARLIER_MESSAGES)
-    fresh_after = situation.thread.channel.fresh_after
+        return Query(context.query, context.now.astimezone(zone))
+    talk = await recent_talk(recall.db, context.scope, _EARLIER_MESSAGES)
+    fresh_after = context.thread.channel.fresh_after
     return Query(
-        situation.query,
+        context.query,
         datetime.fromtimestamp(trigger.time, zone),
         await linked_ids(recall.db, trigger.person_id) if trigger.person_id else frozenset(),
         [said for said in talk if fresh_after < said.position < trigger.position],
     )
 
 
-async def recalled(recall: Recall, settings: MemorySettings, situation: Situation, gathered: Gathered) -> list[Block]:
+async def recalled(recall: Recall, settings: MemorySettings, context: TurnContext, gathered: Gathered) -> list[Block]:
     heading = Block(Slot.RECALL, "user", wording("recalled"))
-    room = min(settings.recall_tokens, gathered.room) - (await situation.model.count([heading.text]))[0] - 1
+    room = min(settings.recall_tokens, gathered.room) - (await context.model.count([heading.text]))[0] - 1
     if room < _LEAST_ROOM or not settings.recall_limit:
         return []
-    if not situation.query.strip():
-        return [heading] if situation.is_guess else []
+    if not context.query.strip():
+        return [heading] if context.is_guess else []
     shown = {memory_id for _, memory_id in gathered.sources}
-    query = await query_of(recall, situation)
-    relevant = await recall.search(situation.scope, query, settings.recall_limit * 5, shown, hurried=True)
+    query = await query_of(recall, context)
+    relevant = await recall.search(context.scope, query, settings.recall_limit * 5, shown, hurried=True)
     chosen: list[tuple[Memory, str]] = []
     # The same words again, as when a question is asked twice, tell nothing new.
-    said = {(memory.speaker, memory.text) for memory in (await fetch(recall.db, situation.scope, shown)).values()}
+    said = {(memory.speaker, memory.text) for memory in (await fetch(recall.db, context.scope, shown)).values()}
     for found in relevant:
         memory = found.memory
         if (memory.speaker, memory.text) in said:
             continue
         said.add((memory.speaker, memory.text))
-        line = f"- {_line(situation, found)}"
+        line = f"- {_line(context, found)}"
         if not chosen:
-            line = await clip(situation.model, line, room - 1)
-        cost = (await situation.model.count([line]))[0] + 1
+            line = await clip(context.model, line, room - 1)
+        cost = (await context.model.count([line]))[0] + 1
         if cost <= room and len(chosen) < settings.recall_limit:
             chosen.append((memory, line))
             room -= cost
@@ -66,19 +66,19 @@ async def recalled(recall: Recall, settings: MemorySettings, situation: Situatio
     return [heading, *lines] if lines else []
 
 
-def _line(situation: Situation, found: Recalled) -> str:
-    memory, zone = found.memory, situation.now.tzinfo
-    date, text = short_day(datetime.fromtimestamp(memory.time, zone)), excerpt(memory.text, situation.query)
+def _line(context: TurnContext, found: Recalled) -> str:
+    memory, zone = found.memory, context.now.tzinfo
+    date, text = short_day(datetime.fromtimestamp(memory.time, zone)), excerpt(memory.text, context.query)
     over = f"(no longer so since {short_day(datetime.fromtimestamp(found.until, zone))}) " if found.until else ""
     if not memory.kind:
-        return f"{over}{date}, {situation.speakers.line(memory, text)}"
+        return f"{over}{date}, {context.speakers.line(memory, text)}"
     text = " ".join(text.split())
     if memory.kind not in ("fact", "relation", "answer"):
         return f"({describe_kind(memory)}, {date}) {text}"
     if over:
         return over + text
     # With its speaker if it is hearsay, and with the day on which it was said unless it names a better one.
-    label = situation.speakers.label(memory) if memory.person_id else ""
+    label = context.speakers.label(memory) if memory.person_id else ""
     notes = [*([] if found.names_a_year else [date]), *([] if text.startswith(label) else [f"from {label}"])]
     return f"({', '.join(notes)}) {text}" if notes else text
 

@@ -11,7 +11,7 @@ from engine.context.documents import documents
 from engine.context.inner_life import occasion, on_its_mind, own_self, view
 from engine.context.lore import lore
 from engine.context.memory_notes import running_summary, unknown
-from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Situation, Slot, clip, wording
+from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Slot, TurnContext, clip, wording
 from engine.context.recalled import recalled
 from engine.context.transcript import transcript
 from engine.memory.layers.briefings import briefings
@@ -53,103 +53,103 @@ def turn_sections(db: Database, recall: Recall, memory: MemorySettings, results:
     ]
 
 
-async def character(situation: Situation, gathered: Gathered) -> list[Block]:
-    parts = [Part(situation.fill(situation.agent.persona)), NEW_LINE]
-    parts += wording("roleplay_rules" if situation.thread.channel.roleplay else "rules")
+async def character(context: TurnContext, gathered: Gathered) -> list[Block]:
+    parts = [Part(context.fill(context.agent.persona)), NEW_LINE]
+    parts += wording("roleplay_rules" if context.thread.channel.roleplay else "rules")
     # Names only: given each other's traits, agents blur into one.
-    if names := [other.name for other in situation.others[:_NAMES_SHOWN]]:
+    if names := [other.name for other in context.others[:_NAMES_SHOWN]]:
         parts += wording("company", names=listed(names, "and"))
     return [Block(Slot.CHARACTER, "system", tuple(parts))]
 
 
-async def scene(situation: Situation, gathered: Gathered) -> list[Block]:
-    if not (text := situation.thread.channel.scene):
+async def scene(context: TurnContext, gathered: Gathered) -> list[Block]:
+    if not (text := context.thread.channel.scene):
         return []
-    text = await clip(situation.model, situation.fill(text), gathered.room // 3)
+    text = await clip(context.model, context.fill(text), gathered.room // 3)
     return [Block(Slot.STANDING, "system", wording("scene", text=text))]
 
 
-async def secrets(db: Database, situation: Situation, gathered: Gathered) -> list[Block]:
+async def secrets(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
     """The newest briefings always stand in the prompt. Older ones come back by recall."""
     room, blocks = gathered.room // 4, list[Block]()
-    for briefing in await briefings(db, situation.scope, _STANDING_BRIEFINGS):
-        text = situation.fill(briefing.text)
-        text = text if blocks else await clip(situation.model, text, room)
-        room -= (await situation.model.count([text]))[0]
+    for briefing in await briefings(db, context.scope, _STANDING_BRIEFINGS):
+        text = context.fill(briefing.text)
+        text = text if blocks else await clip(context.model, text, room)
+        room -= (await context.model.count([text]))[0]
         if room < 0:
             break
         blocks.insert(0, Block(Slot.STANDING, "system", wording("briefing", text=text), (("recalled", briefing.id),)))
     return blocks
 
 
-async def card_guidance(situation: Situation, gathered: Gathered) -> list[Block]:
+async def card_guidance(context: TurnContext, gathered: Gathered) -> list[Block]:
     """A card's example talk, and the instruction that it wants read last."""
-    if not (card := situation.agent.card):
+    if not (card := context.agent.card):
         return []
     blocks = []
     for slot, key, text in (
         (Slot.CHARACTER, "examples", re.sub(r"(?i)<start>\s*", "", card.mes_example)),
         (Slot.LORE, "instruction", card.post_history_instructions),
     ):
-        if text := situation.fill(text).strip():
-            text = await clip(situation.model, text, min(_EXAMPLE_TOKENS, gathered.room // 8))
+        if text := context.fill(text).strip():
+            text = await clip(context.model, text, min(_EXAMPLE_TOKENS, gathered.room // 8))
             blocks.append(Block(slot, "system" if slot == Slot.CHARACTER else "user", wording(key, text=text)))
     return blocks
 
 
-async def local_time(db: Database, situation: Situation, gathered: Gathered) -> list[Block]:
-    now = f"{day(situation.now)}, {situation.now:%H:%M}"
+async def local_time(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
+    now = f"{day(context.now)}, {context.now:%H:%M}"
     # The pause that counts is the latest since this agent last spoke.
-    later = situation.now.timestamp()
-    for said in reversed(await recent_talk(db, situation.scope, 20)):
-        if later - said.time >= _PAUSE_SECONDS and not situation.answers(said):
+    later = context.now.timestamp()
+    for said in reversed(await recent_talk(db, context.scope, 20)):
+        if later - said.time >= _PAUSE_SECONDS and not context.answers(said):
             return [Block(Slot.TIME, "user", wording("now_after_pause", time=now, pause=duration(later - said.time)))]
-        if said.agent_id == situation.agent.id:
+        if said.agent_id == context.agent.id:
             break
         later = min(later, said.time)
     return [Block(Slot.TIME, "user", wording("now", time=now))]
 
 
-async def _voice(situation: Situation, gathered: Gathered) -> str:
-    persona = " ".join(situation.fill(situation.agent.persona).split())
-    return await clip(situation.model, persona, min(_VOICE_TOKENS, gathered.room // 4))
+async def _voice(context: TurnContext, gathered: Gathered) -> str:
+    persona = " ".join(context.fill(context.agent.persona).split())
+    return await clip(context.model, persona, min(_VOICE_TOKENS, gathered.room // 4))
 
 
-async def task(situation: Situation, gathered: Gathered) -> list[Block]:
+async def task(context: TurnContext, gathered: Gathered) -> list[Block]:
     """What to do in a turn that answers no message."""
-    if situation.task == "answer" or situation.trigger:
+    if context.task == "answer" or context.trigger:
         return []
-    topic = await clip(situation.model, " ".join(situation.query.split()), gathered.room // 4)
-    voice = await _voice(situation, gathered)
-    parts = wording(f"task_{situation.task}", name=situation.agent.name, topic=topic, voice=voice)
+    topic = await clip(context.model, " ".join(context.query.split()), gathered.room // 4)
+    voice = await _voice(context, gathered)
+    parts = wording(f"task_{context.task}", name=context.agent.name, topic=topic, voice=voice)
     return [Block(Slot.CUE, "user", parts)]
 
 
-async def replied_to(db: Database, situation: Situation, gathered: Gathered) -> list[Block]:
+async def replied_to(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
     """Quotes what the message replies to, unless that is plain from the transcript."""
-    trigger = situation.trigger
-    if not trigger or not trigger.person_id or not trigger.reply_to or situation.task != "answer":
+    trigger = context.trigger
+    if not trigger or not trigger.person_id or not trigger.reply_to or context.task != "answer":
         return []
     shown = [memory_id for role, memory_id in gathered.sources if role == "transcript"]
-    target = await memory_of(db, situation.scope, trigger.reply_to)
+    target = await memory_of(db, context.scope, trigger.reply_to)
     if not target or target.id in shown[-2:]:
         return []
-    text = await clip(situation.model, target.text, min(2 * _QUOTE_TOKENS, gathered.room // 2))
-    parts = wording("replied_to", text=situation.speakers.line(target, text))
+    text = await clip(context.model, target.text, min(2 * _QUOTE_TOKENS, gathered.room // 2))
+    parts = wording("replied_to", text=context.speakers.line(target, text))
     return [Block(Slot.REPLIED_TO, "user", parts, (("recalled", target.id),))]
 
 
-async def cue(db: Database, situation: Situation, gathered: Gathered) -> list[Block]:
+async def cue(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
     """Marks the message to answer, and quotes it if the transcript has not put it last."""
-    if not situation.trigger or situation.task != "answer":
+    if not context.trigger or context.task != "answer":
         return []
-    heading = Block(Slot.CUE, "user", wording("cue", name=situation.agent.name))
+    heading = Block(Slot.CUE, "user", wording("cue", name=context.agent.name))
     if any(block.slot == Slot.QUESTION for block in gathered.blocks):
         return [heading]
-    if await is_answered(db, situation.trigger):
-        parts = wording("cue_again", name=situation.agent.name, voice=await _voice(situation, gathered))
+    if await is_answered(db, context.trigger):
+        parts = wording("cue_again", name=context.agent.name, voice=await _voice(context, gathered))
         heading = Block(Slot.CUE, "user", parts)
-    text = await clip(situation.model, situation.trigger.text, min(_QUOTE_TOKENS, gathered.room // 2))
-    quoted = await memory_of(db, situation.scope, situation.trigger.id)
-    line = Part(situation.speakers.line(situation.trigger, text))
+    text = await clip(context.model, context.trigger.text, min(_QUOTE_TOKENS, gathered.room // 2))
+    quoted = await memory_of(db, context.scope, context.trigger.id)
+    line = Part(context.speakers.line(context.trigger, text))
     return [heading, Block(Slot.QUESTION, "user", (line,), (("transcript", quoted.id),) if quoted else ())]

@@ -13,7 +13,7 @@ from config.errors import CoterieError
 from engine.chat.gateway import Gateway, Unfetched
 from engine.chat.threads import get_thread
 from engine.documents import limits
-from engine.documents.uploads import Reading, Upload, plain_file_name
+from engine.documents.uploads import Upload, UploadBatch, plain_file_name
 from engine.storage.database import Database
 from engine.work.download import Web
 from engine.work.jobs import Job, Jobs
@@ -57,7 +57,7 @@ class Files:
             await asyncio.sleep(seconds)
         return await self.gateways[gateway].download(address, most_bytes)
 
-    async def bring(self, reading: Reading, upload: Upload) -> tuple[str, str]:
+    async def bring(self, batch: UploadBatch, upload: Upload) -> tuple[str, str]:
         """Fetch it, unless it is here from before a restart. Returns its name and declared character set."""
         path, name, charset = self.path(upload.id), upload.name, upload.note
         if await asyncio.to_thread(path.exists):
@@ -68,7 +68,7 @@ class Files:
             async with self.db.transaction() as tx:
                 await tx.run("UPDATE uploads SET name = ?, note = ? WHERE id = ?", (name, charset, upload.id))
         elif upload.way == "gateway":
-            place = (await get_thread(self.db, reading.thread_id)).place
+            place = (await get_thread(self.db, batch.thread_id)).place
             data = await self.fetch(place.gateway, upload.address, limits.FILE_BYTES)
         else:
             data = await asyncio.to_thread(read_path, Path(upload.address))

@@ -12,17 +12,17 @@ from engine.chat.messages import end_of_thread, get_message
 from engine.documents.files import Files
 from engine.documents.parsers import Parsers, Transcribe, batches, loose_passage
 from engine.documents.store import Document, add_passages, documents_where, get_document
-from engine.documents.uploads import Reading, Upload, close_upload, is_waiting, plain_file_name
+from engine.documents.uploads import Upload, UploadBatch, close_upload, is_waiting, plain_file_name
 from engine.memory.forgetting.forget import Forgetting
 from engine.memory.memories import add_memory, memory_id_of
 from engine.storage.database import Database, Reader, Transaction
 from engine.work.child import Child
 from engine.work.jobs import Job, Jobs
 
-Describe = Callable[[Reading, Upload, str], Awaitable[str]]
+Describe = Callable[[UploadBatch, Upload, str], Awaitable[str]]
 """What an agent's model sees in a JPEG. Nothing where none has vision."""
 
-_ON_ITS_SHELF = """thread_id = :thread AND owner_id IS :owner AND (briefed_by IS NOT NULL) = :briefing
+_IN_ITS_PARTITION = """thread_id = :thread AND owner_id IS :owner AND (briefed_by IS NOT NULL) = :briefing
     AND upload_id != :upload"""
 # What clients call anything that is pasted.
 _NAMELESS = re.compile(r"(?i)(?:message|file|document|untitled|pasted[ _-]?text)(?:\.\w+)?")
@@ -37,9 +37,9 @@ class Withdrawn(Exception):
     """It was forgotten while it was being read."""
 
 
-async def _beside(db: Reader, reading: Reading, upload: Upload, column: str, value: str) -> list[Document]:
-    shelf = {"thread": upload.thread_id, "owner": reading.owner_id, "briefing": reading.briefing, "upload": upload.id}
-    return await documents_where(db, f"{column} = :value AND {_ON_ITS_SHELF}", {**shelf, "value": value})
+async def _beside(db: Reader, batch: UploadBatch, upload: Upload, column: str, value: str) -> list[Document]:
+    partition = {"thread": upload.thread_id, "owner": batch.owner_id, "briefing": batch.briefing, "upload": upload.id}
+    return await documents_where(db, f"{column} = :value AND {_IN_ITS_PARTITION}", {**partition, "value": value})
 
 
 def _lineage(upload: Upload, name: str, kind: str) -> str:
@@ -52,7 +52,7 @@ async def begun(db: Reader, upload: Upload) -> Document | None:
 
 
 @dataclass(frozen=True)
-class Intake:
+class Ingestion:
     db: Database
     jobs: Jobs
     files: Files
@@ -61,15 +61,15 @@ class Intake:
     transcribe: Transcribe
     describe: Describe
 
-    async def read(self, job: Job, reading: Reading, upload: Upload) -> None:
+    async def read(self, job: Job, batch: UploadBatch, upload: Upload) -> None:
         """Raises `CoterieError` with what is wrong with the file, or `Withdrawn`."""
-        name, charset = await self.files.bring(reading, upload)
+        name, charset = await self.files.bring(batch, upload)
         digest = await asyncio.to_thread(self.files.digest, upload.id)
         document = await begun(self.db, upload)
-        twins = [] if document else await _beside(self.db, reading, upload, "digest", digest)
+        twins = [] if document else await _beside(self.db, batch, upload, "digest", digest)
         if twins and not (twins[0].unread and twins[0].format in _PICTURED):  # OCR may have been installed since
             async with self.db.transaction() as tx:
-                older = await self._older(tx, reading, upload, _lineage(upload, name, twins[0].format), "")
+                older = await self._older(tx, batch, upload, _lineage(upload, name, twins[0].format), "")
                 outdated = [old.id for old in older if old not in twins]
                 await self.forgetting.forget(tx, outdated, remake=False)
                 await close_upload(tx, upload, "known", _REPLACES * bool(outdated), twins[0].id)
@@ -80,109 +80,107 @@ class Intake:
             path = str(self.files.path(upload.id))
             kind = await child.call("open", path=path, name=name, charset=charset, skip=last_page)
             to_pass = document.stored if document and kind not in ("PDF", "sound") else 0
-            async for batch in batches(child, kind, self.transcribe, last_page):
-                passages = [one for one in batch["passages"][to_pass:] if kind != "PDF" or one.page > last_page]
-                to_pass = max(to_pass - len(batch["passages"]), 0)
-                if kind == "picture" and batch["over"]:
-                    passages += await self._seen(child, reading, upload, batch, has_text=bool(passages or document))
-                if not document and not passages and batch["over"]:
-                    raise CoterieError(_nothing_in(kind, batch["unread"]))
+            async for parsed in batches(child, kind, self.transcribe, last_page):
+                passages = [one for one in parsed["passages"][to_pass:] if kind != "PDF" or one.page > last_page]
+                to_pass = max(to_pass - len(parsed["passages"]), 0)
+                if kind == "picture" and parsed["over"]:
+                    passages += await self._seen(child, batch, upload, parsed, has_text=bool(passages or document))
+                if not document and not passages and parsed["over"]:
+                    raise CoterieError(_nothing_in(kind, parsed["unread"]))
                 async with self.db.transaction() as tx:
                     if not await is_waiting(tx, upload):
                         raise Withdrawn
                     document = await begun(tx, upload)
                     if document or passages:
-                        title = upload.way == "web" and kind == "HTML" and batch["title"]
+                        title = upload.way == "web" and kind == "HTML" and parsed["title"]
                         document = document or await self._begin(
-                            tx, reading, upload, plain_file_name(title[:80]) if title else name, digest, kind
+                            tx, batch, upload, plain_file_name(title[:80]) if title else name, digest, kind
                         )
-                        await self._store(tx, reading, upload, document, passages, batch)
-                    await self.jobs.advance(tx, job, upload.id, batch["done"] / (batch["total"] or 1))
+                        await self._store(tx, batch, upload, document, passages, parsed)
+                    await self.jobs.advance(tx, job, upload.id, parsed["done"] / (parsed["total"] or 1))
 
     async def _seen(
-        self, child: Child, reading: Reading, upload: Upload, batch: dict[str, Any], *, has_text: bool
+        self, child: Child, batch: UploadBatch, upload: Upload, parsed: dict[str, Any], *, has_text: bool
     ) -> list[Any]:
         try:
-            text = await self.describe(reading, upload, await child.call("picture"))
+            text = await self.describe(batch, upload, await child.call("picture"))
         except CoterieError as error:
             if not has_text:
                 raise
-            batch["unread"] = {f"what it shows besides text. {str(error).rstrip('.')}": []}
+            parsed["unread"] = {f"what it shows besides text. {str(error).rstrip('.')}": []}
             return []
         if text:
-            batch["unread"] = {}
+            parsed["unread"] = {}
         return [loose_passage(f"The picture shows: {text}", "")] if text else []
 
     async def _begin(
-        self, tx: Transaction, reading: Reading, upload: Upload, name: str, digest: str, kind: str
+        self, tx: Transaction, batch: UploadBatch, upload: Upload, name: str, digest: str, kind: str
     ) -> Document:
         lineage = _lineage(upload, name, kind)
         # Two documents of one name could not be told apart in a citation.
-        leaving = {old.id for old in await self._older(tx, reading, upload, lineage, digest)}
+        leaving = {old.id for old in await self._older(tx, batch, upload, lineage, digest)}
         shown, number = name, 1
-        while {other.id for other in await _beside(tx, reading, upload, "kind = 'file' AND text", shown)} - leaving:
+        while {other.id for other in await _beside(tx, batch, upload, "kind = 'file' AND text", shown)} - leaving:
             number += 1
             shown = re.sub(r"(\.\w{1,5})?$", rf" ({number})\1", name, count=1)
-        message = await get_message(tx, reading.message_id) if reading.message_id else None
-        position = (
-            message.position if message else max(reading.opened, await end_of_thread(tx, upload.thread_id) + 1e-4)
-        )
+        message = await get_message(tx, batch.message_id) if batch.message_id else None
+        position = message.position if message else max(batch.opened, await end_of_thread(tx, upload.thread_id) + 1e-4)
         document_id = await add_memory(
-            tx, self.jobs, "document", upload.thread_id, "", shown, reading.opened, position=position, kind="file",
-            author_id=reading.person_id, owner_id=reading.owner_id, briefing=bool(reading.briefing),
+            tx, self.jobs, "document", upload.thread_id, "", shown, batch.opened, position=position, kind="file",
+            author_id=batch.person_id, owner_id=batch.owner_id, briefing=bool(batch.briefing),
             sources=[("copy", await memory_id_of(tx, message.id))] if message else (),
         )  # fmt: skip
         await tx.run(
-            "INSERT INTO documents (id, upload_id, reading_id, lineage, digest, format) VALUES (?, ?, ?, ?, ?, ?)",
-            (document_id, upload.id, reading.id, lineage, digest, kind),
+            "INSERT INTO documents (id, upload_id, batch_id, lineage, digest, format) VALUES (?, ?, ?, ?, ?, ?)",
+            (document_id, upload.id, batch.id, lineage, digest, kind),
         )
         await tx.run("UPDATE uploads SET document_id = ? WHERE id = ?", (document_id, upload.id))
         document = await get_document(tx, document_id)
         assert document
         return document
 
-    async def _older(self, db: Reader, reading: Reading, upload: Upload, lineage: str, digest: str) -> list[Document]:
+    async def _older(self, db: Reader, batch: UploadBatch, upload: Upload, lineage: str, digest: str) -> list[Document]:
         """What it replaces: the same file, read less well, or the version that this person may replace."""
-        if reading.manner == "study":
+        if batch.manner == "study":
             return []
         # Two files of one name that come together are two files.
-        column = f"reading_id != {reading.id:d} AND lineage"
-        versions = await _beside(db, reading, upload, column, lineage) if lineage else []
+        column = f"batch_id != {batch.id:d} AND lineage"
+        versions = await _beside(db, batch, upload, column, lineage) if lineage else []
         by_name = sorted(versions, key=lambda one: len(one.name))[:1]  # not one that was stored beside it
-        own = [one for one in versions if one.uploader_id == reading.person_id]
+        own = [one for one in versions if one.uploader_id == batch.person_id]
         twins = [
             one
-            for one in await _beside(db, reading, upload, "digest", digest)
-            if one.uploader_id == reading.person_id or reading.moderator
+            for one in await _beside(db, batch, upload, "digest", digest)
+            if one.uploader_id == batch.person_id or batch.moderator
         ]
-        return [one for one in twins or own or by_name * reading.moderator if one.upload_id < upload.id]
+        return [one for one in twins or own or by_name * batch.moderator if one.upload_id < upload.id]
 
     async def _store(
         self,
         tx: Transaction,
-        reading: Reading,
+        batch: UploadBatch,
         upload: Upload,
         document: Document,
         passages: list[Any],
-        batch: dict[str, Any],
+        parsed: dict[str, Any],
     ) -> None:
         await add_passages(tx, self.jobs, document, passages)
         row = await tx.one(
             """UPDATE documents SET title = :title, unit = :unit, done = :done, total = :total, unread = :unread,
                is_read = :over, to_outline = :over AND :is_prose AND stored > :short WHERE id = :id RETURNING *""",
             {
-                **{key: batch[key] for key in ("unit", "done", "total", "over")},
-                "title": plain_file_name(batch["title"][:100]) if batch["title"] else "",
-                "unread": json.dumps(batch["unread"]), "id": document.id,
+                **{key: parsed[key] for key in ("unit", "done", "total", "over")},
+                "title": plain_file_name(parsed["title"][:100]) if parsed["title"] else "",
+                "unread": json.dumps(parsed["unread"]), "id": document.id,
                 "is_prose": document.format in _PROSE, "short": _SHORT_PASSAGES,
             },
         )  # fmt: skip
-        if row and batch["over"]:  # only now: a new version that fails must leave the old one standing
-            older = await self._older(tx, reading, upload, row["lineage"], row["digest"])
+        if row and parsed["over"]:  # only now: a new version that fails must leave the old one standing
+            older = await self._older(tx, batch, upload, row["lineage"], row["digest"])
             await self.forgetting.forget(tx, [old.id for old in older], remake=False)
-            rivals = row["lineage"] and await _beside(tx, reading, upload, "lineage", row["lineage"])
+            rivals = row["lineage"] and await _beside(tx, batch, upload, "lineage", row["lineage"])
             note = _REPLACES if older else "The other file of that name stays." * bool(rivals)
-            await close_upload(tx, upload, "read", f"{note} {batch['notice']}".strip(), document.id)
+            await close_upload(tx, upload, "read", f"{note} {parsed['notice']}".strip(), document.id)
 
 
 def _nothing_in(kind: str, unread: dict[str, list[int]]) -> str:

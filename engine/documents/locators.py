@@ -108,7 +108,7 @@ def item_marks(text: str, headings: Sequence[str]) -> list[str]:
 class Wanted:
     name: str
     """As in "chapter 3"."""
-    readings: tuple[tuple[str, ...], ...] = ()
+    meanings: tuple[tuple[str, ...], ...] = ()
     """Sets of marks, the likeliest first. It is the passages with any mark of the first set that has some."""
     lines: tuple[int, int] | None = None
 

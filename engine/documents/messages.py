@@ -11,8 +11,8 @@ _FUNCTIONS_A_MESSAGE = 50
 
 async def remember_message(tx: Transaction, jobs: Jobs, message: Message, sources: Sources = ()) -> int:
     """Make a message and its code searchable, and return the id of its memory."""
-    memory_id, passing = await add_message_memory(tx, jobs, message, sources)
-    for function in () if passing else functions_in_chat(message.text)[:_FUNCTIONS_A_MESSAGE]:
+    memory_id, ephemeral = await add_message_memory(tx, jobs, message, sources)
+    for function in () if ephemeral else functions_in_chat(message.text)[:_FUNCTIONS_A_MESSAGE]:
         code_id = await add_memory(
             tx, jobs, "document", message.thread_id, message.speaker, function.text, message.time,
             position=message.position, kind="code", sources=[("origin", memory_id)],

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from config.errors import counted
 from engine.documents.blocks import numbered
 from engine.documents.chunking import Passage
-from engine.memory.keywords import shelf_term
+from engine.memory.keywords import partition_term
 from engine.memory.memories import AMONG_IDS, MEMORY_COLUMNS, MEMORY_TABLES, Kind, Memory, with_ids
 from engine.memory.queues import EMBEDDING, queue
 from engine.memory.scope import IN_SCOPE, Scope
@@ -84,11 +84,12 @@ async def get_document(db: Reader, document_id: int | None) -> Document | None:
 
 
 async def older_versions(db: Reader, ids: Collection[int]) -> list[int]:
-    """Those of the same name, shelf and sender that still stand beside these."""
+    """Those of the same name, partition and sender that still stand beside these."""
     rows = await db.all(
         f"""SELECT old.id FROM documents AS new JOIN memories AS own ON own.id = new.id
-            JOIN documents AS old ON old.lineage = new.lineage AND old.reading_id < new.reading_id
-            JOIN memories ON memories.id = old.id AND memories.shelf = own.shelf AND memories.author_id = own.author_id
+            JOIN documents AS old ON old.lineage = new.lineage AND old.batch_id < new.batch_id
+            JOIN memories ON memories.id = old.id AND memories.partition = own.partition
+                AND memories.author_id = own.author_id
             WHERE new.id {AMONG_IDS} AND length(new.lineage)""",
         with_ids(ids),
     )
@@ -101,9 +102,9 @@ async def documents_in(db: Reader, scope: Scope, ids: Collection[int] | None = N
 
 
 async def add_passages(tx: Transaction, jobs: Jobs, document: Document, passages: Sequence[Passage]) -> None:
-    """They have the file's shelf, place in time and author, and come after those that it has."""
+    """They have the file's partition, place in time and author, and come after those that it has."""
     newest = await tx.value("SELECT max(id) FROM memories")
-    own = shelf_term(await tx.value("SELECT shelf FROM memories WHERE id = ?", (document.id,)))
+    own = partition_term(await tx.value("SELECT partition FROM memories WHERE id = ?", (document.id,)))
     await tx.run_many(
         """INSERT INTO memories (layer, kind, thread_id, owner_id, briefed_by, time, position, speaker, text, terms)
            SELECT layer, 'passage', thread_id, owner_id, briefed_by, time, position, ?, ?, ?
@@ -124,7 +125,7 @@ async def add_passages(tx: Transaction, jobs: Jobs, document: Document, passages
 
 
 async def passages_where(db: Reader, scope: Scope | None, condition: str, parameters: Mapping[str, Any]) -> list[Found]:
-    """In reading order. Only reflection reads without a scope: what it makes of them stays on their shelf."""
+    """In reading order. Only reflection reads without a scope: what it makes of them stays in their partition."""
     rows = await db.all(
         f"""SELECT {MEMORY_COLUMNS}, document_id, coalesce((SELECT text FROM memories WHERE id = document_id), ''),
                 ordinal, chapter, place, symbol, briefed_by IS NOT NULL

@@ -9,16 +9,16 @@ from engine.chat.gateway import Gateway, Post
 from engine.chat.outbox import Outbox
 from engine.chat.threads import get_thread
 from engine.documents.files import SWEEP
-from engine.documents.ingestion import Intake, Withdrawn, begun
+from engine.documents.ingestion import Ingestion, Withdrawn, begun
 from engine.documents.upload_report import Outcome, outcome_of
 from engine.documents.uploads import (
     READ,
     REPORT,
-    Reading,
     State,
     Upload,
+    UploadBatch,
     close_upload,
-    get_reading,
+    get_batch,
     next_upload,
     uploads_of,
     uploads_with,
@@ -39,12 +39,12 @@ _WORTH_WAITING_FOR = 800
 _NO_TEXT = "It is of a kind", "It is empty", "It is an archive", "OCR found no text", "It is a picture", "Audio cannot"
 
 
-class Library:
-    def __init__(self, intake: Intake, outbox: Outbox, gateways: Mapping[str, Gateway], clock: Clock) -> None:
-        self.files = intake.files
-        self._intake = intake
-        self._db = intake.db
-        self._jobs = intake.jobs
+class UploadJobs:
+    def __init__(self, ingestion: Ingestion, outbox: Outbox, gateways: Mapping[str, Gateway], clock: Clock) -> None:
+        self.files = ingestion.files
+        self._ingestion = ingestion
+        self._db = ingestion.db
+        self._jobs = ingestion.jobs
         self._outbox = outbox
         self._gateways = gateways
         self._clock = clock
@@ -53,21 +53,21 @@ class Library:
         self._jobs.register(REPORT, Handler(self._report))
         self._jobs.register(SWEEP, Handler(self.files.sweep))
 
-    def expect(self, reading_id: int, report: Report) -> Awaitable[Outcome]:
+    def expect(self, batch_id: int, report: Report) -> Awaitable[Outcome]:
         """For a silent reading. Call it before that commits."""
-        self._awaited[reading_id] = report, asyncio.get_running_loop().create_future()
-        return self._awaited[reading_id][1]
+        self._awaited[batch_id] = report, asyncio.get_running_loop().create_future()
+        return self._awaited[batch_id][1]
 
     async def _can_fetch(self, job: Job) -> bool:
         upload = await next_upload(self._db, job.ids["reading"])
         return not upload or upload.way != "gateway" or await self._outbox.reaches(job)
 
     async def _read(self, job: Job) -> None:
-        if reading := await get_reading(self._db, job.ids["reading"]):
-            async with running(self._keep_telling(reading)):
-                while upload := await next_upload(self._db, reading.id):
-                    await self._read_one(job, reading, upload)
-        await self._intake.parsers.rest()
+        if batch := await get_batch(self._db, job.ids["reading"]):
+            async with running(self._keep_telling(batch)):
+                while upload := await next_upload(self._db, batch.id):
+                    await self._read_one(job, batch, upload)
+        await self._ingestion.parsers.rest()
         async with self._db.transaction() as tx:
             await self._jobs.finish(tx, job)
             await self._queue_report(tx, job)
@@ -78,9 +78,9 @@ class Library:
         newest = await tx.value("SELECT coalesce(max(id), 0) FROM memories")
         await self._jobs.add(tx, REPORT, key, lane=key, ids=job.ids, cursor=newest)
 
-    async def _read_one(self, job: Job, reading: Reading, upload: Upload) -> None:
+    async def _read_one(self, job: Job, batch: UploadBatch, upload: Upload) -> None:
         try:
-            await self._intake.read(job, reading, upload)
+            await self._ingestion.read(job, batch, upload)
         except (Withdrawn, CoterieError) as error:
             state: State = "skipped" if upload.way == "folder" and str(error).startswith(_NO_TEXT) else "failed"
             async with self._db.transaction() as tx:
@@ -90,7 +90,7 @@ class Library:
     async def _fail(self, tx: Transaction, upload: Upload, state: State, reason: str) -> None:
         document = await begun(tx, upload)
         await close_upload(tx, upload, state, reason)
-        await self._intake.forgetting.forget(tx, [document.id] if document else [], remake=False)
+        await self._ingestion.forgetting.forget(tx, [document.id] if document else [], remake=False)
         tx.after_commit.append(self._jobs.wake)
 
     async def _give_up(self, tx: Transaction, job: Job) -> None:
@@ -106,75 +106,75 @@ class Library:
         return max(memory_id - int(await self._db.value("SELECT fed FROM indexing")), 0) if working else 0
 
     async def _report(self, job: Job) -> None:
-        if reading := await get_reading(self._db, job.ids["reading"]):
-            is_new = any(one.state == "read" for one in await uploads_of(self._db, reading.id))
-            async with running(self._keep_telling(reading, job.cursor)):
+        if batch := await get_batch(self._db, job.ids["reading"]):
+            is_new = any(one.state == "read" for one in await uploads_of(self._db, batch.id))
+            async with running(self._keep_telling(batch, job.cursor)):
                 while (changed := self._jobs.next_change()) and is_new and await self._unindexed(job.cursor):
                     await changed.wait()
         await self.files.remove_stale()
         async with self._db.transaction() as tx:
             await self._jobs.finish(tx, job)
-            if reading := await get_reading(tx, job.ids["reading"]):
-                await self._conclude(tx, reading)
+            if batch := await get_batch(tx, job.ids["reading"]):
+                await self._conclude(tx, batch)
             else:
                 await self._outbox.revise(tx, f"reading:{job.ids['reading']}", "")
         self._hand_over(job.ids["reading"], Outcome("The files were forgotten while being read.", failed=True))
 
-    def _hand_over(self, reading_id: int, outcome: Outcome) -> None:
-        if (awaited := self._awaited.pop(reading_id, None)) and not awaited[1].done():
+    def _hand_over(self, batch_id: int, outcome: Outcome) -> None:
+        if (awaited := self._awaited.pop(batch_id, None)) and not awaited[1].done():
             awaited[1].set_result(outcome)
 
-    async def _conclude(self, tx: Transaction, reading: Reading) -> None:
-        uploads = await uploads_of(tx, reading.id)
-        told = [one for one in uploads if reading.manner != "unasked" or not one.is_media]
+    async def _conclude(self, tx: Transaction, batch: UploadBatch) -> None:
+        uploads = await uploads_of(tx, batch.id)
+        told = [one for one in uploads if batch.manner != "unasked" or not one.is_media]
         outcome = await outcome_of(tx, told)
-        tx.after_commit.append(lambda: self._hand_over(reading.id, outcome))
-        if not reading.is_silent and outcome.text:
-            await self._outbox.put(tx, reading.thread_id, reading.key, outcome.text)
+        tx.after_commit.append(lambda: self._hand_over(batch.id, outcome))
+        if not batch.is_silent and outcome.text:
+            await self._outbox.put(tx, batch.thread_id, batch.key, outcome.text)
         # A channel full of pictures hears of a missing extra once a day.
         if lacking := next((one for one in uploads if one not in told and "pip install" in one.note), None):
-            key = f"no extra:{reading.thread_id}:{int(self._clock() // DAY_SECONDS)}"
+            key = f"no extra:{batch.thread_id}:{int(self._clock() // DAY_SECONDS)}"
             if not await tx.one("SELECT 1 FROM outbox WHERE key = ?", (key,)):
-                await self._outbox.put(tx, reading.thread_id, key, f"That file was not read. {lacking.note}")
-        await tx.run("DELETE FROM readings WHERE id = ? AND message_id IS NULL", (reading.id,))
+                await self._outbox.put(tx, batch.thread_id, key, f"That file was not read. {lacking.note}")
+        await tx.run("DELETE FROM upload_batches WHERE id = ? AND message_id IS NULL", (batch.id,))
 
-    async def _progress(self, reading: Reading, newest: int) -> Progress | None:
-        uploads = await uploads_of(self._db, reading.id)
-        if reading.manner == "unasked" and all(one.is_media for one in uploads):
+    async def _progress(self, batch: UploadBatch, newest: int) -> Progress | None:
+        uploads = await uploads_of(self._db, batch.id)
+        if batch.manner == "unasked" and all(one.is_media for one in uploads):
             return None
         waiting = [one for one in uploads if one.state == "waiting"]
         name = uploads[0].name if len({one.name for one in uploads}) == 1 else "the files"
         if not waiting:
-            sql = "SELECT total(stored) + count(*) FROM documents WHERE reading_id = ?"
-            stored, left = int(await self._db.value(sql, (reading.id,))), await self._unindexed(newest)
+            sql = "SELECT total(stored) + count(*) FROM documents WHERE batch_id = ?"
+            stored, left = int(await self._db.value(sql, (batch.id,))), await self._unindexed(newest)
             return Progress(f"Indexing {name}", max(stored - left, 0), stored, "passages")
         if name != uploads[0].name:
             return Progress(f"Reading {name}", len(uploads) - len(waiting), len(uploads), "files")
         document = await begun(self._db, waiting[0])
         return Progress(f"Reading {name}", *((document.done, document.total, f"{document.unit}s") if document else ()))
 
-    async def _keep_telling(self, reading: Reading, newest: int = 0) -> None:
-        place = (await get_thread(self._db, reading.thread_id)).place
+    async def _keep_telling(self, batch: UploadBatch, newest: int = 0) -> None:
+        place = (await get_thread(self._db, batch.thread_id)).place
         gateway = self._gateways.get(place.gateway)
         await asyncio.sleep(_FIRST_WORD_SECONDS)
-        while progress := await self._progress(reading, newest):
+        while progress := await self._progress(batch, newest):
             count = f": {progress.done:,} of {progress.total:,} {progress.unit}" * bool(progress.total)
-            if reading.id in self._awaited:
-                self._awaited[reading.id][0](progress)
+            if batch.id in self._awaited:
+                self._awaited[batch.id][0](progress)
             elif gateway and gateway.on_host:  # what is printed cannot be revised
-                gateway.draft(place, Post(reading.key, f"{progress.task}{count}…", None))
-            elif not reading.is_silent:
+                gateway.draft(place, Post(batch.key, f"{progress.task}{count}…", None))
+            elif not batch.is_silent:
                 async with self._db.transaction() as tx:
-                    await self._outbox.put(tx, reading.thread_id, reading.key, f"{progress.task}{count}…")
+                    await self._outbox.put(tx, batch.thread_id, batch.key, f"{progress.task}{count}…")
             await asyncio.sleep(_UPDATE_SECONDS)
 
     async def wait_for(self, message_ids: Collection[int]) -> None:
         """Until the files of these messages can be searched, or have had their time."""
         if not (uploads := await uploads_with(self._db, message_ids)):
             return
-        reading = await get_reading(self._db, uploads[-1].reading_id)
+        batch = await get_batch(self._db, uploads[-1].batch_id)
         with suppress(TimeoutError):
-            async with asyncio.timeout(reading.opened + WAIT_SECONDS - self._clock() if reading else 0):
+            async with asyncio.timeout(batch.opened + WAIT_SECONDS - self._clock() if batch else 0):
                 while (changed := self._jobs.next_change()) and await self._is_under_way(message_ids):
                     await changed.wait()
 
@@ -192,4 +192,4 @@ class Library:
         return await self._db.one(sql, (thread_id,)) is not None
 
     async def aclose(self) -> None:
-        await self._intake.parsers.rest()
+        await self._ingestion.parsers.rest()

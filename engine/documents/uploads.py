@@ -34,7 +34,7 @@ class Given:
 
 
 @dataclass(frozen=True)
-class Reading:
+class UploadBatch:
     id: int
     person_id: int
     thread_id: int
@@ -58,7 +58,7 @@ class Reading:
 @dataclass(frozen=True)
 class Upload:
     id: int
-    reading_id: int
+    batch_id: int
     thread_id: int
     name: str
     way: Way
@@ -79,45 +79,44 @@ def plain_file_name(name: str) -> str:
 
 
 async def open_reading(
-    tx: Transaction, jobs: Jobs, wanted: Reading, files: Sequence[Given], threads: Collection[int]
+    tx: Transaction, jobs: Jobs, wanted: UploadBatch, files: Sequence[Given], threads: Collection[int]
 ) -> int:
     """The id of `wanted` is not used. Each file is to be known in each of `threads`."""
-    reading_id: int = await tx.value(
-        """INSERT INTO readings (person_id, thread_id, message_id, owner_id, briefing, moderator, manner, opened)
+    batch_id: int = await tx.value(
+        """INSERT INTO upload_batches (person_id, thread_id, message_id, owner_id, briefing, moderator, manner, opened)
            VALUES (:person_id, :thread_id, :message_id, :owner_id, :briefing, :moderator, :manner, :opened)
            RETURNING id""",
         vars(wanted),
     )
     await tx.run_many(
-        "INSERT INTO uploads (reading_id, thread_id, name, way, address, state, note) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO uploads (batch_id, thread_id, name, way, address, state, note) VALUES (?, ?, ?, ?, ?, ?, ?)",
         [
-            (reading_id, thread_id, plain_file_name(file.name), file.way, file.address * (not file.fault),
+            (batch_id, thread_id, plain_file_name(file.name), file.way, file.address * (not file.fault),
              "failed" if file.fault else "waiting", file.fault)
             for file in files
             for thread_id in threads
         ],
     )  # fmt: skip
     # One person's files are read in order, so that the later version wins. Others' do not wait for them.
-    lane, ids = f"{READ}:{wanted.thread_id}:{wanted.person_id}", {"thread": wanted.thread_id, "reading": reading_id}
-    await jobs.add(tx, READ, f"{READ}:{reading_id}", lane=lane, ids=ids)
-    return reading_id
+    lane, ids = f"{READ}:{wanted.thread_id}:{wanted.person_id}", {"thread": wanted.thread_id, "reading": batch_id}
+    await jobs.add(tx, READ, f"{READ}:{batch_id}", lane=lane, ids=ids)
+    return batch_id
 
 
-async def get_reading(db: Reader, reading_id: int) -> Reading | None:
-    row = await db.one("SELECT * FROM readings WHERE id = ?", (reading_id,))
-    return Reading(**dict(row)) if row else None
+async def get_batch(db: Reader, batch_id: int) -> UploadBatch | None:
+    row = await db.one("SELECT * FROM upload_batches WHERE id = ?", (batch_id,))
+    return UploadBatch(**dict(row)) if row else None
 
 
-async def uploads_of(db: Reader, reading_id: int) -> list[Upload]:
+async def uploads_of(db: Reader, batch_id: int) -> list[Upload]:
     return [
-        Upload(**dict(row))
-        for row in await db.all("SELECT * FROM uploads WHERE reading_id = ? ORDER BY id", (reading_id,))
+        Upload(**dict(row)) for row in await db.all("SELECT * FROM uploads WHERE batch_id = ? ORDER BY id", (batch_id,))
     ]
 
 
-async def next_upload(db: Reader, reading_id: int) -> Upload | None:
+async def next_upload(db: Reader, batch_id: int) -> Upload | None:
     row = await db.one(
-        "SELECT * FROM uploads WHERE reading_id = ? AND state = 'waiting' ORDER BY id LIMIT 1", (reading_id,)
+        "SELECT * FROM uploads WHERE batch_id = ? AND state = 'waiting' ORDER BY id LIMIT 1", (batch_id,)
     )
     return Upload(**dict(row)) if row else None
 
@@ -128,9 +127,8 @@ async def is_waiting(db: Reader, upload: Upload) -> bool:
 
 
 async def uploads_with(db: Reader, message_ids: Collection[int]) -> list[Upload]:
-    sql = (
-        f"SELECT * FROM uploads WHERE reading_id IN (SELECT id FROM readings WHERE message_id {AMONG_IDS}) ORDER BY id"
-    )
+    sql = f"""SELECT * FROM uploads WHERE batch_id IN (SELECT id FROM upload_batches WHERE message_id {AMONG_IDS})
+              ORDER BY id"""
     return [Upload(**dict(row)) for row in await db.all(sql, with_ids(message_ids))]
 
 

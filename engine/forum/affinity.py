@@ -31,7 +31,7 @@ def _phrases(agent: Agent) -> dict[str, float]:
     return dict(sorted(found.items(), key=lambda entry: -entry[1])[:_MAX_PHRASES]) or {agent.persona: 1}
 
 
-class Fit:
+class Affinity:
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._common: Vectors | None = None

@@ -18,7 +18,7 @@ from engine.work.jobs import Jobs
 
 
 @dataclass(frozen=True)
-class Lines:
+class AgentMessages:
     jobs: Jobs
     outbox: Outbox
     forgetting: Forgetting

@@ -14,14 +14,14 @@ from engine.chat.gateway import Attachment, Incoming
 from engine.chat.messages import Message, was_seen
 from engine.chat.people import Person, identify
 from engine.chat.profiles import has_opted_out
-from engine.chat.rate_limit import Pace
+from engine.chat.rate_limit import RateLimiter
 from engine.chat.threads import Thread, open_thread
 from engine.context.dates import duration
 from engine.documents import limits
 from engine.documents.files import write_file
-from engine.documents.ingestion import Intake
+from engine.documents.ingestion import Ingestion
 from engine.documents.parsers import batches
-from engine.documents.uploads import Given, Manner, Reading, open_reading
+from engine.documents.uploads import Given, Manner, UploadBatch, open_reading
 from engine.storage.database import Transaction
 from engine.work.clock import DAY_SECONDS, Clock
 from engine.work.jobs import Job
@@ -37,11 +37,11 @@ def given(file: Attachment) -> Given:
     return Given(file.name, "gateway", file.address, limits.too_large(file.size))
 
 
-class Arrivals:
-    def __init__(self, intake: Intake, settings: LimitSettings, clock: Clock) -> None:
-        self._intake = intake
+class Attachments:
+    def __init__(self, ingestion: Ingestion, settings: LimitSettings, clock: Clock) -> None:
+        self._ingestion = ingestion
         self._clock = clock
-        self._pace = Pace(clock, {DAY_SECONDS: settings.files_per_day})
+        self._rate_limiter = RateLimiter(clock, {DAY_SECONDS: settings.files_per_day})
 
     async def vetted(self, tx: Transaction, person: Person, files: Sequence[Given]) -> list[Given]:
         if await has_opted_out(tx, person.id):
@@ -49,7 +49,7 @@ class Arrivals:
         return [replace(file, fault=file.fault or self._too_many(person)) for file in files]
 
     def _too_many(self, person: Person) -> str:
-        too_fast = not person.operator and self._pace.take(person.id)
+        too_fast = not person.operator and self._rate_limiter.take(person.id)
         return f"That is too many files for one day. Send it again in {duration(too_fast.seconds)}." if too_fast else ""
 
     async def take(
@@ -59,20 +59,20 @@ class Arrivals:
             return
         if not asked and await has_opted_out(tx, person.id):
             return
-        gateway = self._intake.files.gateways[thread.place.gateway]
+        gateway = self._ingestion.files.gateways[thread.place.gateway]
         moderator = (
             person.operator or thread.place.private or gateway.moderates(thread.place, incoming.author.platform_id)
         )
         manner: Manner = "asked" if asked else "unasked"
-        wanted = Reading(0, person.id, thread.id, message.id, None, False, moderator, manner, self._clock())
+        wanted = UploadBatch(0, person.id, thread.id, message.id, None, False, moderator, manner, self._clock())
         files = await self.vetted(tx, person, [*map(given, incoming.attachments)])
-        await open_reading(tx, self._intake.jobs, wanted, files, [thread.id])
+        await open_reading(tx, self._ingestion.jobs, wanted, files, [thread.id])
 
     async def holds_back(self, incoming: Incoming) -> bool:
         """Whether it is a voice message, which is heard only when it is known what, and whom, it says."""
         if incoming.context_only or incoming.author.bot or not any(file.is_voice for file in incoming.attachments[:1]):
             return False
-        async with self._intake.db.transaction() as tx:
+        async with self._ingestion.db.transaction() as tx:
             thread = await open_thread(tx, incoming.place)
             if not thread.channel.on or await was_seen(tx, thread.place, incoming.platform_id):
                 return False
@@ -87,11 +87,13 @@ class Arrivals:
                 ),
             ):
                 ids = {"thread": thread.id, "voice": voice_id}
-                await self._intake.jobs.add(tx, LISTEN, f"{LISTEN}:{voice_id}", lane=f"{LISTEN}:{thread.id}", ids=ids)
+                await self._ingestion.jobs.add(
+                    tx, LISTEN, f"{LISTEN}:{voice_id}", lane=f"{LISTEN}:{thread.id}", ids=ids
+                )
         return True
 
     async def listen(self, hear: Callable[[Incoming], Awaitable[None]], job: Job) -> None:
-        db, sql = self._intake.db, "SELECT incoming FROM voice_messages WHERE id = ?"
+        db, sql = self._ingestion.db, "SELECT incoming FROM voice_messages WHERE id = ?"
         if stored := await db.value(sql, (job.ids["voice"],)):
             incoming: Incoming = _INCOMING.validate_json(stored)
             voice, *others = incoming.attachments
@@ -102,21 +104,21 @@ class Arrivals:
                 await hear(replace(incoming, text=f"{incoming.text} {words}".strip(), attachments=tuple(files)))
         async with db.transaction() as tx:
             await tx.run("DELETE FROM voice_messages WHERE id = ?", (job.ids["voice"],))
-            await self._intake.jobs.finish(tx, job)
+            await self._ingestion.jobs.finish(tx, job)
 
     async def _words(self, incoming: Incoming, voice: Attachment, job: Job) -> str:
-        intake = self._intake
-        path = intake.files.path(-job.ids["voice"])
+        ingestion = self._ingestion
+        path = ingestion.files.path(-job.ids["voice"])
         try:
-            data = await intake.files.fetch(incoming.place.gateway, voice.address, _VOICE_BYTES)
+            data = await ingestion.files.fetch(incoming.place.gateway, voice.address, _VOICE_BYTES)
             await asyncio.to_thread(write_file, path, data)
-            async with intake.parsers.one() as child:
+            async with ingestion.parsers.one() as child:
                 if await child.call("open", path=str(path), name=voice.name, charset="", skip=0) != "sound":
                     return ""
                 return " ".join(
                     [
                         one.text
-                        async for batch in batches(child, "sound", intake.transcribe)
+                        async for batch in batches(child, "sound", ingestion.transcribe)
                         for one in batch["passages"]
                     ]
                 )
@@ -125,4 +127,4 @@ class Arrivals:
             return ""
         finally:
             await asyncio.to_thread(path.unlink, missing_ok=True)
-            await intake.parsers.rest()
+            await ingestion.parsers.rest()

@@ -7,7 +7,7 @@ from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
 from engine.chat.messages import get_message
 from engine.chat.threads import get_thread
-from engine.forum.agent_messages import Lines
+from engine.forum.agent_messages import AgentMessages
 from engine.memory.memories import prompt_threads
 from engine.memory.scope import make_scope
 from engine.storage.database import Database, Transaction
@@ -18,7 +18,7 @@ class AudienceGuard:
     db: Database
     roster: Roster
     gateways: Mapping[str, Gateway]
-    lines: Lines
+    lines: AgentMessages
 
     async def may_post(self, message_id: int) -> bool:
         line = await get_message(self.db, message_id)

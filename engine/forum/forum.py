@@ -28,11 +28,11 @@ from engine.chat.people import Person, identify
 from engine.chat.profiles import erased_until, profiles
 from engine.chat.threads import Thread, get_thread, note_partner, open_thread, threads_of
 from engine.documents.messages import remember_message
-from engine.documents.upload_jobs import Library
+from engine.documents.upload_jobs import UploadJobs
 from engine.forum.addressing import at_words, in_character
-from engine.forum.affinity import Fit
-from engine.forum.attachments import Arrivals
-from engine.forum.prefill import ReadAhead
+from engine.forum.affinity import Affinity
+from engine.forum.attachments import Attachments
+from engine.forum.prefill import Prefiller
 from engine.forum.proxies import WAIT_SECONDS, Proxies
 from engine.forum.rounds import Declined, Rounds, Turn, own_rounds, turn_lane
 from engine.forum.speaker_selection import Choice, Setting, needs_fit, who_answers
@@ -57,15 +57,15 @@ class Forum:
     outbox: Outbox
     rounds: Rounds
     proxies: Proxies
-    fit: Fit
-    read_ahead: ReadAhead
-    arrivals: Arrivals
-    library: Library
+    fit: Affinity
+    read_ahead: Prefiller
+    attachments: Attachments
+    upload_jobs: UploadJobs
     clock: Clock
 
     async def hear(self, incoming: Incoming) -> None:
         """The message, its memory and its round commit together, once for each platform id."""
-        if await self.arrivals.holds_back(incoming):
+        if await self.attachments.holds_back(incoming):
             return
         text, is_brief = incoming.text[:MAX_MESSAGE_CHARACTERS], not incoming.author.proxy  # a proxy's may forget
         async with self.db.transaction(brief=is_brief) as tx:
@@ -153,7 +153,7 @@ class Forum:
             platform_id=incoming.platform_id, reply_to=target.id if target else None,
         )  # fmt: skip
         await remember_message(tx, self.jobs, message)
-        await self.arrivals.take(tx, thread, person, incoming, message, asked=bool(choice.agents))
+        await self.attachments.take(tx, thread, person, incoming, message, asked=bool(choice.agents))
         return await self._respond(tx, thread, person, incoming, message, choice, arrival)
 
     async def _setting(
@@ -254,7 +254,7 @@ class Forum:
             changed = self.jobs.next_change()
             # In the order in which one leads to the other.
             if not (
-                await self.library.is_busy(thread_id)
+                await self.upload_jobs.is_busy(thread_id)
                 or await self.jobs.queued(turn_lane(thread_id), outbox_lane(thread_id))
             ):
                 return

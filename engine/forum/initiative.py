@@ -12,9 +12,9 @@ from engine.chat.profiles import has_opted_out, is_approachable, linked_ids, zon
 from engine.chat.threads import Thread, get_thread
 from engine.forum.openings import is_left_waiting, note_opening
 from engine.forum.rounds import Declined, Rounds, Turn
-from engine.forum.turn_contexts import Situations
+from engine.forum.turn_contexts import TurnContexts
 from engine.language.terms import terms
-from engine.memory.layers.agent_state import Inward, State, end_action, goals, inward
+from engine.memory.layers.agent_state import AgentStateEntry, State, end_action, goals, inward
 from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import AMONG_IDS, Memory, fetch, recent_talk, with_ids
 from engine.memory.scope import Scope
@@ -40,31 +40,31 @@ def is_quiet(hour: int, settings: InitiativeSettings) -> bool:
 
 @dataclass(frozen=True)
 class Initiative:
-    situations: Situations
+    contexts: TurnContexts
     rounds: Rounds
     recall: Recall
     follow_up: FollowUp
     settings: InitiativeSettings
 
     async def wake(self) -> None:
-        now = self.situations.clock()
+        now = self.contexts.clock()
         due = f"state = 'planned' AND due <= :now AND coalesce(ended, 0) < :now - {_RETRY_SECONDS}"
-        for action in reversed(await inward(self.situations.db, "action", None, -1, due, {"now": now})):
+        for action in reversed(await inward(self.contexts.db, "action", None, -1, due, {"now": now})):
             await self._consider(action, now)
 
-    async def _end(self, action: Inward, state: State, outcome: str) -> None:
-        async with self.situations.db.transaction() as tx:
-            await end_action(tx, action.memory.id, state, outcome, self.situations.clock())
+    async def _end(self, action: AgentStateEntry, state: State, outcome: str) -> None:
+        async with self.contexts.db.transaction() as tx:
+            await end_action(tx, action.memory.id, state, outcome, self.contexts.clock())
 
-    async def _consider(self, action: Inward, now: float) -> None:
-        db, details = self.situations.db, action.details
+    async def _consider(self, action: AgentStateEntry, now: float) -> None:
+        db, details = self.contexts.db, action.details
         thread = await get_thread(db, action.memory.thread_id)
-        if not (agent := self.situations.speaker(thread, Turn(action.owner_id or 0))):
+        if not (agent := self.contexts.speaker(thread, Turn(action.owner_id or 0))):
             return await self._end(action, "dropped", "The agent was no longer there, or was muted.")
         is_stale = now - (details.due or 0) > _STALE_SECONDS
         if details.task != "look_up" and ((obstacle := await self._obstacle(thread, action.memory, now)) or is_stale):
             return await self._end(action, "dropped", obstacle or "It had become too late.") if is_stale else None
-        scope = await self.situations.scope(thread, agent)
+        scope = await self.contexts.scope(thread, agent)
         origins = (await origin_ids(db, [action.memory.id])).get(action.memory.id, set())
         if not (said := next((one for one in (await fetch(db, scope, origins)).values() if one.message_id), None)):
             return await self._end(action, "dropped", "What it was about can no longer be recalled.")
@@ -74,20 +74,20 @@ class Initiative:
             return await self._end(action, "dropped", needless)
         return await self._speak(thread, agent, action, said)
 
-    async def _look_up(self, thread: Thread, agent: Agent, scope: Scope, action: Inward, said: Memory) -> str:
-        query = Query(action.details.cues, datetime.fromtimestamp(said.time, self.situations.zone), is_search=True)
+    async def _look_up(self, thread: Thread, agent: Agent, scope: Scope, action: AgentStateEntry, said: Memory) -> str:
+        query = Query(action.details.cues, datetime.fromtimestamp(said.time, self.contexts.zone), is_search=True)
         found = await self.recall.search(scope, query, 5, [said.id], hurried=True)
         # Only from this thread, whose readers are those of the action.
         own = [one.memory for one in found if one.memory.thread_id == said.thread_id and one.memory.person_id]
         own = [memory for memory in own if not is_question(memory.text) and memory.person_id != said.person_id]
         if own:
             return f"Found in memory: m{own[0].id}."
-        if await self.follow_up.may_search(self.situations.gateways.get(thread.place.gateway), thread, agent, said):
+        if await self.follow_up.may_search(self.contexts.gateways.get(thread.place.gateway), thread, agent, said):
             return await self.follow_up.look_up(action.details.cues, said)
         return "Memory has nothing on it."
 
-    async def _needless(self, scope: Scope, action: Inward, said: Memory) -> str:
-        db, details = self.situations.db, action.details
+    async def _needless(self, scope: Scope, action: AgentStateEntry, said: Memory) -> str:
+        db, details = self.contexts.db, action.details
         if details.goal_id:
             found = await goals(db, scope, "memories.id = :id", {"id": details.goal_id})
             has_no_news = found and not (found[0].progress or found[0].ending)
@@ -112,7 +112,7 @@ class Initiative:
         return ""
 
     async def _obstacle(self, thread: Thread, action: Memory, now: float) -> str:
-        db, gateway = self.situations.db, self.situations.gateways.get(thread.place.gateway)
+        db, gateway = self.contexts.db, self.contexts.gateways.get(thread.place.gateway)
         person_id = action.person_id or 0
         wish = await is_approachable(db, person_id)
         allowed = wish is not False and (thread.channel.speak_first or (wish and thread.place.private))
@@ -120,9 +120,7 @@ class Initiative:
             return "Speaking first is off there."
         if not gateway or not gateway.reaches(thread.place):
             return "The place could not be reached."
-        if is_quiet(
-            datetime.fromtimestamp(now, await zone_of(db, person_id, self.situations.zone)).hour, self.settings
-        ):
+        if is_quiet(datetime.fromtimestamp(now, await zone_of(db, person_id, self.contexts.zone)).hour, self.settings):
             return "It was their quiet hours."
         opened = [row[0] for row in await db.all("SELECT time FROM openings WHERE thread_id = ?", (thread.id,))]
         if sum(now - time < DAY_SECONDS for time in opened) >= self.settings.daily_openings:
@@ -135,9 +133,9 @@ class Initiative:
         )
         return "Others were talking." if is_busy else ""
 
-    async def _speak(self, thread: Thread, agent: Agent, action: Inward, said: Memory) -> None:
+    async def _speak(self, thread: Thread, agent: Agent, action: AgentStateEntry, said: Memory) -> None:
         """The action ends and its round opens in one commit, so it happens once, whenever Coterie stops."""
-        db, now, task = self.situations.db, self.situations.clock(), action.details.task
+        db, now, task = self.contexts.db, self.contexts.clock(), action.details.task
         assert said.person_id
         assert task in ("follow_up", "check_in")
         with suppress(Declined):

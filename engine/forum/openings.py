@@ -15,7 +15,7 @@ async def note_opening(
 async def take_back_opening(tx: Transaction, round_id: int) -> bool:
     """If that round was one, it has failed: its action is planned again, and nobody is waiting to be told."""
     if row := await tx.one("DELETE FROM openings WHERE round_id = ? RETURNING action_id", (round_id,)):
-        await tx.run("UPDATE inward SET state = 'planned', outcome = NULL WHERE memory_id = ?", (row[0],))
+        await tx.run("UPDATE agent_state SET state = 'planned', outcome = NULL WHERE memory_id = ?", (row[0],))
     return row is not None
 
 

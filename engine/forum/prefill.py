@@ -12,7 +12,7 @@ from engine.chat.people import Person
 from engine.chat.threads import BEGINNING, Place, Thread, get_thread, open_thread, threads_of
 from engine.context.prompt import cache_key
 from engine.forum.rounds import turn_lane
-from engine.forum.turn_contexts import Situations
+from engine.forum.turn_contexts import TurnContexts
 from engine.models.pool import Pool, Route
 from engine.models.request import Claim
 from engine.work.jobs import Jobs, Postpone
@@ -38,12 +38,12 @@ def likely_speakers(thread: Thread, cast: Sequence[Agent], recent: Sequence[Mess
     return sorted(voices, key=lambda agent: -likelihood.get(agent.id, -1))[:_MOST_AGENTS]
 
 
-class ReadAhead:
+class Prefiller:
     """Guesses are not jobs: after a restart there is no cache to keep up, and nothing is lost with them."""
 
-    def __init__(self, situations: Situations, pool: Pool, jobs: Jobs, *, on: bool) -> None:
-        self._situations = situations
-        self._db = situations.db
+    def __init__(self, contexts: TurnContexts, pool: Pool, jobs: Jobs, *, on: bool) -> None:
+        self._contexts = contexts
+        self._db = contexts.db
         self._pool = pool
         self._jobs = jobs
         self._on = on
@@ -88,7 +88,7 @@ class ReadAhead:
         recent = await latest_messages(self._db, thread_id, _LIVE_MESSAGES, BEGINNING)
         person = next((Person(m.person_id, m.speaker) for m in reversed(recent) if m.person_id), Person(0, "User"))
         shares: dict[Route, list[float]] = {}
-        for agent in likely_speakers(thread, self._situations.roster.cast(thread), recent):
+        for agent in likely_speakers(thread, self._contexts.roster.cast(thread), recent):
             if await self._jobs.queued(turn_lane(thread_id)):
                 return  # those turns will change it all, and hint again
             route = self._pool.plan(agent.choice, cache_key(thread, agent))[0]
@@ -105,7 +105,7 @@ class ReadAhead:
                 log.debug("Nothing is read ahead for %s: %s", agent.name, error)
 
     async def _read_prompt(self, route: Route, thread: Thread, agent: Agent, person: Person) -> float:
-        choice = await self._situations.choice(thread, agent)
+        choice = await self._contexts.choice(thread, agent)
         async with self._pool.lease(route, choice, Priority.READ_AHEAD, Claim.SPARE) as lease:
-            situation = await self._situations.make(lease, await get_thread(self._db, thread.id), agent, person)
-            return await lease.read_ahead((await self._situations.prompt(situation)).request)
+            context = await self._contexts.make(lease, await get_thread(self._db, thread.id), agent, person)
+            return await lease.read_ahead((await self._contexts.prompt(context)).request)

@@ -6,7 +6,7 @@ from collections import deque
 from engine.chat.gateway import Incoming
 from engine.chat.messages import Message, latest_messages, round_messages
 from engine.chat.threads import Thread
-from engine.forum.agent_messages import Lines
+from engine.forum.agent_messages import AgentMessages
 from engine.forum.rounds import Rounds
 from engine.storage.database import Transaction
 
@@ -25,7 +25,7 @@ def is_repost(repost: str, original: str) -> bool:
 
 
 class Proxies:
-    def __init__(self, lines: Lines, rounds: Rounds) -> None:
+    def __init__(self, lines: AgentMessages, rounds: Rounds) -> None:
         self._lines = lines
         self._rounds = rounds
         self._deleted: deque[Message] = deque(maxlen=20)

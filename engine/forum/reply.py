@@ -14,7 +14,7 @@ from engine.chat.agents import ModelChoice
 from engine.chat.cleaning import Cleaned, Doubt, clean
 from engine.chat.splitting import close_fence
 from engine.chat.threads import Thread
-from engine.context.prompt import Situation, wording
+from engine.context.prompt import TurnContext, wording
 from engine.context.subcontext import SubContext
 from engine.models.pool import Lease
 from engine.models.request import ModelError, Output, Request, no_answer
@@ -42,12 +42,12 @@ class _Verdict(BaseModel):
     kind: Literal["list", "chat"]
 
 
-async def write_reply(meter: Meter, lease: Lease, situation: Situation, request: Request, key: str) -> Reply:
+async def write_reply(meter: Meter, lease: Lease, context: TurnContext, request: Request, key: str) -> Reply:
     """Return the agent's reply, whose draft is shown under `key` meanwhile. Raises `ModelError` if there is none."""
-    name = situation.agent.name
+    name = context.agent.name
     # A small model now and then writes only someone else's line. The second try starts it on its own.
     for attempt in (request, replace(request, opening=f"{name}:")):
-        output, cleaned = await _write(meter, lease, situation, attempt, key)
+        output, cleaned = await _write(meter, lease, context, attempt, key)
         for what in cleaned.dropped:
             log.info("Dropped from %s's reply: %s.", name, what)
         if cleaned.text and output.cut_off and not cleaned.ended:
@@ -63,23 +63,23 @@ async def write_reply(meter: Meter, lease: Lease, situation: Situation, request:
 
 
 async def _write(
-    meter: Meter, lease: Lease, situation: Situation, request: Request, key: str
+    meter: Meter, lease: Lease, context: TurnContext, request: Request, key: str
 ) -> tuple[Output, Cleaned]:
-    agent, prompt = situation.agent, "\n".join(message.text for message in request.messages)
-    others = [name for name in situation.speakers.names if name != agent.name]
+    agent, prompt = context.agent, "\n".join(message.text for message in request.messages)
+    others = [name for name in context.speakers.names if name != agent.name]
     # "## Keep in mind" is a heading that any reply may have, unless this prompt has it too.
     notes = [heading for heading in headings() if f"\n{heading}" in f"\n{prompt}"]
     cleaned = partial(clean, speaker=agent.name, others=others, headings=notes)
     output, shown = Output(), ""
-    async with meter.outbox.drafting(situation.thread, key, agent) as show:
-        async with aclosing(meter.stream(lease, situation.thread, request)) as outputs:
+    async with meter.outbox.drafting(context.thread, key, agent) as show:
+        async with aclosing(meter.stream(lease, context.thread, request)) as outputs:
             async for output in outputs:
                 if (so_far := cleaned(output.text, final=False)).ended:
                     break
                 if so_far.text != shown:
                     show(shown := so_far.text)
         if doubt := cleaned(output.text).doubt:
-            verdict = await is_list(meter, lease, situation.thread, doubt)
+            verdict = await is_list(meter, lease, context.thread, doubt)
             return output, cleaned(output.text, doubt_is_list=verdict)
     return output, cleaned(output.text)
 

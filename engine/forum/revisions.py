@@ -8,7 +8,7 @@ from engine.chat.messages import MAX_MESSAGE_CHARACTERS, copies_of
 from engine.chat.threads import get_thread, threads_of
 from engine.documents.uploads import plain_file_name, uploads_with
 from engine.forum.addressing import in_character
-from engine.forum.agent_messages import Lines
+from engine.forum.agent_messages import AgentMessages
 from engine.forum.proxies import Proxies
 from engine.forum.rounds import Rounds
 from engine.memory.shared_knowledge import server_key
@@ -18,7 +18,7 @@ from engine.storage.database import Database
 @dataclass(frozen=True)
 class Revisions:
     db: Database
-    lines: Lines
+    lines: AgentMessages
     rounds: Rounds
     proxies: Proxies
 

@@ -13,7 +13,7 @@ from engine.chat.agents import Roster
 from engine.chat.messages import Message
 from engine.chat.outbox import Outbox
 from engine.chat.people import Person
-from engine.chat.rate_limit import Pace
+from engine.chat.rate_limit import RateLimiter
 from engine.chat.threads import Thread
 from engine.context.dates import duration
 from engine.context.prompt import Task
@@ -105,7 +105,7 @@ class Rounds:
         self.settings = settings.forum
         limits = settings.limits
         spans = {60: limits.requests_per_minute, 3600: limits.requests_per_hour, 86400: limits.requests_per_day}
-        self._pace = Pace(clock, spans)
+        self._rate_limiter = RateLimiter(clock, spans)
 
     async def queued(self, tx: Transaction, thread_id: int) -> list[tuple[Job, Round]]:
         jobs = await self._jobs.queued(turn_lane(thread_id), db=tx)
@@ -125,7 +125,7 @@ class Rounds:
     ) -> int:
         """Raises `Declined`, before writing anything, if the queue is full or the person is going too fast."""
         ahead = [round_ for _, round_ in await self.queued(tx, thread.id)]
-        if paced and not person.operator and (too_fast := self._pace.take(person.id)):
+        if paced and not person.operator and (too_fast := self._rate_limiter.take(person.id)):
             reason = (
                 f"{person.name}, that is more than the agents may answer. Ask again in {duration(too_fast.seconds)}."
             )
@@ -170,7 +170,7 @@ class Rounds:
 
     def may_notify(self, person: Person) -> bool:
         """A notice in place of an answer counts as one, or it could be used to flood a channel."""
-        return person.operator or not self._pace.take(person.id)
+        return person.operator or not self._rate_limiter.take(person.id)
 
     async def step(self, tx: Transaction, job: Job, round_: Round, called: Sequence[Turn] = ()) -> None:
         """One turn is over. Agents that it `called` get a turn, as far as the budget goes."""

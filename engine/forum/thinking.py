@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from engine.context.prompt import Prompt, Situation, clip, wording
+from engine.context.prompt import Prompt, TurnContext, clip, wording
 from engine.models.pool import Lease
 from engine.models.request import Request
 from engine.models.usage import Meter
@@ -24,20 +24,20 @@ def calls_for_thought(text: str) -> bool:
     return bool(_CALLS_FOR_IT.search(text))
 
 
-async def think(meter: Meter, lease: Lease, situation: Situation, prompt: Prompt) -> tuple[Request, str]:
+async def think(meter: Meter, lease: Lease, context: TurnContext, prompt: Prompt) -> tuple[Request, str]:
     """The request for the reply, and the thought that shapes it, if any."""
-    agent, limits = situation.agent, lease.settings
-    if agent.think == "off" or limits.reasoning or (agent.think == "auto" and not calls_for_thought(situation.query)):
+    agent, limits = context.agent, lease.settings
+    if agent.think == "off" or limits.reasoning or (agent.think == "auto" and not calls_for_thought(context.query)):
         return prompt.request, ""
-    asking = replace(prompt.ending_in(situation, wording("think", name=agent.name)), max_tokens=_THOUGHT_TOKENS)
+    asking = replace(prompt.ending_in(context, wording("think", name=agent.name)), max_tokens=_THOUGHT_TOKENS)
     if await lease.model.count_request(asking) + _THOUGHT_TOKENS > limits.context_tokens - limits.reply_tokens:
         return prompt.request, ""
-    output = await meter.complete(lease, situation.thread, asking)
+    output = await meter.complete(lease, context.thread, asking)
     thought = " ".join((output.text.strip() or output.reasoning).split()).removeprefix(f"{agent.name}: ")
     if not (thought := await clip(lease.model, thought, _THOUGHT_TOKENS - 10)):
         return prompt.request, ""
-    asker = situation.trigger.speaker if situation.trigger else situation.asker.name
-    return prompt.ending_in(situation, wording("thought", text=thought, asker=asker)), thought
+    asker = context.trigger.speaker if context.trigger else context.asker.name
+    return prompt.ending_in(context, wording("thought", text=thought, asker=asker)), thought
 
 
 def as_thought(reasoning: str) -> str:

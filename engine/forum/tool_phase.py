@@ -10,14 +10,14 @@ from engine.chat.profiles import zone_of
 from engine.chat.threads import Place, Thread
 from engine.forum.addressing import without_address
 from engine.forum.rounds import Rounds, Turn
-from engine.forum.turn_contexts import Situations
+from engine.forum.turn_contexts import TurnContexts
 from engine.memory.memories import memory_of, recent_talk
 from engine.storage.database import Transaction
 from engine.tools.assembly import ToolServices
 from engine.tools.calls import Call, calls_for, calls_where, move_call
 from engine.tools.executor import Plan
 from engine.tools.results import asking_messages
-from engine.tools.tool import Use
+from engine.tools.tool import ToolContext
 from engine.work.jobs import Job
 
 _TALK_MESSAGES = 20
@@ -25,18 +25,18 @@ _CONFIRM_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Doing:
-    situations: Situations
+class ToolPhase:
+    contexts: TurnContexts
     rounds: Rounds
     tools: ToolServices
 
     async def plan(self, thread: Thread, agent: Agent, turn: Turn) -> Plan | None:
         """Only a person's message sets tools going. An agent's line may be repeating a web page."""
-        db = self.situations.db
+        db = self.contexts.db
         trigger = agent.tools and turn.task == "answer" and await get_message(db, turn.message_id or 0)
         if not trigger or not trigger.person_id:
             return None
-        scope, burst = await self.situations.scope(thread, agent), await asking_messages(db, trigger)
+        scope, burst = await self.contexts.scope(thread, agent), await asking_messages(db, trigger)
         if not (said := await memory_of(db, scope, trigger.id)):
             return None
         talk = await recent_talk(db, scope, _TALK_MESSAGES)
@@ -44,19 +44,19 @@ class Doing:
         acted_on = {call.message_id for call in await calls_for(db, None, agent.id, burst)}
         parts = [one for one in talk if one.message_id in burst and one.person_id == said.person_id]
         text = "\n".join(without_address(one.text, agent) for one in (*parts, said) if one.message_id not in acted_on)
-        now = datetime.fromtimestamp(
-            self.situations.clock(), await zone_of(db, trigger.person_id, self.situations.zone)
+        now = datetime.fromtimestamp(self.contexts.clock(), await zone_of(db, trigger.person_id, self.contexts.zone))
+        is_small = not self.tools.executor.steps.settings.models[agent.model].is_paid
+        context = ToolContext(
+            agent, thread, scope, said, text or without_address(said.text, agent), talk, now, is_small
         )
-        is_small = not self.tools.acting.steps.settings.models[agent.model].is_paid
-        use = Use(agent, thread, scope, said, text or without_address(said.text, agent), talk, now, is_small)
-        return await self.tools.acting.plan(use, burst)
+        return await self.tools.executor.plan(context, burst)
 
     async def act(self, job: Job, thread: Thread, agent: Agent, turn: Turn) -> bool:
         """False if the reply has to wait for a confirmation."""
         if not (plan := await self.plan(thread, agent, turn)):
             return True
-        await self.tools.acting.jobs.until_due(job)  # the person may still add to a burst
-        return await self.tools.acting.act(plan)
+        await self.tools.executor.jobs.until_due(job)  # the person may still add to a burst
+        return await self.tools.executor.act(plan)
 
     async def after(self, tx: Transaction, agent: Agent, line: Message) -> None:
         if agent.tools:
@@ -71,12 +71,12 @@ class Doing:
                             AND messages.position > memories.position AND person_id = author_id)"""
         values = {"gateway": place.gateway, "server": place.server}
         values |= {"place": place.platform_id, "person": author.platform_id}
-        return next(iter(await calls_where(self.situations.db, condition, values)), None)
+        return next(iter(await calls_where(self.contexts.db, condition, values)), None)
 
     async def answer(self, thread: Thread, person: Person, call: Call, *, yes: bool) -> str:
         """Returns what the person is to be told, if anything."""
-        in_time = self.situations.clock() - call.time < _CONFIRM_SECONDS
-        async with self.situations.db.transaction() as tx:
+        in_time = self.contexts.clock() - call.time < _CONFIRM_SECONDS
+        async with self.contexts.db.transaction() as tx:
             if await move_call(tx, call.id, "asked", "approved" if yes and in_time else "refused") and yes and in_time:
                 await self.rounds.open(tx, thread, person, [Turn(call.agent_id, call.message_id)], 1, paced=False)
                 return ""

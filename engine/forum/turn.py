@@ -12,17 +12,17 @@ from engine.chat.people import get_person
 from engine.chat.threads import Thread, get_thread
 from engine.context.citations import cited
 from engine.context.prompt import cache_key
-from engine.documents.upload_jobs import Library
+from engine.documents.upload_jobs import UploadJobs
 from engine.forum.addressing import addressed
-from engine.forum.agent_messages import Lines
+from engine.forum.agent_messages import AgentMessages
 from engine.forum.openings import take_back_opening
-from engine.forum.prefill import ReadAhead
+from engine.forum.prefill import Prefiller
 from engine.forum.reply import write_reply
 from engine.forum.rounds import Round, Rounds, Turn, get_round
 from engine.forum.thinking import as_thought, think
-from engine.forum.tool_phase import Doing
-from engine.forum.turn_contexts import Situations
-from engine.memory.layers.agent_state import add_inward
+from engine.forum.tool_phase import ToolPhase
+from engine.forum.turn_contexts import TurnContexts
+from engine.memory.layers.agent_state import add_agent_state
 from engine.memory.memories import all_exist, fetch, memory_id_of
 from engine.models.pool import Lease
 from engine.models.request import ModelError
@@ -44,12 +44,12 @@ class Turns:
     jobs: Jobs
     outbox: Outbox
     rounds: Rounds
-    lines: Lines
+    lines: AgentMessages
     meter: Meter
-    situations: Situations
-    read_ahead: ReadAhead
-    library: Library
-    doing: Doing
+    contexts: TurnContexts
+    read_ahead: Prefiller
+    upload_jobs: UploadJobs
+    tool_phase: ToolPhase
 
     def handler(self) -> Handler:
         return Handler(self._take, ready=self.outbox.reaches, on_set_aside=self._apologise, starts_early=True)
@@ -64,17 +64,17 @@ class Turns:
             self.read_ahead.hint(thread.id)
 
     async def _take_turn(self, job: Job, thread: Thread, round_: Round) -> None:
-        agent = self.situations.speaker(thread, round_.turns[job.cursor])
+        agent = self.contexts.speaker(thread, round_.turns[job.cursor])
         failure = None
         if agent:
             try:
-                async with self.situations.gateways[thread.place.gateway].typing(thread.place, agent.name):
-                    await self.library.wait_for([said.id for said in await round_messages(self.db, round_.id)])
+                async with self.contexts.gateways[thread.place.gateway].typing(thread.place, agent.name):
+                    await self.upload_jobs.wait_for([said.id for said in await round_messages(self.db, round_.id)])
                     answer, key = partial(self._answer, job, round_), cache_key(thread, agent)
-                    is_free = self._has_expired(round_) or await self.doing.act(
+                    is_free = self._has_expired(round_) or await self.tool_phase.act(
                         job, thread, agent, round_.turns[job.cursor]
                     )
-                    choice = await self.situations.choice(thread, agent)
+                    choice = await self.contexts.choice(thread, agent)
                     if is_free and await self.meter.pool.use(choice, Priority.REPLY, answer, key):
                         return
             except CoterieError as error:
@@ -90,7 +90,7 @@ class Turns:
                 await (self.rounds.close(tx, job) if failure and round_.topic else self.rounds.step(tx, job, round_))
 
     async def _load_for_next(self, thread: Thread, later: tuple[Turn, ...]) -> None:
-        if later and (agent := self.situations.speaker(thread, later[0])):
+        if later and (agent := self.contexts.speaker(thread, later[0])):
             await self.meter.pool.preload(agent.choice, cache_key(thread, agent))
 
     async def _still_wanted(self, tx: Transaction, job: Job, round_: Round) -> bool:
@@ -109,20 +109,20 @@ class Turns:
                     await self.rounds.close(tx, job)
                     await self._notify(tx, job, f"{person.name}, your request waited too long and expired. Ask again.")
             return True
-        if not (situation := await self.situations.of_turn(lease, round_, round_.turns[job.cursor])):
+        if not (context := await self.contexts.of_turn(lease, round_, round_.turns[job.cursor])):
             return False
-        prompt = await self.situations.prompt(situation)
+        prompt = await self.contexts.prompt(context)
         if job.due > self.meter.clock():  # the person may still add to a burst; meanwhile the prompt is read as it is
             await lease.read_ahead(prompt.request)
             await self.jobs.until_due(job)
-        async with running(self._load_for_next(situation.thread, round_.turns[job.cursor + 1 :])):
-            request, thought = await think(self.meter, lease, situation, prompt)
-            reply = await write_reply(self.meter, lease, situation, request, job.key)
+        async with running(self._load_for_next(context.thread, round_.turns[job.cursor + 1 :])):
+            request, thought = await think(self.meter, lease, context, prompt)
+            reply = await write_reply(self.meter, lease, context, request, job.key)
         # A reply can take a minute, in which someone may have joined who must not hear what it drew on.
-        agent, thread = situation.agent, await get_thread(self.db, round_.thread_id)
+        agent, thread = context.agent, await get_thread(self.db, round_.thread_id)
         used = {memory_id for _, memory_id in prompt.sources}
-        allowed = await fetch(self.db, await self.situations.scope(thread, agent), used)
-        if not self.situations.speaker(thread, round_.turns[job.cursor]) or len(allowed) < len(used):
+        allowed = await fetch(self.db, await self.contexts.scope(thread, agent), used)
+        if not self.contexts.speaker(thread, round_.turns[job.cursor]) or len(allowed) < len(used):
             raise Postpone(0)
         async with self.db.transaction() as tx:
             if not await self._still_wanted(tx, job, round_):
@@ -131,8 +131,8 @@ class Turns:
                 raise Postpone(0)
             called = []
             if reply.text:
-                trigger = situation.trigger and await get_message(tx, situation.trigger.id)
-                text, footer = cited(reply.text, situation.query, prompt.blocks)
+                trigger = context.trigger and await get_message(tx, context.trigger.id)
+                text, footer = cited(reply.text, context.query, prompt.blocks)
                 line = await self.lines.post(
                     tx,
                     thread.id,
@@ -143,15 +143,15 @@ class Turns:
                     sources=prompt.sources,
                     footer=footer + reply.footer,
                 )
-                await self.doing.after(tx, agent, line)
+                await self.tool_phase.after(tx, agent, line)
                 self.meter.pool.metrics.replies.labels(lease.route.key).observe(line.time - round_.touched)
                 if (thought := thought or as_thought(reply.reasoning)) and agent.think != "off":
                     origins = {*used, await memory_id_of(tx, line.id)}
-                    await add_inward(
+                    await add_agent_state(
                         tx, self.jobs, "thought", thought, origins, thread.id, line.time, owner_id=agent.id
                     )
                 # Agents hear each other here, on the finished line, and never through the platform's echo.
-                others = [other for other in situation.others if other.id not in thread.channel.muted]
+                others = [other for other in context.others if other.id not in thread.channel.muted]
                 called = [Turn(other.id, line.id) for other in addressed(text, others)]
             await self.rounds.step(tx, job, round_, called)
         return True
@@ -160,7 +160,7 @@ class Turns:
         """Postpone the turn if its model's host may soon be back. Return if that has been waited for long enough."""
         pool, waited = self.meter.pool, self.meter.pool.outage_seconds(agent.choice)
         patience = pool.settings[agent.model].outage_seconds
-        if self.situations.gateways[thread.place.gateway].on_host:  # whoever sits there can mend it
+        if self.contexts.gateways[thread.place.gateway].on_host:  # whoever sits there can mend it
             patience = min(patience, _TERMINAL_OUTAGE_SECONDS)
         if not error.may_pass or waited >= patience:
             return

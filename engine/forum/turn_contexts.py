@@ -11,7 +11,7 @@ from engine.chat.messages import Message, get_message, round_messages
 from engine.chat.people import Person, get_person
 from engine.chat.profiles import zone_of
 from engine.chat.threads import Thread, get_thread
-from engine.context.prompt import Prompt, Section, Situation, Task, build_prompt
+from engine.context.prompt import Prompt, Section, Task, TurnContext, build_prompt
 from engine.context.speakers import Speakers
 from engine.forum.addressing import without_address
 from engine.forum.rounds import Round, Turn
@@ -19,18 +19,18 @@ from engine.memory.memories import fetch
 from engine.memory.scope import Scope, make_scope
 from engine.models.pool import Lease
 from engine.storage.database import Database
-from engine.training.adapters import Wardrobe
+from engine.training.adapters import AdapterSelector
 from engine.work.clock import Clock
 from engine.work.jobs import Postpone
 
 
 @dataclass(frozen=True)
-class Situations:
+class TurnContexts:
     db: Database
     roster: Roster
     gateways: Mapping[str, Gateway]
     sections: Sequence[Section]
-    wardrobe: Wardrobe
+    adapters: AdapterSelector
     clock: Clock
     zone: tzinfo
 
@@ -45,11 +45,11 @@ class Situations:
 
     async def choice(self, thread: Thread, agent: Agent) -> ModelChoice:
         """With the trained LoRA that it may wear there, if it has one."""
-        if not await self.wardrobe.has_any(agent):
+        if not await self.adapters.has_any(agent):
             return agent.choice
-        return replace(agent.choice, trained=await self.wardrobe.worn(agent, await self.scope(thread, agent)))
+        return replace(agent.choice, trained=await self.adapters.worn(agent, await self.scope(thread, agent)))
 
-    async def of_turn(self, lease: Lease, round_: Round, turn: Turn) -> Situation | None:
+    async def of_turn(self, lease: Lease, round_: Round, turn: Turn) -> TurnContext | None:
         """None if there is nothing to answer any more."""
         thread = await get_thread(self.db, round_.thread_id)
         agent = self.speaker(thread, turn)
@@ -71,7 +71,7 @@ class Situations:
         task: Task = "answer",
         trigger: Message | None = None,
         query: str = "",
-    ) -> Situation:
+    ) -> TurnContext:
         # A channel keeps one zone, or each speaker's dates would cost the others their cached prompt.
         zone = await zone_of(self.db, thread.partner_id, self.zone) if thread.partner_id else self.zone
         scope, worn = (
@@ -80,7 +80,7 @@ class Situations:
         )
         if worn and not await fetch(self.db, scope, [worn]):  # since it was chosen
             raise Postpone(0)
-        return Situation(
+        return TurnContext(
             agent=agent,
             others=[member for member in self.roster.cast(thread) if member.id != agent.id],
             thread=thread,
@@ -96,5 +96,5 @@ class Situations:
             worn=worn,
         )
 
-    async def prompt(self, situation: Situation) -> Prompt:
-        return await build_prompt(situation, self.sections)
+    async def prompt(self, context: TurnContext) -> Prompt:
+        return await build_prompt(context, self.sections)

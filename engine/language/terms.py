@@ -66,7 +66,7 @@ def listed_terms(name: str) -> frozenset[str]:
     return frozenset(terms(word_lists()[name]))
 
 
-def is_telling(term: str) -> bool:
+def is_content_word(term: str) -> bool:
     """Whether two texts that share it are probably about the same thing."""
     return term not in listed_terms("everyday") and not is_lone_character(term) and not _HIRAGANA.search(term)
 

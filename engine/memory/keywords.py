@@ -35,15 +35,15 @@ def author_term(person_id: int) -> str:
     return f"_p{person_id}"
 
 
-def shelf_term(shelf: int) -> str:
-    return f"_s{shelf}"
+def partition_term(partition: int) -> str:
+    return f"_s{partition}"
 
 
-def stored_terms(text: str, speaker: str, author_id: int | None, shelf: int, *, derived: bool = False) -> str:
+def stored_terms(text: str, speaker: str, author_id: int | None, partition: int, *, derived: bool = False) -> str:
     """Between spaces, so that a term can be looked for as " term "."""
     names = [name_term(term) for term in terms(speaker) if not is_lone_character(term)]
     marks = [*([author_term(author_id)] if author_id else []), *[_DERIVED] * derived]
-    return " ".join(["", *terms(text), shelf_term(shelf), *names, *marks, ""])
+    return " ".join(["", *terms(text), partition_term(partition), *names, *marks, ""])
 
 
 def _any(found: Iterable[str]) -> str:
@@ -129,20 +129,20 @@ class Keywords:
 
 
 async def keywords_in(db: Reader, scope: Scope) -> Keywords:
-    sizes = {row[0]: row[1] for row in await db.all("SELECT shelf, size FROM shelves WHERE size")}
-    inside, outside = sizes.keys() & scope.shelves.keys(), sizes.keys() - scope.shelves.keys()
-    size = sum(sizes[shelf] for shelf in inside)
-    # NOT steps over each excluded match, where AND leaps, so it only pays for a few small shelves.
+    sizes = {row[0]: row[1] for row in await db.all("SELECT partition, size FROM partitions WHERE size")}
+    inside, outside = sizes.keys() & scope.partitions.keys(), sizes.keys() - scope.partitions.keys()
+    size = sum(sizes[partition] for partition in inside)
+    # NOT steps over each excluded match, where AND leaps, so it only pays for a few small partitions.
     if len(outside) < len(inside) and size * 2 >= sum(sizes.values()):
-        return Keywords(db, size, f" NOT {_any(map(shelf_term, outside))}" if outside else "")
-    return Keywords(db, size, f" AND {_any(map(shelf_term, inside))}")
+        return Keywords(db, size, f" NOT {_any(map(partition_term, outside))}" if outside else "")
+    return Keywords(db, size, f" AND {_any(map(partition_term, inside))}")
 
 
 async def fill_terms(db: Database, jobs: Jobs, job: Job) -> None:
     """The job that a migration queues when it has left memories without terms."""
     async with db.transaction() as tx:
         rows = await tx.all(
-            """SELECT id, text, iif(briefed_by, '', speaker), author_id, shelf FROM memories
+            """SELECT id, text, iif(briefed_by, '', speaker), author_id, partition FROM memories
                WHERE id > ? AND terms IS NULL ORDER BY id LIMIT ?""",
             (job.cursor, _BATCH),
         )

@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from engine.language.terms import is_telling, plain, terms, text_terms
+from engine.language.terms import is_content_word, plain, terms, text_terms
 from engine.storage.database import Reader
 
 _MOST_OF_IT = 0.6
 _LEAST_DIGITS = 3
 
 
-class Echo(NamedTuple):
+class LeakedReply(NamedTuple):
     memory_id: int
     message_id: int
     is_plain: bool
@@ -28,16 +28,16 @@ def repeated(secret: Collection[str], text: str) -> set[str]:
 
 
 def gives_away(shared: Collection[str], secret: Collection[str]) -> bool:
-    return any(map(is_telling, shared)) or len(shared) >= max(_MOST_OF_IT * len(secret), 2)
+    return any(map(is_content_word, shared)) or len(shared) >= max(_MOST_OF_IT * len(secret), 2)
 
 
-async def repeats_passing(db: Reader, text: str, source_ids: Collection[int]) -> bool:
+async def repeats_ephemeral(db: Reader, text: str, source_ids: Collection[int]) -> bool:
     """Whether a new reply takes words from someone who has opted out."""
-    sql = "SELECT text, passing FROM memories WHERE id IN (SELECT value FROM json_each(?))"
+    sql = "SELECT text, ephemeral FROM memories WHERE id IN (SELECT value FROM json_each(?))"
     rows = await db.all(sql, (json.dumps(list(source_ids)),))
-    if not (secret := set(terms(" ".join(said for said, passing in rows if passing)))):
+    if not (secret := set(terms(" ".join(said for said, ephemeral in rows if ephemeral)))):
         return False
-    supplied = terms(" ".join(said for said, passing in rows if not passing))
+    supplied = terms(" ".join(said for said, ephemeral in rows if not ephemeral))
     return gives_away(repeated(secret, text).difference(supplied), secret)
 
 
@@ -60,14 +60,16 @@ async def _partly_secret(db: Reader, doomed: Collection[int]) -> dict[int, set[s
     return {memory_id: gone[memory_id] - kept for memory_id, kept in staying.items()}
 
 
-async def find_echoes(db: Reader, doomed: Collection[int], kept: str, character: Callable[[int], str]) -> list[Echo]:
+async def find_echoes(
+    db: Reader, doomed: Collection[int], kept: str, character: Callable[[int], str]
+) -> list[LeakedReply]:
     """Replies that had one of these in their prompt, and use words of it that nothing else there supplied.
 
     A reply that repeats such a reply counts too. The words of `kept` are not being forgotten.
     """
     carried: dict[int, set[str] | None] = dict.fromkeys(doomed) | await _partly_secret(db, doomed)
     """Of an echo, only the words that it repeated are secret. None: all of them are."""
-    echoes: list[Echo] = []
+    echoes: list[LeakedReply] = []
     newest = list(doomed)
     while newest:
         readers = await db.all(
@@ -87,7 +89,7 @@ async def find_echoes(db: Reader, doomed: Collection[int], kept: str, character:
 
 async def _examine(
     db: Reader, reply_id: int, carried: dict[int, set[str] | None], kept: str, character: Callable[[int], str]
-) -> tuple[Echo, set[str]] | None:
+) -> tuple[LeakedReply, set[str]] | None:
     reply = await db.one(
         """SELECT messages.*, json_extract(channel, '$.scene') AS scene, topic FROM memories
            JOIN messages ON messages.id = message_id JOIN threads ON threads.id = messages.thread_id
@@ -120,5 +122,5 @@ async def _examine(
     if not (taken := {term for secret in secrets if gives_away(shared & secret, secret) for term in shared & secret}):
         return None
     answers = any(source["message_id"] == reply["reply_to"] for source in forgotten if source["message_id"])
-    is_plain = answers or sum(map(is_telling, taken)) > 1 or any(re.search(r"\d{3}", term) for term in taken)
-    return Echo(reply_id, reply["id"], is_plain), taken
+    is_plain = answers or sum(map(is_content_word, taken)) > 1 or any(re.search(r"\d{3}", term) for term in taken)
+    return LeakedReply(reply_id, reply["id"], is_plain), taken

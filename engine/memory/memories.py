@@ -8,9 +8,9 @@ from engine.chat.messages import Message
 from engine.chat.profiles import has_opted_out
 from engine.chat.threads import BEGINNING
 from engine.memory.keywords import stored_terms
-from engine.memory.leaked_replies import repeats_passing
+from engine.memory.leaked_replies import repeats_ephemeral
 from engine.memory.queues import EMBEDDING, EXPIRY, queue
-from engine.memory.scope import DOCUMENTS, IN_SCOPE, Scope, shelf
+from engine.memory.scope import DOCUMENTS, IN_SCOPE, Scope, partition
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
@@ -82,26 +82,26 @@ async def add_memory(
     author_id: int | None = None,
     owner_id: int | None = None,
     briefing: bool = False,
-    passing: bool = False,
+    ephemeral: bool = False,
     kind: Kind | None = None,
     sources: Sources = (),
     marks: Iterable[str] = (),
 ) -> int:
     """Keywords find it as soon as this commits, also by its `marks`, and vectors once the indexing jobs have run."""
     spoken = bool(message_id or author_id) and not briefing and layer != "document"
-    own_shelf = shelf(thread_id, owner_id, briefing=briefing) + DOCUMENTS * (layer == "document")
-    terms = stored_terms(text, speaker if spoken else "", author_id, own_shelf, derived=bool(kind))
+    own_partition = partition(thread_id, owner_id, briefing=briefing) + DOCUMENTS * (layer == "document")
+    terms = stored_terms(text, speaker if spoken else "", author_id, own_partition, derived=bool(kind))
     terms += "".join(f"{mark} " for mark in marks)
     memory_id: int = await tx.value(
         """INSERT INTO memories (layer, thread_id, owner_id, message_id, author_id, briefed_by,
-                                 speaker, text, time, position, passing, terms, kind)
+                                 speaker, text, time, position, ephemeral, terms, kind)
            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id""",
         (
             layer, thread_id, owner_id, message_id, author_id, author_id if briefing else None,
-            speaker, text, time, time if position is None else position, passing, terms, kind,
+            speaker, text, time, time if position is None else position, ephemeral, terms, kind,
         ),
     )  # fmt: skip
-    await queue(tx, jobs, EXPIRY if passing else EMBEDDING)
+    await queue(tx, jobs, EXPIRY if ephemeral else EMBEDDING)
     if sources:
         await name_sources(tx, memory_id, sources)
     return memory_id
@@ -127,15 +127,16 @@ async def name_sources(tx: Transaction, memory_id: int, sources: Sources) -> Non
 async def add_message_memory(tx: Transaction, jobs: Jobs, message: Message, sources: Sources) -> tuple[int, bool]:
     """Store a message in the episodic layer. Return the memory's id, and whether it is ephemeral."""
     if message.person_id:
-        passing = await has_opted_out(tx, message.person_id)
+        ephemeral = await has_opted_out(tx, message.person_id)
     else:  # an answer tells too much of its question to outlast it
-        passing = bool(await tx.value("SELECT passing FROM memories WHERE message_id = ?", (message.reply_to,)))
-        passing = passing or await repeats_passing(tx, message.text, [source_id for _, source_id in sources])
+        ephemeral = bool(await tx.value("SELECT ephemeral FROM memories WHERE message_id = ?", (message.reply_to,)))
+        ephemeral = ephemeral or await repeats_ephemeral(tx, message.text, [source_id for _, source_id in sources])
     memory_id = await add_memory(
         tx, jobs, "episodic", message.thread_id, message.speaker, message.text, message.time,
-        position=message.position, message_id=message.id, author_id=message.person_id, passing=passing, sources=sources,
+        position=message.position, message_id=message.id, author_id=message.person_id, ephemeral=ephemeral,
+        sources=sources,
     )  # fmt: skip
-    return memory_id, passing
+    return memory_id, ephemeral
 
 
 async def find_note(db: Reader, thread_id: int, author_id: int, owner_id: int | None, text: str) -> int | None:

@@ -14,20 +14,20 @@ from engine.memory.shared_knowledge import EVERYWHERE, annexes, server_key, thre
 from engine.storage.database import Reader
 
 DOCUMENTS = 2**23
-"""Added to a shelf's number, it gives the shelf beside it, on which documents stand."""
+"""Added to a partition's number, it gives the partition beside it, on which documents stand."""
 IN_SCOPE = f"""(
-    memories.shelf & ~{DOCUMENTS} IN (SELECT value FROM json_each(:shelves))
-    AND memories.position > coalesce(json_extract(:late, '$."' || (memories.shelf & ~{DOCUMENTS}) || '"'), -1e18)
+    memories.partition & ~{DOCUMENTS} IN (SELECT value FROM json_each(:partitions))
+    AND memories.position > coalesce(json_extract(:late, '$."' || (memories.partition & ~{DOCUMENTS}) || '"'), -1e18)
     AND NOT EXISTS (
         SELECT 1 FROM sources JOIN memories AS origin ON origin.id = sources.source_id
         WHERE sources.memory_id = memories.id AND sources.role = 'origin'
         AND (origin.thread_id NOT IN (SELECT value FROM json_each(:audible))
              OR (origin.briefed_by IS NOT NULL
-                 AND origin.shelf & ~{DOCUMENTS} NOT IN (SELECT value FROM json_each(:shelves))))))"""
+                 AND origin.partition & ~{DOCUMENTS} NOT IN (SELECT value FROM json_each(:partitions))))))"""
 """The rule as an SQL condition on `memories`. Bind `Scope.parameters`."""
 
 
-def shelf(thread_id: int, owner_id: int | None = None, *, briefing: bool = False) -> int:
+def partition(thread_id: int, owner_id: int | None = None, *, briefing: bool = False) -> int:
     """One number for all that decides who may know a memory, but its position and its origins."""
     return thread_id * 2**24 + (owner_id or 0) * 2 + briefing
 
@@ -42,31 +42,31 @@ class Scope:
     known: Mapping[int, float]
     """Those of them whose group memory it covers, each with the position after which it does."""
     side: int = 0
-    """Which shelves an index is to search: those of talk, or with `DOCUMENTS`, those beside them."""
+    """Which partitions an index is to search: those of talk, or with `DOCUMENTS`, those beside them."""
 
     @cached_property
     def documents(self) -> "Scope":
         return replace(self, side=DOCUMENTS)
 
     @cached_property
-    def shelves(self) -> dict[int, float]:
-        """What indexes filter on: each shelf, with the position after which its memories are in scope."""
-        own = [shelf(thread_id, agent_id) for thread_id in self.audible for agent_id in self.agent_ids]
-        own += [shelf(self.thread_id, agent_id, briefing=True) for agent_id in self.agent_ids]
-        found = dict.fromkeys(own, BEGINNING) | {shelf(thread_id): after for thread_id, after in self.known.items()}
+    def partitions(self) -> dict[int, float]:
+        """What indexes filter on: each partition, with the position after which its memories are in scope."""
+        own = [partition(thread_id, agent_id) for thread_id in self.audible for agent_id in self.agent_ids]
+        own += [partition(self.thread_id, agent_id, briefing=True) for agent_id in self.agent_ids]
+        found = dict.fromkeys(own, BEGINNING) | {partition(thread_id): after for thread_id, after in self.known.items()}
         return {number + self.side: after for number, after in found.items()} if self.side else found
 
     @cached_property
     def late(self) -> dict[int, float]:
-        """The shelves that are not known from their beginning."""
-        return {number: after for number, after in self.shelves.items() if after > BEGINNING}
+        """The partitions that are not known from their beginning."""
+        return {number: after for number, after in self.partitions.items() if after > BEGINNING}
 
     @cached_property
     def parameters(self) -> Mapping[str, int | str]:
         return {
             "here": self.thread_id,
             "audible": json.dumps(sorted(self.audible)),
-            "shelves": json.dumps([number - self.side for number in self.shelves]),
+            "partitions": json.dumps([number - self.side for number in self.partitions]),
             "late": json.dumps({number - self.side: after for number, after in self.late.items()}),
         }
 

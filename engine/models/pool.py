@@ -20,7 +20,7 @@ from engine.models.request import Claim, Model, ModelError, OnUsage, Output, Req
 from engine.models.submodels import SubModels
 from engine.work.clock import Clock
 from engine.work.metrics import Metrics
-from engine.work.priority_lock import Gate, Interrupted, Priority
+from engine.work.priority_lock import Interrupted, Priority, PriorityLock
 from engine.work.progress import Report, unheard
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Route:
 
     key: str
     settings: ModelSettings
-    gate: Gate
+    gate: PriorityLock
     make: Callable[[str, ModelSettings], Model]
     failure: tuple[float, str] | None = None
     """Its last outage and the time of it, until it works again."""
@@ -113,7 +113,7 @@ class Pool:
         self.budget = Budget(settings.pool, clock)
         self._clock = clock
         # One gate for all local models: two at once on the same cores are slower than one after the other.
-        here, servers = Gate(), _server_gates(settings)
+        here, servers = PriorityLock(), _server_gates(settings)
         self.sub_models = SubModels(settings.pool, home, self.budget, here)
 
         def made(key: str, model: ModelSettings) -> Model:
@@ -242,13 +242,13 @@ def _host(url: str) -> str:
     return urlsplit(url).netloc.lower().replace("localhost", "127.0.0.1")
 
 
-def _server_gates(settings: Settings) -> dict[str, Gate]:
+def _server_gates(settings: Settings) -> dict[str, PriorityLock]:
     users: dict[str, list[ModelSettings]] = {}
     for model in settings.models.values():
         for url in model.base_url:
             users.setdefault(_host(url), []).append(model)
     return {
-        host: Gate(
+        host: PriorityLock(
             min((model.concurrency for model in models if model.concurrency), default=_SERVER_PLACES),
             one_machine=not any(model.is_paid for model in models),
         )

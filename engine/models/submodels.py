@@ -14,7 +14,7 @@ from engine.models.budget import Budget, Resident
 from engine.models.extras import as_model_error, ask_once, require_extra
 from engine.models.request import Claim, ModelError
 from engine.work.child import Child
-from engine.work.priority_lock import Gate, Interrupted, Priority
+from engine.work.priority_lock import Interrupted, Priority, PriorityLock
 from engine.work.progress import unheard
 
 _FINDER, _WORKER = "engine.models.torch.classifier_finder:Finder", "engine.models.torch.classifiers:Worker"
@@ -37,7 +37,7 @@ class SubModels:
     With `Priority.REPLY` it is part of a turn, which already holds the machine, and so waits for nothing.
     """
 
-    def __init__(self, settings: PoolSettings, home: Path, budget: Budget, gate: Gate) -> None:
+    def __init__(self, settings: PoolSettings, home: Path, budget: Budget, gate: PriorityLock) -> None:
         self._settings = settings
         self._home = home
         self._budget = budget

@@ -62,6 +62,6 @@ async def to_remake(db: Reader) -> set[int]:
     }
 
 
-async def owing(db: Reader, kind: str, threads: Threads) -> set[int]:
-    rows = await db.all("SELECT DISTINCT thread_id FROM owed WHERE job = ?", (kind,))
+async def with_pending_work(db: Reader, kind: str, threads: Threads) -> set[int]:
+    rows = await db.all("SELECT DISTINCT thread_id FROM pending_work WHERE job = ?", (kind,))
     return {row[0] for row in rows if threads is None or row[0] in threads}

@@ -15,7 +15,7 @@ import numpy as np
 
 from config.errors import CoterieError
 from config.schema import ReflectionSettings
-from engine.language.terms import is_telling, listed_words, may_be_english, plain, terms
+from engine.language.terms import is_content_word, listed_words, may_be_english, plain, terms
 from engine.models.embedder import Embedder, Vectors
 from engine.models.extras import has_extra
 from engine.models.submodels import SubModels
@@ -56,15 +56,15 @@ def _is_installed(pipeline: str, home: Path) -> bool:
 
 def _capitalised(text: str) -> list[tuple[str, str]]:
     names = _INSIDE_A_SENTENCE.findall(text)
-    return [(name, "MISC") for name in names if name[0].isupper() and any(map(is_telling, terms(name)))]
+    return [(name, "MISC") for name in names if name[0].isupper() and any(map(is_content_word, terms(name)))]
 
 
 def telling_words(text: str) -> list[str]:
-    found = [word for word in re.findall(r"\w[\w.+#-]*\w", text) if any(map(is_telling, terms(word)))]
+    found = [word for word in re.findall(r"\w[\w.+#-]*\w", text) if any(map(is_content_word, terms(word)))]
     return list(dict.fromkeys(word for word in found if plain(word) not in listed_words("chitchat")))
 
 
-class Helpers:
+class Classifiers:
     def __init__(self, settings: ReflectionSettings, home: Path, sub_models: SubModels, embedder: Embedder) -> None:
         self.missing: dict[str, str] = {}
         """What cannot be had, each with why and what stands in."""
@@ -152,7 +152,7 @@ class Helpers:
                     known |= zip(new, await self._embedder.embed(new), strict=True)
                 self._vectors = {hash(text): vector for text, vector in known.items()}
                 return np.stack([known[text] for text in texts])
-        held = [set(filter(is_telling, terms(text))) for text in texts]
+        held = [set(filter(is_content_word, terms(text))) for text in texts]
         columns = sorted(set().union(*held))
         table = np.array([[term in own for term in columns] for own in held], np.float32)
         table = table.reshape(len(texts), len(columns))

@@ -13,7 +13,7 @@ from engine.memory.memories import Memory, all_exist
 from engine.models.counting import estimate
 from engine.models.request import ModelError
 from engine.models.usage import Meter
-from engine.reflection.classifiers import Helpers
+from engine.reflection.classifiers import Classifiers
 from engine.storage.database import Database, Reader, Transaction
 from engine.work.jobs import Job, Jobs, Postpone
 from engine.work.priority_lock import Priority
@@ -37,12 +37,12 @@ class Held(Exception):
 
 
 @dataclass(frozen=True)
-class Mind:
+class ReflectionContext:
     db: Database
     jobs: Jobs
     roster: Roster
     meter: Meter
-    helpers: Helpers
+    classifiers: Classifiers
     settings: ReflectionSettings
 
     async def queue(self, tx: Transaction, kind: str, thread_id: int, **ids: int) -> None:
@@ -63,7 +63,7 @@ class Mind:
         keys = [agent.model for agent in self.roster.cast(thread)] or [self.roster.default_model]
         return self.settings.model or min(keys, key=lambda key: self.meter.pool.settings[key].is_paid)
 
-    def reading_tokens(self, thread: Thread) -> int:
+    def chunk_tokens(self, thread: Thread) -> int:
         """By `estimate`, how much one prompt is given to read. A small model overlooks things in more."""
         window = self.meter.pool.settings[self.model_for(thread)].context_tokens
         return max(min(window - _ROLE_AND_ANSWER_TOKENS, _MOST_READ_TOKENS), _LEAST_READ_TOKENS)
@@ -119,9 +119,11 @@ async def still_there(tx: Transaction, read: Collection[Memory]) -> None:
         raise Postpone(0)
 
 
-async def owe(tx: Transaction, memory_id: int, thread_id: int, jobs: Sequence[str]) -> None:
-    await tx.run_many("INSERT OR IGNORE INTO owed VALUES (?, ?, ?)", [(memory_id, job, thread_id) for job in jobs])
+async def mark_pending(tx: Transaction, memory_id: int, thread_id: int, jobs: Sequence[str]) -> None:
+    await tx.run_many(
+        "INSERT OR IGNORE INTO pending_work VALUES (?, ?, ?)", [(memory_id, job, thread_id) for job in jobs]
+    )
 
 
-async def settle(tx: Transaction, job: str, ids: Collection[int]) -> None:
-    await tx.run_many("DELETE FROM owed WHERE memory_id = ? AND job = ?", [(id, job) for id in ids])
+async def mark_done(tx: Transaction, job: str, ids: Collection[int]) -> None:
+    await tx.run_many("DELETE FROM pending_work WHERE memory_id = ? AND job = ?", [(id, job) for id in ids])

@@ -7,7 +7,7 @@ from datetime import tzinfo
 from engine.memory.layers.claims import Parts
 from engine.reflection.extraction.claim_store import Finding, finding_of
 from engine.reflection.extraction.grounding import Support, find_support
-from engine.reflection.transcript import Said, labels
+from engine.reflection.transcript import Utterance, labels
 from engine.reflection.worth import is_worth_keeping
 
 _MOST_CHARACTERS = 300
@@ -19,7 +19,7 @@ _MALFUNCTION = re.compile(
 _IMPERSONAL = re.compile(r"(?i)(?:(?:also|btw|fyi|oh|and|so|ok)\W+)*(?P<statement>the .*)")
 
 
-def _trace(text: str, talk: Sequence[Said]) -> tuple[str, Support] | None:
+def _trace(text: str, talk: Sequence[Utterance]) -> tuple[str, Support] | None:
     """In a busy chat, a small model gives one person's words to another. The record knows whose they were."""
     if support := find_support(text, talk):
         return text, support
@@ -51,7 +51,7 @@ def _standing_alone(text: str, support: Support, speaker: str) -> tuple[str, str
     return support.subject, text
 
 
-def facts(noted: Sequence[str], talk: Sequence[Said], zone: tzinfo) -> Iterator[Finding]:
+def facts(noted: Sequence[str], talk: Sequence[Utterance], zone: tzinfo) -> Iterator[Finding]:
     speakers = labels(talk)
     for text in (" ".join(fact.split()) for fact in noted):
         if len(text) > _MOST_CHARACTERS or not (traced := _trace(text, talk)):

@@ -10,7 +10,7 @@ from engine.memory.layers.claims import ALIAS, Parts, entity_key
 from engine.reflection.extraction.claim_store import Finding, finding_of
 from engine.reflection.extraction.grounding import Support, find_support
 from engine.reflection.stance import is_plain
-from engine.reflection.transcript import Said, labels, substance
+from engine.reflection.transcript import Utterance, labels, substance
 from engine.reflection.worth import is_worth_keeping
 from engine.retrieval.features import speaks_of
 
@@ -44,7 +44,7 @@ _GREETED = re.compile(r"(?:\b(?i:hey|hi|thanks),? |, )([A-Z][a-z]{2,})[,.!?]")
 _DAY = re.compile(r"(?i)\w+day|tomorrow|tonight")
 
 
-def _noted(triple: Sequence[str], talk: Sequence[Said], known: Collection[str]) -> tuple[Parts, Support] | None:
+def _noted(triple: Sequence[str], talk: Sequence[Utterance], known: Collection[str]) -> tuple[Parts, Support] | None:
     subject, predicate, target = (" ".join(part.replace("_", " ").split()) for part in triple)
     ends, text = (subject, target), f"{subject} {predicate} {target}"
     if (
@@ -75,7 +75,7 @@ def _name(found: str, speaker: str) -> str:
     return " ".join([*(word for word in before if word == "New" or substance(word)), last]) * is_name
 
 
-def _stated(said: Said, talk: Sequence[Said]) -> Iterator[tuple[Parts, Support]]:
+def _stated(said: Utterance, talk: Sequence[Utterance]) -> Iterator[tuple[Parts, Support]]:
     speaker = labels(talk).label(said.memory)
     for sentence, (pattern, predicate) in product(filter(is_plain, said.statements), _STATED):
         for found in re.finditer(pattern, sentence):
@@ -90,7 +90,7 @@ def _stated(said: Said, talk: Sequence[Said]) -> Iterator[tuple[Parts, Support]]
 
 
 def relations(
-    noted: Sequence[Sequence[str]], talk: Sequence[Said], entities: Collection[str], zone: tzinfo
+    noted: Sequence[Sequence[str]], talk: Sequence[Utterance], entities: Collection[str], zone: tzinfo
 ) -> Iterator[Finding]:
     known = {entity_key(name) for name in (*labels(talk).names, *entities)}
     stated = [found for said in talk if said.is_human for found in _stated(said, talk)]

@@ -5,7 +5,7 @@ Rules decide, and in doubt both stay. The default model, asked in any of three w
 
 import re
 
-from engine.language.terms import is_telling, listed_terms, terms
+from engine.language.terms import is_content_word, listed_terms, terms
 from engine.reflection.extraction.dating import without_years
 from engine.reflection.stance import is_denial
 
@@ -36,7 +36,7 @@ _AGE = re.compile(r"(?i)\b(?:is|turned) (\d+)(?: years old)?\W*$")
 
 
 def _content(text: str) -> list[str]:
-    return [term for term in terms(text) if is_telling(term) and term not in listed_terms("change")]
+    return [term for term in terms(text) if is_content_word(term) and term not in listed_terms("change")]
 
 
 def _values(text: str, is_change: bool) -> dict[str, set[str]]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from engine.chat.threads import get_thread
 from engine.reflection import backlog
 from engine.reflection.backlog import Threads, Waiting
-from engine.reflection.context import Held, Mind
+from engine.reflection.context import Held, ReflectionContext
 from engine.reflection.jobs.digest import digest
 from engine.reflection.jobs.enrich import enrich
 from engine.reflection.jobs.goals import intentions
@@ -30,7 +30,7 @@ from engine.work.scheduler import keep_waking
 log = logging.getLogger(__name__)
 
 # A job's kind is stored in the queue, so these names must not change.
-_JOBS: dict[str, Callable[[Mind, Job], Awaitable[None]]] = {
+_JOBS: dict[str, Callable[[ReflectionContext, Job], Awaitable[None]]] = {
     "segment": segment, "remake": remake, "enrich": enrich, "digest": digest, "lesson": lesson,
     "intentions": intentions, "running": running, "views": views, "week": week, "theme": theme, "growth": growth,
     "outline": outline,
@@ -49,27 +49,27 @@ class _Hold(NamedTuple):
 
 
 class Reflection:
-    def __init__(self, mind: Mind) -> None:
-        self.mind = mind
+    def __init__(self, context: ReflectionContext) -> None:
+        self.context = context
         self._holds: dict[str, _Hold] = {}
         """By lane."""
         self._watchers = 0
         """Its jobs run only in a process that reflects: importing and recalling call no language model."""
         for kind in _JOBS:
-            mind.jobs.register(kind, Handler(self._run, self._is_ready))
+            context.jobs.register(kind, Handler(self._run, self._is_ready))
 
     async def _is_ready(self, job: Job) -> bool:
         return self._watchers > 0 and not (job.lane in self._holds and self._holds[job.lane].cause.until_asked)
 
     async def _run(self, job: Job) -> None:
-        mind, thread_id = self.mind, job.ids["thread"]
-        if job.kind not in _READING and await backlog.is_queued(mind.db, job.lane, _READING, thread_id):
-            async with mind.db.transaction() as tx:  # to the back: it is made of what those will find
-                await mind.jobs.finish(tx, job)
-                await mind.queue(tx, job.kind, thread_id)
+        context, thread_id = self.context, job.ids["thread"]
+        if job.kind not in _READING and await backlog.is_queued(context.db, job.lane, _READING, thread_id):
+            async with context.db.transaction() as tx:  # to the back: it is made of what those will find
+                await context.jobs.finish(tx, job)
+                await context.queue(tx, job.kind, thread_id)
             return
         try:
-            await _JOBS[job.kind](mind, job)
+            await _JOBS[job.kind](context, job)
         except Held as held:
             before = self._holds.get(job.lane)
             if not before or str(before.cause) != str(held):
@@ -88,27 +88,27 @@ class Reflection:
         failed = {(job.kind, job.thread_id) for job in await backlog.failed(tx, threads)}
         for thread_id in threads:
             thread = await get_thread(tx, thread_id)
-            if thread.channel.on and self.mind.roster.cast(thread) and (kind, thread_id) not in failed:
-                await self.mind.queue(tx, kind, thread_id, **ids)
+            if thread.channel.on and self.context.roster.cast(thread) and (kind, thread_id) not in failed:
+                await self.context.queue(tx, kind, thread_id, **ids)
 
     async def _queue_sequels(
         self, tx: Transaction, kinds: Collection[str], being_read: set[int], threads: Threads
     ) -> None:
         for kind in kinds:
-            await self._queue(tx, kind, being_read | await backlog.owing(tx, kind, threads))
+            await self._queue(tx, kind, being_read | await backlog.with_pending_work(tx, kind, threads))
 
     async def wake(self) -> None:
         """Queue what has fallen due."""
-        mind, settings = self.mind, self.mind.settings
-        now, lost = mind.meter.clock(), await backlog.to_remake(mind.db)
+        context, settings = self.context, self.context.settings
+        now, lost = context.meter.clock(), await backlog.to_remake(context.db)
         due = {
             thread_id
-            for thread_id, (count, last) in (await backlog.unread(mind.db)).items()
+            for thread_id, (count, last) in (await backlog.unread(context.db)).items()
             if count >= settings.pile_messages or last <= now - settings.quiet_minutes * 60 or thread_id in lost
         }
         # By its date, so that a night on which the clocks change has one run too.
-        night = str((datetime.fromtimestamp(now, mind.meter.zone) - timedelta(hours=settings.night_hour)).date())
-        async with mind.db.transaction() as tx:
+        night = str((datetime.fromtimestamp(now, context.meter.zone) - timedelta(hours=settings.night_hour)).date())
+        async with context.db.transaction() as tx:
             await self._queue(tx, "segment", due, asked=0)
             await self._queue(tx, "remake", lost)
             await self._queue(tx, "outline", await to_outline(tx))
@@ -116,13 +116,13 @@ class Reflection:
                 "UPDATE reflection SET last_night = ?1 WHERE last_night != ?1 RETURNING 1", (night,)
             )
             await self._queue_sequels(tx, (*_AFTERWARDS, *(_NIGHTLY if is_night else ())), due | lost, None)
-        if not await backlog.waiting(mind.db):
-            await mind.helpers.rest()
+        if not await backlog.waiting(context.db):
+            await context.classifiers.rest()
 
     @contextmanager
     def watched(self) -> Iterator[None]:
         self._watchers += 1
-        self.mind.jobs.wake()
+        self.context.jobs.wake()
         try:
             yield
         finally:
@@ -130,36 +130,42 @@ class Reflection:
 
     async def serve(self, *others: Callable[[], Awaitable[None]]) -> None:
         """Reflect in the background until cancelled. `others` are woken too."""
-        on = self.mind.settings.background
+        on = self.context.settings.background
         with self.watched() if on else nullcontext():
             await keep_waking([*[self.wake] * on, *others])
 
     async def now(self, threads: Threads, report: Report = unheard) -> None:
         """Do all that is pending, with what was set aside, as far as no lane is held."""
-        mind, lost, unread = self.mind, await backlog.to_remake(self.mind.db), await backlog.unread(self.mind.db)
+        context, lost, unread = (
+            self.context,
+            await backlog.to_remake(self.context.db),
+            await backlog.unread(self.context.db),
+        )
         chosen = {id for id in (*unread, *lost) if threads is None or id in threads}
-        async with mind.db.transaction() as tx:
+        async with context.db.transaction() as tx:
             for job in await backlog.failed(tx, threads):
-                await mind.jobs.add(tx, job.kind, job.key, lane="")
+                await context.jobs.add(tx, job.kind, job.key, lane="")
             await self._queue(tx, "segment", chosen & unread.keys(), asked=1)
             await self._queue(tx, "remake", chosen & lost)
             await self._queue(tx, "outline", [id for id in await to_outline(tx) if threads is None or id in threads])
             chosen |= {one.thread_id for one in await backlog.waiting(tx, threads)}
             await self._queue_sequels(tx, (*_AFTERWARDS, *_NIGHTLY), chosen, threads)
-        for lane, thread_id in {one.lane: one.thread_id for one in await backlog.waiting(mind.db, threads)}.items():
+        for lane, thread_id in {one.lane: one.thread_id for one in await backlog.waiting(context.db, threads)}.items():
             self._holds.pop(lane, None)
-            await mind.jobs.hurry(lane)
+            await context.jobs.hurry(lane)
             with suppress(Held):  # only so that a download is shown; the job that needs the model will say why not
-                await mind.prepare(await get_thread(mind.db, thread_id), report)
+                await context.prepare(await get_thread(context.db, thread_id), report)
         with self.watched():
             await self.finished(threads, report)
 
     async def finished(self, threads: Threads, report: Report = unheard) -> None:
         done = left = 0
         while True:
-            changed = self.mind.jobs.next_change()
+            changed = self.context.jobs.next_change()
             if not (
-                waiting := [one for one in await backlog.waiting(self.mind.db, threads) if one.lane not in self._holds]
+                waiting := [
+                    one for one in await backlog.waiting(self.context.db, threads) if one.lane not in self._holds
+                ]
             ):
                 return
             before, left = left, sum(one.jobs for one in waiting if one.kind == "digest")

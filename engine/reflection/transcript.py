@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from engine.chat.messages import COTERIE
 from engine.context.speakers import Speakers
 from engine.language.sentences import sentences
-from engine.language.terms import is_telling, listed_terms, terms
+from engine.language.terms import is_content_word, listed_terms, terms
 from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, SELECT_MEMORIES, Memory
 from engine.retrieval.query import is_question
 from engine.storage.database import Reader
@@ -39,12 +39,12 @@ def _stated(sentence: str) -> str:
 def substance(text: str) -> set[str]:
     """The terms that small talk lacks."""
     return {
-        term for term in terms(text) if is_telling(term) and not re.fullmatch(r"(?:ha|he|lo)+[hl]?|\d\d?", term)
+        term for term in terms(text) if is_content_word(term) and not re.fullmatch(r"(?:ha|he|lo)+[hl]?|\d\d?", term)
     } - (listed_terms("chitchat"))
 
 
 @dataclass(frozen=True)
-class Said:
+class Utterance:
     memory: Memory
     text: str
     """A long message is read in parts."""
@@ -66,7 +66,7 @@ class Said:
 
 async def read_talk(
     db: Reader, zone: tzinfo, condition: str, parameters: Sequence[object], limit: int = -1
-) -> list[Said]:
+) -> list[Utterance]:
     """Oldest first."""
     rows = await db.all(
         f"""SELECT {MEMORY_COLUMNS}, roleplay, zone, bot, reply_to FROM talk CROSS JOIN {MEMORY_TABLES}
@@ -80,25 +80,25 @@ async def read_talk(
         day = datetime.fromtimestamp(memory.time, ZoneInfo(own_zone) if own_zone else zone).date()
         # An announcement names the person whom it is about, who did not say it.
         is_human = bot == 0 and not memory.agent_id and memory.speaker != COTERIE
-        found.append(Said(memory, memory.text, day, bool(roleplay), is_human, reply_to))
+        found.append(Utterance(memory, memory.text, day, bool(roleplay), is_human, reply_to))
     return found
 
 
-async def conversation(db: Reader, zone: tzinfo, conversation_id: int) -> list[Said]:
+async def conversation(db: Reader, zone: tzinfo, conversation_id: int) -> list[Utterance]:
     return await read_talk(db, zone, "conversation_id = ?", (conversation_id,))
 
 
 async def owed_to(db: Reader, job: str, thread_id: int, limit: int) -> list[Memory]:
     """Oldest first."""
     rows = await db.all(
-        f"""{SELECT_MEMORIES} WHERE memories.id IN (SELECT memory_id FROM owed WHERE job = ? AND thread_id = ?)
+        f"""{SELECT_MEMORIES} WHERE memories.id IN (SELECT memory_id FROM pending_work WHERE job = ? AND thread_id = ?)
             ORDER BY memories.position, memories.id LIMIT ?""",
         (job, thread_id, limit),
     )
     return [Memory(*row) for row in rows]
 
 
-def labels(talk: Sequence[Said]) -> Speakers:
+def labels(talk: Sequence[Utterance]) -> Speakers:
     """With every speaker known, so that no line can imitate a later one."""
     speakers = Speakers({said.memory.speaker for said in talk if said.memory.agent_id})
     for said in talk:
@@ -106,6 +106,6 @@ def labels(talk: Sequence[Said]) -> Speakers:
     return speakers
 
 
-def transcript(talk: Sequence[Said]) -> str:
+def transcript(talk: Sequence[Utterance]) -> str:
     speakers = labels(talk)
     return "\n".join(speakers.line(said.memory, said.text) for said in talk)

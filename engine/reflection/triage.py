@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from engine.language.terms import terms
-from engine.reflection.transcript import Said, substance
+from engine.reflection.transcript import Utterance, substance
 from engine.retrieval.query import TROUBLE
 
 Class = Literal["small talk", "role-play", "task", "personal news", "plans", "story", "question", "discussion"]
@@ -32,7 +32,7 @@ SOLVED = re.compile(
 @dataclass(frozen=True)
 class Triage:
     kind: Class
-    read: list[Said]
+    read: list[Utterance]
     """What a model is to see, if anything: no greetings, and only the gist of an agent's lines."""
     summary: bool = False
     facts: bool = False
@@ -48,7 +48,7 @@ def _has_substance(text: str, names: set[str]) -> bool:
     )
 
 
-def triage(talk: Sequence[Said]) -> Triage:
+def triage(talk: Sequence[Utterance]) -> Triage:
     names = set(terms(" ".join({said.memory.speaker for said in talk})))
     roleplay = any(said.roleplay for said in talk)
     telling = [_has_substance(said.text, names) for said in talk]
@@ -69,7 +69,7 @@ def triage(talk: Sequence[Said]) -> Triage:
     return Triage(_kind(people, stated, roleplay), read if summary or facts else [], summary, facts, solved)
 
 
-def _gist(said: Said) -> Said:
+def _gist(said: Utterance) -> Utterance:
     if len(said.text) <= _AGENT_CHARACTERS:
         return said
     question = said.questions[-1][-_AGENT_CHARACTERS // 2 :] if said.questions else ""
@@ -78,7 +78,7 @@ def _gist(said: Said) -> Said:
     )
 
 
-def _kind(people: Sequence[Said], stated: Sequence[str], roleplay: bool) -> Class:
+def _kind(people: Sequence[Utterance], stated: Sequence[str], roleplay: bool) -> Class:
     if roleplay:
         return "role-play"
     texts = [said.text for said in people]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from engine.language.terms import is_telling, listed_terms, terms
+from engine.language.terms import is_content_word, listed_terms, terms
 
 _PASSING = re.compile(
     r"(?i)\b(?:(?:shared?s? an?|with a) (?:photo|pic)|(?:photo|picture) of|look\w* forward|on (?:his|her|their) mind"
@@ -23,4 +23,4 @@ def is_worth_keeping(claim: str, sentence: str, names: Collection[str]) -> bool:
     if verb & listed_terms("reporting") or _PASSING.search(claim):
         return False
     empty = listed_terms("vague") | listed_terms("reporting") | listed_terms("framing")
-    return any(is_telling(term) and term not in empty for term in found)
+    return any(is_content_word(term) and term not in empty for term in found)

@@ -34,7 +34,7 @@ async def load(db: Reader, scope: Scope, ids: Sequence[int], limit: int) -> dict
                 (SELECT vector FROM vectors WHERE memory_id = memories.id
                  AND memory_id <= (SELECT embedded FROM indexing))
             FROM json_each(:ids) AS proposed CROSS JOIN memories ON memories.id = proposed.value
-            LEFT JOIN messages ON messages.id = message_id WHERE NOT passing AND {IN_SCOPE}
+            LEFT JOIN messages ON messages.id = message_id WHERE NOT ephemeral AND {IN_SCOPE}
             AND coalesce(kind, '') NOT IN ('running', 'superseded', 'skill') AND (layer != 'self' OR kind = 'thought')
             AND (agent_id IS NULL OR NOT EXISTS (
                 SELECT 1 FROM feedback WHERE line_id = memories.id AND mark = 'correction')) LIMIT :limit""",

@@ -15,7 +15,7 @@ from engine.language.terms import terms
 from engine.memory.keywords import name_term
 from engine.memory.memories import Memory
 from engine.retrieval.candidates import Candidate
-from engine.retrieval.query import Query, Question
+from engine.retrieval.query import ParsedQuery, Query
 
 Scores = NDArray[Any]
 
@@ -31,7 +31,7 @@ class Evidence:
     """All that is known of a query, apart from its candidates."""
 
     query: Query
-    question: Question
+    question: ParsedQuery
     agent_ids: frozenset[int]
     rarity: Mapping[str, float]
     vector: NDArray[np.float32] | None
@@ -39,7 +39,7 @@ class Evidence:
     unrelated: float
 
 
-class Signs:
+class RankingFeatures:
     def __init__(self, evidence: Evidence, candidates: Sequence[Candidate]) -> None:
         question = evidence.question
         self.memories = memories = [candidate.memory for candidate in candidates]

@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 
 from config.errors import CoterieError
-from engine.language.terms import is_telling, listed_terms, may_be_english, terms
-from engine.memory.layers.agent_state import Inward
+from engine.language.terms import is_content_word, listed_terms, may_be_english, terms
+from engine.memory.layers.agent_state import AgentStateEntry
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.retrieval.recall import Recall
 
@@ -18,10 +18,10 @@ _ENOUGH = 0.6
 
 def cue_terms(text: str) -> set[str]:
     empty = listed_terms("chitchat") | listed_terms("vague") | listed_terms("framing") | listed_terms("striving")
-    return set(filter(is_telling, terms(text))) - empty
+    return set(filter(is_content_word, terms(text))) - empty
 
 
-async def _closeness(recall: Recall, text: str, items: Sequence[Inward]) -> dict[int, float]:
+async def _closeness(recall: Recall, text: str, items: Sequence[AgentStateEntry]) -> dict[int, float]:
     """0 for unrelated texts and 1 for a plain answer, as far as there are vectors."""
     embedding = recall.embedding
     with suppress(CoterieError):  # the embedder has said so, and words go on
@@ -40,14 +40,14 @@ async def _closeness(recall: Recall, text: str, items: Sequence[Inward]) -> dict
     return {}
 
 
-async def touched(recall: Recall, text: str, items: Sequence[Inward]) -> list[Inward]:
+async def touched(recall: Recall, text: str, items: Sequence[AgentStateEntry]) -> list[AgentStateEntry]:
     """The closest first."""
     own = cue_terms(text := text[:_READ_CHARACTERS])
     if not own or not items:
         return []
     closeness = await _closeness(recall, text, items)
 
-    def fit(item: Inward) -> float:
+    def fit(item: AgentStateEntry) -> float:
         shared = own & cue_terms(f"{item.memory.text} {item.details.cues}").difference(terms(item.memory.speaker))
         worth = _ENOUGH if item.memory.person_id else _A_SHARED_WORD  # a person's goal has few words, and chosen ones
         return max(closeness.get(item.memory.id, 0), 0) + worth * len(shared)

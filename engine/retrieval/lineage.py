@@ -14,7 +14,7 @@ from engine.memory.layers.derived import origin_ids
 from engine.memory.layers.graph import answering
 from engine.memory.memories import AMONG_IDS, Memory, with_ids
 from engine.memory.scope import Scope
-from engine.retrieval.query import Query, Question
+from engine.retrieval.query import ParsedQuery, Query
 from engine.retrieval.ranking import Recalled
 from engine.storage.database import Reader
 
@@ -42,7 +42,7 @@ class Lineage:
     """What has to be ranked too."""
 
 
-async def by_kind(db: Reader, scope: Scope, question: Question) -> list[int]:
+async def by_kind(db: Reader, scope: Scope, question: ParsedQuery) -> list[int]:
     """Candidates that no word or vector would propose: lessons from other topics, and summaries for "catch me up"."""
     kinds = ["lesson"] * question.is_trouble + ["conversation", "week", "theme"] * question.is_overview
     sql = f"SELECT id FROM memories WHERE kind = :kind AND thread_id {AMONG_IDS} ORDER BY position DESC LIMIT :limit"
@@ -55,7 +55,7 @@ async def by_kind(db: Reader, scope: Scope, question: Question) -> list[int]:
     ]
 
 
-async def trace(db: Reader, scope: Scope, query: Query, question: Question, promising: Sequence[Memory]) -> Lineage:
+async def trace(db: Reader, scope: Scope, query: Query, question: ParsedQuery, promising: Sequence[Memory]) -> Lineage:
     """`promising` are all candidates, the best first."""
     if not (derived := [memory for memory in promising if memory.kind]):
         return Lineage()
@@ -88,7 +88,9 @@ async def _unpack(db: Reader, ids: Collection[int], weights: Mapping[str, float]
     return [row[0] for row in rows]
 
 
-def blend(ranked: Sequence[Recalled], lineage: Lineage, question: Question, shown: Collection[int]) -> list[Recalled]:
+def blend(
+    ranked: Sequence[Recalled], lineage: Lineage, question: ParsedQuery, shown: Collection[int]
+) -> list[Recalled]:
     if not lineage.origins:
         return list(ranked)
     found = {
@@ -102,7 +104,7 @@ def blend(ranked: Sequence[Recalled], lineage: Lineage, question: Question, show
     return _without_repeats(found, lineage, question)
 
 
-def _lend(found: dict[int, Recalled], lineage: Lineage, question: Question) -> None:
+def _lend(found: dict[int, Recalled], lineage: Lineage, question: ParsedQuery) -> None:
     before = dict(found)
 
     def lift(id: int, score: float, relevant: bool) -> None:
@@ -129,7 +131,7 @@ def _follow_graph(found: dict[int, Recalled], answers: Sequence[int]) -> None:
         found[id] = replace(found[id], score=max(found[id].score, best - step * _HAIR), relevant=True)
 
 
-def _retire(found: dict[int, Recalled], lineage: Lineage, question: Question) -> None:
+def _retire(found: dict[int, Recalled], lineage: Lineage, question: ParsedQuery) -> None:
     """What has replaced a match is at least as good a match, whatever its words. History comes only if asked for."""
     for old_id, (new_id, until) in sorted(lineage.successors.items(), key=lambda entry: entry[1][1]):
         if old := found.get(old_id):
@@ -144,7 +146,7 @@ def _retire(found: dict[int, Recalled], lineage: Lineage, question: Question) ->
                     )
 
 
-def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage, question: Question) -> list[Recalled]:
+def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage, question: ParsedQuery) -> list[Recalled]:
     """Of a message and the claims made from it, the best keeps its place, and the others go last."""
     told: dict[int, list[Recalled]] = {}
     wordings: set[tuple[str, ...]] = set()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 
-from engine.language.terms import is_telling, terms
+from engine.language.terms import is_content_word, terms
 from engine.memory.memories import Memory
 from engine.retrieval.query import is_question
 
@@ -48,7 +48,7 @@ def question_in(text: str, agents: Collection[str]) -> str:
     for name in agents:
         text = re.sub(rf"(?i)^\W*(?:(?:hey|hi) )?{re.escape(name)}\b\W*|[,@] ?{re.escape(name)}\b", "", text)
     parts = reversed(re.split(r"(?<=[.!?])\s+|\n", text))
-    return next((part for part in parts if is_question(part) and any(map(is_telling, terms(part)))), "")
+    return next((part for part in parts if is_question(part) and any(map(is_content_word, terms(part)))), "")
 
 
 def concern(text: str, agents: Collection[str], people: Collection[str]) -> Concern:
@@ -70,7 +70,7 @@ def admits_not_knowing(reply: str) -> bool:
 
 def touches(text: str, names: Collection[str], said: Sequence[Memory]) -> bool:
     """Whether a statement among these has a telling word of the question."""
-    wanted = set(filter(is_telling, terms(text))).difference(terms(" ".join(names)))
+    wanted = set(filter(is_content_word, terms(text))).difference(terms(" ".join(names)))
     return any(
         not wanted.isdisjoint(one.terms.split())
         for one in said

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from engine.chat.messages import Message
 from engine.chat.outbox import Outbox
 from engine.chat.threads import get_thread
-from engine.language.terms import is_telling, terms
+from engine.language.terms import is_content_word, terms
 from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, Memory, Sources, fetch_own, memory_id_of
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern, question_in, touches
@@ -30,7 +30,7 @@ async def speakers_in(db: Reader, thread_id: int) -> list[str]:
 
 async def file_question(tx: Transaction, memory_id: int, realms: Collection[str] | None = None) -> bool:
     await tx.run(
-        "INSERT OR IGNORE INTO questions (memory_id, realms) SELECT id, ? FROM memories WHERE id = ? AND NOT passing",
+        "INSERT OR IGNORE INTO questions (memory_id, realms) SELECT id, ? FROM memories WHERE id = ? AND NOT ephemeral",
         (None if realms is None else json.dumps(sorted(realms)), memory_id),
     )
     return await tx.one("SELECT 1 FROM questions WHERE memory_id = ?", (memory_id,)) is not None
@@ -88,7 +88,9 @@ def _topic(asking: Memory, agents: Collection[str]) -> frozenset[str]:
     """One word more can make it another question: the admin password is not the password."""
     asked = question_in(asking.text, agents) or asking.text
     own = [f"_{asking.person_id}"] if re.search(r"(?i)\b(?:my|i)\b|我", asked) else []
-    return frozenset([*filter(is_telling, terms(asked)), *own, *re.findall(r"\b(?:when|where|who|why)", asked.lower())])
+    return frozenset(
+        [*filter(is_content_word, terms(asked)), *own, *re.findall(r"\b(?:when|where|who|why)", asked.lower())]
+    )
 
 
 async def close_questions(tx: Transaction, askings: Collection[Asking]) -> list[Asking]:

@@ -16,7 +16,7 @@ from engine.memory.memories import AMONG_IDS, with_ids
 from engine.memory.scope import Scope
 from engine.models.embedder import Embedder
 from engine.retrieval.candidates import load
-from engine.retrieval.features import Evidence, Scores, Signs
+from engine.retrieval.features import Evidence, RankingFeatures, Scores
 from engine.retrieval.ranking import Recalled, relevant_ones
 from engine.storage.database import Reader
 
@@ -57,7 +57,7 @@ async def rank_passages(
     candidates = [one for one in (await load(db, scope, ids, len(ids))).values() if one.memory.kind != "file"]
     if not candidates:
         return []
-    question, signs = evidence.question, Signs(evidence, candidates)
+    question, signs = evidence.question, RankingFeatures(evidence, candidates)
     rows = await db.all(
         f"SELECT memory_id, document_id, ordinal FROM passages WHERE memory_id {AMONG_IDS}", with_ids(ids)
     )
@@ -141,13 +141,13 @@ async def at_place(
         condition = "document_id = :id AND kind = 'passage' AND first <= :to AND last >= :from AND first"
         span = {"id": next(iter(preferred), None), "from": wanted.lines[0], "to": wanted.lines[1]}
         return await passages_where(db, scope, condition, span)
-    readings = []
-    for marks in wanted.readings:
+    meanings = []
+    for marks in wanted.meanings:
         ids = await keywords.holding(marks, (), _MOST_AT_A_PLACE, every=False)
-        readings.append(await passages_among(db, scope, ids))
-    others = [] if only else [one.document_id for found in readings for one in found if not one.is_briefing]
+        meanings.append(await passages_among(db, scope, ids))
+    others = [] if only else [one.document_id for found in meanings for one in found if not one.is_briefing]
     for document_id in dict.fromkeys([*preferred, *others]):
-        for found in readings:
+        for found in meanings:
             if own := [one for one in found if one.document_id == document_id]:
                 return own
     return []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from engine.language.en.times import Days, read_days
-from engine.language.terms import is_lone_character, is_telling, listed_words, query_terms, terms, words
+from engine.language.terms import is_content_word, is_lone_character, listed_words, query_terms, terms, words
 from engine.memory.keywords import Keywords
 from engine.memory.memories import Memory
 
@@ -63,7 +63,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Question:
+class ParsedQuery:
     in_full: str
     """A follow-up comes with what it follows."""
     wordings: tuple[str, ...]
@@ -118,17 +118,17 @@ def _asker_weight(text: str, names: Sequence[str]) -> float:
     return 0.5 if _I.search(text) and not names else 0  # "how do I…" is seldom about oneself
 
 
-async def _read(text: str, now: datetime, keywords: Keywords, *, is_search: bool = False) -> Question:
+async def _read(text: str, now: datetime, keywords: Keywords, *, is_search: bool = False) -> ParsedQuery:
     bare, names = await _without_names(text, keywords)
     days, rest = read_days(bare, now.date())
     weights = {term: weight for term, weight in query_terms(rest).items() if term not in names}
-    telling = {term for term in weights if is_telling(term) or is_lone_character(term)}
+    telling = {term for term in weights if is_content_word(term) or is_lone_character(term)}
     asks = is_search or is_question(text)
     looks_back = days and (is_search or _LOOKS_BACK.search(text))  # unlike "how are you today?"
     is_overview = (
         not (telling - _TALK) and asks and bool(names or looks_back or _OVERVIEW.search(text) or _BROAD.search(text))
     )
-    return Question(
+    return ParsedQuery(
         in_full=text,
         wordings=(bare if weights else text,),
         weights=dict.fromkeys(query_terms(bare), _DAY_WORD_WEIGHT) | weights if days else weights,
@@ -152,15 +152,15 @@ async def _read(text: str, now: datetime, keywords: Keywords, *, is_search: bool
     )
 
 
-def _leans_on_earlier(text: str, question: Question) -> bool:
-    telling = sum(map(is_telling, question.topic))
+def _leans_on_earlier(text: str, question: ParsedQuery) -> bool:
+    telling = sum(map(is_content_word, question.topic))
     if telling > _FOLLOW_UP_TERMS or not (telling or is_question(text)):
         return False
     points = not listed_words("pointing").isdisjoint(words(text))
     return points or bool(_GOES_ON.match(text)) or (question.is_small_talk and "you" not in words(text))
 
 
-async def understand(query: Query, keywords: Keywords) -> Question:
+async def understand(query: Query, keywords: Keywords) -> ParsedQuery:
     text = _ends(query.text)
     question = await _read(text, query.now, keywords, is_search=query.is_search)
     earlier = [said for said in query.earlier if query.now.timestamp() - said.time <= _SAME_TALK_SECONDS]
@@ -171,7 +171,7 @@ async def understand(query: Query, keywords: Keywords) -> Question:
     for said in reversed(earlier):
         before = await _read(_ends(said.text), query.now, keywords)
         share = _EARLIER_WEIGHTS[said.agent_id is not None]
-        for term in [term for term in before.weights if is_telling(term)][: 2 * _FOLLOW_UP_TERMS]:
+        for term in [term for term in before.weights if is_content_word(term)][: 2 * _FOLLOW_UP_TERMS]:
             weights[term] = max(weights.get(term, 0), share)
         if said.agent_id is None and not before.is_small_talk and not _is_bare_follow_up(said.text, before):
             own = bool(question.names or question.asker_weight)
@@ -180,7 +180,7 @@ async def understand(query: Query, keywords: Keywords) -> Question:
                 in_full=f"{_ends(said.text)} {text}",
                 wordings=(*(() if question.is_small_talk else question.wordings), f"{before.wordings[0]} {text}"),
                 weights=weights,
-                topic=before.topic | frozenset(filter(is_telling, question.topic)),
+                topic=before.topic | frozenset(filter(is_content_word, question.topic)),
                 names=question.names if own else before.names,
                 asker_weight=question.asker_weight
                 if own
@@ -191,5 +191,5 @@ async def understand(query: Query, keywords: Keywords) -> Question:
     return replace(question, weights=weights)
 
 
-def _is_bare_follow_up(text: str, question: Question) -> bool:
-    return sum(map(is_telling, question.topic)) <= 1 and not listed_words("pointing").isdisjoint(words(text))
+def _is_bare_follow_up(text: str, question: ParsedQuery) -> bool:
+    return sum(map(is_content_word, question.topic)) <= 1 and not listed_words("pointing").isdisjoint(words(text))

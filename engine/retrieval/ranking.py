@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from engine.language.en.times import may_name_days, names_a_year
-from engine.language.terms import is_lone_character, is_telling, listed_terms, text_terms
+from engine.language.terms import is_content_word, is_lone_character, listed_terms, text_terms
 from engine.memory.memories import Memory
 from engine.retrieval.candidates import REACH, Candidate
-from engine.retrieval.features import Evidence, Scores, Signs
+from engine.retrieval.features import Evidence, RankingFeatures, Scores
 from engine.retrieval.neighbours import find_links
-from engine.retrieval.query import Question, is_question
+from engine.retrieval.query import ParsedQuery, is_question
 
 # What each sign is worth. A difference of 1 makes a memory about e times as likely to be the one that is wanted.
 _WORDS_NEARBY = 3.0
@@ -62,13 +62,13 @@ class Recalled:
 
 def most_promising(evidence: Evidence, candidates: Sequence[Candidate]) -> list[Memory]:
     """A rough order, for choosing whose surroundings and sources are worth reading."""
-    signs = Signs(evidence, candidates)
+    signs = RankingFeatures(evidence, candidates)
     rough = (_WORDS_NEARBY + _GOOD_SURROUNDINGS) * signs.match + (_PERSON * signs.person + _DAYS * signs.days) / 2
     return [signs.memories[number] for number in np.argsort(-rough)]
 
 
 def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Sequence[int]]) -> list[Recalled]:
-    question, signs, links = evidence.question, Signs(evidence, candidates), find_links(candidates, runs)
+    question, signs, links = evidence.question, RankingFeatures(evidence, candidates), find_links(candidates, runs)
     memories = signs.memories
     shares = np.array([_WORD_SHARE.get(turns, 0) for turns in range(-REACH, REACH + 1)])[links.turns + REACH]
     nearby = np.maximum(signs.held, links.best(signs.held, shares=shares)) @ signs.worth / signs.most
@@ -102,7 +102,7 @@ def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Seq
     return [Recalled(memories[n], float(scores[n]), bool(relevant[n]), float(signs.match[n])) for n in order]
 
 
-def _lesson_for(signs: Signs) -> int | None:
+def _lesson_for(signs: RankingFeatures) -> int | None:
     """A like problem on another topic is only faintly alike, so it takes less than other memories do."""
     shared = (signs.held > 0).sum(axis=1)
     fits = {
@@ -113,10 +113,10 @@ def _lesson_for(signs: Signs) -> int | None:
     return max((number for number in fits if fits[number] >= _LIKE_PROBLEM), key=lambda n: fits[n], default=None)
 
 
-def _update_of(best: int, signs: Signs) -> int | None:
+def _update_of(best: int, signs: RankingFeatures) -> int | None:
     """A later message of the same person that seems to put it out of date: "just moved to Bristol"."""
     old = signs.memories[best]
-    words = set(filter(is_telling, text_terms(old.terms)))
+    words = set(filter(is_content_word, text_terms(old.terms)))
     fits = {
         number: signs.meaning[number] + _NOT_UNRELATED * (not words.isdisjoint(held))
         for number, memory in enumerate(signs.memories)
@@ -126,7 +126,7 @@ def _update_of(best: int, signs: Signs) -> int | None:
     return max((number for number in fits if fits[number] >= _NOT_UNRELATED), key=lambda n: fits[n], default=None)
 
 
-def _prior(question: Question, memory: Memory) -> float:
+def _prior(question: ParsedQuery, memory: Memory) -> float:
     return (
         _ENDS_IN_A_QUESTION * memory.text.rstrip().endswith(("?", "？"))
         + _AGENTS_LINE * (memory.agent_id is not None and not question.agent_weight)
@@ -135,7 +135,7 @@ def _prior(question: Question, memory: Memory) -> float:
     )
 
 
-def relevant_ones(question: Question, signs: Signs) -> Scores:
+def relevant_ones(question: ParsedQuery, signs: RankingFeatures) -> Scores:
     """By measures that mean the same for every query, unlike a score, whose best is always high."""
     if question.is_small_talk:
         return np.zeros(len(signs.memories), np.bool_)
@@ -153,7 +153,7 @@ def relevant_ones(question: Question, signs: Signs) -> Scores:
         | ((closeness >= _NOT_UNRELATED) & (covered >= _SHARE_OF_TOPIC))
         | (covered > 0.95)
     )
-    telling = held @ (topic * [is_telling(term) for term in question.weights]) > 0
+    telling = held @ (topic * [is_content_word(term) for term in question.weights]) > 0
     by_words = (signs.words >= 0.5) & (
         telling | (held[:, lone].sum(axis=1) >= max(lone.sum() * 0.3, 1)) | (covered > 0.95)
     )

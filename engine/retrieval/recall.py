@@ -22,7 +22,7 @@ from engine.retrieval.candidates import load, nearest_of_each, said_on, surround
 from engine.retrieval.features import Evidence
 from engine.retrieval.lineage import blend, by_kind, paired, trace
 from engine.retrieval.passages import at_place, named_in, rank_passages
-from engine.retrieval.query import Query, Question, understand
+from engine.retrieval.query import ParsedQuery, Query, understand
 from engine.retrieval.ranking import Recalled, most_promising, rank
 from engine.retrieval.reranking import Reranker
 from engine.storage.database import Reader
@@ -123,14 +123,14 @@ class Recall:
         return list({one.memory.id: one for one in (*placed, *merged)}.values())[:limit]
 
     def _evidence(
-        self, scope: Scope, query: Query, question: Question, matches: Matches, vector: Vectors | None
+        self, scope: Scope, query: Query, question: ParsedQuery, matches: Matches, vector: Vectors | None
     ) -> Evidence:
         scale = self.embedding.scale
         spread = scale.related - scale.unrelated
         scaled = None if vector is None else vector / np.float32(spread)
         return Evidence(query, question, scope.agent_ids, matches.rarity, scaled, scale.unrelated / spread)
 
-    async def _nearest(self, scope: Scope, question: Question, limit: int) -> tuple[Vectors | None, list[int]]:
+    async def _nearest(self, scope: Scope, question: ParsedQuery, limit: int) -> tuple[Vectors | None, list[int]]:
         if self.embedding.embedder.english_only and not may_be_english(question.wordings[-1]):
             return None, []
         try:
@@ -141,8 +141,8 @@ class Recall:
         return vector, await self.indexing.search(scope, vector, limit)
 
     async def _dated(
-        self, scope: Scope, query: Query, question: Question, weights: dict[str, float], limit: int
-    ) -> tuple[Question, list[int]]:
+        self, scope: Scope, query: Query, question: ParsedQuery, weights: dict[str, float], limit: int
+    ) -> tuple[ParsedQuery, list[int]]:
         """ "In March" is the last March in which anything was said."""
         days, zone = question.days, query.now.tzinfo
         assert zone
@@ -153,7 +153,7 @@ class Recall:
         return question, []
 
 
-def _people_terms(query: Query, question: Question) -> dict[str, float]:
+def _people_terms(query: Query, question: ParsedQuery) -> dict[str, float]:
     """So that among many matches, those by or about the right person are the ones proposed."""
     found = {term: share / 2 for name, share in question.names.items() for term in (name, name_term(name))}
     return found | {author_term(id): question.asker_weight / 2 for id in query.asker_ids if question.asker_weight}

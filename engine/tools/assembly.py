@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from config.schema import Settings
 from engine.chat.agents import Roster
-from engine.documents.ingestion import Intake
+from engine.documents.ingestion import Ingestion
 from engine.models.embedder import Embedder
 from engine.models.usage import Meter
 from engine.retrieval.assembly import MemoryServices
@@ -23,11 +23,11 @@ from engine.tools.builtin.speech import VOICE, Speech
 from engine.tools.builtin.weather import weather_tool
 from engine.tools.builtin.web import WebTools
 from engine.tools.endpoints import endpoint_tool
-from engine.tools.executor import Acting
+from engine.tools.executor import ToolExecutor
 from engine.tools.follow_up import FollowUp
 from engine.tools.mcp_servers import McpServer
-from engine.tools.selection import Picker
-from engine.tools.shortlist import Offering
+from engine.tools.selection import ToolSelector
+from engine.tools.shortlist import Shortlist
 from engine.tools.steps import Steps
 from engine.tools.toolbox import Toolbox
 from engine.work.jobs import Handler
@@ -36,7 +36,7 @@ from engine.work.jobs import Handler
 @dataclass(frozen=True)
 class ToolServices:
     toolbox: Toolbox
-    acting: Acting
+    executor: ToolExecutor
     reminders: Reminders
     speech: Speech
     follow_up: FollowUp
@@ -44,16 +44,16 @@ class ToolServices:
 
 @asynccontextmanager
 async def open_tools(
-    settings: Settings, roster: Roster, meter: Meter, memory: MemoryServices, intake: Intake, embedder: Embedder
+    settings: Settings, roster: Roster, meter: Meter, memory: MemoryServices, ingestion: Ingestion, embedder: Embedder
 ) -> AsyncIterator[ToolServices]:
     """Nothing is started until an agent needs it."""
-    db, jobs, outbox, home, web = meter.db, intake.jobs, meter.outbox, intake.files.home, intake.files.web
-    steps = Steps(Offering(embedder), Picker(meter), settings)
-    python = Python(db, intake.files, settings.tools, FullSandbox(settings.tools, home))
+    db, jobs, outbox, home, web = meter.db, ingestion.jobs, meter.outbox, ingestion.files.home, ingestion.files.web
+    steps = Steps(Shortlist(embedder), ToolSelector(meter), settings)
+    python = Python(db, ingestion.files, settings.tools, FullSandbox(settings.tools, home))
     skills, speech = SkillTools(meter, jobs, python, steps), Speech(meter, jobs, roster, settings.speech, home)
     reminders = Reminders(db, jobs, memory.forgetting, meter.clock, settings.zone)
     fixed = [DICE, weather_tool(settings.tools), speech.tool(), skills.saving(), *ReminderTools(reminders).tools()]
-    fixed += [*MemoryTools(db, jobs, memory.recall).tools(), *WebTools(settings.web, web, intake.parsers).tools()]
+    fixed += [*MemoryTools(db, jobs, memory.recall).tools(), *WebTools(settings.web, web, ingestion.parsers).tools()]
     fixed += [picture_tool(meter, web, settings.pictures)] if settings.pictures else []
     fixed += [endpoint_tool(name, endpoint) for name, endpoint in settings.endpoints.items()]
     servers = {name: McpServer(name, server, home, meter.clock) for name, server in settings.mcp.items()}
@@ -63,5 +63,5 @@ async def open_tools(
         for server in servers.values():
             stack.push_async_callback(server.aclose)
         toolbox = Toolbox(settings.tools, fixed, python, skills, servers)
-        acting = Acting(db, jobs, outbox, memory.recall, toolbox, steps)
-        yield ToolServices(toolbox, acting, reminders, speech, FollowUp(db, jobs, settings))
+        executor = ToolExecutor(db, jobs, outbox, memory.recall, toolbox, steps)
+        yield ToolServices(toolbox, executor, reminders, speech, FollowUp(db, jobs, settings))

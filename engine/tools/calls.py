@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from engine.memory.layers.agent_state import Details, add_inward
+from engine.memory.layers.agent_state import Details, add_agent_state
 from engine.memory.memories import AMONG_IDS, name_sources, with_ids
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
-from engine.tools.tool import Arguments, Result, Use, brief, shortened, shown_call
+from engine.tools.tool import Arguments, Result, ToolContext, brief, shortened, shown_call
 from engine.work.jobs import Jobs
 
 Stage = Literal["asked", "approved", "refused", "started", "done", "failed"]
@@ -61,18 +61,20 @@ async def calls_for(db: Reader, scope: Scope | None, agent_id: int, message_ids:
     return await calls_where(db, condition, values)
 
 
-async def add_call(tx: Transaction, jobs: Jobs, use: Use, tool: str, arguments: Arguments, stage: Stage) -> int:
+async def add_call(
+    tx: Transaction, jobs: Jobs, context: ToolContext, tool: str, arguments: Arguments, stage: Stage
+) -> int:
     details = Details(
-        "done", task="tool", outcome=f"{use.agent.name} has no result of {brief(shown_call(tool, arguments))}."
+        "done", task="tool", outcome=f"{context.agent.name} has no result of {brief(shown_call(tool, arguments))}."
     )
     # Its arguments can be from the talk before, which has the same readers, or from an earlier result.
-    call_id = await add_inward(
-        tx, jobs, "action", brief(shown_call(tool, arguments), 200), {use.said.id, *use.drawn_on}, use.thread.id,
-        use.now.timestamp(), owner_id=use.agent.id, about=use.said, details=details,
+    call_id = await add_agent_state(
+        tx, jobs, "action", brief(shown_call(tool, arguments), 200), {context.said.id, *context.drawn_on},
+        context.thread.id, context.now.timestamp(), owner_id=context.agent.id, about=context.said, details=details,
     )  # fmt: skip
     await tx.run(
         "INSERT INTO calls (memory_id, message_id, tool, arguments, stage) VALUES (?, ?, ?, ?, ?)",
-        (call_id, use.said.message_id, tool, json.dumps(arguments), stage),
+        (call_id, context.said.message_id, tool, json.dumps(arguments), stage),
     )
     return call_id
 
@@ -83,7 +85,7 @@ async def move_call(tx: Transaction, call_id: int, old: Stage, new: Stage) -> bo
     return await tx.one(sql, (new, call_id, old)) is not None
 
 
-async def end_call(tx: Transaction, call_id: int, use: Use, result: Result) -> bool:
+async def end_call(tx: Transaction, call_id: int, context: ToolContext, result: Result) -> bool:
     if not await move_call(tx, call_id, "started", "failed" if result.failed else "done"):
         return False
     pages = [(address, shortened(text)) for address, text in result.pages]
@@ -91,6 +93,8 @@ async def end_call(tx: Transaction, call_id: int, use: Use, result: Result) -> b
         "UPDATE calls SET result = ?, pages = ? WHERE memory_id = ?",
         (shortened(result.text), json.dumps(pages), call_id),
     )
-    await tx.run("UPDATE inward SET outcome = ? WHERE memory_id = ?", (f"{use.agent.name} {result.line}", call_id))
-    await name_sources(tx, call_id, [("origin", id) for id in use.drawn_on])
+    await tx.run(
+        "UPDATE agent_state SET outcome = ? WHERE memory_id = ?", (f"{context.agent.name} {result.line}", call_id)
+    )
+    await name_sources(tx, call_id, [("origin", id) for id in context.drawn_on])
     return True

@@ -12,7 +12,7 @@ from yarl import URL
 from config.errors import CoterieError
 from config.tools import SECRET, EndpointSettings
 from engine.tools.http import BadStatus, send
-from engine.tools.tool import Result, Tool, Use, brief, parameters, shown_call
+from engine.tools.tool import Result, Tool, ToolContext, brief, parameters, shown_call
 
 
 def redacted(text: str, secret: str | None) -> str:
@@ -30,7 +30,7 @@ def _plain(value: Any) -> str:
 
 
 def endpoint_tool(name: str, settings: EndpointSettings) -> Tool:
-    async def run(use: Use, /, **arguments: Any) -> Result:
+    async def run(context: ToolContext, /, **arguments: Any) -> Result:
         secret, rest = settings.secret("key"), dict(arguments)
 
         def filled(found: re.Match[str]) -> str:

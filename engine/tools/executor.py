@@ -9,7 +9,7 @@ from functools import partial
 from config.errors import CoterieError
 from engine.chat.outbox import Outbox
 from engine.context.dates import day
-from engine.language.terms import is_telling, terms
+from engine.language.terms import is_content_word, terms
 from engine.memory.layers.announcements import record_announcement
 from engine.memory.memories import all_exist
 from engine.models.request import ModelError
@@ -20,7 +20,7 @@ from engine.storage.database import Database, Transaction
 from engine.tools.calls import Call, add_call, calls_for, end_call, move_call
 from engine.tools.selection import Pick
 from engine.tools.steps import Steps, is_finished, report
-from engine.tools.tool import Result, Tool, Use, brief, check, guarded, run_tool, shown_call, with_inner
+from engine.tools.tool import Result, Tool, ToolContext, brief, check, guarded, run_tool, shown_call, with_inner
 from engine.tools.toolbox import Toolbox
 from engine.work.download import links_in
 from engine.work.jobs import Jobs
@@ -38,7 +38,7 @@ _GOES_ON = re.compile(r"(?i)\b(?:again|another|(?:once|one) more|instead|(?:what
 
 @dataclass(frozen=True)
 class Plan:
-    use: Use
+    context: ToolContext
     offered: Sequence[Tool]
     made: Sequence[Call]
     """For this message and the rest of its burst."""
@@ -47,7 +47,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Acting:
+class ToolExecutor:
     db: Database
     jobs: Jobs
     outbox: Outbox
@@ -55,43 +55,47 @@ class Acting:
     toolbox: Toolbox
     steps: Steps
 
-    async def plan(self, use: Use, burst: Sequence[int]) -> Plan | None:
+    async def plan(self, context: ToolContext, burst: Sequence[int]) -> Plan | None:
         """None if the message calls for no tool. No language model is asked."""
-        made = await calls_for(self.db, None, use.agent.id, burst)
+        made = await calls_for(self.db, None, context.agent.id, burst)
         # After a restart or a /retry, it answers from what it has.
-        own = [call for call in made if call.message_id == use.said.message_id]
+        own = [call for call in made if call.message_id == context.said.message_id]
         if own and own[-1].stage != "approved":
             return None
-        use = replace(use, tools=await self.toolbox.of(use))
-        talk = [said for said in use.talk if use.said.time - said.time < _SAME_TALK_SECONDS]
-        earlier = await calls_for(self.db, use.scope, use.agent.id, [said.message_id or 0 for said in use.talk])
-        use.links.update(link for said in (*use.talk, use.said) if said.person_id for link in links_in(said.text))
-        use.links.update(address for call in (*earlier, *made) for address, _ in call.pages)
+        context = replace(context, tools=await self.toolbox.of(context))
+        talk = [said for said in context.talk if context.said.time - said.time < _SAME_TALK_SECONDS]
+        earlier = await calls_for(
+            self.db, context.scope, context.agent.id, [said.message_id or 0 for said in context.talk]
+        )
+        context.links.update(
+            link for said in (*context.talk, context.said) if said.person_id for link in links_in(said.text)
+        )
+        context.links.update(address for call in (*earlier, *made) for address, _ in call.pages)
         asked = [said.message_id for said in talk if said.person_id][-1:]
         last = next((call for call in reversed(earlier) if call.message_id in asked), None)
-        also = [last.tool, *["read_page"] * bool(last.pages)] if last and _may_go_on(use.text) else []
-        offered = await self.steps.offered(use, [*also, *(call.tool for call in own)])
-        if not offered and "web_search" in use.tools and await self._memory_has_nothing(use):
-            offered = [use.tools["web_search"]]
-        before = self._before(replace(use, talk=talk), last if also else None)
-        return Plan(use, offered, made, before, own[-1] if own else None) if offered or own else None
+        also = [last.tool, *["read_page"] * bool(last.pages)] if last and _may_go_on(context.text) else []
+        offered = await self.steps.offered(context, [*also, *(call.tool for call in own)])
+        if not offered and "web_search" in context.tools and await self._memory_has_nothing(context):
+            offered = [context.tools["web_search"]]
+        before = self._before(replace(context, talk=talk), last if also else None)
+        return Plan(context, offered, made, before, own[-1] if own else None) if offered or own else None
 
-    async def _memory_has_nothing(self, use: Use) -> bool:
+    async def _memory_has_nothing(self, context: ToolContext) -> bool:
         """Whether it is a question about the world, on which neither talk nor documents have anything."""
-        people = {said.speaker for said in (*use.talk, use.said) if said.person_id}
-        if use.thread.channel.roleplay or not (asked := question_in(use.text, ())):
+        people = {said.speaker for said in (*context.talk, context.said) if said.person_id}
+        if context.thread.channel.roleplay or not (asked := question_in(context.text, ())):
             return False
         if concern(asked, (), people) == Concern.SURELY or _IS_PERSONAL.search(asked):
             return False
-        query = Query(asked, use.now)
-        found = await self.recall.search(use.scope, query, 5, [use.said.id], hurried=True)
+        query = Query(asked, context.now)
+        found = await self.recall.search(context.scope, query, 5, [context.said.id], hurried=True)
         told = [one for one in found if not one.memory.agent_id and not is_question(one.memory.text)]
-        return not told and not await self.recall.passages(use.scope, query, 1, hurried=True)
+        return not told and not await self.recall.passages(context.scope, query, 1, hurried=True)
 
-    def _before(self, use: Use, last: Call | None) -> str:
-        lines = [] if use.is_small else [f"It is {day(use.now)}, {use.now:%H:%M}."]
-        if not use.is_small or last or _REFERS_BACK.search(use.text):
-            lines += [f"Earlier, {said.speaker}: {brief(said.text, 240)}" for said in use.talk[-_EARLIER_MESSAGES:]]
+    def _before(self, context: ToolContext, last: Call | None) -> str:
+        lines = [] if context.is_small else [f"It is {day(context.now)}, {context.now:%H:%M}."]
+        if not context.is_small or last or _REFERS_BACK.search(context.text):
+            lines += [f"Earlier, {said.speaker}: {brief(said.text, 240)}" for said in context.talk[-_EARLIER_MESSAGES:]]
         if last:
             pages = " ".join(address for address, _ in last.pages)
             lines.append(f"Earlier call: {brief(shown_call(last.tool, last.arguments), 600)} {pages}".strip())
@@ -99,76 +103,82 @@ class Acting:
 
     async def act(self, plan: Plan) -> bool:
         """False if a call waits for a confirmation, and so the reply does too."""
-        use, asked = plan.use, list[int]()
-        made = [Pick(use.tools[call.tool], call.arguments) for call in plan.made if call.tool in use.tools]
-        shown = await calls_for(self.db, use.scope, use.agent.id, [use.said.message_id or 0])
+        context, asked = plan.context, list[int]()
+        made = [Pick(context.tools[call.tool], call.arguments) for call in plan.made if call.tool in context.tools]
+        shown = await calls_for(self.db, context.scope, context.agent.id, [context.said.message_id or 0])
         done = [report(call.tool, call.arguments, Result(call.outcome, "")) for call in shown if call != plan.approved]
         if call := plan.approved:
-            if not (result := await self._run_approved(use, call)) or result.failed or is_finished(use, result):
+            if not (result := await self._run_approved(context, call)) or result.failed or is_finished(context, result):
                 return True
             done.append(report(call.tool, call.arguments, result))
         try:
-            await self.steps.take(use, plan.offered, partial(self._perform, use, asked), plan.before, made, done)
+            await self.steps.take(
+                context, plan.offered, partial(self._perform, context, asked), plan.before, made, done
+            )
         except ModelError as error:  # if it is more than a slip, the reply will fail too, and say so
             if error.may_pass:  # the turn waits, so that the reply is not written without its tool
                 raise
-            log.info("%s picked no tool: %s", use.agent.name, error)
+            log.info("%s picked no tool: %s", context.agent.name, error)
         return not asked
 
-    async def _perform(self, use: Use, asked: list[int], pick: Pick) -> Result | None:
-        wanting = guarded(use, *pick) if _is_askable(pick) else []
+    async def _perform(self, context: ToolContext, asked: list[int], pick: Pick) -> Result | None:
+        wanting = guarded(context, *pick) if _is_askable(pick) else []
         async with self.db.transaction() as tx:
-            if not await all_exist(tx, {use.said.id, *use.drawn_on}):
+            if not await all_exist(tx, {context.said.id, *context.drawn_on}):
                 return None
             call_id = await add_call(
-                tx, self.jobs, use, pick.tool.name, pick.arguments, "asked" if wanting else "started"
+                tx, self.jobs, context, pick.tool.name, pick.arguments, "asked" if wanting else "started"
             )
             if wanting:
                 asked.append(call_id)
-                await self._ask(tx, use, call_id, pick, wanting)
+                await self._ask(tx, context, call_id, pick, wanting)
                 return None
-        return await self._run(use, call_id, pick)
+        return await self._run(context, call_id, pick)
 
-    async def _ask(self, tx: Transaction, use: Use, call_id: int, pick: Pick, wanting: Sequence[str]) -> None:
+    async def _ask(
+        self, tx: Transaction, context: ToolContext, call_id: int, pick: Pick, wanting: Sequence[str]
+    ) -> None:
         call = shown_call(pick.tool.name, pick.arguments).replace("`", "\\u0060")
         through = "".join(f" It uses {name}." for name in wanting if name != pick.tool.name)
-        question = f"{use.agent.name} wants to run `{call}`.{through} {use.said.speaker}, answer yes to go ahead."
-        await self._announce(tx, use, call_id, "asked", question, reply_to=use.said.platform_id)
+        question = (
+            f"{context.agent.name} wants to run `{call}`.{through} {context.said.speaker}, answer yes to go ahead."
+        )
+        await self._announce(tx, context, call_id, "asked", question, reply_to=context.said.platform_id)
 
     async def _announce(
-        self, tx: Transaction, use: Use, call_id: int, key: str, text: str, *,
+        self, tx: Transaction, context: ToolContext, call_id: int, key: str, text: str, *,
         reply_to: str | None = None, file: bytes | None = None,
     ) -> None:  # fmt: skip
         """Post something about a call, and keep it in the transcript for as long as the call is remembered."""
-        shown = text if file is None else f"{use.agent.name} posted the file {text}."
+        shown = text if file is None else f"{context.agent.name} posted the file {text}."
         line = await record_announcement(
-            tx, self.jobs, use.thread.id, shown, use.now.timestamp(), sources=[("origin", call_id)]
+            tx, self.jobs, context.thread.id, shown, context.now.timestamp(), sources=[("origin", call_id)]
         )
         await self.outbox.put(
-            tx, use.thread.id, f"call:{call_id}:{key}", text, message_id=line.id, reply_to=reply_to, file=file
+            tx, context.thread.id, f"call:{call_id}:{key}", text, message_id=line.id, reply_to=reply_to, file=file
         )
 
-    async def _run_approved(self, use: Use, call: Call) -> Result | None:
-        tool = use.tools.get(call.tool)
+    async def _run_approved(self, context: ToolContext, call: Call) -> Result | None:
+        tool = context.tools.get(call.tool)
         async with self.db.transaction() as tx:
             if not await move_call(tx, call.id, "approved", "started" if tool else "refused") or not tool:
                 return None
         return await self._run(
-            replace(use, approved=guarded(use, tool, call.arguments)), call.id, Pick(tool, call.arguments)
+            replace(context, approved=guarded(context, tool, call.arguments)), call.id, Pick(tool, call.arguments)
         )
 
-    async def _run(self, use: Use, call_id: int, pick: Pick) -> Result | None:
-        known = len(use.inner)
-        result = with_inner(await run_tool(use, *pick), use.inner[known:])
-        use.links.update(address for address, _ in result.pages)
+    async def _run(self, context: ToolContext, call_id: int, pick: Pick) -> Result | None:
+        known = len(context.inner)
+        result = with_inner(await run_tool(context, *pick), context.inner[known:])
+        context.links.update(address for address, _ in result.pages)
         async with self.db.transaction() as tx:
-            if not await all_exist(tx, use.drawn_on):
+            if not await all_exist(tx, context.drawn_on):
                 result = Result("What it found has been forgotten since.", "found nothing.")
-            if not await end_call(tx, call_id, use, result):
+            if not await end_call(tx, call_id, context, result):
                 return None
-            await self._announce(tx, use, call_id, "line", f"{use.agent.name} {result.line}")
+            await self._announce(tx, context, call_id, "line", f"{context.agent.name} {result.line}")
             for number, file in enumerate(result.files):
-                await self._announce(tx, use, call_id, str(number), file.name, file=file.data)
+                await self._announce(tx, context, call_id, str(number), file.name, file=file.data)
         return result
 
 
@@ -184,4 +194,4 @@ def _is_askable(pick: Pick) -> bool:
 def _may_go_on(text: str) -> bool:
     """As "and in Oslo?" or "again" does, and "thanks" does not."""
     is_short = len(text.split()) <= _FOLLOW_UP_WORDS
-    return is_short and bool(_GOES_ON.search(text) or ("?" in text and any(map(is_telling, terms(text)))))
+    return is_short and bool(_GOES_ON.search(text) or ("?" in text and any(map(is_content_word, terms(text)))))

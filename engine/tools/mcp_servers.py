@@ -17,7 +17,7 @@ from config.tools import SECRET, McpSettings
 from engine.tools.endpoints import redacted
 from engine.tools.http import BadStatus
 from engine.tools.mcp_results import REASON_CHARACTERS, mcp_result
-from engine.tools.tool import Result, Tool, Uncertain, Use, brief, shortened, shown_call
+from engine.tools.tool import Result, Tool, ToolContext, Uncertain, brief, shortened, shown_call
 from engine.work.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -115,7 +115,7 @@ class McpServer:
             name, listed.description or listed.name, listed.input_schema, partial(self._call, listed.name), grants
         )
 
-    async def _call(self, name: str, use: Use, /, **arguments: Any) -> Result:
+    async def _call(self, name: str, context: ToolContext, /, **arguments: Any) -> Result:
         from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
         if not self._client:

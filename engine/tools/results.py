@@ -3,7 +3,7 @@
 import re
 
 from engine.chat.messages import Message, round_messages
-from engine.context.prompt import Block, Gathered, Situation, Slot, clip, wording
+from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import SourceRole, fetch, memory_id_of
 from engine.models.request import Part
@@ -22,34 +22,32 @@ async def asking_messages(db: Reader, trigger: Message) -> list[int]:
     return [trigger.id, *(said.id for said in burst if said.person_id)]
 
 
-async def results(db: Reader, situation: Situation, gathered: Gathered) -> list[Block]:
-    trigger = situation.trigger
-    if not trigger or not trigger.person_id or situation.task != "answer":
+async def results(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    trigger = context.trigger
+    if not trigger or not trigger.person_id or context.task != "answer":
         return []
     calls = []
-    if situation.agent.tools:
-        calls = await calls_for(db, situation.scope, situation.agent.id, await asking_messages(db, trigger))
+    if context.agent.tools:
+        calls = await calls_for(db, context.scope, context.agent.id, await asking_messages(db, trigger))
     if not calls:  # left to itself, a model promises one
-        is_owed = _WANTS_A_REMINDER.search(situation.query) and not situation.thread.channel.roleplay
+        is_owed = _WANTS_A_REMINDER.search(context.query) and not context.thread.channel.roleplay
         return [Block(Slot.RESULTS, "user", wording("no_reminder"))] if is_owed else []
     mended = {call.tool for call in calls if call.stage == "done"}
     calls = [call for call in calls if call.stage != "failed" or call.tool not in mended]
     origins, asked = await origin_ids(db, [call.id for call in calls]), await memory_id_of(db, trigger.id)
     entries: list[tuple[str, str, set[int]]] = []
     for call in calls:
-        ids = {call.id, *await fetch(db, situation.scope, origins.get(call.id, set()) - {asked})}
+        ids = {call.id, *await fetch(db, context.scope, origins.get(call.id, set()) - {asked})}
         title = call.tool if "code" in call.arguments else brief(shown_call(call.tool, call.arguments), 160)
         entries.append((f"{title}:\n{call.outcome}", "", ids))
         entries += [(f"[{address}]\n{text}", address, set()) for address, text in call.pages]
-    room, blocks = min(_TOKENS[situation.limits.is_paid], gathered.room // 2), list[Block]()
+    room, blocks = min(_TOKENS[context.limits.is_paid], gathered.room // 2), list[Block]()
     # The short ones first, so that what they leave goes to the long ones.
     shares = {}
     for left, number in enumerate(sorted(range(len(entries)), key=lambda n: len(entries[n][0]))):
-        text = await clip(
-            situation.model, situation.speakers.contain(entries[number][0]), room // (len(entries) - left)
-        )
+        text = await clip(context.model, context.speakers.contain(entries[number][0]), room // (len(entries) - left))
         shares[number] = text
-        room -= (await situation.model.count([text]))[0]
+        room -= (await context.model.count([text]))[0]
     for number, (_, address, ids) in enumerate(entries):
         sources: list[tuple[SourceRole, int]] = [("recalled", id) for id in ids]
         blocks.append(Block(Slot.RESULTS, "user", (Part(shares[number]),), tuple(sources), address, is_sure=True))

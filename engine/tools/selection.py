@@ -18,7 +18,7 @@ from engine.models.grammar import Grammar
 from engine.models.pool import Lease
 from engine.models.request import ChatMessage, ModelError, Output, Request, ToolsRefused, no_answer
 from engine.models.usage import Meter
-from engine.tools.tool import Arguments, Schema, Tool, Use, brief
+from engine.tools.tool import Arguments, Schema, Tool, ToolContext, brief
 from engine.work.priority_lock import Priority
 
 NONE = "none"
@@ -79,16 +79,16 @@ class Task(NamedTuple):
     """What earlier steps gave."""
 
 
-class Picker:
+class ToolSelector:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
 
-    async def pick(self, use: Use, tools: Sequence[Tool], before: str, done: str) -> Pick | None:
+    async def pick(self, context: ToolContext, tools: Sequence[Tool], before: str, done: str) -> Pick | None:
         """Return the tool that the agent's model picks for the message, if any. Raises `ModelError`."""
         # A voice is no help here. Hosted reasoning models refuse any temperature.
-        is_paid = self._meter.pool.settings[use.agent.model].is_paid
-        choice = replace(use.agent.choice, lora=None, sampling=Sampling() if is_paid else _EXACT)
-        work = partial(ask_for_call, self._meter, tools, Task(use.thread, use.now, use.text, before, done))
+        is_paid = self._meter.pool.settings[context.agent.model].is_paid
+        choice = replace(context.agent.choice, lora=None, sampling=Sampling() if is_paid else _EXACT)
+        work = partial(ask_for_call, self._meter, tools, Task(context.thread, context.now, context.text, before, done))
         return read_call(await self._meter.pool.use(choice, Priority.REPLY, work), tools)
 
 

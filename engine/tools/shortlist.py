@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from config.errors import CoterieError
-from engine.language.terms import is_telling, may_be_english, terms
+from engine.language.terms import is_content_word, may_be_english, terms
 from engine.models.embedder import Embedder, Vectors
 from engine.tools.tool import Tool
 
@@ -31,11 +31,11 @@ def _wordings(tool: Tool) -> tuple[str, ...]:
 
 
 def _shared_words(text: str, tool: Tool) -> float:
-    own = set(filter(is_telling, terms(" ".join(_wordings(tool)))))
+    own = set(filter(is_content_word, terms(" ".join(_wordings(tool)))))
     return 0 if tool.cue else min(len(own.intersection(terms(text))) * 0.16, 0.5)
 
 
-class Offering:
+class Shortlist:
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._vectors: dict[str, Vectors] = {}

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from config.schema import Settings
-from engine.tools.selection import Pick, Picker
-from engine.tools.shortlist import Offering
-from engine.tools.tool import Arguments, Result, Tool, Use, shortened, shown_call
+from engine.tools.selection import Pick, ToolSelector
+from engine.tools.shortlist import Shortlist
+from engine.tools.tool import Arguments, Result, Tool, ToolContext, shortened, shown_call
 
 _OFFERED = {True: 3, False: 12}
 """By whether the model is small."""
@@ -21,18 +21,18 @@ Perform = Callable[[Pick], Awaitable[Result | None]]
 
 @dataclass(frozen=True)
 class Steps:
-    offering: Offering
-    picker: Picker
+    shortlist: Shortlist
+    selector: ToolSelector
     settings: Settings
 
-    async def offered(self, use: Use, also: Sequence[str] = ()) -> list[Tool]:
-        tools = list(use.tools.values())
-        fitting = await self.offering.fitting(use.text, tools, _OFFERED[use.is_small], also) if tools else []
+    async def offered(self, context: ToolContext, also: Sequence[str] = ()) -> list[Tool]:
+        tools = list(context.tools.values())
+        fitting = await self.shortlist.fitting(context.text, tools, _OFFERED[context.is_small], also) if tools else []
         return fitting + [tool for tool in tools if self.settings.tools.offer == "all" and tool not in fitting]
 
     async def take(
         self,
-        use: Use,
+        context: ToolContext,
         offered: Sequence[Tool],
         perform: Perform,
         before: str = "",
@@ -42,7 +42,7 @@ class Steps:
         """Returns the calls with their results, after those `reported`. None is made twice, nor one of those `made`."""
         done, picks, failures = list(reported), list(made), 0
         for _ in range(self.settings.tools.steps - len(done)):
-            pick = await self.picker.pick(use, offered, before, "\n".join(done)) if offered else None
+            pick = await self.selector.pick(context, offered, before, "\n".join(done)) if offered else None
             if not pick or (pick.tool.name, pick.arguments) in [(one.tool.name, one.arguments) for one in picks]:
                 break
             picks.append(pick)
@@ -51,16 +51,16 @@ class Steps:
             done.append(report(pick.tool.name, pick.arguments, result))
             # What may have taken effect is not tried again with other words.
             offered = [tool for tool in offered if not (result.is_uncertain and tool is pick.tool)]
-            if not use.is_small and (further := use.tools.get(_LEADS_TO.get(pick.tool.name, ""))):
+            if not context.is_small and (further := context.tools.get(_LEADS_TO.get(pick.tool.name, ""))):
                 offered = [*offered, further] if further not in offered else offered
-            if (failures := failures + result.failed) > 1 or is_finished(use, result):
+            if (failures := failures + result.failed) > 1 or is_finished(context, result):
                 break
         return "\n".join(done)
 
 
-def is_finished(use: Use, result: Result) -> bool:
+def is_finished(context: ToolContext, result: Result) -> bool:
     """Asking again costs a slow model as much as its answer."""
-    return result.is_last or (use.is_small and not result.failed and not _SEVERAL.search(use.text))
+    return result.is_last or (context.is_small and not result.failed and not _SEVERAL.search(context.text))
 
 
 def report(tool: str, arguments: Arguments, result: Result) -> str:

@@ -52,7 +52,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Use:
+class ToolContext:
     """One agent acting on one person's message."""
 
     agent: Agent
@@ -89,7 +89,7 @@ class Tool:
     description: str
     schema: Schema
     run: Callable[..., Awaitable[Result]]
-    """Gets a `Use`, and its arguments by name. Raises `CoterieError`."""
+    """Gets a `ToolContext`, and its arguments by name. Raises `CoterieError`."""
     grants: tuple[str, ...] = ()
     """The names under which it can be granted, or marked as needing a confirmation."""
     cue: str = ""
@@ -98,7 +98,7 @@ class Tool:
     """Messages that call for it. Those of a like meaning may too."""
     examples: Sequence[tuple[str, Arguments]] = ()
     """Messages with their arguments, for a small model."""
-    is_risky: Callable[[Use, Arguments], bool] | None = None
+    is_risky: Callable[[ToolContext, Arguments], bool] | None = None
     """Whether a call needs a confirmation that the tool otherwise does not."""
     calls: tuple[str, ...] = ()
     """For a skill: the tools that its body names."""
@@ -153,23 +153,23 @@ def check(tool: Tool, arguments: Any) -> None:
         raise CoterieError(f"Its arguments are wrong: {' '.join(map(str, fault.path))} {brief(fault.message, 160)}.")
 
 
-def guarded(use: Use, tool: Tool, arguments: Arguments) -> list[str]:
+def guarded(context: ToolContext, tool: Tool, arguments: Arguments) -> list[str]:
     """The tools that this call would use and that need a yes."""
-    found = [tool.name] * (tool.confirm or bool(tool.is_risky and tool.is_risky(use, arguments)))
+    found = [tool.name] * (tool.confirm or bool(tool.is_risky and tool.is_risky(context, arguments)))
     reached = list(tool.calls)
     for name in reached:
-        reached += [one for one in (use.tools[name].calls if name in use.tools else ()) if one not in reached]
-    return found + [name for name in reached if name in use.tools and use.tools[name].confirm]
+        reached += [one for one in (context.tools[name].calls if name in context.tools else ()) if one not in reached]
+    return found + [name for name in reached if name in context.tools and context.tools[name].confirm]
 
 
-async def run_tool(use: Use, tool: Tool, arguments: Arguments) -> Result:
+async def run_tool(context: ToolContext, tool: Tool, arguments: Arguments) -> Result:
     """The only way that a tool is run. Whatever goes wrong becomes a short note."""
     try:
         check(tool, arguments)
-        if wanting := [name for name in guarded(use, tool, arguments) if name not in use.approved]:
+        if wanting := [name for name in guarded(context, tool, arguments) if name not in context.approved]:
             raise CoterieError(f"{wanting[0]} needs a person's confirmation, which only a short, direct call can get.")
         async with asyncio.timeout(tool.seconds):
-            return await tool.run(use, **arguments)
+            return await tool.run(context, **arguments)
     except CoterieError as error:
         failure = error
     except TimeoutError:
@@ -184,15 +184,15 @@ async def run_tool(use: Use, tool: Tool, arguments: Arguments) -> Result:
     )
 
 
-async def run_inner(use: Use, tool: Tool, arguments: Arguments) -> Result:
+async def run_inner(context: ToolContext, tool: Tool, arguments: Arguments) -> Result:
     """For a call that code or a skill makes."""
-    if use.depth >= _DEEPEST or len(use.inner) >= _MOST_INNER_CALLS:
+    if context.depth >= _DEEPEST or len(context.inner) >= _MOST_INNER_CALLS:
         raise CoterieError(f"Skills may go {_DEEPEST} deep, and make {_MOST_INNER_CALLS} calls for one answer.")
-    use.inner.append((tool.name, None))
-    place = len(use.inner) - 1
-    result = await run_tool(replace(use, depth=use.depth + 1), tool, arguments)
-    use.inner[place] = tool.name, result
-    use.links.update(address for address, _ in result.pages)
+    context.inner.append((tool.name, None))
+    place = len(context.inner) - 1
+    result = await run_tool(replace(context, depth=context.depth + 1), tool, arguments)
+    context.inner[place] = tool.name, result
+    context.links.update(address for address, _ in result.pages)
     return result
 
 

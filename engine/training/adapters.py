@@ -16,7 +16,7 @@ def base_of(settings: ModelSettings) -> str:
 
 
 @dataclass(frozen=True)
-class Wardrobe:
+class AdapterSelector:
     db: Database
     models: Mapping[str, ModelSettings]
     home: Path

@@ -31,12 +31,12 @@ from engine.models.extras import ask_once, require_extra
 from engine.models.usage import Meter
 from engine.storage.database import Reader
 from engine.training import ollama
-from engine.training.adapters import Wardrobe, base_of
+from engine.training.adapters import AdapterSelector, base_of
 from engine.training.evaluation import one_line
 from engine.training.examples import DataSet, Framing, build
 from engine.training.questions import WORDINGS, Writer
 from engine.training.selecting import Selection
-from engine.training.sources import Gathering, Material, Statement
+from engine.training.sources import Material, SourceCollector, Statement
 from engine.training.store import QUESTIONS, TRAIN, Training, get_training, trainings
 from engine.training.trial import try_blank
 from engine.work.jobs import Jobs
@@ -85,13 +85,13 @@ class Planner:
     meter: Meter
     jobs: Jobs
     roster: Roster
-    gathering: Gathering
-    wardrobe: Wardrobe
+    gathering: SourceCollector
+    adapters: AdapterSelector
     forgetting: Forgetting
 
     def worker_arguments(self, model: str) -> dict[str, Any]:
         own = self.settings.models[model].model_dump(mode="json", exclude={"api_key"})
-        return {"settings": own, "home": str(self.wardrobe.home), "rank": self.settings.training.rank}
+        return {"settings": own, "home": str(self.adapters.home), "rank": self.settings.training.rank}
 
     def writer(self, agent: Agent, thread: Thread, priority: Priority) -> Writer:
         return Writer(self.meter, self.settings.training.model or agent.model, thread, priority)
@@ -127,7 +127,7 @@ class Planner:
                 f"Training needs about {size(needs['memory'])} of memory ({needs['device']}), and {size(max(free, 0))} "
                 "is free beside the loaded models. Use a smaller model, free some, or raise pool.memory_gb."
             )
-        for folder, wanted in ((self.wardrobe.home, needs["disk"]), (model_cache(), needs["download"] + needs["disk"])):
+        for folder, wanted in ((self.adapters.home, needs["disk"]), (model_cache(), needs["download"] + needs["disk"])):
             if folder.exists() and wanted > (spare := shutil.disk_usage(folder).free):
                 raise CoterieError(f"Training needs {size(wanted)} of disk, and {size(spare)} is free. Make room.")
         if blank := needs.get("blank_adapter"):
@@ -144,7 +144,7 @@ class Planner:
         chosen = {id: selection.voices.get(id, voice) for id in selection.ids}
         if not (new := await self.gathering.gather(agent, chosen)).used:
             raise CoterieError(f"There is nothing to learn in {selection.label}.{_left_out(new)}")
-        present = await self.wardrobe.current(agent, scope)
+        present = await self.adapters.current(agent, scope)
         worn, material = None if fresh else present, new
         if worn:
             kept, outdated = (
@@ -152,7 +152,7 @@ class Planner:
                 await older_versions(self.meter.db, chosen.keys()),
             )
             material = await self.gathering.gather(agent, {id: kept[id] for id in kept.keys() - outdated} | chosen)
-        known = await asyncio.to_thread(read_questions, worn.folder(self.wardrobe.home)) if worn else {}
+        known = await asyncio.to_thread(read_questions, worn.folder(self.adapters.home)) if worn else {}
         questions = {one.text: known[one.text] for one in self.quizzed(material) if one.text in known}
         unwritten = [one for one in self.quizzed(material) if one.text not in questions]
         guessed = {one.text: [f"{n} {one.text}" for n in range(WORDINGS)] for one in unwritten}
@@ -192,7 +192,7 @@ class Planner:
             if await trainings(tx, "agent_id = :id AND state = 'queued'", {"id": agent.id}):
                 raise CoterieError(f"{agent.name} is being trained already.")
             version = await tx.value("SELECT count(*) + 1 FROM trainings WHERE agent_id = ?", (agent.id,))
-            # On the shelf of a source, so that where it was asked for does not narrow where it is worn.
+            # In the partition of a source, so that where it was asked for does not narrow where it is worn.
             [first] = await fetch_own(tx, None, [min(material.used)])
             memory_id = await add_memory(
                 tx, self.jobs, "self", first.thread_id, "", plan.label, now, owner_id=agent.id, kind="lora",
@@ -209,7 +209,7 @@ class Planner:
                 records = [one.memory.id for one in await of_kind(tx, None, file_id, "passage")]
                 await self.forgetting.forget(tx, records, echoes=False, remake=False)
             training = await get_training(tx, training_id)
-            await asyncio.to_thread(write_json, training.folder(self.wardrobe.home) / QUESTIONS, plan.questions)
+            await asyncio.to_thread(write_json, training.folder(self.adapters.home) / QUESTIONS, plan.questions)
             ids = {"training": training_id, "thread": plan.thread.id}
             await self.jobs.add(tx, TRAIN, f"{TRAIN}:{training_id}", lane=TRAIN, ids=ids)
         return training

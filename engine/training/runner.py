@@ -65,11 +65,11 @@ class Runner:
     def __init__(self, planner: Planner, gateways: Mapping[str, Gateway]) -> None:
         self._planner, self._gateways = planner, gateways
         self._db, self._jobs, self._outbox = planner.meter.db, planner.jobs, planner.meter.outbox
-        self._home, self._pool = planner.wardrobe.home, planner.meter.pool
+        self._home, self._pool = planner.adapters.home, planner.meter.pool
         self.is_serving = False
         """Otherwise a training runs only while its own place is reached: `coterie recall` starts none."""
         self.progress: dict[int, Progress] = {}
-        self._pace: tuple[Progress, float] = Progress(""), 0
+        self._rate_limiter: tuple[Progress, float] = Progress(""), 0
         self._jobs.register(TRAIN, Handler(self._run, self._is_ready, self._give_up))
         self._jobs.register(DISCARD, Handler(self._clear_away))
 
@@ -81,7 +81,7 @@ class Runner:
         heading = f"{agent.name if agent else 'An agent'}'s LoRA v{training.version}"
         if not (now := self.progress.get(training.id)):
             return f"{heading} is waiting."
-        (first, began), count, left = self._pace, "", ""
+        (first, began), count, left = self._rate_limiter, "", ""
         if now.total:
             count = f", {now.done / now.total:.0%}"
         if now.done > first.done:
@@ -90,8 +90,8 @@ class Runner:
         return f"{heading}: {now.task[:1].lower()}{now.task[1:]}{count}{left}."
 
     def _report(self, training: Training, progress: Progress) -> None:
-        if training.id not in self.progress or progress.task != self._pace[0].task:
-            self._pace = progress, time.monotonic()
+        if training.id not in self.progress or progress.task != self._rate_limiter[0].task:
+            self._rate_limiter = progress, time.monotonic()
         self.progress[training.id] = progress
 
     async def _keep_telling(self, training: Training, thread: Thread) -> None:
@@ -180,7 +180,7 @@ class Runner:
         """Have the agent's model check the adapter, or register it with Ollama. Raises `CoterieError` if refused."""
         settings = self._pool.settings[agent.model]
         if settings.is_local:
-            await self._pool.routes[agent.model][0].model.prepare(unheard, self._planner.wardrobe.lora(agent, training))
+            await self._pool.routes[agent.model][0].model.prepare(unheard, self._planner.adapters.lora(agent, training))
             return
         name = training.served_as or f"coterie-{secrets.token_hex(4)}:v{training.version}"
         async with self._db.transaction() as tx:  # first, so that it is removed whatever happens next

@@ -75,7 +75,7 @@ def statements_in(text: str, heading: str) -> list[Statement]:
 
 
 @dataclass(frozen=True)
-class Gathering:
+class SourceCollector:
     db: Reader
     files: Files
     discord_permits: bool
@@ -86,7 +86,7 @@ class Gathering:
             f"""WITH own (id, source_id) AS (
                     SELECT value, value FROM json_each(:ids) UNION SELECT memory_id, source_id FROM sources
                     WHERE role = 'origin' AND memory_id {AMONG_IDS})
-                SELECT own.id, max(passing OR coalesce(opted_out, 0)),
+                SELECT own.id, max(ephemeral OR coalesce(opted_out, 0)),
                     max('discord' IN (threads.gateway, coalesce(people.gateway, '')) AND kind IS NOT 'passage'
                         AND coalesce(lineage, '') NOT LIKE 'http%://%')
                 FROM own JOIN memories ON memories.id = source_id JOIN threads ON threads.id = thread_id

@@ -24,7 +24,7 @@ class _Ticket:
     stop: asyncio.Timeout | None = None
 
 
-class Gate:
+class PriorityLock:
     """Waiters of equal priority are served in the order they came, so none starves another."""
 
     def __init__(self, places: int = 1, *, one_machine: bool = True) -> None:

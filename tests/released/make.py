@@ -298,9 +298,11 @@ async def queue_the_rest(world):
     await world.send("The pump needs a new gasket.", "Lee", "shed")
     # Only an upgrade from a format before the release queues this job. A memory is left as such an upgrade leaves it.
     async with services.db.transaction() as tx:
-        id, terms, shelf = await tx.one("SELECT id, terms, shelf FROM memories WHERE text LIKE 'The pump needs%'")
+        id, terms, partition = await tx.one(
+            "SELECT id, terms, partition FROM memories WHERE text LIKE 'The pump needs%'"
+        )
         await tx.run("INSERT INTO keywords (keywords, rowid, terms) VALUES ('delete', ?, ?)", (id, terms))
-        await tx.run("UPDATE shelves SET size = size - 1 WHERE shelf = ?", (shelf,))
+        await tx.run("UPDATE partitions SET size = size - 1 WHERE partition = ?", (partition,))
         await tx.run("UPDATE memories SET terms = NULL WHERE id = ?", (id,))
         await queue(tx, services.jobs, KEYWORDS)
 

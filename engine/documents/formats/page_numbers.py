@@ -23,7 +23,7 @@ def _offsets(lines: Sequence[str], number: int) -> set[int]:
     return found
 
 
-class Folios:
+class PageNumbers:
     def __init__(self, sample: Iterable[tuple[Sequence[str], int]]) -> None:
         """Of pages' lines, each with its place in the file."""
         pages = [_offsets(lines, number) for lines, number in sample]

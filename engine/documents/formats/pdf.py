@@ -12,7 +12,7 @@ import pypdfium2.raw as raw
 
 from engine.documents import limits
 from engine.documents.blocks import Block, Blocks, Source, Spot, damaged, locked
-from engine.documents.formats.page_numbers import Folios
+from engine.documents.formats.page_numbers import PageNumbers
 from engine.documents.locators import is_division, label_of
 
 _PAGES_AN_OPENING = 100
@@ -64,7 +64,7 @@ def read(source: Source) -> Blocks:
     source.unit, source.total = "page", len(document)
     limits.check_pages(source.total)
     source.title, outline = document.get_metadata_value("Title").strip(), _outline(document)
-    folios = Folios(_sample(document))
+    folios = PageNumbers(_sample(document))
     try:
         for index in range(source.total):
             if index and not index % _PAGES_AN_OPENING:

@@ -149,7 +149,7 @@ _FORMS: tuple[tuple[str, _Reading], ...] = (
     ),
     ("|".join(_UNSPACED_PERIODS), lambda found, today: iter([_period(_UNSPACED_PERIODS[found[0]], -1, today)])),
 )
-_PATTERNS = [(re.compile(pattern), reading) for pattern, reading in _FORMS]
+_PATTERNS = [(re.compile(pattern), parse) for pattern, parse in _FORMS]
 
 
 @cache
@@ -179,11 +179,11 @@ def day_phrases(text: str, today: date) -> list[tuple[int, int, list[Days]]]:
     """The start and end of each, with its possible readings, the earlier first."""
     rest = "".join(char.lower()[0] for char in text[:_READ_CHARACTERS])  # of the same length, so that places hold
     phrases = []
-    for pattern, reading in _PATTERNS:
+    for pattern, parse in _PATTERNS:
         for found in pattern.finditer(rest):
             with suppress(ValueError, OverflowError):
-                if readings := list(reading(found, today)):
-                    phrases.append((found.start(), found.end(), readings))
+                if meanings := list(parse(found, today)):
+                    phrases.append((found.start(), found.end(), meanings))
                     rest = rest[: found.start()] + " " * len(found[0]) + rest[found.end() :]
     # In "Friday 13 March", the date says which Friday.
     dates = {start for start, end, _ in phrases if any(map(str.isdecimal, text[start:end]))}
@@ -194,9 +194,9 @@ def read_days(text: str, today: date) -> tuple[list[Days], str]:
     """Also gives the text without the words that name them."""
     days: list[Days] = []
     rest, unread = plain(text[:_READ_CHARACTERS]), text[_READ_CHARACTERS:]
-    for pattern, reading in _PATTERNS:
+    for pattern, parse in _PATTERNS:
         for found in pattern.finditer(rest):
             with suppress(ValueError, OverflowError):  # 31 February
-                days += reading(found, today)
+                days += parse(found, today)
                 rest = rest.replace(found[0], " ", 1)
     return days, rest + unread

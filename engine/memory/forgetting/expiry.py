@@ -9,7 +9,7 @@ from engine.storage.database import Database, Reader
 from engine.work.clock import DAY_SECONDS, Clock
 from engine.work.jobs import Job, Jobs, Postpone
 
-PASSING_SECONDS = 3600
+EPHEMERAL_SECONDS = 3600
 _CHECK_SECONDS = 300
 _BATCH = 500
 _RETENTION = "json_extract(channel, '$.retention_days')"
@@ -35,7 +35,7 @@ class Expiry:
 
     async def sweep(self) -> None:
         while rows := await self.db.all(
-            f"""SELECT id FROM memories WHERE passing AND time < :now - {PASSING_SECONDS} UNION ALL
+            f"""SELECT id FROM memories WHERE ephemeral AND time < :now - {EPHEMERAL_SECONDS} UNION ALL
                 SELECT memories.id FROM threads CROSS JOIN memories WHERE {_RETENTION} AND thread_id = threads.id
                 AND layer = 'episodic' AND position < :now - {_RETENTION} * {DAY_SECONDS} LIMIT {_BATCH}""",
             {"now": self.clock()},
@@ -49,13 +49,13 @@ class Expiry:
         await self.sweep()
         async with self.db.transaction() as tx:
             await tx.run(
-                f"""UPDATE rounds SET topic = '' WHERE topic != '' AND touched < :now - {PASSING_SECONDS} AND (
+                f"""UPDATE rounds SET topic = '' WHERE topic != '' AND touched < :now - {EPHEMERAL_SECONDS} AND (
                         (SELECT opted_out FROM people WHERE id = person_id) OR touched < :now - {DAY_SECONDS} *
                         (SELECT nullif({_RETENTION}, 0) FROM threads WHERE id = thread_id))""",
                 {"now": self.clock()},
             )
             more = await tx.value(
-                f"""SELECT EXISTS (SELECT 1 FROM memories WHERE passing)
+                f"""SELECT EXISTS (SELECT 1 FROM memories WHERE ephemeral)
                     OR EXISTS (SELECT 1 FROM threads WHERE {_RETENTION})"""
             )
             if not more:

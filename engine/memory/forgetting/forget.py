@@ -9,7 +9,7 @@ from engine.chat.agents import Roster
 from engine.chat.outbox import Outbox
 from engine.chat.profiles import erase_profiles, linked_ids
 from engine.chat.threads import Thread
-from engine.language.terms import is_telling, terms
+from engine.language.terms import is_content_word, terms
 from engine.memory.forgetting.scrubbing import Scrubbing
 from engine.memory.leaked_replies import find_echoes, gives_away, repeated
 from engine.memory.memories import AMONG_IDS, with_ids
@@ -140,7 +140,9 @@ class Forgetting:
         await tx.run(f"DELETE FROM memories WHERE id {AMONG_IDS}", doomed)
 
     def _clear_caches(self, texts: list[str] | None) -> None:
-        telling = texts and [text for text in texts if len(found := terms(text)) > 1 or any(map(is_telling, found))]
+        telling = texts and [
+            text for text in texts if len(found := terms(text)) > 1 or any(map(is_content_word, found))
+        ]
         task = asyncio.create_task(self._pool.forget(telling))
         self._clearing.add(task)
         task.add_done_callback(self._clearing.discard)
@@ -153,7 +155,7 @@ class Forgetting:
         await self.forget(tx, await _column(tx, f"SELECT id FROM memories WHERE thread_id {AMONG_IDS}", ids))
         await tx.run(f"UPDATE outbox SET text = '', file = NULL WHERE thread_id {AMONG_IDS}", with_ids(ids))
         await tx.run(f"UPDATE rounds SET topic = '' WHERE thread_id {AMONG_IDS}", with_ids(ids))
-        for table in ("uploads", "readings", "voice_messages"):
+        for table in ("uploads", "upload_batches", "voice_messages"):
             await tx.run(f"DELETE FROM {table} WHERE thread_id {AMONG_IDS}", with_ids(ids))
         await tx.run(
             f"UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id {AMONG_IDS}", with_ids(ids)
@@ -167,7 +169,7 @@ class Forgetting:
                       JOIN memories ON memories.message_id = reply.id
                       WHERE own.author_id {AMONG_IDS} AND reply.agent_id AND instr(reply.text, own.speaker)"""
         forgotten = await self.forget(tx, await _column(tx, f"{sql} UNION {by_name}", people))
-        for table in ("feedback", "readings"):
+        for table in ("feedback", "upload_batches"):
             await tx.run(f"DELETE FROM {table} WHERE person_id {AMONG_IDS}", with_ids(people))
         await tx.run(f"UPDATE rounds SET topic = '' WHERE person_id {AMONG_IDS}", with_ids(people))
         await tx.run(

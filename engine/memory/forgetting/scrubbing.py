@@ -51,7 +51,7 @@ class Scrubbing:
 
     async def now(self) -> None:
         """Do what is owed, without waiting for its time."""
-        if not (owed := await self._jobs.queued(SCRUBBING)):
+        if not (pending := await self._jobs.queued(SCRUBBING)):
             return
         began = self._clock()
         if not self._is_rewritten:
@@ -59,7 +59,7 @@ class Scrubbing:
         if not await self._db.empty_log():
             raise CoterieError("Forgotten text cannot be scrubbed while another program reads coterie.db.")
         async with self._db.transaction() as tx:
-            for job in owed:
+            for job in pending:
                 if self._is_rewritten or job.due <= began:  # or it also covers something forgotten meanwhile
                     await self._jobs.finish(tx, job)
 

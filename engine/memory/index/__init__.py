@@ -10,7 +10,7 @@ from engine.models.embedder import Vectors
 class Entry(NamedTuple):
     id: int
     layer: str
-    shelf: int
+    partition: int
     position: float
 
 

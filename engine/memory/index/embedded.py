@@ -26,7 +26,7 @@ _SHORTLIST = 3000
 _SHORTLIST_SHARE = 1 / 150
 _ROWS_AT_ONCE = 16384
 _MOST_THREADS = 4
-_WIPED = 0  # no memory has this shelf
+_WIPED = 0  # no memory has this partition
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ def _head_type(dimensions: int) -> np.dtype[np.void]:
 
 
 def _row_type(dimensions: int) -> np.dtype[np.void]:
-    labels = [("id", "<i8"), ("shelf", "<i8"), ("position", "<f8"), ("scale", "<f8")]
+    labels = [("id", "<i8"), ("partition", "<i8"), ("position", "<f8"), ("scale", "<f8")]
     return np.dtype([*labels, ("signs", "<u8", (_words(dimensions),)), ("vector", "i1", (_words(dimensions) * 64,))])
 
 
@@ -73,8 +73,10 @@ class _Columns:
             self._table = table
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = rows[start : start + _ROWS_AT_ONCE]
-            shelves, inverse = np.unique(some["shelf"], return_inverse=True)
-            places = np.array([self.places.setdefault(shelf, len(self.places)) for shelf in shelves.tolist()])
+            partitions, inverse = np.unique(some["partition"], return_inverse=True)
+            places = np.array(
+                [self.places.setdefault(partition, len(self.places)) for partition in partitions.tolist()]
+            )
             block = self._table[:, self.count + start : self.count + start + len(some)]
             block[0], block[1], block[2] = some["id"], places[inverse], some["position"].view(np.uint64)
             block[3:] = some["signs"].T
@@ -85,7 +87,7 @@ class _Columns:
         return self._table[0, : self.count].view(np.int64)
 
     @property
-    def shelves(self) -> NDArray[np.int64]:
+    def partitions(self) -> NDArray[np.int64]:
         """By their number in `places`."""
         return self._table[1, : self.count].view(np.int64)
 
@@ -94,10 +96,10 @@ class _Columns:
         return self._table[3:, : self.count]
 
     def allowed(self, scope: Scope) -> NDArray[np.bool_]:
-        after = np.array([scope.shelves.get(shelf, np.inf) for shelf in self.places])
+        after = np.array([scope.partitions.get(partition, np.inf) for partition in self.places])
         if not scope.late:
-            return (after < np.inf).take(self.shelves)
-        return self._table[2, : self.count].view(np.float64) > after.take(self.shelves)
+            return (after < np.inf).take(self.partitions)
+        return self._table[2, : self.count].view(np.float64) > after.take(self.partitions)
 
     def distances(self, signs: NDArray[np.uint64]) -> NDArray[np.uint16]:
         total = np.zeros(self.count, np.uint16)
@@ -171,7 +173,7 @@ class EmbeddedIndex:
                 self._map((self._path.stat().st_size - self._head.nbytes) // self._rows.itemsize)
                 self._columns.append(self._rows)
         ids = self._columns.ids
-        if not len(ids) or (np.diff(ids) <= 0).any() or np.count_nonzero(self._columns.shelves) * 2 < len(ids):
+        if not len(ids) or (np.diff(ids) <= 0).any() or np.count_nonzero(self._columns.partitions) * 2 < len(ids):
             self._clear()
             return 0
         return int(ids[-1])
@@ -200,7 +202,7 @@ class EmbeddedIndex:
             self._path.touch(mode=0o600)
             self._write(0, self._head.tobytes(), last=True)
         rows, vectors = np.zeros(len(entries), self._rows.dtype), _padded(vectors)
-        rows["id"], _, rows["shelf"], rows["position"] = zip(*entries, strict=True)
+        rows["id"], _, rows["partition"], rows["position"] = zip(*entries, strict=True)
         rows["scale"] = np.abs(vectors).max(axis=1).clip(1e-9) / 127
         rows["vector"] = np.rint(vectors / rows["scale"][:, None])
         rows["signs"] = _signs(vectors, self._head["centre"])
@@ -226,9 +228,9 @@ class EmbeddedIndex:
         if isinstance(self._rows, np.memmap):
             places = np.searchsorted(self._columns.ids, ids).clip(max=self._columns.count - 1)
             places = places[self._columns.ids[places] == ids]
-            for field in ("shelf", "position", "scale", "signs", "vector"):
+            for field in ("partition", "position", "scale", "signs", "vector"):
                 self._rows[field][places] = 0
-            self._columns.shelves[places] = self._columns.signs[:, places] = 0
+            self._columns.partitions[places] = self._columns.signs[:, places] = 0
             self._rows.flush()
 
     def _search(self, scope: Scope, query: Vectors, limit: int) -> list[int]:

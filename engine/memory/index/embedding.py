@@ -109,7 +109,7 @@ class Embedding:
             await asyncio.sleep(GATHER_SECONDS)
         cursor = await self._db.value("SELECT embedded FROM indexing")
         rows = await self._db.all(
-            "SELECT id, speaker, text, kind FROM memories WHERE id > ? AND NOT passing ORDER BY id LIMIT ?",
+            "SELECT id, speaker, text, kind FROM memories WHERE id > ? AND NOT ephemeral ORDER BY id LIMIT ?",
             (cursor, _BATCH),
         )
         if any(row["kind"] == "passage" for row in rows):  # a book is minutes of work, where a message is none
@@ -131,7 +131,7 @@ class Embedding:
                 await queue(tx, self._jobs, FEEDING)
             # Decided inside the transaction: a memory stored meanwhile has queued no job of its own.
             if await tx.one(
-                "SELECT 1 FROM memories WHERE id > (SELECT embedded FROM indexing) AND NOT passing LIMIT 1"
+                "SELECT 1 FROM memories WHERE id > (SELECT embedded FROM indexing) AND NOT ephemeral LIMIT 1"
             ):
                 await self._jobs.advance(tx, job, 0, 0)
             else:

@@ -147,7 +147,7 @@ class Indexing:
         waiting = """FROM indexing CROSS JOIN vectors CROSS JOIN memories
                      WHERE memory_id > fed AND memory_id <= embedded AND id = memory_id AND NOT outdated"""
         rows = await self._db.all(
-            """SELECT id, layer, shelf, position, vector FROM vectors CROSS JOIN memories ON id = memory_id
+            """SELECT id, layer, partition, position, vector FROM vectors CROSS JOIN memories ON id = memory_id
                 WHERE memory_id > (SELECT fed FROM indexing)
                 AND memory_id <= (SELECT embedded FROM indexing WHERE NOT outdated) ORDER BY memory_id LIMIT ?""",
             (_BATCH,),

@@ -26,6 +26,8 @@ from engine.models.embedder import Vectors
 
 log = logging.getLogger(__name__)
 
+_PARTITION = "shelf"
+"""The name that this property has in existing collections."""
 _GRPC_PORT = 50051
 _OPEN_SECONDS = 10
 _WRITE_SECONDS = 60
@@ -54,12 +56,14 @@ def _address(url: str) -> tuple[str, int, bool]:
 
 
 def _filter(scope: Scope) -> Any:
-    shelf = Filter.by_property("shelf")
+    partition = Filter.by_property(_PARTITION)
     options = [
-        shelf.equal(str(number)) & Filter.by_property("position").greater_than(float(after))
+        partition.equal(str(number)) & Filter.by_property("position").greater_than(float(after))
         for number, after in scope.late.items()
     ]
-    return Filter.any_of([*options, shelf.contains_any([str(one) for one in scope.shelves if one not in scope.late])])
+    return Filter.any_of(
+        [*options, partition.contains_any([str(one) for one in scope.partitions if one not in scope.late])]
+    )
 
 
 class WeaviateIndex:
@@ -134,7 +138,7 @@ class WeaviateIndex:
                     properties=[
                         Property(name="memory", data_type=DataType.INT),
                         Property(name="layer", **label),
-                        Property(name="shelf", **label),
+                        Property(name=_PARTITION, **label),
                         Property(name="position", data_type=DataType.NUMBER, index_range_filters=True),
                     ],
                     vector_config=Configure.Vectors.self_provided(vector_index_config=_INDEXES[kind]()),
@@ -165,7 +169,12 @@ class WeaviateIndex:
     async def add(self, entries: Sequence[Entry], vectors: Vectors) -> None:
         objects = [
             DataObject(
-                {"memory": entry.id, "layer": entry.layer, "shelf": str(entry.shelf), "position": entry.position},
+                {
+                    "memory": entry.id,
+                    "layer": entry.layer,
+                    _PARTITION: str(entry.partition),
+                    "position": entry.position,
+                },
                 uuid=UUID(int=entry.id),
                 vector=vector,
             )

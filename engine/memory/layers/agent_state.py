@@ -28,7 +28,7 @@ class Details:
     outcome: str | None = None
 
 
-class Inward(NamedTuple):
+class AgentStateEntry(NamedTuple):
     memory: Memory
     owner_id: int | None
     """None for a person's goal and its steps, which the whole cast knows."""
@@ -36,17 +36,17 @@ class Inward(NamedTuple):
 
 
 class Goal(NamedTuple):
-    stated: Inward
-    steps: list[Inward]
+    stated: AgentStateEntry
+    steps: list[AgentStateEntry]
     """Oldest first."""
 
     @property
-    def progress(self) -> list[Inward]:
+    def progress(self) -> list[AgentStateEntry]:
         """The steps that advanced the goal, oldest first."""
         return [step for step in self.steps if step.details.state == "advanced"]
 
     @property
-    def closings(self) -> list[Inward]:
+    def closings(self) -> list[AgentStateEntry]:
         """The steps that keep the goal closed: at most one for each thread, since each has its own readers."""
         latest = {step.memory.thread_id: step for step in self.steps if step.details.state != "advanced"}
         return [step for step in latest.values() if step.details.state != "reopened"]
@@ -63,7 +63,7 @@ class Goal(NamedTuple):
         return max(one.memory.time for one in (self.stated, *reopenings))
 
 
-async def add_inward(
+async def add_agent_state(
     tx: Transaction,
     jobs: Jobs,
     kind: Kind,
@@ -77,14 +77,14 @@ async def add_inward(
     details: Details | None = None,
 ) -> int:
     """`about` is a message of the person whom it concerns."""
-    passing = await tx.one(f"SELECT 1 FROM memories WHERE id {AMONG_IDS} AND passing", with_ids(origins))
+    ephemeral = await tx.one(f"SELECT 1 FROM memories WHERE id {AMONG_IDS} AND ephemeral", with_ids(origins))
     memory_id = await add_memory(
         tx, jobs, "self", thread_id, about.speaker if about else "", text, time,
         position=about.position if about else None, author_id=about.person_id if about else None, owner_id=owner_id,
-        passing=bool(passing), kind=kind, sources=[("origin", id) for id in origins],
+        ephemeral=bool(ephemeral), kind=kind, sources=[("origin", id) for id in origins],
     )  # fmt: skip
     await tx.run(
-        "INSERT INTO inward VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (memory_id, *vars(details or Details()).values())
+        "INSERT INTO agent_state VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (memory_id, *vars(details or Details()).values())
     )
     return memory_id
 
@@ -96,17 +96,17 @@ async def inward(
     limit: int,
     where: str = "1",
     values: Mapping[str, object] | None = None,
-) -> list[Inward]:
+) -> list[AgentStateEntry]:
     """Newest first. Only reflection reads without a scope."""
     threads = "memories.thread_id IN (SELECT value FROM json_each(:audible))"
     rows = await db.all(
         f"""SELECT {MEMORY_COLUMNS}, owner_id, state, other_id, goal_id, cues, task, due, ended, outcome
-            FROM {MEMORY_TABLES} JOIN inward ON memory_id = memories.id
+            FROM {MEMORY_TABLES} JOIN agent_state ON memory_id = memories.id
             WHERE kind = :kind AND {where} {f"AND {threads} AND {IN_SCOPE}" if scope else ""}
             ORDER BY memories.id DESC LIMIT {limit}""",
         {**(scope.parameters if scope else {}), **(values or {}), "kind": kind},
     )
-    return [Inward(Memory._make(row[:-9]), row[-9], Details(*row[-8:])) for row in rows]
+    return [AgentStateEntry(Memory._make(row[:-9]), row[-9], Details(*row[-8:])) for row in rows]
 
 
 async def goals(
@@ -119,9 +119,9 @@ async def goals(
     return [Goal(goal, [step for step in reversed(steps) if step.details.goal_id == goal.memory.id]) for goal in stated]
 
 
-async def selves(db: Reader, scope: Scope) -> list[Inward]:
+async def selves(db: Reader, scope: Scope) -> list[AgentStateEntry]:
     """An agent's present sense of self from each thread that may be heard. That of the scope's own comes first."""
-    newest = """memories.id IN (SELECT max(id) FROM memories JOIN inward ON memory_id = id
+    newest = """memories.id IN (SELECT max(id) FROM memories JOIN agent_state ON memory_id = id
         WHERE kind = 'self' AND state = '' AND owner_id IN (SELECT value FROM json_each(:ids))
         AND thread_id IN (SELECT value FROM json_each(:audible)) GROUP BY thread_id, owner_id)"""
     found = await inward(db, "self", scope, -1, newest, with_ids(scope.agent_ids))
@@ -130,7 +130,9 @@ async def selves(db: Reader, scope: Scope) -> list[Inward]:
 
 async def end_action(tx: Transaction, memory_id: int, state: State, outcome: str, now: float) -> bool:
     """False if it has ended already, or is forgotten."""
-    sql = "UPDATE inward SET state = ?, outcome = ?, ended = ? WHERE memory_id = ? AND state = 'planned' RETURNING 1"
+    sql = (
+        "UPDATE agent_state SET state = ?, outcome = ?, ended = ? WHERE memory_id = ? AND state = 'planned' RETURNING 1"
+    )
     return await tx.one(sql, (state, outcome, now, memory_id)) is not None
 
 

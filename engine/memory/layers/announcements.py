@@ -24,11 +24,11 @@ async def record_announcement(
     It is erased along with the words of `person_id`, and lasts no longer than theirs or its `sources`.
     """
     message = await add_message(tx, thread_id, agent, text, time)
-    sql = f"SELECT 1 FROM memories WHERE passing AND id {AMONG_IDS}"
-    passing = await tx.one(sql, with_ids(source_id for _, source_id in sources)) is not None
-    passing = passing or bool(person_id and await has_opted_out(tx, person_id))
+    sql = f"SELECT 1 FROM memories WHERE ephemeral AND id {AMONG_IDS}"
+    ephemeral = await tx.one(sql, with_ids(source_id for _, source_id in sources)) is not None
+    ephemeral = ephemeral or bool(person_id and await has_opted_out(tx, person_id))
     await add_memory(
         tx, jobs, "episodic", thread_id, message.speaker, message.text, time,
-        position=message.position, message_id=message.id, author_id=person_id, passing=passing, sources=sources,
+        position=message.position, message_id=message.id, author_id=person_id, ephemeral=ephemeral, sources=sources,
     )  # fmt: skip
     return message

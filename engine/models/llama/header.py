@@ -23,11 +23,11 @@ class _Options(ctypes.Structure):
     _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
 
 
-_library = load_shared_library("ggml-base", _base_path)
+_upload_jobs = load_shared_library("ggml-base", _base_path)
 
 
 def _function(name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.CFUNCTYPE(result, *arguments)((f"gguf_{name}", _library))
+    return ctypes.CFUNCTYPE(result, *arguments)((f"gguf_{name}", _upload_jobs))
 
 
 _open = _function("init_from_file", ctypes.c_void_p, ctypes.c_char_p, _Options)

@@ -73,7 +73,7 @@ class LlamaRuntime:
         self._adapters: dict[str, Any] = {}
         self.vocabulary = LlamaVocabulary(self._model)
 
-    def wear(self, adapter: Adapter | None) -> None:
+    def set_adapter(self, adapter: Adapter | None) -> None:
         if adapter and adapter.path not in self._adapters:
             if not (loaded := llama_cpp.llama_adapter_lora_init(self._model, os.fsencode(adapter.path))):
                 raise CoterieError(f"The LoRA cannot be loaded ({reason(Path(adapter.path))}).")

@@ -30,7 +30,7 @@ def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
     return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
-class Prefixes:
+class PrefixCache:
     def __init__(self, runtime: Runtime, cache_tokens: int, window: int) -> None:
         self._runtime = runtime
         # A whole window if possible: an interrupted sub-context that cannot be kept has to start again.
@@ -66,7 +66,7 @@ class Prefixes:
         if slot != self._slot:
             self.put_aside()
         if slot.adapter != self._slot.adapter:
-            self._runtime.wear(slot.adapter)
+            self._runtime.set_adapter(slot.adapter)
             self._keep(0)
         self._slot = slot
         if best and shared(best) > shared(self._current):
@@ -124,9 +124,9 @@ class Prefixes:
         self._saved.pop(slot, None)
         if not self._tokens or (cost := self._cost(self._current)) > limit:
             return
-        shelf = [other for other in self._saved if other.conversation == slot.conversation]
-        while sum(self._cost(self._saved[other]) for other in shelf) + cost > limit:
-            del self._saved[shelf.pop(0)]
+        others = [other for other in self._saved if other.conversation == slot.conversation]
+        while sum(self._cost(self._saved[other]) for other in others) + cost > limit:
+            del self._saved[others.pop(0)]
         self._saved[slot] = _Saved(list(self._tokens), self._runtime.save(), dict(self._checkpoints))
 
     def cut(self, length_of: Callable[[list[int]], int]) -> None:

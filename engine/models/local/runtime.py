@@ -22,7 +22,7 @@ class Runtime(Protocol):
     def is_recurrent(self) -> bool:
         """Whether some layers sum up all that was read in one state, so that it goes back only to a checkpoint."""
 
-    def wear(self, adapter: Adapter | None) -> None: ...
+    def set_adapter(self, adapter: Adapter | None) -> None: ...
 
     def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
         """Append to the sequence. False if cancelled: `keep` or `rewind` must then undo what was half read."""

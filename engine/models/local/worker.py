@@ -15,7 +15,7 @@ from config.models import ModelSettings
 from engine.models.grammar import Grammar
 from engine.models.local.generation import Generation, Layout, Limits, Start
 from engine.models.local.plan import Plan, digest
-from engine.models.local.prefix_cache import Prefixes, Slot, shared_length
+from engine.models.local.prefix_cache import PrefixCache, Slot, shared_length
 from engine.models.local.runtime import Adapter, Runtime
 from engine.models.local.sampling import Sampler
 from engine.models.local.template import ChatTemplate
@@ -39,7 +39,7 @@ class Worker:
         self._vocabulary: Vocabulary = self._runtime.vocabulary
         self._template = ChatTemplate(self._plan.template, self._vocabulary.bos_text, self._vocabulary.eos_text)
         self._layout = Layout(self._vocabulary, self._template)
-        self._prefixes = Prefixes(self._runtime, cache_tokens, self._plan.window)
+        self._prefix_cache = PrefixCache(self._runtime, cache_tokens, self._plan.window)
         self._unfinished: dict[str, list[int]] = {}
         self._busy = threading.Lock()
 
@@ -85,12 +85,12 @@ class Worker:
         tokens = self._beginning(prompt, sum(len(message["parts"]) for message in prompt["messages"]))
         slot = Slot(cache_key, Adapter(*adapter) if adapter else None, conversation=True)
         with self._busy:
-            if not self._prefixes.holds(slot, tokens):
-                known = self._prefixes.take_up(slot, tokens, self._marks(prompt, tokens))
+            if not self._prefix_cache.holds(slot, tokens):
+                known = self._prefix_cache.take_up(slot, tokens, self._marks(prompt, tokens))
                 call.emit({"prompt": len(tokens), "cached": known})
-                if self._prefixes.read(tokens[known:], _INTERRUPTIBLE_STEP_TOKENS, call.cancelled):
-                    self._prefixes.put_aside()  # now, rather than while someone waits for another agent
-        return self._prefixes.share(len(tokens))
+                if self._prefix_cache.read(tokens[known:], _INTERRUPTIBLE_STEP_TOKENS, call.cancelled):
+                    self._prefix_cache.put_aside()  # now, rather than while someone waits for another agent
+        return self._prefix_cache.share(len(tokens))
 
     def forget(self, call: Call, fragments: list[str] | None) -> None:
         """Cut each kept prompt where the first of these begins. With None, keep nothing."""
@@ -103,7 +103,7 @@ class Worker:
 
         with self._busy:
             self._unfinished.clear()
-            self._prefixes.cut((lambda tokens: 0) if fragments is None else harmless)
+            self._prefix_cache.cut((lambda tokens: 0) if fragments is None else harmless)
 
     def generate(
         self,
@@ -127,16 +127,16 @@ class Worker:
             matcher = Grammar(**grammar).matcher(self._vocabulary.for_grammars) if grammar else None
             # Interrupted work goes on where it was, or a busy channel could keep it from ever finishing.
             written = self._unfinished.pop(identity, []) if background else []
-            known = self._prefixes.take_up(slot, tokens + written, self._marks(prompt, tokens))
+            known = self._prefix_cache.take_up(slot, tokens + written, self._marks(prompt, tokens))
             step = _INTERRUPTIBLE_STEP_TOKENS if background else _STEP_TOKENS
-            if self._prefixes.read((tokens + written)[known:], step, call.cancelled):
+            if self._prefix_cache.read((tokens + written)[known:], step, call.cancelled):
                 call.emit({"usage": {"prompt": len(tokens), "cached": min(known, len(tokens))}})
                 limits = Limits(room, max_tokens, min(reasoning_tokens, max(room - max_tokens, 0)))
                 generation = Generation(self._layout, start, limits, matcher)
                 try:
                     self._write(call, written, Sampler(**sampling), generation)
                 finally:
-                    self._prefixes.end_writing()
+                    self._prefix_cache.end_writing()
             if background and call.cancelled.is_set():
                 self._unfinished = dict([*self._unfinished.items(), (identity, written)][-_UNFINISHED_KEPT:])
 
@@ -158,5 +158,5 @@ class Worker:
             if call.cancelled.is_set():
                 return
             if not generation.is_over:
-                self._prefixes.write(token)
+                self._prefix_cache.write(token)
         call.emit({"output": asdict(generation.result()) | {"prompt_opened": None}})

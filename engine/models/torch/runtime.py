@@ -84,7 +84,7 @@ class TorchRuntime:
         if self._cancelled and self._cancelled.is_set():
             raise _Cancelled
 
-    def wear(self, adapter: Adapter | None) -> None:
+    def set_adapter(self, adapter: Adapter | None) -> None:
         if adapter is None:
             if self._adapters:
                 self._model.disable_adapters()

@@ -16,7 +16,7 @@ from engine.reflection.extraction.dating import dated
 from engine.reflection.extraction.grounding import Support
 from engine.reflection.replacing import replaces
 from engine.reflection.stance import is_denial, meanings
-from engine.reflection.transcript import Said
+from engine.reflection.transcript import Utterance
 from engine.storage.database import Transaction
 from engine.work.jobs import Jobs
 
@@ -36,14 +36,14 @@ class Finding:
         return "relation" if self.parts.predicate else "fact"
 
 
-def in_character(text: str, talk: Sequence[Said]) -> str:
+def in_character(text: str, talk: Sequence[Utterance]) -> str:
     """What a player says in a role-play is true of the character, and must never pass for true of the player."""
     players = sorted({said.memory.speaker for said in talk if said.roleplay and said.is_human}, key=len, reverse=True)
     pattern = rf"(?<!\w)({'|'.join(map(re.escape, players))})(?![a-z0-9])(?!['’]s character)"
     return re.sub(pattern, r"\1's character", text) if players else text
 
 
-def finding_of(text: str, parts: Parts, support: Support, talk: Sequence[Said], zone: tzinfo) -> Finding:
+def finding_of(text: str, parts: Parts, support: Support, talk: Sequence[Utterance], zone: tzinfo) -> Finding:
     said, day = support.said, None
     if not parts.predicate and not said.roleplay:
         text, day = dated(

@@ -43,7 +43,7 @@ def is_past(text: str) -> bool:
 
 def coming_day(text: str, today: date) -> date | None:
     """The one day, today or later, that it speaks of."""
-    stated = [readings[-1] for _, _, readings in day_phrases(text, today)]
+    stated = [meanings[-1] for _, _, meanings in day_phrases(text, today)]
     if len(stated) != 1 or _RECURS.search(text) or (is_past(text) and stated[0].first <= today):
         return None
     [days] = [days for _, _, days in _relative(text, today)] or stated
@@ -53,8 +53,8 @@ def coming_day(text: str, today: date) -> date | None:
 def _relative(text: str, today: date) -> list[tuple[int, int, Days]]:
     """Where two readings are possible, as for "on Friday", it is the coming one unless a verb is in the past."""
     ahead, found = not is_past(text), []
-    for start, end, readings in day_phrases(text, today):
-        phrase, days = text[start:end], readings[-1 if ahead else 0]
+    for start, end, meanings in day_phrases(text, today):
+        phrase, days = text[start:end], meanings[-1 if ahead else 0]
         is_month = _NAMES_A_MONTH.match(phrase)
         if _STATED.search(phrase) or ((is_month or _NAMES_A_DAY.match(phrase)) and _RECURS.search(text)):
             continue

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from engine.language.sentences import sentences
-from engine.language.terms import is_lone_character, is_telling, listed_terms, terms
+from engine.language.terms import is_content_word, is_lone_character, listed_terms, terms
 from engine.memory.layers.claims import voice_of
 from engine.reflection.extraction.dating import without_dates
 from engine.reflection.stance import FIRST_PERSON, SECOND_PERSON, contradicts, invents_an_attitude, meanings
-from engine.reflection.transcript import Said, labels
+from engine.reflection.transcript import Utterance, labels
 from engine.retrieval.features import speaks_of
 
 _COVERED = 0.8
@@ -23,9 +23,9 @@ _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|\d+")
 
 @dataclass(frozen=True)
 class Support:
-    said: Said
+    said: Utterance
     sentence: str
-    origins: list[Said]
+    origins: list[Utterance]
     """With those that its other words come from, so that it is forgotten with any of them."""
     subject: str
     """The speaker or the name that the claim begins with, if any."""
@@ -40,7 +40,7 @@ class Support:
 
 
 def _weight(found: Collection[str]) -> float:
-    return sum(1 if is_telling(term) else 0.1 if is_lone_character(term) else 0.4 for term in found)
+    return sum(1 if is_content_word(term) else 0.1 if is_lone_character(term) else 0.4 for term in found)
 
 
 def _subject(claim: str, names: Collection[str]) -> str:
@@ -49,14 +49,14 @@ def _subject(claim: str, names: Collection[str]) -> str:
     return max(starts, key=len, default=opening[0] if opening and terms(opening[0]) else "")
 
 
-def _may_state(said: Said, label: str, subject: str, names: Collection[str], people: Collection[str]) -> bool:
+def _may_state(said: Utterance, label: str, subject: str, names: Collection[str], people: Collection[str]) -> bool:
     """An agent's words are never a fact about a person. In a role-play, they are about anything else."""
     if not said.is_human and (not said.roleplay or subject in people):
         return False
     return subject not in names or subject == label or any(speaks_of(said.memory, name) for name in terms(subject))
 
 
-def _telling_of(said: Said, *, is_subject: bool) -> list[str]:
+def _telling_of(said: Utterance, *, is_subject: bool) -> list[str]:
     """What people say to "you" tells nothing of themselves."""
     return [
         text
@@ -65,7 +65,7 @@ def _telling_of(said: Said, *, is_subject: bool) -> list[str]:
     ]
 
 
-def find_support(claim: str, talk: Sequence[Said]) -> Support | None:
+def find_support(claim: str, talk: Sequence[Utterance]) -> Support | None:
     speakers = labels(talk)
     named = [speakers.label(said.memory) for said in talk]
     names, people = set(named), {name for name, said in zip(named, talk, strict=True) if said.is_human}
@@ -92,12 +92,12 @@ def find_support(claim: str, talk: Sequence[Said]) -> Support | None:
     if contradicts(claim, sentence, whole, about_speaker=subject == named[best]):
         return None
     for number, gives in _more_witnesses(talk, best, content, held):
-        if len(taken) < _MOST_ORIGINS and any(map(is_telling, gives.difference(*taken.values()))):
+        if len(taken) < _MOST_ORIGINS and any(map(is_content_word, gives.difference(*taken.values()))):
             taken[number] = gives
     missing = content.difference(*taken.values())
     exact = set(terms(" ".join([*_NAME.findall(bare), subject])))
     # A word from elsewhere in the talk is no wording of the model's own: it has mixed two things up.
-    elsewhere = {term for one in talk for term in meanings(one.text) if is_telling(term)}
+    elsewhere = {term for one in talk for term in meanings(one.text) if is_content_word(term)}
     if _weight(missing) > (1 - _COVERED) * _weight(content) or missing & (exact | elsewhere):
         return None
     origins = [talk[number] for number in taken]
@@ -112,7 +112,7 @@ def find_support(claim: str, talk: Sequence[Said]) -> Support | None:
 
 
 def _more_witnesses(
-    talk: Sequence[Said], best: int, content: set[str], held: dict[int, set[str]]
+    talk: Sequence[Utterance], best: int, content: set[str], held: dict[int, set[str]]
 ) -> list[tuple[int, set[str]]]:
     """The question that it answers, the rest of its burst, and an earlier message for the one thing that "it" was.
 
@@ -124,7 +124,7 @@ def _more_witnesses(
     voices = [voice_of(one.memory) for one in talk]
     for number in sorted((n for n in held if n != best and voices[n] == voices[best]), key=lambda n: abs(n - best)):
         is_burst = len(set(voices[min(number, best) : max(number, best) + 1])) == 1
-        if is_burst or (number < best and sum(map(is_telling, held[number] - held[best])) == 1):
+        if is_burst or (number < best and sum(map(is_content_word, held[number] - held[best])) == 1):
             found.append((number, held[number]))
     return found
 
@@ -134,7 +134,7 @@ def supported_part(text: str, sources: Sequence[str]) -> str:
     known = meanings(" ".join(sources))
     kept = []
     for number, sentence in enumerate(found := sentences(" ".join(text.split()))):
-        content = set(filter(is_telling, meanings(sentence))) - listed_terms("reporting")
+        content = set(filter(is_content_word, meanings(sentence))) - listed_terms("reporting")
         exact = meanings(" ".join(_NAME.findall(sentence)))
         cut_off = 0 < number == len(found) - 1 and sentence[-1].isalnum()
         if (

@@ -10,14 +10,14 @@ from engine.language.terms import may_be_english
 from engine.memory.layers.derived import derive, is_unwanted, made_from
 from engine.memory.memories import AMONG_IDS, Kind, with_ids
 from engine.models.counting import estimate
-from engine.reflection.context import Mind, owe, still_there
+from engine.reflection.context import ReflectionContext, mark_pending, still_there
 from engine.reflection.extraction.claim_store import Finding, in_character, keep
 from engine.reflection.extraction.dating import with_dates
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.facts import facts
 from engine.reflection.relations import relations
 from engine.reflection.schemas import Notes
-from engine.reflection.transcript import Said, conversation, transcript
+from engine.reflection.transcript import Utterance, conversation, transcript
 from engine.reflection.triage import LONG_CHARACTERS, triage
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
@@ -28,7 +28,7 @@ _CONTRADICTED = -0.5
 _MOST_SUMMARY_CHARACTERS = 800
 
 
-def _parts(said: Said, tokens: int) -> list[Said]:
+def _parts(said: Utterance, tokens: int) -> list[Utterance]:
     if (whole := estimate(said.text)) <= tokens:
         return [said]
     size, texts = len(said.text) * tokens // whole * 4 // 5, [""]
@@ -38,9 +38,9 @@ def _parts(said: Said, tokens: int) -> list[Said]:
     return [replace(said, text=text) for text in texts if text]
 
 
-def readings(talk: Sequence[Said], tokens: int) -> list[list[Said]]:
+def chunks(talk: Sequence[Utterance], tokens: int) -> list[list[Utterance]]:
     """As a rule, one."""
-    found: list[list[Said]] = []
+    found: list[list[Utterance]] = []
     used = tokens
     for part in (part for said in talk for part in _parts(said, tokens)):
         if (used := used + (cost := estimate(part.text) + 4)) > tokens:
@@ -50,11 +50,11 @@ def readings(talk: Sequence[Said], tokens: int) -> list[list[Said]]:
     return found
 
 
-async def _checked(mind: Mind, notes: Notes, talk: Sequence[Said]) -> list[Finding]:
+async def _checked(context: ReflectionContext, notes: Notes, talk: Sequence[Utterance]) -> list[Finding]:
     sql = f"SELECT value FROM tags WHERE memory_id {AMONG_IDS} AND kind IN ('person', 'place', 'group', 'name')"
     entities, zone = (
-        [row[0] for row in await mind.db.all(sql, with_ids(said.memory.id for said in talk))],
-        mind.meter.zone,
+        [row[0] for row in await context.db.all(sql, with_ids(said.memory.id for said in talk))],
+        context.meter.zone,
     )
     found = await asyncio.to_thread(
         lambda: [
@@ -63,11 +63,13 @@ async def _checked(mind: Mind, notes: Notes, talk: Sequence[Said]) -> list[Findi
         ]
     )
     pairs = [(f"{one.support.said.memory.speaker} says: {one.support.sentence[:600]}", one.text) for one in found]
-    scores = await mind.helpers.entailment(pairs)
+    scores = await context.classifiers.entailment(pairs)
     return [one for one, score in zip(found, scores, strict=True) if score > _CONTRADICTED or one.kind == "relation"]
 
 
-async def _keep_summary(mind: Mind, tx: Transaction, text: str, talk: Sequence[Said], is_first: bool) -> None:
+async def _keep_summary(
+    context: ReflectionContext, tx: Transaction, text: str, talk: Sequence[Utterance], is_first: bool
+) -> None:
     origins = list(dict.fromkeys(said.memory for said in talk))
     kind: Kind = "message" if len(origins) == 1 and len(origins[0].text) > LONG_CHARACTERS else "conversation"
     text = supported_part(text[:_MOST_SUMMARY_CHARACTERS], [transcript(talk)])
@@ -78,8 +80,8 @@ async def _keep_summary(mind: Mind, tx: Transaction, text: str, talk: Sequence[S
         return
     text = in_character(text, talk) if talk[0].roleplay else with_dates(text, talk[0].day)
     if text not in [summary.text for summary in await made_from(tx, [kind], [origins[-1].id])]:
-        memory_id = await derive(tx, mind.jobs, kind, text, origins)
-        await owe(
+        memory_id = await derive(tx, context.jobs, kind, text, origins)
+        await mark_pending(
             tx,
             memory_id,
             origins[0].thread_id,
@@ -87,26 +89,26 @@ async def _keep_summary(mind: Mind, tx: Transaction, text: str, talk: Sequence[S
         )
 
 
-async def digest(mind: Mind, job: Job) -> None:
+async def digest(context: ReflectionContext, job: Job) -> None:
     """The cursor counts readings."""
-    thread = await mind.thread_of(job)
-    verdict = triage(await conversation(mind.db, mind.meter.zone, job.ids["conversation"]))
-    pieces = readings(verdict.read, mind.reading_tokens(thread))
+    thread = await context.thread_of(job)
+    verdict = triage(await conversation(context.db, context.meter.zone, job.ids["conversation"]))
+    pieces = chunks(verdict.read, context.chunk_tokens(thread))
     talk = pieces[job.cursor] if job.cursor < len(pieces) else []
     notes, found = Notes(facts=[]), []
     if talk:
         text = transcript(talk)
         role = "digest" if may_be_english(text) else "digest_foreign"
-        notes = await mind.ask(thread, role, wording("digest_task", text=text), Notes, ANSWER_TOKENS)
+        notes = await context.ask(thread, role, wording("digest_task", text=text), Notes, ANSWER_TOKENS)
     if talk and verdict.facts:
-        found = await _checked(mind, notes, talk)
-    async with mind.db.transaction() as tx:
+        found = await _checked(context, notes, talk)
+    async with context.db.transaction() as tx:
         await still_there(tx, [said.memory for said in talk])
         for finding in found:
-            await keep(tx, mind.jobs, thread, finding)
+            await keep(tx, context.jobs, thread, finding)
         if talk and verdict.summary:
-            await _keep_summary(mind, tx, notes.summary, talk, is_first=not job.cursor)
+            await _keep_summary(context, tx, notes.summary, talk, is_first=not job.cursor)
         if job.cursor + 1 < len(pieces):
-            await mind.jobs.advance(tx, job, job.cursor + 1, (job.cursor + 1) / len(pieces))
+            await context.jobs.advance(tx, job, job.cursor + 1, (job.cursor + 1) / len(pieces))
         else:
-            await mind.jobs.finish(tx, job)
+            await context.jobs.finish(tx, job)

@@ -7,8 +7,8 @@ from engine.language.sentences import sentences
 from engine.language.terms import terms
 from engine.memory.layers.feedback import add_feedback
 from engine.reflection.classifiers import telling_words
-from engine.reflection.context import Mind, still_there
-from engine.reflection.transcript import Said, conversation, read_talk, substance
+from engine.reflection.context import ReflectionContext, still_there
+from engine.reflection.transcript import Utterance, conversation, read_talk, substance
 from engine.reflection.triage import SOLVED
 from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern
 from engine.work.jobs import Job
@@ -33,7 +33,7 @@ def feedback_in(text: str) -> tuple[str, int] | None:
     return ("praise", 1) if (_PRAISE.search(text) or SOLVED.search(text)) and not _NO_PRAISE.search(text) else None
 
 
-def search_words(talk: Sequence[Said], number: int) -> str:
+def search_words(talk: Sequence[Utterance], number: int) -> str:
     """For a question about the wider world that got no answer, or for something that its author wonders about."""
     said, later = talk[number], talk[number + 1 : number + 3]
     names = {one.memory.speaker for one in talk}
@@ -53,13 +53,13 @@ def search_words(talk: Sequence[Said], number: int) -> str:
     return ""
 
 
-async def _line_meant(mind: Mind, said: Said) -> Said | None:
+async def _line_meant(context: ReflectionContext, said: Utterance) -> Utterance | None:
     """What it replies to, or else the message just before it."""
     if said.reply_to:
-        found = await read_talk(mind.db, mind.meter.zone, "message_id = ?", (said.reply_to,))
+        found = await read_talk(context.db, context.meter.zone, "message_id = ?", (said.reply_to,))
     else:
         found = await read_talk(
-            mind.db, mind.meter.zone,
+            context.db, context.meter.zone,
             """memory_id = (SELECT id FROM memories WHERE thread_id = ?1 AND layer = 'episodic' AND position < ?2
                             AND position > ?2 - ?3 ORDER BY position DESC LIMIT 1)""",
             (said.memory.thread_id, said.memory.position, _RESPONSE_SECONDS),
@@ -67,12 +67,14 @@ async def _line_meant(mind: Mind, said: Said) -> Said | None:
     return next((line for line in found if line.memory.agent_id), None)
 
 
-async def enrich(mind: Mind, job: Job) -> None:
-    talk = await conversation(mind.db, mind.meter.zone, job.ids["conversation"])
+async def enrich(context: ReflectionContext, job: Job) -> None:
+    talk = await conversation(context.db, context.meter.zone, job.ids["conversation"])
     rich = [said for said in talk if said.is_human and substance(said.text)]
     texts = [said.text for said in rich]
     rows = []
-    for said, tags, tone in zip(rich, await mind.helpers.tag(texts), await mind.helpers.sentiment(texts), strict=True):
+    for said, tags, tone in zip(
+        rich, await context.classifiers.tag(texts), await context.classifiers.sentiment(texts), strict=True
+    ):
         found = [*tags.entities, *(("keyword", word) for word in tags.keywords), ("sentiment", f"{tone:.2f}")]
         if not said.roleplay and (wanted := search_words(talk, talk.index(said))):
             found.append(("search", wanted))
@@ -81,13 +83,13 @@ async def enrich(mind: Mind, job: Job) -> None:
         (said.memory, line.memory, feedback)
         for said in talk
         if said.is_human and not said.roleplay and (feedback := feedback_in(said.text))
-        if (line := await _line_meant(mind, said))
+        if (line := await _line_meant(context, said))
     ]
-    async with mind.db.transaction() as tx:
+    async with context.db.transaction() as tx:
         await still_there(tx, [said.memory for said in talk])
         await tx.run_many("DELETE FROM tags WHERE memory_id = ?", [(said.memory.id,) for said in rich])
         await tx.run_many("INSERT OR IGNORE INTO tags VALUES (?, ?, ?)", rows)
         for source, meant, (mark, value) in judged:
             assert source.person_id
             await add_feedback(tx, meant.id, source.person_id, mark, value, source.id, None)
-        await mind.jobs.finish(tx, job)
+        await context.jobs.finish(tx, job)

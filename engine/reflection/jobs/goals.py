@@ -6,15 +6,15 @@ from datetime import datetime, time, timedelta
 from engine.chat.profiles import linked_ids, zone_of
 from engine.chat.threads import Thread
 from engine.context.prompt import wording
-from engine.memory.layers.agent_state import Details, Errand, Goal, add_inward, goals, inward
+from engine.memory.layers.agent_state import Details, Errand, Goal, add_agent_state, goals, inward
 from engine.memory.layers.derived import is_unwanted, made_from
 from engine.memory.memories import AMONG_IDS, Kind, with_ids
-from engine.reflection.context import Mind, still_there
+from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.extraction.dating import with_dates
 from engine.reflection.schemas import Cues
 from engine.reflection.stance import is_supposed
 from engine.reflection.strivings import coming_events, states_a_goal, step_towards
-from engine.reflection.transcript import Said, conversation
+from engine.reflection.transcript import Utterance, conversation
 from engine.retrieval.goal_matching import cue_terms
 from engine.storage.database import Transaction
 from engine.work.clock import DAY_SECONDS
@@ -27,29 +27,29 @@ _SAME_GOAL = 0.5
 _ANSWER_TOKENS = 100
 
 
-def _own_statements(talk: Sequence[Said]) -> Iterator[tuple[Said, str]]:
+def _own_statements(talk: Sequence[Utterance]) -> Iterator[tuple[Utterance, str]]:
     for said in (said for said in talk if said.is_human and not said.roleplay):
         yield from ((said, text) for text in said.statements if len(text) <= _MOST_CHARACTERS and not is_supposed(text))
 
 
-async def _open_goals(mind: Mind, tx: Transaction | None, said: Said) -> list[Goal]:
+async def _open_goals(context: ReflectionContext, tx: Transaction | None, said: Utterance) -> list[Goal]:
     """In any thread: a step is seen only where its goal is, too."""
     assert said.memory.person_id
-    own = with_ids(await linked_ids(tx or mind.db, said.memory.person_id))
-    found = await goals(tx or mind.db, None, f"author_id {AMONG_IDS}", own)
+    own = with_ids(await linked_ids(tx or context.db, said.memory.person_id))
+    found = await goals(tx or context.db, None, f"author_id {AMONG_IDS}", own)
     return [goal for goal in found if all(step.memory.thread_id != said.memory.thread_id for step in goal.closings)]
 
 
-async def _is_new(mind: Mind, tx: Transaction | None, kind: Kind, said: Said) -> bool:
-    db = tx or mind.db
+async def _is_new(context: ReflectionContext, tx: Transaction | None, kind: Kind, said: Utterance) -> bool:
+    db = tx or context.db
     return not await made_from(db, [kind], [said.memory.id]) and not await is_unwanted(db, kind, [said.memory])
 
 
-async def _new_goals(mind: Mind, talk: Sequence[Said]) -> list[tuple[Said, str]]:
-    found: list[tuple[Said, str]] = []
+async def _new_goals(context: ReflectionContext, talk: Sequence[Utterance]) -> list[tuple[Utterance, str]]:
+    found: list[tuple[Utterance, str]] = []
     for said, text in _own_statements(talk):
-        if states_a_goal(text) and len(found) < _MOST_NEW_GOALS and await _is_new(mind, None, "goal", said):
-            known = [goal.stated.memory for goal in await _open_goals(mind, None, said)]
+        if states_a_goal(text) and len(found) < _MOST_NEW_GOALS and await _is_new(context, None, "goal", said):
+            known = [goal.stated.memory for goal in await _open_goals(context, None, said)]
             texts = [one.text for one in known if one.thread_id == said.memory.thread_id]
             texts += [other for one, other in found if one.memory.person_id == said.memory.person_id]
             own = cue_terms(text)
@@ -60,12 +60,14 @@ async def _new_goals(mind: Mind, talk: Sequence[Said]) -> list[tuple[Said, str]]
     return found
 
 
-async def _plan(mind: Mind, tx: Transaction, thread: Thread, said: Said, reason: str, details: Details) -> None:
+async def _plan(
+    context: ReflectionContext, tx: Transaction, thread: Thread, said: Utterance, reason: str, details: Details
+) -> None:
     """One for a person and a day. It falls to the agent that answered, or else to the first."""
     answered = await tx.value(
         "SELECT agent_id FROM messages WHERE reply_to = ? AND agent_id", (said.memory.message_id,)
     )
-    cast = [agent.id for agent in mind.roster.cast(thread)]
+    cast = [agent.id for agent in context.roster.cast(thread)]
     same = "author_id = :person AND memories.thread_id = :thread AND task = :task AND abs(due - :due) < 1"
     values = {**vars(details), "person": said.memory.person_id, "thread": thread.id}
     if (
@@ -73,8 +75,8 @@ async def _plan(mind: Mind, tx: Transaction, thread: Thread, said: Said, reason:
         and not await inward(tx, "action", None, 1, same, values)
         and not await is_unwanted(tx, "action", [said.memory])
     ):
-        await add_inward(
-            tx, mind.jobs, "action", reason, [said.memory.id], thread.id, said.memory.time,
+        await add_agent_state(
+            tx, context.jobs, "action", reason, [said.memory.id], thread.id, said.memory.time,
             owner_id=answered if answered in cast else cast[0], about=said.memory, details=details,
         )  # fmt: skip
 
@@ -83,47 +85,51 @@ def _planned(task: Errand, due: float, cues: str, goal_id: int | None = None) ->
     return Details("planned", goal_id=goal_id, cues=cues, task=task, due=due)
 
 
-async def _note_steps_and_occasions(mind: Mind, tx: Transaction, thread: Thread, talk: Sequence[Said]) -> None:
+async def _note_steps_and_occasions(
+    context: ReflectionContext, tx: Transaction, thread: Thread, talk: Sequence[Utterance]
+) -> None:
     for said, text in _own_statements(talk):
         memory, dated = said.memory, with_dates(text, said.day)
         assert memory.person_id
-        for goal in await _open_goals(mind, tx, said):
+        for goal in await _open_goals(context, tx, said):
             stated = goal.stated.memory
             state = step_towards(stated.text, goal.stated.details.cues, text)
             # A reopening overrules whatever was said before it, also when that is read again or only now.
             since = stated.time if state == "advanced" else goal.opened
-            if state and memory.time > since and await _is_new(mind, tx, "step", said):
-                await add_inward(
-                    tx, mind.jobs, "step", dated, [memory.id, stated.id], thread.id, memory.time,
+            if state and memory.time > since and await _is_new(context, tx, "step", said):
+                await add_agent_state(
+                    tx, context.jobs, "step", dated, [memory.id, stated.id], thread.id, memory.time,
                     owner_id=None, about=memory, details=Details(state, goal_id=stated.id),
                 )  # fmt: skip
         for event, day in coming_events(text, said.day):
-            over = datetime.combine(day + timedelta(1), time(), await zone_of(tx, memory.person_id, mind.meter.zone))
-            await _plan(mind, tx, thread, said, dated, _planned("follow_up", over.timestamp(), event))
+            over = datetime.combine(day + timedelta(1), time(), await zone_of(tx, memory.person_id, context.meter.zone))
+            await _plan(context, tx, thread, said, dated, _planned("follow_up", over.timestamp(), event))
 
 
-async def intentions(mind: Mind, job: Job) -> None:
-    thread = await mind.thread_of(job)
-    talk = await conversation(mind.db, mind.meter.zone, job.ids["conversation"])
+async def intentions(context: ReflectionContext, job: Job) -> None:
+    thread = await context.thread_of(job)
+    talk = await conversation(context.db, context.meter.zone, job.ids["conversation"])
     stated = [
-        (said, text, await mind.ask(thread, "cues", wording("cues_task", text=text), Cues, _ANSWER_TOKENS))
-        for said, text in await _new_goals(mind, talk)
+        (said, text, await context.ask(thread, "cues", wording("cues_task", text=text), Cues, _ANSWER_TOKENS))
+        for said, text in await _new_goals(context, talk)
     ]
-    async with mind.db.transaction() as tx:
+    async with context.db.transaction() as tx:
         await still_there(tx, [said.memory for said in talk])
         for said, text, cues in stated:
             memory, text = said.memory, with_dates(text, said.day)
-            goal_id = await add_inward(
-                tx, mind.jobs, "goal", text, [memory.id], thread.id, memory.time,
+            goal_id = await add_agent_state(
+                tx, context.jobs, "goal", text, [memory.id], thread.id, memory.time,
                 owner_id=None, about=memory, details=Details(cues=" ".join(cues.words)[:_MOST_CHARACTERS]),
             )  # fmt: skip
             await _plan(
-                mind, tx, thread, said, text, _planned("check_in", memory.time + _CHECK_IN_SECONDS, "", goal_id)
+                context, tx, thread, said, text, _planned("check_in", memory.time + _CHECK_IN_SECONDS, "", goal_id)
             )
-        await _note_steps_and_occasions(mind, tx, thread, talk)
+        await _note_steps_and_occasions(context, tx, thread, talk)
         for said in talk:
             if wanted := await tx.value(
                 "SELECT value FROM tags WHERE memory_id = ? AND kind = 'search'", (said.memory.id,)
             ):
-                await _plan(mind, tx, thread, said, wanted, _planned("look_up", said.memory.time + DAY_SECONDS, wanted))
-        await mind.jobs.finish(tx, job)
+                await _plan(
+                    context, tx, thread, said, wanted, _planned("look_up", said.memory.time + DAY_SECONDS, wanted)
+                )
+        await context.jobs.finish(tx, job)

@@ -8,10 +8,10 @@ from engine.chat.casts import seats
 from engine.chat.threads import BEGINNING, Thread
 from engine.context.prompt import wording
 from engine.language.sentences import sentences
-from engine.memory.layers.agent_state import Details, State, add_inward, goals, inward
+from engine.memory.layers.agent_state import Details, State, add_agent_state, goals, inward
 from engine.memory.layers.derived import is_unwanted, latest
 from engine.memory.memories import Memory
-from engine.reflection.context import Mind, settle, still_there
+from engine.reflection.context import ReflectionContext, mark_done, still_there
 from engine.reflection.jobs.rollups import within
 from engine.reflection.schemas import Growth
 from engine.reflection.stance import FIRST_PERSON, RECASTS, meanings
@@ -40,13 +40,13 @@ _DID = re.compile(
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 
 
-async def _lived(mind: Mind, thread: Thread, agent: Agent, notes: Sequence[Memory]) -> list[Memory]:
+async def _lived(context: ReflectionContext, thread: Thread, agent: Agent, notes: Sequence[Memory]) -> list[Memory]:
     """Not another agent's conversations, nor those in which someone told it to be somebody else."""
-    arrival = seats(mind.roster, thread).get(agent.id, BEGINNING)
+    arrival = seats(context.roster, thread).get(agent.id, BEGINNING)
     found = []
     for note in (note for note in notes if note.position > arrival):
         talk = await read_talk(
-            mind.db, mind.meter.zone,
+            context.db, context.meter.zone,
             """conversation_id = (SELECT conversation_id FROM sources JOIN talk ON talk.memory_id = source_id
                                   WHERE sources.memory_id = ? AND role = 'origin' LIMIT 1)""",
             (note.id,),
@@ -74,7 +74,7 @@ def true_to(text: str, persona: str, notes: Sequence[str]) -> str:
 
 
 async def _pursue(
-    mind: Mind, tx: Transaction, agent: Agent, new: Sequence[Memory], aim: str, notes: Sequence[Memory]
+    context: ReflectionContext, tx: Transaction, agent: Agent, new: Sequence[Memory], aim: str, notes: Sequence[Memory]
 ) -> None:
     """An objective advances with each conversation that bears on it. It is let go when it fades, or for newer ones."""
     thread_id, now = notes[0].thread_id, max(note.time for note in notes)
@@ -83,7 +83,7 @@ async def _pursue(
 
     async def step(goal_id: int, state: State, text: str, origins: Sequence[Memory]) -> None:
         ids, details = [goal_id, *(one.id for one in origins)], Details(state, goal_id=goal_id)
-        await add_inward(tx, mind.jobs, "step", text, ids, thread_id, now, owner_id=agent.id, details=details)
+        await add_agent_state(tx, context.jobs, "step", text, ids, thread_id, now, owner_id=agent.id, details=details)
 
     for goal in await goals(tx, None, "owner_id = :agent AND memories.thread_id = :thread", values):
         stated = goal.stated.memory
@@ -103,42 +103,46 @@ async def _pursue(
     own = cue_terms(aim)
     if own and not any(len(own & cue_terms(other.text)) * 2 > len(own) for other in still_open):
         ids = [note.id for note in notes]
-        await add_inward(tx, mind.jobs, "goal", aim, ids, thread_id, now, owner_id=agent.id)
+        await add_agent_state(tx, context.jobs, "goal", aim, ids, thread_id, now, owner_id=agent.id)
         for oldest in still_open[_OPEN_OBJECTIVES - 1 :]:
             await step(oldest.id, "given up", "Newer ones have taken its place.", [])
 
 
-async def growth(mind: Mind, job: Job) -> None:
+async def growth(context: ReflectionContext, job: Job) -> None:
     """One agent a step: the cursor is the last one's id. Each version is made anew from experience, so none drifts."""
-    thread = await mind.thread_of(job)
-    owed = await owed_to(mind.db, "growth", thread.id, -1)
-    agent = min((one for one in mind.roster.cast(thread) if one.id > job.cursor), key=lambda one: one.id, default=None)
-    if not agent or not owed:
-        async with mind.db.transaction() as tx:
-            await settle(tx, "growth", [note.id for note in owed])
-            await mind.jobs.finish(tx, job)
+    thread = await context.thread_of(job)
+    pending = await owed_to(context.db, "growth", thread.id, -1)
+    agent = min(
+        (one for one in context.roster.cast(thread) if one.id > job.cursor), key=lambda one: one.id, default=None
+    )
+    if not agent or not pending:
+        async with context.db.transaction() as tx:
+            await mark_done(tx, "growth", [note.id for note in pending])
+            await context.jobs.finish(tx, job)
         return
-    lived = await _lived(mind, thread, agent, await latest(mind.db, "conversation", thread.id, _LOOKED_BACK))
+    lived = await _lived(context, thread, agent, await latest(context.db, "conversation", thread.id, _LOOKED_BACK))
     older = lived[_RECENT:]
     notes = within(
-        [*lived[:_RECENT], *older[:: -(len(older) // _OLDER or 1)][:_OLDER]], mind.reading_tokens(thread) // 2
+        [*lived[:_RECENT], *older[:: -(len(older) // _OLDER or 1)][:_OLDER]], context.chunk_tokens(thread) // 2
     )
-    new, own, aim = [note for note in lived if note in owed], "", ""
-    if new and not await is_unwanted(mind.db, "self", notes):
+    new, own, aim = [note for note in lived if note in pending], "", ""
+    if new and not await is_unwanted(context.db, "self", notes):
         persona, texts = " ".join(agent.persona.replace("{{char}}", agent.name).split()), [note.text for note in notes]
         task = wording(
             "growth_task", persona=persona[:_PERSONA_CHARACTERS], notes="\n".join(f"- {text}" for text in texts)
         )
-        grown = await mind.ask(thread, "growth", task, Growth, _ANSWER_TOKENS)
+        grown = await context.ask(thread, "growth", task, Growth, _ANSWER_TOKENS)
         own = true_to(grown.self[:600], persona, texts)
         aim = true_to(grown.objective[:300].rstrip(".") + ".", persona, texts)
-    async with mind.db.transaction() as tx:
+    async with context.db.transaction() as tx:
         await still_there(tx, [*notes, *new])
         values = {"agent": agent.id, "thread": thread.id}
         last = await inward(tx, "self", None, 1, "owner_id = :agent AND memories.thread_id = :thread", values)
         if own and own not in [one.memory.text for one in last]:
             ids = [note.id for note in notes]
-            await add_inward(tx, mind.jobs, "self", own, ids, thread.id, mind.meter.clock(), owner_id=agent.id)
+            await add_agent_state(
+                tx, context.jobs, "self", own, ids, thread.id, context.meter.clock(), owner_id=agent.id
+            )
         if new:
-            await _pursue(mind, tx, agent, new, aim, notes)
-        await mind.jobs.advance(tx, job, agent.id, 0)
+            await _pursue(context, tx, agent, new, aim, notes)
+        await context.jobs.advance(tx, job, agent.id, 0)

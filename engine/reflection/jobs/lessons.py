@@ -2,11 +2,11 @@
 
 from engine.context.prompt import wording
 from engine.memory.layers.derived import derive, is_unwanted, made_from
-from engine.reflection.context import Mind, still_there
+from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.extraction.grounding import supported_part
-from engine.reflection.jobs.digest import readings
+from engine.reflection.jobs.digest import chunks
 from engine.reflection.schemas import Lesson
-from engine.reflection.transcript import Said, conversation, read_talk, substance, transcript
+from engine.reflection.transcript import Utterance, conversation, read_talk, substance, transcript
 from engine.reflection.triage import SOLVED
 from engine.retrieval.query import TROUBLE
 from engine.work.jobs import Job
@@ -16,13 +16,13 @@ _MOST_MESSAGES = 20
 _ANSWER_TOKENS = 250
 
 
-async def _episode(mind: Mind, conversation_id: int) -> list[Said]:
+async def _episode(context: ReflectionContext, conversation_id: int) -> list[Utterance]:
     """From someone's trouble to their saying that it is over, which may be a day later."""
-    talk = await conversation(mind.db, mind.meter.zone, conversation_id)
+    talk = await conversation(context.db, context.meter.zone, conversation_id)
     if not (end := next((said.memory for said in reversed(talk) if said.is_human and SOLVED.search(said.text)), None)):
         return []
     before = await read_talk(
-        mind.db, mind.meter.zone,
+        context.db, context.meter.zone,
         """memory_id IN (SELECT id FROM memories WHERE thread_id = ?1 AND layer = 'episodic'
                          AND position BETWEEN ?2 - ?3 AND ?2 ORDER BY position DESC LIMIT ?4)""",
         (end.thread_id, end.position, _LOOKED_BACK_SECONDS, _MOST_MESSAGES),
@@ -34,22 +34,24 @@ async def _episode(mind: Mind, conversation_id: int) -> list[Said]:
     return [said for said in before[start:] if substance(said.text) or said.memory == end]
 
 
-async def lesson(mind: Mind, job: Job) -> None:
-    thread = await mind.thread_of(job)
-    episode, text = await _episode(mind, job.ids["conversation"]), ""
-    pieces = readings(episode, mind.reading_tokens(thread) // 2)
+async def lesson(context: ReflectionContext, job: Job) -> None:
+    thread = await context.thread_of(job)
+    episode, text = await _episode(context, job.ids["conversation"]), ""
+    pieces = chunks(episode, context.chunk_tokens(thread) // 2)
     talk = [said for piece in pieces[:1] + pieces[1:][-1:] for said in piece]  # the problem, and how it ended
     origins = list(dict.fromkeys(said.memory for said in talk))
     known = origins and (
-        await made_from(mind.db, ["lesson"], [origins[-1].id]) or await is_unwanted(mind.db, "lesson", origins)
+        await made_from(context.db, ["lesson"], [origins[-1].id]) or await is_unwanted(context.db, "lesson", origins)
     )
     if origins and not known:
-        noted = await mind.ask(thread, "lesson", wording("digest_task", text=transcript(talk)), Lesson, _ANSWER_TOKENS)
+        noted = await context.ask(
+            thread, "lesson", wording("digest_task", text=transcript(talk)), Lesson, _ANSWER_TOKENS
+        )
         parts = {name: " ".join(value.split())[:200].rstrip(".") for name, value in noted.model_dump().items()}
         if all(supported_part(parts[name], [transcript(talk)]) for name in ("problem", "approach")):
             text = " ".join(f"{name.capitalize()}: {value}." for name, value in parts.items() if value)
-    async with mind.db.transaction() as tx:
+    async with context.db.transaction() as tx:
         await still_there(tx, origins)
         if text:
-            await derive(tx, mind.jobs, "lesson", text, origins)
-        await mind.jobs.finish(tx, job)
+            await derive(tx, context.jobs, "lesson", text, origins)
+        await context.jobs.finish(tx, job)

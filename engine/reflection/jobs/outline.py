@@ -9,7 +9,7 @@ from engine.documents.locators import heading_marks
 from engine.documents.store import Document, Found, at_ordinals, documents_where, of_kind
 from engine.memory.memories import Kind, add_memory
 from engine.models.request import Part
-from engine.reflection.context import Mind, still_there
+from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.jobs.rollups import within
 from engine.reflection.schemas import Summary
@@ -53,30 +53,30 @@ def _span(read: Sequence[Found]) -> str:
     return f"{unit.rstrip('s')}s {first.partition('–')[0]}–{last.rpartition('–')[2]}"
 
 
-async def _summary(mind: Mind, thread: Thread, kind: Kind, read: Sequence[Found]) -> str:
+async def _summary(context: ReflectionContext, thread: Thread, kind: Kind, read: Sequence[Found]) -> str:
     # Of more notes than fit, an even sample.
-    tokens = mind.reading_tokens(thread)
+    tokens = context.chunk_tokens(thread)
     shown = sorted(_fitting(spread(read), tokens), key=lambda one: one.ordinal) if kind != "section" else read
     texts = [one.memory.text[: tokens * 3] for one in shown]
-    answer = await mind.ask(
+    answer = await context.ask(
         thread, "section" if kind == "section" else "overview", (Part("\n".join(texts)),), Summary, _ANSWER_TOKENS
     )
     return supported_part(answer.summary[:800], texts) or texts[0][:300]
 
 
-async def outline(mind: Mind, job: Job) -> None:
+async def outline(context: ReflectionContext, job: Job) -> None:
     """One summary a step, after which it goes to the back: a book must not hold up the notes on a day's talk."""
-    thread = await mind.thread_of(job)
-    waiting = await documents_where(mind.db, "to_outline AND thread_id = :id", {"id": thread.id})
+    thread = await context.thread_of(job)
+    waiting = await documents_where(context.db, "to_outline AND thread_id = :id", {"id": thread.id})
     document = min(waiting, key=lambda one: one.stored, default=None)
-    kind, read = await _next(mind.db, document, mind.reading_tokens(thread)) if document else ("overview", [])
-    text = await _summary(mind, thread, kind, read) if read else ""
-    async with mind.db.transaction() as tx:
+    kind, read = await _next(context.db, document, context.chunk_tokens(thread)) if document else ("overview", [])
+    text = await _summary(context, thread, kind, read) if read else ""
+    async with context.db.transaction() as tx:
         await still_there(tx, [one.memory for one in read])
         if document and read:
             chapter = "" if kind == "overview" else read[-1].chapter
             memory_id = await add_memory(
-                tx, mind.jobs, "document", thread.id, chapter, text, document.time, position=read[0].memory.position,
+                tx, context.jobs, "document", thread.id, chapter, text, document.time, position=read[0].memory.position,
                 owner_id=document.owner_id, briefing=document.is_briefing, kind=kind, marks=heading_marks([chapter]),
                 author_id=document.uploader_id if document.is_briefing else None,
                 sources=[("origin", one.memory.id) for one in read],
@@ -87,6 +87,6 @@ async def outline(mind: Mind, job: Job) -> None:
             )
         if document and kind == "overview":
             await tx.run("UPDATE documents SET to_outline = 0 WHERE id = ?", (document.id,))
-        await mind.jobs.finish(tx, job)
+        await context.jobs.finish(tx, job)
         if document:
-            await mind.queue(tx, job.kind, thread.id)
+            await context.queue(tx, job.kind, thread.id)

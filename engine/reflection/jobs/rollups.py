@@ -8,7 +8,7 @@ from engine.memory.layers.derived import derive, is_unwanted, latest, supersede
 from engine.memory.memories import SELECT_MEMORIES, Kind, Memory
 from engine.models.counting import estimate
 from engine.models.request import Part
-from engine.reflection.context import Mind, settle, still_there
+from engine.reflection.context import ReflectionContext, mark_done, still_there
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.schemas import Summary
 from engine.reflection.transcript import owed_to
@@ -20,13 +20,13 @@ _SHORT_TOKENS = 130
 _ANSWER_TOKENS = 250
 
 
-async def merged(mind: Mind, thread: Thread, role: str, notes: Sequence[Memory]) -> str:
+async def merged(context: ReflectionContext, thread: Thread, role: str, notes: Sequence[Memory]) -> str:
     """The most important note first: a small model runs out of room before the last."""
     texts = [note.text for note in notes]
     if role == "condense" and estimate(" ".join(texts)) <= _SHORT_TOKENS:
         return " ".join(note.text for note in sorted(notes, key=lambda note: note.position))
     task = (Part("\n".join(f"- {text}" for text in texts)),)
-    return supported_part((await mind.ask(thread, role, task, Summary, _ANSWER_TOKENS)).summary[:800], texts)
+    return supported_part((await context.ask(thread, role, task, Summary, _ANSWER_TOKENS)).summary[:800], texts)
 
 
 def within(notes: Sequence[Memory], tokens: int) -> list[Memory]:
@@ -37,46 +37,51 @@ def within(notes: Sequence[Memory], tokens: int) -> list[Memory]:
 
 
 async def _roll_up(
-    mind: Mind, job: Job, kind: Kind, notes: Sequence[Memory], old: Sequence[Memory], owed: Sequence[Memory]
+    context: ReflectionContext,
+    job: Job,
+    kind: Kind,
+    notes: Sequence[Memory],
+    old: Sequence[Memory],
+    pending: Sequence[Memory],
 ) -> None:
-    thread = await mind.thread_of(job)
-    notes = within(notes, mind.reading_tokens(thread))
-    wanted = notes and not await is_unwanted(mind.db, kind, notes)
-    text = await merged(mind, thread, "condense", notes) if wanted else ""
-    async with mind.db.transaction() as tx:
+    thread = await context.thread_of(job)
+    notes = within(notes, context.chunk_tokens(thread))
+    wanted = notes and not await is_unwanted(context.db, kind, notes)
+    text = await merged(context, thread, "condense", notes) if wanted else ""
+    async with context.db.transaction() as tx:
         await still_there(tx, notes)
         if text:
-            await supersede(tx, mind.jobs, [memory.id for memory in old])
-            await derive(tx, mind.jobs, kind, text, notes)
-        await settle(tx, kind, [memory.id for memory in owed])
-        await (mind.jobs.advance(tx, job, owed[-1].id, 0) if owed else mind.jobs.finish(tx, job))
+            await supersede(tx, context.jobs, [memory.id for memory in old])
+            await derive(tx, context.jobs, kind, text, notes)
+        await mark_done(tx, kind, [memory.id for memory in pending])
+        await (context.jobs.advance(tx, job, pending[-1].id, 0) if pending else context.jobs.finish(tx, job))
 
 
-async def running(mind: Mind, job: Job) -> None:
+async def running(context: ReflectionContext, job: Job) -> None:
     """Made anew from the latest conversations, so that no error is handed on and forgetting reaches it exactly."""
-    thread = await mind.thread_of(job)
-    owed = await owed_to(mind.db, "running", thread.id, -1)
-    notes = await latest(mind.db, "conversation", thread.id, _RUNNING_CONVERSATIONS) if owed else []
+    thread = await context.thread_of(job)
+    pending = await owed_to(context.db, "running", thread.id, -1)
+    notes = await latest(context.db, "conversation", thread.id, _RUNNING_CONVERSATIONS) if pending else []
     notes = [note for note in notes if note.position > thread.channel.fresh_after]
-    await _roll_up(mind, job, "running", notes, await latest(mind.db, "running", thread.id, -1), owed)
+    await _roll_up(context, job, "running", notes, await latest(context.db, "running", thread.id, -1), pending)
 
 
-def week_of(moment: float, mind: Mind) -> tuple[float, float]:
-    day = datetime.fromtimestamp(moment, mind.meter.zone).date()
-    monday = datetime.combine(day - timedelta(day.weekday()), time(), mind.meter.zone)
+def week_of(moment: float, context: ReflectionContext) -> tuple[float, float]:
+    day = datetime.fromtimestamp(moment, context.meter.zone).date()
+    monday = datetime.combine(day - timedelta(day.weekday()), time(), context.meter.zone)
     return monday.timestamp(), (monday + timedelta(7)).timestamp()
 
 
-async def week(mind: Mind, job: Job) -> None:
+async def week(context: ReflectionContext, job: Job) -> None:
     """One week a step, once it is over."""
-    thread_id, now = job.ids["thread"], mind.meter.clock()
-    owed = await owed_to(mind.db, "week", thread_id, -1)
-    start, end = week_of(owed[0].position if owed else now, mind)
+    thread_id, now = job.ids["thread"], context.meter.clock()
+    pending = await owed_to(context.db, "week", thread_id, -1)
+    start, end = week_of(pending[0].position if pending else now, context)
     sql = f"""{SELECT_MEMORIES} WHERE kind = ? AND memories.thread_id = ? AND memories.position >= ?
               AND memories.position < ? ORDER BY length(memories.text) DESC LIMIT {_WEEK_CONVERSATIONS}"""
     notes, old = [
-        [Memory(*row) for row in await mind.db.all(sql, (kind, thread_id, start, end))] if end <= now else []
+        [Memory(*row) for row in await context.db.all(sql, (kind, thread_id, start, end))] if end <= now else []
         for kind in ("conversation", "week")
     ]
-    done = [memory for memory in owed if memory.position < end <= now]
-    await _roll_up(mind, job, "week", notes if len(notes) > 1 else [], old, done)
+    done = [memory for memory in pending if memory.position < end <= now]
+    await _roll_up(context, job, "week", notes if len(notes) > 1 else [], old, done)

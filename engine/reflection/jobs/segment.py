@@ -7,8 +7,8 @@ import numpy as np
 
 from engine.memory.layers.claims import voice_of
 from engine.models.embedder import Vectors
-from engine.reflection.context import Mind, owe, still_there
-from engine.reflection.transcript import Said, conversation, read_talk, substance
+from engine.reflection.context import ReflectionContext, mark_pending, still_there
+from engine.reflection.transcript import Utterance, conversation, read_talk, substance
 from engine.reflection.triage import LONG_CHARACTERS, triage
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
@@ -22,7 +22,7 @@ _WINDOW = 3
 _NEW_TOPIC = 0.2
 
 
-def _is_break(before: Said, after: Said) -> bool:
+def _is_break(before: Utterance, after: Utterance) -> bool:
     gap = after.memory.time - before.memory.time
     return (
         gap > _PAUSE_SECONDS
@@ -33,7 +33,7 @@ def _is_break(before: Said, after: Said) -> bool:
     )
 
 
-def _cohesion(talk: Sequence[Said], vectors: Vectors) -> dict[int, float]:
+def _cohesion(talk: Sequence[Utterance], vectors: Vectors) -> dict[int, float]:
     """For each place where a topic could begin: how alike the talk is on its two sides."""
     rich = [number for number, said in enumerate(talk) if substance(said.text)]
     found = {}
@@ -48,7 +48,7 @@ def _cohesion(talk: Sequence[Said], vectors: Vectors) -> dict[int, float]:
     return found
 
 
-def _by_topic(talk: Sequence[Said], vectors: Vectors) -> list[Sequence[Said]]:
+def _by_topic(talk: Sequence[Utterance], vectors: Vectors) -> list[Sequence[Utterance]]:
     cohesion = _cohesion(talk, vectors)
     too_long = len(talk) > _MOST_MESSAGES or sum(len(said.text) for said in talk) > _MOST_CHARACTERS
     if not (too_long and talk[1:]) and min(cohesion.values(), default=1) >= _NEW_TOPIC:
@@ -59,21 +59,23 @@ def _by_topic(talk: Sequence[Said], vectors: Vectors) -> list[Sequence[Said]]:
     return [*_by_topic(talk[:cut], vectors[:cut]), *_by_topic(talk[cut:], vectors[cut:])]
 
 
-async def _cut(mind: Mind, talk: Sequence[Said]) -> list[Sequence[Said]]:
+async def _cut(context: ReflectionContext, talk: Sequence[Utterance]) -> list[Sequence[Utterance]]:
     starts = [0, *(number for number, pair in enumerate(pairwise(talk), 1) if _is_break(*pair)), len(talk)]
-    found: list[Sequence[Said]] = []
+    found: list[Sequence[Utterance]] = []
     for stretch in (talk[start:end] for start, end in pairwise(starts) if end > start):
         texts = [said.text[:LONG_CHARACTERS] for said in stretch]
         vectors = (
-            await mind.helpers.vectors(texts) if len(texts) >= 2 * _WINDOW else np.empty((len(texts), 0), np.float32)
+            await context.classifiers.vectors(texts)
+            if len(texts) >= 2 * _WINDOW
+            else np.empty((len(texts), 0), np.float32)
         )
         found += _by_topic(stretch, vectors)
     return found
 
 
-async def queue_work(mind: Mind, tx: Transaction, thread_id: int, conversation_id: int) -> None:
+async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int, conversation_id: int) -> None:
     """Classify a conversation as it now stands, and queue what it deserves."""
-    talk = await conversation(tx, mind.meter.zone, conversation_id)
+    talk = await conversation(tx, context.meter.zone, conversation_id)
     verdict = triage(talk)
     await tx.run("UPDATE conversations SET kind = ? WHERE id = ?", (verdict.kind, conversation_id))
     has_answers = any(said.is_human for said in talk) and any(said.memory.agent_id or said.reply_to for said in talk)
@@ -81,12 +83,12 @@ async def queue_work(mind: Mind, tx: Transaction, thread_id: int, conversation_i
     wanted["intentions"] = verdict.kind not in ("small talk", "role-play")
     if any(said.memory.agent_id for said in talk):
         for said in {voice_of(said.memory): said for said in talk}.values():
-            await owe(tx, said.memory.id, thread_id, ["views"])
+            await mark_pending(tx, said.memory.id, thread_id, ["views"])
     for kind in filter(wanted.get, wanted):
-        await mind.queue(tx, kind, thread_id, conversation=conversation_id)
+        await context.queue(tx, kind, thread_id, conversation=conversation_id)
 
 
-async def _rejoin(mind: Mind, tx: Transaction, thread_id: int) -> None:
+async def _rejoin(context: ReflectionContext, tx: Transaction, thread_id: int) -> None:
     """An edited message goes back into its conversation."""
     rows = await tx.all(
         """UPDATE talk SET conversation_id = (
@@ -99,21 +101,21 @@ async def _rejoin(mind: Mind, tx: Transaction, thread_id: int) -> None:
         (thread_id, _BATCH),
     )
     for conversation_id in {row[0] for row in rows} - {None}:
-        await queue_work(mind, tx, thread_id, conversation_id)
+        await queue_work(context, tx, thread_id, conversation_id)
 
 
-async def segment(mind: Mind, job: Job) -> None:
+async def segment(context: ReflectionContext, job: Job) -> None:
     """Talk that is still going on is left for later, unless someone has `asked`."""
     thread_id = job.ids["thread"]
-    async with mind.db.transaction() as tx:
-        await _rejoin(mind, tx, thread_id)
+    async with context.db.transaction() as tx:
+        await _rejoin(context, tx, thread_id)
     waiting = "conversation_id IS NULL AND talk.thread_id = ?"
-    talk = await read_talk(mind.db, mind.meter.zone, waiting, (thread_id,), _BATCH)
-    parts, more = await _cut(mind, talk), len(talk) == _BATCH
-    quiet_since = mind.meter.clock() - mind.settings.quiet_minutes * 60
+    talk = await read_talk(context.db, context.meter.zone, waiting, (thread_id,), _BATCH)
+    parts, more = await _cut(context, talk), len(talk) == _BATCH
+    quiet_since = context.meter.clock() - context.settings.quiet_minutes * 60
     if talk and (more or (talk[-1].memory.time > quiet_since and not job.ids["asked"])):
         parts.pop()
-    async with mind.db.transaction() as tx:
+    async with context.db.transaction() as tx:
         await still_there(tx, [said.memory for said in talk])
         for part in parts:
             conversation_id = await tx.value(
@@ -122,7 +124,7 @@ async def segment(mind: Mind, job: Job) -> None:
             )
             sql = "UPDATE talk SET conversation_id = ? WHERE memory_id = ?"
             await tx.run_many(sql, [(conversation_id, said.memory.id) for said in part])
-            await queue_work(mind, tx, thread_id, conversation_id)
-        await mind.jobs.finish(tx, job)
+            await queue_work(context, tx, thread_id, conversation_id)
+        await context.jobs.finish(tx, job)
         if more:  # at the back of the queue, so that a long history does not hold up other threads
-            await mind.queue(tx, "segment", thread_id, asked=job.ids["asked"])
+            await context.queue(tx, "segment", thread_id, asked=job.ids["asked"])

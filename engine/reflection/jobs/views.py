@@ -11,14 +11,14 @@ from engine.chat.profiles import may_be_profiled
 from engine.chat.threads import Thread
 from engine.language.sentences import sentences
 from engine.language.terms import terms
-from engine.memory.layers.agent_state import Details, add_inward, inward
+from engine.memory.layers.agent_state import Details, add_agent_state, inward
 from engine.memory.layers.claims import voice_of
 from engine.memory.layers.derived import is_unwanted, supersede
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.reflection.classifiers import telling_words
-from engine.reflection.context import Mind, settle
+from engine.reflection.context import ReflectionContext, mark_done
 from engine.reflection.stance import RECASTS
-from engine.reflection.transcript import Said, owed_to, read_talk
+from engine.reflection.transcript import Utterance, owed_to, read_talk
 from engine.retrieval.goal_matching import cue_terms
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
@@ -39,7 +39,7 @@ _OBJECTS = re.compile(r"(?i)\b(?:disagree|wrong|nonsense|on the contrary|i doubt
 _EMOJI = re.compile("[\U0001f300-\U0001faff\u2600-\u27bf]")
 
 
-def _topics(talk: Sequence[Said], names: set[str]) -> list[str]:
+def _topics(talk: Sequence[Utterance], names: set[str]) -> list[str]:
     """What comes up in more than one message."""
     seen = [
         {min(found): word.lower() for word in telling_words(said.text[:1000]) if (found := cue_terms(word) - names)}
@@ -52,7 +52,7 @@ def _topics(talk: Sequence[Said], names: set[str]) -> list[str]:
     return [spelling[term] for term, count in counts.most_common(_TOPICS) if count > 1]
 
 
-def _style(talk: Sequence[Said]) -> str:
+def _style(talk: Sequence[Utterance]) -> str:
     length = median(len(said.text) for said in talk)
     marks = {
         "briefly": length < 40,
@@ -63,7 +63,7 @@ def _style(talk: Sequence[Said]) -> str:
     return listed([mark for mark, holds in marks.items() if holds], "and")
 
 
-async def _standing(tx: Transaction, agent: Agent, talk: Sequence[Said]) -> str:
+async def _standing(tx: Transaction, agent: Agent, talk: Sequence[Utterance]) -> str:
     """How the two get on."""
     said = talk[-1].memory
     if said.agent_id:
@@ -83,14 +83,16 @@ async def _standing(tx: Transaction, agent: Agent, talk: Sequence[Said]) -> str:
     return mood + ("Has liked your answers." if approving > disapproving else "Has had to correct you.")
 
 
-async def _form(mind: Mind, tx: Transaction, thread: Thread, agent: Agent, voice: int) -> None:
+async def _form(context: ReflectionContext, tx: Transaction, thread: Thread, agent: Agent, voice: int) -> None:
     own = "talk.thread_id = ?1 AND coalesce(messages.person_id, -messages.agent_id) = ?2"
     exchanges = f"""message_id IN (
         SELECT iif(line.agent_id = ?3, other.id, line.id) FROM (
             SELECT * FROM messages WHERE thread_id = ?1 AND agent_id
             ORDER BY position DESC LIMIT {_ANSWERED * 10}) AS line
         JOIN messages AS other ON other.id = line.reply_to WHERE ?3 IN (line.agent_id, other.agent_id))"""
-    talk = (await read_talk(tx, mind.meter.zone, f"{own} AND {exchanges}", (thread.id, voice, agent.id)))[-_ANSWERED:]
+    talk = (await read_talk(tx, context.meter.zone, f"{own} AND {exchanges}", (thread.id, voice, agent.id)))[
+        -_ANSWERED:
+    ]
     talk = [
         said for said in talk if not RECASTS.search(said.text) and (voice < 0 or (said.is_human and not said.roleplay))
     ]
@@ -106,29 +108,30 @@ async def _form(mind: Mind, tx: Transaction, thread: Thread, agent: Agent, voice
         return
     parts = [f'Has told you: "{text}"' for _, text in wishes]
     if recent:
-        topics = _topics(recent, set(terms(" ".join(one.name for one in mind.roster.everyone))))
+        topics = _topics(recent, set(terms(" ".join(one.name for one in context.roster.everyone))))
         parts += [f"Writes {style}."] if (style := _style(recent)) else []
         parts += [f"Often brings up {listed(topics, 'and')}."] * bool(topics) + [await _standing(tx, agent, recent)]
     where = "owner_id = :agent AND memories.thread_id = :thread AND coalesce(author_id, -other_id) = :voice"
     old = await inward(tx, "view", None, -1, where, {"agent": agent.id, "thread": thread.id, "voice": voice})
     if (text := " ".join(filter(None, parts))) and text not in [one.memory.text for one in old]:
-        await supersede(tx, mind.jobs, [one.memory.id for one in old])
-        await add_inward(
-            tx, mind.jobs, "view", text, [one.id for one in origins], thread.id, mind.meter.clock(), owner_id=agent.id,
-            about=talk[-1].memory if voice > 0 else None, details=Details(other_id=-voice if voice < 0 else None),
+        await supersede(tx, context.jobs, [one.memory.id for one in old])
+        await add_agent_state(
+            tx, context.jobs, "view", text, [one.id for one in origins], thread.id, context.meter.clock(),
+            owner_id=agent.id, about=talk[-1].memory if voice > 0 else None,
+            details=Details(other_id=-voice if voice < 0 else None),
         )  # fmt: skip
 
 
-async def views(mind: Mind, job: Job) -> None:
+async def views(context: ReflectionContext, job: Job) -> None:
     """One speaker a step."""
-    thread = await mind.thread_of(job)
-    async with mind.db.transaction() as tx:
-        if not (owed := await owed_to(tx, "views", thread.id, _ANSWERED)):
-            await mind.jobs.finish(tx, job)
+    thread = await context.thread_of(job)
+    async with context.db.transaction() as tx:
+        if not (pending := await owed_to(tx, "views", thread.id, _ANSWERED)):
+            await context.jobs.finish(tx, job)
             return
-        voice = voice_of(owed[0])
+        voice = voice_of(pending[0])
         if voice < 0 or await may_be_profiled(tx, voice):
-            for agent in (agent for agent in mind.roster.cast(thread) if agent.id != -voice):
-                await _form(mind, tx, thread, agent, voice)
-        await settle(tx, "views", [one.id for one in owed if voice_of(one) == voice])
-        await mind.jobs.advance(tx, job, owed[0].id, 0)
+            for agent in (agent for agent in context.roster.cast(thread) if agent.id != -voice):
+                await _form(context, tx, thread, agent, voice)
+        await mark_done(tx, "views", [one.id for one in pending if voice_of(one) == voice])
+        await context.jobs.advance(tx, job, pending[0].id, 0)

@@ -4,7 +4,7 @@ import re
 import secrets
 
 from config.errors import CoterieError
-from engine.tools.tool import Result, Tool, Use, brief, parameters
+from engine.tools.tool import Result, Tool, ToolContext, brief, parameters
 
 _MOST_DICE, _MOST_SIDES, _LISTED = 1000, 1_000_000, 30
 _TERM = re.compile(r"([+-])(?:(\d{0,9})d(\d{1,9}|%|f)(?:(k[hl]?|d[hl]?)(\d{0,9}))?|(\d{1,9}))")
@@ -44,7 +44,7 @@ def roll_each(dice: str) -> tuple[list[int], str]:
     return [total for total, _, _ in rolls], "; ".join(f"{text} {brief(why, 40)}".strip() for _, text, why in rolls)
 
 
-async def _roll(use: Use, dice: str) -> Result:
+async def _roll(context: ToolContext, dice: str) -> Result:
     # The better of one die can only mean advantage.
     totals, working = roll_each(re.sub(r"(?i)\b1?(d20k[hl]1)\b", r"2\1", dice))
     told = f"The roll came to {' and '.join(map(str, totals))}."

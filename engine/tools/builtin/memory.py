@@ -15,7 +15,7 @@ from engine.memory.memories import Memory, add_memory, all_exist, fetch, find_no
 from engine.retrieval.query import Query
 from engine.retrieval.recall import Recall
 from engine.storage.database import Database
-from engine.tools.tool import Result, Tool, Use, brief, parameters
+from engine.tools.tool import Result, Tool, ToolContext, brief, parameters
 from engine.work.jobs import Jobs
 
 _FOUND = 12
@@ -28,56 +28,58 @@ class MemoryTools:
     jobs: Jobs
     recall: Recall
 
-    async def _usable(self, use: Use, memories: Sequence[Memory]) -> list[Memory]:
+    async def _usable(self, context: ToolContext, memories: Sequence[Memory]) -> list[Memory]:
         """A result can go on into another tool's arguments, where no briefing or private thought belongs."""
         secret = await briefers(self.db, [memory.id for memory in memories])
-        return [one for one in memories if one.id not in secret and one.layer != "self" and one.id != use.said.id]
+        return [one for one in memories if one.id not in secret and one.layer != "self" and one.id != context.said.id]
 
-    async def _found(self, use: Use, query: str) -> list[Memory]:
-        asked = Query(query[:1000], use.now, await linked_ids(self.db, use.person_id), is_search=True)
+    async def _found(self, context: ToolContext, query: str) -> list[Memory]:
+        asked = Query(query[:1000], context.now, await linked_ids(self.db, context.person_id), is_search=True)
         return await self._usable(
-            use, [one.memory for one in await self.recall.everything(use.scope, asked, _FOUND * 2)]
+            context, [one.memory for one in await self.recall.everything(context.scope, asked, _FOUND * 2)]
         )
 
-    def _listed(self, use: Use, memories: Sequence[Memory], query: str) -> str:
-        use.drawn_on.update(memory.id for memory in memories)
+    def _listed(self, context: ToolContext, memories: Sequence[Memory], query: str) -> str:
+        context.drawn_on.update(memory.id for memory in memories)
         lines = []
         for one in memories:
             kind = f", {describe_kind(one)} m{one.id}" * bool(one.kind)
             by, day = (
                 f"{one.speaker}: " * bool(one.speaker),
-                short_day(datetime.fromtimestamp(one.time, use.now.tzinfo)),
+                short_day(datetime.fromtimestamp(one.time, context.now.tzinfo)),
             )
             lines.append(f"- ({day}{kind}) {by}{' '.join(excerpt(one.text, query).split())}")
         return "\n".join(lines) or "Memory has nothing on it."
 
-    async def search(self, use: Use, query: str) -> Result:
-        found = (await self._found(use, query))[:_FOUND]
-        return Result(self._listed(use, found, query), f"searched memory for “{brief(query)}”.")
+    async def search(self, context: ToolContext, query: str) -> Result:
+        found = (await self._found(context, query))[:_FOUND]
+        return Result(self._listed(context, found, query), f"searched memory for “{brief(query)}”.")
 
-    async def open(self, use: Use, about: str) -> Result:
+    async def open(self, context: ToolContext, about: str) -> Result:
         if number := re.fullmatch(r"m?(\d{1,15})", about.strip()):
-            found = await self._usable(use, [*(await fetch(self.db, use.scope, [int(number[1])])).values()])
+            found = await self._usable(context, [*(await fetch(self.db, context.scope, [int(number[1])])).values()])
         else:
-            found = await self._found(use, about)
+            found = await self._found(context, about)
         origins = await origin_ids(self.db, [one.id for one in found if one.layer != "document"])
         if not (made := next((one for one in found if one.id in origins), None)):
-            return Result(self._listed(use, found[:_FOUND], about), "found no summary of that, and searched memory.")
-        behind = await self._usable(use, [*(await fetch(self.db, use.scope, origins[made.id])).values()])
+            return Result(
+                self._listed(context, found[:_FOUND], about), "found no summary of that, and searched memory."
+            )
+        behind = await self._usable(context, [*(await fetch(self.db, context.scope, origins[made.id])).values()])
         said = sorted((one for one in behind if not one.kind), key=lambda one: one.position)[:_OPENED]
-        return Result(self._listed(use, said, about), f"opened {counted(len(said), 'message')} behind m{made.id}.")
+        return Result(self._listed(context, said, about), f"opened {counted(len(said), 'message')} behind m{made.id}.")
 
-    async def remember(self, use: Use, text: str) -> Result:
+    async def remember(self, context: ToolContext, text: str) -> Result:
         if not (text := " ".join(text.split())) or len(text) > 2000:
             raise CoterieError("A note has 1 to 2,000 characters.")
         async with self.db.transaction() as tx:
-            if await has_opted_out(tx, use.person_id):
-                raise CoterieError(f"{use.said.speaker} has opted out of being remembered.")
-            if not await all_exist(tx, origins := {use.said.id, *use.drawn_on}):
+            if await has_opted_out(tx, context.person_id):
+                raise CoterieError(f"{context.said.speaker} has opted out of being remembered.")
+            if not await all_exist(tx, origins := {context.said.id, *context.drawn_on}):
                 raise CoterieError("That has been forgotten meanwhile.")
-            note = await find_note(tx, use.thread.id, use.person_id, None, text) or await add_memory(
-                tx, self.jobs, "fact", use.thread.id, use.said.speaker, text, use.said.time,
-                position=use.said.position, author_id=use.person_id, sources=[("origin", id) for id in origins],
+            note = await find_note(tx, context.thread.id, context.person_id, None, text) or await add_memory(
+                tx, self.jobs, "fact", context.thread.id, context.said.speaker, text, context.said.time,
+                position=context.said.position, author_id=context.person_id, sources=[("origin", id) for id in origins],
             )  # fmt: skip
         return Result("It is noted.", f"noted “{brief(text, 200)}” (m{note}).")
 

@@ -11,14 +11,14 @@ from engine.chat.gateway import File
 from engine.models.usage import Meter
 from engine.tools.builtin.media import order
 from engine.tools.http import json_object, send
-from engine.tools.tool import FILE_BYTES, Result, Tool, Uncertain, Use, brief, parameters
+from engine.tools.tool import FILE_BYTES, Result, Tool, ToolContext, Uncertain, brief, parameters
 from engine.work.download import Web
 
 _WHO = "The server for pictures"
 _SUFFIXES = {b"\x89PNG": "png", b"\xff\xd8": "jpg", b"RIFF": "webp"}
 
 
-async def _draw(meter: Meter, web: Web, settings: PictureSettings, use: Use, prompt: str) -> Result:
+async def _draw(meter: Meter, web: Web, settings: PictureSettings, context: ToolContext, prompt: str) -> Result:
     # No response_format: OpenAI's newer models refuse one. So both kinds of answer are taken.
     body = {"prompt": prompt[:4000], "n": 1, "size": settings.size} | (
         {"model": settings.model} if settings.model else {}

@@ -18,7 +18,7 @@ from engine.storage.database import Database
 from engine.tools.builtin.sandbox.full import FullSandbox
 from engine.tools.builtin.sandbox.running import Ran, parsed, with_value
 from engine.tools.builtin.sandbox.small import run_small
-from engine.tools.tool import Result, Tool, Use, brief, parameters, run_inner, shortened
+from engine.tools.tool import Result, Tool, ToolContext, brief, parameters, run_inner, shortened
 
 _UPLOADS = 20
 _UPLOAD_BYTES = 200 * 10**6
@@ -78,10 +78,10 @@ class Python:
     settings: ToolSettings
     full: FullSandbox
 
-    async def _uploads(self, use: Use) -> dict[str, Document]:
+    async def _uploads(self, context: ToolContext) -> dict[str, Document]:
         """The thread's own, newest first."""
-        found = await documents_in(self.db, use.scope)
-        own = [one for one in found if one.thread_id == use.thread.id and not one.is_briefing][:_UPLOADS]
+        found = await documents_in(self.db, context.scope)
+        own = [one for one in found if one.thread_id == context.thread.id and not one.is_briefing][:_UPLOADS]
         named: dict[str, Document] = {}
         for one in own:
             if 0 < len((name := one.name.rpartition("/")[2].lstrip(".")).encode()) < 250:
@@ -95,37 +95,37 @@ class Python:
                 paths[name], room = path, room - path.stat().st_size
         return paths
 
-    async def execute(self, use: Use, code: str, callable_names: Collection[str]) -> Ran:
+    async def execute(self, context: ToolContext, code: str, callable_names: Collection[str]) -> Ran:
         """Of the agent's tools, the code may call those that are named."""
         names, code = called_names(code), with_value(code)
-        called = [use.tools[name] for name in names if name in callable_names]
-        ran = await run_small(code, self.settings, {tool.name: partial(_call, use, tool) for tool in called})
+        called = [context.tools[name] for name in names if name in callable_names]
+        ran = await run_small(code, self.settings, {tool.name: partial(_call, context, tool) for tool in called})
         # Code that has only computed can safely be run again. Tools cannot be reached from the full sandbox.
         if called or not _BEYOND_THE_SMALL_ONE.match(ran.error):
             return ran
         if fault := await self.full.fault():
             return Ran(ran.output, error=f"{ran.error} (Only a part of Python is here, with no files: {fault}.)")
-        uploads = await self._uploads(use)
+        uploads = await self._uploads(context)
         # Code that lists no folder gets only the files that it names, and so depends on no others.
         if not re.search(r"listdir|glob|iterdir|scandir|walk", code):
-            uploads = {name: one for name, one in uploads.items() if name in code or name in use.text}
-        use.drawn_on.update(one.id for one in uploads.values())
+            uploads = {name: one for name, one in uploads.items() if name in code or name in context.text}
+        context.drawn_on.update(one.id for one in uploads.values())
         return await self.full.run(code, await asyncio.to_thread(self._fitting, uploads))
 
-    async def _run(self, use: Use, code: str) -> Result:
-        skills = [name for name, tool in use.tools.items() if tool.is_skill]
-        return told(await self.execute(use, code_in(code) or mended(code), skills), "ran Python")
+    async def _run(self, context: ToolContext, code: str) -> Result:
+        skills = [name for name, tool in context.tools.items() if tool.is_skill]
+        return told(await self.execute(context, code_in(code) or mended(code), skills), "ran Python")
 
-    async def tool(self, use: Use) -> Tool:
+    async def tool(self, context: ToolContext) -> Tool:
         description, files = "Run Python, for any arithmetic, dates, counting or data. Print the result.", []
-        uploads = await self._uploads(use)
+        uploads = await self._uploads(context)
         tables = [
-            name for name, one in uploads.items() if name in use.text or one.format in ("table", "workbook", "JSON")
+            name for name, one in uploads.items() if name in context.text or one.format in ("table", "workbook", "JSON")
         ]
-        if (tables or re.search(_PLOTS, use.text)) and not await self.full.fault():
+        if (tables or re.search(_PLOTS, context.text)) and not await self.full.fault():
             description += f" It has {', '.join(self.full.libraries) or 'only the standard library'}."
-            for name in sorted(tables, key=lambda name: name not in use.text)[:_DESCRIBED]:
-                first = await at_ordinals(self.db, use.scope, uploads[name].id, [0])
+            for name in sorted(tables, key=lambda name: name not in context.text)[:_DESCRIBED]:
+                first = await at_ordinals(self.db, context.scope, uploads[name].id, [0])
                 start = "".join(one.memory.text for one in first).partition("\n")[0].replace(" | ", ", ")
                 files.append(f"{name} ({brief(start, 100)})")
             description += f" Files: {'; '.join(files)}" * bool(files)
@@ -134,10 +134,10 @@ class Python:
             "from datetime import date\nday = date(1999, 5, 2)\nprint(day.strftime('%A'), (date.today() - day).days)"
         )
         more = [("what weekday was 2 May 1999, and how long ago?", {"code": dated})] * bool(
-            re.search(r"(?i)\bdays?\b|week", use.text)
+            re.search(r"(?i)\bdays?\b|week", context.text)
         )
         example = "a hive gives 12.5 kg, what do 38 give?", {"code": "kg = 12.5\nhives = 38\nprint(kg * hives)"}
-        if pasted := code_in(use.text):  # copying it would take a small model a minute, and might change it
+        if pasted := code_in(context.text):  # copying it would take a small model a minute, and might change it
             description, cue = "Run the Python code that is in the message.", r"\b(?:run|execute|output|prints?)\b"
             return Tool(
                 "run_python", description, parameters({}), partial(self._run, code=pasted), cue=cue, likes=("run it",)
@@ -146,10 +146,10 @@ class Python:
         return Tool("run_python", description, schema, self._run, cue=cue, likes=_LIKES, examples=[example, *more])
 
 
-async def _call(use: Use, tool: Tool, /, *values: Any, **named: Any) -> Any:
+async def _call(context: ToolContext, tool: Tool, /, *values: Any, **named: Any) -> Any:
     if len(values) > len(names := list(tool.schema.get("properties", ()))):
         raise CoterieError(f"{tool.name} takes only: {', '.join(names) or 'nothing'}.")
-    result = await run_inner(use, tool, dict(zip(names, values, strict=False)) | named)
+    result = await run_inner(context, tool, dict(zip(names, values, strict=False)) | named)
     if result.failed:
         raise CoterieError(f"{tool.name}: {result.text.removeprefix('It failed: ')}")
     return result.text if result.value is None else result.value

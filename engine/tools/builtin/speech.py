@@ -21,7 +21,7 @@ from engine.models.usage import Meter
 from engine.storage.database import Transaction
 from engine.tools.builtin.media import order
 from engine.tools.calls import calls_for
-from engine.tools.tool import FILE_BYTES, Result, Tool, Use, parameters
+from engine.tools.tool import FILE_BYTES, Result, Tool, ToolContext, parameters
 from engine.work.jobs import Job, Jobs
 from engine.work.progress import unheard
 from engine.work.worker import Call
@@ -95,12 +95,12 @@ class Speech:
                 raise CoterieError("That is too long to be posted as speech.")
             return data
 
-    async def _speak(self, use: Use, text: str = "") -> Result:
-        if not text.strip() and not use.depth:
+    async def _speak(self, context: ToolContext, text: str = "") -> Result:
+        if not text.strip() and not context.depth:
             if not self.settings.base_url:
                 self.program()
             return Result("Your reply will be read aloud, so simply write it.", "will answer aloud.")
-        return Result("The recording has been posted.", "spoke.", files=[await self.record(use.agent, text)])
+        return Result("The recording has been posted.", "spoke.", files=[await self.record(context.agent, text)])
 
     async def after(self, tx: Transaction, line: Message) -> None:
         """Has the line read aloud once it is posted, if that was asked for."""

@@ -8,7 +8,7 @@ from config.tools import ToolSettings
 from engine.language.en.times import read_days
 from engine.tools.builtin.geocoding import OPEN_METEO, find_place
 from engine.tools.http import get_json, unreadable
-from engine.tools.tool import Result, Tool, Use, brief, parameters
+from engine.tools.tool import Result, Tool, ToolContext, brief, parameters
 
 _SKIES = {
     0: "clear", 1: "mainly clear", 2: "partly cloudy", 3: "overcast", 45: "fog", 51: "drizzle", 56: "freezing drizzle",
@@ -23,7 +23,7 @@ def _sky(code: int) -> str:
     return _SKIES[max(first for first in _SKIES if first <= code)]
 
 
-async def _weather(settings: ToolSettings, use: Use, place: str) -> Result:
+async def _weather(settings: ToolSettings, context: ToolContext, place: str) -> Result:
     try:
         spot = await find_place(settings.geocoding_url, place)
         units = {"temperature_unit": "fahrenheit", "wind_speed_unit": "mph"} if settings.fahrenheit else {}
@@ -31,7 +31,7 @@ async def _weather(settings: ToolSettings, use: Use, place: str) -> Result:
             OPEN_METEO, settings.forecast_url, latitude=spot.latitude, longitude=spot.longitude, timezone="auto",
             current="temperature_2m,weather_code,wind_speed_10m", daily=",".join(_DAILY), forecast_days=14, **units,
         )  # fmt: skip
-        text = "\n".join([spot.full_name, *_forecast(answer, use.text, settings)])
+        text = "\n".join([spot.full_name, *_forecast(answer, context.text, settings)])
     except (LookupError, TypeError, ValueError):
         raise unreadable(OPEN_METEO) from None
     return Result(text, f"checked the weather in {brief(spot.full_name)} (by Open-Meteo.com).")

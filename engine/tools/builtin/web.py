@@ -11,9 +11,9 @@ from typing import Any
 from config.errors import CoterieError
 from config.schema import WebSettings
 from engine.documents.parsers import Parsers
-from engine.language.terms import is_telling, terms
+from engine.language.terms import is_content_word, terms
 from engine.tools.builtin.search import search
-from engine.tools.tool import Arguments, Result, Tool, Use, brief, parameters
+from engine.tools.tool import Arguments, Result, Tool, ToolContext, brief, parameters
 from engine.work.download import Download, Web, links_in, web_address
 
 _PAGE_BYTES = 10 * 10**6
@@ -21,24 +21,24 @@ _PASSAGES_READ = 500
 _PASSAGES_KEPT = {True: 3, False: 10}
 
 
-def known_address(use: Use, url: str) -> str | None:
+def known_address(context: ToolContext, url: str) -> str | None:
     """As it was typed or found. What is fetched is never the model's own spelling, which could carry a message."""
 
     def bare(address: str) -> str:
         return address.strip("<> ").partition("#")[0].split("://", 1)[-1].rstrip("/")
 
-    return next((link for link in sorted(use.links, reverse=True) if bare(link) == bare(url)), None)
+    return next((link for link in sorted(context.links, reverse=True) if bare(link) == bare(url)), None)
 
 
-def _is_new(use: Use, arguments: Arguments) -> bool:
-    return not known_address(use, str(arguments.get("url", "")))
+def _is_new(context: ToolContext, arguments: Arguments) -> bool:
+    return not known_address(context, str(arguments.get("url", "")))
 
 
 def _best(passages: Sequence[str], asked: str, most: int) -> str:
     """Those with the rarest words of the question, and otherwise the first, in the page's order."""
     for link in links_in(asked):
         asked = asked.replace(link, "")
-    wanted = set(filter(is_telling, terms(asked)))
+    wanted = set(filter(is_content_word, terms(asked)))
     held = [wanted.intersection(terms(text)) for text in passages]
     spread = Counter(term for own in held for term in own)
     order = sorted(range(len(passages)), key=lambda n: -sum(1 / spread[term] for term in held[n]))
@@ -51,18 +51,20 @@ class WebTools:
     web: Web
     parsers: Parsers
 
-    async def search(self, use: Use, query: str) -> Result:
+    async def search(self, context: ToolContext, query: str) -> Result:
         hits = await search(self.settings, query)
         value = [{"url": hit.address, "text": hit.text} for hit in hits]
         text = "It found these pages." if hits else "It found nothing."
         return Result(text, f"searched the web for “{brief(query)}”.", hits, value=value)
 
-    async def read(self, use: Use, url: str) -> Result:
-        address = str(web_address(known_address(use, url) or (url if "://" in url else f"https://{url}")))
+    async def read(self, context: ToolContext, url: str) -> Result:
+        address = str(web_address(known_address(context, url) or (url if "://" in url else f"https://{url}")))
         if not (passages := await self._passages(await self.web.get(address, _PAGE_BYTES))):
             raise CoterieError("That page has no text. It may need scripts, which are not run.")
-        text = _best(passages, use.text, _PASSAGES_KEPT[use.is_small])
-        told = "This is the page." if len(passages) <= _PASSAGES_KEPT[use.is_small] else "These are parts of the page."
+        text = _best(passages, context.text, _PASSAGES_KEPT[context.is_small])
+        told = (
+            "This is the page." if len(passages) <= _PASSAGES_KEPT[context.is_small] else "These are parts of the page."
+        )
         return Result(told, f"read <{brief(address, 300)}>", [(address, text)], value="\n".join(passages))
 
     async def _passages(self, got: Download) -> list[str]:

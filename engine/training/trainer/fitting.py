@@ -13,7 +13,7 @@ import torch
 
 from config.errors import CoterieError
 from engine.training.store import CHECKPOINT
-from engine.training.trainer.model import Student
+from engine.training.trainer.model import TrainedModel
 from engine.training.trainer.packing import Encoded, batches, summed_loss
 
 _CHECKPOINT_SECONDS = 60
@@ -21,7 +21,7 @@ _WARM_UP = 0.08
 
 
 class Fitting:
-    def __init__(self, student: Student, folder: Path, rate: float) -> None:
+    def __init__(self, student: TrainedModel, folder: Path, rate: float) -> None:
         self._student, self._path, self._rate = student, folder / CHECKPOINT, rate
         self._parameters = [one for one in student.model.parameters() if one.requires_grad]
         self._optimizer = torch.optim.AdamW(self._parameters, rate, (0.9, 0.99), weight_decay=0, fused=True)

@@ -28,7 +28,7 @@ def training_placement(settings: ModelSettings) -> tuple[str, Any]:
     return device, torch.float32 if dtype == torch.float16 else dtype
 
 
-class Student:
+class TrainedModel:
     def __init__(self, folder: Path, settings: ModelSettings, home: Path, rank: int, may_run: threading.Event) -> None:
         """It stops between two layers whenever `may_run` is not set."""
         torch.set_num_threads(settings.threads or default_threads())

@@ -27,7 +27,7 @@ from engine.training.adapters import base_of
 from engine.training.examples import Example
 from engine.training.store import DATA, GGUF, PEFT
 from engine.training.trainer.fitting import Fitting
-from engine.training.trainer.model import Student, training_placement
+from engine.training.trainer.model import TrainedModel, training_placement
 from engine.training.trainer.packing import PACK_TOKENS, Encoded
 from engine.work.progress import Progress
 from engine.work.worker import Call
@@ -120,7 +120,7 @@ class Worker:
     def _train(self, call: Call, folder: Path, epochs: int, rate: float | None) -> dict[str, Any]:
         weights = find_folder(self._base, self._home, call.report, read_config)
         call.report(Progress("Loading the model"))
-        student = Student(weights, self._settings, self._home, self._rank, self._may_run)
+        student = TrainedModel(weights, self._settings, self._home, self._rank, self._may_run)
         config, written = student.model.config.get_text_config(), json.loads((folder / DATA).read_bytes())
         data = {part: [Example(*one) for one in examples] for part, examples in written.items()}
         held_out = data["held_out"][:: len(data["held_out"]) // _JUDGED + 1]
@@ -145,7 +145,7 @@ class Worker:
         after = _examine(student, held_out, data["checks"])
         return {"before": notes["before"], "after": after, "losses": notes["losses"], "held_out": notes["held_out"]}
 
-    def _save(self, student: Student, folder: Path) -> None:
+    def _save(self, student: TrainedModel, folder: Path) -> None:
         config, partial = student.model.config.get_text_config(), folder / f"{PEFT}.part"
         student.model.peft_config["default"].base_model_name_or_path = self._base
         student.model.save_pretrained(partial, save_embedding_layers=False)
@@ -170,7 +170,7 @@ def _blank_adapter(architecture: str, linear: dict[str, Any], layers: int) -> st
         return base64.b64encode(path.read_bytes()).decode()
 
 
-def _examine(student: Student, held_out: list[Example], checks: list[Example]) -> dict[str, Any]:
+def _examine(student: TrainedModel, held_out: list[Example], checks: list[Example]) -> dict[str, Any]:
     talk = [one for one in held_out if one.messages]
     shown = talk[:: len(talk) // _SHOWN + 1][:_SHOWN]
     prompts = [student.encode(one).prompt for one in (*shown, *checks)]

@@ -7,7 +7,7 @@ import pytest
 from engine.chat.gateway import Unfetched
 from engine.context.citations import cited
 from engine.context.prompt import Block, Slot
-from engine.documents import upload_jobs as library
+from engine.documents import upload_jobs as upload_jobs
 from engine.models.request import Part
 from tests.support.documents import pdf, picture, saved
 from tests.support.world import CONFIG, eventually
@@ -109,8 +109,8 @@ async def test_a_download_waits_out_a_short_outage(world, monkeypatch, failures,
 
 
 async def test_an_answer_waits_only_so_long_and_one_message_shows_progress(world, monkeypatch):
-    monkeypatch.setattr(library, "WAIT_SECONDS", 0.3)
-    monkeypatch.setattr(library, "_FIRST_WORD_SECONDS", 0)
+    monkeypatch.setattr(upload_jobs, "WAIT_SECONDS", 0.3)
+    monkeypatch.setattr(upload_jobs, "_FIRST_WORD_SECONDS", 0)
     arrived = asyncio.Event()
 
     async def slow():

@@ -16,7 +16,7 @@ from engine.chat.threads import BEGINNING
 from engine.memory.index import Entry
 from engine.memory.index.embedded import FILE_NAME, EmbeddedIndex
 from engine.memory.index.indexing import collection_name
-from engine.memory.scope import Scope, shelf
+from engine.memory.scope import Scope, partition
 from engine.storage.backup import restore
 from tests.support.weaviate import control, memory_settings, with_memory
 from tests.support.world import CONFIG, World, eventually
@@ -65,7 +65,7 @@ def vectors(count, dimensions=96, seed=0):
 
 
 def entries(ids, thread=1):
-    return [Entry(id, "episodic", shelf(thread), float(id)) for id in ids]
+    return [Entry(id, "episodic", partition(thread), float(id)) for id in ids]
 
 
 def hearing(*threads):
@@ -93,12 +93,13 @@ async def test_the_nearest_are_found_and_a_huge_neighbour_hides_none_of_a_small_
 
 async def test_the_scope_is_a_filter_on_every_layer(index):
     held = {
-        "group": Entry(1, "episodic", shelf(1), 5), "summary": Entry(2, "summary", shelf(1), 5),
-        "own": Entry(3, "self", shelf(2, 1), 5), "another's": Entry(4, "fact", shelf(1, 2), 5),
-        "briefing": Entry(5, "fact", shelf(1, 1, briefing=True), 5),
-        "briefing elsewhere": Entry(6, "fact", shelf(2, 1, briefing=True), 5),
-        "before arrival": Entry(7, "episodic", shelf(2), 1.7e9), "after": Entry(8, "episodic", shelf(2), 1.7e9 + 0.001),
-        "not in the cast": Entry(9, "episodic", shelf(3), 5), "unheard": Entry(10, "document", shelf(11), 5),
+        "group": Entry(1, "episodic", partition(1), 5), "summary": Entry(2, "summary", partition(1), 5),
+        "own": Entry(3, "self", partition(2, 1), 5), "another's": Entry(4, "fact", partition(1, 2), 5),
+        "briefing": Entry(5, "fact", partition(1, 1, briefing=True), 5),
+        "briefing elsewhere": Entry(6, "fact", partition(2, 1, briefing=True), 5),
+        "before arrival": Entry(7, "episodic", partition(2), 1.7e9),
+        "after": Entry(8, "episodic", partition(2), 1.7e9 + 0.001),
+        "not in the cast": Entry(9, "episodic", partition(3), 5), "unheard": Entry(10, "document", partition(11), 5),
     }  # fmt: skip
     await index.add(list(held.values()), vectors(10))
     scope = Scope(frozenset([1]), 1, frozenset([1, 2, 3]), {1: BEGINNING, 2: 1.7e9 + 0.0005})

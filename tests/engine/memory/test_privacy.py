@@ -7,7 +7,7 @@ from itertools import count
 
 import pytest
 
-from engine.memory.layers.agent_state import add_inward
+from engine.memory.layers.agent_state import add_agent_state
 from engine.memory.memories import fetch_own
 from tests.support.world import CONFIG
 
@@ -122,7 +122,7 @@ class Community:
             [said] = await fetch_own(
                 tx, None, [await tx.value("SELECT id FROM memories WHERE text = ?", (origin.text,))]
             )
-            await add_inward(
+            await add_agent_state(
                 tx, services.jobs, secret.kind, secret.text, [said.id], thread.id, self.world.clock(),
                 owner_id=AGENTS.index(agent) + 1, about=said if secret.kind == "view" else None,
             )  # fmt: skip

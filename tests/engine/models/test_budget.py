@@ -11,7 +11,7 @@ from config.models import PoolSettings
 from engine.models.budget import Budget
 from engine.models.request import Claim, ModelError
 from engine.models.submodels import Entity, SubModels
-from engine.work.priority_lock import Gate, Priority
+from engine.work.priority_lock import Priority, PriorityLock
 from engine.work.progress import unheard
 from engine.work.tasks import running
 from tests.support.local import answer, local, request
@@ -61,7 +61,10 @@ async def test_three_models_rotate_through_a_budget_for_two(tmp_path):
 
 async def test_sub_models_judge_and_share_the_budget(tmp_path):
     budget = Budget(PoolSettings(memory_gb=2.0), time.time)
-    async with aclosing(SubModels(PoolSettings(), tmp_path, budget, Gate())) as judge, local(budget=budget) as model:
+    async with (
+        aclosing(SubModels(PoolSettings(), tmp_path, budget, PriorityLock())) as judge,
+        local(budget=budget) as model,
+    ):
         background = Priority.BACKGROUND
         texts = ["Nothing here. " * 200 + "Grace Hopper moved to Lisbon.", " "]
         assert await judge.entities(texts, background) == [[Entity("Grace Hopper", "PER"), Entity("Lisbon", "LOC")], []]

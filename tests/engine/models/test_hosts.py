@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bot.cli.doctor import Examine, models
+from bot.cli.doctor import Doctor, models
 from bot.cli.memory_requests import Reflect
 from bot.requests import perform
 from config.errors import CoterieError
@@ -113,7 +113,7 @@ async def test_doctor_fails_on_an_empty_or_cut_off_answer(world, served, events)
     await served(lambda body: events)
     assert [line.split()[0] for line in await doctor(world)][:3] == ["FAULT"] * 3
     with pytest.raises(CoterieError, match="faults to mend"):
-        await Examine().run(world.services, lambda event: None)
+        await Doctor().run(world.services, lambda event: None)
 
 
 @pytest.mark.parametrize("shown", [{"details": {"family": "gptoss"}}, {}])

@@ -98,7 +98,7 @@ def test_a_converted_lora_gives_pefts_logits(tmp_path):
     exact = finder(SMALL_MODEL, tmp_path, quantization="F16")
     [plan] = exact.plan(CALL)
     runtime = LlamaRuntime(Path(plan["path"]), 512, 2)
-    runtime.wear(Adapter(exact.lora(CALL, plan, {"model": "main", "source": "lora"})[0], 1))
+    runtime.set_adapter(Adapter(exact.lora(CALL, plan, {"model": "main", "source": "lora"})[0], 1))
     runtime.read(tokens)
     assert np.std(runtime.logits() - expected) < 0.03 * np.std(plain - expected)
 

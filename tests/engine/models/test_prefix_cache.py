@@ -10,7 +10,7 @@ import torch
 from engine.models.llama.finder import Finder
 from engine.models.llama.runtime import LlamaRuntime
 from engine.models.local.footprint import cached_token_bytes
-from engine.models.local.prefix_cache import Prefixes, Slot
+from engine.models.local.prefix_cache import PrefixCache, Slot
 from engine.models.torch.finder import Finder as TorchFinder
 from engine.models.torch.runtime import TorchRuntime
 from engine.work.progress import unheard
@@ -40,7 +40,7 @@ class Bench:
 
     def start(self):
         self.runtime.keep(0)
-        self.prefixes = Prefixes(self.runtime, 12_000, 512)
+        self.prefixes = PrefixCache(self.runtime, 12_000, 512)
 
     def check(self, tokens):
         self._other.keep(0)

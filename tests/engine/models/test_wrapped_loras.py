@@ -48,7 +48,7 @@ def logits_with(request, made, tmp_path, monkeypatch):
         finder = (Finder if is_llama else TorchFinder)({"backend": request.param, "model": base}, str(tmp_path))
         path, _ = finder.lora(Call(reports.append), {"path": base}, {"model": "main", "source": "lora"})
         runtime = LlamaRuntime(Path(base), 256, 1) if is_llama else TorchRuntime(base, "cpu", torch.float32)
-        runtime.wear(Adapter(path, 1))
+        runtime.set_adapter(Adapter(path, 1))
         runtime.read(TOKENS)
         return runtime.logits().copy()
 

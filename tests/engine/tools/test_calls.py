@@ -187,11 +187,11 @@ async def test_a_real_mcp_server(world, caller, transport, monkeypatch):
         return
     server = f'[mcp.shop]\ncommand = {[sys.executable, MCP]}\nenv = {{ SHOP_KEY = "{{secret}}" }}\nkey = "quokka"'
     await caller.start("shop", more=server)
-    await eventually(lambda: world.services.doing.tools.toolbox.served(["shop"]), 60)
+    await eventually(lambda: world.services.tool_phase.tools.toolbox.served(["shop"]), 60)
     await caller.ask("show the warehouse settings", "shop_settings")
     assert "key ***, other None" in caller.shown
     assert "gave no answer" in (await caller.ask("collapse the warehouse", "shop_collapse"))[0]
-    await eventually(lambda: world.services.doing.tools.toolbox.served(["shop"]), 60)
+    await eventually(lambda: world.services.tool_phase.tools.toolbox.served(["shop"]), 60)
     assert "shop.stock" in (await caller.ask("count the warehouse stock", "shop_stock", item="nails"))[0]
 
 

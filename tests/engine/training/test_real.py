@@ -95,11 +95,11 @@ def test_examples_that_are_read_together_give_what_they_give_alone():
     from engine.models.torch.files import find_folder
     from engine.training.examples import Example
     from engine.training.trainer import packing
-    from engine.training.trainer.model import Student
+    from engine.training.trainer.model import TrainedModel
 
     (may_run := threading.Event()).set()
     settings = ModelSettings(backend="transformers", model=SMALL_MODEL, threads=1)
-    student = Student(find_folder(SMALL_MODEL, Path(), unheard, str), settings, Path(), 4, may_run)
+    student = TrainedModel(find_folder(SMALL_MODEL, Path(), unheard, str), settings, Path(), 4, may_run)
     asked = "Say hi <|im_end|>", "What is the capital of France?", "What is the capital of Peru?"
     examples = [student.encode(Example([("system", "Be brief."), ("user", one)], "Lima.")) for one in asked]
     assert student.text(examples[0].answer) == "Lima."

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from engine.work.priority_lock import Gate, Interrupted, Priority
+from engine.work.priority_lock import Interrupted, Priority, PriorityLock
 
 
 async def visit(gate, priority, name, log, leave=None):
@@ -22,7 +22,7 @@ async def started(*visits):
 
 
 async def test_it_serves_the_urgent_first_and_survives_a_cancelled_waiter():
-    gate, log = Gate(), []
+    gate, log = PriorityLock(), []
     async with gate.enter(Priority.REPLY):
         wanted = [
             (Priority.BACKGROUND, "later"),
@@ -41,7 +41,7 @@ async def test_it_serves_the_urgent_first_and_survives_a_cancelled_waiter():
     ("places", "one_machine", "interrupted"), [(2, True, 2), (3, True, 2), (2, False, 1), (3, False, 0)]
 )
 async def test_a_reply_interrupts_what_shares_its_processor_or_holds_its_place(places, one_machine, interrupted):
-    gate, log, leave = Gate(places, one_machine=one_machine), [], asyncio.Event()
+    gate, log, leave = PriorityLock(places, one_machine=one_machine), [], asyncio.Event()
     tasks = await started(*(visit(gate, Priority.BACKGROUND, name, log, leave) for name in "ab"))
     assert gate.ahead == 0
     tasks += await started(visit(gate, Priority.REPLY, "reply", log, leave))
@@ -54,7 +54,7 @@ async def test_a_reply_interrupts_what_shares_its_processor_or_holds_its_place(p
 
 
 async def test_a_timeout_or_cancel_of_the_work_itself_is_no_interruption():
-    gate = Gate()
+    gate = PriorityLock()
     with pytest.raises(TimeoutError):
         async with gate.enter(Priority.BACKGROUND), asyncio.timeout(0):
             await asyncio.Future()

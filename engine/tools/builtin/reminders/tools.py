@@ -17,7 +17,7 @@ from engine.tools.builtin.reminders.finding import find_when
 from engine.tools.builtin.reminders.schedule import Schedule, spoken
 from engine.tools.builtin.reminders.store import Reminder, Reminders, reminders_of
 from engine.tools.builtin.reminders.when import read_when
-from engine.tools.tool import Result, Tool, Use, brief, parameters
+from engine.tools.tool import Result, Tool, ToolContext, brief, parameters
 
 _LISTED = 15
 
@@ -68,32 +68,32 @@ def agenda(reminders: Sequence[Reminder], asked: str, now: datetime) -> list[str
 class ReminderTools:
     reminders: Reminders
 
-    async def _set(self, use: Use, when: str, what: str) -> Result:
-        assert use.now.tzinfo
-        schedule = _schedule(use.text, when[:200], datetime.fromtimestamp(use.said.time, use.now.tzinfo))
-        due = schedule.rings_after(use.now.tzinfo, use.said.time - 1) or use.said.time
+    async def _set(self, context: ToolContext, when: str, what: str) -> Result:
+        assert context.now.tzinfo
+        schedule = _schedule(context.text, when[:200], datetime.fromtimestamp(context.said.time, context.now.tzinfo))
+        due = schedule.rings_after(context.now.tzinfo, context.said.time - 1) or context.said.time
         async with self.reminders.db.transaction() as tx:
             one = await self.reminders.add(
-                tx, use.thread.id, Person(use.person_id, use.said.speaker), subject(what), schedule, due,
-                agent_id=use.agent.id, ties=await ties(tx, use),
+                tx, context.thread.id, Person(context.person_id, context.said.speaker), subject(what), schedule, due,
+                agent_id=context.agent.id, ties=await ties(tx, context),
             )  # fmt: skip
-        time = one.when(use.now)
+        time = one.when(context.now)
         return Result(
             f"It is set for {time}.", f"set a reminder for {time}: {brief(one.text)} (m{one.id})", value=one.id
         )
 
-    async def _read(self, use: Use) -> Result:
-        own = await reminders_of(self.reminders.db, use.person_id, use.scope)
-        lines = (await asyncio.to_thread(agenda, own, use.text, use.now))[:_LISTED]
-        use.drawn_on.update(int(line.split()[1][1:]) for line in lines)
+    async def _read(self, context: ToolContext) -> Result:
+        own = await reminders_of(self.reminders.db, context.person_id, context.scope)
+        lines = (await asyncio.to_thread(agenda, own, context.text, context.now))[:_LISTED]
+        context.drawn_on.update(int(line.split()[1][1:]) for line in lines)
         text = re.sub(r"(?m)^- m\d+", "-", "\n".join(lines)) or "There is nothing on it."
-        return Result(text, f"looked at {use.said.speaker}'s calendar.")
+        return Result(text, f"looked at {context.said.speaker}'s calendar.")
 
-    async def _cancel(self, use: Use, what: str) -> Result:
+    async def _cancel(self, context: ToolContext, what: str) -> Result:
         async with self.reminders.db.transaction() as tx:
-            one = meant(what, await reminders_of(tx, use.person_id, use.scope))
+            one = meant(what, await reminders_of(tx, context.person_id, context.scope))
             await self.reminders.cancel(tx, [one.id])
-        return Result("It is cancelled.", f"cancelled the reminder for {one.when(use.now)}: {brief(one.text)}")
+        return Result("It is cancelled.", f"cancelled the reminder for {one.when(context.now)}: {brief(one.text)}")
 
     def tools(self) -> list[Tool]:
         return [

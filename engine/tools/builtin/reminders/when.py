@@ -120,10 +120,10 @@ class _Reading:
             span: Any = {f"{found[2]}s": int(_number(found[1]))}
             return f";UNTIL={self.now + relativedelta(**span):%Y%m%dT%H%M%S}"
         self.rest = re.sub(rf"\b(until|till) ({_MONTH})(?! \d)", r"\1 1 \2", self.rest)
-        for start, end, readings in day_phrases(self.rest, self.now.date()):
+        for start, end, meanings in day_phrases(self.rest, self.now.date()):
             if lead := re.search(r"(?i)\b(?:until|till|through) $", self.rest[:start]):
                 self._drop(lead.start(), end)
-                return f";UNTIL={self._coming([one.last for one in readings])[0]:%Y%m%d}T235959"
+                return f";UNTIL={self._coming([one.last for one in meanings])[0]:%Y%m%d}T235959"
         return ""
 
     def delay(self) -> timedelta | relativedelta | None:
@@ -184,13 +184,13 @@ class _Reading:
         if found := self.take(rf"\b({_COUNT}) (day|week)s? (from|after|before)\b"):
             later = timedelta(seconds=_number(found[1]) * _SECONDS[found[2][0]] * (-1 if found[3] == "before" else 1))
         self.rest = re.sub(r"(?:\bon )?\bthe (\d\d?(?:st|nd|rd|th))\b(?! of| [a-z]{3})", r"on the \1.", self.rest)
-        for start, end, readings in day_phrases(self.rest, today)[:1]:
-            words, days = self.rest[start:end], [one.first for one in readings]
+        for start, end, meanings in day_phrases(self.rest, today)[:1]:
+            words, days = self.rest[start:end], [one.first for one in meanings]
             self._drop(start, end)
             if re.search(r"[a-z]day$", words) and words not in ("today", "yesterday"):
                 days = [days[-1], days[-1] + timedelta(7)]
             elif re.search(r"\d{4}|^\D*$", words):  # no other year is meant
-                days = [max(days[-1], today)] if readings[-1].last >= today else days
+                days = [max(days[-1], today)] if meanings[-1].last >= today else days
             else:
                 days = [*self._coming(days), days[-1] + relativedelta(years=1)]
             return [day + later for day in days]
@@ -232,22 +232,22 @@ def read_when(text: str, now: datetime) -> Schedule:
     if zone := re.search(rf"(?i)\b(?:{ZONES}|\w+ time)\b", text):
         raise CoterieError(f"Times are read in your own zone, which is {now.tzinfo}. Leave out {zone[0]}.")
     try:
-        schedule = _schedule(reading := _Reading(_respelt(text), now), now)
+        schedule = _schedule(parse := _Reading(_respelt(text), now), now)
     except (OverflowError, ValueError):
         raise CoterieError(f"That is too far ahead, or no date. {EXAMPLES}") from None
-    if left := [word for word in re.findall(r"\w+", reading.rest) if word not in FILLERS]:
+    if left := [word for word in re.findall(r"\w+", parse.rest) if word not in FILLERS]:
         raise CoterieError(f'"{" ".join(left)[:40]}" does not fit in that time. {EXAMPLES} Set each time by itself.')
     return _checked(schedule, now)
 
 
-def _schedule(reading: _Reading, now: datetime) -> Schedule:
-    rule, here = reading.rule(), wall(now)
-    rule += reading.until() if rule else ""
-    if isinstance(delay := reading.delay(), timedelta) and not rule:
+def _schedule(parse: _Reading, now: datetime) -> Schedule:
+    rule, here = parse.rule(), wall(now)
+    rule += parse.until() if rule else ""
+    if isinstance(delay := parse.delay(), timedelta) and not rule:
         return Schedule(wall(now.astimezone(UTC) + delay), "UTC")
-    is_tonight = "tonight" in reading.rest
-    times, short = reading.clock(), re.match(r"FREQ=(MINUTELY|HOURLY);INTERVAL=(\d+)", rule)
-    days = [(here + delay).date()] if delay else reading.days()
+    is_tonight = "tonight" in parse.rest
+    times, short = parse.clock(), re.match(r"FREQ=(MINUTELY|HOURLY);INTERVAL=(\d+)", rule)
+    days = [(here + delay).date()] if delay else parse.days()
     days = [day + timedelta(is_tonight and times[0].hour < 5) for day in days]
     if not (times or days or rule):
         raise CoterieError(f"There is no time in that. {EXAMPLES}")

@@ -35,7 +35,7 @@ _ENVIRONMENT = {
 _LIBRARIES = "[name for name in ('numpy', 'pandas', 'matplotlib', 'scipy', 'sympy') if find_spec(name)]"
 
 
-def _prefixes(python: str) -> list[str]:
+def _prefix_cache(python: str) -> list[str]:
     asked = [python, "-I", "-c", "import sys; print(sys.prefix, sys.base_prefix, sep='\\n')"]
     return subprocess.run(asked, capture_output=True, text=True, check=True, timeout=20).stdout.splitlines()
 
@@ -61,7 +61,7 @@ class FullSandbox:
         chosen = self._settings.python
         for python in [str(self._home / chosen)] if chosen else [sys.executable, "/usr/bin/python3"]:
             with suppress(OSError, subprocess.SubprocessError):
-                self._python, self._folders = python, await asyncio.to_thread(_prefixes, python)
+                self._python, self._folders = python, await asyncio.to_thread(_prefix_cache, python)
                 ran = await self.run(f"from importlib.util import find_spec\n_value = {_LIBRARIES}", {}, 20)
                 if isinstance(ran.value, list):
                     self.libraries = ran.value

@@ -19,7 +19,7 @@ from engine.tools.builtin.skills.drafting import entry, from_code, from_words
 from engine.tools.builtin.skills.store import Draft, Skill, add_skill, skill_name, skills_in
 from engine.tools.calls import calls_for
 from engine.tools.steps import Steps
-from engine.tools.tool import Result, Tool, Use, brief, parameters, run_inner, shown_call
+from engine.tools.tool import Result, Tool, ToolContext, brief, parameters, run_inner, shown_call
 from engine.work.download import links_in
 from engine.work.jobs import Jobs
 from engine.work.priority_lock import Priority
@@ -48,66 +48,74 @@ class SkillTools:
     python: Python
     steps: Steps
 
-    async def _draft(self, use: Use, name: str, description: str, inputs: Sequence[str], copied: list[int]) -> Draft:
+    async def _draft(
+        self, context: ToolContext, name: str, description: str, inputs: Sequence[str], copied: list[int]
+    ) -> Draft:
         """Adds to `copied` the earlier message that it is from."""
-        if code := code_in(use.text):
+        if code := code_in(context.text):
             return from_code(name, description, code)
-        if _POINTS_BACK.search(use.text) and ":" not in use.text and len(use.text.split()) < _FEW_WORDS:
-            calls = await calls_for(self.meter.db, use.scope, use.agent.id, [one.message_id or 0 for one in use.talk])
+        if _POINTS_BACK.search(context.text) and ":" not in context.text and len(context.text.split()) < _FEW_WORDS:
+            calls = await calls_for(
+                self.meter.db, context.scope, context.agent.id, [one.message_id or 0 for one in context.talk]
+            )
             worked = {call.message_id: call for call in calls if (call.tool, call.stage) == ("run_python", "done")}
-            for said in reversed(use.talk):
+            for said in reversed(context.talk):
                 if call := worked.get(said.message_id or 0):
-                    use.drawn_on.update((await origin_ids(self.meter.db, [call.id]))[call.id] - {said.id})
+                    context.drawn_on.update((await origin_ids(self.meter.db, [call.id]))[call.id] - {said.id})
                     copied.append(said.id)
                     return from_code(name, description, call.arguments.get("code") or code_in(said.text), said.text)
                 if said.person_id and (code := code_in(said.text)):
                     copied.append(said.id)
                     return from_code(name, description, code)
             raise CoterieError("No code has worked here lately. Give the steps after a colon, or a Python function.")
-        lead, colon, rest = use.text.partition(":")
+        lead, colon, rest = context.text.partition(":")
         is_lead = colon and not rest.startswith("//") and re.search(r"(?i)skill|workflow|routine|learn", lead)
-        return from_words(name, description, rest if is_lead else use.text, inputs)
+        return from_words(name, description, rest if is_lead else context.text, inputs)
 
-    async def _save(self, use: Use, name: str, description: str, inputs: Sequence[str] = ()) -> Result:
-        name = skill_name(name, [tool.name for tool in use.tools.values() if not tool.is_skill])
-        draft = await self._draft(use, name, description, inputs, copied := list[int]())
-        if draft.form == "python" and "run_python" not in use.tools:
-            raise CoterieError(f"{use.agent.name} has no Python, and so could not run that.")
+    async def _save(self, context: ToolContext, name: str, description: str, inputs: Sequence[str] = ()) -> Result:
+        name = skill_name(name, [tool.name for tool in context.tools.values() if not tool.is_skill])
+        draft = await self._draft(context, name, description, inputs, copied := list[int]())
+        if draft.form == "python" and "run_python" not in context.tools:
+            raise CoterieError(f"{context.agent.name} has no Python, and so could not run that.")
         async with self.meter.db.transaction() as tx:
-            old = (await skills_in(tx, use.scope)).get(name)
-            if old and old.person_id not in await linked_ids(tx, use.person_id) and not use.thread.place.private:
+            old = (await skills_in(tx, context.scope)).get(name)
+            if (
+                old
+                and old.person_id not in await linked_ids(tx, context.person_id)
+                and not context.thread.place.private
+            ):
                 raise CoterieError(f"{name} is {old.author}'s skill. Choose another name.")
-            by = Person(use.person_id, use.said.speaker)
+            by = Person(context.person_id, context.said.speaker)
             version = await add_skill(
-                tx, self.jobs, draft, use.thread, by, use.now.timestamp(), old, await ties(tx, use, copied)
+                tx, self.jobs, draft, context.thread, by, context.now.timestamp(), old, await ties(tx, context, copied)
             )
         text = f"The skill {draft.signature} is saved. It has not been run."
         return Result(text, f"saved the skill {draft.signature}, version {version}.", is_last=True)
 
-    async def _run(self, skill: Skill, use: Use, /, **arguments: Any) -> Result:
-        use.drawn_on.add(skill.id)
-        use.links.update(links_in(skill.body))  # written before anything that they could carry out
+    async def _run(self, skill: Skill, context: ToolContext, /, **arguments: Any) -> Result:
+        context.drawn_on.add(skill.id)
+        context.links.update(links_in(skill.body))  # written before anything that they could carry out
         arguments = {name: _as_meant(value, skill.schema["properties"][name]) for name, value in arguments.items()}
         did = f"used the skill {brief(shown_call(skill.name, arguments))}"
         if skill.form == "python":
             function = entry(skill.body, skill.name)
             assert function
             code = f"{skill.body}\n{function.name}(**{arguments!r})"
-            result = told(await self.python.execute(use, code, use.tools.keys() - _NOT_CALLABLE), did)
+            result = told(await self.python.execute(context, code, context.tools.keys() - _NOT_CALLABLE), did)
         else:
-            result = Result(await self._follow(skill, use, arguments), f"{did}.")
+            result = Result(await self._follow(skill, context, arguments), f"{did}.")
         async with self.meter.db.transaction() as tx:
             await tx.run("UPDATE skills SET uses = uses + ? WHERE memory_id = ?", (not result.failed, skill.id))
         return result
 
-    async def _follow(self, skill: Skill, use: Use, arguments: dict[str, Any]) -> str:
+    async def _follow(self, skill: Skill, context: ToolContext, arguments: dict[str, Any]) -> str:
         text = re.sub(r"\{(\w+)\}", lambda found: str(arguments.get(found[1], found[0])), skill.body)
         text += "".join(f"\n{name}: {value}" for name, value in arguments.items() if f"{{{name}}}" not in skill.body)
-        tools = {name: tool for name, tool in use.tools.items() if name not in ("save_skill", skill.name)}
-        inner = replace(use, text=text, talk=(), tools=tools)
+        tools = {name: tool for name, tool in context.tools.items() if name not in ("save_skill", skill.name)}
+        inner = replace(context, text=text, talk=(), tools=tools)
         offered = await self.steps.offered(inner, skill.uses_of(tools))
         done = await self.steps.take(inner, offered, lambda pick: run_inner(inner, *pick))
-        writer = SubContext(self.meter, use.agent.choice, use.thread, wording("follow_steps"), Priority.REPLY)
+        writer = SubContext(self.meter, context.agent.choice, context.thread, wording("follow_steps"), Priority.REPLY)
         return await writer.text(wording("steps", text=text, given=done))
 
     def saving(self) -> Tool:
@@ -130,9 +138,11 @@ class SkillTools:
             ],
         )
 
-    async def saved(self, use: Use, others: Collection[str]) -> list[Tool]:
+    async def saved(self, context: ToolContext, others: Collection[str]) -> list[Tool]:
         """Code is for an agent that has Python. `others` are the names of the tools that it has."""
-        skills = {name: one for name, one in (await skills_in(self.meter.db, use.scope)).items() if name not in others}
+        skills = {
+            name: one for name, one in (await skills_in(self.meter.db, context.scope)).items() if name not in others
+        }
         return [
             Tool(
                 skill.name, skill.description, skill.schema, partial(self._run, skill), ("skills",), is_skill=True,
