@@ -18,7 +18,7 @@ from engine.chat.gateway import Incoming
 from engine.chat.threads import Place, Thread, open_thread
 from engine.forum.addressing import GROUPS
 from engine.models.request import ModelError
-from engine.training.store import trainings
+from engine.training.store import trainings_unscoped
 from engine.work.progress import Progress
 
 log = logging.getLogger(__name__)
@@ -140,7 +140,7 @@ class Trained:
         thread, runner = await thread_at(services, self.seat.place), services.training.runner
         with services.terminal.watching(thread.place, emit):
             while True:
-                own = await trainings(services.db, "trainings.thread_id = :id", {"id": thread.id})
+                own = await trainings_unscoped(services.db, thread_id=thread.id)
                 if not any(one.state == "queued" for one in own):
                     break
                 runner.is_serving = True  # another's may be ahead in the queue

@@ -22,6 +22,7 @@ from engine.documents.files import Files
 from engine.documents.ingestion import Ingestion
 from engine.documents.parsers import Parsers
 from engine.documents.upload_jobs import UploadJobs
+from engine.documents.uploads import forget_uploads_with
 from engine.forum.affinity import Affinity
 from engine.forum.agent_messages import AgentMessages
 from engine.forum.attachments import LISTEN, Attachments
@@ -31,7 +32,7 @@ from engine.forum.initiative import Initiative
 from engine.forum.prefill import Prefiller
 from engine.forum.proxies import Proxies
 from engine.forum.revisions import Revisions
-from engine.forum.rounds import Rounds
+from engine.forum.rounds import Rounds, forget_topics_with
 from engine.forum.tool_phase import ToolPhase
 from engine.forum.turn import Turns
 from engine.forum.turn_contexts import TurnContexts
@@ -117,6 +118,8 @@ async def open_services(
             embedder = ConfiguredEmbedder(settings.embedder, home, clock, meter.charge)
             stack.push_async_callback(embedder.aclose)
         memory = await stack.enter_async_context(open_memory(home, settings, jobs, roster, meter, embedder or default))
+        forget_topics_with(memory.forgetting)
+        forget_uploads_with(memory.forgetting)
         classifiers = Classifiers(settings.reflection, home, pool.sub_models, default)
         stack.push_async_callback(classifiers.rest)
         reflection = Reflection(ReflectionContext(db, jobs, roster, meter, classifiers, settings.reflection))

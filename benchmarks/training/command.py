@@ -27,7 +27,7 @@ from engine.models.budget import Budget
 from engine.models.pool import make_model
 from engine.models.request import Model
 from engine.training.examples import Example
-from engine.training.store import DATA, trainings
+from engine.training.store import DATA, trainings_unscoped
 from engine.work.child import Child
 from engine.work.tasks import running
 
@@ -144,7 +144,7 @@ async def _measure(home: Path, with_speed: bool) -> Figures:
             await _answers(services, "Basil", questions[:_TIMED]),
         )
         figures = await _study(services, page, questions[:_TIMED])
-        if (training := (await trainings(services.db, "1", {}))[0]).state != "on":
+        if (training := (await trainings_unscoped(services.db))[0]).state != "on":
             raise click.ClickException("No LoRA was put on.")
         after = await _answers(services, "Ada", questions)
         same = sum(map(str.__eq__, other, await _answers(services, "Basil", questions[:_TIMED])))

@@ -20,7 +20,8 @@ from engine.chat.threads import open_thread
 from engine.documents.folders import files_at
 from engine.documents.store import Found, passages_among
 from engine.documents.uploads import UploadBatch, open_reading
-from engine.importers.jsonl import read_history, store_history
+from engine.importers.jsonl import read_history
+from engine.importers.store import store_history
 from engine.memory.index.indexing import collection_name
 from engine.memory.memories import source_names
 from engine.memory.queues import EMBEDDING, FEEDING, KEYWORDS

@@ -20,15 +20,15 @@ from engine.memory.layers.agent_state import (
     add_agent_state,
     goals,
     has_spoken_since,
-    inward,
+    read_state,
+    roll_back_self,
     selves,
 )
 from engine.memory.layers.derived import origin_ids
-from engine.memory.memories import AMONG_IDS, Kind, all_exist, fetch, with_ids
+from engine.memory.memories import Kind, all_exist, fetch
 from engine.memory.scope import Scope
 
 _SHOWN = 8
-_HERE = "memories.thread_id = :here"
 _ERRANDS = {"follow_up": "Follow up with {}", "check_in": "Ask {} about a goal", "look_up": "Look up for {}"}
 
 
@@ -52,7 +52,7 @@ async def thoughts(context: Context, agent: Agent) -> Reply:
     lines = []
     headings: dict[Kind, str] = {"thought": "thought", "view": "sees the others like this"}
     for kind, heading in headings.items():
-        found = await inward(db, kind, scope, _SHOWN * 5)
+        found = await read_state(db, scope, kind, _SHOWN * 5)
         shown = (await showable(context, [one.memory for one in found]))[:_SHOWN]
         others = {one.memory.id: context.engine.roster.get(one.details.other_id) for one in found}
         named = [memory._replace(speaker=other.name) if (other := others[memory.id]) else memory for memory in shown]
@@ -90,7 +90,9 @@ async def self_(context: Context, agent: Agent, action: str = "", version: str =
     """Show how an agent has come to see itself, and from what. history lists this channel's versions, and diff
     shows what one changed. A moderator can rollback to a version, or by one."""
     db, zone = context.engine.db, await own_zone(context)
-    versions = await inward(db, "self", await scope_here(context, agent), -1, _HERE) if action else []
+    versions = (
+        await read_state(db, await scope_here(context, agent), "self", thread_id=context.thread.id) if action else []
+    )
     if not versions:
         return await _now(context, agent)
     if action == "history":
@@ -104,8 +106,7 @@ async def self_(context: Context, agent: Agent, action: str = "", version: str =
     context.rights.require(Rank.MODERATOR, "roll an agent back")
     number = _chosen(versions, version, context.prefix) if version else next(iter(standing[1:]), len(versions))
     async with db.transaction() as tx:
-        states = [("undone" * (place < number), one.memory.id) for place, one in enumerate(versions[: number + 1])]
-        await tx.run_many("UPDATE agent_state SET state = ? WHERE memory_id = ?", states)
+        await roll_back_self(tx, versions, number)
     text = "".join(one.memory.text for one in versions[number : number + 1])
     return Reply(f"Here, {agent.name} is back to {f'this: {text}' if text else 'the written character.'}")
 
@@ -135,9 +136,9 @@ async def action_line(context: Context, action: AgentStateEntry, zone: tzinfo) -
     )
 
 
-async def actions(context: Context, scope: Scope, where: str) -> list[AgentStateEntry]:
-    """The latest that may be shown, newest first."""
-    found = await inward(context.engine.db, "action", scope, _SHOWN, where)
+async def actions(context: Context, scope: Scope, **filters: object) -> list[AgentStateEntry]:
+    """Return the latest matching actions that may be shown to the person, newest first."""
+    found = await read_state(context.engine.db, scope, "action", _SHOWN, **filters)
     shown = await showable(context, [one.memory for one in found])
     return [one for one in found if one.memory in shown]
 
@@ -186,19 +187,21 @@ async def goals_(context: Context, agent: Agent | None = None, action: str = "",
     db, scope, zone = context.engine.db, await scope_here(context, agent), await own_zone(context)
     if action:
         number = id.lower().removeprefix("m")
-        chosen = next(iter(await goals(db, scope, "CAST(memories.id AS TEXT) = :id", {"id": number})), None)
+        chosen = next((one for one in await goals(db, scope, id=number) if str(one.stated.memory.id) == number), None)
         if action == "reopen":
             return await _reopen(context, chosen)
         return await _close(context, chosen, "reached" if action == "done" else "given up")
-    known = await goals(db, scope, f"author_id {AMONG_IDS}", with_ids(await linked_ids(db, context.person.id)))
-    for where in ("author_id IS NOT NULL", "author_id IS NULL"):  # one's own first, and the agents' last
-        known += [goal for goal in await goals(db, scope, where) if goal not in known]
+    known = await goals(db, scope, authors=await linked_ids(db, context.person.id))
+    for has_author in (True, False):  # one's own first, and the agents' last
+        known += [goal for goal in await goals(db, scope, has_author=has_author) if goal not in known]
     # The last to be closed come first, so that the id of one that was closed by mistake is among the few shown.
     closed = sorted((goal for goal in known if goal.ending), key=lambda goal: -goal.steps[-1].memory.id)
     groups = {
         "Open goals:": [goal_line(context, goal, zone) for goal in known if not goal.ending][: _SHOWN * 2],
         "Closed:": [goal_line(context, goal, zone) for goal in closed[: _SHOWN // 2]],
-        "Actions:": [await action_line(context, one, zone) for one in await actions(context, scope, "task != 'tool'")],
+        "Actions:": [
+            await action_line(context, one, zone) for one in await actions(context, scope, except_task="tool")
+        ],
     }
     lines = [line for heading, rows in groups.items() if rows for line in (heading, *rows)]
     return Reply("\n".join(lines) or "No goal is known here. Reflection notes those that people state.")

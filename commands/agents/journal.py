@@ -5,7 +5,7 @@ from commands.framework.declare import AGENT, Context, Reply, command
 from commands.memory.quoting import own_zone, scope_here
 from config.errors import counted, listed
 from engine.chat.agents import Agent
-from engine.memory.layers.agent_state import goals, inward
+from engine.memory.layers.agent_state import goals, read_state
 from engine.reflection.reports import learned_since, spoke_since
 
 _WEEK_SECONDS = 7 * 86400
@@ -24,14 +24,14 @@ async def journal(context: Context, agent: Agent) -> Reply:
         for heading, kinds in (("Talked about", ("conversation",)), ("Learned", ("fact", "lesson", "theme")))
     }
     spoke = [f"{counted(count, 'time')} in {place}" for place, count in await spoke_since(db, scope, agent.id, start)]
-    done = await actions(context, scope, f"coalesce(ended, memories.time) > {start:f}")
+    done = await actions(context, scope, active_after=start)
     parts["Did"] = [f"- Spoke {listed(spoke[:_SHOWN], 'and')}."] * bool(spoke)
     parts["Did"] += [await action_line(context, action, zone) for action in reversed(done)]
     moved = [
         goal for goal in await goals(db, scope) if max(one.memory.time for one in (goal.stated, *goal.steps)) > start
     ]
     parts["Goals"] = [goal_line(context, goal, zone) for goal in moved[:_SHOWN]]
-    versions = [one.memory for one in await inward(db, "self", scope, 200, "state = ''")]
+    versions = [one.memory for one in await read_state(db, scope, "self", 200, state="")]
     latest = {one.thread_id: one for one in reversed(versions) if one.time > start}
     before = {one.thread_id: one.text for one in reversed(versions) if one.time <= start}
     parts["Changed"] = [

@@ -21,7 +21,7 @@ from engine.context.prompt import wording
 from engine.context.subcontext import SubContext
 from engine.documents.folders import files_at
 from engine.documents.locators import places_in
-from engine.documents.store import Document, at_ordinals, chapters, documents_in, of_kind
+from engine.documents.store import Document, at_ordinals, chapters_unscoped, documents_in, of_kind
 from engine.documents.uploads import Given, UploadBatch, open_reading
 from engine.forum.attachments import given
 from engine.memory.keywords import keywords_in
@@ -149,7 +149,7 @@ async def _show(context: Context, text: str, known: Sequence[Document]) -> Reply
         lines = [f"{found[0].citation}:"]
     else:
         lines = [(await _line(context, document))[2:], *(f"Not read: {gap}." for gap in document.gaps)]
-        parts = await chapters(db, document.id)
+        parts = await chapters_unscoped(db, document.id)
         lines += [f"- {title}" + f" ({place})" * (title not in place) for title, place in parts[:_LISTED] if parts[1:]]
         found = [] if parts[1:] else await at_ordinals(db, scope, document.id, range(2))
     whole = "\n".join(one.memory.text for one in found)

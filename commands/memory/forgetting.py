@@ -15,7 +15,7 @@ from engine.memory.forgetting.expiry import older_than
 from engine.memory.forgetting.forget import Forgotten, originals
 from engine.memory.keywords import keywords_in
 from engine.memory.layers.derived import saying_the_same
-from engine.memory.memories import Memory, fetch, fetch_own, memory_of, recent_talk
+from engine.memory.memories import Memory, fetch, fetch_unscoped, memory_of, recent_talk
 from engine.memory.queues import EXPIRY, queue
 from engine.retrieval.candidates import surroundings
 from engine.work.clock import DAY_SECONDS
@@ -46,7 +46,7 @@ async def _by_id(context: Context, ids: Sequence[int]) -> tuple[list[Memory], li
     db = context.engine.db
     found = await fetch(db, await scope_here(context, None), ids)
     authors = None if context.rights.allows(Rank.OPERATOR) else await linked_ids(db, context.person.id)
-    return await showable(context, list(found.values())), await fetch_own(db, authors, set(ids) - found.keys())
+    return await showable(context, list(found.values())), await fetch_unscoped(db, set(ids) - found.keys(), authors)
 
 
 async def _by_words(context: Context, words: str) -> list[Memory]:

@@ -13,7 +13,7 @@ from config.errors import CoterieError
 from engine.chat.profiles import linked_ids
 from engine.context.dates import short_day
 from engine.memory.forgetting.forget import GRAPH_FILE
-from engine.memory.layers.claims import entity_key, own_names
+from engine.memory.layers.claims import entity_key, own_names_unscoped
 from engine.memory.layers.graph import around
 
 _NEAR = 10
@@ -32,7 +32,11 @@ async def graph(context: Context, name: str) -> Reply:
     from engine.memory.layers.graph_picture import draw
 
     db, scope, zone = context.engine.db, await scope_here(context, None), await own_zone(context)
-    names = await own_names(db, await linked_ids(db, context.person.id)) if name.lower() == "me" else [name.lstrip("@")]
+    names = (
+        await own_names_unscoped(db, await linked_ids(db, context.person.id))
+        if name.lower() == "me"
+        else [name.lstrip("@")]
+    )
     near = await around(db, scope, filter(None, map(entity_key, names)))
     if not near.edges:
         raise CoterieError(

@@ -18,8 +18,8 @@ from engine.chat import profiles
 from engine.chat.outbox import ANSWER
 from engine.chat.people import fold
 from engine.chat.threads import dms_of
-from engine.memory import personal_data as holdings
-from engine.memory.layers.agent_state import views_of
+from engine.memory import personal_data
+from engine.memory.layers.agent_state import views_of_unscoped
 
 _PLACES_SHOWN = 12
 _PACKED_FROM_BYTES = 4_000_000  # platforms limit uploads
@@ -40,12 +40,12 @@ def _known_as(profile: profiles.Profile) -> str:
 
 async def _show(context: Context, value: str) -> Reply:
     own, me = await _own(context), _typed(context)
-    held = await holdings.tally(context.engine.db, [profile.id for profile in own])
+    held = await personal_data.tally_unscoped(context.engine.db, [profile.id for profile in own])
     lines = [f"You are {listed([_known_as(profile) for profile in own], 'and')}."]
     lines += [f"- {place} ({gateway}): {counted(count, kind)}" for gateway, place, kind, count in held[:_PLACES_SHOWN]]
     if len(held) > _PLACES_SHOWN:
         lines.append(f"- elsewhere: {sum(row[3] for row in held[_PLACES_SHOWN:]):,} more")
-    for _, agent_id, place, text in (await views_of(context.engine.db, [profile.id for profile in own]))[
+    for _, agent_id, place, text in (await views_of_unscoped(context.engine.db, [profile.id for profile in own]))[
         -_PLACES_SHOWN:
     ]:
         lines += (
@@ -71,7 +71,7 @@ async def _show(context: Context, value: str) -> Reply:
 
 async def _export(context: Context, path: str) -> Reply:
     own = await _own(context)
-    held = await holdings.everything(context.engine.db, [profile.id for profile in own])
+    held = await personal_data.everything_unscoped(context.engine.db, [profile.id for profile in own])
     whole = {"ids": [asdict(profile) | {"opted_out": bool(profile.opted_out)} for profile in own], "memories": held}
     name = (path if context.gateway.on_host else "") or "coterie-export.json"
     data = await asyncio.to_thread(lambda: json.dumps(whole, ensure_ascii=False, indent=1).encode())
@@ -121,7 +121,7 @@ async def _views(context: Context, value: str) -> Reply:
     ids = await profiles.linked_ids(engine.db, context.person.id)
     async with engine.db.transaction() as tx:
         await profiles.choose(tx, [context.person.id] if on else ids, "profiled", on)
-        held = [] if on else [view[0] for view in await views_of(tx, ids, older=True)]
+        held = [] if on else [view[0] for view in await views_of_unscoped(tx, ids, older=True)]
         await engine.memory.forgetting.forget(tx, held, echoes=False)
     return Reply(
         f"Each agent that you talk with will form a view of you. {_typed(context)} shows it."

@@ -11,7 +11,7 @@ from engine.chat.rights import Rank
 from engine.chat.threads import get_thread
 from engine.memory.layers.announcements import record_announcement
 from engine.memory.layers.derived import derive
-from engine.memory.memories import add_memory, fetch_own, recent_talk
+from engine.memory.memories import add_memory, fetch_unscoped, recent_talk
 from engine.memory.shared_knowledge import ANNEX
 from engine.retrieval.needs_memory import question_in
 from engine.retrieval.open_questions import Asking, close_questions, file_question, open_questions
@@ -121,7 +121,7 @@ async def _remember(context: Context, tx: Transaction, asking: Asking, text: str
         tx, engine.jobs, "fact", thread_id, person.name, text, now,
         position=max(now, await end_of_thread(tx, thread_id) + 1e-4), author_id=person.id,
     )  # fmt: skip
-    [note] = await fetch_own(tx, None, [note_id])
+    [note] = await fetch_unscoped(tx, [note_id])
     both = f'{asking.memory.speaker} asked "{_wording(context, asking)}" The answer: {text}'
     await derive(tx, engine.jobs, "answer", both, [note, asking.memory], by=note)
     return note_id

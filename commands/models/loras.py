@@ -16,7 +16,7 @@ from engine.context.subcontext import SubContext
 from engine.models.request import Part
 from engine.training.adapters import base_of
 from engine.training.evaluation import one_line
-from engine.training.store import FINISHED, Training, discard, move, trainings
+from engine.training.store import FINISHED, Training, discard, move, trainings, trainings_unscoped
 from engine.work.priority_lock import Priority
 from engine.work.progress import unheard
 
@@ -25,8 +25,9 @@ _COMPARED_TOKENS = 80
 
 
 async def _versions(context: Context, agent: Agent, *, heard: bool = False) -> list[Training]:
-    scope = await scope_here(context, agent) if heard else None
-    return await trainings(context.engine.db, "agent_id = :id", {"id": agent.id}, scope)
+    if heard:
+        return await trainings(context.engine.db, await scope_here(context, agent), agent_id=agent.id)
+    return await trainings_unscoped(context.engine.db, agent_id=agent.id)
 
 
 async def _line(context: Context, agent: Agent, one: Training) -> str:

@@ -14,14 +14,14 @@ from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.chat.threads import open_thread
-from engine.documents.store import documents_where
+from engine.documents.store import documents_unscoped
 from engine.documents.uploads import UploadBatch, open_reading
-from engine.memory.memories import AMONG_IDS, fetch, with_ids
+from engine.memory.memories import fetch
 from engine.memory.scope import Scope
 from engine.memory.shared_knowledge import DOCUMENTS_ANNEX, find_target
 from engine.reflection.reports import newest_memory
 from engine.training.selecting import Selection, means_this, of_documents, select
-from engine.training.store import discard, trainings
+from engine.training.store import discard, trainings_unscoped
 from engine.work.progress import unheard
 
 START = "Start the training?"
@@ -68,13 +68,12 @@ async def _read(context: Context, agent: Agent, source: str, to: str) -> Selecti
         coming = engine.upload_jobs.expect(await open_reading(tx, engine.jobs, wanted, files, [thread.id]), unheard)
     if (outcome := await coming).failed:
         raise CoterieError(outcome.text)
-    return of_documents(await documents_where(engine.db, f"documents.id {AMONG_IDS}", with_ids(outcome.document_ids)))
+    return of_documents(await documents_unscoped(engine.db, ids=outcome.document_ids))
 
 
 async def _again(context: Context, agent: Agent, scope: Scope) -> Selection:
     """What is left of the sources of the last one that was asked for here."""
-    own = "agent_id = :agent AND trainings.thread_id = :thread"
-    if not (found := await trainings(context.engine.db, own, {"agent": agent.id, "thread": context.thread.id})):
+    if not (found := await trainings_unscoped(context.engine.db, agent_id=agent.id, thread_id=context.thread.id)):
         raise CoterieError(f"{agent.name} has not been trained from here.")
     sources = found[0].sources
     ids = [*sources] if context.gateway.on_host else [*await fetch(context.engine.db, scope, sources.keys())]
@@ -140,7 +139,7 @@ async def train(context: Context, agent: Agent, voice: str = "", to: str = "", s
 @command("train status", rank=Rank.OPERATOR)
 async def train_status(context: Context) -> Reply:
     """Show how far training has got, or how the last one ended."""
-    found, runner = await trainings(context.engine.db, "1", {}), context.engine.training.runner
+    found, runner = await trainings_unscoped(context.engine.db), context.engine.training.runner
     if going := [runner.status(one) for one in reversed(found) if one.state == "queued"]:
         return Reply("\n".join(going))
     last = [f" The last, v{one.version}, is: {one.state}. {one.verdict}".rstrip() for one in found[:1]]
@@ -151,9 +150,7 @@ async def train_status(context: Context) -> Reply:
 async def train_cancel(context: Context, agent: Agent | None = None) -> Reply:
     """Stop the training that is under way, or an agent's. The agent stays as it was."""
     async with context.engine.db.transaction() as tx:
-        found = await trainings(
-            tx, "state = 'queued' AND agent_id = coalesce(:id, agent_id)", {"id": agent and agent.id}
-        )
+        found = [one for one in await trainings_unscoped(tx, state="queued") if not agent or one.agent_id == agent.id]
         if found:
             await discard(tx, context.engine.jobs, found[-1], "cancelled")
     name = "".join(one.name for one in context.engine.roster.everyone if found and one.id == found[-1].agent_id)

@@ -58,7 +58,7 @@ async def tools(context: Context, agent: Agent | None = None, action: str = "", 
     """List the cast's tools, or one agent's in detail. log shows the latest calls. The operator can grant or revoke
     one, as in "@Ada grant dice"."""
     if action == "log":
-        calls, zone = await actions(context, await scope_here(context, agent), "task = 'tool'"), await own_zone(context)
+        calls, zone = await actions(context, await scope_here(context, agent), task="tool"), await own_zone(context)
         lines = [await action_line(context, one, zone) for one in reversed(calls)]
         return Reply("\n".join(lines) or "No tool has been used here.")
     if action and not (agent and tool):

@@ -13,7 +13,7 @@ from engine.tools.builtin.reminders.calendar import read_calendar
 from engine.tools.builtin.reminders.exporting import write_calendar
 from engine.tools.builtin.reminders.finding import find_when
 from engine.tools.builtin.reminders.importing import import_calendar
-from engine.tools.builtin.reminders.store import MOST_A_PERSON, reminders_of
+from engine.tools.builtin.reminders.store import MOST_A_PERSON, reminders_of, reminders_of_unscoped
 from engine.tools.builtin.reminders.tools import agenda, meant, subject
 from engine.tools.tool import brief
 
@@ -43,9 +43,10 @@ async def remind(context: Context, text: str = "") -> Reply:
     engine, now = context.engine, await _now(context)
     word, _, rest = text.strip().partition(" ")
     if word.lower() in ("", "list", "cancel"):
-        own = await reminders_of(
-            engine.db, context.person.id, None if context.is_alone else await scope_here(context, None)
-        )
+        if context.is_alone:
+            own = await reminders_of_unscoped(engine.db, context.person.id)
+        else:
+            own = await reminders_of(engine.db, context.person.id, await scope_here(context, None))
         if word.lower() == "cancel":
             one = meant(rest, own)
             async with engine.db.transaction() as tx:
@@ -86,7 +87,7 @@ async def calendar_import(context: Context, file: str = "") -> Reply:
 @command("calendar export", Option("file", "path", required=False), personal=True)
 async def calendar_export(context: Context, file: str = "") -> Reply:
     """Give all your reminders as an iCalendar file."""
-    if not (own := await reminders_of(context.engine.db, context.person.id, None)):
+    if not (own := await reminders_of_unscoped(context.engine.db, context.person.id)):
         return Reply("You have no reminders.")
     return await give_file(
         context, file or "reminders.ics", await asyncio.to_thread(write_calendar, own, await _now(context))

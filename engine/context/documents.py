@@ -11,7 +11,7 @@ from engine.context.dates import short_day
 from engine.context.passage_selection import Chooser, Chosen
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.context.recalled import query_of
-from engine.documents.store import Document, Found, chapters, documents_in
+from engine.documents.store import Document, Found, chapters_unscoped, documents_in
 from engine.documents.uploads import Upload, uploads_with
 from engine.memory.keywords import keywords_in
 from engine.memory.layers.derived import origin_ids
@@ -43,7 +43,7 @@ async def documents(recall: Recall, settings: MemorySettings, context: TurnConte
     chosen = await Chooser(recall, scope, keywords, query, brought).choose() if keywords.size else Chosen()
     shown = await documents_in(db, scope, {one.document_id or 0 for one in chosen.found[:_NOTES]})
     blocks = _notes(uploads, [*brought, *(one for one in shown if one not in brought)], chosen.missing)
-    if chosen.outlined and len(listed := await chapters(db, chosen.outlined.id)) > 1:
+    if chosen.outlined and len(listed := await chapters_unscoped(db, chosen.outlined.id)) > 1:
         text = "; ".join(chapter for chapter, _ in listed)[:_OUTLINE_CHARACTERS]
         parts = wording("outline", name=chosen.outlined.title or chosen.outlined.name, text=text)
         blocks.append(Block(Slot.DOCUMENTS, "user", parts, (("recalled", chosen.outlined.id),)))

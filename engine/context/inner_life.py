@@ -7,9 +7,9 @@ from engine.chat.threads import get_thread
 from engine.context.dates import day, short_day
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.language.terms import terms
-from engine.memory.layers.agent_state import AgentStateEntry, Goal, goals, inward, selves
+from engine.memory.layers.agent_state import AgentStateEntry, Goal, goals, read_state, selves
 from engine.memory.layers.derived import origin_ids
-from engine.memory.memories import AMONG_IDS, memory_of, with_ids
+from engine.memory.memories import memory_of
 from engine.models.request import Part
 from engine.retrieval.goal_matching import touched
 from engine.retrieval.recall import Recall
@@ -39,12 +39,11 @@ async def view(db: Reader, context: TurnContext, gathered: Gathered) -> list[Blo
     """Of whoever is being answered. It can be read ahead, since that is most often who spoke last."""
     trigger, asker = context.trigger, context.asker
     if trigger and trigger.agent_id:
-        name, where, ids = trigger.speaker, f"other_id {AMONG_IDS}", frozenset([trigger.agent_id])
+        name, found = trigger.speaker, await read_state(db, context.scope, "view", other_id=trigger.agent_id)
     elif context.thread.channel.roleplay or not await may_be_profiled(db, asker.id):
         return []
     else:
-        name, where, ids = asker.name, f"author_id {AMONG_IDS}", await linked_ids(db, asker.id)
-    found = await inward(db, "view", context.scope, -1, where, with_ids(ids))
+        name, found = asker.name, await read_state(db, context.scope, "view", authors=await linked_ids(db, asker.id))
     if not found or gathered.room < _LEAST_ROOM:
         return []
     best = min(found, key=lambda one: one.memory.thread_id != context.thread.id)
@@ -70,10 +69,8 @@ async def on_its_mind(recall: Recall, context: TurnContext, gathered: Gathered) 
     if not context.query.strip() or gathered.room < 2 * _LEAST_ROOM:
         return []
     own, named = await linked_ids(db, context.asker.id), set(terms(context.query[:2000]))
-    whose = f"author_id {AMONG_IDS}", f"author_id NOT {AMONG_IDS}", "author_id IS NULL"
-    open_goals = {
-        goal.stated: goal for where in whose for goal in await goals(db, scope, where, with_ids(own)) if not goal.ending
-    }
+    known = await goals(db, scope, authors=own) + await goals(db, scope, other_authors=own)
+    open_goals = {goal.stated: goal for goal in known + await goals(db, scope, has_author=False) if not goal.ending}
     items = [one for one in await selves(db, scope) if one.memory.thread_id != context.thread.id] + [
         one
         for one in open_goals

@@ -11,7 +11,7 @@ from config.errors import CoterieError
 from engine.chat.messages import end_of_thread, get_message
 from engine.documents.files import Files
 from engine.documents.parsers import Parsers, Transcribe, batches, loose_passage
-from engine.documents.store import Document, add_passages, documents_where, get_document
+from engine.documents.store import Document, add_passages, documents_unscoped, get_document_unscoped
 from engine.documents.uploads import Upload, UploadBatch, close_upload, is_waiting, plain_file_name
 from engine.memory.forgetting.forget import Forgetting
 from engine.memory.memories import add_memory, memory_id_of
@@ -22,8 +22,6 @@ from engine.work.jobs import Job, Jobs
 Describe = Callable[[UploadBatch, Upload, str], Awaitable[str]]
 """What an agent's model sees in a JPEG. Nothing where none has vision."""
 
-_IN_ITS_PARTITION = """thread_id = :thread AND owner_id IS :owner AND (briefed_by IS NOT NULL) = :briefing
-    AND upload_id != :upload"""
 # What clients call anything that is pasted.
 _NAMELESS = re.compile(r"(?i)(?:message|file|document|untitled|pasted[ _-]?text)(?:\.\w+)?")
 _PROSE = "PDF", "Word", "slides", "OpenDocument", "RTF", "EPUB", "HTML", "Markdown", "text", "e-mail", "sound"
@@ -37,9 +35,9 @@ class Withdrawn(Exception):
     """It was forgotten while it was being read."""
 
 
-async def _beside(db: Reader, batch: UploadBatch, upload: Upload, column: str, value: str) -> list[Document]:
-    partition = {"thread": upload.thread_id, "owner": batch.owner_id, "briefing": batch.briefing, "upload": upload.id}
-    return await documents_where(db, f"{column} = :value AND {_IN_ITS_PARTITION}", {**partition, "value": value})
+async def _beside(db: Reader, batch: UploadBatch, upload: Upload, **filters: object) -> list[Document]:
+    partition = {"thread_id": upload.thread_id, "owner_id": batch.owner_id, "is_briefing": batch.briefing}
+    return await documents_unscoped(db, except_upload=upload.id, **partition, **filters)
 
 
 def _lineage(upload: Upload, name: str, kind: str) -> str:
@@ -48,7 +46,7 @@ def _lineage(upload: Upload, name: str, kind: str) -> str:
 
 
 async def begun(db: Reader, upload: Upload) -> Document | None:
-    return next(iter(await documents_where(db, "upload_id = :id", {"id": upload.id})), None)
+    return next(iter(await documents_unscoped(db, upload_id=upload.id)), None)
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class Ingestion:
         name, charset = await self.files.bring(batch, upload)
         digest = await asyncio.to_thread(self.files.digest, upload.id)
         document = await begun(self.db, upload)
-        twins = [] if document else await _beside(self.db, batch, upload, "digest", digest)
+        twins = [] if document else await _beside(self.db, batch, upload, digest=digest)
         if twins and not (twins[0].unread and twins[0].format in _PICTURED):  # OCR may have been installed since
             async with self.db.transaction() as tx:
                 older = await self._older(tx, batch, upload, _lineage(upload, name, twins[0].format), "")
@@ -120,7 +118,7 @@ class Ingestion:
         # Two documents of one name could not be told apart in a citation.
         leaving = {old.id for old in await self._older(tx, batch, upload, lineage, digest)}
         shown, number = name, 1
-        while {other.id for other in await _beside(tx, batch, upload, "kind = 'file' AND text", shown)} - leaving:
+        while {other.id for other in await _beside(tx, batch, upload, name=shown)} - leaving:
             number += 1
             shown = re.sub(r"(\.\w{1,5})?$", rf" ({number})\1", name, count=1)
         message = await get_message(tx, batch.message_id) if batch.message_id else None
@@ -135,7 +133,7 @@ class Ingestion:
             (document_id, upload.id, batch.id, lineage, digest, kind),
         )
         await tx.run("UPDATE uploads SET document_id = ? WHERE id = ?", (document_id, upload.id))
-        document = await get_document(tx, document_id)
+        document = await get_document_unscoped(tx, document_id)
         assert document
         return document
 
@@ -144,13 +142,12 @@ class Ingestion:
         if batch.manner == "study":
             return []
         # Two files of one name that come together are two files.
-        column = f"batch_id != {batch.id:d} AND lineage"
-        versions = await _beside(db, batch, upload, column, lineage) if lineage else []
+        versions = await _beside(db, batch, upload, except_batch=batch.id, lineage=lineage) if lineage else []
         by_name = sorted(versions, key=lambda one: len(one.name))[:1]  # not one that was stored beside it
         own = [one for one in versions if one.uploader_id == batch.person_id]
         twins = [
             one
-            for one in await _beside(db, batch, upload, "digest", digest)
+            for one in await _beside(db, batch, upload, digest=digest)
             if one.uploader_id == batch.person_id or batch.moderator
         ]
         return [one for one in twins or own or by_name * batch.moderator if one.upload_id < upload.id]
@@ -178,7 +175,7 @@ class Ingestion:
         if row and parsed["over"]:  # only now: a new version that fails must leave the old one standing
             older = await self._older(tx, batch, upload, row["lineage"], row["digest"])
             await self.forgetting.forget(tx, [old.id for old in older], remake=False)
-            rivals = row["lineage"] and await _beside(tx, batch, upload, "lineage", row["lineage"])
+            rivals = row["lineage"] and await _beside(tx, batch, upload, lineage=row["lineage"])
             note = _REPLACES if older else "The other file of that name stays." * bool(rivals)
             await close_upload(tx, upload, "read", f"{note} {parsed['notice']}".strip(), document.id)
 

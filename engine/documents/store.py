@@ -12,11 +12,25 @@ from engine.memory.keywords import partition_term
 from engine.memory.memories import AMONG_IDS, MEMORY_COLUMNS, MEMORY_TABLES, Kind, Memory, with_ids
 from engine.memory.queues import EMBEDDING, queue
 from engine.memory.scope import IN_SCOPE, Scope
-from engine.storage.database import Reader, Row, Transaction
+from engine.storage.database import Reader, Transaction
+from engine.storage.filters import matching
 from engine.work.jobs import Jobs
 
 _SELECT = """SELECT documents.id, upload_id, text, thread_id, owner_id, author_id, briefed_by IS NOT NULL, time, format,
     title, unit, done, total, stored, is_read, to_outline, unread FROM documents CROSS JOIN memories USING (id)"""
+_FILTERS = {
+    "ids": f"documents.id {AMONG_IDS}",
+    "upload_id": "upload_id = :upload_id",
+    "except_upload": "upload_id != :except_upload",
+    "except_batch": "batch_id != :except_batch",
+    "thread_id": "thread_id = :thread_id",
+    "owner_id": "owner_id IS :owner_id",
+    "is_briefing": "(briefed_by IS NOT NULL) = :is_briefing",
+    "name": "kind = 'file' AND text = :name",
+    "digest": "digest = :digest",
+    "lineage": "lineage = :lineage",
+}
+"""The keyword filters of `documents_unscoped`."""
 
 
 @dataclass(frozen=True)
@@ -70,17 +84,24 @@ class Found(NamedTuple):
         return ", ".join(filter(None, [self.name, self.place]))
 
 
-def _document(row: Row) -> Document:
-    return Document(*row[:-1], json.loads(row[-1]))  # type: ignore[call-arg]
+async def _documents(db: Reader, condition: str, parameters: Mapping[str, Any]) -> list[Document]:
+    rows = await db.all(f"{_SELECT} WHERE {condition} ORDER BY documents.id DESC", parameters)
+    return [Document(*row[:-1], json.loads(row[-1])) for row in rows]  # type: ignore[call-arg]
 
 
-async def documents_where(db: Reader, condition: str, parameters: Mapping[str, Any]) -> list[Document]:
-    """Newest first."""
-    return [*map(_document, await db.all(f"{_SELECT} WHERE {condition} ORDER BY documents.id DESC", parameters))]
+async def documents_unscoped(db: Reader, **filters: object) -> list[Document]:
+    """Return the documents that match the filters (see `_FILTERS`), from any thread, newest first."""
+    return await _documents(db, *matching(_FILTERS, filters))
 
 
-async def get_document(db: Reader, document_id: int | None) -> Document | None:
-    return next(iter(await documents_where(db, "documents.id = :id", {"id": document_id})), None)
+async def get_document_unscoped(db: Reader, document_id: int | None) -> Document | None:
+    """Return a document from any thread, or None if it has been forgotten."""
+    return next(iter(await _documents(db, "documents.id = :id", {"id": document_id})), None)
+
+
+async def to_outline_unscoped(db: Reader) -> list[Document]:
+    """Return the documents whose summaries are still to be written, newest first."""
+    return await _documents(db, "to_outline", {})
 
 
 async def older_versions(db: Reader, ids: Collection[int]) -> list[int]:
@@ -97,8 +118,9 @@ async def older_versions(db: Reader, ids: Collection[int]) -> list[int]:
 
 
 async def documents_in(db: Reader, scope: Scope, ids: Collection[int] | None = None) -> list[Document]:
+    """Return the documents in scope, or those of `ids` that are, newest first."""
     among = "" if ids is None else f"documents.id {AMONG_IDS} AND "
-    return await documents_where(db, among + IN_SCOPE, {**scope.parameters, **with_ids(ids or ())})
+    return await _documents(db, among + IN_SCOPE, {**scope.parameters, **with_ids(ids or ())})
 
 
 async def add_passages(tx: Transaction, jobs: Jobs, document: Document, passages: Sequence[Passage]) -> None:
@@ -124,30 +146,48 @@ async def add_passages(tx: Transaction, jobs: Jobs, document: Document, passages
     await queue(tx, jobs, EMBEDDING)
 
 
-async def passages_where(db: Reader, scope: Scope | None, condition: str, parameters: Mapping[str, Any]) -> list[Found]:
-    """In reading order. Only reflection reads without a scope: what it makes of them stays in their partition."""
+async def _passages(db: Reader, condition: str, parameters: Mapping[str, Any]) -> list[Found]:
     rows = await db.all(
         f"""SELECT {MEMORY_COLUMNS}, document_id, coalesce((SELECT text FROM memories WHERE id = document_id), ''),
                 ordinal, chapter, place, symbol, briefed_by IS NOT NULL
             FROM passages CROSS JOIN {MEMORY_TABLES} WHERE memories.id = memory_id AND {condition}
-            {f"AND {IN_SCOPE}" if scope else ""} ORDER BY document_id DESC, ordinal, memory_id""",
-        {**(scope.parameters if scope else {}), **parameters},
+            ORDER BY document_id DESC, ordinal, memory_id""",
+        parameters,
     )
     width = len(Memory._fields)
     return [Found(Memory(*row[:width]), *row[width:]) for row in rows]
 
 
+async def _in_scope(db: Reader, scope: Scope, condition: str, parameters: Mapping[str, Any]) -> list[Found]:
+    return await _passages(db, f"{condition} AND {IN_SCOPE}", {**scope.parameters, **parameters})
+
+
 async def passages_among(db: Reader, scope: Scope, ids: Collection[int]) -> list[Found]:
-    return await passages_where(db, scope, f"memory_id {AMONG_IDS}", with_ids(ids)) if ids else []
+    """Return those of `ids` that are passages in scope. Like every reader of passages, it keeps the text's order."""
+    return await _in_scope(db, scope, f"memory_id {AMONG_IDS}", with_ids(ids)) if ids else []
 
 
-async def of_kind(db: Reader, scope: Scope | None, document_id: int, kind: Kind) -> list[Found]:
-    return await passages_where(db, scope, "document_id = :id AND kind = :kind", {"id": document_id, "kind": kind})
+async def of_kind(db: Reader, scope: Scope, document_id: int, kind: Kind) -> list[Found]:
+    """Return a document's passages, or its summaries of one kind, that are in scope."""
+    return await _in_scope(db, scope, "document_id = :id AND kind = :kind", {"id": document_id, "kind": kind})
 
 
-async def at_ordinals(db: Reader, scope: Scope | None, document_id: int, ordinals: Collection[int]) -> list[Found]:
+async def of_kind_unscoped(db: Reader, document_id: int, kind: Kind, ordinals: Collection[int] = ()) -> list[Found]:
+    """Return a document's passages or summaries of one kind: all of them, or those at the given ordinals."""
+    condition = "document_id = :id AND kind = :kind" + f" AND ordinal {AMONG_IDS}" * bool(ordinals)
+    return await _passages(db, condition, {"id": document_id, "kind": kind, **with_ids(ordinals)})
+
+
+async def at_ordinals(db: Reader, scope: Scope, document_id: int, ordinals: Collection[int]) -> list[Found]:
+    """Return a document's passages in scope that have these numbers, counted from 0."""
     condition = f"document_id = :id AND ordinal {AMONG_IDS} AND kind = 'passage'"
-    return await passages_where(db, scope, condition, {"id": document_id, **with_ids(ordinals)})
+    return await _in_scope(db, scope, condition, {"id": document_id, **with_ids(ordinals)})
+
+
+async def at_lines(db: Reader, scope: Scope, document_id: int | None, first: int, last: int) -> list[Found]:
+    """Return a document's passages in scope that hold any of the lines from `first` to `last`."""
+    condition = "document_id = :id AND kind = 'passage' AND first <= :to AND last >= :from AND first"
+    return await _in_scope(db, scope, condition, {"id": document_id, "from": first, "to": last})
 
 
 async def beside_page(db: Reader, scope: Scope, shown: Sequence[Found], step: int) -> list[Found]:
@@ -155,11 +195,11 @@ async def beside_page(db: Reader, scope: Scope, shown: Sequence[Found], step: in
     edge = shown[-1 if step > 0 else 0]
     condition = """document_id = :id AND kind = 'passage' AND page > 0
         AND page = (SELECT page FROM passages WHERE memory_id = :edge) + :step"""
-    return await passages_where(db, scope, condition, {"id": edge.document_id, "edge": edge.memory.id, "step": step})
+    return await _in_scope(db, scope, condition, {"id": edge.document_id, "edge": edge.memory.id, "step": step})
 
 
-async def chapters(db: Reader, document_id: int) -> list[tuple[str, str]]:
-    """Each with the place at which it begins."""
+async def chapters_unscoped(db: Reader, document_id: int) -> list[tuple[str, str]]:
+    """Return a document's chapter titles, each with the place at which it begins."""
     rows = await db.all(
         """SELECT chapter, place, min(ordinal) FROM passages WHERE document_id = ? AND chapter != ''
            GROUP BY chapter ORDER BY 3""",

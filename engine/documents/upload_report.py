@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from config.errors import counted
-from engine.documents.store import Document, get_document
+from engine.documents.store import Document, get_document_unscoped
 from engine.documents.uploads import Upload
 from engine.storage.database import Reader
 
@@ -32,7 +32,9 @@ def _line(upload: Upload, document: Document | None) -> str:
 
 
 async def outcome_of(db: Reader, uploads: Sequence[Upload]) -> Outcome:
-    shown = {_line(one, await get_document(db, one.document_id)): one for one in uploads if one.state != "skipped"}
+    shown = {
+        _line(one, await get_document_unscoped(db, one.document_id)): one for one in uploads if one.state != "skipped"
+    }
     states = [one.state for one in shown.values()]
     failed = any(one.state == "failed" and one.way != "folder" for one in uploads) or not {"read", "known"} & {*states}
     lines, skipped = list(shown), sum(one.state == "skipped" for one in uploads)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from config.text import storable
+from engine.memory.forgetting.forget import Forgetting
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
@@ -141,3 +142,18 @@ async def close_upload(
     )
     if state != "read":
         await tx.run("INSERT OR IGNORE INTO stale_files VALUES (?)", (upload.id,))
+
+
+def forget_uploads_with(forgetting: Forgetting) -> None:
+    """Have uploads and voice messages deleted when their thread is forgotten, and uploads when their sender is."""
+
+    async def of_threads(tx: Transaction, ids: Collection[int]) -> None:
+        await tx.run(f"DELETE FROM uploads WHERE thread_id {AMONG_IDS}", with_ids(ids))
+        await tx.run(f"DELETE FROM upload_batches WHERE thread_id {AMONG_IDS}", with_ids(ids))
+        await tx.run(f"DELETE FROM voice_messages WHERE thread_id {AMONG_IDS}", with_ids(ids))
+
+    async def of_people(tx: Transaction, ids: Collection[int]) -> None:
+        await tx.run(f"DELETE FROM upload_batches WHERE person_id {AMONG_IDS}", with_ids(ids))
+
+    forgetting.on_threads.append(of_threads)
+    forgetting.on_people.append(of_people)

@@ -14,9 +14,16 @@ from engine.forum.openings import is_left_waiting, note_opening
 from engine.forum.rounds import Declined, Rounds, Turn
 from engine.forum.turn_contexts import TurnContexts
 from engine.language.terms import terms
-from engine.memory.layers.agent_state import AgentStateEntry, State, end_action, goals, inward
+from engine.memory.layers.agent_state import (
+    AgentStateEntry,
+    State,
+    due_actions_unscoped,
+    end_action,
+    goals,
+    read_state_unscoped,
+)
 from engine.memory.layers.derived import origin_ids
-from engine.memory.memories import AMONG_IDS, Memory, fetch, recent_talk, with_ids
+from engine.memory.memories import Memory, fetch, recent_talk
 from engine.memory.scope import Scope
 from engine.reflection.extraction.dating import is_past
 from engine.retrieval.query import Query, is_question
@@ -48,8 +55,7 @@ class Initiative:
 
     async def wake(self) -> None:
         now = self.contexts.clock()
-        due = f"state = 'planned' AND due <= :now AND coalesce(ended, 0) < :now - {_RETRY_SECONDS}"
-        for action in reversed(await inward(self.contexts.db, "action", None, -1, due, {"now": now})):
+        for action in reversed(await due_actions_unscoped(self.contexts.db, now, now - _RETRY_SECONDS)):
             await self._consider(action, now)
 
     async def _end(self, action: AgentStateEntry, state: State, outcome: str) -> None:
@@ -89,12 +95,11 @@ class Initiative:
     async def _needless(self, scope: Scope, action: AgentStateEntry, said: Memory) -> str:
         db, details = self.contexts.db, action.details
         if details.goal_id:
-            found = await goals(db, scope, "memories.id = :id", {"id": details.goal_id})
+            found = await goals(db, scope, id=details.goal_id)
             has_no_news = found and not (found[0].progress or found[0].ending)
             return "" if has_no_news else "They have told how it is going."
         theirs = await linked_ids(db, said.person_id or 0)
-        asked = f"state = 'done' AND task = :task AND abs(due - :due) < 1 AND author_id {AMONG_IDS}"
-        if await inward(db, "action", None, 1, asked, {**vars(details), **with_ids(theirs)}):
+        if await read_state_unscoped(db, "action", 1, state="done", task=details.task, due=details.due, authors=theirs):
             return "It was not needed any more."  # asked in another thread, which this one may not know of
         for later in await recent_talk(db, scope, _LOOKED_BACK):
             if later.person_id != said.person_id or later.position <= said.position:

@@ -17,9 +17,12 @@ from engine.chat.rate_limit import RateLimiter
 from engine.chat.threads import Thread
 from engine.context.dates import duration
 from engine.context.prompt import Task
+from engine.memory.forgetting.expiry import EPHEMERAL_SECONDS, RETENTION_DAYS
+from engine.memory.forgetting.forget import Forgetting
+from engine.memory.memories import AMONG_IDS, with_ids
 from engine.models.pool import Pool
 from engine.storage.database import Reader, Row, Transaction
-from engine.work.clock import Clock
+from engine.work.clock import DAY_SECONDS, Clock
 from engine.work.jobs import Job, Jobs
 from engine.work.priority_lock import Priority
 
@@ -206,3 +209,25 @@ class Rounds:
             for job, round_ in await self.queued(tx, thread_id):
                 if round_.person_id in people:
                     await self.stop(tx, job)
+
+
+def forget_topics_with(forgetting: Forgetting) -> None:
+    """Have a round's topic cleared when its thread or its person is forgotten, or when it expires."""
+
+    async def of_threads(tx: Transaction, ids: Collection[int]) -> None:
+        await tx.run(f"UPDATE rounds SET topic = '' WHERE thread_id {AMONG_IDS}", with_ids(ids))
+
+    async def of_people(tx: Transaction, ids: Collection[int]) -> None:
+        await tx.run(f"UPDATE rounds SET topic = '' WHERE person_id {AMONG_IDS}", with_ids(ids))
+
+    async def expired(tx: Transaction, now: float) -> None:
+        await tx.run(
+            f"""UPDATE rounds SET topic = '' WHERE topic != '' AND touched < :now - {EPHEMERAL_SECONDS} AND (
+                    (SELECT opted_out FROM people WHERE id = person_id) OR touched < :now - {DAY_SECONDS} *
+                    (SELECT nullif({RETENTION_DAYS}, 0) FROM threads WHERE id = thread_id))""",
+            {"now": now},
+        )
+
+    forgetting.on_threads.append(of_threads)
+    forgetting.on_people.append(of_people)
+    forgetting.on_expiry.append(expired)

@@ -14,7 +14,7 @@ from engine.forum.turn_contexts import TurnContexts
 from engine.memory.memories import memory_of, recent_talk
 from engine.storage.database import Transaction
 from engine.tools.assembly import ToolServices
-from engine.tools.calls import Call, calls_for, calls_where, move_call
+from engine.tools.calls import Call, calls_for_unscoped, move_call, unconfirmed_unscoped
 from engine.tools.executor import Plan
 from engine.tools.results import asking_messages
 from engine.tools.tool import ToolContext
@@ -41,7 +41,7 @@ class ToolPhase:
             return None
         talk = await recent_talk(db, scope, _TALK_MESSAGES)
         talk = [one for one in talk if thread.channel.fresh_after < one.position < said.position]
-        acted_on = {call.message_id for call in await calls_for(db, None, agent.id, burst)}
+        acted_on = {call.message_id for call in await calls_for_unscoped(db, agent.id, burst)}
         parts = [one for one in talk if one.message_id in burst and one.person_id == said.person_id]
         text = "\n".join(without_address(one.text, agent) for one in (*parts, said) if one.message_id not in acted_on)
         now = datetime.fromtimestamp(self.contexts.clock(), await zone_of(db, trigger.person_id, self.contexts.zone))
@@ -64,14 +64,7 @@ class ToolPhase:
 
     async def waiting(self, place: Place, author: Author) -> Call | None:
         """The first call that this person has been asked about, unless they have talked on since."""
-        condition = """stage = 'asked' AND thread_id IN (
-                SELECT id FROM threads WHERE gateway = :gateway AND server = :server AND platform_id = :place)
-            AND author_id IN (SELECT id FROM people WHERE gateway = :gateway AND platform_id = :person)
-            AND NOT EXISTS (SELECT 1 FROM messages WHERE messages.thread_id = memories.thread_id
-                            AND messages.position > memories.position AND person_id = author_id)"""
-        values = {"gateway": place.gateway, "server": place.server}
-        values |= {"place": place.platform_id, "person": author.platform_id}
-        return next(iter(await calls_where(self.contexts.db, condition, values)), None)
+        return next(iter(await unconfirmed_unscoped(self.contexts.db, place, author)), None)
 
     async def answer(self, thread: Thread, person: Person, call: Call, *, yes: bool) -> str:
         """Returns what the person is to be told, if anything."""

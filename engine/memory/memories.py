@@ -154,8 +154,8 @@ async def fetch(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, Mem
     return {row[0]: Memory(*row) for row in await db.all(sql, {**scope.parameters, **with_ids(ids)})}
 
 
-async def fetch_own(db: Reader, authors: Collection[int] | None, ids: Collection[int]) -> list[Memory]:
-    """Those of `ids` by these authors, or by anyone, wherever they are. For forgetting them, never for showing."""
+async def fetch_unscoped(db: Reader, ids: Collection[int], authors: Collection[int] | None = None) -> list[Memory]:
+    """Return those of `ids` by these authors, or by anyone, wherever they are. They are not fit for showing."""
     found = [Memory(*row) for row in await db.all(f"{SELECT_MEMORIES} WHERE memories.id {AMONG_IDS}", with_ids(ids))]
     return [memory for memory in found if authors is None or memory.person_id in authors]
 

@@ -24,8 +24,8 @@ _KIND = """CASE WHEN briefed_by THEN 'briefing' WHEN message_id THEN 'message' W
     WHEN layer = 'working' THEN 'summary' WHEN author_id AND kind IS NULL THEN 'note' ELSE layer END"""
 
 
-async def tally(db: Reader, people: Collection[int]) -> list[tuple[str, str, str, int]]:
-    """Gateway, place, kind and count, the largest first."""
+async def tally_unscoped(db: Reader, people: Collection[int]) -> list[tuple[str, str, str, int]]:
+    """Return the gateway, place, kind and count of what is held about these people, the largest count first."""
     rows = await db.all(
         f"""SELECT gateway, {_PLACE}, {_KIND} AS shown, count(*) FROM memories JOIN threads ON threads.id = thread_id
             WHERE {_THEIRS} GROUP BY thread_id, shown ORDER BY count(*) DESC""",
@@ -34,7 +34,8 @@ async def tally(db: Reader, people: Collection[int]) -> list[tuple[str, str, str
     return [tuple(row) for row in rows]
 
 
-async def everything(db: Reader, people: Collection[int]) -> list[dict[str, Any]]:
+async def everything_unscoped(db: Reader, people: Collection[int]) -> list[dict[str, Any]]:
+    """Return every memory that is held about these people, oldest first, as rows for their export."""
     rows = await db.all(
         f"""SELECT 'm' || memories.id AS id, {_KIND} AS kind, gateway, {_PLACE} AS channel, speaker AS author,
                 strftime('%Y-%m-%dT%H:%M:%SZ', time, 'unixepoch') AS time, text

@@ -64,10 +64,9 @@ class Utterance:
         return [sentence for sentence in sentences(self.text) if _asks(sentence)]
 
 
-async def read_talk(
+async def _read_talk(
     db: Reader, zone: tzinfo, condition: str, parameters: Sequence[object], limit: int = -1
 ) -> list[Utterance]:
-    """Oldest first."""
     rows = await db.all(
         f"""SELECT {MEMORY_COLUMNS}, roleplay, zone, bot, reply_to FROM talk CROSS JOIN {MEMORY_TABLES}
             LEFT JOIN people ON people.id = author_id WHERE memories.id = memory_id AND {condition}
@@ -84,12 +83,52 @@ async def read_talk(
     return found
 
 
-async def conversation(db: Reader, zone: tzinfo, conversation_id: int) -> list[Utterance]:
-    return await read_talk(db, zone, "conversation_id = ?", (conversation_id,))
+async def conversation_unscoped(db: Reader, zone: tzinfo, conversation_id: int) -> list[Utterance]:
+    """Return the messages of a conversation. Like every reader here, it gives the oldest first."""
+    return await _read_talk(db, zone, "conversation_id = ?", (conversation_id,))
 
 
-async def owed_to(db: Reader, job: str, thread_id: int, limit: int) -> list[Memory]:
-    """Oldest first."""
+async def unsegmented_unscoped(db: Reader, zone: tzinfo, thread_id: int, limit: int) -> list[Utterance]:
+    """Return a thread's first messages that belong to no conversation yet."""
+    return await _read_talk(db, zone, "conversation_id IS NULL AND talk.thread_id = ?", (thread_id,), limit)
+
+
+async def talk_behind_unscoped(db: Reader, zone: tzinfo, summary_id: int) -> list[Utterance]:
+    """Return the conversation that a summary was made from."""
+    condition = """conversation_id = (SELECT conversation_id FROM sources JOIN talk ON talk.memory_id = source_id
+                                      WHERE sources.memory_id = ? AND role = 'origin' LIMIT 1)"""
+    return await _read_talk(db, zone, condition, (summary_id,))
+
+
+async def talk_until_unscoped(db: Reader, zone: tzinfo, end: Memory, seconds: float, limit: int) -> list[Utterance]:
+    """Return the last messages of a thread up to and including `end`, from at most `seconds` before it."""
+    condition = """memory_id IN (SELECT id FROM memories WHERE thread_id = ?1 AND layer = 'episodic'
+                                 AND position BETWEEN ?2 - ?3 AND ?2 ORDER BY position DESC LIMIT ?4)"""
+    return await _read_talk(db, zone, condition, (end.thread_id, end.position, seconds, limit))
+
+
+async def answered_by_unscoped(db: Reader, zone: tzinfo, said: Utterance, seconds: float) -> list[Utterance]:
+    """Return the message that `said` replies to, or else the one at most `seconds` before it, if there is one."""
+    if said.reply_to:
+        return await _read_talk(db, zone, "message_id = ?", (said.reply_to,))
+    condition = """memory_id = (SELECT id FROM memories WHERE thread_id = ?1 AND layer = 'episodic' AND position < ?2
+                                AND position > ?2 - ?3 ORDER BY position DESC LIMIT 1)"""
+    return await _read_talk(db, zone, condition, (said.memory.thread_id, said.memory.position, seconds))
+
+
+async def exchanges_unscoped(
+    db: Reader, zone: tzinfo, thread_id: int, voice: int, agent_id: int, lines: int
+) -> list[Utterance]:
+    """Return a speaker's messages that an agent answered or that answer it, among the agents' last `lines`."""
+    condition = """talk.thread_id = ?1 AND coalesce(messages.person_id, -messages.agent_id) = ?2 AND message_id IN (
+        SELECT iif(line.agent_id = ?3, other.id, line.id) FROM (
+            SELECT * FROM messages WHERE thread_id = ?1 AND agent_id ORDER BY position DESC LIMIT ?4) AS line
+        JOIN messages AS other ON other.id = line.reply_to WHERE ?3 IN (line.agent_id, other.agent_id))"""
+    return await _read_talk(db, zone, condition, (thread_id, voice, agent_id, lines))
+
+
+async def pending_unscoped(db: Reader, job: str, thread_id: int, limit: int) -> list[Memory]:
+    """Return the memories of a thread that this kind of job has still to deal with, oldest first."""
     rows = await db.all(
         f"""{SELECT_MEMORIES} WHERE memories.id IN (SELECT memory_id FROM pending_work WHERE job = ? AND thread_id = ?)
             ORDER BY memories.position, memories.id LIMIT ?""",

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from engine.language.terms import text_terms
-from engine.memory.layers.claims import own_names, successors
+from engine.memory.layers.claims import own_names_unscoped, successors
 from engine.memory.layers.derived import origin_ids
 from engine.memory.layers.graph import answering
 from engine.memory.memories import AMONG_IDS, Memory, with_ids
@@ -61,7 +61,7 @@ async def trace(db: Reader, scope: Scope, query: Query, question: ParsedQuery, p
         return Lineage()
     answers = []
     if question.asks and any(memory.kind == "relation" for memory in derived):
-        own = await own_names(db, query.asker_ids) if question.asker_weight else []
+        own = await own_names_unscoped(db, query.asker_ids) if question.asker_weight else []
         answers = await answering(db, scope, question.in_full, question.topic, own)
     claims = [memory.id for memory in derived if memory.kind in ("fact", "relation")]
     replaced: dict[int, tuple[int, float]] = {}

@@ -9,7 +9,7 @@ from engine.chat.messages import Message
 from engine.chat.outbox import Outbox
 from engine.chat.threads import get_thread
 from engine.language.terms import is_content_word, terms
-from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, Memory, Sources, fetch_own, memory_id_of
+from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, Memory, Sources, fetch_unscoped, memory_id_of
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern, question_in, touches
 from engine.storage.database import Reader, Transaction
@@ -49,7 +49,7 @@ async def note_reply(outbox: Outbox, tx: Transaction, line: Message, asking: Mes
             await outbox.put(tx, thread.id, key, offer)
         return
     if not admitted and level == Concern.SURELY and not thread.channel.roleplay:
-        read = await fetch_own(tx, None, [id for _, id in sources])
+        read = await fetch_unscoped(tx, [id for _, id in sources])
         recalled = any(("recalled", one.id) in sources and one.layer not in ("working", "self") for one in read)
         admitted = not recalled and not touches(asking.text, [line.speaker, *people], read)
     if admitted and level:

@@ -9,7 +9,7 @@ import numpy as np
 from config.errors import CoterieError
 from engine.documents.code import function_mark
 from engine.documents.locators import Wanted
-from engine.documents.store import Document, Found, passages_among, passages_where
+from engine.documents.store import Document, Found, at_lines, passages_among
 from engine.language.terms import terms
 from engine.memory.keywords import Keywords
 from engine.memory.memories import AMONG_IDS, with_ids
@@ -138,9 +138,7 @@ async def at_place(
     Unless it is `only` those, the newest other one will do, though never a briefing: anyone could leaf through it.
     """
     if wanted.lines:
-        condition = "document_id = :id AND kind = 'passage' AND first <= :to AND last >= :from AND first"
-        span = {"id": next(iter(preferred), None), "from": wanted.lines[0], "to": wanted.lines[1]}
-        return await passages_where(db, scope, condition, span)
+        return await at_lines(db, scope, next(iter(preferred), None), *wanted.lines)
     meanings = []
     for marks in wanted.meanings:
         ids = await keywords.holding(marks, (), _MOST_AT_A_PLACE, every=False)

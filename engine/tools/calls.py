@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from engine.chat.people import Author
+from engine.chat.threads import Place
 from engine.memory.layers.agent_state import Details, add_agent_state
 from engine.memory.memories import AMONG_IDS, name_sources, with_ids
 from engine.memory.scope import IN_SCOPE, Scope
@@ -15,6 +17,8 @@ from engine.work.jobs import Jobs
 Stage = Literal["asked", "approved", "refused", "started", "done", "failed"]
 """The first three are of a call that needs a confirmation. One that stays "started" is never run again."""
 
+_MOST_READ = 50
+_FOR_MESSAGES = f"calls.message_id {AMONG_IDS} AND owner_id = :agent"
 _OUTCOMES: dict[Stage, str] = {
     "asked": "It was not confirmed, so it was not done.",
     "approved": "It has not been done yet.",
@@ -40,11 +44,11 @@ class Call:
         return _OUTCOMES.get(self.stage, self.result)
 
 
-async def calls_where(db: Reader, condition: str, values: Mapping[str, object], limit: int = 50) -> list[Call]:
+async def _calls(db: Reader, condition: str, values: Mapping[str, object]) -> list[Call]:
     """The latest, oldest first."""
     rows = await db.all(
         f"""SELECT id, calls.message_id, owner_id, time, tool, arguments, stage, result, pages
-            FROM calls CROSS JOIN memories ON id = memory_id WHERE {condition} ORDER BY id DESC LIMIT {limit}""",
+            FROM calls CROSS JOIN memories ON id = memory_id WHERE {condition} ORDER BY id DESC LIMIT {_MOST_READ}""",
         values,
     )
     return [
@@ -54,11 +58,25 @@ async def calls_where(db: Reader, condition: str, values: Mapping[str, object], 
     ]  # fmt: skip
 
 
-async def calls_for(db: Reader, scope: Scope | None, agent_id: int, message_ids: Collection[int]) -> list[Call]:
-    """Without a scope only in order to repeat none, and never for a prompt."""
-    condition = f"calls.message_id {AMONG_IDS} AND owner_id = :agent {f'AND {IN_SCOPE}' if scope else ''}"
-    values = {**(scope.parameters if scope else {}), **with_ids(message_ids), "agent": agent_id}
-    return await calls_where(db, condition, values)
+async def calls_for(db: Reader, scope: Scope, agent_id: int, message_ids: Collection[int]) -> list[Call]:
+    """Return the calls in scope that an agent made for these messages, oldest first."""
+    values = {**scope.parameters, **with_ids(message_ids), "agent": agent_id}
+    return await _calls(db, f"{_FOR_MESSAGES} AND {IN_SCOPE}", values)
+
+
+async def calls_for_unscoped(db: Reader, agent_id: int, message_ids: Collection[int]) -> list[Call]:
+    """Return all the calls that an agent made for these messages, so that none is repeated. Not for a prompt."""
+    return await _calls(db, _FOR_MESSAGES, {**with_ids(message_ids), "agent": agent_id})
+
+
+async def unconfirmed_unscoped(db: Reader, place: Place, author: Author) -> list[Call]:
+    """Return the calls that a person has been asked to confirm in a place, unless they have talked on since."""
+    condition = """stage = 'asked' AND thread_id IN (
+            SELECT id FROM threads WHERE gateway = :gateway AND server = :server AND platform_id = :platform_id)
+        AND author_id IN (SELECT id FROM people WHERE gateway = :gateway AND platform_id = :person)
+        AND NOT EXISTS (SELECT 1 FROM messages WHERE messages.thread_id = memories.thread_id
+                        AND messages.position > memories.position AND person_id = author_id)"""
+    return await _calls(db, condition, {**vars(place), "person": author.platform_id})
 
 
 async def add_call(

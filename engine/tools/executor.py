@@ -17,7 +17,7 @@ from engine.retrieval.needs_memory import Concern, concern, question_in
 from engine.retrieval.query import Query, is_question
 from engine.retrieval.recall import Recall
 from engine.storage.database import Database, Transaction
-from engine.tools.calls import Call, add_call, calls_for, end_call, move_call
+from engine.tools.calls import Call, add_call, calls_for, calls_for_unscoped, end_call, move_call
 from engine.tools.selection import Pick
 from engine.tools.steps import Steps, is_finished, report
 from engine.tools.tool import Result, Tool, ToolContext, brief, check, guarded, run_tool, shown_call, with_inner
@@ -57,7 +57,7 @@ class ToolExecutor:
 
     async def plan(self, context: ToolContext, burst: Sequence[int]) -> Plan | None:
         """None if the message calls for no tool. No language model is asked."""
-        made = await calls_for(self.db, None, context.agent.id, burst)
+        made = await calls_for_unscoped(self.db, context.agent.id, burst)
         # After a restart or a /retry, it answers from what it has.
         own = [call for call in made if call.message_id == context.said.message_id]
         if own and own[-1].stage != "approved":

@@ -30,7 +30,7 @@ class AdapterSelector:
         return training.base == base_of(settings) and is_served
 
     async def current(self, agent: Agent, scope: Scope) -> Training | None:
-        found = await trainings(self.db, "agent_id = :agent AND state = 'on'", {"agent": agent.id}, scope)
+        found = await trainings(self.db, scope, agent_id=agent.id, state="on")
         return next((one for one in found if self.fits(agent, one)), None)
 
     def lora(self, agent: Agent, training: Training) -> TrainedLora:

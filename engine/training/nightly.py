@@ -10,7 +10,7 @@ from engine.chat.gateway import Gateway, load_state, save_state
 from engine.chat.threads import get_thread
 from engine.memory.scope import make_scope
 from engine.training.planning import Planner
-from engine.training.selecting import FACTS, Selection, ids_where
+from engine.training.selecting import NEW_FACTS, Selection, new_facts
 from engine.work.jobs import Job
 
 log = logging.getLogger(__name__)
@@ -19,9 +19,6 @@ NIGHTLY = "nightly"
 _LEAST_NEW = 5
 _NIGHT_HOURS = 3
 _THREADS_TRIED = 20
-# Also those of a training that came to nothing, or the same facts would be tried every night.
-_NEW = f"""{FACTS} AND NOT EXISTS (SELECT 1 FROM sources JOIN trainings USING (memory_id)
-    WHERE source_id = memories.id AND trainings.agent_id = :agent)"""
 
 
 class Nightly:
@@ -58,13 +55,13 @@ class Nightly:
         """From one thread, the one with most that is new: a LoRA from two can be worn only where both are heard."""
         planner = self._planner
         rows = await self._db.all(
-            f"""SELECT thread_id FROM memories WHERE {_NEW} GROUP BY thread_id HAVING count(*) >= {_LEAST_NEW}
+            f"""SELECT thread_id FROM memories WHERE {NEW_FACTS} GROUP BY thread_id HAVING count(*) >= {_LEAST_NEW}
                 ORDER BY count(*) DESC LIMIT {_THREADS_TRIED}""",
             {"agent": agent.id},
         )
         for thread in [await get_thread(self._db, row[0]) for row in rows]:
             scope = await make_scope(self._db, planner.roster, self._gateways.get(thread.place.gateway), thread, agent)
-            ids = await ids_where(self._db, scope, f"{_NEW} AND memories.thread_id = :here", agent=agent.id)
+            ids = await new_facts(self._db, scope, agent)
             if len((await planner.gathering.gather(agent, dict.fromkeys(ids, ""))).statements) >= _LEAST_NEW:
                 plan = await planner.plan(agent, thread, scope, Selection(ids, f"new facts from {thread.place.name}"))
                 await planner.start(plan, is_quiet=True)

@@ -21,10 +21,10 @@ from engine.chat.threads import Thread
 from engine.context.dates import duration
 from engine.context.passage_selection import spread
 from engine.documents.files import write_file
-from engine.documents.store import of_kind, older_versions
+from engine.documents.store import of_kind_unscoped, older_versions
 from engine.memory.forgetting.forget import Forgetting
 from engine.memory.layers.claims import successors
-from engine.memory.memories import add_memory, all_exist, fetch_own
+from engine.memory.memories import add_memory, all_exist, fetch_unscoped
 from engine.memory.scope import Scope
 from engine.models.counting import estimate
 from engine.models.extras import ask_once, require_extra
@@ -37,7 +37,7 @@ from engine.training.examples import DataSet, Framing, build
 from engine.training.questions import WORDINGS, Writer
 from engine.training.selecting import Selection
 from engine.training.sources import Material, SourceCollector, Statement
-from engine.training.store import QUESTIONS, TRAIN, Training, get_training, trainings
+from engine.training.store import QUESTIONS, TRAIN, Training, get_training_unscoped, trainings_unscoped
 from engine.training.trial import try_blank
 from engine.work.jobs import Jobs
 from engine.work.priority_lock import Priority
@@ -139,7 +139,7 @@ class Planner:
     ) -> Plan:
         """Unless it is `fresh`, it also learns again all that the LoRA that is worn there knows."""
         await self.require_trainable(agent)
-        if await trainings(self.meter.db, "agent_id = :id AND state = 'queued'", {"id": agent.id}):
+        if await trainings_unscoped(self.meter.db, agent_id=agent.id, state="queued"):
             raise CoterieError(f"{agent.name} is being trained already. Wait for that, or cancel it.")
         chosen = {id: selection.voices.get(id, voice) for id in selection.ids}
         if not (new := await self.gathering.gather(agent, chosen)).used:
@@ -189,11 +189,11 @@ class Planner:
         async with self.meter.db.transaction() as tx:
             if not await all_exist(tx, material.origins):
                 raise CoterieError("Some of that has been forgotten meanwhile. Ask for a new plan.")
-            if await trainings(tx, "agent_id = :id AND state = 'queued'", {"id": agent.id}):
+            if await trainings_unscoped(tx, agent_id=agent.id, state="queued"):
                 raise CoterieError(f"{agent.name} is being trained already.")
             version = await tx.value("SELECT count(*) + 1 FROM trainings WHERE agent_id = ?", (agent.id,))
             # In the partition of a source, so that where it was asked for does not narrow where it is worn.
-            [first] = await fetch_own(tx, None, [min(material.used)])
+            [first] = await fetch_unscoped(tx, [min(material.used)])
             memory_id = await add_memory(
                 tx, self.jobs, "self", first.thread_id, "", plan.label, now, owner_id=agent.id, kind="lora",
                 sources=[("origin", id) for id in material.origins],
@@ -206,9 +206,9 @@ class Planner:
                  base_of(self.settings.models[agent.model]), json.dumps([*material.used.items()]), now),
             )  # fmt: skip
             for file_id in material.chat_files:  # as passages, raw records would only clutter recall
-                records = [one.memory.id for one in await of_kind(tx, None, file_id, "passage")]
+                records = [one.memory.id for one in await of_kind_unscoped(tx, file_id, "passage")]
                 await self.forgetting.forget(tx, records, echoes=False, remake=False)
-            training = await get_training(tx, training_id)
+            training = await get_training_unscoped(tx, training_id)
             await asyncio.to_thread(write_json, training.folder(self.adapters.home) / QUESTIONS, plan.questions)
             ids = {"training": training_id, "thread": plan.thread.id}
             await self.jobs.add(tx, TRAIN, f"{TRAIN}:{training_id}", lane=TRAIN, ids=ids)

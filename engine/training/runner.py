@@ -37,9 +37,9 @@ from engine.training.store import (
     TRAIN,
     Training,
     discard,
-    get_training,
+    get_training_unscoped,
     move,
-    trainings,
+    trainings_unscoped,
 )
 from engine.work.child import Caps, Child, ChildError
 from engine.work.jobs import Handler, Job, Postpone
@@ -103,7 +103,7 @@ class Runner:
             await asyncio.sleep(_UPDATE_SECONDS)
 
     async def _run(self, job: Job) -> None:
-        training = await get_training(self._db, job.ids["training"])
+        training = await get_training_unscoped(self._db, job.ids["training"])
         thread, agent = await get_thread(self._db, training.thread_id), self._planner.roster.get(training.agent_id)
         self._report(training, Progress("Starting"))
         try:
@@ -220,7 +220,7 @@ class Runner:
     async def _keep_unworn(self, tx: Transaction, training: Training, reason: str) -> bool:
         """End a training whose adapter is not put on. Return False if it has ended otherwise meanwhile."""
         if moved := await move(tx, training, "not put on", reason):
-            unworn = await trainings(tx, "agent_id = :agent AND state = 'not put on'", {"agent": training.agent_id})
+            unworn = await trainings_unscoped(tx, agent_id=training.agent_id, state="not put on")
             for old in [one for one in unworn if one.is_quiet][_KEPT_VERSIONS:]:  # or each night could add one
                 await discard(tx, self._jobs, old, "removed")
         return moved
@@ -239,12 +239,12 @@ class Runner:
     async def _prune(self, tx: Transaction, newest: Training) -> None:
         """Outdated files go, with the versions that rest on them. Of those that it contains, a few are kept."""
         outdated = await older_versions(tx, newest.sources.keys())
-        for old in await trainings(tx, "agent_id = :agent", {"agent": newest.agent_id}):
+        for old in await trainings_unscoped(tx, agent_id=newest.agent_id):
             if old.state in FINISHED and old.id != newest.id and not old.sources.keys().isdisjoint(outdated):
                 await discard(tx, self._jobs, old, "removed")
         await self._planner.forgetting.forget(tx, set(outdated) - newest.sources.keys(), remake=False)
-        own = "agent_id = :agent AND trainings.thread_id = :thread AND state IN ('on', 'off')"
-        found = await trainings(tx, own, {"agent": newest.agent_id, "thread": newest.thread_id})
+        own = await trainings_unscoped(tx, agent_id=newest.agent_id, thread_id=newest.thread_id)
+        found = [one for one in own if one.state in ("on", "off")]
         for old in [one for one in found if one.sources.keys() <= newest.sources.keys()][_KEPT_VERSIONS:]:
             await discard(tx, self._jobs, old, "removed")
 
@@ -257,7 +257,7 @@ class Runner:
 
     async def _fail(self, tx: Transaction, job: Job, reason: str) -> None:
         await self._jobs.finish(tx, job)
-        training = await get_training(tx, job.ids["training"])
+        training = await get_training_unscoped(tx, job.ids["training"])
         if training.state != "queued":
             return
         if await asyncio.to_thread(training.has_adapter, self._home):
@@ -272,7 +272,7 @@ class Runner:
         await self._fail(tx, job, f"It broke off three times. {reason or ''}".strip())
 
     async def _clear_away(self, job: Job) -> None:
-        training = await get_training(self._db, job.ids["training"])
+        training = await get_training_unscoped(self._db, job.ids["training"])
         async with self._db.transaction() as tx:
             for own in (one for one in await self._jobs.queued(TRAIN, db=tx) if one.ids["training"] == training.id):
                 await self._jobs.restart(tx, own, 0)
@@ -290,7 +290,7 @@ class Runner:
                     f"withdrawn with its data. To train on the rest, use {prefix}train {agent.name} again."
                 )
                 await self._outbox.put(tx, training.thread_id, f"withdrawn:{training.id}", text)
-        served_as = (await get_training(self._db, training.id)).served_as
+        served_as = (await get_training_unscoped(self._db, training.id)).served_as
         if served_as and (settings := self._pool.settings.get(training.model)):
             try:
                 await ollama.unregister(settings, served_as)

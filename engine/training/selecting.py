@@ -29,6 +29,9 @@ _PRAISED = re.compile(
 )
 _TOPIC = re.compile(r"(?:topic:?|about|(?:what|everything) (?:\w+ ){1,3}about) (.+)")
 FACTS = "layer = 'fact' AND coalesce(kind, 'fact') IN ('fact', 'answer')"
+NEW_FACTS = f"""{FACTS} AND NOT EXISTS (SELECT 1 FROM sources JOIN trainings USING (memory_id)
+    WHERE source_id = memories.id AND trainings.agent_id = :agent)"""
+"""Facts that no training of an agent has used. A failed one counts, or the same facts would be tried every night."""
 _LINES = "agent_id = :agent AND NOT EXISTS (SELECT 1 FROM feedback WHERE line_id = memories.id AND value < 0)"
 
 
@@ -48,7 +51,7 @@ def of_documents(documents: Sequence[Document]) -> Selection:
     return Selection([one.id for one in documents], ", ".join(one.name for one in documents[:3]) + more)
 
 
-async def ids_where(db: Reader, scope: Scope, condition: str, **values: object) -> list[int]:
+async def _ids_where(db: Reader, scope: Scope, condition: str, **values: object) -> list[int]:
     """The newest, less any fact that has been replaced."""
     rows = await db.all(
         f"SELECT memories.id FROM {MEMORY_TABLES} WHERE ({condition}) AND {IN_SCOPE} ORDER BY 1 DESC LIMIT {_MOST}",
@@ -56,6 +59,11 @@ async def ids_where(db: Reader, scope: Scope, condition: str, **values: object) 
     )
     ended = await successors(db, scope, ids := [row[0] for row in rows])
     return [id for id in ids if id not in ended]
+
+
+async def new_facts(db: Reader, scope: Scope, agent: Agent) -> list[int]:
+    """Return the ids of the facts of the scope's own thread that the agent has not been trained on."""
+    return await _ids_where(db, scope, f"{NEW_FACTS} AND memories.thread_id = :here", agent=agent.id)
 
 
 async def _documents(db: Reader, scope: Scope, text: str) -> list[Document]:
@@ -83,11 +91,11 @@ async def select(recall: Recall, scope: Scope, agent: Agent, source: str, now: d
         if text.startswith("#") and not named:
             raise CoterieError(f"{agent.name} knows no channel {source[:60]} that may be heard here. Ask in it.")
         thread = named[0] if text.startswith("#") else await get_thread(db, scope.thread_id)
-        ids = await ids_where(db, scope, f"{own} AND memories.thread_id = :id", agent=agent.id, id=thread.id)
+        ids = await _ids_where(db, scope, f"{own} AND memories.thread_id = :id", agent=agent.id, id=thread.id)
         return Selection(ids, f"the talk in {thread.place.name}")
     if _PRAISED.fullmatch(text):
         praised = f"{_LINES} AND memories.id IN (SELECT line_id FROM feedback WHERE value > 0)"
-        return Selection(await ids_where(db, scope, praised, agent=agent.id), "praised replies")
+        return Selection(await _ids_where(db, scope, praised, agent=agent.id), "praised replies")
     if topic := _TOPIC.fullmatch(text):
         found = await recall.everything(scope, Query(topic[1], now, is_search=True), _ON_A_TOPIC, hurried=True)
         kept = [one.memory for one in found if not one.until and one.memory.kind in (None, "fact", "answer", "passage")]
@@ -99,5 +107,7 @@ async def select(recall: Recall, scope: Scope, agent: Agent, source: str, now: d
         last = now.date() if text.startswith("since") else last
         start, end = (datetime.combine(day, time(), now.tzinfo).timestamp() for day in (first, last + timedelta(1)))
         within = f"{own} AND memories.time >= :start AND memories.time < :end"
-        return Selection(await ids_where(db, scope, within, agent=agent.id, start=start, end=end), f"{first} to {last}")
+        return Selection(
+            await _ids_where(db, scope, within, agent=agent.id, start=start, end=end), f"{first} to {last}"
+        )
     raise CoterieError(f'"{source[:60]}" is no source. Give {FORMS}.')

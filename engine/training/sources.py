@@ -11,11 +11,11 @@ from typing import NamedTuple
 from engine.chat.agents import Agent
 from engine.chat.people import fold
 from engine.documents.files import Files
-from engine.documents.store import get_document, passages_where
+from engine.documents.store import get_document_unscoped, of_kind_unscoped
 from engine.language.sentences import sentences
 from engine.language.terms import terms, words
 from engine.memory.layers.briefings import briefers
-from engine.memory.memories import AMONG_IDS, SELECT_MEMORIES, Memory, fetch_own, with_ids
+from engine.memory.memories import AMONG_IDS, SELECT_MEMORIES, Memory, fetch_unscoped, with_ids
 from engine.retrieval.query import is_question
 from engine.storage.database import Reader
 from engine.training.chats import LONGEST_CHARACTERS, Line, read_chats
@@ -102,7 +102,7 @@ class SourceCollector:
         """`chosen` has been checked against a scope already. What has been forgotten since is passed over."""
         material, barred = Material(), await self._barred(list(chosen))
         material.left_out.update(barred.values())
-        memories = sorted(await fetch_own(self.db, None, chosen.keys() - barred.keys()), key=lambda one: one.id)
+        memories = sorted(await fetch_unscoped(self.db, chosen.keys() - barred.keys()), key=lambda one: one.id)
         for memory in (one for one in memories if not one.agent_id):
             if memory.kind == "file":
                 await self._add_file(material, memory, chosen[memory.id] or agent.name)
@@ -121,7 +121,7 @@ class SourceCollector:
         return material
 
     async def _add_file(self, material: Material, file: Memory, voice: str) -> None:
-        document = await get_document(self.db, file.id)
+        document = await get_document_unscoped(self.db, file.id)
         if document and document.format == "JSON":
             data = await asyncio.to_thread(self.files.path(document.upload_id).read_bytes)
             names = {fold(row[0]) for row in await self.db.all("SELECT name FROM people WHERE opted_out")}
@@ -130,7 +130,7 @@ class SourceCollector:
                 material.chat_files.append(file.id)
                 material.left_out += Counter({_OPTED_OUT: chats.opted_out, _TOO_LONG: chats.too_long})
                 return
-        for found in await passages_where(self.db, None, "document_id = :id AND kind = 'passage'", {"id": file.id}):
+        for found in await of_kind_unscoped(self.db, file.id, "passage"):
             material.origins.add(found.memory.id)
             material.texts.append(found.memory.text)
             if document and document.format != "code":

@@ -8,6 +8,7 @@ from typing import Literal
 
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
+from engine.storage.filters import matching
 from engine.work.jobs import Jobs
 
 TRAIN, DISCARD = "train", "discard"
@@ -24,6 +25,7 @@ FINISHED: tuple[State, ...] = ("on", "off", "not put on")
 """The states of a version that has its adapter, and so can be put on."""
 Chosen = Mapping[int, str]
 """Memories to learn from. A file of chats has the author whose voice is to be taken from it."""
+_FILTERS = {name: f"trainings.{name} = :{name}" for name in ("id", "agent_id", "thread_id", "state")}
 
 
 @dataclass(frozen=True)
@@ -55,20 +57,29 @@ class Training:
         return f"train:{self.id}:{what}"
 
 
-async def trainings(
-    db: Reader, condition: str, values: Mapping[str, object], scope: Scope | None = None
-) -> list[Training]:
-    """Newest first."""
+async def _trainings(db: Reader, condition: str, values: Mapping[str, object]) -> list[Training]:
     rows = await db.all(
         f"""SELECT trainings.*, coalesce(text, '') AS label FROM trainings LEFT JOIN memories ON memories.id = memory_id
-            WHERE {condition} {f"AND {IN_SCOPE}" if scope else ""} ORDER BY trainings.id DESC""",
-        {**(scope.parameters if scope else {}), **values},
+            WHERE {condition} ORDER BY trainings.id DESC""",
+        values,
     )
     return [replace(Training(**dict(row)), sources=dict(json.loads(row["sources"]))) for row in rows]
 
 
-async def get_training(db: Reader, training_id: int) -> Training:
-    return (await trainings(db, "trainings.id = :id", {"id": training_id}))[0]
+async def trainings(db: Reader, scope: Scope, **filters: object) -> list[Training]:
+    """Return the matching trainings (see `_FILTERS`) whose sources are all in scope, newest first."""
+    condition, values = matching(_FILTERS, filters)
+    return await _trainings(db, f"{condition} AND {IN_SCOPE}", {**scope.parameters, **values})
+
+
+async def trainings_unscoped(db: Reader, **filters: object) -> list[Training]:
+    """Return the matching trainings, whatever they were trained on, newest first."""
+    return await _trainings(db, *matching(_FILTERS, filters))
+
+
+async def get_training_unscoped(db: Reader, training_id: int) -> Training:
+    """Return a training by its id. Trainings are never deleted."""
+    return (await trainings_unscoped(db, id=training_id))[0]
 
 
 async def move(tx: Transaction, training: Training, state: State, verdict: str | None = None) -> bool:

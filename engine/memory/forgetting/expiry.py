@@ -12,7 +12,8 @@ from engine.work.jobs import Job, Jobs, Postpone
 EPHEMERAL_SECONDS = 3600
 _CHECK_SECONDS = 300
 _BATCH = 500
-_RETENTION = "json_extract(channel, '$.retention_days')"
+RETENTION_DAYS = "json_extract(channel, '$.retention_days')"
+"""A thread's retention period, as an SQL expression on `threads`."""
 
 
 async def older_than(db: Reader, thread: Thread, time: float) -> int:
@@ -36,8 +37,8 @@ class Expiry:
     async def sweep(self) -> None:
         while rows := await self.db.all(
             f"""SELECT id FROM memories WHERE ephemeral AND time < :now - {EPHEMERAL_SECONDS} UNION ALL
-                SELECT memories.id FROM threads CROSS JOIN memories WHERE {_RETENTION} AND thread_id = threads.id
-                AND layer = 'episodic' AND position < :now - {_RETENTION} * {DAY_SECONDS} LIMIT {_BATCH}""",
+                SELECT memories.id FROM threads CROSS JOIN memories WHERE {RETENTION_DAYS} AND thread_id = threads.id
+                AND layer = 'episodic' AND position < :now - {RETENTION_DAYS} * {DAY_SECONDS} LIMIT {_BATCH}""",
             {"now": self.clock()},
         ):
             async with self.db.transaction() as tx:
@@ -48,15 +49,11 @@ class Expiry:
         """The job stays for as long as anything may expire."""
         await self.sweep()
         async with self.db.transaction() as tx:
-            await tx.run(
-                f"""UPDATE rounds SET topic = '' WHERE topic != '' AND touched < :now - {EPHEMERAL_SECONDS} AND (
-                        (SELECT opted_out FROM people WHERE id = person_id) OR touched < :now - {DAY_SECONDS} *
-                        (SELECT nullif({_RETENTION}, 0) FROM threads WHERE id = thread_id))""",
-                {"now": self.clock()},
-            )
+            for hook in self.forgetting.on_expiry:
+                await hook(tx, self.clock())
             more = await tx.value(
                 f"""SELECT EXISTS (SELECT 1 FROM memories WHERE ephemeral)
-                    OR EXISTS (SELECT 1 FROM threads WHERE {_RETENTION})"""
+                    OR EXISTS (SELECT 1 FROM threads WHERE {RETENTION_DAYS})"""
             )
             if not more:
                 await self.jobs.finish(tx, job)

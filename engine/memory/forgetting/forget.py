@@ -1,7 +1,7 @@
 """Forgetting. It commits at once, for every layer and for what was made from it; `scrubbing` follows."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from engine.chat.profiles import erase_profiles, linked_ids
 from engine.chat.threads import Thread
 from engine.language.terms import is_content_word, terms
 from engine.memory.forgetting.scrubbing import Scrubbing
+from engine.memory.layers.feedback import erase_feedback
 from engine.memory.leaked_replies import find_echoes, gives_away, repeated
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.memory.queues import FEEDING, queue
@@ -24,6 +25,8 @@ GRAPH_FILE = "graph-"
 _WITHHELD = "Something in this answer has been forgotten since. Ask again."
 _FEW = 500
 """Of more memories than this, no text is read: whatever may hold some of it is simply dropped."""
+Hook = Callable[[Transaction, Collection[int]], Awaitable[None]]
+"""Clears an owner's table of what belongs to the threads or people with these ids."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,12 @@ async def _owe(tx: Transaction, again: Collection[int], never_again: Collection[
 
 
 class Forgetting:
+    """The one way in which anything is forgotten.
+
+    A module above `memory/` whose table holds people's words, and does not cascade from `memories`, adds a hook to
+    `on_threads`, `on_people` or `on_expiry`. Each hook runs in the transaction that forgets.
+    """
+
     def __init__(self, jobs: Jobs, roster: Roster, outbox: Outbox, pool: Pool, scrubbing: Scrubbing) -> None:
         self._jobs = jobs
         self._roster = roster
@@ -64,6 +73,9 @@ class Forgetting:
         self._pool = pool
         self._scrubbing = scrubbing
         self._clearing: set[asyncio.Task[None]] = set()
+        self.on_threads: list[Hook] = []
+        self.on_people: list[Hook] = []
+        self.on_expiry: list[Callable[[Transaction, float], Awaitable[None]]] = []
 
     async def forget(
         self,
@@ -154,9 +166,8 @@ class Forgetting:
         ids = [thread.id for thread in (*threads, *await annexes(tx, {*annexed_to, *map(thread_key, threads)}))]
         await self.forget(tx, await _column(tx, f"SELECT id FROM memories WHERE thread_id {AMONG_IDS}", ids))
         await tx.run(f"UPDATE outbox SET text = '', file = NULL WHERE thread_id {AMONG_IDS}", with_ids(ids))
-        await tx.run(f"UPDATE rounds SET topic = '' WHERE thread_id {AMONG_IDS}", with_ids(ids))
-        for table in ("uploads", "upload_batches", "voice_messages"):
-            await tx.run(f"DELETE FROM {table} WHERE thread_id {AMONG_IDS}", with_ids(ids))
+        for hook in self.on_threads:
+            await hook(tx, ids)
         await tx.run(
             f"UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id {AMONG_IDS}", with_ids(ids)
         )
@@ -169,9 +180,9 @@ class Forgetting:
                       JOIN memories ON memories.message_id = reply.id
                       WHERE own.author_id {AMONG_IDS} AND reply.agent_id AND instr(reply.text, own.speaker)"""
         forgotten = await self.forget(tx, await _column(tx, f"{sql} UNION {by_name}", people))
-        for table in ("feedback", "upload_batches"):
-            await tx.run(f"DELETE FROM {table} WHERE person_id {AMONG_IDS}", with_ids(people))
-        await tx.run(f"UPDATE rounds SET topic = '' WHERE person_id {AMONG_IDS}", with_ids(people))
+        await erase_feedback(tx, people)
+        for hook in self.on_people:
+            await hook(tx, people)
         await tx.run(
             f"UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id IN {dms}", with_ids(people)
         )

@@ -1,12 +1,14 @@
 """The layer "self": thoughts, a sense of self, views of others, goals with their steps, and actions."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 from engine.memory.memories import AMONG_IDS, MEMORY_COLUMNS, MEMORY_TABLES, Kind, Memory, add_memory, with_ids
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
+from engine.storage.filters import matching
 from engine.work.jobs import Jobs
 
 State = Literal["", "undone", "advanced", "reached", "given up", "reopened", "planned", "done", "dropped"]
@@ -14,6 +16,24 @@ State = Literal["", "undone", "advanced", "reached", "given up", "reopened", "pl
 Errand = Literal["follow_up", "check_in", "look_up", "tool"]
 
 _MOST_GOALS = 60
+_HEARD = f"memories.thread_id IN (SELECT value FROM json_each(:audible)) AND {IN_SCOPE}"
+_FILTERS = {
+    "id": "memories.id = :id",
+    "thread_id": "memories.thread_id = :thread_id",
+    "owner_id": "owner_id = :owner_id",
+    "authors": "author_id IN (SELECT value FROM json_each(:authors))",
+    "other_authors": "author_id NOT IN (SELECT value FROM json_each(:other_authors))",
+    "has_author": "(author_id IS NOT NULL) = :has_author",
+    "voice": "coalesce(author_id, -other_id) = :voice",
+    "other_id": "other_id = :other_id",
+    "goal_ids": "goal_id IN (SELECT value FROM json_each(:goal_ids))",
+    "state": "state = :state",
+    "task": "task = :task",
+    "except_task": "task != :except_task",
+    "due": "abs(due - :due) < 1",
+    "active_after": "coalesce(ended, memories.time) > :active_after",
+}
+"""The keyword filters that this module's readers take."""
 
 
 @dataclass(frozen=True)
@@ -89,34 +109,49 @@ async def add_agent_state(
     return memory_id
 
 
-async def inward(
-    db: Reader,
-    kind: Kind,
-    scope: Scope | None,
-    limit: int,
-    where: str = "1",
-    values: Mapping[str, object] | None = None,
+async def _entries(
+    db: Reader, kind: Kind, limit: int, condition: str, values: Mapping[str, object]
 ) -> list[AgentStateEntry]:
-    """Newest first. Only reflection reads without a scope."""
-    threads = "memories.thread_id IN (SELECT value FROM json_each(:audible))"
     rows = await db.all(
         f"""SELECT {MEMORY_COLUMNS}, owner_id, state, other_id, goal_id, cues, task, due, ended, outcome
             FROM {MEMORY_TABLES} JOIN agent_state ON memory_id = memories.id
-            WHERE kind = :kind AND {where} {f"AND {threads} AND {IN_SCOPE}" if scope else ""}
-            ORDER BY memories.id DESC LIMIT {limit}""",
-        {**(scope.parameters if scope else {}), **(values or {}), "kind": kind},
+            WHERE kind = :kind AND {condition} ORDER BY memories.id DESC LIMIT {limit}""",
+        {**values, "kind": kind},
     )
     return [AgentStateEntry(Memory._make(row[:-9]), row[-9], Details(*row[-8:])) for row in rows]
 
 
-async def goals(
-    db: Reader, scope: Scope | None, where: str = "1", values: Mapping[str, object] | None = None
-) -> list[Goal]:
-    """With the steps that this scope knows of: a goal that was given up in a DM is still open in public."""
-    stated = await inward(db, "goal", scope, _MOST_GOALS, where, values)
-    ids = with_ids(goal.memory.id for goal in stated)
-    steps = await inward(db, "step", scope, -1, f"goal_id {AMONG_IDS}", ids) if stated else []
+async def read_state(db: Reader, scope: Scope, kind: Kind, limit: int = -1, **filters: object) -> list[AgentStateEntry]:
+    """Return the entries of one kind that are in scope and match the filters (see `_FILTERS`), newest first."""
+    condition, values = matching(_FILTERS, filters)
+    return await _entries(db, kind, limit, f"{condition} AND {_HEARD}", {**scope.parameters, **values})
+
+
+async def read_state_unscoped(db: Reader, kind: Kind, limit: int = -1, **filters: object) -> list[AgentStateEntry]:
+    """Return the entries of one kind that match the filters, from any thread, newest first."""
+    return await _entries(db, kind, limit, *matching(_FILTERS, filters))
+
+
+async def due_actions_unscoped(db: Reader, now: float, tried_before: float) -> list[AgentStateEntry]:
+    """Return the planned actions that are due and have not been tried since `tried_before`, newest first."""
+    condition = "state = 'planned' AND due <= :now AND coalesce(ended, 0) < :tried"
+    return await _entries(db, "action", -1, condition, {"now": now, "tried": tried_before})
+
+
+async def _goals(read: Callable[..., Awaitable[list[AgentStateEntry]]], filters: Mapping[str, object]) -> list[Goal]:
+    stated = await read("goal", _MOST_GOALS, **filters)
+    steps = await read("step", goal_ids=[goal.memory.id for goal in stated]) if stated else []
     return [Goal(goal, [step for step in reversed(steps) if step.details.goal_id == goal.memory.id]) for goal in stated]
+
+
+async def goals(db: Reader, scope: Scope, **filters: object) -> list[Goal]:
+    """Return the newest matching goals with the steps in scope: a goal given up in a DM is still open in public."""
+    return await _goals(partial(read_state, db, scope), filters)
+
+
+async def goals_unscoped(db: Reader, **filters: object) -> list[Goal]:
+    """Return the newest matching goals from any thread, with all their steps."""
+    return await _goals(partial(read_state_unscoped, db), filters)
 
 
 async def selves(db: Reader, scope: Scope) -> list[AgentStateEntry]:
@@ -124,8 +159,14 @@ async def selves(db: Reader, scope: Scope) -> list[AgentStateEntry]:
     newest = """memories.id IN (SELECT max(id) FROM memories JOIN agent_state ON memory_id = id
         WHERE kind = 'self' AND state = '' AND owner_id IN (SELECT value FROM json_each(:ids))
         AND thread_id IN (SELECT value FROM json_each(:audible)) GROUP BY thread_id, owner_id)"""
-    found = await inward(db, "self", scope, -1, newest, with_ids(scope.agent_ids))
+    found = await _entries(db, "self", -1, f"{newest} AND {_HEARD}", {**scope.parameters, **with_ids(scope.agent_ids)})
     return sorted(found, key=lambda one: one.memory.thread_id != scope.thread_id)
+
+
+async def roll_back_self(tx: Transaction, versions: Sequence[AgentStateEntry], number: int) -> None:
+    """Make `versions[number]` the present sense of self, by undoing the newer versions that are listed before it."""
+    states = [("undone" * (place < number), one.memory.id) for place, one in enumerate(versions[: number + 1])]
+    await tx.run_many("UPDATE agent_state SET state = ? WHERE memory_id = ?", states)
 
 
 async def end_action(tx: Transaction, memory_id: int, state: State, outcome: str, now: float) -> bool:
@@ -147,8 +188,10 @@ async def owned(db: Reader, agent_id: int) -> list[int]:
     ]
 
 
-async def views_of(db: Reader, people: Collection[int], *, older: bool = False) -> list[tuple[int, int, str, str]]:
-    """Id, agent's id, place and text. It needs no scope: they are made of those people's own words."""
+async def views_of_unscoped(
+    db: Reader, people: Collection[int], *, older: bool = False
+) -> list[tuple[int, int, str, str]]:
+    """Return the id, agent's id, place and text of each view of these people. Show them only to those people."""
     rows = await db.all(
         f"""SELECT memories.id, owner_id, name, text FROM memories JOIN threads ON threads.id = thread_id
             WHERE author_id {AMONG_IDS} AND layer = 'self' AND (kind = 'view' OR (:older AND kind = 'superseded'))""",

@@ -1,9 +1,11 @@
 """Facts and relations: who said them, since when they hold, and what has replaced them."""
 
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from engine.chat.profiles import linked_ids
 from engine.language.terms import words
 from engine.memory.memories import AMONG_IDS, MEMORY_COLUMNS, MEMORY_TABLES, Memory, with_ids
 from engine.memory.scope import IN_SCOPE, Scope
@@ -51,10 +53,43 @@ async def add_claim(tx: Transaction, memory_id: int, voice: int, since: float, i
     )  # fmt: skip
 
 
-async def claims_where(db: Reader, condition: str, parameters: Mapping[str, object], limit: int) -> list[Claim]:
-    """Newest first."""
+async def _claims(db: Reader, condition: str, parameters: Mapping[str, object], limit: int) -> list[Claim]:
     rows = await db.all(f"{_SELECT} AND {condition} ORDER BY memory_id DESC LIMIT {limit}", parameters)
     return [Claim(Memory._make(row[:-6]), row[-6], row[-5], bool(row[-4]), Parts(*row[-3:])) for row in rows]
+
+
+async def relations_naming(db: Reader, scope: Scope, keys: Collection[str], limit: int) -> list[Claim]:
+    """Return the relations in scope whose subject or object begins with one of these entity keys, newest first."""
+    # "Dana" also finds "Dana Smith": a space sorts just before "!".
+    condition = f"""memory_id IN (
+        SELECT memory_id FROM json_each(:keys) CROSS JOIN claims INDEXED BY claims_by_subject
+        WHERE predicate IS NOT NULL AND subject_key >= value AND subject_key < value || '!' UNION
+        SELECT memory_id FROM json_each(:keys) CROSS JOIN claims INDEXED BY claims_by_object
+        WHERE object_key >= value AND object_key < value || '!') AND {IN_SCOPE}"""
+    return await _claims(db, condition, {**scope.parameters, "keys": json.dumps(sorted(keys))}, limit)
+
+
+async def standing_claims_unscoped(db: Reader, said: Memory, limit: int) -> list[Claim]:
+    """Return what the speaker of `said` has claimed in its thread, less older claims that were replaced."""
+    condition = """voice = :voice AND memories.thread_id = :thread AND (
+        NOT EXISTS (SELECT 1 FROM replacements WHERE old_id = memory_id) OR memories.time >= :time)"""
+    return await _claims(db, condition, {"voice": voice_of(said), "thread": said.thread_id, "time": said.time}, limit)
+
+
+async def claims_about_unscoped(db: Reader, subject: str, said: Memory, limit: int, *, roleplay: bool) -> list[Claim]:
+    """Return what the speaker of `said` has claimed about a subject at other times. A story's stay in its thread."""
+    person_id = None if roleplay else said.person_id
+    # What people say of themselves is compared whatever they were called at the time.
+    about = "subject = memories.speaker" if person_id and subject == said.speaker else "subject_key = :subject"
+    whose = "author_id" if person_id else "author_id IS NULL AND memories.thread_id = :thread"
+    voices = with_ids(await linked_ids(db, person_id) if person_id else [voice_of(said)])
+    values = {**voices, "subject": entity_key(subject), "time": said.time, "thread": said.thread_id}
+    return await _claims(db, f"voice {AMONG_IDS} AND {about} AND memories.time != :time AND {whose}", values, limit)
+
+
+async def add_replacements(tx: Transaction, pairs: Collection[tuple[int, int]]) -> None:
+    """Record, for each pair of memory ids, that the first claim is replaced by the second."""
+    await tx.run_many("INSERT INTO replacements VALUES (?, ?)", pairs)
 
 
 async def successors(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, tuple[int, float]]:
@@ -67,8 +102,8 @@ async def successors(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int
     return {old_id: (new_id, since) for old_id, new_id, since in rows}
 
 
-async def own_names(db: Reader, people: Collection[int]) -> list[str]:
-    """What they are called, and were called when they said something of themselves."""
+async def own_names_unscoped(db: Reader, people: Collection[int]) -> list[str]:
+    """Return what these people are called, and were called when they said something of themselves."""
     rows = await db.all(
         f"""SELECT name FROM people WHERE id {AMONG_IDS} UNION
             SELECT subject FROM claims JOIN memories ON id = memory_id WHERE voice {AMONG_IDS} AND subject = speaker""",

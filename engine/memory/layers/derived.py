@@ -12,6 +12,8 @@ from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
+_NEWEST = "ORDER BY memories.position DESC, memories.id DESC"
+
 
 async def derive(
     tx: Transaction, jobs: Jobs, kind: Kind, text: str, origins: Sequence[Memory], *, by: Memory | None = None
@@ -33,7 +35,8 @@ async def is_unwanted(db: Reader, kind: Kind, origins: Collection[Memory]) -> bo
     return bool(await db.value(sql, {"kind": kind, **with_ids(ids)}) == len(ids))
 
 
-async def made_from(db: Reader, kinds: Collection[Kind], ids: Collection[int]) -> list[Memory]:
+async def made_from_unscoped(db: Reader, kinds: Collection[Kind], ids: Collection[int]) -> list[Memory]:
+    """Return the memories of these kinds that have one of `ids` as an origin."""
     rows = await db.all(
         f"""{SELECT_MEMORIES} WHERE memories.id IN (
                 SELECT memory_id FROM sources WHERE role = 'origin' AND source_id {AMONG_IDS})""",
@@ -57,19 +60,21 @@ async def saying_the_same(db: Reader, memories: Collection[Memory]) -> list[int]
     return [
         other.id
         for id, origins in (await origin_ids(db, claims)).items()
-        for other in await made_from(db, ("fact", "relation"), origins)
+        for other in await made_from_unscoped(db, ("fact", "relation"), origins)
         if claims[id].issuperset(text_terms(other.terms))
     ]
 
 
-async def latest(db: Reader, kind: Kind, thread_id: int, limit: int, scope: Scope | None = None) -> list[Memory]:
-    """Newest first. Only reflection reads without a scope: what it makes of them stays in their thread."""
-    rows = await db.all(
-        f"""{SELECT_MEMORIES} WHERE kind = :kind AND memories.thread_id = :thread {f"AND {IN_SCOPE}" if scope else ""}
-            ORDER BY memories.position DESC, memories.id DESC LIMIT :limit""",
-        {**(scope.parameters if scope else {}), "kind": kind, "thread": thread_id, "limit": limit},
-    )
-    return [Memory(*row) for row in rows]
+async def latest(db: Reader, scope: Scope, kind: Kind, limit: int) -> list[Memory]:
+    """Return the memories of one kind from the scope's own thread that are in scope, newest first."""
+    sql = f"{SELECT_MEMORIES} WHERE kind = :kind AND memories.thread_id = :here AND {IN_SCOPE} {_NEWEST} LIMIT {limit}"
+    return [Memory(*row) for row in await db.all(sql, {**scope.parameters, "kind": kind})]
+
+
+async def latest_unscoped(db: Reader, kind: Kind, thread_id: int, limit: int) -> list[Memory]:
+    """Return a thread's memories of one kind, newest first. What is made of them must stay in that thread."""
+    sql = f"{SELECT_MEMORIES} WHERE kind = ? AND memories.thread_id = ? {_NEWEST} LIMIT ?"
+    return [Memory(*row) for row in await db.all(sql, (kind, thread_id, limit))]
 
 
 async def supersede(tx: Transaction, jobs: Jobs, ids: Collection[int]) -> None:

@@ -1,12 +1,13 @@
 """What people make of an agent's line, in words or with a reaction."""
 
 import re
+from collections.abc import Collection
 
 from config.text import storable
 from engine.chat.messages import copies_of
 from engine.chat.people import Author, identify
 from engine.chat.profiles import has_opted_out
-from engine.memory.memories import memory_id_of
+from engine.memory.memories import AMONG_IDS, memory_id_of, with_ids
 from engine.storage.database import Database, Reader, Transaction
 
 _APPROVING = "👍❤♥😂🤣🎉✅✔💯🙏👏🔥⭐😍🥰😊👌🙌"
@@ -58,6 +59,11 @@ async def withdraw_reaction(db: Database, event_id: str) -> None:
     if await db.one("SELECT 1 FROM feedback WHERE event_id = ?", (event_id,)):
         async with db.transaction() as tx:
             await tx.run("DELETE FROM feedback WHERE event_id = ?", (event_id,))
+
+
+async def erase_feedback(tx: Transaction, people: Collection[int]) -> None:
+    """Delete all the feedback that these people have given."""
+    await tx.run(f"DELETE FROM feedback WHERE person_id {AMONG_IDS}", with_ids(people))
 
 
 async def tally_feedback(db: Reader, thread_id: int) -> tuple[int, int]:

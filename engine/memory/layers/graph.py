@@ -1,14 +1,13 @@
 """The knowledge graph. An entity is only a name in relations, so it is known just where one of those is."""
 
-import json
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from engine.language.scripts import UNSPACED
 from engine.language.terms import terms, words
-from engine.memory.layers.claims import ALIAS, Claim, claims_where, entity_key, successors
-from engine.memory.scope import IN_SCOPE, Scope
+from engine.memory.layers.claims import ALIAS, Claim, entity_key, relations_naming, successors
+from engine.memory.scope import Scope
 from engine.storage.database import Reader
 
 _MOST_READ = 200
@@ -16,12 +15,6 @@ _MOST_NAMES = 300
 _NAME_WORDS = 3
 _NAME_CHARACTERS = 6
 _MOST_ANSWERS = 6
-# "Dana" also finds "Dana Smith": a space sorts just before "!".
-_TOUCHING = f"""memory_id IN (
-    SELECT memory_id FROM json_each(:keys) CROSS JOIN claims INDEXED BY claims_by_subject
-    WHERE predicate IS NOT NULL AND subject_key >= value AND subject_key < value || '!' UNION
-    SELECT memory_id FROM json_each(:keys) CROSS JOIN claims INDEXED BY claims_by_object
-    WHERE object_key >= value AND object_key < value || '!') AND {IN_SCOPE}"""
 
 
 @dataclass(frozen=True)
@@ -55,8 +48,7 @@ class Around:
 async def around(db: Reader, scope: Scope, keys: Iterable[str]) -> Around:
     wanted, found = set(keys), list[Edge]()
     for _ in range(3):  # a nickname, the name behind it, and that name in full
-        parameters = {**scope.parameters, "keys": json.dumps(sorted(wanted))}
-        found = [Edge(claim, None) for claim in await claims_where(db, _TOUCHING, parameters, _MOST_READ)]
+        found = [Edge(claim, None) for claim in await relations_naming(db, scope, wanted, _MOST_READ)]
         if wanted == (wanted := wanted | _other_names(wanted, found)):
             break
     found = [edge for edge in found if not wanted.isdisjoint(edge.keys)]

@@ -6,12 +6,21 @@ from dataclasses import dataclass
 from datetime import datetime, time, tzinfo
 
 from config.shipped import word_lists
-from engine.chat.profiles import linked_ids
 from engine.chat.threads import Thread
 from engine.language.terms import listed_terms
-from engine.memory.layers.claims import ALIAS, Claim, Parts, add_claim, claims_where, entity_key, voice_of
+from engine.memory.layers.claims import (
+    ALIAS,
+    Claim,
+    Parts,
+    add_claim,
+    add_replacements,
+    claims_about_unscoped,
+    entity_key,
+    standing_claims_unscoped,
+    voice_of,
+)
 from engine.memory.layers.derived import derive, is_unwanted, origin_ids, supersede
-from engine.memory.memories import AMONG_IDS, Kind, name_sources, with_ids
+from engine.memory.memories import Kind, name_sources
 from engine.reflection.extraction.dating import dated
 from engine.reflection.extraction.grounding import Support
 from engine.reflection.replacing import replaces
@@ -81,11 +90,8 @@ async def keep(tx: Transaction, jobs: Jobs, thread: Thread, finding: Finding) ->
     said, origins = finding.support.said, [one.memory for one in finding.support.origins]
     if await is_unwanted(tx, finding.kind, origins):
         return
-    voice = voice_of(said.memory)
     # What was replaced and is said again holds anew. Being read again from the same message changes nothing.
-    standing = """voice = :voice AND memories.thread_id = :thread AND (
-        NOT EXISTS (SELECT 1 FROM replacements WHERE old_id = memory_id) OR memories.time >= :time)"""
-    known = await claims_where(tx, standing, {"voice": voice, "thread": thread.id, "time": said.memory.time}, _COMPARED)
+    known = await standing_claims_unscoped(tx, said.memory, _COMPARED)
     if twin := next((old.memory for old in known if _says_as_much(old, finding)), None):
         if not (thread.channel.retention_days and said.memory.time > twin.time):
             if finding.parts.predicate != ALIAS and len((await origin_ids(tx, [twin.id]))[twin.id]) < _MOST_SOURCES:
@@ -93,7 +99,7 @@ async def keep(tx: Transaction, jobs: Jobs, thread: Thread, finding: Finding) ->
             return
         await supersede(tx, jobs, [twin.id])  # or it would expire with the first time that it was said
     memory_id = await derive(tx, jobs, finding.kind, finding.text, origins, by=None if said.roleplay else said.memory)
-    await add_claim(tx, memory_id, voice, finding.since, finding.support.is_change, finding.parts)
+    await add_claim(tx, memory_id, voice_of(said.memory), finding.since, finding.support.is_change, finding.parts)
     if finding.parts.predicate != ALIAS:
         await _retire(tx, memory_id, finding)
 
@@ -101,25 +107,12 @@ async def keep(tx: Transaction, jobs: Jobs, thread: Thread, finding: Finding) ->
 async def _retire(tx: Transaction, memory_id: int, finding: Finding) -> None:
     """Among its own speaker's claims: nobody ends what another has said. A story's stay within its thread."""
     said = finding.support.said
-    person_id = None if said.roleplay else said.memory.person_id
     subject, pairs = finding.parts.subject, []
-    # What people say of themselves is compared whatever they were called at the time.
-    about = "subject = memories.speaker" if person_id and subject == said.memory.speaker else "subject_key = :subject"
-    others = await claims_where(
-        tx,
-        f"""voice {AMONG_IDS} AND {about} AND memories.time != :time
-            AND {"author_id" if person_id else "author_id IS NULL AND memories.thread_id = :thread"}""",
-        {
-            **with_ids(await linked_ids(tx, person_id) if person_id else [voice_of(said.memory)]),
-            "subject": entity_key(subject), "time": said.memory.time, "thread": said.memory.thread_id,
-        },
-        _COMPARED,
-    )  # fmt: skip
-    for other in others:
+    for other in await claims_about_unscoped(tx, subject, said.memory, _COMPARED, roleplay=said.roleplay):
         text = subject + other.memory.text.removeprefix(other.parts.subject)
         if other.memory.time > said.memory.time:  # a history can be imported after what followed it
             if replaces(text, finding.text, subject, is_change=other.is_change):
                 pairs.append((memory_id, other.memory.id))
         elif replaces(finding.text, text, subject, is_change=finding.support.is_change):
             pairs.append((other.memory.id, memory_id))
-    await tx.run_many("INSERT INTO replacements VALUES (?, ?)", pairs)
+    await add_replacements(tx, pairs)

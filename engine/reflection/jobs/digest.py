@@ -7,7 +7,7 @@ from dataclasses import replace
 from engine.context.prompt import wording
 from engine.language.sentences import sentences
 from engine.language.terms import may_be_english
-from engine.memory.layers.derived import derive, is_unwanted, made_from
+from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
 from engine.memory.memories import AMONG_IDS, Kind, with_ids
 from engine.models.counting import estimate
 from engine.reflection.context import ReflectionContext, mark_pending, still_there
@@ -17,7 +17,7 @@ from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.facts import facts
 from engine.reflection.relations import relations
 from engine.reflection.schemas import Notes
-from engine.reflection.transcript import Utterance, conversation, transcript
+from engine.reflection.transcript import Utterance, conversation_unscoped, transcript
 from engine.reflection.triage import LONG_CHARACTERS, triage
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
@@ -76,10 +76,10 @@ async def _keep_summary(
     if not text or await is_unwanted(tx, kind, origins):
         return
     # Read again for a fact's sake, it has its summary still.
-    if (is_first or kind == "conversation") and await made_from(tx, [kind], [origins[-1].id]):
+    if (is_first or kind == "conversation") and await made_from_unscoped(tx, [kind], [origins[-1].id]):
         return
     text = in_character(text, talk) if talk[0].roleplay else with_dates(text, talk[0].day)
-    if text not in [summary.text for summary in await made_from(tx, [kind], [origins[-1].id])]:
+    if text not in [summary.text for summary in await made_from_unscoped(tx, [kind], [origins[-1].id])]:
         memory_id = await derive(tx, context.jobs, kind, text, origins)
         await mark_pending(
             tx,
@@ -92,7 +92,7 @@ async def _keep_summary(
 async def digest(context: ReflectionContext, job: Job) -> None:
     """The cursor counts readings."""
     thread = await context.thread_of(job)
-    verdict = triage(await conversation(context.db, context.meter.zone, job.ids["conversation"]))
+    verdict = triage(await conversation_unscoped(context.db, context.meter.zone, job.ids["conversation"]))
     pieces = chunks(verdict.read, context.chunk_tokens(thread))
     talk = pieces[job.cursor] if job.cursor < len(pieces) else []
     notes, found = Notes(facts=[]), []

@@ -8,7 +8,7 @@ from engine.language.terms import terms
 from engine.memory.layers.feedback import add_feedback
 from engine.reflection.classifiers import telling_words
 from engine.reflection.context import ReflectionContext, still_there
-from engine.reflection.transcript import Utterance, conversation, read_talk, substance
+from engine.reflection.transcript import Utterance, answered_by_unscoped, conversation_unscoped, substance
 from engine.reflection.triage import SOLVED
 from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern
 from engine.work.jobs import Job
@@ -53,22 +53,8 @@ def search_words(talk: Sequence[Utterance], number: int) -> str:
     return ""
 
 
-async def _line_meant(context: ReflectionContext, said: Utterance) -> Utterance | None:
-    """What it replies to, or else the message just before it."""
-    if said.reply_to:
-        found = await read_talk(context.db, context.meter.zone, "message_id = ?", (said.reply_to,))
-    else:
-        found = await read_talk(
-            context.db, context.meter.zone,
-            """memory_id = (SELECT id FROM memories WHERE thread_id = ?1 AND layer = 'episodic' AND position < ?2
-                            AND position > ?2 - ?3 ORDER BY position DESC LIMIT 1)""",
-            (said.memory.thread_id, said.memory.position, _RESPONSE_SECONDS),
-        )  # fmt: skip
-    return next((line for line in found if line.memory.agent_id), None)
-
-
 async def enrich(context: ReflectionContext, job: Job) -> None:
-    talk = await conversation(context.db, context.meter.zone, job.ids["conversation"])
+    talk = await conversation_unscoped(context.db, context.meter.zone, job.ids["conversation"])
     rich = [said for said in talk if said.is_human and substance(said.text)]
     texts = [said.text for said in rich]
     rows = []
@@ -83,7 +69,8 @@ async def enrich(context: ReflectionContext, job: Job) -> None:
         (said.memory, line.memory, feedback)
         for said in talk
         if said.is_human and not said.roleplay and (feedback := feedback_in(said.text))
-        if (line := await _line_meant(context, said))
+        for line in await answered_by_unscoped(context.db, context.meter.zone, said, _RESPONSE_SECONDS)
+        if line.memory.agent_id
     ]
     async with context.db.transaction() as tx:
         await still_there(tx, [said.memory for said in talk])

@@ -6,15 +6,22 @@ from datetime import datetime, time, timedelta
 from engine.chat.profiles import linked_ids, zone_of
 from engine.chat.threads import Thread
 from engine.context.prompt import wording
-from engine.memory.layers.agent_state import Details, Errand, Goal, add_agent_state, goals, inward
-from engine.memory.layers.derived import is_unwanted, made_from
-from engine.memory.memories import AMONG_IDS, Kind, with_ids
+from engine.memory.layers.agent_state import (
+    Details,
+    Errand,
+    Goal,
+    add_agent_state,
+    goals_unscoped,
+    read_state_unscoped,
+)
+from engine.memory.layers.derived import is_unwanted, made_from_unscoped
+from engine.memory.memories import Kind
 from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.extraction.dating import with_dates
 from engine.reflection.schemas import Cues
 from engine.reflection.stance import is_supposed
 from engine.reflection.strivings import coming_events, states_a_goal, step_towards
-from engine.reflection.transcript import Utterance, conversation
+from engine.reflection.transcript import Utterance, conversation_unscoped
 from engine.retrieval.goal_matching import cue_terms
 from engine.storage.database import Transaction
 from engine.work.clock import DAY_SECONDS
@@ -35,14 +42,14 @@ def _own_statements(talk: Sequence[Utterance]) -> Iterator[tuple[Utterance, str]
 async def _open_goals(context: ReflectionContext, tx: Transaction | None, said: Utterance) -> list[Goal]:
     """In any thread: a step is seen only where its goal is, too."""
     assert said.memory.person_id
-    own = with_ids(await linked_ids(tx or context.db, said.memory.person_id))
-    found = await goals(tx or context.db, None, f"author_id {AMONG_IDS}", own)
+    db = tx or context.db
+    found = await goals_unscoped(db, authors=await linked_ids(db, said.memory.person_id))
     return [goal for goal in found if all(step.memory.thread_id != said.memory.thread_id for step in goal.closings)]
 
 
 async def _is_new(context: ReflectionContext, tx: Transaction | None, kind: Kind, said: Utterance) -> bool:
     db = tx or context.db
-    return not await made_from(db, [kind], [said.memory.id]) and not await is_unwanted(db, kind, [said.memory])
+    return not await made_from_unscoped(db, [kind], [said.memory.id]) and not await is_unwanted(db, kind, [said.memory])
 
 
 async def _new_goals(context: ReflectionContext, talk: Sequence[Utterance]) -> list[tuple[Utterance, str]]:
@@ -68,13 +75,10 @@ async def _plan(
         "SELECT agent_id FROM messages WHERE reply_to = ? AND agent_id", (said.memory.message_id,)
     )
     cast = [agent.id for agent in context.roster.cast(thread)]
-    same = "author_id = :person AND memories.thread_id = :thread AND task = :task AND abs(due - :due) < 1"
-    values = {**vars(details), "person": said.memory.person_id, "thread": thread.id}
-    if (
-        cast
-        and not await inward(tx, "action", None, 1, same, values)
-        and not await is_unwanted(tx, "action", [said.memory])
-    ):
+    same = await read_state_unscoped(
+        tx, "action", 1, authors=[said.memory.person_id], thread_id=thread.id, task=details.task, due=details.due
+    )
+    if cast and not same and not await is_unwanted(tx, "action", [said.memory]):
         await add_agent_state(
             tx, context.jobs, "action", reason, [said.memory.id], thread.id, said.memory.time,
             owner_id=answered if answered in cast else cast[0], about=said.memory, details=details,
@@ -108,7 +112,7 @@ async def _note_steps_and_occasions(
 
 async def intentions(context: ReflectionContext, job: Job) -> None:
     thread = await context.thread_of(job)
-    talk = await conversation(context.db, context.meter.zone, job.ids["conversation"])
+    talk = await conversation_unscoped(context.db, context.meter.zone, job.ids["conversation"])
     stated = [
         (said, text, await context.ask(thread, "cues", wording("cues_task", text=text), Cues, _ANSWER_TOKENS))
         for said, text in await _new_goals(context, talk)

@@ -8,14 +8,20 @@ from engine.chat.casts import seats
 from engine.chat.threads import BEGINNING, Thread
 from engine.context.prompt import wording
 from engine.language.sentences import sentences
-from engine.memory.layers.agent_state import Details, State, add_agent_state, goals, inward
-from engine.memory.layers.derived import is_unwanted, latest
+from engine.memory.layers.agent_state import (
+    Details,
+    State,
+    add_agent_state,
+    goals_unscoped,
+    read_state_unscoped,
+)
+from engine.memory.layers.derived import is_unwanted, latest_unscoped
 from engine.memory.memories import Memory
 from engine.reflection.context import ReflectionContext, mark_done, still_there
 from engine.reflection.jobs.rollups import within
 from engine.reflection.schemas import Growth
 from engine.reflection.stance import FIRST_PERSON, RECASTS, meanings
-from engine.reflection.transcript import owed_to, read_talk
+from engine.reflection.transcript import pending_unscoped, talk_behind_unscoped
 from engine.retrieval.goal_matching import cue_terms
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
@@ -45,12 +51,7 @@ async def _lived(context: ReflectionContext, thread: Thread, agent: Agent, notes
     arrival = seats(context.roster, thread).get(agent.id, BEGINNING)
     found = []
     for note in (note for note in notes if note.position > arrival):
-        talk = await read_talk(
-            context.db, context.meter.zone,
-            """conversation_id = (SELECT conversation_id FROM sources JOIN talk ON talk.memory_id = source_id
-                                  WHERE sources.memory_id = ? AND role = 'origin' LIMIT 1)""",
-            (note.id,),
-        )  # fmt: skip
+        talk = await talk_behind_unscoped(context.db, context.meter.zone, note.id)
         agents = {said.memory.agent_id for said in talk if said.memory.agent_id}
         if (agent.id in agents or not agents) and not any(RECASTS.search(said.text) for said in talk):
             found.append(note)
@@ -78,14 +79,13 @@ async def _pursue(
 ) -> None:
     """An objective advances with each conversation that bears on it. It is let go when it fades, or for newer ones."""
     thread_id, now = notes[0].thread_id, max(note.time for note in notes)
-    values = {"agent": agent.id, "thread": thread_id}
     still_open = []
 
     async def step(goal_id: int, state: State, text: str, origins: Sequence[Memory]) -> None:
         ids, details = [goal_id, *(one.id for one in origins)], Details(state, goal_id=goal_id)
         await add_agent_state(tx, context.jobs, "step", text, ids, thread_id, now, owner_id=agent.id, details=details)
 
-    for goal in await goals(tx, None, "owner_id = :agent AND memories.thread_id = :thread", values):
+    for goal in await goals_unscoped(tx, owner_id=agent.id, thread_id=thread_id):
         stated = goal.stated.memory
         if goal.ending:
             continue
@@ -111,7 +111,7 @@ async def _pursue(
 async def growth(context: ReflectionContext, job: Job) -> None:
     """One agent a step: the cursor is the last one's id. Each version is made anew from experience, so none drifts."""
     thread = await context.thread_of(job)
-    pending = await owed_to(context.db, "growth", thread.id, -1)
+    pending = await pending_unscoped(context.db, "growth", thread.id, -1)
     agent = min(
         (one for one in context.roster.cast(thread) if one.id > job.cursor), key=lambda one: one.id, default=None
     )
@@ -120,7 +120,9 @@ async def growth(context: ReflectionContext, job: Job) -> None:
             await mark_done(tx, "growth", [note.id for note in pending])
             await context.jobs.finish(tx, job)
         return
-    lived = await _lived(context, thread, agent, await latest(context.db, "conversation", thread.id, _LOOKED_BACK))
+    lived = await _lived(
+        context, thread, agent, await latest_unscoped(context.db, "conversation", thread.id, _LOOKED_BACK)
+    )
     older = lived[_RECENT:]
     notes = within(
         [*lived[:_RECENT], *older[:: -(len(older) // _OLDER or 1)][:_OLDER]], context.chunk_tokens(thread) // 2
@@ -136,8 +138,7 @@ async def growth(context: ReflectionContext, job: Job) -> None:
         aim = true_to(grown.objective[:300].rstrip(".") + ".", persona, texts)
     async with context.db.transaction() as tx:
         await still_there(tx, [*notes, *new])
-        values = {"agent": agent.id, "thread": thread.id}
-        last = await inward(tx, "self", None, 1, "owner_id = :agent AND memories.thread_id = :thread", values)
+        last = await read_state_unscoped(tx, "self", 1, owner_id=agent.id, thread_id=thread.id)
         if own and own not in [one.memory.text for one in last]:
             ids = [note.id for note in notes]
             await add_agent_state(

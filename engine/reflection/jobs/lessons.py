@@ -1,12 +1,18 @@
 """Noting how a problem was solved, in words that fit a like problem on another topic."""
 
 from engine.context.prompt import wording
-from engine.memory.layers.derived import derive, is_unwanted, made_from
+from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
 from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.jobs.digest import chunks
 from engine.reflection.schemas import Lesson
-from engine.reflection.transcript import Utterance, conversation, read_talk, substance, transcript
+from engine.reflection.transcript import (
+    Utterance,
+    conversation_unscoped,
+    substance,
+    talk_until_unscoped,
+    transcript,
+)
 from engine.reflection.triage import SOLVED
 from engine.retrieval.query import TROUBLE
 from engine.work.jobs import Job
@@ -18,15 +24,10 @@ _ANSWER_TOKENS = 250
 
 async def _episode(context: ReflectionContext, conversation_id: int) -> list[Utterance]:
     """From someone's trouble to their saying that it is over, which may be a day later."""
-    talk = await conversation(context.db, context.meter.zone, conversation_id)
+    talk = await conversation_unscoped(context.db, context.meter.zone, conversation_id)
     if not (end := next((said.memory for said in reversed(talk) if said.is_human and SOLVED.search(said.text)), None)):
         return []
-    before = await read_talk(
-        context.db, context.meter.zone,
-        """memory_id IN (SELECT id FROM memories WHERE thread_id = ?1 AND layer = 'episodic'
-                         AND position BETWEEN ?2 - ?3 AND ?2 ORDER BY position DESC LIMIT ?4)""",
-        (end.thread_id, end.position, _LOOKED_BACK_SECONDS, _MOST_MESSAGES),
-    )  # fmt: skip
+    before = await talk_until_unscoped(context.db, context.meter.zone, end, _LOOKED_BACK_SECONDS, _MOST_MESSAGES)
     solved = [number for number, said in enumerate(before[:-1]) if said.is_human and SOLVED.search(said.text)]
     before = before[solved[-1] + 1 :] if solved and solved[-1] < len(before) - 3 else before
     own = [number for number, said in enumerate(before) if said.memory.person_id == end.person_id]
@@ -41,7 +42,8 @@ async def lesson(context: ReflectionContext, job: Job) -> None:
     talk = [said for piece in pieces[:1] + pieces[1:][-1:] for said in piece]  # the problem, and how it ended
     origins = list(dict.fromkeys(said.memory for said in talk))
     known = origins and (
-        await made_from(context.db, ["lesson"], [origins[-1].id]) or await is_unwanted(context.db, "lesson", origins)
+        await made_from_unscoped(context.db, ["lesson"], [origins[-1].id])
+        or await is_unwanted(context.db, "lesson", origins)
     )
     if origins and not known:
         noted = await context.ask(

@@ -6,7 +6,12 @@ from itertools import groupby, takewhile
 from engine.chat.threads import Thread
 from engine.context.passage_selection import spread
 from engine.documents.locators import heading_marks
-from engine.documents.store import Document, Found, at_ordinals, documents_where, of_kind
+from engine.documents.store import (
+    Document,
+    Found,
+    of_kind_unscoped,
+    to_outline_unscoped,
+)
 from engine.memory.memories import Kind, add_memory
 from engine.models.request import Part
 from engine.reflection.context import ReflectionContext, still_there
@@ -23,7 +28,7 @@ _SHORT_CHAPTER = 3
 
 
 async def to_outline(db: Reader) -> set[int]:
-    return {one.thread_id for one in await documents_where(db, "to_outline", {})}
+    return {one.thread_id for one in await to_outline_unscoped(db)}
 
 
 def _fitting(found: Sequence[Found], tokens: int) -> list[Found]:
@@ -31,13 +36,13 @@ def _fitting(found: Sequence[Found], tokens: int) -> list[Found]:
 
 
 async def _next(db: Reader, document: Document, tokens: int) -> tuple[Kind, list[Found]]:
-    sections = await of_kind(db, None, document.id, "section")
+    sections = await of_kind_unscoped(db, document.id, "section")
     start = sections[-1].ordinal + 1 if sections else 0
-    if ahead := await at_ordinals(db, None, document.id, range(start, start + _AHEAD)):
+    if ahead := await of_kind_unscoped(db, document.id, "passage", range(start, start + _AHEAD)):
         chapter = ahead[min(_SHORT_CHAPTER, len(ahead)) - 1].chapter
         own = takewhile(lambda one: one.chapter == chapter, ahead[_SHORT_CHAPTER:])
         return "section", _fitting([*ahead[:_SHORT_CHAPTER], *own], tokens)
-    chapters = await of_kind(db, None, document.id, "chapter")
+    chapters = await of_kind_unscoped(db, document.id, "chapter")
     groups = [list(group) for _, group in groupby(sections, key=lambda one: one.chapter)]
     done = {one.ordinal: one for one in chapters}
     for group in groups if len(groups) > 1 else ():
@@ -67,7 +72,7 @@ async def _summary(context: ReflectionContext, thread: Thread, kind: Kind, read:
 async def outline(context: ReflectionContext, job: Job) -> None:
     """One summary a step, after which it goes to the back: a book must not hold up the notes on a day's talk."""
     thread = await context.thread_of(job)
-    waiting = await documents_where(context.db, "to_outline AND thread_id = :id", {"id": thread.id})
+    waiting = [one for one in await to_outline_unscoped(context.db) if one.thread_id == thread.id]
     document = min(waiting, key=lambda one: one.stored, default=None)
     kind, read = await _next(context.db, document, context.chunk_tokens(thread)) if document else ("overview", [])
     text = await _summary(context, thread, kind, read) if read else ""

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 
 from engine.chat.threads import Thread
-from engine.memory.layers.derived import derive, is_unwanted, latest, supersede
+from engine.memory.layers.derived import derive, is_unwanted, latest_unscoped, supersede
 from engine.memory.memories import SELECT_MEMORIES, Kind, Memory
 from engine.models.counting import estimate
 from engine.models.request import Part
 from engine.reflection.context import ReflectionContext, mark_done, still_there
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.schemas import Summary
-from engine.reflection.transcript import owed_to
+from engine.reflection.transcript import pending_unscoped
 from engine.work.jobs import Job
 
 _RUNNING_CONVERSATIONS = 6
@@ -60,10 +60,10 @@ async def _roll_up(
 async def running(context: ReflectionContext, job: Job) -> None:
     """Made anew from the latest conversations, so that no error is handed on and forgetting reaches it exactly."""
     thread = await context.thread_of(job)
-    pending = await owed_to(context.db, "running", thread.id, -1)
-    notes = await latest(context.db, "conversation", thread.id, _RUNNING_CONVERSATIONS) if pending else []
+    pending = await pending_unscoped(context.db, "running", thread.id, -1)
+    notes = await latest_unscoped(context.db, "conversation", thread.id, _RUNNING_CONVERSATIONS) if pending else []
     notes = [note for note in notes if note.position > thread.channel.fresh_after]
-    await _roll_up(context, job, "running", notes, await latest(context.db, "running", thread.id, -1), pending)
+    await _roll_up(context, job, "running", notes, await latest_unscoped(context.db, "running", thread.id, -1), pending)
 
 
 def week_of(moment: float, context: ReflectionContext) -> tuple[float, float]:
@@ -75,7 +75,7 @@ def week_of(moment: float, context: ReflectionContext) -> tuple[float, float]:
 async def week(context: ReflectionContext, job: Job) -> None:
     """One week a step, once it is over."""
     thread_id, now = job.ids["thread"], context.meter.clock()
-    pending = await owed_to(context.db, "week", thread_id, -1)
+    pending = await pending_unscoped(context.db, "week", thread_id, -1)
     start, end = week_of(pending[0].position if pending else now, context)
     sql = f"""{SELECT_MEMORIES} WHERE kind = ? AND memories.thread_id = ? AND memories.position >= ?
               AND memories.position < ? ORDER BY length(memories.text) DESC LIMIT {_WEEK_CONVERSATIONS}"""

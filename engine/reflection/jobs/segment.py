@@ -8,7 +8,7 @@ import numpy as np
 from engine.memory.layers.claims import voice_of
 from engine.models.embedder import Vectors
 from engine.reflection.context import ReflectionContext, mark_pending, still_there
-from engine.reflection.transcript import Utterance, conversation, read_talk, substance
+from engine.reflection.transcript import Utterance, conversation_unscoped, substance, unsegmented_unscoped
 from engine.reflection.triage import LONG_CHARACTERS, triage
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
@@ -75,7 +75,7 @@ async def _cut(context: ReflectionContext, talk: Sequence[Utterance]) -> list[Se
 
 async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int, conversation_id: int) -> None:
     """Classify a conversation as it now stands, and queue what it deserves."""
-    talk = await conversation(tx, context.meter.zone, conversation_id)
+    talk = await conversation_unscoped(tx, context.meter.zone, conversation_id)
     verdict = triage(talk)
     await tx.run("UPDATE conversations SET kind = ? WHERE id = ?", (verdict.kind, conversation_id))
     has_answers = any(said.is_human for said in talk) and any(said.memory.agent_id or said.reply_to for said in talk)
@@ -109,8 +109,7 @@ async def segment(context: ReflectionContext, job: Job) -> None:
     thread_id = job.ids["thread"]
     async with context.db.transaction() as tx:
         await _rejoin(context, tx, thread_id)
-    waiting = "conversation_id IS NULL AND talk.thread_id = ?"
-    talk = await read_talk(context.db, context.meter.zone, waiting, (thread_id,), _BATCH)
+    talk = await unsegmented_unscoped(context.db, context.meter.zone, thread_id, _BATCH)
     parts, more = await _cut(context, talk), len(talk) == _BATCH
     quiet_since = context.meter.clock() - context.settings.quiet_minutes * 60
     if talk and (more or (talk[-1].memory.time > quiet_since and not job.ids["asked"])):

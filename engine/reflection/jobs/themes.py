@@ -1,11 +1,11 @@
 """Finding what keeps coming up in a thread's conversations."""
 
 from engine.language.terms import words
-from engine.memory.layers.derived import derive, is_unwanted, latest, made_from, origin_ids, supersede
+from engine.memory.layers.derived import derive, is_unwanted, latest_unscoped, made_from_unscoped, origin_ids, supersede
 from engine.memory.memories import Memory
 from engine.reflection.context import ReflectionContext, mark_done, still_there
 from engine.reflection.jobs.rollups import merged, within
-from engine.reflection.transcript import owed_to
+from engine.reflection.transcript import pending_unscoped
 from engine.retrieval.open_questions import speakers_in
 from engine.work.jobs import Job
 
@@ -21,7 +21,7 @@ async def _cluster(
     context: ReflectionContext, thread_id: int, pending: list[Memory]
 ) -> tuple[list[Memory], list[Memory]]:
     """The first group of like conversations that no theme covers yet, and those of `pending` that it settles."""
-    notes = list(dict.fromkeys([*pending, *await latest(context.db, "conversation", thread_id, _COMPARED)]))
+    notes = list(dict.fromkeys([*pending, *await latest_unscoped(context.db, "conversation", thread_id, _COMPARED)]))
     names = set(words(" ".join(await speakers_in(context.db, thread_id))))  # or all that two people say would be alike
     bare = [" ".join(word for word in words(note.text) if word not in names) for note in notes]
     vectors = await context.classifiers.vectors(bare)
@@ -32,7 +32,9 @@ async def _cluster(
         if len({note.time // 86400 for note in group}) >= _LEAST_DAYS and not await is_unwanted(
             context.db, "theme", group
         ):
-            covers = await origin_ids(context.db, [theme.id for theme in await made_from(context.db, ["theme"], ids)])
+            covers = await origin_ids(
+                context.db, [theme.id for theme in await made_from_unscoped(context.db, ["theme"], ids)]
+            )
             if len(ids & set().union(*covers.values())) < _COVERED * len(ids):
                 return group, pending[: number + 1]
     return [], pending
@@ -41,7 +43,7 @@ async def _cluster(
 async def theme(context: ReflectionContext, job: Job) -> None:
     """At most one theme a step."""
     thread = await context.thread_of(job)
-    pending = await owed_to(context.db, "theme", thread.id, _TRIED)
+    pending = await pending_unscoped(context.db, "theme", thread.id, _TRIED)
     group, done = await _cluster(context, thread.id, pending) if pending else ([], [])
     group = within(group, context.chunk_tokens(thread))
     text = await merged(context, thread, "theme", group) if group else ""
@@ -49,7 +51,7 @@ async def theme(context: ReflectionContext, job: Job) -> None:
         await still_there(tx, group)
         if text:
             ids = {note.id for note in group}
-            earlier = await origin_ids(tx, [old.id for old in await made_from(tx, ["theme"], ids)])
+            earlier = await origin_ids(tx, [old.id for old in await made_from_unscoped(tx, ["theme"], ids)])
             await supersede(
                 tx, context.jobs, [id for id, origins in earlier.items() if len(origins & ids) >= _LEAST_DAYS]
             )

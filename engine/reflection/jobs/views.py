@@ -11,14 +11,14 @@ from engine.chat.profiles import may_be_profiled
 from engine.chat.threads import Thread
 from engine.language.sentences import sentences
 from engine.language.terms import terms
-from engine.memory.layers.agent_state import Details, add_agent_state, inward
+from engine.memory.layers.agent_state import Details, add_agent_state, read_state_unscoped
 from engine.memory.layers.claims import voice_of
 from engine.memory.layers.derived import is_unwanted, supersede
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.reflection.classifiers import telling_words
 from engine.reflection.context import ReflectionContext, mark_done
 from engine.reflection.stance import RECASTS
-from engine.reflection.transcript import Utterance, owed_to, read_talk
+from engine.reflection.transcript import Utterance, exchanges_unscoped, pending_unscoped
 from engine.retrieval.goal_matching import cue_terms
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
@@ -84,15 +84,7 @@ async def _standing(tx: Transaction, agent: Agent, talk: Sequence[Utterance]) ->
 
 
 async def _form(context: ReflectionContext, tx: Transaction, thread: Thread, agent: Agent, voice: int) -> None:
-    own = "talk.thread_id = ?1 AND coalesce(messages.person_id, -messages.agent_id) = ?2"
-    exchanges = f"""message_id IN (
-        SELECT iif(line.agent_id = ?3, other.id, line.id) FROM (
-            SELECT * FROM messages WHERE thread_id = ?1 AND agent_id
-            ORDER BY position DESC LIMIT {_ANSWERED * 10}) AS line
-        JOIN messages AS other ON other.id = line.reply_to WHERE ?3 IN (line.agent_id, other.agent_id))"""
-    talk = (await read_talk(tx, context.meter.zone, f"{own} AND {exchanges}", (thread.id, voice, agent.id)))[
-        -_ANSWERED:
-    ]
+    talk = (await exchanges_unscoped(tx, context.meter.zone, thread.id, voice, agent.id, _ANSWERED * 10))[-_ANSWERED:]
     talk = [
         said for said in talk if not RECASTS.search(said.text) and (voice < 0 or (said.is_human and not said.roleplay))
     ]
@@ -111,8 +103,7 @@ async def _form(context: ReflectionContext, tx: Transaction, thread: Thread, age
         topics = _topics(recent, set(terms(" ".join(one.name for one in context.roster.everyone))))
         parts += [f"Writes {style}."] if (style := _style(recent)) else []
         parts += [f"Often brings up {listed(topics, 'and')}."] * bool(topics) + [await _standing(tx, agent, recent)]
-    where = "owner_id = :agent AND memories.thread_id = :thread AND coalesce(author_id, -other_id) = :voice"
-    old = await inward(tx, "view", None, -1, where, {"agent": agent.id, "thread": thread.id, "voice": voice})
+    old = await read_state_unscoped(tx, "view", owner_id=agent.id, thread_id=thread.id, voice=voice)
     if (text := " ".join(filter(None, parts))) and text not in [one.memory.text for one in old]:
         await supersede(tx, context.jobs, [one.memory.id for one in old])
         await add_agent_state(
@@ -126,7 +117,7 @@ async def views(context: ReflectionContext, job: Job) -> None:
     """One speaker a step."""
     thread = await context.thread_of(job)
     async with context.db.transaction() as tx:
-        if not (pending := await owed_to(tx, "views", thread.id, _ANSWERED)):
+        if not (pending := await pending_unscoped(tx, "views", thread.id, _ANSWERED)):
             await context.jobs.finish(tx, job)
             return
         voice = voice_of(pending[0])

@@ -20,7 +20,7 @@ from engine.models.extras import ask_once
 from engine.models.usage import Meter
 from engine.storage.database import Transaction
 from engine.tools.builtin.media import order
-from engine.tools.calls import calls_for
+from engine.tools.calls import calls_for_unscoped
 from engine.tools.tool import FILE_BYTES, Result, Tool, ToolContext, parameters
 from engine.work.jobs import Job, Jobs
 from engine.work.progress import unheard
@@ -104,7 +104,7 @@ class Speech:
 
     async def after(self, tx: Transaction, line: Message) -> None:
         """Has the line read aloud once it is posted, if that was asked for."""
-        for call in await calls_for(tx, None, line.agent_id or 0, [line.reply_to or 0]):
+        for call in await calls_for_unscoped(tx, line.agent_id or 0, [line.reply_to or 0]):
             if (call.tool, call.stage) == ("speak", "done") and not call.arguments.get("text", "").strip():
                 ids = {"thread": line.thread_id, "line": line.id, "call": call.id}
                 await self.jobs.add(tx, VOICE, f"{VOICE}:{line.id}", lane=outbox_lane(line.thread_id), ids=ids)

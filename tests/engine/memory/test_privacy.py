@@ -8,7 +8,7 @@ from itertools import count
 import pytest
 
 from engine.memory.layers.agent_state import add_agent_state
-from engine.memory.memories import fetch_own
+from engine.memory.memories import fetch_unscoped
 from tests.support.world import CONFIG
 
 PEOPLE, AGENTS = ("Sam", "Lee", "Mo"), ("Ada", "Basil", "Cleo")
@@ -119,8 +119,8 @@ class Community:
         secret.author, secret.owner, secret.origins = None, agent, (origin,)
         thread = await self.world.thread(secret.room.name, secret.room.server)
         async with services.db.transaction() as tx:
-            [said] = await fetch_own(
-                tx, None, [await tx.value("SELECT id FROM memories WHERE text = ?", (origin.text,))]
+            [said] = await fetch_unscoped(
+                tx, [await tx.value("SELECT id FROM memories WHERE text = ?", (origin.text,))]
             )
             await add_agent_state(
                 tx, services.jobs, secret.kind, secret.text, [said.id], thread.id, self.world.clock(),

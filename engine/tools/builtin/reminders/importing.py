@@ -9,7 +9,13 @@ from engine.chat.people import Person
 from engine.storage.database import Transaction
 from engine.tools.builtin.reminders.calendar import Calendar
 from engine.tools.builtin.reminders.exporting import own_uid
-from engine.tools.builtin.reminders.store import MOST_A_PERSON, Origin, Reminder, Reminders, reminders_of
+from engine.tools.builtin.reminders.store import (
+    MOST_A_PERSON,
+    Origin,
+    Reminder,
+    Reminders,
+    reminders_of_unscoped,
+)
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ async def import_calendar(
     """Set a reminder for each coming event, in place of those from an earlier version of the calendar."""
     # A browser saves the second download as "work (1).ics".
     origin = Origin(uuid.uuid4().hex, calendar.name, re.sub(r"[ _]?\(\d+\)", "", file_name.casefold()))
-    own = await reminders_of(tx, person.id, None)
+    own = await reminders_of_unscoped(tx, person.id)
     earlier = _from_same_calendar(own, calendar, origin)
     gone = [one for one in earlier if not _is_in(one, calendar)]
     # An event that can no longer be read keeps its reminder.

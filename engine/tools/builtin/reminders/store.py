@@ -22,6 +22,7 @@ MOST_A_PERSON = 500
 TEXT_CHARACTERS = 500
 SPENT = "spent"
 """The rule of one that has rung for the last time. It is kept for a day, while its post may still be waiting."""
+_PENDING = f"author_id {AMONG_IDS} AND rule != '{SPENT}'"
 
 
 class Origin(NamedTuple):
@@ -62,12 +63,16 @@ async def _where(db: Reader, condition: str, values: Mapping[str, object]) -> li
     return found
 
 
-async def reminders_of(db: Reader, person_id: int, scope: Scope | None) -> list[Reminder]:
-    """The soonest first. Without a scope only for that person alone."""
-    condition = f"author_id {AMONG_IDS} AND rule != '{SPENT}' {f'AND {IN_SCOPE}' if scope else ''}"
+async def reminders_of(db: Reader, person_id: int, scope: Scope) -> list[Reminder]:
+    """Return a person's reminders that are in scope, the soonest first."""
     return await _where(
-        db, condition, {**(scope.parameters if scope else {}), **with_ids(await linked_ids(db, person_id))}
+        db, f"{_PENDING} AND {IN_SCOPE}", {**scope.parameters, **with_ids(await linked_ids(db, person_id))}
     )
+
+
+async def reminders_of_unscoped(db: Reader, person_id: int) -> list[Reminder]:
+    """Return all of a person's reminders, the soonest first. Show them to that person alone."""
+    return await _where(db, _PENDING, with_ids(await linked_ids(db, person_id)))
 
 
 @dataclass(frozen=True)
@@ -133,7 +138,7 @@ class Reminders:
     async def move(self, tx: Transaction, person_id: int) -> None:
         """After a change of time zone, "at 9" is at 9 in the new one. One that is over by that rings now."""
         zone = await zone_of(tx, person_id, self.zone)
-        for one in await reminders_of(tx, person_id, None):
+        for one in await reminders_of_unscoped(tx, person_id):
             if not one.schedule.zone and one.due > self.clock():
                 due = one.schedule.rings_after(zone, self.clock()) or self.clock()
                 await tx.run("UPDATE reminders SET due = ? WHERE memory_id = ?", (due, one.id))
