@@ -42,7 +42,7 @@ _tensor_name = _function("get_tensor_name", ctypes.c_char_p, ctypes.c_void_p, ct
 def companion_kind(path: Path) -> str | None:
     """Say what the file is, as in "a LoRA". Return None for a model, and for a damaged file, which loading reports."""
     if not (header := _open(os.fsencode(path), _Options(no_alloc=True))):
-        native.reason(path)  # or this complaint would be given as the reason for the next failure
+        native.forget_errors()
         return None
     try:
         return _kind(header)

@@ -41,6 +41,11 @@ def reason(path: Path) -> str:
     return first.replace(f"{path.parent}{os.sep}", "")
 
 
+def forget_errors() -> None:
+    """Drop the complaints so far, so that none is given as the reason for a later failure."""
+    _errors.clear()
+
+
 def load_model(path: Path, *, gpu_layers: int = 0, outline: bool = False) -> Any:
     """An `outline` is checked like any load, but holds no weights."""
     parameters = llama_cpp.llama_model_default_params()

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from config.errors import CoterieError
 from config.models import ModelSettings
 from engine.models.llama.cache_transfer import transpose_values
-from engine.models.llama.native import load_model, reason
+from engine.models.llama.native import forget_errors, load_model, reason
 from engine.models.llama.vocabulary import LlamaVocabulary
 from engine.models.local.plan import Plan, default_threads
 from engine.models.local.runtime import Adapter
@@ -154,4 +154,6 @@ def _decode(context: Any, tokens: list[int]) -> bool:
     status = llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(batch, len(tokens)))
     if status not in (0, _ABORTED):
         raise CoterieError(f"llama.cpp could not read the prompt (status {status}).")
+    if status == _ABORTED:  # llama.cpp logs a cancelled read as an error
+        forget_errors()
     return bool(status == 0)
