@@ -9,6 +9,7 @@ from engine.chat.profiles import linked_ids, zone_of
 from engine.context.dates import short_day
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.language.terms import query_terms, terms
+from engine.memory.kinds import KINDS
 from engine.memory.memories import Memory, fetch, recent_talk
 from engine.models.request import Part
 from engine.retrieval.query import Query
@@ -73,7 +74,7 @@ def _line(context: TurnContext, found: Recalled) -> str:
     if not memory.kind:
         return f"{over}{date}, {context.speakers.line(memory, text)}"
     text = " ".join(text.split())
-    if memory.kind not in ("fact", "relation", "answer"):
+    if not memory.is_claim and memory.kind != "answer":
         return f"({describe_kind(memory)}, {date}) {text}"
     if over:
         return over + text
@@ -84,12 +85,9 @@ def _line(context: TurnContext, found: Recalled) -> str:
 
 
 def describe_kind(memory: Memory) -> str:
-    if memory.kind == "thought":
-        return "private thought"
-    if memory.kind in ("section", "chapter", "overview"):
-        return "summary of a document"
-    if memory.kind == "week":
-        return "summary of a week"
+    """Return what a prompt or a command calls this memory, such as "note" or "summary of a week"."""
+    if memory.kind in KINDS:
+        return KINDS[memory.kind].label or memory.kind
     if memory.layer in ("summary", "working"):
         return "summary"
     return memory.kind or ("note" if memory.person_id else memory.layer)

@@ -8,6 +8,7 @@ from engine.chat.messages import Message
 from engine.chat.profiles import has_opted_out
 from engine.chat.threads import BEGINNING
 from engine.memory.keywords import stored_terms
+from engine.memory.kinds import KINDS
 from engine.memory.leaked_replies import repeats_ephemeral
 from engine.memory.queues import EMBEDDING, EXPIRY, queue
 from engine.memory.scope import DOCUMENTS, IN_SCOPE, Scope, partition
@@ -19,20 +20,8 @@ SourceRole = Literal["origin", "recalled", "transcript", "copy", "inherited"]
 it; or had in its prompt a line, since removed, that had it in its own."""
 Sources = Collection[tuple[SourceRole, int]]
 
-Kind = Literal[
-    "fact", "answer", "relation", "message", "conversation", "week", "running", "theme", "lesson", "superseded",
-    "thought", "self", "view", "goal", "step", "action", "file", "passage", "section", "chapter", "overview", "code",
-    "reminder", "skill", "finding", "lora",
-]  # fmt: skip
-"""What a derived memory is. From "message" to "running", it is a summary of that, and so it is from "section" to
-"overview"."""
-LAYERS: dict[Kind, str] = {
-    "fact": "fact", "answer": "fact", "relation": "graph", "message": "summary", "conversation": "summary",
-    "week": "summary", "running": "working", "theme": "theme", "lesson": "theme",
-    "thought": "self", "self": "self", "view": "self", "goal": "self", "step": "self", "action": "self",
-    "file": "document", "passage": "document", "section": "document", "chapter": "document", "overview": "document",
-    "code": "document", "reminder": "self", "skill": "skill", "finding": "fact", "lora": "self",
-}  # fmt: skip
+Kind = str
+"""What a derived memory is: a name from `kinds.KINDS`, or "superseded"."""
 
 
 class Memory(NamedTuple):
@@ -52,8 +41,18 @@ class Memory(NamedTuple):
 
     @property
     def is_broad(self) -> bool:
-        """It stands for a stretch of talk, rather than for one statement."""
+        """Whether it stands for a stretch of talk, rather than for one statement."""
         return self.layer in ("summary", "theme", "self") and self.kind != "lesson"
+
+    @property
+    def is_claim(self) -> bool:
+        """Whether it is a statement that a later one can replace, such as a fact or a relation."""
+        return self.kind in KINDS and KINDS[self.kind].is_claim
+
+    @property
+    def is_private(self) -> bool:
+        """Whether commands show it only in private. An older version of an agent's own state always is."""
+        return KINDS[self.kind].visibility == "private" if self.kind in KINDS else self.layer == "self"
 
 
 MEMORY_COLUMNS = """memories.id, layer, memories.thread_id, memories.speaker, memories.text, memories.time,

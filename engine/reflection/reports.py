@@ -5,15 +5,14 @@ from collections import Counter
 from collections.abc import Collection
 
 from config.errors import counted, listed
+from engine.memory.kinds import KINDS, kind_is
 from engine.memory.memories import SELECT_MEMORIES, Memory
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader
 
 _KEYWORDS_SHOWN = 6
 _MILD = 0.25
-_NOUN = (
-    "CASE WHEN layer IN ('summary', 'document') THEN 'summary' WHEN kind = 'self' THEN 'self-description' ELSE kind END"
-)
+_RESULT_LAYERS = "fact", "graph", "summary", "theme"
 
 
 async def newest_memory(db: Reader) -> int:
@@ -21,19 +20,21 @@ async def newest_memory(db: Reader) -> int:
 
 
 async def made_since(db: Reader, memory_id: int, threads: Collection[int] | None) -> str:
+    """Say how many memories of each kind are newer than this one, as in "2 facts and 1 summary"."""
+    nouns = {name: spec.noun or name for name, spec in KINDS.items() if spec.is_counted}
     rows = await db.all(
-        f"""SELECT {_NOUN} AS noun, count(*) FROM memories WHERE id > ?1
-            AND kind NOT IN ('running', 'superseded', 'answer', 'thought', 'view', 'step', 'file', 'passage', 'code')
-            AND (?2 IS NULL OR thread_id IN (SELECT value FROM json_each(?2))) GROUP BY noun ORDER BY count(*) DESC""",
-        (memory_id, None if threads is None else json.dumps(list(threads))),
+        """SELECT json_extract(?3, '$.' || kind) AS noun, count(*) FROM memories WHERE id > ?1 AND noun IS NOT NULL
+           AND (?2 IS NULL OR thread_id IN (SELECT value FROM json_each(?2))) GROUP BY noun ORDER BY count(*) DESC""",
+        (memory_id, None if threads is None else json.dumps(list(threads)), json.dumps(nouns)),
     )
     return listed([counted(count, noun) for noun, count in rows], "and")
 
 
 async def newest_results(db: Reader, scope: Scope, limit: int) -> list[Memory]:
+    """Return the last facts, relations, summaries and themes of the scope's own thread, oldest first."""
     rows = await db.all(
-        f"""{SELECT_MEMORIES} WHERE memories.thread_id = :here AND layer IN ('fact', 'graph', 'summary', 'theme')
-            AND kind NOT IN ('superseded', 'answer') AND {IN_SCOPE} ORDER BY memories.id DESC LIMIT {limit}""",
+        f"""{SELECT_MEMORIES} WHERE memories.thread_id = :here AND layer IN {_RESULT_LAYERS}
+            AND {kind_is(lambda spec: spec.is_counted)} AND {IN_SCOPE} ORDER BY memories.id DESC LIMIT {limit}""",
         scope.parameters,
     )
     return [Memory(*row) for row in reversed(rows)]
@@ -61,9 +62,9 @@ async def last_conversation(db: Reader, scope: Scope) -> str:
 
 
 async def learned_since(db: Reader, scope: Scope, time: float) -> list[Memory]:
-    """Newest first."""
+    """Return the memories in scope that a journal lists and that are later than `time`, newest first."""
     rows = await db.all(
-        f"""{SELECT_MEMORIES} WHERE kind IN ('conversation', 'fact', 'lesson', 'theme') AND memories.time > :time
+        f"""{SELECT_MEMORIES} WHERE {kind_is(lambda spec: spec.journal)} AND memories.time > :time
             AND memories.thread_id IN (SELECT value FROM json_each(:audible)) AND {IN_SCOPE}
             ORDER BY memories.time DESC LIMIT 100""",
         {**scope.parameters, "time": time},

@@ -11,17 +11,8 @@ from engine.chat.threads import get_thread
 from engine.reflection import backlog
 from engine.reflection.backlog import Threads, Waiting
 from engine.reflection.context import Held, ReflectionContext
-from engine.reflection.jobs.digest import digest
-from engine.reflection.jobs.enrich import enrich
-from engine.reflection.jobs.goals import intentions
-from engine.reflection.jobs.growth import growth
-from engine.reflection.jobs.lessons import lesson
-from engine.reflection.jobs.outline import outline, to_outline
-from engine.reflection.jobs.remake import remake
-from engine.reflection.jobs.rollups import running, week
-from engine.reflection.jobs.segment import segment
-from engine.reflection.jobs.themes import theme
-from engine.reflection.jobs.views import views
+from engine.reflection.job_spec import declared_jobs, kinds_in
+from engine.reflection.jobs.outline import to_outline
 from engine.storage.database import Transaction
 from engine.work.jobs import Handler, Job, Postpone
 from engine.work.progress import Progress, Report, unheard
@@ -29,15 +20,6 @@ from engine.work.scheduler import keep_waking
 
 log = logging.getLogger(__name__)
 
-# A job's kind is stored in the queue, so these names must not change.
-_JOBS: dict[str, Callable[[ReflectionContext, Job], Awaitable[None]]] = {
-    "segment": segment, "remake": remake, "enrich": enrich, "digest": digest, "lesson": lesson,
-    "intentions": intentions, "running": running, "views": views, "week": week, "theme": theme, "growth": growth,
-    "outline": outline,
-}  # fmt: skip
-_READING = ("segment", "remake", "enrich", "digest", "lesson", "intentions")
-_AFTERWARDS = ("running", "views")
-_NIGHTLY = ("week", "theme", "growth")
 _FIRST_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 3600
 _LOOK_SECONDS_A_JOB = 1e-4
@@ -55,7 +37,7 @@ class Reflection:
         """By lane."""
         self._watchers = 0
         """Its jobs run only in a process that reflects: importing and recalling call no language model."""
-        for kind in _JOBS:
+        for kind in declared_jobs():
             context.jobs.register(kind, Handler(self._run, self._is_ready))
 
     async def _is_ready(self, job: Job) -> bool:
@@ -63,13 +45,14 @@ class Reflection:
 
     async def _run(self, job: Job) -> None:
         context, thread_id = self.context, job.ids["thread"]
-        if job.kind not in _READING and await backlog.is_queued(context.db, job.lane, _READING, thread_id):
+        first = kinds_in("preparation", "conversation")
+        if job.kind not in first and await backlog.is_queued(context.db, job.lane, first, thread_id):
             async with context.db.transaction() as tx:  # to the back: it is made of what those will find
                 await context.jobs.finish(tx, job)
                 await context.queue(tx, job.kind, thread_id)
             return
         try:
-            await _JOBS[job.kind](context, job)
+            await declared_jobs()[job.kind].run(context, job)
         except Held as held:
             before = self._holds.get(job.lane)
             if not before or str(before.cause) != str(held):
@@ -115,7 +98,8 @@ class Reflection:
             is_night = await tx.one(
                 "UPDATE reflection SET last_night = ?1 WHERE last_night != ?1 RETURNING 1", (night,)
             )
-            await self._queue_sequels(tx, (*_AFTERWARDS, *(_NIGHTLY if is_night else ())), due | lost, None)
+            sequels = kinds_in("afterwards", "nightly") if is_night else kinds_in("afterwards")
+            await self._queue_sequels(tx, sequels, due | lost, None)
         if not await backlog.waiting(context.db):
             await context.classifiers.rest()
 
@@ -149,7 +133,7 @@ class Reflection:
             await self._queue(tx, "remake", chosen & lost)
             await self._queue(tx, "outline", [id for id in await to_outline(tx) if threads is None or id in threads])
             chosen |= {one.thread_id for one in await backlog.waiting(tx, threads)}
-            await self._queue_sequels(tx, (*_AFTERWARDS, *_NIGHTLY), chosen, threads)
+            await self._queue_sequels(tx, kinds_in("afterwards", "nightly"), chosen, threads)
         for lane, thread_id in {one.lane: one.thread_id for one in await backlog.waiting(context.db, threads)}.items():
             self._holds.pop(lane, None)
             await context.jobs.hurry(lane)

@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
 from engine.language.en.times import Days
+from engine.memory.kinds import kind_is
 from engine.memory.memories import AMONG_IDS, MEMORY_COLUMNS, Memory, with_ids
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader
@@ -35,7 +36,7 @@ async def load(db: Reader, scope: Scope, ids: Sequence[int], limit: int) -> dict
                  AND memory_id <= (SELECT embedded FROM indexing))
             FROM json_each(:ids) AS proposed CROSS JOIN memories ON memories.id = proposed.value
             LEFT JOIN messages ON messages.id = message_id WHERE NOT ephemeral AND {IN_SCOPE}
-            AND coalesce(kind, '') NOT IN ('running', 'superseded', 'skill') AND (layer != 'self' OR kind = 'thought')
+            AND (kind IS NULL AND layer != 'self' OR {kind_is(lambda spec: spec.is_recalled)})
             AND (agent_id IS NULL OR NOT EXISTS (
                 SELECT 1 FROM feedback WHERE line_id = memories.id AND mark = 'correction')) LIMIT :limit""",
         {**scope.parameters, **with_ids(ids), "limit": limit},

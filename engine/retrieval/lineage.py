@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from engine.language.terms import text_terms
+from engine.memory.kinds import kinds_that
 from engine.memory.layers.claims import own_names_unscoped, successors
 from engine.memory.layers.derived import origin_ids
 from engine.memory.layers.graph import answering
@@ -44,7 +45,7 @@ class Lineage:
 
 async def by_kind(db: Reader, scope: Scope, question: ParsedQuery) -> list[int]:
     """Candidates that no word or vector would propose: lessons from other topics, and summaries for "catch me up"."""
-    kinds = ["lesson"] * question.is_trouble + ["conversation", "week", "theme"] * question.is_overview
+    kinds = ["lesson"] * question.is_trouble + kinds_that(lambda spec: spec.in_overview) * question.is_overview
     sql = f"SELECT id FROM memories WHERE kind = :kind AND thread_id {AMONG_IDS} ORDER BY position DESC LIMIT :limit"
     return [
         row[0]
@@ -63,7 +64,7 @@ async def trace(db: Reader, scope: Scope, query: Query, question: ParsedQuery, p
     if question.asks and any(memory.kind == "relation" for memory in derived):
         own = await own_names_unscoped(db, query.asker_ids) if question.asker_weight else []
         answers = await answering(db, scope, question.in_full, question.topic, own)
-    claims = [memory.id for memory in derived if memory.kind in ("fact", "relation")]
+    claims = [memory.id for memory in derived if memory.is_claim]
     replaced: dict[int, tuple[int, float]] = {}
     newest = claims
     for _ in range(_SUCCESSIONS):
@@ -115,7 +116,7 @@ def _lend(found: dict[int, Recalled], lineage: Lineage, question: ParsedQuery) -
         if made.memory.is_broad:
             for one in below:
                 lift(one.memory.id, one.score, made.relevant and one.memory.id in lineage.unpacked.get(id, ()))
-        elif made.memory.kind in ("fact", "relation") and below:
+        elif made.memory.is_claim and below:
             for one in below:  # it is evidence of its own only as far as it matches better than its message does
                 lift(one.memory.id, one.score + _FROM_A_CLAIM * max(made.match - one.match, 0), made.relevant)
             said = max(below, key=lambda one: found[one.memory.id].score)

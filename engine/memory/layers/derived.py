@@ -6,7 +6,8 @@ A derived memory has all its origins in its own thread. So it has just their rea
 from collections.abc import Collection, Sequence
 
 from engine.language.terms import text_terms
-from engine.memory.memories import AMONG_IDS, LAYERS, SELECT_MEMORIES, Kind, Memory, add_memory, with_ids
+from engine.memory.kinds import KINDS, kinds_that
+from engine.memory.memories import AMONG_IDS, SELECT_MEMORIES, Kind, Memory, add_memory, with_ids
 from engine.memory.queues import FEEDING, queue
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
@@ -18,10 +19,10 @@ _NEWEST = "ORDER BY memories.position DESC, memories.id DESC"
 async def derive(
     tx: Transaction, jobs: Jobs, kind: Kind, text: str, origins: Sequence[Memory], *, by: Memory | None = None
 ) -> int:
-    """`by` is the message or note of the person whose word it is."""
+    """Store a memory made from `origins`, and return its id. `by` is the message or note whose word it is."""
     # At its first origin's position, so that an agent who came into a role-play after that does not know it.
     return await add_memory(
-        tx, jobs, LAYERS[kind], origins[0].thread_id, by.speaker if by else "", text,
+        tx, jobs, KINDS[kind].layer, origins[0].thread_id, by.speaker if by else "", text,
         by.time if by else max(origin.time for origin in origins),
         position=min(origin.position for origin in origins), author_id=by.person_id if by else None, kind=kind,
         sources=[("origin", origin.id) for origin in origins],
@@ -56,11 +57,11 @@ async def origin_ids(db: Reader, ids: Collection[int]) -> dict[int, set[int]]:
 
 async def saying_the_same(db: Reader, memories: Collection[Memory]) -> list[int]:
     """For facts and relations: those others from the same messages that have no word more."""
-    claims = {memory.id: set(text_terms(memory.terms)) for memory in memories if memory.kind in ("fact", "relation")}
+    claims = {memory.id: set(text_terms(memory.terms)) for memory in memories if memory.is_claim}
     return [
         other.id
         for id, origins in (await origin_ids(db, claims)).items()
-        for other in await made_from_unscoped(db, ("fact", "relation"), origins)
+        for other in await made_from_unscoped(db, kinds_that(lambda spec: spec.is_claim), origins)
         if claims[id].issuperset(text_terms(other.terms))
     ]
 

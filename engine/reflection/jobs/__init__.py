@@ -1,1 +1,1 @@
-"""Reflection's jobs, one in each file."""
+"""Reflection's jobs, one in each file, declared as its `JOB` (see `job_spec.py`)."""

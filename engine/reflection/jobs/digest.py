@@ -7,6 +7,7 @@ from dataclasses import replace
 from engine.context.prompt import wording
 from engine.language.sentences import sentences
 from engine.language.terms import may_be_english
+from engine.memory.kinds import KINDS
 from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
 from engine.memory.memories import AMONG_IDS, Kind, with_ids
 from engine.models.counting import estimate
@@ -15,6 +16,7 @@ from engine.reflection.extraction.claim_store import Finding, in_character, keep
 from engine.reflection.extraction.dating import with_dates
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.facts import facts
+from engine.reflection.job_spec import JobSpec
 from engine.reflection.relations import relations
 from engine.reflection.schemas import Notes
 from engine.reflection.transcript import Utterance, conversation_unscoped, transcript
@@ -81,12 +83,8 @@ async def _keep_summary(
     text = in_character(text, talk) if talk[0].roleplay else with_dates(text, talk[0].day)
     if text not in [summary.text for summary in await made_from_unscoped(tx, [kind], [origins[-1].id])]:
         memory_id = await derive(tx, context.jobs, kind, text, origins)
-        await mark_pending(
-            tx,
-            memory_id,
-            origins[0].thread_id,
-            ["running", "week", "theme", "growth"] if kind == "conversation" else [],
-        )
+        readers = [spec.rebuild_job for spec in KINDS.values() if spec.origin_kind == kind]
+        await mark_pending(tx, memory_id, origins[0].thread_id, readers)
 
 
 async def digest(context: ReflectionContext, job: Job) -> None:
@@ -112,3 +110,8 @@ async def digest(context: ReflectionContext, job: Job) -> None:
             await context.jobs.advance(tx, job, job.cursor + 1, (job.cursor + 1) / len(pieces))
         else:
             await context.jobs.finish(tx, job)
+
+
+JOB = JobSpec(
+    "digest", digest, "conversation", "reading a conversation", order=4, wants=lambda verdict, _: verdict.read
+)

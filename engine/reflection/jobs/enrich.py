@@ -8,8 +8,9 @@ from engine.language.terms import terms
 from engine.memory.layers.feedback import add_feedback
 from engine.reflection.classifiers import telling_words
 from engine.reflection.context import ReflectionContext, still_there
+from engine.reflection.job_spec import JobSpec
 from engine.reflection.transcript import Utterance, answered_by_unscoped, conversation_unscoped, substance
-from engine.reflection.triage import SOLVED
+from engine.reflection.triage import SOLVED, Triage
 from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern
 from engine.work.jobs import Job
 
@@ -80,3 +81,11 @@ async def enrich(context: ReflectionContext, job: Job) -> None:
             assert source.person_id
             await add_feedback(tx, meant.id, source.person_id, mark, value, source.id, None)
         await context.jobs.finish(tx, job)
+
+
+def _wants(verdict: Triage, talk: Sequence[Utterance]) -> bool:
+    has_answers = any(said.is_human for said in talk) and any(said.memory.agent_id or said.reply_to for said in talk)
+    return verdict.kind != "small talk" or has_answers
+
+
+JOB = JobSpec("enrich", enrich, "conversation", "tagging a conversation", order=3, wants=_wants)

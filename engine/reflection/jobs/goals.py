@@ -18,6 +18,7 @@ from engine.memory.layers.derived import is_unwanted, made_from_unscoped
 from engine.memory.memories import Kind
 from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.extraction.dating import with_dates
+from engine.reflection.job_spec import JobSpec
 from engine.reflection.schemas import Cues
 from engine.reflection.stance import is_supposed
 from engine.reflection.strivings import coming_events, states_a_goal, step_towards
@@ -137,3 +138,13 @@ async def intentions(context: ReflectionContext, job: Job) -> None:
                     context, tx, thread, said, wanted, _planned("look_up", said.memory.time + DAY_SECONDS, wanted)
                 )
         await context.jobs.finish(tx, job)
+
+
+JOB = JobSpec(
+    "intentions",
+    intentions,
+    "conversation",
+    "noting goals",
+    order=6,
+    wants=lambda verdict, _: verdict.kind not in ("small talk", "role-play"),
+)

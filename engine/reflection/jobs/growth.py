@@ -18,7 +18,8 @@ from engine.memory.layers.agent_state import (
 from engine.memory.layers.derived import is_unwanted, latest_unscoped
 from engine.memory.memories import Memory
 from engine.reflection.context import ReflectionContext, mark_done, still_there
-from engine.reflection.jobs.rollups import within
+from engine.reflection.job_spec import JobSpec
+from engine.reflection.rollups import within
 from engine.reflection.schemas import Growth
 from engine.reflection.stance import FIRST_PERSON, RECASTS, meanings
 from engine.reflection.transcript import pending_unscoped, talk_behind_unscoped
@@ -147,3 +148,6 @@ async def growth(context: ReflectionContext, job: Job) -> None:
         if new:
             await _pursue(context, tx, agent, new, aim, notes)
         await context.jobs.advance(tx, job, agent.id, 0)
+
+
+JOB = JobSpec("growth", growth, "nightly", "a sense of self", order=11)

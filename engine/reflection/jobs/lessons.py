@@ -4,6 +4,7 @@ from engine.context.prompt import wording
 from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
 from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.extraction.grounding import supported_part
+from engine.reflection.job_spec import JobSpec
 from engine.reflection.jobs.digest import chunks
 from engine.reflection.schemas import Lesson
 from engine.reflection.transcript import (
@@ -57,3 +58,6 @@ async def lesson(context: ReflectionContext, job: Job) -> None:
         if text:
             await derive(tx, context.jobs, "lesson", text, origins)
         await context.jobs.finish(tx, job)
+
+
+JOB = JobSpec("lesson", lesson, "conversation", "noting a lesson", order=5, wants=lambda verdict, _: verdict.lesson)

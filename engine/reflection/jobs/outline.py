@@ -16,7 +16,8 @@ from engine.memory.memories import Kind, add_memory
 from engine.models.request import Part
 from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.extraction.grounding import supported_part
-from engine.reflection.jobs.rollups import within
+from engine.reflection.job_spec import JobSpec
+from engine.reflection.rollups import within
 from engine.reflection.schemas import Summary
 from engine.storage.database import Reader
 from engine.work.jobs import Job
@@ -95,3 +96,6 @@ async def outline(context: ReflectionContext, job: Job) -> None:
         await context.jobs.finish(tx, job)
         if document:
             await context.queue(tx, job.kind, thread.id)
+
+
+JOB = JobSpec("outline", outline, "document", "summarising a document", order=12)

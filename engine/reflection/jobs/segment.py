@@ -8,6 +8,7 @@ import numpy as np
 from engine.memory.layers.claims import voice_of
 from engine.models.embedder import Vectors
 from engine.reflection.context import ReflectionContext, mark_pending, still_there
+from engine.reflection.job_spec import JobSpec, declared_jobs
 from engine.reflection.transcript import Utterance, conversation_unscoped, substance, unsegmented_unscoped
 from engine.reflection.triage import LONG_CHARACTERS, triage
 from engine.storage.database import Transaction
@@ -78,14 +79,12 @@ async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int
     talk = await conversation_unscoped(tx, context.meter.zone, conversation_id)
     verdict = triage(talk)
     await tx.run("UPDATE conversations SET kind = ? WHERE id = ?", (verdict.kind, conversation_id))
-    has_answers = any(said.is_human for said in talk) and any(said.memory.agent_id or said.reply_to for said in talk)
-    wanted = {"enrich": verdict.kind != "small talk" or has_answers, "digest": verdict.read, "lesson": verdict.lesson}
-    wanted["intentions"] = verdict.kind not in ("small talk", "role-play")
     if any(said.memory.agent_id for said in talk):
         for said in {voice_of(said.memory): said for said in talk}.values():
             await mark_pending(tx, said.memory.id, thread_id, ["views"])
-    for kind in filter(wanted.get, wanted):
-        await context.queue(tx, kind, thread_id, conversation=conversation_id)
+    for spec in declared_jobs().values():
+        if spec.phase == "conversation" and spec.wants(verdict, talk):
+            await context.queue(tx, spec.kind, thread_id, conversation=conversation_id)
 
 
 async def _rejoin(context: ReflectionContext, tx: Transaction, thread_id: int) -> None:
@@ -127,3 +126,6 @@ async def segment(context: ReflectionContext, job: Job) -> None:
         await context.jobs.finish(tx, job)
         if more:  # at the back of the queue, so that a long history does not hold up other threads
             await context.queue(tx, "segment", thread_id, asked=job.ids["asked"])
+
+
+JOB = JobSpec("segment", segment, "preparation", "finding conversations", order=1)

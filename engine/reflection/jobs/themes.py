@@ -4,7 +4,8 @@ from engine.language.terms import words
 from engine.memory.layers.derived import derive, is_unwanted, latest_unscoped, made_from_unscoped, origin_ids, supersede
 from engine.memory.memories import Memory
 from engine.reflection.context import ReflectionContext, mark_done, still_there
-from engine.reflection.jobs.rollups import merged, within
+from engine.reflection.job_spec import JobSpec
+from engine.reflection.rollups import merged, within
 from engine.reflection.transcript import pending_unscoped
 from engine.retrieval.open_questions import speakers_in
 from engine.work.jobs import Job
@@ -58,3 +59,6 @@ async def theme(context: ReflectionContext, job: Job) -> None:
             await derive(tx, context.jobs, "theme", text, group)
         await mark_done(tx, "theme", [note.id for note in (*done, *group)])
         await (context.jobs.advance(tx, job, done[-1].id, 0) if done else context.jobs.finish(tx, job))
+
+
+JOB = JobSpec("theme", theme, "nightly", "finding themes", order=10)

@@ -17,6 +17,7 @@ from engine.memory.layers.derived import is_unwanted, supersede
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.reflection.classifiers import telling_words
 from engine.reflection.context import ReflectionContext, mark_done
+from engine.reflection.job_spec import JobSpec
 from engine.reflection.stance import RECASTS
 from engine.reflection.transcript import Utterance, exchanges_unscoped, pending_unscoped
 from engine.retrieval.goal_matching import cue_terms
@@ -126,3 +127,6 @@ async def views(context: ReflectionContext, job: Job) -> None:
                 await _form(context, tx, thread, agent, voice)
         await mark_done(tx, "views", [one.id for one in pending if voice_of(one) == voice])
         await context.jobs.advance(tx, job, pending[0].id, 0)
+
+
+JOB = JobSpec("views", views, "afterwards", "views of people", order=8)
