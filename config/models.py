@@ -11,15 +11,15 @@ from config.fields import Json, Table, Text, Url, Variable
 
 class Sampling(Table):
     temperature: float | None = Field(default=None, ge=0, le=2)
-    """0 always takes the likeliest word. Unset: 0.6 locally, else the server's choice."""
+    """How random replies are. 0 always takes the likeliest token. Unset: 0.6 locally, or else the server's default."""
     top_p: float | None = Field(default=None, gt=0, le=1)
-    """Unset: 0.95 locally."""
+    """Sample only from the likeliest tokens that add up to this probability. Unset: 0.95 locally."""
     top_k: int | None = Field(default=None, ge=1, le=1000)
-    """Unset: 40 locally."""
+    """Sample only from this many of the likeliest tokens. Unset: 40 locally."""
     min_p: float | None = Field(default=None, ge=0, le=1)
-    """Unset: 0 locally."""
+    """Skip tokens whose probability is below this share of the likeliest token's. Unset: 0 locally."""
     repeat_penalty: float | None = Field(default=None, ge=1, le=2)
-    """Unset: 1.05 locally."""
+    """How strongly repeated tokens are discouraged. 1 means not at all. Unset: 1.05 locally."""
 
     def chosen(self) -> dict[str, float]:
         """The sampling settings that are set."""
@@ -27,59 +27,58 @@ class Sampling(Table):
 
 
 class ModelSettings(Sampling):
-    """A language model. Agents that name the same one share it. "Local" means llama.cpp and transformers."""
+    """A language model, shared by all agents that name it. "Local" means the llama.cpp and transformers back ends."""
 
     backend: Literal["llama.cpp", "transformers", "openai"]
-    """`llama.cpp` and `transformers` run the model here. `openai` calls any OpenAI-compatible server."""
+    """`llama.cpp` and `transformers` run the model on this machine. `openai` calls any OpenAI-compatible server."""
     model: Text
-    """Local: a hub repository, a folder or (llama.cpp) a GGUF file. openai: the server's name for it."""
+    """Local: a hub repository, a folder or (llama.cpp) a GGUF file. openai: the server's name for the model."""
     trainable: Text | None = None
-    """For training: the same model as safetensors, in a hub repository or a folder. Unset: a local `model` itself."""
+    """A hub repository or folder with the same model as safetensors, for training. Unset: a local `model` itself."""
     context_tokens: int = Field(default=4096, ge=512)
-    """The window for prompt and reply together. A smaller one that the model or its server reports wins."""
+    """The context window, for prompt and reply together. A smaller one reported by the model or server applies."""
     reply_tokens: int = Field(default=400, ge=8)
-    """The longest reply. One that reaches it is posted with a note that it was cut off."""
+    """The maximum length of a reply. A reply that reaches it is posted with a note that it was cut off."""
     reasoning_tokens: int = Field(default=16_384, ge=8)
-    """The most that a model may reason before one answer, besides `reply_tokens`. Locally, a quarter of the window at
-    most."""
+    """The limit on reasoning for one answer, on top of `reply_tokens`. Locally, at most a quarter of the window."""
     transcript_tokens: int | None = Field(default=None, ge=64)
-    """Most recent talk in a prompt. Unset: 900 locally, else half the window."""
+    """How many tokens of recent messages a prompt may hold. Unset: 900 locally, or else half the context window."""
     reasoning: bool = False
-    """Let a model that can reason do so first. Holds locally and on Ollama, llama-server and vLLM."""
+    """Whether the model may reason before it answers. This applies locally and on Ollama, llama-server and vLLM."""
     chat_template: Text | None = None
     """Local: a Jinja file, or `"chatml"`, to use in place of the model's own template."""
     cache_tokens: int = Field(default=12_000, ge=0)
-    """Local: how much of what the model has read is kept. Less if the memory budget is too small for it."""
+    """Local: the size of the prompt cache. Coterie uses less if the memory budget is too small for it."""
     threads: int | None = Field(default=None, ge=1)
-    """Local: processor threads. Unset: the physical cores that Coterie may use."""
+    """Local: the number of processor threads. Unset: the number of physical cores that Coterie may use."""
     gpu_layers: int | None = Field(default=None, ge=0)
-    """llama.cpp: layers to put on the GPU. Unset: as many as fit. 0 keeps transformers off the GPU too."""
+    """llama.cpp: how many layers to put on the GPU. Unset: as many as fit. 0 keeps transformers off the GPU too."""
     quantization: Literal["Q4_0", "Q4_K_M", "Q5_K_M", "Q6_K", "Q8_0", "F16"] | None = None
-    """llama.cpp: what to download or convert to. Unset: Q4_K_M, or Q8_0 below a billion parameters."""
+    """llama.cpp: the quantisation to download or convert to. Unset: Q4_K_M, or Q8_0 below a billion parameters."""
     file: Text | None = None
     """llama.cpp: the GGUF file to take from a hub repository that has several."""
     base_url: Annotated[list[Url], BeforeValidator(lambda urls: [urls] if isinstance(urls, str) else urls)] = []
     """openai: the server's address, usually ending in `/v1`, or a list of servers that have the same model."""
     concurrency: int | None = Field(default=None, ge=1)
-    """openai: the most requests at one server at once. Models on one server share the lowest limit. Unset: 4."""
+    """openai: how many requests one server gets at once. Models on one server share the lowest limit. Unset: 4."""
     api_key: SecretStr | None = None
-    """openai: the key, if the server wants one."""
+    """openai: the API key, if the server requires one."""
     api_key_env: Variable | None = None
     """openai: an environment variable that holds the key."""
     tokenizer: Text | None = None
     """openai: a hub repository or `tokenizer.json` to count tokens with. See [Models](models.md)."""
     length_parameter: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """openai: the name of the length cap. Unset: whichever the server accepts."""
+    """openai: the request field that limits a reply's length. Unset: whichever the server accepts."""
     extra_body: dict[str, Json] = {}
-    """openai: further fields for each request, as in `{ reasoning_effort = "none" }`."""
+    """openai: extra fields to send with each request, as in `{ reasoning_effort = "none" }`."""
     vision: bool = False
-    """openai: the model can see, so it is shown the pictures that are sent to its agents."""
+    """openai: whether the model accepts images. If so, it is shown the pictures that are sent to its agents."""
     native_tools: bool = True
-    """openai: use the server's own tool calls, until it refuses them. Off: ask for JSON, as of a local model."""
+    """openai: whether to use the server's tool calls, until it refuses them. If off, Coterie asks for JSON instead."""
     timeout_seconds: float = Field(default=300, gt=0)
-    """openai: the longest that one reply may take."""
+    """openai: the maximum time that one reply may take."""
     outage_seconds: float = Field(default=180, ge=0)
-    """openai: how long a message waits for a server that is restarting or over its rate limit. 0: it fails at once."""
+    """openai: how long a message waits for a server that is restarting or over its rate limit. 0 means no wait."""
     paid: bool | None = None
     """Whether the daily token caps apply. Unset: yes for a server outside this machine and its network."""
 
@@ -101,22 +100,22 @@ def _is_outside(url: str) -> bool:
 
 
 class EmbedderSettings(Table):
-    """What turns text into vectors. A change is noticed, and memory is embedded again in the background."""
+    """The model that turns text into vectors. If you change it, Coterie embeds all memories again in the background."""
 
     backend: Literal["default", "sentence-transformers", "openai"] = "default"
     """`default` is all-MiniLM-L6-v2, for English. `sentence-transformers` needs the torch extra."""
     model: Text | None = None
-    """sentence-transformers: a hub repository or a folder. openai: the server's name for it."""
+    """sentence-transformers: a hub repository or a folder. openai: the server's name for the model."""
     base_url: Url | None = None
     """openai: the server's address, usually ending in `/v1`."""
     api_key: SecretStr | None = None
-    """openai: the key, if the server wants one."""
+    """openai: the API key, if the server requires one."""
     api_key_env: Variable | None = None
     """openai: an environment variable that holds the key."""
     query_prefix: str = ""
-    """What the model wants before a query, as `"query:"` for E5 or `"search_query:"` for Nomic's."""
+    """The text that the model expects before a query, such as `"query:"` for E5 or `"search_query:"` for Nomic."""
     passage_prefix: str = ""
-    """The same, before stored text."""
+    """The text that the model expects before stored text, such as `"search_document:"` for Nomic."""
     paid: bool | None = None
     """Whether `limits.daily_tokens` applies. Unset: yes for a server outside this machine and its network."""
 
@@ -126,40 +125,40 @@ class EmbedderSettings(Table):
 
 
 class LoraSettings(Table):
-    """A LoRA that agents on its model can wear."""
+    """A LoRA adapter that agents on its base model can use."""
 
     model: Text
-    """A key under `[models]`: the base that it was trained on."""
+    """The base model that the LoRA was trained on, as a key under `[models]`."""
     source: Text
-    """Local: a PEFT folder or hub repository, or (llama.cpp) a GGUF file. A server: its name there."""
+    """Local: a PEFT folder, a hub repository or (llama.cpp) a GGUF file. On a server: the LoRA's name there."""
     scale: float = Field(default=1, gt=0, le=4)
-    """Its strength. vLLM has no such setting."""
+    """How strongly the LoRA is applied. vLLM does not support this setting."""
     check_base: bool = True
-    """Refuse it if it names another base. Turn this off for a renamed copy of the same model."""
+    """Whether to refuse a LoRA that names another base model. Turn this off for a renamed copy of the same model."""
 
 
 class TrainedLora(LoraSettings):
-    """One that Coterie has trained. On Ollama, its source is the name of a derived model."""
+    """A LoRA that Coterie has trained. On Ollama, its source is the name of a derived model."""
 
     memory_id: int = Field(exclude=True)
 
 
 class PoolSettings(Table):
-    """The models that run on this machine."""
+    """How models share this machine. See [The model pool](pool.md)."""
 
     memory_gb: float | None = Field(default=None, gt=0)
-    """What loaded models may take together, in RAM and on the GPU. Unset: 80% of the RAM."""
+    """How much memory all loaded models may take together, in RAM and on the GPU. Unset: 80% of the RAM."""
     idle_minutes: float = Field(default=60, ge=0)
-    """A model that has not been used for this long is unloaded. 0: never."""
+    """Coterie unloads a model that has not been used for this long. 0 means never."""
     read_ahead: bool = True
-    """Read the conversation while nobody is waiting. Turning it off saves power, and delays the first word."""
+    """Whether to prefill prompts while nobody is waiting. Turning it off saves power, but delays replies."""
     ner: Text = "dslim/bert-base-NER"
-    """The sub-model that finds names: a hub repository or a folder, like the next three."""
+    """The sub-model that finds names. This and the next three are each a hub repository or a folder."""
     sentiment: Text = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-    """The one that judges tone."""
+    """The sub-model that judges tone."""
     entailment: Text = "cross-encoder/nli-MiniLM2-L6-H768"
-    """The one that judges whether one text follows from another."""
+    """The sub-model that judges whether one text follows from another."""
     reranker: Text = "cross-encoder/ms-marco-MiniLM-L6-v2"
-    """The one that scores passages against a query."""
+    """The sub-model that scores retrieval results against a query."""
     whisper: Text = "openai/whisper-base"
-    """The one that writes down speech. `openai/whisper-small` is better outside English, and three times as slow."""
+    """The model that transcribes speech. `openai/whisper-small` is better outside English, but three times as slow."""

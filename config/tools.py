@@ -25,37 +25,37 @@ SECRET = "{secret}"
 
 
 class ToolSettings(Table):
-    """What holds for all tools. See [Tools](tools.md)."""
+    """These settings apply to all agents' tools. See [Tools](tools.md)."""
 
     confirm: list[Text] = []
-    """Tools, named as in an agent's `tools`, that run only after a yes from the person who asked."""
+    """The tools that run only after the person who asked says yes. Name them as in an agent's `tools`."""
     steps: int = Field(default=4, ge=1, le=20)
-    """The most calls for one answer."""
+    """The maximum number of tool calls for one answer."""
     seconds: float = Field(default=60, gt=0)
-    """The longest that one call may take. Speech, pictures and skills get five times as long."""
+    """The maximum time that one call may take. Speech, pictures and skills get five times as long."""
     offer: Literal["fitting", "all"] = "fitting"
-    """`all` asks the model about every message, with all of its tools: for a fast model, or another language."""
+    """`fitting` offers tools that match a message. `all` offers every tool, for a fast model or another language."""
     code_seconds: float = Field(default=20, gt=0)
-    """The longest that Python code may run."""
+    """The maximum time that Python code may run."""
     code_memory_mb: int = Field(default=1000, ge=64)
-    """The most memory that it may take."""
+    """The maximum memory that Python code may use."""
     python: Text | None = None
     """The interpreter that bubblewrap runs, with its libraries. Unset: Coterie's own, or else `/usr/bin/python3`."""
     fahrenheit: bool = False
-    """Give the weather in °F and mph."""
+    """Whether to give the weather in °F and mph."""
     forecast_url: Url = "https://api.open-meteo.com/v1/forecast"
-    """Open-Meteo's, or that of a copy."""
+    """The forecast URL of Open-Meteo, or of your own copy of it."""
     geocoding_url: Url = "https://geocoding-api.open-meteo.com/v1/search"
-    """The same, for finding a place."""
+    """The URL at which Open-Meteo, or your own copy of it, looks up places."""
 
 
 class _WithSecret(Table):
     headers: dict[str, str] = {}
-    """Sent with each request, as in `{ Authorization = "Bearer {secret}" }`."""
+    """The headers to send with each request, as in `{ Authorization = "Bearer {secret}" }`."""
     key: SecretStr | None = None
-    """What `{secret}` stands for. It is never shown to a model."""
+    """The value that replaces `{secret}`. It is never shown to a model."""
     key_env: Variable | None = None
-    """An environment variable that holds it."""
+    """An environment variable that holds the key."""
 
 
 class McpSettings(_WithSecret):
@@ -64,57 +64,57 @@ class McpSettings(_WithSecret):
     command: list[Text] = []
     """The program and its arguments, for a server that Coterie starts."""
     env: dict[str, str] = {}
-    """Its environment, besides PATH, HOME and the like. It may use `{secret}`."""
+    """The program's environment variables, in addition to PATH, HOME and the like. Values may use `{secret}`."""
     url: Url | None = None
-    """In place of a command: its streamable HTTP address."""
+    """The server's streamable HTTP address, if you do not give a `command`."""
 
 
 class EndpointSettings(_WithSecret):
-    """An HTTP endpoint, as a tool called NAME."""
+    """An HTTP endpoint that agents can call as a tool named NAME."""
 
     url: Url
-    """After the host it may have `{secret}`, and a parameter's name in braces."""
+    """The URL to call. After the host, it may contain `{secret}` and parameter names in braces."""
     description: Text
-    """What it does, for the model. Messages are matched against it too."""
+    """Tells the model what the tool does. Coterie also matches messages against it to decide when to offer the tool."""
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] = "GET"
-    """Other parameters go in the query with GET and DELETE, and otherwise in a JSON body."""
+    """The HTTP method. Parameters not in the URL go in the query for GET and DELETE, or else in a JSON body."""
     parameters: dict[str, Text] = {}
-    """Names, with descriptions that may begin `number:`, `integer:` or `boolean:`. A name with `?` is optional."""
+    """Names and descriptions, which may begin `number:`, `integer:` or `boolean:`. A name ending in `?` is optional."""
 
 
 class _Service(Table):
     api_key: SecretStr | None = None
-    """The server's key, if it wants one."""
+    """The server's API key, if it requires one."""
     api_key_env: Variable | None = None
     """An environment variable that holds the key."""
 
 
 class SpeechSettings(_Service):
-    """Speech out: by Piper, or with `base_url` by an OpenAI-compatible server."""
+    """Text-to-speech for the `speech` tool. It uses Piper, or an OpenAI-compatible server if you set `base_url`."""
 
     piper: Text = "piper"
-    """The program."""
+    """The name or path of the Piper program."""
     base_url: Url | None = None
     """The server's address, usually ending in `/v1`."""
     model: Text = "tts-1"
     """The server's name for its model."""
     voice: Text | None = None
-    """For agents that have none. Unset: `en_US-ljspeech-medium`, or `alloy` on a server."""
+    """The voice for agents that have none of their own. Unset: `en_US-ljspeech-medium`, or `alloy` on a server."""
     per_day: int = Field(default=200, ge=0)
-    """The most recordings that a server makes in a day. 0: no limit."""
+    """The maximum number of recordings that a speech server makes in a day. 0 means no limit."""
 
 
 class PictureSettings(_Service):
-    """An OpenAI-compatible server that makes pictures."""
+    """An OpenAI-compatible server that generates images for the `pictures` tool."""
 
     base_url: Url
-    """Its address, usually ending in `/v1`."""
+    """The server's address, usually ending in `/v1`."""
     model: Text | None = None
-    """Its name for the model."""
+    """The server's name for its model."""
     size: Text = "1024x1024"
-    """In pixels."""
+    """The width and height of a picture, in pixels."""
     per_day: int = Field(default=50, ge=0)
-    """The most pictures in a day. 0: no limit."""
+    """The maximum number of pictures in a day. 0 means no limit."""
 
 
 def outside_faults(servers: dict[str, McpSettings], endpoints: dict[str, EndpointSettings]) -> Iterator[str]:
