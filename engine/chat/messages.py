@@ -1,5 +1,6 @@
 """The record of what was said."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from config.text import storable
@@ -84,6 +85,16 @@ async def add_message(
     )
     assert row
     return _message(row)
+
+
+async def set_text(tx: Transaction, message_id: int, text: str) -> None:
+    """Replace the text of a message that has been edited."""
+    await tx.run("UPDATE messages SET text = ? WHERE id = ?", (text, message_id))
+
+
+async def delete_messages(tx: Transaction, ids: Collection[int]) -> None:
+    """Delete messages as a part of forgetting them. Their platform ids stay among those seen."""
+    await tx.run_many("DELETE FROM messages WHERE id = ?", [(id,) for id in ids])
 
 
 async def get_message(db: Reader, message_id: int) -> Message | None:

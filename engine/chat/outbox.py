@@ -1,8 +1,9 @@
 """The one way out. Entries are keyed, survive a kill, and can be revised or withdrawn."""
 
+import json
 import logging
 import secrets
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Protocol
@@ -116,6 +117,16 @@ class Outbox:
 
     async def withhold(self, tx: Transaction, key: str, notice: str) -> None:
         await tx.run("UPDATE outbox SET text = ?, file = NULL WHERE key = ?", (notice, key))
+
+    async def empty_lines(self, tx: Transaction, message_ids: Collection[int]) -> None:
+        """Empty the entries of forgotten messages. What is on the platform stays, and what still waits is not sent."""
+        sql = "UPDATE outbox SET text = '' WHERE message_id IN (SELECT value FROM json_each(?))"
+        await tx.run(sql, (json.dumps(list(message_ids)),))
+
+    async def empty_threads(self, tx: Transaction, ids: Collection[int]) -> None:
+        """Empty every entry of these forgotten threads in the same way, files included."""
+        sql = "UPDATE outbox SET text = '', file = NULL WHERE thread_id IN (SELECT value FROM json_each(?))"
+        await tx.run(sql, (json.dumps(list(ids)),))
 
     async def _queue(self, tx: Transaction, entry: Row | None) -> None:
         if entry:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
+from engine.chat.profiles import save_person
 from engine.storage.database import Reader, Transaction
 
 
@@ -39,16 +40,9 @@ def fold(name: str) -> str:
 
 
 async def identify(tx: Transaction, gateway: str, author: Author) -> Person:
+    """Return the person behind a message's author, who is stored at first sight."""
     name = plain_name(author.name)
-    values = gateway, author.platform_id, name, author.bot
-    person_id = await tx.value(
-        "SELECT id FROM people WHERE gateway = ? AND platform_id = ? AND name = ? AND bot = ?", values
-    ) or await tx.value(
-        """INSERT INTO people (gateway, platform_id, name, bot) VALUES (?, ?, ?, ?)
-           ON CONFLICT DO UPDATE SET name = excluded.name, bot = excluded.bot RETURNING id""",
-        values,
-    )
-    return Person(person_id, name, author.operator)
+    return Person(await save_person(tx, gateway, author.platform_id, name, author.bot), name, author.operator)
 
 
 async def get_person(db: Reader, person_id: int) -> Person:

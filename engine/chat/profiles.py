@@ -1,7 +1,6 @@
-"""What people have chosen for themselves: a time zone, not being remembered, and links between their ids."""
+"""The people table, and what people have chosen: a time zone, not being remembered, and links between their ids."""
 
 import hashlib
-import json
 import re
 import secrets
 from collections.abc import Collection
@@ -25,6 +24,17 @@ class Profile:
     name: str
     zone: str | None
     opted_out: bool
+
+
+async def save_person(tx: Transaction, gateway: str, platform_id: str, name: str, is_bot: bool) -> int:
+    """Return the id of a platform's user, after storing them if they are new or have changed."""
+    values = gateway, platform_id, name, is_bot
+    known = await tx.value(
+        "SELECT id FROM people WHERE gateway = ? AND platform_id = ? AND name = ? AND bot = ?", values
+    )
+    sql = """INSERT INTO people (gateway, platform_id, name, bot) VALUES (?, ?, ?, ?)
+             ON CONFLICT DO UPDATE SET name = excluded.name, bot = excluded.bot RETURNING id"""
+    return int(known or await tx.value(sql, values))
 
 
 async def profiles(db: Reader, person_id: int) -> list[Profile]:
@@ -70,14 +80,10 @@ async def erased_until(db: Reader, person_id: int) -> float:
 
 
 async def erase_profiles(tx: Transaction, ids: Collection[int], until: float) -> None:
-    """The platform id stays, with an opt-out: without them, erased talk could come back."""
-    chosen = {"ids": json.dumps(list(ids)), "until": until}
-    among = "IN (SELECT value FROM json_each(:ids))"
-    await tx.run(
-        f"UPDATE people SET name = 'Someone', zone = NULL, link = NULL, erased_until = :until WHERE id {among}", chosen
-    )
-    await tx.run(f"UPDATE threads SET name = 'a DM' WHERE partner_id {among}", chosen)
-    await tx.run(f"DELETE FROM link_codes WHERE person_id {among}", chosen)
+    """Erase people's names and settings. The platform id and an opt-out stay, or erased talk could come back."""
+    sql = "UPDATE people SET name = 'Someone', zone = NULL, link = NULL, erased_until = ? WHERE id = ?"
+    await tx.run_many(sql, [(until, id) for id in ids])
+    await tx.run_many("DELETE FROM link_codes WHERE person_id = ?", [(id,) for id in ids])
 
 
 def _digest(code: str) -> str:

@@ -117,6 +117,19 @@ async def dms_of(db: Reader, people: Collection[int]) -> list[Thread]:
     return [_thread(row) for row in await db.all(sql, (json.dumps(list(people)),))]
 
 
+async def clear_scenes(tx: Transaction, ids: Collection[int]) -> None:
+    """Remove the scene that has been set for each of these threads."""
+    await tx.run_many(
+        "UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id = ?", [(id,) for id in ids]
+    )
+
+
+async def anonymise_dms(tx: Transaction, people: Collection[int]) -> None:
+    """Remove the name and the scene of these people's DMs."""
+    sql = "UPDATE threads SET name = 'a DM', channel = json_remove(channel, '$.scene') WHERE partner_id = ?"
+    await tx.run_many(sql, [(id,) for id in people])
+
+
 async def move_threads(tx: Transaction, gateway: str, server: str, old: str, new: str) -> None:
     """A channel has a new platform id. So have the threads whose ids begin with it and a space."""
     await tx.run(

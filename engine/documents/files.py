@@ -13,7 +13,7 @@ from config.errors import CoterieError
 from engine.chat.gateway import Gateway, Unfetched
 from engine.chat.threads import get_thread
 from engine.documents import limits
-from engine.documents.uploads import Upload, UploadBatch, plain_file_name
+from engine.documents.uploads import Upload, UploadBatch, clear_stale_files, plain_file_name, rename_upload
 from engine.storage.database import Database
 from engine.work.download import Web
 from engine.work.jobs import Job, Jobs
@@ -66,7 +66,7 @@ class Files:
             got = await self.web.get(upload.address, limits.FILE_BYTES)
             data, name, charset = got.data, plain_file_name(got.name), got.charset[:40]
             async with self.db.transaction() as tx:
-                await tx.run("UPDATE uploads SET name = ?, note = ? WHERE id = ?", (name, charset, upload.id))
+                await rename_upload(tx, upload, name, charset)
         elif upload.way == "gateway":
             place = (await get_thread(self.db, batch.thread_id)).place
             data = await self.fetch(place.gateway, upload.address, limits.FILE_BYTES)
@@ -86,7 +86,7 @@ class Files:
                 await asyncio.to_thread(path.unlink, missing_ok=True)
         if stale:
             async with self.db.transaction() as tx:
-                await tx.run_many("DELETE FROM stale_files WHERE upload_id = ?", stale)
+                await clear_stale_files(tx, [row[0] for row in stale])
 
     async def sweep(self, job: Job) -> None:
         await self.remove_stale()

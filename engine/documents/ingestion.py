@@ -1,7 +1,6 @@
 """Reading one file into passages. Each batch commits by itself, and is searchable from then on."""
 
 import asyncio
-import json
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -11,7 +10,14 @@ from config.errors import CoterieError
 from engine.chat.messages import end_of_thread, get_message
 from engine.documents.files import Files
 from engine.documents.parsers import Parsers, Transcribe, batches, loose_passage
-from engine.documents.store import Document, add_passages, documents_unscoped, get_document_unscoped
+from engine.documents.store import (
+    Document,
+    add_document,
+    add_passages,
+    documents_unscoped,
+    get_document_unscoped,
+    note_progress,
+)
 from engine.documents.uploads import Upload, UploadBatch, close_upload, is_waiting, plain_file_name
 from engine.memory.forgetting.forget import Forgetting
 from engine.memory.memories import add_memory, memory_id_of
@@ -24,11 +30,8 @@ Describe = Callable[[UploadBatch, Upload, str], Awaitable[str]]
 
 # What clients call anything that is pasted.
 _NAMELESS = re.compile(r"(?i)(?:message|file|document|untitled|pasted[ _-]?text)(?:\.\w+)?")
-_PROSE = "PDF", "Word", "slides", "OpenDocument", "RTF", "EPUB", "HTML", "Markdown", "text", "e-mail", "sound"
 _PICTURED = "PDF", "picture", "e-mail"
 _REPLACES = "It replaces the older version."
-_SHORT_PASSAGES = 4
-"""A prompt holds so many whole, so they need no summary."""
 
 
 class Withdrawn(Exception):
@@ -128,11 +131,7 @@ class Ingestion:
             author_id=batch.person_id, owner_id=batch.owner_id, briefing=bool(batch.briefing),
             sources=[("copy", await memory_id_of(tx, message.id))] if message else (),
         )  # fmt: skip
-        await tx.run(
-            "INSERT INTO documents (id, upload_id, batch_id, lineage, digest, format) VALUES (?, ?, ?, ?, ?, ?)",
-            (document_id, upload.id, batch.id, lineage, digest, kind),
-        )
-        await tx.run("UPDATE uploads SET document_id = ? WHERE id = ?", (document_id, upload.id))
+        await add_document(tx, document_id, upload, lineage, digest, kind)
         document = await get_document_unscoped(tx, document_id)
         assert document
         return document
@@ -162,16 +161,7 @@ class Ingestion:
         parsed: dict[str, Any],
     ) -> None:
         await add_passages(tx, self.jobs, document, passages)
-        row = await tx.one(
-            """UPDATE documents SET title = :title, unit = :unit, done = :done, total = :total, unread = :unread,
-               is_read = :over, to_outline = :over AND :is_prose AND stored > :short WHERE id = :id RETURNING *""",
-            {
-                **{key: parsed[key] for key in ("unit", "done", "total", "over")},
-                "title": plain_file_name(parsed["title"][:100]) if parsed["title"] else "",
-                "unread": json.dumps(parsed["unread"]), "id": document.id,
-                "is_prose": document.format in _PROSE, "short": _SHORT_PASSAGES,
-            },
-        )  # fmt: skip
+        row = await note_progress(tx, document, parsed)
         if row and parsed["over"]:  # only now: a new version that fails must leave the old one standing
             older = await self._older(tx, batch, upload, row["lineage"], row["digest"])
             await self.forgetting.forget(tx, [old.id for old in older], remake=False)

@@ -2,6 +2,7 @@
 
 from engine.chat.messages import Message
 from engine.documents.code import functions_in_chat, symbol_terms
+from engine.documents.store import add_function
 from engine.memory.memories import Sources, add_memory, add_message_memory
 from engine.storage.database import Transaction
 from engine.work.jobs import Jobs
@@ -18,5 +19,5 @@ async def remember_message(tx: Transaction, jobs: Jobs, message: Message, source
             position=message.position, kind="code", sources=[("origin", memory_id)],
             marks=symbol_terms(function.symbol),
         )  # fmt: skip
-        await tx.run("INSERT INTO passages (memory_id, symbol) VALUES (?, ?)", (code_id, function.symbol))
+        await add_function(tx, code_id, function.symbol)
     return memory_id

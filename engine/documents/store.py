@@ -8,16 +8,26 @@ from typing import Any, NamedTuple
 from config.errors import counted
 from engine.documents.blocks import numbered
 from engine.documents.chunking import Passage
-from engine.memory.keywords import partition_term
-from engine.memory.memories import AMONG_IDS, MEMORY_COLUMNS, MEMORY_TABLES, Kind, Memory, with_ids
-from engine.memory.queues import EMBEDDING, queue
+from engine.documents.uploads import Upload, plain_file_name, set_document
+from engine.memory.memories import (
+    AMONG_IDS,
+    MEMORY_COLUMNS,
+    MEMORY_TABLES,
+    Kind,
+    Memory,
+    add_passage_memories,
+    with_ids,
+)
 from engine.memory.scope import IN_SCOPE, Scope
-from engine.storage.database import Reader, Transaction
+from engine.storage.database import Reader, Row, Transaction
 from engine.storage.filters import matching
 from engine.work.jobs import Jobs
 
 _SELECT = """SELECT documents.id, upload_id, text, thread_id, owner_id, author_id, briefed_by IS NOT NULL, time, format,
     title, unit, done, total, stored, is_read, to_outline, unread FROM documents CROSS JOIN memories USING (id)"""
+_PROSE = "PDF", "Word", "slides", "OpenDocument", "RTF", "EPUB", "HTML", "Markdown", "text", "e-mail", "sound"
+_SHORT_PASSAGES = 4
+"""A prompt holds so many whole, so they need no summary."""
 _FILTERS = {
     "ids": f"documents.id {AMONG_IDS}",
     "upload_id": "upload_id = :upload_id",
@@ -123,17 +133,31 @@ async def documents_in(db: Reader, scope: Scope, ids: Collection[int] | None = N
     return await _documents(db, among + IN_SCOPE, {**scope.parameters, **with_ids(ids or ())})
 
 
+async def add_document(tx: Transaction, file_id: int, upload: Upload, lineage: str, digest: str, format: str) -> None:
+    """Store an empty document under the id of its file's memory. Versions of one file share a `lineage`."""
+    sql = "INSERT INTO documents (id, upload_id, batch_id, lineage, digest, format) VALUES (?, ?, ?, ?, ?, ?)"
+    await tx.run(sql, (file_id, upload.id, upload.batch_id, lineage, digest, format))
+    await set_document(tx, upload, file_id)
+
+
+async def note_progress(tx: Transaction, document: Document, parsed: Mapping[str, Any]) -> Row | None:
+    """Record how far the parser has got, by its last batch, and return the document's lineage and digest."""
+    return await tx.one(
+        """UPDATE documents SET title = :title, unit = :unit, done = :done, total = :total, unread = :unread,
+           is_read = :over, to_outline = :over AND :is_prose AND stored > :short
+           WHERE id = :id RETURNING lineage, digest""",
+        {
+            **{key: parsed[key] for key in ("unit", "done", "total", "over")},
+            "title": plain_file_name(parsed["title"][:100]) if parsed["title"] else "",
+            "unread": json.dumps(parsed["unread"]), "id": document.id,
+            "is_prose": document.format in _PROSE, "short": _SHORT_PASSAGES,
+        },
+    )  # fmt: skip
+
+
 async def add_passages(tx: Transaction, jobs: Jobs, document: Document, passages: Sequence[Passage]) -> None:
-    """They have the file's partition, place in time and author, and come after those that it has."""
-    newest = await tx.value("SELECT max(id) FROM memories")
-    own = partition_term(await tx.value("SELECT partition FROM memories WHERE id = ?", (document.id,)))
-    await tx.run_many(
-        """INSERT INTO memories (layer, kind, thread_id, owner_id, briefed_by, time, position, speaker, text, terms)
-           SELECT layer, 'passage', thread_id, owner_id, briefed_by, time, position, ?, ?, ?
-           FROM memories WHERE id = ?""",
-        [(one.heading, one.text, f" {one.terms} {own} ", document.id) for one in passages],
-    )
-    ids = [row[0] for row in await tx.all("SELECT id FROM memories WHERE id > ? ORDER BY id", (newest,))]
+    """Store further passages of a document, after those that it has."""
+    ids = await add_passage_memories(tx, jobs, document.id, [(one.heading, one.text, one.terms) for one in passages])
     await tx.run_many(
         "INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [
@@ -141,9 +165,25 @@ async def add_passages(tx: Transaction, jobs: Jobs, document: Document, passages
             for ordinal, (id, one) in enumerate(zip(ids, passages, strict=True), document.stored)
         ],
     )
-    await tx.run("INSERT INTO sources SELECT id, ?, 'origin' FROM memories WHERE id > ?", (document.id, newest))
     await tx.run("UPDATE documents SET stored = stored + ? WHERE id = ?", (len(ids), document.id))
-    await queue(tx, jobs, EMBEDDING)
+
+
+async def add_summary(
+    tx: Transaction, memory_id: int, document_id: int, ordinal: int, chapter: str, place: str
+) -> None:
+    """Record that a memory summarises a document's passages up to the one at `ordinal`."""
+    sql = "INSERT INTO passages (memory_id, document_id, ordinal, chapter, place) VALUES (?, ?, ?, ?, ?)"
+    await tx.run(sql, (memory_id, document_id, ordinal, chapter, place))
+
+
+async def add_function(tx: Transaction, memory_id: int, symbol: str) -> None:
+    """Record that a memory is a function from the chat, which belongs to no document."""
+    await tx.run("INSERT INTO passages (memory_id, symbol) VALUES (?, ?)", (memory_id, symbol))
+
+
+async def finish_outline(tx: Transaction, document_id: int) -> None:
+    """Record that all of a document's summaries have been written."""
+    await tx.run("UPDATE documents SET to_outline = 0 WHERE id = ?", (document_id,))
 
 
 async def _passages(db: Reader, condition: str, parameters: Mapping[str, Any]) -> list[Found]:

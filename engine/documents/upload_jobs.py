@@ -17,6 +17,7 @@ from engine.documents.uploads import (
     State,
     Upload,
     UploadBatch,
+    close_batch,
     close_upload,
     get_batch,
     next_upload,
@@ -136,7 +137,7 @@ class UploadJobs:
             key = f"no extra:{batch.thread_id}:{int(self._clock() // DAY_SECONDS)}"
             if not await tx.one("SELECT 1 FROM outbox WHERE key = ?", (key,)):
                 await self._outbox.put(tx, batch.thread_id, key, f"That file was not read. {lacking.note}")
-        await tx.run("DELETE FROM upload_batches WHERE id = ? AND message_id IS NULL", (batch.id,))
+        await close_batch(tx, batch)
 
     async def _progress(self, batch: UploadBatch, newest: int) -> Progress | None:
         uploads = await uploads_of(self._db, batch.id)

@@ -144,6 +144,38 @@ async def close_upload(
         await tx.run("INSERT OR IGNORE INTO stale_files VALUES (?)", (upload.id,))
 
 
+async def rename_upload(tx: Transaction, upload: Upload, name: str, charset: str) -> None:
+    """Record the name and the character set that a web server has given for a file."""
+    await tx.run("UPDATE uploads SET name = ?, note = ? WHERE id = ?", (name, charset, upload.id))
+
+
+async def set_document(tx: Transaction, upload: Upload, document_id: int) -> None:
+    """Record which document an upload is being read into."""
+    await tx.run("UPDATE uploads SET document_id = ? WHERE id = ?", (document_id, upload.id))
+
+
+async def close_batch(tx: Transaction, batch: UploadBatch) -> None:
+    """Delete a finished batch, unless it came with a message: then it goes when that message does."""
+    await tx.run("DELETE FROM upload_batches WHERE id = ? AND message_id IS NULL", (batch.id,))
+
+
+async def clear_stale_files(tx: Transaction, upload_ids: Collection[int]) -> None:
+    """Record that the files of these uploads have been removed from the disk."""
+    await tx.run(f"DELETE FROM stale_files WHERE upload_id {AMONG_IDS}", with_ids(upload_ids))
+
+
+async def add_voice_message(tx: Transaction, thread_id: int, platform_id: str, incoming: str) -> int | None:
+    """Keep a voice message, as JSON, until it is transcribed. Return its id, or None if it is kept already."""
+    sql = "INSERT OR IGNORE INTO voice_messages (thread_id, platform_id, incoming) VALUES (?, ?, ?) RETURNING id"
+    voice_id: int | None = await tx.value(sql, (thread_id, platform_id, incoming))
+    return voice_id
+
+
+async def drop_voice_message(tx: Transaction, *, id: int | None = None, platform_id: str | None = None) -> None:
+    """Delete a voice message by its id once it is transcribed, or by its platform id when its sender deletes it."""
+    await tx.run("DELETE FROM voice_messages WHERE id = ? OR platform_id = ?", (id, platform_id))
+
+
 def forget_uploads_with(forgetting: Forgetting) -> None:
     """Have uploads and voice messages deleted when their thread is forgotten, and uploads when their sender is."""
 

@@ -5,12 +5,12 @@ from datetime import datetime, tzinfo
 
 from engine.chat.agents import Agent
 from engine.chat.macros import fill_macros
-from engine.chat.messages import Message, add_message
+from engine.chat.messages import Message, add_message, set_text
 from engine.chat.outbox import Outbox
 from engine.chat.people import Person
 from engine.documents.messages import remember_message
 from engine.memory.forgetting.forget import Forgetting
-from engine.memory.memories import Sources, memory_id_of, prompt_sources
+from engine.memory.memories import Sources, add_readers, memory_id_of, prompt_sources
 from engine.retrieval.open_questions import note_reply
 from engine.storage.database import Transaction
 from engine.work.clock import Clock
@@ -60,11 +60,9 @@ class AgentMessages:
         old, sources = await memory_id_of(tx, line.id), await prompt_sources(tx, line.id)
         readers = await tx.all("SELECT memory_id, role FROM sources WHERE role != 'origin' AND source_id = ?", (old,))
         await self.forgetting.forget(tx, [old], echoes=line.person_id is not None, kept=text)
-        await tx.run("UPDATE messages SET text = ? WHERE id = ?", (text, line.id))
+        await set_text(tx, line.id, text)
         new = await remember_message(tx, self.jobs, line._replace(text=text), sources)
-        await tx.run_many(
-            "INSERT INTO sources SELECT id, ?, ? FROM memories WHERE id = ?", [(new, role, id) for id, role in readers]
-        )
+        await add_readers(tx, new, [(id, role) for id, role in readers])
         await self.outbox.revise_line(tx, line.id, text)
         if line.agent_id:  # the platform reports only people's edits, for which every copy is rewritten
             await self.forgetting.forget(tx, [id for id, role in readers if role == "copy"], echoes=False)

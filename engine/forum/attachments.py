@@ -21,7 +21,7 @@ from engine.documents import limits
 from engine.documents.files import write_file
 from engine.documents.ingestion import Ingestion
 from engine.documents.parsers import batches
-from engine.documents.uploads import Given, Manner, UploadBatch, open_reading
+from engine.documents.uploads import Given, Manner, UploadBatch, add_voice_message, drop_voice_message, open_reading
 from engine.storage.database import Transaction
 from engine.work.clock import DAY_SECONDS, Clock
 from engine.work.jobs import Job
@@ -78,14 +78,8 @@ class Attachments:
                 return False
             if self._too_many(await identify(tx, thread.place.gateway, incoming.author)):
                 return False
-            if voice_id := await tx.value(
-                "INSERT OR IGNORE INTO voice_messages (thread_id, platform_id, incoming) VALUES (?, ?, ?) RETURNING id",
-                (
-                    thread.id,
-                    incoming.platform_id,
-                    _INCOMING.dump_json(replace(incoming, replied_attachment=None)).decode(),
-                ),
-            ):
+            stored = _INCOMING.dump_json(replace(incoming, replied_attachment=None)).decode()
+            if voice_id := await add_voice_message(tx, thread.id, incoming.platform_id, stored):
                 ids = {"thread": thread.id, "voice": voice_id}
                 await self._ingestion.jobs.add(
                     tx, LISTEN, f"{LISTEN}:{voice_id}", lane=f"{LISTEN}:{thread.id}", ids=ids
@@ -103,7 +97,7 @@ class Attachments:
             if await db.value(sql, (job.ids["voice"],)):  # or it has been deleted meanwhile
                 await hear(replace(incoming, text=f"{incoming.text} {words}".strip(), attachments=tuple(files)))
         async with db.transaction() as tx:
-            await tx.run("DELETE FROM voice_messages WHERE id = ?", (job.ids["voice"],))
+            await drop_voice_message(tx, id=job.ids["voice"])
             await self._ingestion.jobs.finish(tx, job)
 
     async def _words(self, incoming: Incoming, voice: Attachment, job: Job) -> str:

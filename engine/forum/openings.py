@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from engine.memory.layers.agent_state import set_outcome
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.storage.database import Reader, Transaction
 
@@ -15,7 +16,7 @@ async def note_opening(
 async def take_back_opening(tx: Transaction, round_id: int) -> bool:
     """If that round was one, it has failed: its action is planned again, and nobody is waiting to be told."""
     if row := await tx.one("DELETE FROM openings WHERE round_id = ? RETURNING action_id", (round_id,)):
-        await tx.run("UPDATE agent_state SET state = 'planned', outcome = NULL WHERE memory_id = ?", (row[0],))
+        await set_outcome(tx, row[0], "planned", None)
     return row is not None
 
 

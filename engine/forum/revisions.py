@@ -6,7 +6,7 @@ from config.text import storable
 from engine.chat.gateway import ATTACHED
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, copies_of
 from engine.chat.threads import get_thread, threads_of
-from engine.documents.uploads import plain_file_name, uploads_with
+from engine.documents.uploads import drop_voice_message, plain_file_name, uploads_with
 from engine.forum.addressing import in_character
 from engine.forum.agent_messages import AgentMessages
 from engine.forum.proxies import Proxies
@@ -43,7 +43,7 @@ class Revisions:
     async def delete(self, gateway: str, platform_id: str) -> None:
         """Its id stays among those seen, so catching up does not bring it back."""
         async with self.db.transaction() as tx:
-            await tx.run("DELETE FROM voice_messages WHERE platform_id = ?", (platform_id,))
+            await drop_voice_message(tx, platform_id=platform_id)
             for message in await copies_of(tx, gateway, platform_id):
                 await self.lines.remove(tx, message, echoes=True)
                 if (await get_thread(tx, message.thread_id)).channel.proxies:

@@ -14,13 +14,11 @@ from numpy.typing import NDArray
 
 from engine.language.terms import is_lone_character, terms
 from engine.memory.scope import Scope
-from engine.storage.database import Database, Reader
-from engine.work.jobs import Job, Jobs
+from engine.storage.database import Reader, Transaction
 
 _LISTED = 1000
 """The most matches read for one term, newest first. This is what keeps the time from growing with the home."""
 _COMMON_TERMS_PAIRED = 3
-_BATCH = 500
 _DERIVED = "_d"
 
 Ids = NDArray[np.int64]
@@ -138,15 +136,6 @@ async def keywords_in(db: Reader, scope: Scope) -> Keywords:
     return Keywords(db, size, f" AND {_any(map(partition_term, inside))}")
 
 
-async def fill_terms(db: Database, jobs: Jobs, job: Job) -> None:
-    """The job that a migration queues when it has left memories without terms."""
-    async with db.transaction() as tx:
-        rows = await tx.all(
-            """SELECT id, text, iif(briefed_by, '', speaker), author_id, partition FROM memories
-               WHERE id > ? AND terms IS NULL ORDER BY id LIMIT ?""",
-            (job.cursor, _BATCH),
-        )
-        await tx.run_many(
-            "UPDATE memories SET terms = ? WHERE id = ?", [(stored_terms(*row[1:]), row[0]) for row in rows]
-        )
-        await (jobs.advance(tx, job, rows[-1][0], 0) if len(rows) == _BATCH else jobs.finish(tx, job))
+async def merge_segments(tx: Transaction) -> None:
+    """Merge the keyword index's segments. Until then, FTS5 keeps the terms of deleted memories."""
+    await tx.run("INSERT INTO keywords (keywords) VALUES ('optimize')")

@@ -4,16 +4,16 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
-from engine.chat.messages import Message
+from engine.chat.messages import Message, delete_messages
 from engine.chat.profiles import has_opted_out
 from engine.chat.threads import BEGINNING
-from engine.memory.keywords import stored_terms
+from engine.memory.keywords import partition_term, stored_terms
 from engine.memory.kinds import KINDS
 from engine.memory.leaked_replies import repeats_ephemeral
 from engine.memory.queues import EMBEDDING, EXPIRY, queue
 from engine.memory.scope import DOCUMENTS, IN_SCOPE, Scope, partition
-from engine.storage.database import Reader, Transaction
-from engine.work.jobs import Jobs
+from engine.storage.database import Database, Reader, Transaction
+from engine.work.jobs import Job, Jobs
 
 SourceRole = Literal["origin", "recalled", "transcript", "copy", "inherited"]
 """It was derived from it; had it in its prompt, in two ways; is its copy in a platform thread, or a file that came with
@@ -60,6 +60,7 @@ MEMORY_COLUMNS = """memories.id, layer, memories.thread_id, memories.speaker, me
 MEMORY_TABLES = "memories LEFT JOIN messages ON messages.id = message_id"
 SELECT_MEMORIES = f"SELECT {MEMORY_COLUMNS} FROM {MEMORY_TABLES}"
 AMONG_IDS = "IN (SELECT value FROM json_each(:ids))"
+_TERMS_BATCH = 500
 
 
 def with_ids(ids: Iterable[int]) -> dict[str, str]:
@@ -136,6 +137,64 @@ async def add_message_memory(tx: Transaction, jobs: Jobs, message: Message, sour
         sources=sources,
     )  # fmt: skip
     return memory_id, ephemeral
+
+
+async def add_passage_memories(
+    tx: Transaction, jobs: Jobs, file_id: int, passages: Iterable[tuple[str, str, str]]
+) -> list[int]:
+    """Store passages (heading, text, terms) with their file's partition and time, and return their ids in order."""
+    newest = await tx.value("SELECT max(id) FROM memories")
+    own = partition_term(await tx.value("SELECT partition FROM memories WHERE id = ?", (file_id,)))
+    await tx.run_many(
+        """INSERT INTO memories (layer, kind, thread_id, owner_id, briefed_by, time, position, speaker, text, terms)
+           SELECT layer, 'passage', thread_id, owner_id, briefed_by, time, position, ?, ?, ?
+           FROM memories WHERE id = ?""",
+        [(heading, text, f" {terms} {own} ", file_id) for heading, text, terms in passages],
+    )
+    await tx.run("INSERT INTO sources SELECT id, ?, 'origin' FROM memories WHERE id > ?", (file_id, newest))
+    await queue(tx, jobs, EMBEDDING)
+    return [row[0] for row in await tx.all("SELECT id FROM memories WHERE id > ? ORDER BY id", (newest,))]
+
+
+async def add_readers(tx: Transaction, source_id: int, readers: Iterable[tuple[int, SourceRole]]) -> None:
+    """Make a memory a source of others, each given by its id with the role, as far as they still exist."""
+    rows = [(source_id, role, id) for id, role in readers]
+    await tx.run_many("INSERT INTO sources SELECT id, ?, ? FROM memories WHERE id = ?", rows)
+
+
+async def retire_memories(tx: Transaction, ids: Collection[int]) -> None:
+    """Delete older versions. One that a reply has read stays as "superseded", so that forgetting finds the reply."""
+    unread = "NOT EXISTS (SELECT 1 FROM sources WHERE source_id = memories.id)"
+    await tx.run(f"DELETE FROM memories WHERE id {AMONG_IDS} AND {unread}", with_ids(ids))
+    await tx.run(f"UPDATE memories SET kind = 'superseded' WHERE id {AMONG_IDS}", with_ids(ids))
+
+
+async def delete_memories(tx: Transaction, ids: Collection[int], message_ids: Collection[int]) -> None:
+    """Delete memories, and those of their messages that are to go too. Only `Forgetting` calls this."""
+    # A later reply may have another secret from a line that goes now, so it inherits where that line had it from.
+    await tx.run(
+        f"""INSERT OR IGNORE INTO sources SELECT later.memory_id, own.source_id, 'inherited' FROM sources AS later
+            CROSS JOIN sources AS own ON own.memory_id = later.source_id
+            WHERE later.source_id {AMONG_IDS} AND later.role != 'origin' AND later.memory_id NOT {AMONG_IDS}
+            AND own.source_id NOT {AMONG_IDS}""",
+        with_ids(ids),
+    )
+    await delete_messages(tx, message_ids)
+    await tx.run(f"DELETE FROM memories WHERE id {AMONG_IDS}", with_ids(ids))
+
+
+async def fill_terms(db: Database, jobs: Jobs, job: Job) -> None:
+    """Give keyword terms to one batch of memories. A migration queues this job when it leaves some without."""
+    async with db.transaction() as tx:
+        rows = await tx.all(
+            """SELECT id, text, iif(briefed_by, '', speaker), author_id, partition FROM memories
+               WHERE id > ? AND terms IS NULL ORDER BY id LIMIT ?""",
+            (job.cursor, _TERMS_BATCH),
+        )
+        await tx.run_many(
+            "UPDATE memories SET terms = ? WHERE id = ?", [(stored_terms(*row[1:]), row[0]) for row in rows]
+        )
+        await (jobs.advance(tx, job, rows[-1][0], 0) if len(rows) == _TERMS_BATCH else jobs.finish(tx, job))
 
 
 async def find_note(db: Reader, thread_id: int, author_id: int, owner_id: int | None, text: str) -> int | None:

@@ -112,6 +112,12 @@ class Meter:
                 raise ModelError(f"Its share of the paid tokens for today is used up. They reset at {self.reset}.")
             await self._add(tx, "", self.today, tokens)
 
+    async def count_made(self, kind: str) -> int:
+        """Count one more picture or recording for today, and return how many of that kind there have been."""
+        sql = "INSERT INTO made VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count"
+        async with self.db.transaction() as tx:
+            return int(await tx.value(sql, (self.today, kind)))
+
     async def _book(self, thread: Thread, day: str, tokens: int) -> None:
         async with self.db.transaction() as tx:
             for allowance in await self.allowances(tx, thread, day):

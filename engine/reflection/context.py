@@ -1,6 +1,6 @@
 """What every reflection job works with: the record, the queue, and a model within a budget."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from config.models import Sampling
@@ -14,6 +14,7 @@ from engine.models.counting import estimate
 from engine.models.request import ModelError
 from engine.models.usage import Meter
 from engine.reflection.classifiers import Classifiers
+from engine.reflection.store import spend_tokens
 from engine.storage.database import Database, Reader, Transaction
 from engine.work.jobs import Job, Jobs, Postpone
 from engine.work.priority_lock import Priority
@@ -109,21 +110,10 @@ class ReflectionContext:
 
     async def _spend(self, tokens: int) -> None:
         async with self.db.transaction() as tx:
-            sql = "UPDATE reflection SET tokens = max(tokens * (day = ?1) + ?2, 0), day = ?1"
-            await tx.run(sql, (self.meter.today, tokens))
+            await spend_tokens(tx, self.meter.today, tokens)
 
 
 async def still_there(tx: Transaction, read: Collection[Memory]) -> None:
     """If something was forgotten while the model read it, the job starts again without it."""
     if not await all_exist(tx, {memory.id for memory in read}):
         raise Postpone(0)
-
-
-async def mark_pending(tx: Transaction, memory_id: int, thread_id: int, jobs: Sequence[str]) -> None:
-    await tx.run_many(
-        "INSERT OR IGNORE INTO pending_work VALUES (?, ?, ?)", [(memory_id, job, thread_id) for job in jobs]
-    )
-
-
-async def mark_done(tx: Transaction, job: str, ids: Collection[int]) -> None:
-    await tx.run_many("DELETE FROM pending_work WHERE memory_id = ? AND job = ?", [(id, job) for id in ids])

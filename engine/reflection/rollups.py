@@ -7,9 +7,10 @@ from engine.memory.layers.derived import derive, is_unwanted, supersede
 from engine.memory.memories import Kind, Memory
 from engine.models.counting import estimate
 from engine.models.request import Part
-from engine.reflection.context import ReflectionContext, mark_done, still_there
+from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.schemas import Summary
+from engine.reflection.store import mark_done
 from engine.work.jobs import Job
 
 _SHORT_TOKENS = 130

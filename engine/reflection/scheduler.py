@@ -13,6 +13,7 @@ from engine.reflection.backlog import Threads, Waiting
 from engine.reflection.context import Held, ReflectionContext
 from engine.reflection.job_spec import declared_jobs, kinds_in
 from engine.reflection.jobs.outline import to_outline
+from engine.reflection.store import begin_night
 from engine.storage.database import Transaction
 from engine.work.jobs import Handler, Job, Postpone
 from engine.work.progress import Progress, Report, unheard
@@ -95,9 +96,7 @@ class Reflection:
             await self._queue(tx, "segment", due, asked=0)
             await self._queue(tx, "remake", lost)
             await self._queue(tx, "outline", await to_outline(tx))
-            is_night = await tx.one(
-                "UPDATE reflection SET last_night = ?1 WHERE last_night != ?1 RETURNING 1", (night,)
-            )
+            is_night = await begin_night(tx, night)
             sequels = kinds_in("afterwards", "nightly") if is_night else kinds_in("afterwards")
             await self._queue_sequels(tx, sequels, due | lost, None)
         if not await backlog.waiting(context.db):

@@ -13,7 +13,7 @@ from engine.memory.forgetting.forget import Forgetting
 from engine.memory.forgetting.scrubbing import SCRUBBING, Scrubbing
 from engine.memory.index.embedding import Embedding
 from engine.memory.index.indexing import Indexing, choose_index
-from engine.memory.keywords import fill_terms
+from engine.memory.memories import fill_terms
 from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING, KEYWORDS
 from engine.models.embedder import Embedder
 from engine.models.extras import has_extra

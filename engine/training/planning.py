@@ -37,7 +37,7 @@ from engine.training.examples import DataSet, Framing, build
 from engine.training.questions import WORDINGS, Writer
 from engine.training.selecting import Selection
 from engine.training.sources import Material, SourceCollector, Statement
-from engine.training.store import QUESTIONS, TRAIN, Training, get_training_unscoped, trainings_unscoped
+from engine.training.store import QUESTIONS, TRAIN, Training, add_training, trainings_unscoped
 from engine.training.trial import try_blank
 from engine.work.jobs import Jobs
 from engine.work.priority_lock import Priority
@@ -191,27 +191,22 @@ class Planner:
                 raise CoterieError("Some of that has been forgotten meanwhile. Ask for a new plan.")
             if await trainings_unscoped(tx, agent_id=agent.id, state="queued"):
                 raise CoterieError(f"{agent.name} is being trained already.")
-            version = await tx.value("SELECT count(*) + 1 FROM trainings WHERE agent_id = ?", (agent.id,))
             # In the partition of a source, so that where it was asked for does not narrow where it is worn.
             [first] = await fetch_unscoped(tx, [min(material.used)])
             memory_id = await add_memory(
                 tx, self.jobs, "self", first.thread_id, "", plan.label, now, owner_id=agent.id, kind="lora",
                 sources=[("origin", id) for id in material.origins],
             )  # fmt: skip
-            training_id = await tx.value(
-                """INSERT INTO trainings
-                   (memory_id, agent_id, version, thread_id, is_quiet, model, base, sources, state, time)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?) RETURNING id""",
-                (memory_id, agent.id, version, plan.thread.id, is_quiet, agent.model,
-                 base_of(self.settings.models[agent.model]), json.dumps([*material.used.items()]), now),
-            )  # fmt: skip
+            base = base_of(self.settings.models[agent.model])
+            training = await add_training(
+                tx, memory_id, agent, plan.thread.id, base, material.used, now, is_quiet=is_quiet
+            )
             for file_id in material.chat_files:  # as passages, raw records would only clutter recall
                 records = [one.memory.id for one in await of_kind_unscoped(tx, file_id, "passage")]
                 await self.forgetting.forget(tx, records, echoes=False, remake=False)
-            training = await get_training_unscoped(tx, training_id)
             await asyncio.to_thread(write_json, training.folder(self.adapters.home) / QUESTIONS, plan.questions)
-            ids = {"training": training_id, "thread": plan.thread.id}
-            await self.jobs.add(tx, TRAIN, f"{TRAIN}:{training_id}", lane=TRAIN, ids=ids)
+            ids = {"training": training.id, "thread": plan.thread.id}
+            await self.jobs.add(tx, TRAIN, f"{TRAIN}:{training.id}", lane=TRAIN, ids=ids)
         return training
 
 

@@ -39,6 +39,7 @@ from engine.training.store import (
     discard,
     get_training_unscoped,
     move,
+    set_served_as,
     trainings_unscoped,
 )
 from engine.work.child import Caps, Child, ChildError
@@ -184,7 +185,7 @@ class Runner:
             return
         name = training.served_as or f"coterie-{secrets.token_hex(4)}:v{training.version}"
         async with self._db.transaction() as tx:  # first, so that it is removed whatever happens next
-            await tx.run("UPDATE trainings SET served_as = ?, model = ? WHERE id = ?", (name, agent.model, training.id))
+            await set_served_as(tx, training, name, agent.model)
         try:
             await ollama.register(settings, name, training.folder(self._home) / GGUF)
         except ollama.Unreached:
@@ -192,7 +193,7 @@ class Runner:
         except CoterieError as error:
             await ollama.unregister(settings, name)
             async with self._db.transaction() as tx:
-                await tx.run("UPDATE trainings SET served_as = '' WHERE id = ?", (training.id,))
+                await set_served_as(tx, training, "")
             raise CoterieError(f"{error} {ollama.cure(agent.model)}") from None
 
     async def _conclude(
@@ -297,5 +298,5 @@ class Runner:
             except ollama.Unreached:
                 raise Postpone(_RETRY_SECONDS) from None
         async with self._db.transaction() as tx:
-            await tx.run("UPDATE trainings SET served_as = '' WHERE id = ?", (training.id,))
+            await set_served_as(tx, training, "")
             await self._jobs.finish(tx, job)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from engine.chat.agents import Agent
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
 from engine.storage.filters import matching
@@ -80,6 +81,34 @@ async def trainings_unscoped(db: Reader, **filters: object) -> list[Training]:
 async def get_training_unscoped(db: Reader, training_id: int) -> Training:
     """Return a training by its id. Trainings are never deleted."""
     return (await trainings_unscoped(db, id=training_id))[0]
+
+
+async def add_training(
+    tx: Transaction,
+    memory_id: int,
+    agent: Agent,
+    thread_id: int,
+    base: str,
+    sources: Chosen,
+    now: float,
+    *,
+    is_quiet: bool,
+) -> Training:
+    """Store and return a queued training, as the agent's next version."""
+    version = await tx.value("SELECT count(*) + 1 FROM trainings WHERE agent_id = ?", (agent.id,))
+    training_id = await tx.value(
+        """INSERT INTO trainings (memory_id, agent_id, version, thread_id, is_quiet, model, base, sources, state, time)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', ?) RETURNING id""",
+        (memory_id, agent.id, version, thread_id, is_quiet, agent.model, base, json.dumps([*sources.items()]), now),
+    )
+    return await get_training_unscoped(tx, training_id)
+
+
+async def set_served_as(tx: Transaction, training: Training, name: str, model: str | None = None) -> None:
+    """Record the name under which a model's server has this adapter. An empty name means that none has it."""
+    await tx.run(
+        "UPDATE trainings SET served_as = ?, model = coalesce(?, model) WHERE id = ?", (name, model, training.id)
+    )
 
 
 async def move(tx: Transaction, training: Training, state: State, verdict: str | None = None) -> bool:

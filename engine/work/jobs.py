@@ -122,6 +122,10 @@ class Jobs:
         tx.after_commit.append(self.wake)
         return await tx.one("DELETE FROM jobs WHERE id = ? RETURNING id", (job.id,)) is not None
 
+    async def remove(self, tx: Transaction, key: str) -> None:
+        """Take the job with this key off the queue, if there is one. It is not interrupted if it is running."""
+        await tx.run("DELETE FROM jobs WHERE key = ?", (key,))
+
     async def advance(self, tx: Transaction, job: Job, cursor: int, progress: float) -> None:
         """Record one finished step. The job stays queued, and its next run starts at `cursor`."""
         await tx.run(

@@ -8,12 +8,12 @@ from typing import Any
 from engine.chat.agents import Roster
 from engine.chat.outbox import Outbox
 from engine.chat.profiles import erase_profiles, linked_ids
-from engine.chat.threads import Thread
+from engine.chat.threads import Thread, anonymise_dms, clear_scenes
 from engine.language.terms import is_content_word, terms
 from engine.memory.forgetting.scrubbing import Scrubbing
 from engine.memory.layers.feedback import erase_feedback
 from engine.memory.leaked_replies import find_echoes, gives_away, repeated
-from engine.memory.memories import AMONG_IDS, with_ids
+from engine.memory.memories import AMONG_IDS, delete_memories, with_ids
 from engine.memory.queues import FEEDING, queue
 from engine.memory.shared_knowledge import annexes, thread_key
 from engine.models.pool import Pool
@@ -50,13 +50,16 @@ async def originals(db: Reader, ids: Collection[int]) -> list[int]:
     return await _column(db, f"SELECT source_id FROM sources WHERE role = 'copy' AND memory_id {AMONG_IDS}", ids)
 
 
-async def _owe(tx: Transaction, again: Collection[int], never_again: Collection[int]) -> None:
-    for table, ids in (("to_remake", again), ("not_to_remake", never_again)):
-        await tx.run(
-            f"""INSERT OR IGNORE INTO {table} SELECT source_id, coalesce(kind, layer) FROM sources
-                JOIN memories ON id = memory_id WHERE role = 'origin' AND memory_id {AMONG_IDS}""",
-            with_ids(ids),
-        )
+async def _note_origins(tx: Transaction, again: Collection[int], never_again: Collection[int]) -> None:
+    origins = f"""SELECT source_id, coalesce(kind, layer) FROM sources JOIN memories ON id = memory_id
+                  WHERE role = 'origin' AND memory_id {AMONG_IDS}"""
+    await tx.run(f"INSERT OR IGNORE INTO to_remake {origins}", with_ids(again))
+    await tx.run(f"INSERT OR IGNORE INTO not_to_remake {origins}", with_ids(never_again))
+
+
+async def mark_remade(tx: Transaction, origins: Collection[tuple[int, str]]) -> None:
+    """Record that reflection has queued the remaking of what was lost, for each origin's id and the lost kind."""
+    await tx.run_many("DELETE FROM to_remake WHERE source_id = ? AND kind = ?", origins)
 
 
 class Forgetting:
@@ -103,8 +106,11 @@ class Forgetting:
         sql = f"SELECT text FROM memories WHERE id {AMONG_IDS}"
         texts = await _column(tx, sql, doomed) if len(doomed) <= _FEW else None
         await self._withhold_answers(tx, doomed, texts)
-        await _owe(tx, doomed - chosen if remake else (), chosen)
-        await self._delete(tx, doomed, edited=chosen if kept else ())
+        await _note_origins(tx, doomed - chosen if remake else (), chosen)
+        sql = f"SELECT message_id FROM memories WHERE id {AMONG_IDS} AND message_id IS NOT NULL"
+        messages = await _column(tx, sql, doomed - chosen if kept else doomed)
+        await self._outbox.empty_lines(tx, messages)
+        await delete_memories(tx, doomed, messages)
         await queue(tx, self._jobs, FEEDING)
         await self._scrubbing.queue(tx)
         tx.after_commit.append(lambda: self._clear_caches(texts))
@@ -134,23 +140,6 @@ class Forgetting:
             if affected:
                 await self._outbox.withhold(tx, key, _WITHHELD)
 
-    async def _delete(self, tx: Transaction, ids: Collection[int], edited: Collection[int]) -> None:
-        doomed = with_ids(ids)
-        # A later reply may have another secret from a line that goes now, so it inherits where that line had it from.
-        await tx.run(
-            f"""INSERT OR IGNORE INTO sources SELECT later.memory_id, own.source_id, 'inherited' FROM sources AS later
-                CROSS JOIN sources AS own ON own.memory_id = later.source_id
-                WHERE later.source_id {AMONG_IDS} AND later.role != 'origin' AND later.memory_id NOT {AMONG_IDS}
-                AND own.source_id NOT {AMONG_IDS}""",
-            doomed,
-        )
-        gone = with_ids(set(ids).difference(edited))
-        messages = f"(SELECT message_id FROM memories WHERE id {AMONG_IDS})"
-        # Emptied without a revision: what is on the platform stays, and what still waits is not sent.
-        await tx.run(f"UPDATE outbox SET text = '' WHERE message_id IN {messages}", gone)
-        await tx.run(f"DELETE FROM messages WHERE id IN {messages}", gone)
-        await tx.run(f"DELETE FROM memories WHERE id {AMONG_IDS}", doomed)
-
     def _clear_caches(self, texts: list[str] | None) -> None:
         telling = texts and [
             text for text in texts if len(found := terms(text)) > 1 or any(map(is_content_word, found))
@@ -165,12 +154,10 @@ class Forgetting:
         """All that was said there, and all that was placed there."""
         ids = [thread.id for thread in (*threads, *await annexes(tx, {*annexed_to, *map(thread_key, threads)}))]
         await self.forget(tx, await _column(tx, f"SELECT id FROM memories WHERE thread_id {AMONG_IDS}", ids))
-        await tx.run(f"UPDATE outbox SET text = '', file = NULL WHERE thread_id {AMONG_IDS}", with_ids(ids))
+        await self._outbox.empty_threads(tx, ids)
         for hook in self.on_threads:
             await hook(tx, ids)
-        await tx.run(
-            f"UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id {AMONG_IDS}", with_ids(ids)
-        )
+        await clear_scenes(tx, ids)
 
     async def erase(self, tx: Transaction, people: Collection[int], until: float) -> Forgotten:
         """All their words, all of their DMs, and the answers that call them by name."""
@@ -183,9 +170,7 @@ class Forgetting:
         await erase_feedback(tx, people)
         for hook in self.on_people:
             await hook(tx, people)
-        await tx.run(
-            f"UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id IN {dms}", with_ids(people)
-        )
+        await anonymise_dms(tx, people)
         await erase_profiles(tx, people, until)
         await self._scrubbing.queue(tx)
         return forgotten

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from config.errors import CoterieError
 from engine.memory.index.indexing import Indexing
+from engine.memory.keywords import merge_segments
 from engine.storage.database import Database, Transaction
 from engine.work.clock import Clock
 from engine.work.jobs import Job, Jobs, Postpone
@@ -65,8 +66,8 @@ class Scrubbing:
 
     async def _rewrite(self) -> None:
         try:
-            async with self._db.transaction() as tx:  # FTS5 keeps deleted terms until its segments are merged
-                await tx.run("INSERT INTO keywords (keywords) VALUES ('optimize')")
+            async with self._db.transaction() as tx:
+                await merge_segments(tx)
                 self._is_rewritten = True
             if self._indexing.is_in_home:
                 await self._indexing.purge()

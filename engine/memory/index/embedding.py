@@ -9,6 +9,7 @@ import numpy as np
 
 from config.errors import CoterieError
 from config.shipped import probes
+from engine.memory.index import store
 from engine.memory.queues import EMBEDDING, FEEDING, queue
 from engine.models.embedder import RETRY_SECONDS, Embedder, Vectors
 from engine.storage.database import Database, Transaction
@@ -73,9 +74,7 @@ class Embedding:
             changed = name not in (None, self.embedder.name) or (stored is not None and not _alike(stored, vectors))
             if changed or stored is None:
                 async with self._db.transaction() as tx:
-                    await tx.run(
-                        "UPDATE indexing SET embedder = ?, probes = ?", (self.embedder.name, vectors.tobytes())
-                    )
+                    await store.set_embedder(tx, self.embedder.name, vectors.tobytes())
                     if changed:
                         await self.start_again(tx)
             if changed:
@@ -88,7 +87,7 @@ class Embedding:
             self._checked = self._clock(), vectors.shape[1]
 
     async def start_again(self, tx: Transaction) -> None:
-        await tx.run("UPDATE indexing SET embedded = 0, outdated = 1")
+        await store.restart_embedding(tx)
         for kind in (EMBEDDING, FEEDING):
             await queue(tx, self._jobs, kind)
 
@@ -120,14 +119,8 @@ class Embedding:
             raise Postpone(RETRY_SECONDS) from error
         async with self._db.transaction() as tx:
             if cursor == await tx.value("SELECT embedded FROM indexing") and rows:  # or it has started again meanwhile
-                await tx.run_many(
-                    "INSERT OR REPLACE INTO vectors SELECT id, ?, ? FROM memories WHERE id = ?",
-                    [
-                        (self.embedder.name, vector.tobytes(), row["id"])
-                        for row, vector in zip(rows, vectors, strict=True)
-                    ],
-                )
-                await tx.run("UPDATE indexing SET embedded = ?", (rows[-1]["id"],))
+                by_id = {row["id"]: vector.tobytes() for row, vector in zip(rows, vectors, strict=True)}
+                await store.add_vectors(tx, self.embedder.name, by_id)
                 await queue(tx, self._jobs, FEEDING)
             # Decided inside the transaction: a memory stored meanwhile has queued no job of its own.
             if await tx.one(

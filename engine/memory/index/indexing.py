@@ -12,9 +12,8 @@ import numpy as np
 
 from config.errors import CoterieError
 from config.schema import MemorySettings
-from engine.memory.index import Entry, VectorIndex
+from engine.memory.index import Entry, VectorIndex, store
 from engine.memory.index.embedded import FILE_NAME, EmbeddedIndex
-from engine.memory.memories import AMONG_IDS, with_ids
 from engine.memory.queues import FEEDING, queue
 from engine.memory.scope import Scope
 from engine.models.embedder import Vectors
@@ -65,7 +64,7 @@ class Indexing:
 
     async def rebuild(self) -> None:
         async with self._feeding, self._db.transaction() as tx:
-            await tx.run("UPDATE indexing SET outdated = 1, fed = 0")
+            await store.restart_feeding(tx)
             await queue(tx, self._jobs, FEEDING)
 
     @asynccontextmanager
@@ -99,11 +98,7 @@ class Indexing:
                 await self.index.clear()
             newest = 0
         async with self._db.transaction() as tx:
-            # An index that has lost its end, or all, is fed again from there.
-            await tx.run(
-                "UPDATE indexing SET target = ?, outdated = outdated AND NOT ?, fed = min(fed, ?)",
-                (self.index.name, outdated, newest),
-            )
+            await store.set_target(tx, self.index.name, newest, was_cleared=outdated)
         self._is_open = True
 
     async def _leave(self, url: str) -> None:
@@ -133,7 +128,7 @@ class Indexing:
         while stale := [row[0] for row in await self._db.all("SELECT * FROM stale_vectors LIMIT ?", (_BATCH,))]:
             await self.index.remove(stale)
             async with self._db.transaction() as tx:
-                await tx.run(f"DELETE FROM stale_vectors WHERE memory_id {AMONG_IDS}", with_ids(stale))
+                await store.clear_stale(tx, stale)
 
     async def step(self, job: Job) -> None:
         try:
@@ -157,7 +152,7 @@ class Indexing:
             await self.index.add([Entry(*row[:-1]) for row in rows], vectors)
         async with self._db.transaction() as tx:
             if rows:
-                await tx.run("UPDATE indexing SET fed = ?", (rows[-1]["id"],))
+                await store.set_fed(tx, rows[-1]["id"])
             more = await tx.value(
                 f"SELECT outdated OR EXISTS (SELECT 1 FROM stale_vectors) OR EXISTS (SELECT 1 {waiting}) FROM indexing"
             )

@@ -177,6 +177,11 @@ async def end_action(tx: Transaction, memory_id: int, state: State, outcome: str
     return await tx.one(sql, (state, outcome, now, memory_id)) is not None
 
 
+async def set_outcome(tx: Transaction, memory_id: int, state: State, outcome: str | None) -> None:
+    """Set an action's state and outcome, whatever they were. The time of its last attempt stays."""
+    await tx.run("UPDATE agent_state SET state = ?, outcome = ? WHERE memory_id = ?", (state, outcome, memory_id))
+
+
 async def has_spoken_since(db: Reader, thread_id: int, person_id: int | None, time: float) -> bool:
     sql = "SELECT 1 FROM messages WHERE thread_id = ? AND position > ? AND person_id = ? LIMIT 1"
     return await db.one(sql, (thread_id, time, person_id)) is not None

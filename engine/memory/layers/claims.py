@@ -53,6 +53,11 @@ async def add_claim(tx: Transaction, memory_id: int, voice: int, since: float, i
     )  # fmt: skip
 
 
+async def delete_claims(tx: Transaction, ids: Collection[int]) -> None:
+    """Delete the claims that these memories make."""
+    await tx.run(f"DELETE FROM claims WHERE memory_id {AMONG_IDS}", with_ids(ids))
+
+
 async def _claims(db: Reader, condition: str, parameters: Mapping[str, object], limit: int) -> list[Claim]:
     rows = await db.all(f"{_SELECT} AND {condition} ORDER BY memory_id DESC LIMIT {limit}", parameters)
     return [Claim(Memory._make(row[:-6]), row[-6], row[-5], bool(row[-4]), Parts(*row[-3:])) for row in rows]

@@ -7,7 +7,8 @@ from collections.abc import Collection, Sequence
 
 from engine.language.terms import text_terms
 from engine.memory.kinds import KINDS, kinds_that
-from engine.memory.memories import AMONG_IDS, SELECT_MEMORIES, Kind, Memory, add_memory, with_ids
+from engine.memory.layers.claims import delete_claims
+from engine.memory.memories import AMONG_IDS, SELECT_MEMORIES, Kind, Memory, add_memory, retire_memories, with_ids
 from engine.memory.queues import FEEDING, queue
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
@@ -79,12 +80,7 @@ async def latest_unscoped(db: Reader, kind: Kind, thread_id: int, limit: int) ->
 
 
 async def supersede(tx: Transaction, jobs: Jobs, ids: Collection[int]) -> None:
-    """Drop older versions. One that a reply has read stays, out of sight, so that forgetting still finds the reply."""
-    await tx.run(
-        f"""DELETE FROM memories WHERE id {AMONG_IDS}
-            AND NOT EXISTS (SELECT 1 FROM sources WHERE source_id = memories.id)""",
-        with_ids(ids),
-    )
-    await tx.run(f"UPDATE memories SET kind = 'superseded' WHERE id {AMONG_IDS}", with_ids(ids))
-    await tx.run(f"DELETE FROM claims WHERE memory_id {AMONG_IDS}", with_ids(ids))
+    """Take older versions out of recall, and out of the claims that hold."""
+    await retire_memories(tx, ids)
+    await delete_claims(tx, ids)
     await queue(tx, jobs, FEEDING)

@@ -11,7 +11,7 @@ from engine.memory.kinds import KINDS
 from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
 from engine.memory.memories import AMONG_IDS, Kind, with_ids
 from engine.models.counting import estimate
-from engine.reflection.context import ReflectionContext, mark_pending, still_there
+from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.extraction.claim_store import Finding, in_character, keep
 from engine.reflection.extraction.dating import with_dates
 from engine.reflection.extraction.grounding import supported_part
@@ -19,6 +19,7 @@ from engine.reflection.facts import facts
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.relations import relations
 from engine.reflection.schemas import Notes
+from engine.reflection.store import mark_pending
 from engine.reflection.transcript import Utterance, conversation_unscoped, transcript
 from engine.reflection.triage import LONG_CHARACTERS, triage
 from engine.storage.database import Transaction

@@ -9,6 +9,7 @@ from engine.memory.layers.feedback import add_feedback
 from engine.reflection.classifiers import telling_words
 from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.job_spec import JobSpec
+from engine.reflection.store import replace_tags
 from engine.reflection.transcript import Utterance, answered_by_unscoped, conversation_unscoped, substance
 from engine.reflection.triage import SOLVED, Triage
 from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern
@@ -75,8 +76,7 @@ async def enrich(context: ReflectionContext, job: Job) -> None:
     ]
     async with context.db.transaction() as tx:
         await still_there(tx, [said.memory for said in talk])
-        await tx.run_many("DELETE FROM tags WHERE memory_id = ?", [(said.memory.id,) for said in rich])
-        await tx.run_many("INSERT OR IGNORE INTO tags VALUES (?, ?, ?)", rows)
+        await replace_tags(tx, [said.memory.id for said in rich], rows)
         for source, meant, (mark, value) in judged:
             assert source.person_id
             await add_feedback(tx, meant.id, source.person_id, mark, value, source.id, None)

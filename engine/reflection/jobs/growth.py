@@ -17,11 +17,12 @@ from engine.memory.layers.agent_state import (
 )
 from engine.memory.layers.derived import is_unwanted, latest_unscoped
 from engine.memory.memories import Memory
-from engine.reflection.context import ReflectionContext, mark_done, still_there
+from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.rollups import within
 from engine.reflection.schemas import Growth
 from engine.reflection.stance import FIRST_PERSON, RECASTS, meanings
+from engine.reflection.store import mark_done
 from engine.reflection.transcript import pending_unscoped, talk_behind_unscoped
 from engine.retrieval.goal_matching import cue_terms
 from engine.storage.database import Transaction

@@ -9,6 +9,8 @@ from engine.documents.locators import heading_marks
 from engine.documents.store import (
     Document,
     Found,
+    add_summary,
+    finish_outline,
     of_kind_unscoped,
     to_outline_unscoped,
 )
@@ -87,12 +89,10 @@ async def outline(context: ReflectionContext, job: Job) -> None:
                 author_id=document.uploader_id if document.is_briefing else None,
                 sources=[("origin", one.memory.id) for one in read],
             )  # fmt: skip
-            await tx.run(
-                "INSERT INTO passages (memory_id, document_id, ordinal, chapter, place) VALUES (?, ?, ?, ?, ?)",
-                (memory_id, document.id, read[-1].ordinal, chapter, "" if kind == "overview" else _span(read)),
-            )
+            place = "" if kind == "overview" else _span(read)
+            await add_summary(tx, memory_id, document.id, read[-1].ordinal, chapter, place)
         if document and kind == "overview":
-            await tx.run("UPDATE documents SET to_outline = 0 WHERE id = ?", (document.id,))
+            await finish_outline(tx, document.id)
         await context.jobs.finish(tx, job)
         if document:
             await context.queue(tx, job.kind, thread.id)

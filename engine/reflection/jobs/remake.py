@@ -1,9 +1,11 @@
 """After forgetting: having what went with it made again from its other origins."""
 
+from engine.memory.forgetting.forget import mark_remade
 from engine.memory.kinds import KINDS
-from engine.reflection.context import ReflectionContext, mark_pending
+from engine.reflection.context import ReflectionContext
 from engine.reflection.job_spec import JobSpec, declared_jobs
 from engine.reflection.jobs.segment import queue_work
+from engine.reflection.store import mark_pending
 from engine.work.jobs import Job
 
 _BATCH = 500
@@ -29,7 +31,7 @@ async def remake(context: ReflectionContext, job: Job) -> None:
                 await mark_pending(tx, source_id, thread_id, [spec.rebuild_job])
         for conversation_id in conversations - {None}:
             await queue_work(context, tx, thread_id, conversation_id)
-        await tx.run_many("DELETE FROM to_remake WHERE source_id = ? AND kind = ?", [row[:2] for row in rows])
+        await mark_remade(tx, [row[:2] for row in rows])
         await (context.jobs.advance(tx, job, rows[-1][0], 0) if rows else context.jobs.finish(tx, job))
 
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from engine.memory.layers.claims import voice_of
 from engine.models.embedder import Vectors
-from engine.reflection.context import ReflectionContext, mark_pending, still_there
+from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.job_spec import JobSpec, declared_jobs
+from engine.reflection.store import add_conversation, classify_conversation, mark_pending, rejoin_conversations
 from engine.reflection.transcript import Utterance, conversation_unscoped, substance, unsegmented_unscoped
 from engine.reflection.triage import LONG_CHARACTERS, triage
 from engine.storage.database import Transaction
@@ -78,7 +79,7 @@ async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int
     """Classify a conversation as it now stands, and queue what it deserves."""
     talk = await conversation_unscoped(tx, context.meter.zone, conversation_id)
     verdict = triage(talk)
-    await tx.run("UPDATE conversations SET kind = ? WHERE id = ?", (verdict.kind, conversation_id))
+    await classify_conversation(tx, conversation_id, verdict.kind)
     if any(said.memory.agent_id for said in talk):
         for said in {voice_of(said.memory): said for said in talk}.values():
             await mark_pending(tx, said.memory.id, thread_id, ["views"])
@@ -87,27 +88,12 @@ async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int
             await context.queue(tx, spec.kind, thread_id, conversation=conversation_id)
 
 
-async def _rejoin(context: ReflectionContext, tx: Transaction, thread_id: int) -> None:
-    """An edited message goes back into its conversation."""
-    rows = await tx.all(
-        """UPDATE talk SET conversation_id = (
-               SELECT id FROM (SELECT id, last FROM conversations WHERE thread_id = ?1 AND first <= position
-                               ORDER BY first DESC LIMIT 1) WHERE last >= position)
-           WHERE memory_id IN (SELECT memory_id FROM talk WHERE conversation_id IS NULL AND thread_id = ?1
-                               AND position <= (SELECT max(last) FROM conversations WHERE thread_id = ?1)
-                               ORDER BY position LIMIT ?2)
-           RETURNING conversation_id""",
-        (thread_id, _BATCH),
-    )
-    for conversation_id in {row[0] for row in rows} - {None}:
-        await queue_work(context, tx, thread_id, conversation_id)
-
-
 async def segment(context: ReflectionContext, job: Job) -> None:
     """Talk that is still going on is left for later, unless someone has `asked`."""
     thread_id = job.ids["thread"]
     async with context.db.transaction() as tx:
-        await _rejoin(context, tx, thread_id)
+        for conversation_id in await rejoin_conversations(tx, thread_id, _BATCH):
+            await queue_work(context, tx, thread_id, conversation_id)
     talk = await unsegmented_unscoped(context.db, context.meter.zone, thread_id, _BATCH)
     parts, more = await _cut(context, talk), len(talk) == _BATCH
     quiet_since = context.meter.clock() - context.settings.quiet_minutes * 60
@@ -116,13 +102,7 @@ async def segment(context: ReflectionContext, job: Job) -> None:
     async with context.db.transaction() as tx:
         await still_there(tx, [said.memory for said in talk])
         for part in parts:
-            conversation_id = await tx.value(
-                "INSERT INTO conversations (thread_id, kind, first, last) VALUES (?, '', ?, ?) RETURNING id",
-                (thread_id, part[0].memory.position, part[-1].memory.position),
-            )
-            sql = "UPDATE talk SET conversation_id = ? WHERE memory_id = ?"
-            await tx.run_many(sql, [(conversation_id, said.memory.id) for said in part])
-            await queue_work(context, tx, thread_id, conversation_id)
+            await queue_work(context, tx, thread_id, await add_conversation(tx, [said.memory for said in part]))
         await context.jobs.finish(tx, job)
         if more:  # at the back of the queue, so that a long history does not hold up other threads
             await context.queue(tx, "segment", thread_id, asked=job.ids["asked"])

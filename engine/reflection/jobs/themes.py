@@ -3,9 +3,10 @@
 from engine.language.terms import words
 from engine.memory.layers.derived import derive, is_unwanted, latest_unscoped, made_from_unscoped, origin_ids, supersede
 from engine.memory.memories import Memory
-from engine.reflection.context import ReflectionContext, mark_done, still_there
+from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.rollups import merged, within
+from engine.reflection.store import mark_done
 from engine.reflection.transcript import pending_unscoped
 from engine.retrieval.open_questions import speakers_in
 from engine.work.jobs import Job

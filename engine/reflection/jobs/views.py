@@ -16,9 +16,10 @@ from engine.memory.layers.claims import voice_of
 from engine.memory.layers.derived import is_unwanted, supersede
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.reflection.classifiers import telling_words
-from engine.reflection.context import ReflectionContext, mark_done
+from engine.reflection.context import ReflectionContext
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.stance import RECASTS
+from engine.reflection.store import mark_done
 from engine.reflection.transcript import Utterance, exchanges_unscoped, pending_unscoped
 from engine.retrieval.goal_matching import cue_terms
 from engine.storage.database import Transaction

@@ -13,11 +13,7 @@ from engine.tools.tool import FILE_BYTES
 async def order(meter: Meter, settings: SpeechSettings | PictureSettings, path: str, body: Mapping[str, Any]) -> bytes:
     """Counted first, so that neither parallel turns nor a kill get past the day's cap."""
     table, key = "speech" if isinstance(settings, SpeechSettings) else "pictures", settings.secret("api_key")
-    async with meter.db.transaction() as tx:
-        count = await tx.value(
-            "INSERT INTO made VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count",
-            (meter.today, table),
-        )
+    count = await meter.count_made(table)
     if 0 < settings.per_day < count:
         raise CoterieError(f"{table}.per_day is used up until {meter.reset}.")
     headers = {"Authorization": f"Bearer {key}"} if key else {}

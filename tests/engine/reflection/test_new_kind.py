@@ -13,7 +13,7 @@ KITCHEN = "The kitchen needs tiles, grout, plaster, sockets, shelves, a sink, ta
 HEADLINE = KindSpec("headline", "theme", "front page", rebuild_job="headlines", origin_kind="conversation")
 JOB_FILE = """
 from engine.memory.layers.derived import derive
-from engine.reflection.context import mark_done
+from engine.reflection.store import mark_done
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.transcript import pending_unscoped
 

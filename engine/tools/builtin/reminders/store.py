@@ -131,7 +131,7 @@ class Reminders:
         """A thread has one job, due with its next reminder."""
         sql = "SELECT min(due) FROM reminders CROSS JOIN memories ON id = memory_id WHERE thread_id = ?"
         key, due = f"{RING}:{thread_id}", await tx.value(sql, (thread_id,))
-        await tx.run("DELETE FROM jobs WHERE key = ?", (key,))
+        await self.jobs.remove(tx, key)
         if due is not None:
             await self.jobs.add(tx, RING, key, lane=key, ids={"thread": thread_id}, due=due)
 

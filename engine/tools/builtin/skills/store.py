@@ -107,3 +107,8 @@ async def add_skill(
         (skill_id, draft.name, version, description, draft.form, json.dumps(draft.schema), draft.body, uses),
     )
     return version
+
+
+async def count_use(tx: Transaction, skill: Skill) -> None:
+    """Count one more successful use of a skill."""
+    await tx.run("UPDATE skills SET uses = uses + 1 WHERE memory_id = ?", (skill.id,))

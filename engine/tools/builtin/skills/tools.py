@@ -16,7 +16,7 @@ from engine.models.usage import Meter
 from engine.tools.builtin.origins import ties
 from engine.tools.builtin.python import Python, code_in, told
 from engine.tools.builtin.skills.drafting import entry, from_code, from_words
-from engine.tools.builtin.skills.store import Draft, Skill, add_skill, skill_name, skills_in
+from engine.tools.builtin.skills.store import Draft, Skill, add_skill, count_use, skill_name, skills_in
 from engine.tools.calls import calls_for
 from engine.tools.steps import Steps
 from engine.tools.tool import Result, Tool, ToolContext, brief, parameters, run_inner, shown_call
@@ -104,8 +104,9 @@ class SkillTools:
             result = told(await self.python.execute(context, code, context.tools.keys() - _NOT_CALLABLE), did)
         else:
             result = Result(await self._follow(skill, context, arguments), f"{did}.")
-        async with self.meter.db.transaction() as tx:
-            await tx.run("UPDATE skills SET uses = uses + ? WHERE memory_id = ?", (not result.failed, skill.id))
+        if not result.failed:
+            async with self.meter.db.transaction() as tx:
+                await count_use(tx, skill)
         return result
 
     async def _follow(self, skill: Skill, context: ToolContext, arguments: dict[str, Any]) -> str:
