@@ -25,7 +25,8 @@ from bot.wiring import Services, open_services
 from config.models import EmbedderSettings
 from engine.chat.people import identify
 from engine.chat.threads import set_channel
-from engine.models.embedder import ConfiguredEmbedder, Vectors
+from engine.models.embedder import ConfiguredEmbedder
+from engine.models.vectors import Vectors
 from engine.retrieval.query import Query
 
 _SMALL = 200

@@ -11,7 +11,8 @@ from engine.chat.threads import Thread
 from engine.memory.keywords import stored_terms
 from engine.memory.queues import FEEDING, queue
 from engine.memory.scope import partition
-from engine.models.embedder import Embedder, Span, Vectors
+from engine.models.embedder import Embedder, Span
+from engine.models.vectors import Vectors
 from engine.work.progress import Report
 
 DIMENSIONS = 384

@@ -8,7 +8,8 @@ import numpy as np
 from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.language.terms import terms
-from engine.models.embedder import Embedder, Vectors
+from engine.models.embedder import Embedder
+from engine.models.vectors import Vectors
 
 _MAX_PHRASES = 80
 _EXPERTISE = re.compile(

@@ -51,6 +51,8 @@ _BURST_SECONDS = 20
 
 @dataclass(frozen=True)
 class Forum:
+    """Hears people's messages: it stores each, selects who answers, and opens a round of turns."""
+
     db: Database
     jobs: Jobs
     roster: Roster
@@ -129,32 +131,44 @@ class Forum:
         return True
 
     async def _record(self, tx: Transaction, thread: Thread, incoming: Incoming, fit: dict[int, float]) -> str:
-        """Returns a notice for the channel, if there is one."""
-        person = await identify(tx, thread.place.gateway, incoming.author)
-        if incoming.time <= await erased_until(tx, person.id) or thread.channel.has_expired(
-            incoming.time, self.clock()
-        ):
+        """Select the speakers, store the message and open its round. Return a notice for the channel, if any."""
+        person, now = await identify(tx, thread.place.gateway, incoming.author), self.clock()
+        if incoming.time <= await erased_until(tx, person.id) or thread.channel.has_expired(incoming.time, now):
             return ""
         thread = await note_partner(tx, thread, person.id)
         target = await find_message(tx, thread.id, incoming.reply_to) if incoming.reply_to else None
         if starter := await self._bring_starter(tx, thread, incoming):
             target = target or (starter if starter.agent_id else None)  # opening a thread on a line is replying to it
+        choice = await self._select_speakers(tx, thread, person, incoming, target, fit)
+        arrival = await end_of_thread(tx, thread.id)  # so that even in role-play an agent hears what summoned it
+        message = await self._store(tx, thread, person, incoming, target)
+        await self.attachments.take(tx, thread, person, incoming, message, asked=bool(choice.agents))
+        return await self._respond(tx, thread, person, incoming, message, choice, arrival)
+
+    async def _select_speakers(
+        self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, target: Message | None,
+        fit: dict[int, float],
+    ) -> Choice:  # fmt: skip
+        """Choose who answers, from the talk as it stands before this message is stored."""
         reposted = incoming.author.proxy and not incoming.author.bot
         answered = reposted and await self.proxies.drop_original(tx, thread, incoming)
-        setting = await self._setting(tx, thread, person, incoming, target, fit)
         late = self.is_late(incoming)
-        unanswered = incoming.context_only or answered or (late and not thread.place.private)
-        choice = Choice(named=True) if unanswered else who_answers(setting)
+        if incoming.context_only or answered or (late and not thread.place.private):
+            return Choice(named=True)
+        choice = who_answers(await self._setting(tx, thread, person, incoming, target, fit))
         if late and choice.agents:  # of a DM's old messages, only the last is answered
             await self.rounds.stop_all(tx, thread.id)
-        arrival = await end_of_thread(tx, thread.id)  # so that even in role-play an agent hears what summoned it
+        return choice
+
+    async def _store(
+        self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, target: Message | None
+    ) -> Message:
         message = await add_message(
             tx, thread.id, person, incoming.text, incoming.time,
             platform_id=incoming.platform_id, reply_to=target.id if target else None,
         )  # fmt: skip
         await remember_message(tx, self.jobs, message)
-        await self.attachments.take(tx, thread, person, incoming, message, asked=bool(choice.agents))
-        return await self._respond(tx, thread, person, incoming, message, choice, arrival)
+        return message
 
     async def _setting(
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, target: Message | None,
@@ -177,7 +191,7 @@ class Forum:
         """Open the round, seat any summoned agent at `arrival`, and return a notice for the channel if there is one."""
         cast = self.roster.cast(thread)
         try:
-            notice = await self._answer(tx, thread, person, incoming, message, choice)
+            notice = await self._open_round(tx, thread, person, incoming, message, choice)
         except Declined as declined:
             return str(declined)
         for agent in choice.agents[: self.rounds.settings.turn_budget]:
@@ -203,7 +217,7 @@ class Forum:
                 return starter
         return None
 
-    async def _answer(
+    async def _open_round(
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, message: Message, choice: Choice
     ) -> str:
         delay = 0 if incoming.expects_answer else self.rounds.settings.burst_seconds
@@ -218,11 +232,10 @@ class Forum:
         if not choice.agents or budget <= 0:
             return ""
         turns = [Turn(agent.id, message.id) for agent in choice.agents]
-        await join_round(
-            tx,
-            message,
-            await self.rounds.open(tx, thread, person, turns, budget, delay=delay, paced=not self.is_late(incoming)),
+        round_id = await self.rounds.open(
+            tx, thread, person, turns, budget, delay=delay, paced=not self.is_late(incoming)
         )
+        await join_round(tx, message, round_id)
         left_out = listed([agent.name for agent in choice.agents[budget:]], "and")
         return left_out and f"One message gets at most {budget} answers, so {left_out} will sit this one out."
 

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from config.errors import CoterieError
 from engine.chat.agents import Agent
@@ -11,13 +12,13 @@ from engine.chat.outbox import Outbox
 from engine.chat.people import get_person
 from engine.chat.threads import Thread, get_thread
 from engine.context.citations import cited
-from engine.context.prompt import cache_key
+from engine.context.prompt import Prompt, TurnContext, cache_key
 from engine.documents.upload_jobs import UploadJobs
 from engine.forum.addressing import addressed
 from engine.forum.agent_messages import AgentMessages
 from engine.forum.openings import take_back_opening
 from engine.forum.prefill import Prefiller
-from engine.forum.reply import write_reply
+from engine.forum.reply import Reply, write_reply
 from engine.forum.rounds import Round, Rounds, Turn, get_round
 from engine.forum.thinking import as_thought, think
 from engine.forum.tool_phase import ToolPhase
@@ -38,8 +39,21 @@ _TERMINAL_OUTAGE_SECONDS = 8
 _LONGEST_RETRY_SECONDS = 10
 
 
+class _Draft(NamedTuple):
+    """A reply that has been written and is not yet posted."""
+
+    context: TurnContext
+    prompt: Prompt
+    reply: Reply
+    thought: str
+    used: set[int]
+    """The memories that were in its prompt."""
+
+
 @dataclass(frozen=True)
 class Turns:
+    """Runs the queued turns of each round, one agent's in each step of the round's job."""
+
     db: Database
     jobs: Jobs
     outbox: Outbox
@@ -101,16 +115,27 @@ class Turns:
         return self.meter.clock() - round_.touched > self.rounds.settings.expire_seconds
 
     async def _answer(self, job: Job, round_: Round, lease: Lease) -> bool:
-        """False if there is nothing to answer any more."""
+        """Take the turn with this model. Return False if there is nothing to answer any more."""
         if self._has_expired(round_):
-            person = await get_person(self.db, round_.person_id)
-            async with self.db.transaction() as tx:
-                if await self._still_wanted(tx, job, round_):
-                    await self.rounds.close(tx, job)
-                    await self._notify(tx, job, f"{person.name}, your request waited too long and expired. Ask again.")
+            await self._expire(job, round_)
             return True
         if not (context := await self.contexts.of_turn(lease, round_, round_.turns[job.cursor])):
             return False
+        draft = await self._generate(job, round_, lease, context)
+        thread = await self._recheck_privacy(job, round_, draft)
+        async with self.db.transaction() as tx:
+            if await self._still_wanted(tx, job, round_):
+                await self.rounds.step(tx, job, round_, await self._commit(tx, round_, thread, lease, draft))
+        return True
+
+    async def _expire(self, job: Job, round_: Round) -> None:
+        person = await get_person(self.db, round_.person_id)
+        async with self.db.transaction() as tx:
+            if await self._still_wanted(tx, job, round_):
+                await self.rounds.close(tx, job)
+                await self._notify(tx, job, f"{person.name}, your request waited too long and expired. Ask again.")
+
+    async def _generate(self, job: Job, round_: Round, lease: Lease, context: TurnContext) -> _Draft:
         prompt = await self.contexts.prompt(context)
         if job.due > self.meter.clock():  # the person may still add to a burst; meanwhile the prompt is read as it is
             await lease.read_ahead(prompt.request)
@@ -118,43 +143,38 @@ class Turns:
         async with running(self._load_for_next(context.thread, round_.turns[job.cursor + 1 :])):
             request, thought = await think(self.meter, lease, context, prompt)
             reply = await write_reply(self.meter, lease, context, request, job.key)
+        return _Draft(context, prompt, reply, thought, {memory_id for _, memory_id in prompt.sources})
+
+    async def _recheck_privacy(self, job: Job, round_: Round, draft: _Draft) -> Thread:
+        """Return the thread as it is now, or start the turn again if the draft may no longer be posted there."""
         # A reply can take a minute, in which someone may have joined who must not hear what it drew on.
-        agent, thread = context.agent, await get_thread(self.db, round_.thread_id)
-        used = {memory_id for _, memory_id in prompt.sources}
-        allowed = await fetch(self.db, await self.contexts.scope(thread, agent), used)
-        if not self.contexts.speaker(thread, round_.turns[job.cursor]) or len(allowed) < len(used):
+        thread = await get_thread(self.db, round_.thread_id)
+        allowed = await fetch(self.db, await self.contexts.scope(thread, draft.context.agent), draft.used)
+        if not self.contexts.speaker(thread, round_.turns[job.cursor]) or len(allowed) < len(draft.used):
             raise Postpone(0)
-        async with self.db.transaction() as tx:
-            if not await self._still_wanted(tx, job, round_):
-                return True
-            if not await all_exist(tx, used):  # forgotten since the check
-                raise Postpone(0)
-            called = []
-            if reply.text:
-                trigger = context.trigger and await get_message(tx, context.trigger.id)
-                text, footer = cited(reply.text, context.query, prompt.blocks)
-                line = await self.lines.post(
-                    tx,
-                    thread.id,
-                    agent,
-                    text,
-                    answering=trigger,
-                    round_id=round_.id,
-                    sources=prompt.sources,
-                    footer=footer + reply.footer,
-                )
-                await self.tool_phase.after(tx, agent, line)
-                self.meter.pool.metrics.replies.labels(lease.route.key).observe(line.time - round_.touched)
-                if (thought := thought or as_thought(reply.reasoning)) and agent.think != "off":
-                    origins = {*used, await memory_id_of(tx, line.id)}
-                    await add_agent_state(
-                        tx, self.jobs, "thought", thought, origins, thread.id, line.time, owner_id=agent.id
-                    )
-                # Agents hear each other here, on the finished line, and never through the platform's echo.
-                others = [other for other in context.others if other.id not in thread.channel.muted]
-                called = [Turn(other.id, line.id) for other in addressed(text, others)]
-            await self.rounds.step(tx, job, round_, called)
-        return True
+        return thread
+
+    async def _commit(self, tx: Transaction, round_: Round, thread: Thread, lease: Lease, draft: _Draft) -> list[Turn]:
+        """Post the reply and store the thought behind it. Return a turn for each agent that it calls on."""
+        context, prompt, reply, thought, used = draft
+        if not await all_exist(tx, used):  # forgotten since the check
+            raise Postpone(0)
+        if not reply.text:
+            return []
+        agent, trigger = context.agent, context.trigger and await get_message(tx, context.trigger.id)
+        text, footer = cited(reply.text, context.query, prompt.blocks)
+        line = await self.lines.post(
+            tx, thread.id, agent, text,
+            answering=trigger, round_id=round_.id, sources=prompt.sources, footer=footer + reply.footer,
+        )  # fmt: skip
+        await self.tool_phase.after(tx, agent, line)
+        self.meter.pool.metrics.replies.labels(lease.route.key).observe(line.time - round_.touched)
+        if (thought := thought or as_thought(reply.reasoning)) and agent.think != "off":
+            origins = {*used, await memory_id_of(tx, line.id)}
+            await add_agent_state(tx, self.jobs, "thought", thought, origins, thread.id, line.time, owner_id=agent.id)
+        # Agents hear each other here, on the finished line, and never through the platform's echo.
+        others = [other for other in context.others if other.id not in thread.channel.muted]
+        return [Turn(other.id, line.id) for other in addressed(text, others)]
 
     async def _wait_out(self, job: Job, thread: Thread, round_: Round, agent: Agent, error: ModelError) -> None:
         """Postpone the turn if its model's host may soon be back. Return if that has been waited for long enough."""

@@ -3,27 +3,24 @@
 import asyncio
 import base64
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from config.errors import CoterieError
 from config.models import EmbedderSettings
 from engine.models.extras import require_extra
+from engine.models.vectors import Charge, Vectors
 from engine.work.child import Child
 from engine.work.clock import Clock
 from engine.work.progress import Report, unheard
 
 log = logging.getLogger(__name__)
 
-Vectors = NDArray[np.float32]
 Span = tuple[int, int, float]
 """The start, end and weight of a word."""
-Charge = Callable[[int, float], Awaitable[None]]
-"""Counts that many paid tokens, or raises `CoterieError` if they would pass that share of the cap."""
 
 RETRY_SECONDS = 60
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"

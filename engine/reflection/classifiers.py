@@ -16,9 +16,10 @@ import numpy as np
 from config.errors import CoterieError
 from config.schema import ReflectionSettings
 from engine.language.terms import is_content_word, listed_words, may_be_english, plain, terms
-from engine.models.embedder import Embedder, Vectors
+from engine.models.embedder import Embedder
 from engine.models.extras import has_extra
 from engine.models.submodels import SubModels
+from engine.models.vectors import Vectors
 from engine.work.child import Child
 from engine.work.priority_lock import Priority
 

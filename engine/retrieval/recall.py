@@ -17,7 +17,7 @@ from engine.memory.index.embedding import Embedding
 from engine.memory.index.indexing import Indexing
 from engine.memory.keywords import Matches, author_term, keywords_in, name_term
 from engine.memory.scope import Scope
-from engine.models.embedder import Vectors
+from engine.models.vectors import Vectors
 from engine.retrieval.candidates import load, nearest_of_each, said_on, surroundings
 from engine.retrieval.features import Evidence
 from engine.retrieval.lineage import blend, by_kind, paired, trace

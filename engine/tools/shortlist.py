@@ -8,7 +8,8 @@ import numpy as np
 
 from config.errors import CoterieError
 from engine.language.terms import is_content_word, may_be_english, terms
-from engine.models.embedder import Embedder, Vectors
+from engine.models.embedder import Embedder
+from engine.models.vectors import Vectors
 from engine.tools.tool import Tool
 
 _ALIKE = {True: 0.42, False: 0.3}

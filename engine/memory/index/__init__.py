@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from engine.memory.scope import Scope
-from engine.models.embedder import Vectors
+from engine.models.vectors import Vectors
 
 
 class Entry(NamedTuple):

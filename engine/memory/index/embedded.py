@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from config.errors import CoterieError
 from engine.memory.index import Entry
 from engine.memory.scope import Scope
-from engine.models.embedder import Vectors
+from engine.models.vectors import Vectors
 
 FILE_NAME = "vectors.index"
 _MAGIC = b"coterie1"

@@ -11,7 +11,8 @@ from config.errors import CoterieError
 from config.shipped import probes
 from engine.memory.index import store
 from engine.memory.queues import EMBEDDING, FEEDING, queue
-from engine.models.embedder import RETRY_SECONDS, Embedder, Vectors
+from engine.models.embedder import RETRY_SECONDS, Embedder
+from engine.models.vectors import Vectors
 from engine.storage.database import Database, Transaction
 from engine.work.clock import Clock
 from engine.work.jobs import Job, Jobs, Postpone

@@ -16,7 +16,7 @@ from engine.memory.index import Entry, VectorIndex, store
 from engine.memory.index.embedded import FILE_NAME, EmbeddedIndex
 from engine.memory.queues import FEEDING, queue
 from engine.memory.scope import Scope
-from engine.models.embedder import Vectors
+from engine.models.vectors import Vectors
 from engine.storage.database import Database, Reader
 from engine.work.jobs import Job, Jobs, Postpone
 

@@ -22,7 +22,7 @@ from config.schema import MemorySettings
 from engine.memory.index import Entry
 from engine.memory.index.weaviate_errors import Rejected, allowed_indexes, explain, least_replicas
 from engine.memory.scope import Scope
-from engine.models.embedder import Vectors
+from engine.models.vectors import Vectors
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import openai
 from config.errors import CoterieError
 from config.models import EmbedderSettings
 from engine.models.counting import estimate
-from engine.models.embedder import Charge, Vectors
+from engine.models.vectors import Charge, Vectors
 from engine.work.progress import Report
 
 log = logging.getLogger(__name__)

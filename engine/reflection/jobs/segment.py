@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from engine.memory.layers.claims import voice_of
-from engine.models.embedder import Vectors
+from engine.models.vectors import Vectors
 from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.job_spec import JobSpec, declared_jobs
 from engine.reflection.store import add_conversation, classify_conversation, mark_pending, rejoin_conversations
