@@ -204,8 +204,7 @@ class Outbox:
     async def _note(self, entry: Row, part: int, platform_id: str | None, revision: int) -> None:
         async with self._db.transaction() as tx:
             await tx.run(
-                "INSERT OR REPLACE INTO outbox_parts VALUES (?, ?, ?, ?)",
-                (entry["id"], part, platform_id, revision),
+                "INSERT OR REPLACE INTO outbox_parts VALUES (?, ?, ?, ?)", (entry["id"], part, platform_id, revision)
             )
 
     async def _drop(self, entry: Row, part: int) -> None:

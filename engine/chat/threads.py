@@ -150,10 +150,6 @@ async def threads_of(
     rows = await db.all(
         """SELECT * FROM threads WHERE gateway = :gateway AND server = coalesce(:server, server)
            AND (:ids IS NULL OR platform_id IN (SELECT value FROM json_each(:ids)))""",
-        {
-            "gateway": gateway,
-            "server": server,
-            "ids": None if platform_ids is None else json.dumps(list(platform_ids)),
-        },
+        {"gateway": gateway, "server": server, "ids": None if platform_ids is None else json.dumps(list(platform_ids))},
     )
     return [_thread(row) for row in rows]

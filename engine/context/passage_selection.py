@@ -6,15 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from engine.documents.locators import places_in
-from engine.documents.store import (
-    Document,
-    Found,
-    at_ordinals,
-    beside_page,
-    documents_in,
-    of_kind,
-    passages_among,
-)
+from engine.documents.store import Document, Found, at_ordinals, beside_page, documents_in, of_kind, passages_among
 from engine.language.terms import is_content_word, terms
 from engine.memory.keywords import Keywords
 from engine.memory.memories import AMONG_IDS, with_ids

@@ -8,16 +8,10 @@ from typing import Any
 
 from config.errors import CoterieError
 from engine.chat.messages import end_of_thread, get_message
+from engine.documents import store
 from engine.documents.files import Files
 from engine.documents.parsers import Parsers, Transcribe, batches, loose_passage
-from engine.documents.store import (
-    Document,
-    add_document,
-    add_passages,
-    documents_unscoped,
-    get_document_unscoped,
-    note_progress,
-)
+from engine.documents.store import Document
 from engine.documents.uploads import Upload, UploadBatch, close_upload, is_waiting, plain_file_name
 from engine.memory.forgetting.forget import Forgetting
 from engine.memory.memories import add_memory, memory_id_of
@@ -40,7 +34,7 @@ class Withdrawn(Exception):
 
 async def _beside(db: Reader, batch: UploadBatch, upload: Upload, **filters: object) -> list[Document]:
     partition = {"thread_id": upload.thread_id, "owner_id": batch.owner_id, "is_briefing": batch.briefing}
-    return await documents_unscoped(db, except_upload=upload.id, **partition, **filters)
+    return await store.documents_unscoped(db, except_upload=upload.id, **partition, **filters)
 
 
 def _lineage(upload: Upload, name: str, kind: str) -> str:
@@ -49,7 +43,7 @@ def _lineage(upload: Upload, name: str, kind: str) -> str:
 
 
 async def begun(db: Reader, upload: Upload) -> Document | None:
-    return next(iter(await documents_unscoped(db, upload_id=upload.id)), None)
+    return next(iter(await store.documents_unscoped(db, upload_id=upload.id)), None)
 
 
 @dataclass(frozen=True)
@@ -131,8 +125,8 @@ class Ingestion:
             author_id=batch.person_id, owner_id=batch.owner_id, briefing=bool(batch.briefing),
             sources=[("copy", await memory_id_of(tx, message.id))] if message else (),
         )  # fmt: skip
-        await add_document(tx, document_id, upload, lineage, digest, kind)
-        document = await get_document_unscoped(tx, document_id)
+        await store.add_document(tx, document_id, upload, lineage, digest, kind)
+        document = await store.get_document_unscoped(tx, document_id)
         assert document
         return document
 
@@ -160,8 +154,8 @@ class Ingestion:
         passages: list[Any],
         parsed: dict[str, Any],
     ) -> None:
-        await add_passages(tx, self.jobs, document, passages)
-        row = await note_progress(tx, document, parsed)
+        await store.add_passages(tx, self.jobs, document, passages)
+        row = await store.note_progress(tx, document, parsed)
         if row and parsed["over"]:  # only now: a new version that fails must leave the old one standing
             older = await self._older(tx, batch, upload, row["lineage"], row["digest"])
             await self.forgetting.forget(tx, [old.id for old in older], remake=False)

@@ -116,7 +116,7 @@ async def to_outline_unscoped(db: Reader) -> list[Document]:
 
 async def older_versions(db: Reader, ids: Collection[int]) -> list[int]:
     """Those of the same name, partition and sender that still stand beside these."""
-    rows = await db.all(
+    return await db.column(
         f"""SELECT old.id FROM documents AS new JOIN memories AS own ON own.id = new.id
             JOIN documents AS old ON old.lineage = new.lineage AND old.batch_id < new.batch_id
             JOIN memories ON memories.id = old.id AND memories.partition = own.partition
@@ -124,7 +124,6 @@ async def older_versions(db: Reader, ids: Collection[int]) -> list[int]:
             WHERE new.id {AMONG_IDS} AND length(new.lineage)""",
         with_ids(ids),
     )
-    return [row[0] for row in rows]
 
 
 async def documents_in(db: Reader, scope: Scope, ids: Collection[int] | None = None) -> list[Document]:

@@ -14,14 +14,8 @@ from engine.forum.openings import is_left_waiting, note_opening
 from engine.forum.rounds import Declined, Rounds, Turn
 from engine.forum.turn_contexts import TurnContexts
 from engine.language.terms import terms
-from engine.memory.layers.agent_state import (
-    AgentStateEntry,
-    State,
-    due_actions_unscoped,
-    end_action,
-    goals,
-    read_state_unscoped,
-)
+from engine.memory.layers import agent_state
+from engine.memory.layers.agent_state import AgentStateEntry, State
 from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import Memory, fetch, recent_talk
 from engine.memory.scope import Scope
@@ -55,12 +49,12 @@ class Initiative:
 
     async def wake(self) -> None:
         now = self.contexts.clock()
-        for action in reversed(await due_actions_unscoped(self.contexts.db, now, now - _RETRY_SECONDS)):
+        for action in reversed(await agent_state.due_actions_unscoped(self.contexts.db, now, now - _RETRY_SECONDS)):
             await self._consider(action, now)
 
     async def _end(self, action: AgentStateEntry, state: State, outcome: str) -> None:
         async with self.contexts.db.transaction() as tx:
-            await end_action(tx, action.memory.id, state, outcome, self.contexts.clock())
+            await agent_state.end_action(tx, action.memory.id, state, outcome, self.contexts.clock())
 
     async def _consider(self, action: AgentStateEntry, now: float) -> None:
         db, details = self.contexts.db, action.details
@@ -95,19 +89,19 @@ class Initiative:
     async def _needless(self, scope: Scope, action: AgentStateEntry, said: Memory) -> str:
         db, details = self.contexts.db, action.details
         if details.goal_id:
-            found = await goals(db, scope, id=details.goal_id)
+            found = await agent_state.goals(db, scope, id=details.goal_id)
             has_no_news = found and not (found[0].progress or found[0].ending)
             return "" if has_no_news else "They have told how it is going."
         theirs = await linked_ids(db, said.person_id or 0)
-        if await read_state_unscoped(db, "action", 1, state="done", task=details.task, due=details.due, authors=theirs):
+        if await agent_state.read_state_unscoped(
+            db, "action", 1, state="done", task=details.task, due=details.due, authors=theirs
+        ):
             return "It was not needed any more."  # asked in another thread, which this one may not know of
         for later in await recent_talk(db, scope, _LOOKED_BACK):
             if later.person_id != said.person_id or later.position <= said.position:
                 continue
-            names_it, since = (
-                set(terms(details.cues)).intersection(later.terms.split()),
-                later.time - (details.due or 0),
-            )
+            names_it = set(terms(details.cues)).intersection(later.terms.split())
+            since = later.time - (details.due or 0)
             if names_it and _CALLED_OFF.search(later.text):
                 return "It was called off or moved."
             if (names_it and since >= -DAY_SECONDS * is_past(later.text)) or (
@@ -127,7 +121,7 @@ class Initiative:
             return "The place could not be reached."
         if is_quiet(datetime.fromtimestamp(now, await zone_of(db, person_id, self.contexts.zone)).hour, self.settings):
             return "It was their quiet hours."
-        opened = [row[0] for row in await db.all("SELECT time FROM openings WHERE thread_id = ?", (thread.id,))]
+        opened = await db.column("SELECT time FROM openings WHERE thread_id = ?", (thread.id,))
         if sum(now - time < DAY_SECONDS for time in opened) >= self.settings.daily_openings:
             return "The day's openings were used up."
         if await is_left_waiting(db, await linked_ids(db, person_id)):
@@ -145,7 +139,7 @@ class Initiative:
         assert task in ("follow_up", "check_in")
         with suppress(Declined):
             async with db.transaction() as tx:
-                if await end_action(tx, action.memory.id, "done", "Asked.", now):
+                if await agent_state.end_action(tx, action.memory.id, "done", "Asked.", now):
                     person, turn = await get_person(tx, said.person_id), Turn(agent.id, said.message_id, task)
                     round_id = await self.rounds.open(tx, thread, person, [turn], 1, paced=False)
                     await note_opening(tx, round_id, thread.id, person.id, action.memory.id, now)

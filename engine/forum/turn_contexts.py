@@ -74,10 +74,8 @@ class TurnContexts:
     ) -> TurnContext:
         # A channel keeps one zone, or each speaker's dates would cost the others their cached prompt.
         zone = await zone_of(self.db, thread.partner_id, self.zone) if thread.partner_id else self.zone
-        scope, worn = (
-            await self.scope(thread, agent),
-            lease.lora.memory_id if isinstance(lease.lora, TrainedLora) else None,
-        )
+        scope = await self.scope(thread, agent)
+        worn = lease.lora.memory_id if isinstance(lease.lora, TrainedLora) else None
         if worn and not await fetch(self.db, scope, [worn]):  # since it was chosen
             raise Postpone(0)
         return TurnContext(

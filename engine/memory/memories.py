@@ -153,7 +153,7 @@ async def add_passage_memories(
     )
     await tx.run("INSERT INTO sources SELECT id, ?, 'origin' FROM memories WHERE id > ?", (file_id, newest))
     await queue(tx, jobs, EMBEDDING)
-    return [row[0] for row in await tx.all("SELECT id FROM memories WHERE id > ? ORDER BY id", (newest,))]
+    return await tx.column("SELECT id FROM memories WHERE id > ? ORDER BY id", (newest,))
 
 
 async def add_readers(tx: Transaction, source_id: int, readers: Iterable[tuple[int, SourceRole]]) -> None:
@@ -214,7 +214,7 @@ async def fetch(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, Mem
 
 async def fetch_unscoped(db: Reader, ids: Collection[int], authors: Collection[int] | None = None) -> list[Memory]:
     """Return those of `ids` by these authors, or by anyone, wherever they are. They are not fit for showing."""
-    found = [Memory(*row) for row in await db.all(f"{SELECT_MEMORIES} WHERE memories.id {AMONG_IDS}", with_ids(ids))]
+    found = await db.records(Memory, f"{SELECT_MEMORIES} WHERE memories.id {AMONG_IDS}", with_ids(ids))
     return [memory for memory in found if authors is None or memory.person_id in authors]
 
 

@@ -34,13 +34,13 @@ def _chosen(threads: Threads) -> dict[str, str | None]:
 
 async def waiting(db: Reader, threads: Threads = None) -> list[Waiting]:
     sql = f"SELECT lane, kind, {_THREAD}, count(*) FROM jobs WHERE set_aside = 0 AND {_OURS} GROUP BY 1, 2, 3"
-    return [Waiting(*row) for row in await db.all(sql, _chosen(threads))]
+    return await db.records(Waiting, sql, _chosen(threads))
 
 
 async def failed(db: Reader, threads: Threads = None) -> list[Failed]:
     sql = f"""SELECT key, kind, {_THREAD}, coalesce(failure, 'Coterie stopped during it.') FROM jobs
               WHERE set_aside = 1 AND {_OURS} ORDER BY id"""
-    return [Failed(*row) for row in await db.all(sql, _chosen(threads))]
+    return await db.records(Failed, sql, _chosen(threads))
 
 
 async def is_queued(db: Reader, lane: str, kinds: Collection[str], thread_id: int) -> bool:
@@ -57,9 +57,7 @@ async def unread(db: Reader) -> dict[int, tuple[int, float]]:
 
 async def to_remake(db: Reader) -> set[int]:
     """The threads that have lost something derived."""
-    return {
-        row[0] for row in await db.all("SELECT DISTINCT thread_id FROM to_remake CROSS JOIN memories ON id = source_id")
-    }
+    return set(await db.column("SELECT DISTINCT thread_id FROM to_remake CROSS JOIN memories ON id = source_id"))
 
 
 async def with_pending_work(db: Reader, kind: str, threads: Threads) -> set[int]:

@@ -63,13 +63,13 @@ async def last_conversation(db: Reader, scope: Scope) -> str:
 
 async def learned_since(db: Reader, scope: Scope, time: float) -> list[Memory]:
     """Return the memories in scope that a journal lists and that are later than `time`, newest first."""
-    rows = await db.all(
+    return await db.records(
+        Memory,
         f"""{SELECT_MEMORIES} WHERE {kind_is(lambda spec: spec.journal)} AND memories.time > :time
             AND memories.thread_id IN (SELECT value FROM json_each(:audible)) AND {IN_SCOPE}
             ORDER BY memories.time DESC LIMIT 100""",
         {**scope.parameters, "time": time},
     )
-    return [Memory(*row) for row in rows]
 
 
 async def spoke_since(db: Reader, scope: Scope, agent_id: int, time: float) -> list[tuple[str, int]]:

@@ -119,11 +119,9 @@ class Reflection:
 
     async def now(self, threads: Threads, report: Report = unheard) -> None:
         """Do all that is pending, with what was set aside, as far as no lane is held."""
-        context, lost, unread = (
-            self.context,
-            await backlog.to_remake(self.context.db),
-            await backlog.unread(self.context.db),
-        )
+        context = self.context
+        lost = await backlog.to_remake(self.context.db)
+        unread = await backlog.unread(self.context.db)
         chosen = {id for id in (*unread, *lost) if threads is None or id in threads}
         async with context.db.transaction() as tx:
             for job in await backlog.failed(tx, threads):

@@ -129,12 +129,12 @@ async def exchanges_unscoped(
 
 async def pending_unscoped(db: Reader, job: str, thread_id: int, limit: int) -> list[Memory]:
     """Return the memories of a thread that this kind of job has still to deal with, oldest first."""
-    rows = await db.all(
+    return await db.records(
+        Memory,
         f"""{SELECT_MEMORIES} WHERE memories.id IN (SELECT memory_id FROM pending_work WHERE job = ? AND thread_id = ?)
             ORDER BY memories.position, memories.id LIMIT ?""",
         (job, thread_id, limit),
     )
-    return [Memory(*row) for row in rows]
 
 
 def labels(talk: Sequence[Utterance]) -> Speakers:

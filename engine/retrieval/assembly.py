@@ -42,10 +42,8 @@ async def open_memory(
     async with AsyncExitStack() as stack:
         index = await choose_index(db, settings.memory, home)
         stack.push_async_callback(index.aclose)
-        embedding, indexing = (
-            Embedding(db, jobs, embedder, clock, meter.pool.lull),
-            Indexing(db, jobs, index, settings.memory),
-        )
+        embedding = Embedding(db, jobs, embedder, clock, meter.pool.lull)
+        indexing = Indexing(db, jobs, index, settings.memory)
         reranker = Reranker(meter.pool.sub_models, clock) if settings.memory.rerank and has_extra("torch") else None
         if reranker:
             stack.push_async_callback(reranker.aclose)

@@ -80,13 +80,12 @@ async def trace(db: Reader, scope: Scope, query: Query, question: ParsedQuery, p
 
 
 async def _unpack(db: Reader, ids: Collection[int], weights: Mapping[str, float]) -> list[int]:
-    rows = await db.all(
+    return await db.column(
         f"""SELECT id FROM memories WHERE id {AMONG_IDS} AND message_id IS NOT NULL
             ORDER BY (SELECT total(value) FROM json_each(:weights) WHERE instr(terms, ' ' || key || ' ')) DESC,
             length(terms) DESC LIMIT {_UNPACKED_MESSAGES}""",
         {**with_ids(ids), "weights": json.dumps(dict(weights))},
     )
-    return [row[0] for row in rows]
 
 
 def blend(

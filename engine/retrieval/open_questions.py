@@ -19,13 +19,12 @@ _MOST_LISTED = 500
 
 
 async def speakers_in(db: Reader, thread_id: int) -> list[str]:
-    rows = await db.all(
+    return await db.column(
         """SELECT DISTINCT speaker FROM (
                SELECT speaker, person_id FROM messages WHERE thread_id = ? ORDER BY position DESC LIMIT 500)
            WHERE person_id""",
         (thread_id,),
     )
-    return [row[0] for row in rows]
 
 
 async def file_question(tx: Transaction, memory_id: int, realms: Collection[str] | None = None) -> bool:

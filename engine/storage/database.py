@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import aiosqlite
 
@@ -16,6 +16,7 @@ from engine.storage.migrate import migrate
 
 Row = sqlite3.Row
 Parameters = Sequence[Any] | Mapping[str, Any]
+Record = TypeVar("Record")
 _NO_WAITING = "PRAGMA busy_timeout = 0"
 
 
@@ -48,6 +49,14 @@ class Reader:
     async def value(self, sql: str, parameters: Parameters = ()) -> Any:
         row = await self.one(sql, parameters)
         return row[0] if row else None
+
+    async def column(self, sql: str, parameters: Parameters = ()) -> list[Any]:
+        """Return the first value of each row."""
+        return [row[0] for row in await self.all(sql, parameters)]
+
+    async def records(self, make: Callable[..., Record], sql: str, parameters: Parameters = ()) -> list[Record]:
+        """Return one record for each row, made from its values in order."""
+        return [make(*row) for row in await self.all(sql, parameters)]
 
 
 class Transaction(Reader):

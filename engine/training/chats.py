@@ -105,10 +105,8 @@ def read_chats(data: bytes, name: str, voice: str, opted_out: Collection[str]) -
         kept = []
         for before, line in pairwise([Line("", "", False), *chat]):
             is_unwanted = fold(line.speaker) in opted_out or (line.is_own and fold(before.speaker) in opted_out)
-            unwanted, too_long = (
-                unwanted + is_unwanted,
-                too_long + (line.is_own and len(line.text) > LONGEST_CHARACTERS),
-            )
+            unwanted += is_unwanted
+            too_long += line.is_own and len(line.text) > LONGEST_CHARACTERS
             kept += [line] * (not is_unwanted)
         found.append(kept)
     return Chats(found, unwanted, too_long)

@@ -147,10 +147,8 @@ class Planner:
         present = await self.adapters.current(agent, scope)
         worn, material = None if fresh else present, new
         if worn:
-            kept, outdated = (
-                await still_true(self.meter.db, scope, worn),
-                await older_versions(self.meter.db, chosen.keys()),
-            )
+            kept = await still_true(self.meter.db, scope, worn)
+            outdated = await older_versions(self.meter.db, chosen.keys())
             material = await self.gathering.gather(agent, {id: kept[id] for id in kept.keys() - outdated} | chosen)
         known = await asyncio.to_thread(read_questions, worn.folder(self.adapters.home)) if worn else {}
         questions = {one.text: known[one.text] for one in self.quizzed(material) if one.text in known}

@@ -22,26 +22,11 @@ from engine.memory.memories import fetch
 from engine.memory.scope import make_scope
 from engine.models.request import ModelError
 from engine.storage.database import Transaction
-from engine.training import ollama
+from engine.training import ollama, store
 from engine.training.adapters import base_of
 from engine.training.evaluation import Verdict, curve, judge
 from engine.training.planning import WORKER, Planner, read_questions, require_enough, write_json
-from engine.training.store import (
-    CHECKPOINT,
-    CURVE,
-    DATA,
-    DISCARD,
-    FINISHED,
-    GGUF,
-    QUESTIONS,
-    TRAIN,
-    Training,
-    discard,
-    get_training_unscoped,
-    move,
-    set_served_as,
-    trainings_unscoped,
-)
+from engine.training.store import CHECKPOINT, CURVE, DATA, DISCARD, FINISHED, GGUF, QUESTIONS, TRAIN, Training
 from engine.work.child import Caps, Child, ChildError
 from engine.work.jobs import Handler, Job, Postpone
 from engine.work.priority_lock import Priority
@@ -104,7 +89,7 @@ class Runner:
             await asyncio.sleep(_UPDATE_SECONDS)
 
     async def _run(self, job: Job) -> None:
-        training = await get_training_unscoped(self._db, job.ids["training"])
+        training = await store.get_training_unscoped(self._db, job.ids["training"])
         thread, agent = await get_thread(self._db, training.thread_id), self._planner.roster.get(training.agent_id)
         self._report(training, Progress("Starting"))
         try:
@@ -185,7 +170,7 @@ class Runner:
             return
         name = training.served_as or f"coterie-{secrets.token_hex(4)}:v{training.version}"
         async with self._db.transaction() as tx:  # first, so that it is removed whatever happens next
-            await set_served_as(tx, training, name, agent.model)
+            await store.set_served_as(tx, training, name, agent.model)
         try:
             await ollama.register(settings, name, training.folder(self._home) / GGUF)
         except ollama.Unreached:
@@ -193,7 +178,7 @@ class Runner:
         except CoterieError as error:
             await ollama.unregister(settings, name)
             async with self._db.transaction() as tx:
-                await set_served_as(tx, training, "")
+                await store.set_served_as(tx, training, "")
             raise CoterieError(f"{error} {ollama.cure(agent.model)}") from None
 
     async def _conclude(
@@ -212,7 +197,7 @@ class Runner:
             if verdict.fault:
                 is_over = await self._keep_unworn(tx, training, summary)
                 lines.insert(1, await self._how_to_wear(tx, training))
-            elif is_over := await move(tx, training, "on", summary):
+            elif is_over := await store.move(tx, training, "on", summary):
                 await self._prune(tx, training)
             if is_over:
                 await self._tell(tx, training, "\n".join([*lines, verdict.answers * bool(may_quote)]).strip(), picture)
@@ -220,10 +205,10 @@ class Runner:
 
     async def _keep_unworn(self, tx: Transaction, training: Training, reason: str) -> bool:
         """End a training whose adapter is not put on. Return False if it has ended otherwise meanwhile."""
-        if moved := await move(tx, training, "not put on", reason):
-            unworn = await trainings_unscoped(tx, agent_id=training.agent_id, state="not put on")
+        if moved := await store.move(tx, training, "not put on", reason):
+            unworn = await store.trainings_unscoped(tx, agent_id=training.agent_id, state="not put on")
             for old in [one for one in unworn if one.is_quiet][_KEPT_VERSIONS:]:  # or each night could add one
-                await discard(tx, self._jobs, old, "removed")
+                await store.discard(tx, self._jobs, old, "removed")
         return moved
 
     async def _prefix(self, tx: Transaction, training: Training) -> str:
@@ -240,14 +225,14 @@ class Runner:
     async def _prune(self, tx: Transaction, newest: Training) -> None:
         """Outdated files go, with the versions that rest on them. Of those that it contains, a few are kept."""
         outdated = await older_versions(tx, newest.sources.keys())
-        for old in await trainings_unscoped(tx, agent_id=newest.agent_id):
+        for old in await store.trainings_unscoped(tx, agent_id=newest.agent_id):
             if old.state in FINISHED and old.id != newest.id and not old.sources.keys().isdisjoint(outdated):
-                await discard(tx, self._jobs, old, "removed")
+                await store.discard(tx, self._jobs, old, "removed")
         await self._planner.forgetting.forget(tx, set(outdated) - newest.sources.keys(), remake=False)
-        own = await trainings_unscoped(tx, agent_id=newest.agent_id, thread_id=newest.thread_id)
+        own = await store.trainings_unscoped(tx, agent_id=newest.agent_id, thread_id=newest.thread_id)
         found = [one for one in own if one.state in ("on", "off")]
         for old in [one for one in found if one.sources.keys() <= newest.sources.keys()][_KEPT_VERSIONS:]:
-            await discard(tx, self._jobs, old, "removed")
+            await store.discard(tx, self._jobs, old, "removed")
 
     async def _tell(self, tx: Transaction, training: Training, text: str, picture: bytes | None = None) -> None:
         await self._outbox.revise(tx, training.key("progress"), "")
@@ -258,14 +243,14 @@ class Runner:
 
     async def _fail(self, tx: Transaction, job: Job, reason: str) -> None:
         await self._jobs.finish(tx, job)
-        training = await get_training_unscoped(tx, job.ids["training"])
+        training = await store.get_training_unscoped(tx, job.ids["training"])
         if training.state != "queued":
             return
         if await asyncio.to_thread(training.has_adapter, self._home):
             await self._keep_unworn(tx, training, reason)
             heading = f"The LoRA v{training.version} is trained, and is not put on."
             await self._tell(tx, training, f"{heading} {reason} {await self._how_to_wear(tx, training)}")
-        elif await discard(tx, self._jobs, training, "failed", reason):
+        elif await store.discard(tx, self._jobs, training, "failed", reason):
             await self._tell(tx, training, f"Training failed, and nothing has changed. {reason}")
 
     async def _give_up(self, tx: Transaction, job: Job) -> None:
@@ -273,7 +258,7 @@ class Runner:
         await self._fail(tx, job, f"It broke off three times. {reason or ''}".strip())
 
     async def _clear_away(self, job: Job) -> None:
-        training = await get_training_unscoped(self._db, job.ids["training"])
+        training = await store.get_training_unscoped(self._db, job.ids["training"])
         async with self._db.transaction() as tx:
             for own in (one for one in await self._jobs.queued(TRAIN, db=tx) if one.ids["training"] == training.id):
                 await self._jobs.restart(tx, own, 0)
@@ -291,12 +276,12 @@ class Runner:
                     f"withdrawn with its data. To train on the rest, use {prefix}train {agent.name} again."
                 )
                 await self._outbox.put(tx, training.thread_id, f"withdrawn:{training.id}", text)
-        served_as = (await get_training_unscoped(self._db, training.id)).served_as
+        served_as = (await store.get_training_unscoped(self._db, training.id)).served_as
         if served_as and (settings := self._pool.settings.get(training.model)):
             try:
                 await ollama.unregister(settings, served_as)
             except ollama.Unreached:
                 raise Postpone(_RETRY_SECONDS) from None
         async with self._db.transaction() as tx:
-            await set_served_as(tx, training, "")
+            await store.set_served_as(tx, training, "")
             await self._jobs.finish(tx, job)

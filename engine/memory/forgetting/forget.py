@@ -37,7 +37,7 @@ class Forgotten:
 
 
 async def _column(db: Reader, sql: str, ids: Collection[int]) -> list[Any]:
-    return [row[0] for row in await db.all(sql, with_ids(ids))]
+    return await db.column(sql, with_ids(ids))
 
 
 async def _made_from(db: Reader, ids: Collection[int], *, copies: bool) -> list[int]:

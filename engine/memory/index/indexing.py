@@ -125,7 +125,7 @@ class Indexing:
             await self._remove_stale()
 
     async def _remove_stale(self) -> None:
-        while stale := [row[0] for row in await self._db.all("SELECT * FROM stale_vectors LIMIT ?", (_BATCH,))]:
+        while stale := await self._db.column("SELECT * FROM stale_vectors LIMIT ?", (_BATCH,)):
             await self.index.remove(stale)
             async with self._db.transaction() as tx:
                 await store.clear_stale(tx, stale)

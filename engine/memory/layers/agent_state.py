@@ -188,9 +188,7 @@ async def has_spoken_since(db: Reader, thread_id: int, person_id: int | None, ti
 
 
 async def owned(db: Reader, agent_id: int) -> list[int]:
-    return [
-        row[0] for row in await db.all("SELECT id FROM memories WHERE layer = 'self' AND owner_id = ?", (agent_id,))
-    ]
+    return await db.column("SELECT id FROM memories WHERE layer = 'self' AND owner_id = ?", (agent_id,))
 
 
 async def views_of_unscoped(

@@ -21,22 +21,21 @@ async def brief(tx: Transaction, jobs: Jobs, thread_id: int, agent: Agent, by: P
 
 async def briefings(db: Reader, scope: Scope, limit: int) -> list[Memory]:
     """Newest first."""
-    rows = await db.all(
+    return await db.records(
+        Memory,
         f"""{SELECT_MEMORIES} WHERE memories.thread_id = :here AND layer = 'fact' AND briefed_by IS NOT NULL
             AND {IN_SCOPE} ORDER BY memories.id DESC LIMIT :limit""",
         {**scope.parameters, "limit": limit},
     )
-    return [Memory(*row) for row in rows]
 
 
 async def briefing_ids(db: Reader, agent: Agent, thread_id: int | None = None) -> list[int]:
     """In one thread, or in all."""
-    rows = await db.all(
+    return await db.column(
         """SELECT id FROM memories WHERE layer = 'fact' AND owner_id = :agent AND briefed_by IS NOT NULL
            AND thread_id IN (SELECT id FROM threads WHERE id = coalesce(:thread, id))""",
         {"agent": agent.id, "thread": thread_id},
     )
-    return [row[0] for row in rows]
 
 
 async def briefers(db: Reader, ids: Collection[int]) -> dict[int, set[int]]:

@@ -109,9 +109,8 @@ async def successors(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int
 
 async def own_names_unscoped(db: Reader, people: Collection[int]) -> list[str]:
     """Return what these people are called, and were called when they said something of themselves."""
-    rows = await db.all(
+    return await db.column(
         f"""SELECT name FROM people WHERE id {AMONG_IDS} UNION
             SELECT subject FROM claims JOIN memories ON id = memory_id WHERE voice {AMONG_IDS} AND subject = speaker""",
         with_ids(people),
     )
-    return [row[0] for row in rows]

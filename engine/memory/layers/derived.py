@@ -70,13 +70,13 @@ async def saying_the_same(db: Reader, memories: Collection[Memory]) -> list[int]
 async def latest(db: Reader, scope: Scope, kind: Kind, limit: int) -> list[Memory]:
     """Return the memories of one kind from the scope's own thread that are in scope, newest first."""
     sql = f"{SELECT_MEMORIES} WHERE kind = :kind AND memories.thread_id = :here AND {IN_SCOPE} {_NEWEST} LIMIT {limit}"
-    return [Memory(*row) for row in await db.all(sql, {**scope.parameters, "kind": kind})]
+    return await db.records(Memory, sql, {**scope.parameters, "kind": kind})
 
 
 async def latest_unscoped(db: Reader, kind: Kind, thread_id: int, limit: int) -> list[Memory]:
     """Return a thread's memories of one kind, newest first. What is made of them must stay in that thread."""
     sql = f"{SELECT_MEMORIES} WHERE kind = ? AND memories.thread_id = ? {_NEWEST} LIMIT ?"
-    return [Memory(*row) for row in await db.all(sql, (kind, thread_id, limit))]
+    return await db.records(Memory, sql, (kind, thread_id, limit))
 
 
 async def supersede(tx: Transaction, jobs: Jobs, ids: Collection[int]) -> None:

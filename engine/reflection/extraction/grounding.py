@@ -69,10 +69,8 @@ def find_support(claim: str, talk: Sequence[Utterance]) -> Support | None:
     speakers = labels(talk)
     named = [speakers.label(said.memory) for said in talk]
     names, people = set(named), {name for name, said in zip(named, talk, strict=True) if said.is_human}
-    subject, bare = (
-        _subject(claim, names),
-        without_dates(claim, talk[0].day).replace(" years old", "").replace("cannot", ""),
-    )
+    subject = _subject(claim, names)
+    bare = without_dates(claim, talk[0].day).replace(" years old", "").replace("cannot", "")
     given = set(terms(" ".join(names)))
     whole = meanings(bare) - given
     if not (content := whole - listed_terms("framing")):

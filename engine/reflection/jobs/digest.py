@@ -55,10 +55,8 @@ def chunks(talk: Sequence[Utterance], tokens: int) -> list[list[Utterance]]:
 
 async def _checked(context: ReflectionContext, notes: Notes, talk: Sequence[Utterance]) -> list[Finding]:
     sql = f"SELECT value FROM tags WHERE memory_id {AMONG_IDS} AND kind IN ('person', 'place', 'group', 'name')"
-    entities, zone = (
-        [row[0] for row in await context.db.all(sql, with_ids(said.memory.id for said in talk))],
-        context.meter.zone,
-    )
+    entities = await context.db.column(sql, with_ids(said.memory.id for said in talk))
+    zone = context.meter.zone
     found = await asyncio.to_thread(
         lambda: [
             *facts(notes.facts[:_MOST_NOTES], talk, zone),

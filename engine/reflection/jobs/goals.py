@@ -6,14 +6,7 @@ from datetime import datetime, time, timedelta
 from engine.chat.profiles import linked_ids, zone_of
 from engine.chat.threads import Thread
 from engine.context.prompt import wording
-from engine.memory.layers.agent_state import (
-    Details,
-    Errand,
-    Goal,
-    add_agent_state,
-    goals_unscoped,
-    read_state_unscoped,
-)
+from engine.memory.layers.agent_state import Details, Errand, Goal, add_agent_state, goals_unscoped, read_state_unscoped
 from engine.memory.layers.derived import is_unwanted, made_from_unscoped
 from engine.memory.memories import Kind
 from engine.reflection.context import ReflectionContext, still_there
@@ -23,6 +16,7 @@ from engine.reflection.schemas import Cues
 from engine.reflection.stance import is_supposed
 from engine.reflection.strivings import coming_events, states_a_goal, step_towards
 from engine.reflection.transcript import Utterance, conversation_unscoped
+from engine.reflection.triage import Triage
 from engine.retrieval.goal_matching import cue_terms
 from engine.storage.database import Transaction
 from engine.work.clock import DAY_SECONDS
@@ -140,11 +134,8 @@ async def intentions(context: ReflectionContext, job: Job) -> None:
         await context.jobs.finish(tx, job)
 
 
-JOB = JobSpec(
-    "intentions",
-    intentions,
-    "conversation",
-    "noting goals",
-    order=6,
-    wants=lambda verdict, _: verdict.kind not in ("small talk", "role-play"),
-)
+def _wants(verdict: Triage, talk: Sequence[Utterance]) -> bool:
+    return verdict.kind not in ("small talk", "role-play")
+
+
+JOB = JobSpec("intentions", intentions, "conversation", "noting goals", order=6, wants=_wants)

@@ -8,13 +8,7 @@ from engine.chat.casts import seats
 from engine.chat.threads import BEGINNING, Thread
 from engine.context.prompt import wording
 from engine.language.sentences import sentences
-from engine.memory.layers.agent_state import (
-    Details,
-    State,
-    add_agent_state,
-    goals_unscoped,
-    read_state_unscoped,
-)
+from engine.memory.layers.agent_state import Details, State, add_agent_state, goals_unscoped, read_state_unscoped
 from engine.memory.layers.derived import is_unwanted, latest_unscoped
 from engine.memory.memories import Memory
 from engine.reflection.context import ReflectionContext, still_there

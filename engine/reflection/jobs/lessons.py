@@ -7,13 +7,7 @@ from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.jobs.digest import chunks
 from engine.reflection.schemas import Lesson
-from engine.reflection.transcript import (
-    Utterance,
-    conversation_unscoped,
-    substance,
-    talk_until_unscoped,
-    transcript,
-)
+from engine.reflection.transcript import Utterance, conversation_unscoped, substance, talk_until_unscoped, transcript
 from engine.reflection.triage import SOLVED
 from engine.retrieval.query import TROUBLE
 from engine.work.jobs import Job

@@ -6,14 +6,7 @@ from itertools import groupby, takewhile
 from engine.chat.threads import Thread
 from engine.context.passage_selection import spread
 from engine.documents.locators import heading_marks
-from engine.documents.store import (
-    Document,
-    Found,
-    add_summary,
-    finish_outline,
-    of_kind_unscoped,
-    to_outline_unscoped,
-)
+from engine.documents.store import Document, Found, add_summary, finish_outline, of_kind_unscoped, to_outline_unscoped
 from engine.memory.memories import Kind, add_memory
 from engine.models.request import Part
 from engine.reflection.context import ReflectionContext, still_there

@@ -47,10 +47,8 @@ def _topics(talk: Sequence[Utterance], names: set[str]) -> list[str]:
         {min(found): word.lower() for word in telling_words(said.text[:1000]) if (found := cue_terms(word) - names)}
         for said in talk
     ]
-    counts, spelling = (
-        Counter(term for one in seen for term in one),
-        {term: word for one in seen for term, word in one.items()},
-    )
+    counts = Counter(term for one in seen for term in one)
+    spelling = {term: word for one in seen for term, word in one.items()}
     return [spelling[term] for term, count in counts.most_common(_TOPICS) if count > 1]
 
 

@@ -26,7 +26,7 @@ async def week(context: ReflectionContext, job: Job) -> None:
     sql = f"""{SELECT_MEMORIES} WHERE kind = ? AND memories.thread_id = ? AND memories.position >= ?
               AND memories.position < ? ORDER BY length(memories.text) DESC LIMIT {_WEEK_CONVERSATIONS}"""
     notes, old = [
-        [Memory(*row) for row in await context.db.all(sql, (kind, thread_id, start, end))] if end <= now else []
+        await context.db.records(Memory, sql, (kind, thread_id, start, end)) if end <= now else []
         for kind in ("conversation", "week")
     ]
     done = [memory for memory in pending if memory.position < end <= now]

@@ -44,10 +44,8 @@ class MemoryTools:
         lines = []
         for one in memories:
             kind = f", {describe_kind(one)} m{one.id}" * bool(one.kind)
-            by, day = (
-                f"{one.speaker}: " * bool(one.speaker),
-                short_day(datetime.fromtimestamp(one.time, context.now.tzinfo)),
-            )
+            by = f"{one.speaker}: " * bool(one.speaker)
+            day = short_day(datetime.fromtimestamp(one.time, context.now.tzinfo))
             lines.append(f"- ({day}{kind}) {by}{' '.join(excerpt(one.text, query).split())}")
         return "\n".join(lines) or "Memory has nothing on it."
 

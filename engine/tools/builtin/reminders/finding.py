@@ -27,10 +27,8 @@ _MAY_BE_SUBJECT = re.compile(r"(?i)(?:\d+|an?|one|first|last|may|sun|\w+ly|morni
 
 def _is_loose(run: list[str]) -> bool:
     """Whether its last word belongs to what follows. That of "10 minutes before" does not."""
-    last, counts = (
-        run[-1].strip(",."),
-        re.search(r"(?i)(?<!in )\b\w+ (?:min|hour|day|week)\w* (?:before|after)$", " ".join(run)),
-    )
+    last = run[-1].strip(",.")
+    counts = re.search(r"(?i)(?<!in )\b\w+ (?:min|hour|day|week)\w* (?:before|after)$", " ".join(run))
     return last.lower() in _LOOSE_ENDS and last != "May" and not counts
 
 

@@ -9,13 +9,7 @@ from engine.chat.people import Person
 from engine.storage.database import Transaction
 from engine.tools.builtin.reminders.calendar import Calendar
 from engine.tools.builtin.reminders.exporting import own_uid
-from engine.tools.builtin.reminders.store import (
-    MOST_A_PERSON,
-    Origin,
-    Reminder,
-    Reminders,
-    reminders_of_unscoped,
-)
+from engine.tools.builtin.reminders.store import MOST_A_PERSON, Origin, Reminder, Reminders, reminders_of_unscoped
 
 
 @dataclass(frozen=True)

@@ -106,10 +106,7 @@ class ReminderTools:
                 r"|\b(?:set|add|make|create|put|schedule)\b.{0,40}\b(?:reminder|timer|alarm|calendar)\b|let me forget",
                 likes=("remind me tomorrow at nine",),
                 examples=[
-                    (
-                        "ping me each Sunday at 4 to feed the bees",
-                        {"when": "each Sunday at 4", "what": "feed the bees"},
-                    )
+                    ("ping me each Sunday at 4 to feed the bees", {"when": "each Sunday at 4", "what": "feed the bees"})
                 ],
             ),
             Tool(
