@@ -42,6 +42,8 @@ class Guard(Protocol):
 
 
 class Outbox:
+    """Queues everything that is posted, under a key by which it can be revised, and delivers it through a gateway."""
+
     def __init__(self, db: Database, jobs: Jobs, gateways: Mapping[str, Gateway]) -> None:
         self._db = db
         self._jobs = jobs

@@ -29,6 +29,7 @@ _NOTES = 4
 
 
 async def documents(recall: Recall, settings: MemorySettings, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the prompt's blocks of document passages that bear on this turn."""
     db, scope = recall.db, context.scope
     if not context.query.strip() or gathered.room < _LEAST_ROOM:
         return []

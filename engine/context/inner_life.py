@@ -36,7 +36,7 @@ async def own_self(db: Reader, context: TurnContext, gathered: Gathered) -> list
 
 
 async def view(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """Of whoever is being answered. It can be read ahead, since that is most often who spoke last."""
+    """Return the agent's view of whoever is being answered. It can be prefilled: that is most often who spoke last."""
     trigger, asker = context.trigger, context.asker
     if trigger and trigger.agent_id:
         name, found = trigger.speaker, await read_state(db, context.scope, "view", other_id=trigger.agent_id)
@@ -64,7 +64,7 @@ async def _goal_block(context: TurnContext, goal: Goal) -> Block:
 
 
 async def on_its_mind(recall: Recall, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """One goal of the asker or of someone named, one of its own, and one part of its self from another thread."""
+    """Return at most one goal of the asker or someone named, one of its own, and one sense of self from elsewhere."""
     db, scope = recall.db, context.scope
     if not context.query.strip() or gathered.room < 2 * _LEAST_ROOM:
         return []

@@ -12,6 +12,7 @@ _NOTE_TOKENS = 40
 
 
 async def running_summary(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the thread's running summary, unless the transcript still shows where it begins."""
     found = await latest(db, context.scope, "running", 1)
     room = min(_SUMMARY_TOKENS, gathered.room // 3)
     if not found or found[0].position <= context.thread.channel.fresh_after or room < _NOTE_TOKENS:

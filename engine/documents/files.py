@@ -40,6 +40,8 @@ def read_path(path: Path) -> bytes:
 
 @dataclass(frozen=True)
 class Files:
+    """Fetches uploaded files into the home, and removes them when they are no longer needed."""
+
     home: Path
     db: Database
     jobs: Jobs
@@ -58,7 +60,7 @@ class Files:
         return await self.gateways[gateway].download(address, most_bytes)
 
     async def bring(self, batch: UploadBatch, upload: Upload) -> tuple[str, str]:
-        """Fetch it, unless it is here from before a restart. Returns its name and declared character set."""
+        """Fetch a file, unless it is here from before a restart. Return its name and declared character set."""
         path, name, charset = self.path(upload.id), upload.name, upload.note
         if await asyncio.to_thread(path.exists):
             return name, charset
@@ -80,6 +82,7 @@ class Files:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     async def remove_stale(self) -> None:
+        """Remove the files of uploads that are no longer needed from the disk."""
         stale = await self.db.all("SELECT upload_id FROM stale_files")
         for [upload_id] in stale:
             for path in (self.path(upload_id), self.path(upload_id).with_suffix(".part")):

@@ -43,11 +43,14 @@ def _lineage(upload: Upload, name: str, kind: str) -> str:
 
 
 async def begun(db: Reader, upload: Upload) -> Document | None:
+    """Return the document that an upload is being read into, if there is one yet."""
     return next(iter(await store.documents_unscoped(db, upload_id=upload.id)), None)
 
 
 @dataclass(frozen=True)
 class Ingestion:
+    """Reads uploaded files into documents and their passages."""
+
     db: Database
     jobs: Jobs
     files: Files
@@ -57,7 +60,7 @@ class Ingestion:
     describe: Describe
 
     async def read(self, job: Job, batch: UploadBatch, upload: Upload) -> None:
-        """Raises `CoterieError` with what is wrong with the file, or `Withdrawn`."""
+        """Read one file. Raise `CoterieError` with what is wrong with it, or `Withdrawn` if it is forgotten."""
         name, charset = await self.files.bring(batch, upload)
         digest = await asyncio.to_thread(self.files.digest, upload.id)
         document = await begun(self.db, upload)

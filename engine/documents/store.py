@@ -115,7 +115,7 @@ async def to_outline_unscoped(db: Reader) -> list[Document]:
 
 
 async def older_versions(db: Reader, ids: Collection[int]) -> list[int]:
-    """Those of the same name, partition and sender that still stand beside these."""
+    """Return the ids of earlier documents that have the same name, partition and sender as these."""
     return await db.column(
         f"""SELECT old.id FROM documents AS new JOIN memories AS own ON own.id = new.id
             JOIN documents AS old ON old.lineage = new.lineage AND old.batch_id < new.batch_id
@@ -230,7 +230,7 @@ async def at_lines(db: Reader, scope: Scope, document_id: int | None, first: int
 
 
 async def beside_page(db: Reader, scope: Scope, shown: Sequence[Found], step: int) -> list[Found]:
-    """The page after the last of those `shown`, or with a `step` of -1 the one before the first."""
+    """Return the page after the last of those `shown`, or with a `step` of -1 the one before the first."""
     edge = shown[-1 if step > 0 else 0]
     condition = """document_id = :id AND kind = 'passage' AND page > 0
         AND page = (SELECT page FROM passages WHERE memory_id = :edge) + :step"""

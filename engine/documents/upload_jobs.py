@@ -41,6 +41,8 @@ _NO_TEXT = "It is of a kind", "It is empty", "It is an archive", "OCR found no t
 
 
 class UploadJobs:
+    """Runs the jobs that read batches of uploads, and reports their progress and outcome."""
+
     def __init__(self, ingestion: Ingestion, outbox: Outbox, gateways: Mapping[str, Gateway], clock: Clock) -> None:
         self.files = ingestion.files
         self._ingestion = ingestion

@@ -32,6 +32,7 @@ def _line(upload: Upload, document: Document | None) -> str:
 
 
 async def outcome_of(db: Reader, uploads: Sequence[Upload]) -> Outcome:
+    """Describe how the reading of a batch of uploads has ended."""
     shown = {
         _line(one, await get_document_unscoped(db, one.document_id)): one for one in uploads if one.state != "skipped"
     }

@@ -19,6 +19,8 @@ from engine.work.jobs import Jobs
 
 @dataclass(frozen=True)
 class AgentMessages:
+    """Posts, rewrites and removes messages, keeping the record, memory and the platform in step."""
+
     jobs: Jobs
     outbox: Outbox
     forgetting: Forgetting
@@ -56,7 +58,7 @@ class AgentMessages:
             await self.post(tx, thread_id, agent, text)
 
     async def rewrite(self, tx: Transaction, line: Message, text: str) -> None:
-        """A new memory rather than a changed one, so that no index can go on finding the old words."""
+        """Change a message's text. It gets a new memory, so that no index can go on finding the old words."""
         old, sources = await memory_id_of(tx, line.id), await prompt_sources(tx, line.id)
         readers = await tx.all("SELECT memory_id, role FROM sources WHERE role != 'origin' AND source_id = ?", (old,))
         await self.forgetting.forget(tx, [old], echoes=line.person_id is not None, kept=text)

@@ -38,6 +38,8 @@ def given(file: Attachment) -> Given:
 
 
 class Attachments:
+    """Takes the files that come with a message, and holds back a voice message until it is transcribed."""
+
     def __init__(self, ingestion: Ingestion, settings: LimitSettings, clock: Clock) -> None:
         self._ingestion = ingestion
         self._clock = clock
@@ -87,6 +89,7 @@ class Attachments:
         return True
 
     async def listen(self, hear: Callable[[Incoming], Awaitable[None]], job: Job) -> None:
+        """Transcribe a voice message, and pass it to `hear` as text."""
         db, sql = self._ingestion.db, "SELECT incoming FROM voice_messages WHERE id = ?"
         if stored := await db.value(sql, (job.ids["voice"],)):
             incoming: Incoming = _INCOMING.validate_json(stored)

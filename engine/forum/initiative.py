@@ -41,6 +41,8 @@ def is_quiet(hour: int, settings: InitiativeSettings) -> bool:
 
 @dataclass(frozen=True)
 class Initiative:
+    """Carries out the agents' planned actions, such as following up with someone, when they fall due."""
+
     contexts: TurnContexts
     rounds: Rounds
     recall: Recall
@@ -48,6 +50,7 @@ class Initiative:
     settings: InitiativeSettings
 
     async def wake(self) -> None:
+        """Consider each planned action that is due, oldest first."""
         now = self.contexts.clock()
         for action in reversed(await agent_state.due_actions_unscoped(self.contexts.db, now, now - _RETRY_SECONDS)):
             await self._consider(action, now)

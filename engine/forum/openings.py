@@ -14,7 +14,7 @@ async def note_opening(
 
 
 async def take_back_opening(tx: Transaction, round_id: int) -> bool:
-    """If that round was one, it has failed: its action is planned again, and nobody is waiting to be told."""
+    """Plan a failed round's action again if an agent was to speak first in it, and return whether one was."""
     if row := await tx.one("DELETE FROM openings WHERE round_id = ? RETURNING action_id", (round_id,)):
         await set_outcome(tx, row[0], "planned", None)
     return row is not None

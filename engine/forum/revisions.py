@@ -17,6 +17,8 @@ from engine.storage.database import Database
 
 @dataclass(frozen=True)
 class Revisions:
+    """Applies the edits and deletions that a platform reports."""
+
     db: Database
     lines: AgentMessages
     rounds: Rounds
@@ -41,7 +43,7 @@ class Revisions:
                     await self.lines.forgetting.forget(tx, ids, remake=False)
 
     async def delete(self, gateway: str, platform_id: str) -> None:
-        """Its id stays among those seen, so catching up does not bring it back."""
+        """Forget a deleted message. Its id stays among those seen, so catching up does not bring it back."""
         async with self.db.transaction() as tx:
             await drop_voice_message(tx, platform_id=platform_id)
             for message in await copies_of(tx, gateway, platform_id):

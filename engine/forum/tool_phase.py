@@ -26,6 +26,8 @@ _CONFIRM_SECONDS = 300
 
 @dataclass(frozen=True)
 class ToolPhase:
+    """Runs the tools that a message calls for, before the agent writes its reply."""
+
     contexts: TurnContexts
     rounds: Rounds
     tools: ToolServices
@@ -63,7 +65,7 @@ class ToolPhase:
             await self.tools.speech.after(tx, line)
 
     async def waiting(self, place: Place, author: Author) -> Call | None:
-        """The first call that this person has been asked about, unless they have talked on since."""
+        """Return the first call that this person has been asked to confirm, unless they have talked on since."""
         return next(iter(await unconfirmed_unscoped(self.contexts.db, place, author)), None)
 
     async def answer(self, thread: Thread, person: Person, call: Call, *, yes: bool) -> str:

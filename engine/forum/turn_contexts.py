@@ -26,6 +26,8 @@ from engine.work.jobs import Postpone
 
 @dataclass(frozen=True)
 class TurnContexts:
+    """Puts together what a turn needs: its agent, scope, model and prompt."""
+
     db: Database
     roster: Roster
     gateways: Mapping[str, Gateway]
@@ -72,6 +74,7 @@ class TurnContexts:
         trigger: Message | None = None,
         query: str = "",
     ) -> TurnContext:
+        """Return the context for one agent's turn, with a newly made scope."""
         # A channel keeps one zone, or each speaker's dates would cost the others their cached prompt.
         zone = await zone_of(self.db, thread.partner_id, self.zone) if thread.partner_id else self.zone
         scope = await self.scope(thread, agent)

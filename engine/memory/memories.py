@@ -25,6 +25,8 @@ Kind = str
 
 
 class Memory(NamedTuple):
+    """One recallable item of any layer: a message, a note, or something derived from them."""
+
     id: int
     layer: str
     thread_id: int

@@ -30,6 +30,8 @@ class Allowance:
 
 @dataclass(frozen=True)
 class Meter:
+    """Makes model calls, counting paid tokens against the daily caps."""
+
     db: Database
     pool: Pool
     outbox: Outbox

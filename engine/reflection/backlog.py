@@ -33,11 +33,13 @@ def _chosen(threads: Threads) -> dict[str, str | None]:
 
 
 async def waiting(db: Reader, threads: Threads = None) -> list[Waiting]:
+    """Count the queued reflection jobs by lane, kind and thread."""
     sql = f"SELECT lane, kind, {_THREAD}, count(*) FROM jobs WHERE set_aside = 0 AND {_OURS} GROUP BY 1, 2, 3"
     return await db.records(Waiting, sql, _chosen(threads))
 
 
 async def failed(db: Reader, threads: Threads = None) -> list[Failed]:
+    """Return the reflection jobs that have been set aside, oldest first."""
     sql = f"""SELECT key, kind, {_THREAD}, coalesce(failure, 'Coterie stopped during it.') FROM jobs
               WHERE set_aside = 1 AND {_OURS} ORDER BY id"""
     return await db.records(Failed, sql, _chosen(threads))
@@ -56,7 +58,7 @@ async def unread(db: Reader) -> dict[int, tuple[int, float]]:
 
 
 async def to_remake(db: Reader) -> set[int]:
-    """The threads that have lost something derived."""
+    """Return the ids of the threads that have lost something derived."""
     return set(await db.column("SELECT DISTINCT thread_id FROM to_remake CROSS JOIN memories ON id = source_id"))
 
 

@@ -39,6 +39,8 @@ class Held(Exception):
 
 @dataclass(frozen=True)
 class ReflectionContext:
+    """Gives a reflection job the record, the queue, and a model to ask within the day's budget."""
+
     db: Database
     jobs: Jobs
     roster: Roster

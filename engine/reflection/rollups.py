@@ -18,7 +18,7 @@ _ANSWER_TOKENS = 250
 
 
 async def merged(context: ReflectionContext, thread: Thread, role: str, notes: Sequence[Memory]) -> str:
-    """The most important note first: a small model runs out of room before the last."""
+    """Return one summary of the notes. Give the most important first: a small model runs out of room."""
     texts = [note.text for note in notes]
     if role == "condense" and estimate(" ".join(texts)) <= _SHORT_TOKENS:
         return " ".join(note.text for note in sorted(notes, key=lambda note: note.position))
@@ -27,7 +27,7 @@ async def merged(context: ReflectionContext, thread: Thread, role: str, notes: S
 
 
 def within(notes: Sequence[Memory], tokens: int) -> list[Memory]:
-    """The first, and as many more as fit."""
+    """Return the first note, and as many more as fit in `tokens`."""
     return [
         note for n, note in enumerate(notes) if not n or sum(estimate(one.text) for one in notes[: n + 1]) <= tokens
     ]

@@ -32,6 +32,8 @@ class _Hold(NamedTuple):
 
 
 class Reflection:
+    """Queues reflection's jobs when they are due, runs them, and makes them wait while their model cannot be used."""
+
     def __init__(self, context: ReflectionContext) -> None:
         self.context = context
         self._holds: dict[str, _Hold] = {}

@@ -37,7 +37,7 @@ class MemoryServices:
 async def open_memory(
     home: Path, settings: Settings, jobs: Jobs, roster: Roster, meter: Meter, embedder: Embedder
 ) -> AsyncIterator[MemoryServices]:
-    """Stop the jobs before leaving this."""
+    """Open memory's services and register their jobs. Stop the jobs before leaving this."""
     db, clock = meter.db, meter.clock
     async with AsyncExitStack() as stack:
         index = await choose_index(db, settings.memory, home)

@@ -44,7 +44,7 @@ class Lineage:
 
 
 async def by_kind(db: Reader, scope: Scope, question: ParsedQuery) -> list[int]:
-    """Candidates that no word or vector would propose: lessons from other topics, and summaries for "catch me up"."""
+    """Return candidates that no word or vector proposes: lessons from other topics, and summaries for an overview."""
     kinds = ["lesson"] * question.is_trouble + kinds_that(lambda spec: spec.in_overview) * question.is_overview
     sql = f"SELECT id FROM memories WHERE kind = :kind AND thread_id {AMONG_IDS} ORDER BY position DESC LIMIT :limit"
     return [
@@ -57,7 +57,7 @@ async def by_kind(db: Reader, scope: Scope, question: ParsedQuery) -> list[int]:
 
 
 async def trace(db: Reader, scope: Scope, query: Query, question: ParsedQuery, promising: Sequence[Memory]) -> Lineage:
-    """`promising` are all candidates, the best first."""
+    """Find the origins and successors of the derived memories among the candidates, which come best first."""
     if not (derived := [memory for memory in promising if memory.kind]):
         return Lineage()
     answers = []

@@ -19,6 +19,7 @@ _MOST_LISTED = 500
 
 
 async def speakers_in(db: Reader, thread_id: int) -> list[str]:
+    """Return the names of the people who have written in a thread lately."""
     return await db.column(
         """SELECT DISTINCT speaker FROM (
                SELECT speaker, person_id FROM messages WHERE thread_id = ? ORDER BY position DESC LIMIT 500)

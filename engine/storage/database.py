@@ -36,6 +36,8 @@ def _is_full(error: BaseException, path: Path) -> bool:
 
 
 class Reader:
+    """Runs queries on one connection to the record."""
+
     def __init__(self, connection: aiosqlite.Connection) -> None:
         self._connection = connection
 

@@ -104,6 +104,7 @@ async def move_call(tx: Transaction, call_id: int, old: Stage, new: Stage) -> bo
 
 
 async def end_call(tx: Transaction, call_id: int, context: ToolContext, result: Result) -> bool:
+    """Store the result of a started call. Return False if it has ended already, or is forgotten."""
     if not await move_call(tx, call_id, "started", "failed" if result.failed else "done"):
         return False
     pages = [(address, shortened(text)) for address, text in result.pages]

@@ -48,6 +48,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class ToolExecutor:
+    """Decides which tools a message calls for, and calls them."""
+
     db: Database
     jobs: Jobs
     outbox: Outbox
@@ -56,7 +58,7 @@ class ToolExecutor:
     steps: Steps
 
     async def plan(self, context: ToolContext, burst: Sequence[int]) -> Plan | None:
-        """None if the message calls for no tool. No language model is asked."""
+        """Return the plan for a message, or None if it calls for no tool. No language model is asked."""
         made = await calls_for_unscoped(self.db, context.agent.id, burst)
         # After a restart or a /retry, it answers from what it has.
         own = [call for call in made if call.message_id == context.said.message_id]

@@ -17,6 +17,8 @@ def base_of(settings: ModelSettings) -> str:
 
 @dataclass(frozen=True)
 class AdapterSelector:
+    """Selects an agent's LoRA for a thread. A LoRA can leak its training data, so all of that must be in scope."""
+
     db: Database
     models: Mapping[str, ModelSettings]
     home: Path
@@ -30,6 +32,7 @@ class AdapterSelector:
         return training.base == base_of(settings) and is_served
 
     async def current(self, agent: Agent, scope: Scope) -> Training | None:
+        """Return the training whose adapter the agent uses in this scope, if there is one."""
         found = await trainings(self.db, scope, agent_id=agent.id, state="on")
         return next((one for one in found if self.fits(agent, one)), None)
 

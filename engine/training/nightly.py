@@ -22,6 +22,8 @@ _THREADS_TRIED = 20
 
 
 class Nightly:
+    """Starts a training on new facts each night, for the agents that are configured for it."""
+
     def __init__(self, planner: Planner, gateways: Mapping[str, Gateway]) -> None:
         self._planner, self._gateways, self._db = planner, gateways, planner.meter.db
 

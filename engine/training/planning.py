@@ -81,6 +81,8 @@ def read_questions(folder: Path) -> Questions:
 
 @dataclass(frozen=True)
 class Planner:
+    """Plans trainings from a selection of memories, and queues them."""
+
     settings: Settings
     meter: Meter
     jobs: Jobs
@@ -137,7 +139,7 @@ class Planner:
     async def plan(
         self, agent: Agent, thread: Thread, scope: Scope, selection: Selection, *, voice: str = "", fresh: bool = False
     ) -> Plan:
-        """Unless it is `fresh`, it also learns again all that the LoRA that is worn there knows."""
+        """Plan a training. Unless it is `fresh`, it also covers all that the active LoRA was trained on."""
         await self.require_trainable(agent)
         if await trainings_unscoped(self.meter.db, agent_id=agent.id, state="queued"):
             raise CoterieError(f"{agent.name} is being trained already. Wait for that, or cancel it.")
@@ -183,6 +185,7 @@ class Planner:
         return Plan(agent, thread, label, material, questions, "\n".join(lines))
 
     async def start(self, plan: Plan, *, is_quiet: bool = False) -> Training:
+        """Store a planned training and queue its job."""
         agent, material, now = plan.agent, plan.material, self.meter.clock()
         async with self.meter.db.transaction() as tx:
             if not await all_exist(tx, material.origins):

@@ -48,6 +48,8 @@ def _is_passing(error: CoterieError) -> bool:
 
 
 class Runner:
+    """Runs queued trainings, evaluates each adapter, and activates or discards it."""
+
     def __init__(self, planner: Planner, gateways: Mapping[str, Gateway]) -> None:
         self._planner, self._gateways = planner, gateways
         self._db, self._jobs, self._outbox = planner.meter.db, planner.jobs, planner.meter.outbox

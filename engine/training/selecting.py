@@ -82,7 +82,7 @@ async def _documents(db: Reader, scope: Scope, text: str) -> list[Document]:
 
 
 async def select(recall: Recall, scope: Scope, agent: Agent, source: str, now: datetime) -> Selection:
-    """Only what the agent may know, and everyone here may hear."""
+    """Return the memories that the words in `source` stand for, among those in scope."""
     db, text = recall.db, source.strip(" .!\"'").casefold()
     own = f"({FACTS} OR {_LINES})"
     if _THREAD.fullmatch(text) or text.startswith("#"):

@@ -76,6 +76,8 @@ def statements_in(text: str, heading: str) -> list[Statement]:
 
 @dataclass(frozen=True)
 class SourceCollector:
+    """Turns chosen memories into material to train on."""
+
     db: Reader
     files: Files
     discord_permits: bool
@@ -99,7 +101,7 @@ class SourceCollector:
         return barred | dict.fromkeys(await briefers(self.db, ids), _SECRET)
 
     async def gather(self, agent: Agent, chosen: Chosen) -> Material:
-        """`chosen` has been checked against a scope already. What has been forgotten since is passed over."""
+        """Collect the material for `chosen`, which a scope has allowed, less what has been forgotten since."""
         material, barred = Material(), await self._barred(list(chosen))
         material.left_out.update(barred.values())
         memories = sorted(await fetch_unscoped(self.db, chosen.keys() - barred.keys()), key=lambda one: one.id)

@@ -72,6 +72,8 @@ async def _wait(changed: asyncio.Event, seconds: float) -> None:
 
 
 class Jobs:
+    """The one job queue. It is kept in the record, so that work resumes after a restart."""
+
     def __init__(self, db: Database, clock: Clock, retry_seconds: float = 2) -> None:
         self._db = db
         self._clock = clock

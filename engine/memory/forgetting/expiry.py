@@ -29,12 +29,15 @@ async def older_than(db: Reader, thread: Thread, time: float) -> int:
 
 @dataclass(frozen=True)
 class Expiry:
+    """Forgets memories that are ephemeral or past their channel's retention period."""
+
     db: Database
     jobs: Jobs
     forgetting: Forgetting
     clock: Clock
 
     async def sweep(self) -> None:
+        """Forget everything that has expired by now."""
         while rows := await self.db.all(
             f"""SELECT id FROM memories WHERE ephemeral AND time < :now - {EPHEMERAL_SECONDS} UNION ALL
                 SELECT memories.id FROM threads CROSS JOIN memories WHERE {RETENTION_DAYS} AND thread_id = threads.id
@@ -46,7 +49,7 @@ class Expiry:
                 await self.forgetting.forget(tx, [row[0] for row in rows], remake=False)
 
     async def step(self, job: Job) -> None:
-        """The job stays for as long as anything may expire."""
+        """Run the expiry job once. It stays queued for as long as anything may expire."""
         await self.sweep()
         async with self.db.transaction() as tx:
             for hook in self.forgetting.on_expiry:

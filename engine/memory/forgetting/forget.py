@@ -90,7 +90,9 @@ class Forgetting:
         kept: str = "",
         remake: bool = True,
     ) -> Forgotten:
-        """With `echoes`, replies that repeat them go too, and with `retract`, the plain ones from the platform as well.
+        """Forget memories and all that was derived from them, and return how many went.
+
+        With `echoes`, replies that repeat them go too, and with `retract`, the plain ones from the platform as well.
 
         `kept` is the text that an edit leaves standing. The message itself then stays, to be remembered anew.
         With `remake`, reflection is owed what was derived from them, made again from its other origins.
@@ -151,7 +153,7 @@ class Forgetting:
     async def forget_threads(
         self, tx: Transaction, threads: Sequence[Thread], annexed_to: Collection[str] = ()
     ) -> None:
-        """All that was said there, and all that was placed there."""
+        """Forget all that was said in these threads, and all the knowledge that was placed there."""
         ids = [thread.id for thread in (*threads, *await annexes(tx, {*annexed_to, *map(thread_key, threads)}))]
         await self.forget(tx, await _column(tx, f"SELECT id FROM memories WHERE thread_id {AMONG_IDS}", ids))
         await self._outbox.empty_threads(tx, ids)
@@ -160,7 +162,7 @@ class Forgetting:
         await clear_scenes(tx, ids)
 
     async def erase(self, tx: Transaction, people: Collection[int], until: float) -> Forgotten:
-        """All their words, all of their DMs, and the answers that call them by name."""
+        """Forget all these people's words, all of their DMs, and the answers that call them by name."""
         dms = f"(SELECT id FROM threads WHERE partner_id {AMONG_IDS})"
         sql = f"SELECT id FROM memories WHERE author_id {AMONG_IDS} OR thread_id IN {dms}"
         by_name = f"""SELECT memories.id FROM memories AS own JOIN messages AS reply ON reply.reply_to = own.message_id

@@ -21,6 +21,8 @@ _RETRY_SECONDS = 600
 
 
 class Scrubbing:
+    """Rewrites the home's files some time after forgetting, so that no deleted text stays in them."""
+
     def __init__(self, db: Database, jobs: Jobs, indexing: Indexing, clock: Clock) -> None:
         self._db = db
         self._jobs = jobs

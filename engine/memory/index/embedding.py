@@ -44,6 +44,8 @@ def _scale(questions: Vectors, answers: Vectors) -> Scale:
 
 
 class Embedding:
+    """Gives each memory a vector, in a background job, and embeds queries with the same embedder."""
+
     def __init__(
         self, db: Database, jobs: Jobs, embedder: Embedder, clock: Clock, lull: Callable[[], Awaitable[None]]
     ) -> None:
@@ -88,6 +90,7 @@ class Embedding:
             self._checked = self._clock(), vectors.shape[1]
 
     async def start_again(self, tx: Transaction) -> None:
+        """Queue the embedding of every memory anew."""
         await store.restart_embedding(tx)
         for kind in (EMBEDDING, FEEDING):
             await queue(tx, self._jobs, kind)
@@ -105,6 +108,7 @@ class Embedding:
         return vectors
 
     async def step(self, job: Job) -> None:
+        """Embed the next batch of memories."""
         if await self._db.value("SELECT (SELECT max(id) FROM memories) - embedded < ? FROM indexing", (_BATCH,)):
             await asyncio.sleep(GATHER_SECONDS)
         cursor = await self._db.value("SELECT embedded FROM indexing")

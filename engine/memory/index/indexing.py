@@ -46,6 +46,8 @@ async def choose_index(db: Reader, settings: MemorySettings, home: Path) -> Vect
 
 
 class Indexing:
+    """Feeds stored vectors to the vector index, removes forgotten ones, and searches it."""
+
     def __init__(self, db: Database, jobs: Jobs, index: VectorIndex, settings: MemorySettings) -> None:
         self.index = index
         self.is_in_home = not settings.weaviate
@@ -63,6 +65,7 @@ class Indexing:
         await self._jobs.hurry(FEEDING)
 
     async def rebuild(self) -> None:
+        """Queue the emptying and refilling of the index."""
         async with self._feeding, self._db.transaction() as tx:
             await store.restart_feeding(tx)
             await queue(tx, self._jobs, FEEDING)

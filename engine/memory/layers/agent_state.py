@@ -155,7 +155,7 @@ async def goals_unscoped(db: Reader, **filters: object) -> list[Goal]:
 
 
 async def selves(db: Reader, scope: Scope) -> list[AgentStateEntry]:
-    """An agent's present sense of self from each thread that may be heard. That of the scope's own comes first."""
+    """Return an agent's present sense of self from each thread that may be heard, that of the scope's own first."""
     newest = """memories.id IN (SELECT max(id) FROM memories JOIN agent_state ON memory_id = id
         WHERE kind = 'self' AND state = '' AND owner_id IN (SELECT value FROM json_each(:ids))
         AND thread_id IN (SELECT value FROM json_each(:audible)) GROUP BY thread_id, owner_id)"""
@@ -188,6 +188,7 @@ async def has_spoken_since(db: Reader, thread_id: int, person_id: int | None, ti
 
 
 async def owned(db: Reader, agent_id: int) -> list[int]:
+    """Return the ids of all an agent's own entries in the layer "self"."""
     return await db.column("SELECT id FROM memories WHERE layer = 'self' AND owner_id = ?", (agent_id,))
 
 

@@ -20,7 +20,7 @@ async def brief(tx: Transaction, jobs: Jobs, thread_id: int, agent: Agent, by: P
 
 
 async def briefings(db: Reader, scope: Scope, limit: int) -> list[Memory]:
-    """Newest first."""
+    """Return the briefings in scope that were given for the scope's own thread, newest first."""
     return await db.records(
         Memory,
         f"""{SELECT_MEMORIES} WHERE memories.thread_id = :here AND layer = 'fact' AND briefed_by IS NOT NULL
@@ -30,7 +30,7 @@ async def briefings(db: Reader, scope: Scope, limit: int) -> list[Memory]:
 
 
 async def briefing_ids(db: Reader, agent: Agent, thread_id: int | None = None) -> list[int]:
-    """In one thread, or in all."""
+    """Return the ids of an agent's briefings in one thread, or in all."""
     return await db.column(
         """SELECT id FROM memories WHERE layer = 'fact' AND owner_id = :agent AND briefed_by IS NOT NULL
            AND thread_id IN (SELECT id FROM threads WHERE id = coalesce(:thread, id))""",

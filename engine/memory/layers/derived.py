@@ -57,7 +57,7 @@ async def origin_ids(db: Reader, ids: Collection[int]) -> dict[int, set[int]]:
 
 
 async def saying_the_same(db: Reader, memories: Collection[Memory]) -> list[int]:
-    """For facts and relations: those others from the same messages that have no word more."""
+    """Return the ids of the claims that come from the same messages as these claims, and have no word more."""
     claims = {memory.id: set(text_terms(memory.terms)) for memory in memories if memory.is_claim}
     return [
         other.id

@@ -46,6 +46,7 @@ class Around:
 
 
 async def around(db: Reader, scope: Scope, keys: Iterable[str]) -> Around:
+    """Return the relations in scope that name these entities or their aliases."""
     wanted, found = set(keys), list[Edge]()
     for _ in range(3):  # a nickname, the name behind it, and that name in full
         found = [Edge(claim, None) for claim in await relations_naming(db, scope, wanted, _MOST_READ)]

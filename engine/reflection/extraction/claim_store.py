@@ -85,8 +85,8 @@ def _says_as_much(old: Claim, finding: Finding) -> bool:
     )
 
 
-async def keep(tx: Transaction, jobs: Jobs, thread: Thread, finding: Finding) -> None:
-    """Said again, it gains a source rather than a copy."""
+async def store_claim(tx: Transaction, jobs: Jobs, thread: Thread, finding: Finding) -> None:
+    """Store a fact or relation. If it is already known, add this message as a source."""
     said, origins = finding.support.said, [one.memory for one in finding.support.origins]
     if await is_unwanted(tx, finding.kind, origins):
         return

@@ -66,6 +66,7 @@ def _telling_of(said: Utterance, *, is_subject: bool) -> list[str]:
 
 
 def find_support(claim: str, talk: Sequence[Utterance]) -> Support | None:
+    """Return the messages that a claim rests on, or None if the conversation does not support it."""
     speakers = labels(talk)
     named = [speakers.label(said.memory) for said in talk]
     names, people = set(named), {name for name, said in zip(named, talk, strict=True) if said.is_human}

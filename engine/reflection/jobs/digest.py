@@ -12,7 +12,7 @@ from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
 from engine.memory.memories import AMONG_IDS, Kind, with_ids
 from engine.models.counting import estimate
 from engine.reflection.context import ReflectionContext, still_there
-from engine.reflection.extraction.claim_store import Finding, in_character, keep
+from engine.reflection.extraction.claim_store import Finding, in_character, store_claim
 from engine.reflection.extraction.dating import with_dates
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.facts import facts
@@ -87,7 +87,7 @@ async def _keep_summary(
 
 
 async def digest(context: ReflectionContext, job: Job) -> None:
-    """The cursor counts readings."""
+    """Extract a summary, facts and relations from one chunk of a conversation. The cursor counts the chunks."""
     thread = await context.thread_of(job)
     verdict = triage(await conversation_unscoped(context.db, context.meter.zone, job.ids["conversation"]))
     pieces = chunks(verdict.read, context.chunk_tokens(thread))
@@ -102,7 +102,7 @@ async def digest(context: ReflectionContext, job: Job) -> None:
     async with context.db.transaction() as tx:
         await still_there(tx, [said.memory for said in talk])
         for finding in found:
-            await keep(tx, context.jobs, thread, finding)
+            await store_claim(tx, context.jobs, thread, finding)
         if talk and verdict.summary:
             await _keep_summary(context, tx, notes.summary, talk, is_first=not job.cursor)
         if job.cursor + 1 < len(pieces):

@@ -56,6 +56,7 @@ def search_words(talk: Sequence[Utterance], number: int) -> str:
 
 
 async def enrich(context: ReflectionContext, job: Job) -> None:
+    """Tag a conversation's messages, and record the praise and corrections in it as feedback."""
     talk = await conversation_unscoped(context.db, context.meter.zone, job.ids["conversation"])
     rich = [said for said in talk if said.is_human and substance(said.text)]
     texts = [said.text for said in rich]

@@ -106,6 +106,7 @@ async def _note_steps_and_occasions(
 
 
 async def intentions(context: ReflectionContext, job: Job) -> None:
+    """Store the goals and steps that people state in a conversation, and plan what to follow up."""
     thread = await context.thread_of(job)
     talk = await conversation_unscoped(context.db, context.meter.zone, job.ids["conversation"])
     stated = [

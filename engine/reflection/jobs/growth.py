@@ -105,7 +105,7 @@ async def _pursue(
 
 
 async def growth(context: ReflectionContext, job: Job) -> None:
-    """One agent a step: the cursor is the last one's id. Each version is made anew from experience, so none drifts."""
+    """Write one agent's sense of self anew, so that it cannot drift. The cursor is the last agent's id."""
     thread = await context.thread_of(job)
     pending = await pending_unscoped(context.db, "growth", thread.id, -1)
     agent = min(

@@ -31,6 +31,7 @@ async def _episode(context: ReflectionContext, conversation_id: int) -> list[Utt
 
 
 async def lesson(context: ReflectionContext, job: Job) -> None:
+    """Store how a problem was solved, if someone in this conversation says that it was."""
     thread = await context.thread_of(job)
     episode, text = await _episode(context, job.ids["conversation"]), ""
     pieces = chunks(episode, context.chunk_tokens(thread) // 2)

@@ -24,6 +24,7 @@ _SHORT_CHAPTER = 3
 
 
 async def to_outline(db: Reader) -> set[int]:
+    """Return the ids of the threads that have a document to summarise."""
     return {one.thread_id for one in await to_outline_unscoped(db)}
 
 
@@ -66,7 +67,7 @@ async def _summary(context: ReflectionContext, thread: Thread, kind: Kind, read:
 
 
 async def outline(context: ReflectionContext, job: Job) -> None:
-    """One summary a step, after which it goes to the back: a book must not hold up the notes on a day's talk."""
+    """Write one summary, then go to the back of the queue: a book must not hold up the notes on a day's talk."""
     thread = await context.thread_of(job)
     waiting = [one for one in await to_outline_unscoped(context.db) if one.thread_id == thread.id]
     document = min(waiting, key=lambda one: one.stored, default=None)

@@ -89,7 +89,7 @@ async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int
 
 
 async def segment(context: ReflectionContext, job: Job) -> None:
-    """Talk that is still going on is left for later, unless someone has `asked`."""
+    """Cut a thread's new messages into conversations. Talk that is still going on waits, unless someone `asked`."""
     thread_id = job.ids["thread"]
     async with context.db.transaction() as tx:
         for conversation_id in await rejoin_conversations(tx, thread_id, _BATCH):

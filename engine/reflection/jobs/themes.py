@@ -43,7 +43,7 @@ async def _cluster(
 
 
 async def theme(context: ReflectionContext, job: Job) -> None:
-    """At most one theme a step."""
+    """Store at most one new theme that connects a thread's conversations."""
     thread = await context.thread_of(job)
     pending = await pending_unscoped(context.db, "theme", thread.id, _TRIED)
     group, done = await _cluster(context, thread.id, pending) if pending else ([], [])

@@ -114,7 +114,7 @@ async def _form(context: ReflectionContext, tx: Transaction, thread: Thread, age
 
 
 async def views(context: ReflectionContext, job: Job) -> None:
-    """One speaker a step."""
+    """Renew each agent's view of one speaker who has talked since the last time."""
     thread = await context.thread_of(job)
     async with context.db.transaction() as tx:
         if not (pending := await pending_unscoped(tx, "views", thread.id, _ANSWERED)):

@@ -24,6 +24,8 @@ _OPENED = 30
 
 @dataclass(frozen=True)
 class MemoryTools:
+    """The tools with which an agent searches its memory and adds notes to it."""
+
     db: Database
     jobs: Jobs
     recall: Recall

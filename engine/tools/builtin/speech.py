@@ -50,6 +50,8 @@ def _speakable(text: str) -> str:
 
 @dataclass(frozen=True)
 class Speech:
+    """Reads agents' replies aloud on request."""
+
     meter: Meter
     jobs: Jobs
     roster: Roster

@@ -77,6 +77,8 @@ async def reminders_of_unscoped(db: Reader, person_id: int) -> list[Reminder]:
 
 @dataclass(frozen=True)
 class Reminders:
+    """Sets, moves and cancels reminders, and keeps each thread's job due with its next one."""
+
     db: Database
     jobs: Jobs
     forgetting: Forgetting
@@ -128,7 +130,7 @@ class Reminders:
         await self.forgetting.forget(tx, ids, echoes=False, remake=False)
 
     async def arm(self, tx: Transaction, thread_id: int) -> None:
-        """A thread has one job, due with its next reminder."""
+        """Make the thread's one reminder job due with its next reminder."""
         sql = "SELECT min(due) FROM reminders CROSS JOIN memories ON id = memory_id WHERE thread_id = ?"
         key, due = f"{RING}:{thread_id}", await tx.value(sql, (thread_id,))
         await self.jobs.remove(tx, key)
@@ -136,7 +138,7 @@ class Reminders:
             await self.jobs.add(tx, RING, key, lane=key, ids={"thread": thread_id}, due=due)
 
     async def move(self, tx: Transaction, person_id: int) -> None:
-        """After a change of time zone, "at 9" is at 9 in the new one. One that is over by that rings now."""
+        """Move reminders to a person's new time zone, so that "at 9" is at 9 there. One that is past rings now."""
         zone = await zone_of(tx, person_id, self.zone)
         for one in await reminders_of_unscoped(tx, person_id):
             if not one.schedule.zone and one.due > self.clock():

@@ -43,6 +43,8 @@ def _as_meant(value: Any, field: dict[str, Any]) -> Any:
 
 @dataclass(frozen=True)
 class SkillTools:
+    """The tools with which an agent saves skills and runs them."""
+
     meter: Meter
     jobs: Jobs
     python: Python
