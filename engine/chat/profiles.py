@@ -9,6 +9,7 @@ from datetime import tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+from engine.chat.policies import policy_of
 from engine.storage.database import Reader, Transaction
 
 CODE_SECONDS = 600
@@ -115,9 +116,11 @@ async def unlink(tx: Transaction, person_id: int) -> None:
 
 
 async def may_be_profiled(db: Reader, person_id: int) -> bool:
-    """Discord's developer policy forbids profiling its users, so there it takes their own wish."""
-    sql = "SELECT NOT opted_out AND coalesce(profiled, gateway != 'discord') FROM people WHERE id = ?"
-    return bool(await db.value(sql, (person_id,)))
+    """Return whether agents may form a view of this person: as they chose, or else as their platform allows."""
+    row = await db.one("SELECT opted_out, profiled, gateway FROM people WHERE id = ?", (person_id,))
+    if not row or row["opted_out"]:
+        return False
+    return policy_of(row["gateway"]).may_profile if row["profiled"] is None else bool(row["profiled"])
 
 
 async def is_approachable(db: Reader, person_id: int | None) -> bool | None:

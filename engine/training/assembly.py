@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
+from engine.chat.policies import barred_from_training
 from engine.documents.upload_jobs import UploadJobs
 from engine.memory.forgetting.forget import Forgetting
 from engine.models.usage import Meter
@@ -34,7 +35,7 @@ def open_training(
     gateways: Mapping[str, Gateway],
 ) -> TrainingServices:
     files, adapters = upload_jobs.files, AdapterSelector(meter.db, settings.models, upload_jobs.files.home)
-    gathering = SourceCollector(meter.db, files, bool(settings.discord and settings.discord.training_permission))
+    gathering = SourceCollector(meter.db, files, barred_from_training(settings))
     planner = Planner(settings, meter, files.jobs, roster, gathering, adapters, forgetting)
     runner, nightly = Runner(planner, gateways), Nightly(planner, gateways)
 

@@ -1,6 +1,7 @@
 """What can be learned from the chosen memories, and what has to be left out."""
 
 import asyncio
+import json
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -80,7 +81,7 @@ class SourceCollector:
 
     db: Reader
     files: Files
-    discord_permits: bool
+    barred_gateways: Sequence[str]
 
     async def _barred(self, ids: Sequence[int]) -> dict[int, str]:
         """With the reason. It holds for whatever is made from such a memory too."""
@@ -89,14 +90,14 @@ class SourceCollector:
                     SELECT value, value FROM json_each(:ids) UNION SELECT memory_id, source_id FROM sources
                     WHERE role = 'origin' AND memory_id {AMONG_IDS})
                 SELECT own.id, max(ephemeral OR coalesce(opted_out, 0)),
-                    max('discord' IN (threads.gateway, coalesce(people.gateway, '')) AND kind IS NOT 'passage'
-                        AND coalesce(lineage, '') NOT LIKE 'http%://%')
+                    max(EXISTS (SELECT 1 FROM json_each(:barred) WHERE value IN (threads.gateway, people.gateway))
+                        AND kind IS NOT 'passage' AND coalesce(lineage, '') NOT LIKE 'http%://%')
                 FROM own JOIN memories ON memories.id = source_id JOIN threads ON threads.id = thread_id
                 LEFT JOIN people ON people.id = author_id LEFT JOIN documents ON documents.id = source_id
                 GROUP BY own.id""",
-            with_ids(ids),
+            with_ids(ids) | {"barred": json.dumps(self.barred_gateways)},
         )
-        barred = {id: FROM_DISCORD for id, _, is_discords in rows if is_discords and not self.discord_permits}
+        barred = {id: FROM_DISCORD for id, _, is_barred in rows if is_barred}
         barred |= {id: _OPTED_OUT for id, is_unwanted, _ in rows if is_unwanted}
         return barred | dict.fromkeys(await briefers(self.db, ids), _SECRET)
 
