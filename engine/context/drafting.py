@@ -7,11 +7,13 @@ from engine.chat.cleaning import clean
 from engine.chat.threads import Thread
 from engine.context.prompt import wording
 from engine.context.subcontext import CUT_MARK, SubContext
+from engine.language.sentences import sentence_ends
 from engine.models.usage import Meter
 from engine.work.priority_lock import Priority
 
 _PERSONA_CHARACTERS = 520  # about 120 tokens, all read before each first word
 _PERSONA_TOKENS = 140
+_ENDED = re.compile(r"[.!?。][\"”]?\s*\Z")
 
 
 def _drafter(meter: Meter, model: str, thread: Thread) -> SubContext:
@@ -26,6 +28,6 @@ async def draft_persona(meter: Meter, model: str, thread: Thread, name: str, des
     opening, task = f"You are {name},", wording("draft_persona", name=name, description=description)
     text = await _drafter(meter, model, thread).text(task, opening=opening, max_tokens=_PERSONA_TOKENS)
     text = " ".join(clean(text.removesuffix(CUT_MARK), "", ()).text.split()).strip('"')
-    whole_sentences = re.match(r".*[.!?。][\"”]?(?=\s|$)", text[:_PERSONA_CHARACTERS])
-    text = whole_sentences[0] if whole_sentences else text[:_PERSONA_CHARACTERS]
+    ends = [end for end in sentence_ends(text) if end <= _PERSONA_CHARACTERS and _ENDED.search(text[:end])]
+    text = text[: max(ends, default=_PERSONA_CHARACTERS)].rstrip()
     return text if text.startswith(f"You are {name}") else f"{opening} {description.rstrip('.')}. {text}"

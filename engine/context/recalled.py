@@ -1,6 +1,5 @@
 """The section that brings back what the transcript no longer shows."""
 
-import re
 from datetime import UTC, datetime
 
 from config.schema import MemorySettings
@@ -8,6 +7,7 @@ from config.shipped import prompts
 from engine.chat.profiles import linked_ids, zone_of
 from engine.context.dates import short_day
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
+from engine.language.sentences import sentence_ends
 from engine.language.terms import query_terms, terms
 from engine.memory.kinds import KINDS
 from engine.memory.memories import Memory, fetch, recent_talk
@@ -99,8 +99,9 @@ def excerpt(text: str, query: str) -> str:
         return text
     wanted = query_terms(query)
     last = len(text) - _EXCERPT_CHARACTERS
-    sentences = (match.end() for match in re.finditer(r"[.!?]\s+|[\n。！？]", text))
-    starts = sorted({min(start, last) for start in (*sentences, *range(0, len(text), _EXCERPT_CHARACTERS // 2))})
+    starts = sorted(
+        {min(start, last) for start in (*sentence_ends(text), *range(0, len(text), _EXCERPT_CHARACTERS // 2))}
+    )
 
     def merit(start: int) -> float:
         # Words in the first half count for more, so that what follows a match is not cut off.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from engine.documents.blocks import Block
 from engine.documents.code import symbol_terms
 from engine.documents.locators import heading_marks, item_marks, mark
+from engine.language.sentences import sentence_ends
 from engine.language.terms import terms
 
 # In UTF-8 bytes, which follow the number of tokens more closely than characters do.
@@ -17,7 +18,8 @@ _SCRAP_BYTES = 120
 _FUNCTION_BYTES = 6000
 _HEADER_BYTES = 400
 _HEADING_CHARACTERS = 120
-_BREAKS = (r"(?<=[.!?…][\"”’)])\s+|(?<=[.!?…])\s+(?![a-z\d])|(?<=[。！？])", r"\n", r"(?<=[;:,，；、])\s*", r"\s+")
+_SENTENCES = "sentences"
+_BREAKS = (_SENTENCES, r"\n", r"(?<=[;:,，；、])\s*", r"\s+")
 _UNSEEN = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u200b\ufeff\ufffe\uffff\ud800-\udfff]")
 
 
@@ -53,7 +55,10 @@ def _pieces(text: str, most: int, breaks: tuple[str, ...] = _BREAKS) -> list[str
         return [text]
     if not breaks:
         return [text[start : start + most // 3] for start in range(0, len(text), most // 3)]
-    ends = [found.end() for found in re.finditer(breaks[0], text)]
+    if breaks[0] == _SENTENCES:
+        ends = sentence_ends(text, at_new_lines=False)
+    else:
+        ends = [found.end() for found in re.finditer(breaks[0], text)]
     parts = (text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True))
     return [piece for part in parts if part for piece in _pieces(part, most, breaks[1:])]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from config.errors import CoterieError
 from engine.chat.agents import Agent
+from engine.language.sentences import sentences
 from engine.language.terms import terms
 from engine.models.embedder import Embedder
 from engine.models.vectors import Vectors
@@ -23,8 +24,8 @@ _SMALL_TALK = ("hello", "ok thanks", "haha yes", "good morning", "how are you?",
 def _phrases(agent: Agent) -> dict[str, float]:
     """With weights. A whole character is close to nothing in particular; "food" is close to a question about soup."""
     found: dict[str, float] = {}
-    for sentence in re.split(r"[.!?\n。]", re.sub(r"\{\{\w+\}\}", "", agent.persona)):
-        for number, stretch in enumerate(_EXPERTISE.split(sentence, maxsplit=1)):
+    for sentence in sentences(re.sub(r"\{\{\w+\}\}", "", agent.persona)):
+        for number, stretch in enumerate(_EXPERTISE.split(sentence.rstrip(".!?。"), maxsplit=1)):
             for piece in re.split(r"[;,:\[\]、，]| and | who ", stretch):
                 phrase = re.sub(r"(?i)^\s*you are ", "", piece).strip()
                 if terms(phrase) and phrase != agent.name:

@@ -1,11 +1,20 @@
-"""Cutting text into sentences."""
+"""Splitting text into sentences."""
 
-import re
-from itertools import pairwise
+from itertools import accumulate
 
-_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b[DM]r)(?<!\bMrs)(?<!\b[MS][st])(?<![.!?])[.!?]+\s+|[\n。！？]+")
+import sentencex
+
+
+def _pieces(text: str) -> list[str]:
+    # Its English rules know the common abbreviations, and it knows every script's sentence marks under any language.
+    return [piece for line in text.splitlines(keepends=True) for piece in sentencex.segment("en", line) or [line]]
 
 
 def sentences(text: str) -> list[str]:
-    ends = [0, *(found.end() for found in _SENTENCE_END.finditer(text)), len(text)]
-    return [sentence for start, end in pairwise(ends) if (sentence := text[start:end].strip())]
+    """Return the text's sentences, without the space around them. In chat, a new line ends a sentence too."""
+    return [sentence for piece in _pieces(text) if (sentence := piece.strip())]
+
+
+def sentence_ends(text: str, *, at_new_lines: bool = True) -> list[int]:
+    """Return the index after each sentence and the space that follows it."""
+    return list(accumulate(map(len, _pieces(text if at_new_lines else text.replace("\n", " ")))))

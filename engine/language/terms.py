@@ -13,6 +13,7 @@ from engine.language.scripts import UNSPACED
 
 _MAX_TERM_CHARACTERS = 40
 _MAX_QUERY_TERMS = 32
+_WORDS_TO_IDENTIFY = 8
 _LONE_CHARACTER_WEIGHT = 0.3
 _UNSPACED_RUN = re.compile(f"([{UNSPACED}]+)")
 _WORD = regex.compile(r"[\p{L}\p{N}\p{M}]+")
@@ -77,9 +78,17 @@ def is_latin(text: str) -> bool:
 
 
 def may_be_english(text: str) -> bool:
-    """To a model that knows only English, any two texts in another language look alike."""
+    """Return False if the text is plainly in another language, which a model that knows only English cannot judge."""
     found = set(words(text))
-    return is_latin(text) and len(found & listed_words("foreign")) < max(len(found & listed_words("stop")) + 1, 2)
+    english = len(found & listed_words("stop"))
+    if not is_latin(text) or len(found & listed_words("foreign")) >= max(english + 1, 2):
+        return False
+    # A short text cannot be identified, and one with this much English grammar need not be: the model is slow to load.
+    if len(found) < _WORDS_TO_IDENTIFY or english * 5 >= len(found):
+        return True
+    import py3langid
+
+    return bool(py3langid.classify(text)[0] == "en")
 
 
 def is_lone_character(term: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from enum import IntEnum
 
+from engine.language.sentences import sentences
 from engine.language.terms import is_content_word, terms
 from engine.memory.memories import Memory
 from engine.retrieval.query import is_question
@@ -47,7 +48,7 @@ def question_in(text: str, agents: Collection[str]) -> str:
         return ""
     for name in agents:
         text = re.sub(rf"(?i)^\W*(?:(?:hey|hi) )?{re.escape(name)}\b\W*|[,@] ?{re.escape(name)}\b", "", text)
-    parts = reversed(re.split(r"(?<=[.!?])\s+|\n", text))
+    parts = reversed(sentences(text))
     return next((part for part in parts if is_question(part) and any(map(is_content_word, terms(part)))), "")
 
 
