@@ -34,7 +34,7 @@ async def count(world, table="documents"):
     return await world.services.db.value(f"SELECT count(*) FROM {table}")
 
 
-async def test_d1_a_short_file_is_searchable_with_no_model_and_is_cited(world):
+async def test_a_short_file_is_searchable_with_no_model_and_is_cited(world):
     assert await world.upload("rules.txt", RULES) == ["Coterie: Read rules.txt: 1 passage."]
     assert not world.model.requests
     world.model.replies += ["At 21:30, as page 7 says (rules.txt, page 99).\nSource: Wikipedia", "Hello."]
@@ -47,7 +47,7 @@ async def test_d1_a_short_file_is_searchable_with_no_model_and_is_cited(world):
     assert "Source" not in world.model.prompts[-1]
 
 
-async def test_d2_a_long_file_is_whole_also_across_a_restart(world):
+async def test_a_long_file_is_whole_also_across_a_restart(world):
     await world.send("", attachments=(world.platform.attach("long.txt", long_text(1500)),))
     await eventually(lambda: count(world, "passages"))
     await world.start()
@@ -60,7 +60,7 @@ async def test_d2_a_long_file_is_whole_also_across_a_restart(world):
 
 
 @pytest.mark.parametrize("has_ocr", [True, False])
-async def test_d3_scanned_pages_are_read_or_named(world, monkeypatch, tmp_path_factory, has_ocr):
+async def test_scanned_pages_are_read_or_named(world, monkeypatch, tmp_path_factory, has_ocr):
     if not has_ocr:  # for the parser's process
         (folder := tmp_path_factory.mktemp("site")).joinpath("sitecustomize.py").write_text(
             "import sys; sys.modules['rapidocr'] = None"
@@ -85,7 +85,7 @@ async def test_d3_scanned_pages_are_read_or_named(world, monkeypatch, tmp_path_f
 @pytest.mark.parametrize(
     ("details", "cause"), [({"size": 10**9}, "over the limit of 100 MB"), ({}, "kind that cannot")]
 )
-async def test_d5_the_person_and_the_agent_learn_what_was_skipped(world, details, cause):
+async def test_the_person_and_the_agent_learn_what_was_skipped(world, details, cause):
     file = world.platform.attach("dump.bin", bytes(range(256)) * 9, **details)
     posts = await world.say("Ada, what do you make of this?", attachments=(file,))
     assert any(post.startswith("Coterie: dump.bin was not read.") and cause in post for post in posts)

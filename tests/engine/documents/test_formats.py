@@ -30,7 +30,7 @@ def read(tmp_path):
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_d4_every_way_of_saving_gives_the_same_text(read, encoding, end):
+def test_every_way_of_saving_gives_the_same_text(read, encoding, end):
     def text(name, content):
         return read(name, content.replace("\n", end).encode(encoding))[0][1]
 

@@ -11,12 +11,12 @@ from tests.support.world import CONFIG, eventually, hold_a_turn, speakers
 LOCAL = CONFIG.replace('"openai"', '"llama.cpp"').replace("base_url", "#")
 
 
-async def test_a1_a_bots_reply_that_names_nobody_gets_no_answer(world):
+async def test_a_bots_reply_that_names_nobody_gets_no_answer(world):
     await world.say("Basil, hello")
     assert await world.say("I agree", "AshBot", reply_to=next(iter(world.platform.posts)), mentions_us=True) == []
 
 
-async def test_a1_talk_with_a_bot_ends_by_itself_and_bots_run_no_commands(world):
+async def test_talk_with_a_bot_ends_by_itself_and_bots_run_no_commands(world):
     answers = [len(await world.say("@Ada and you?", "AshBot")) for _ in range(8)]
     assert answers == [1, 1, 1, 1, 0, 0, 0, 0]
     assert await world.say("/speak Ada", "AshBot") == []
@@ -24,7 +24,7 @@ async def test_a1_talk_with_a_bot_ends_by_itself_and_bots_run_no_commands(world)
     assert len(await world.say("@Ada and you?", "AshBot")) == 1
 
 
-async def test_a2_a3_a_streamed_mention_acts_once_on_the_finished_line(world):
+async def test_a_streamed_mention_acts_once_on_the_finished_line(world):
     finish = asyncio.Event()
     world.model.replies = [["@Ba", "sil check", finish, " the totals, and @Cl", "eo"]]
     await world.send("Ada, go")
@@ -36,7 +36,7 @@ async def test_a2_a3_a_streamed_mention_acts_once_on_the_finished_line(world):
     assert world.model.prompts[1].endswith("Ada: @Basil check the totals, and @Cleo")
 
 
-async def test_a4_a_prompt_has_only_the_speakers_own_traits(world):
+async def test_a_prompt_has_only_the_speakers_own_traits(world):
     await world.say("@Ada @Basil hello")
     ada, basil = world.model.prompts
     assert ("calm" in ada, "hot-tempered" in ada, "calm" in basil, "hot-tempered" in basil) == (
@@ -47,12 +47,12 @@ async def test_a4_a_prompt_has_only_the_speakers_own_traits(world):
     )
 
 
-async def test_a5_an_agent_posts_only_its_own_words(world):
+async def test_an_agent_posts_only_its_own_words(world):
     world.model.replies = [["Yes.\n", "Basil: I agree\nAda: Good.\nBasil: So ", asyncio.Event()], "No."]
     assert await world.say("@Ada @Basil well?") == ["Ada: Yes.", "Basil: No."]
 
 
-async def test_a6_an_argument_is_not_recalled_as_ones_own_by_an_agent_who_was_not_in_it(world):
+async def test_an_argument_is_not_recalled_as_ones_own_by_an_agent_who_was_not_in_it(world):
     world.platform.hears["hall"] = ["cellar", "tavern"]
     await world.say("/dismiss Basil", "Mo", "cellar")
     world.model.replies = ["The quarrel about zeppelins is mine.", "The quarrel about kites is mine."]
@@ -64,12 +64,12 @@ async def test_a6_an_argument_is_not_recalled_as_ones_own_by_an_agent_who_was_no
     assert "assistant" not in [message.role for message in world.model.requests[-1].messages]
 
 
-async def test_c2_no_reply_posts_nothing_and_a_raw_call_is_dropped(world):
+async def test_no_reply_posts_nothing_and_a_raw_call_is_dropped(world):
     world.model.replies = ["NO_REPLY", '{"query":"tea"} Tea is a leaf.']
     assert await world.say("@Ada @Basil tea?") == ["Basil: Tea is a leaf."]
 
 
-async def test_l1_reasoning_is_neither_shown_nor_stored(world):
+async def test_reasoning_is_neither_shown_nor_stored(world):
     world.model.replies = ["<think>hmm</think>Hello", "<think>hmm, this never closes", "Again"]
     assert await world.say("@Ada @Basil hi") == ["Ada: Hello", "Basil: Again"]
     assert "hmm" not in str([await world.stored(), world.platform.drafts, world.model.prompts])

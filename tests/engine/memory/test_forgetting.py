@@ -30,7 +30,7 @@ async def scrubbed(world):
     await eventually(done)
 
 
-async def test_m4_a_deleted_message_leaves_facts_summaries_search_and_the_files(world):
+async def test_a_deleted_message_leaves_facts_summaries_search_and_the_files(world):
     world.model.replies = ["Locker 4417, noted.", "Soup is good.", "It is 44-17."]
     await world.say(f"Ada, {SECRET}", id="told")
     await world.say("Basil, I like soup.")

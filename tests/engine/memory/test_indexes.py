@@ -142,7 +142,7 @@ async def test_what_is_forgotten_leaves_the_index_and_a_lost_index_is_refilled(h
 
 
 @pytest.mark.parametrize("new_name", ["words", "other"])
-async def test_l4_another_embedder_is_noticed_and_memory_is_embedded_again(home, new_name, caplog, monkeypatch):
+async def test_another_embedder_is_noticed_and_memory_is_embedded_again(home, new_name, caplog, monkeypatch):
     home.embedder.dimensions = 1536
     await home.say("My locker is 4417.", context_only=True)
     await home.chatter(70)

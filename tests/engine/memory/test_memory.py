@@ -61,7 +61,7 @@ async def test_a_reply_is_written_again_if_its_audience_widens_meanwhile(world):
     assert world.platform.lines() == ["Ada: I do not know."]
 
 
-async def test_m8_keywords_go_on_without_the_embedder_and_vectors_catch_up(world, monkeypatch):
+async def test_keywords_go_on_without_the_embedder_and_vectors_catch_up(world, monkeypatch):
     async def missing(texts, query=False):
         raise CoterieError("no hub")
 

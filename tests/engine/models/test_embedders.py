@@ -34,7 +34,7 @@ async def lengths(world):
     return [row[0] for row in await world.services.db.all("SELECT length(vector) / 4 FROM vectors")]
 
 
-async def test_l4_a_server_that_changes_its_model_under_the_same_name_is_noticed(world, model_server, caplog):
+async def test_a_server_that_changes_its_model_under_the_same_name_is_noticed(world, model_server, caplog):
     asked = serve(model_server, 1536)
     await on_server(world, model_server, 'query_prefix = "query:"\npassage_prefix = "passage:"')
     await world.say("My locker is 4417.", context_only=True)

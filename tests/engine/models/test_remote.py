@@ -129,7 +129,7 @@ async def test_the_window_that_a_server_really_has_wins(model_server, caplog, li
     assert "serves 2048" in caplog.text
 
 
-async def test_l3_no_prompt_outgrows_the_window_that_ollama_serves(tmp_path, model_server):
+async def test_no_prompt_outgrows_the_window_that_ollama_serves(tmp_path, model_server):
     like_ollama(model_server, 1024)
     (tmp_path / "coterie.toml").write_text(model_server.config("context_tokens = 128000"))
     lines = [f"This is line {number} of a long evening. " * 6 for number in range(25)]

@@ -12,7 +12,7 @@ from engine.reflection.replacing import replaces
 from tests.support.notes import DAY
 
 
-async def test_m1_fifty_turns_that_repeat_a_fact_cost_nothing_and_leave_one_copy(world, taker):
+async def test_fifty_turns_that_repeat_a_fact_cost_nothing_and_leave_one_copy(world, taker):
     await taker.tell("I have a tortoise called Gus.", "Sam has a tortoise called Gus.")
     assert await taker.kept() == ["Sam has a tortoise called Gus."]
     taker.reply, asked = "Fine! And you have a tortoise called Gus, who adores dandelions.", len(taker.tasks)
@@ -28,7 +28,7 @@ async def test_m1_fifty_turns_that_repeat_a_fact_cost_nothing_and_leave_one_copy
     assert await world.services.db.value(sql) == 2
 
 
-async def test_m2_the_prompts_own_example_is_never_stored(world, taker):
+async def test_the_prompts_own_example_is_never_stored(world, taker):
     example = json.loads(prompts()["digest"].format().rpartition("Notes:\n")[2])
     taker.notes = {"": example}
     await taker.tell("ok, thanks")
@@ -40,7 +40,7 @@ async def test_m2_the_prompts_own_example_is_never_stored(world, taker):
     assert await world.services.db.value("SELECT count(*) FROM memories WHERE kind IS NOT NULL") == 0
 
 
-async def test_m3_only_a_true_replacement_retires_a_fact_and_its_history_stays(world, taker):
+async def test_only_a_true_replacement_retires_a_fact_and_its_history_stays(world, taker):
     await taker.tell("I work at the bakery.", "Sam works at the bakery.")
     await taker.tell("I run the bakery's website now.", "Sam runs the bakery's website.")
     await taker.tell("I live in rainy Leeds.", "Sam lives in Leeds.")
@@ -104,7 +104,7 @@ def test_what_replaces_what(earlier, later, is_change, replaced):
     assert replaces(later, earlier, "Sam", is_change=is_change) == replaced
 
 
-async def test_m5_what_agents_tell_each_other_is_no_fact_about_a_person(world, taker):
+async def test_what_agents_tell_each_other_is_no_fact_about_a_person(world, taker):
     await world.say("/say Ada Basil, be brief. Terse replies suit everyone.", "Mo")
     wrong = "Dana wants Basil to be brief.", "Dana prefers terse replies.", "Ada wants terse replies."
     await taker.tell("I collect fountain pens.", *wrong, "Dana collects fountain pens.", name="Dana")
@@ -112,7 +112,7 @@ async def test_m5_what_agents_tell_each_other_is_no_fact_about_a_person(world, t
     assert "be brief" in taker.tasks[0]
 
 
-async def test_m7_a_fact_is_dated_by_its_message_in_its_authors_zone(world, taker):
+async def test_a_fact_is_dated_by_its_message_in_its_authors_zone(world, taker):
     await world.say("/me timezone Honolulu", "Lee", unseen=True)
     await taker.tell("I saw the optician today.", "Lee saw the optician.", name="Lee", then=0)
     await taker.tell("I saw the dentist today.", "Sam saw the dentist today.", then=2 * DAY)
@@ -268,7 +268,7 @@ async def test_in_a_role_play_facts_belong_to_the_characters(world, taker):
 @pytest.mark.parametrize(
     "answer", ['Notes {on pets}: {"facts":["has a cat"]}', 'Sure!\n```json\n{"facts": ["Sam has a cat"]}\n```']
 )
-async def test_l2_wrapped_json_is_read(world, taker, answer):
+async def test_wrapped_json_is_read(world, taker, answer):
     await world.say("I have a cat.")
     taker.notes["cat"] = answer
     assert await taker.kept() == ["Sam has a cat"]

@@ -95,7 +95,7 @@ async def test_conversations_are_cut_at_pauses_and_topics_and_classified(world, 
     assert len(taker.tasks) == 3
 
 
-async def test_m9_no_new_input_means_no_model_call(world, taker):
+async def test_no_new_input_means_no_model_call(world, taker):
     await taker.tell(*HENS)
     await woken(world)
     for _ in range(21):
@@ -105,7 +105,7 @@ async def test_m9_no_new_input_means_no_model_call(world, taker):
     assert len(world.model.requests) == 1
 
 
-async def test_m9_spending_is_capped_and_shown(world, taker):
+async def test_spending_is_capped_and_shown(world, taker):
     await world.start(configured("daily_tokens = 1500"))
     await taker.tell(*HENS, then=3600)
     await taker.tell("I own a kiln.", "Sam owns a kiln.", then=3600)
@@ -128,7 +128,7 @@ async def test_half_of_a_paid_cap_is_kept_for_replies(world, taker):
     assert (taker.tasks, await world.say("Ada, hi")) == ([], ["Ada: Noted."])
 
 
-async def test_m9_a_rejected_key_stops_the_attempts_until_someone_asks(world, taker):
+async def test_a_rejected_key_stops_the_attempts_until_someone_asks(world, taker):
     await taker.tell(*HENS)
     await taker.tell("I own a kiln.", "Sam owns a kiln.")
     taker.notes[""] = ModelError("The model server rejected the key.", refused=True, outage=True, status=401)
@@ -166,7 +166,7 @@ async def test_an_outage_sets_nothing_aside(world, taker):
         assert await eventually(taker.stored) == ["Sam keeps hens."]
 
 
-async def test_l2_unreadable_output_is_retried_then_set_aside_and_blocks_nothing(world, taker):
+async def test_unreadable_output_is_retried_then_set_aside_and_blocks_nothing(world, taker):
     await taker.tell(*HENS)
     await taker.tell("I own a kiln.", "Sam owns a kiln.")
     taker.notes["hens"] = '{"facts": ["Sam keeps'

@@ -25,7 +25,7 @@ async def answer(world, text, name="Sam", channel="hall", **details):
     return "\n".join(await world.say(text, name, channel, **details))
 
 
-async def test_a6_only_who_took_part_grows_and_the_written_character_comes_first(world, taker):
+async def test_only_who_took_part_grows_and_the_written_character_comes_first(world, taker):
     await live(taker, BEES, "bees and hive")
     await world.start()
     prompt = await taker.prompt_for("hello")

@@ -121,7 +121,7 @@ async def test_the_graph_answers_relational_questions(world, taker, name, questi
     assert (wanted in recalled, unwanted in recalled, "Zed" in recalled) == (True, False, False)
 
 
-async def test_m4_a_deleted_secret_leaves_every_layer_and_the_rest_is_made_again(world, taker):
+async def test_a_deleted_secret_leaves_every_layer_and_the_rest_is_made_again(world, taker):
     await taker.tell("My locker is 4417.", "Sam's locker is 4417.", id="secret", then=1)
     await taker.tell(GARDEN, "The allotment needs compost.")
     await taker.tell(KITCHEN, then=7 * DAY)
