@@ -38,7 +38,7 @@ async def _tally(config: str, cases: list[dict[str, str]], *, show: bool) -> Cou
             for case in cases:
                 by_form = judged = clean(case["written"], "Ada", _OTHERS)
                 if by_form.doubt:
-                    ask = partial(is_list, services.levers.meter, thread=thread, doubt=by_form.doubt)
+                    ask = partial(is_list, services.meter, thread=thread, doubt=by_form.doubt)
                     verdict = await services.pool.use(ModelChoice("main"), Priority.REPLY, ask)
                     judged = clean(case["written"], "Ada", _OTHERS, doubt_is_list=verdict)
                 kind = "whole" if case["written"] == case["posted"] else "run-on"

@@ -18,7 +18,7 @@ def is_connected(services: Services, gateway: str) -> bool:
 async def faults(services: Services) -> list[str]:
     """What keeps people from being answered. An index that is down does not: keywords go on."""
     settings, pool = services.settings, services.pool
-    await services.db.value("SELECT 1 FROM indexing")
+    await services.memory.indexing.progress()  # it raises if the record cannot be read
     found = [
         f"{name} is not connected"
         for name in ("discord", "matrix")

@@ -4,7 +4,7 @@ so the command line does not depend on running in the process that holds the hom
 import asyncio
 import logging
 import secrets
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -15,15 +15,20 @@ from commands.framework.registry import COMMANDS
 from config.errors import CoterieError
 from config.text import storable
 from engine.chat.gateway import Incoming
+from engine.chat.people import Person
+from engine.chat.rights import Rank, Rights
 from engine.chat.threads import Place, Thread, open_thread
 from engine.forum.addressing import GROUPS
+from engine.memory.visibility import Viewer
 from engine.models.request import ModelError
-from engine.training.store import trainings_unscoped
+from engine.services.training import list_trainings
 from engine.work.progress import Progress
 
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.5
+_UNNAMED = Person(0, "", operator=True)
+"""For a subcommand that is given no name, and so must add nobody to the record."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,12 @@ async def perform(services: Services, request: Request) -> AsyncGenerator[Event]
 async def thread_at(services: Services, place: Place) -> Thread:
     async with services.db.transaction() as tx:
         return await open_thread(tx, place)
+
+
+def operator(services: Services, thread: Thread, who: Person = _UNNAMED, channels: Sequence[Place] = ()) -> Viewer:
+    """Return the viewer for a subcommand. Whoever has the terminal is the operator, and is alone there."""
+    rights = Rights(who.id, Rank.OPERATOR, tuple(channels))
+    return Viewer(person=who, rights=rights, is_private=True, thread=thread, gateway=services.terminal)
 
 
 @dataclass(frozen=True)
@@ -140,7 +151,7 @@ class Trained:
         thread, runner = await thread_at(services, self.seat.place), services.training.runner
         with services.terminal.watching(thread.place, emit):
             while True:
-                own = await trainings_unscoped(services.db, thread_id=thread.id)
+                own = await list_trainings(services, operator(services, thread), thread_id=thread.id)
                 if not any(one.state == "queued" for one in own):
                     break
                 runner.is_serving = True  # another's may be ahead in the queue

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 from bot.terminal.gateway import TERMINAL, TerminalGateway
-from commands.framework.declare import Levers
 from commands.framework.inbox import Inbox
 from config.models import EmbedderSettings
 from config.schema import Settings
@@ -42,41 +41,32 @@ from engine.models.usage import Meter
 from engine.reflection.classifiers import Classifiers
 from engine.reflection.context import ReflectionContext
 from engine.reflection.scheduler import Reflection
-from engine.retrieval.assembly import MemoryServices, open_memory
-from engine.storage.database import Database, open_database
+from engine.retrieval.assembly import open_memory
+from engine.services.base import Engine
+from engine.storage.database import open_database
 from engine.storage.home import RECORD_NAME, hold
 from engine.storage.migrate import drop_old_copies
 from engine.tools.assembly import open_tools
 from engine.tools.results import results
-from engine.training.assembly import TrainingServices, open_training
+from engine.training.assembly import open_training
 from engine.work.clock import Clock
 from engine.work.download import Web
 from engine.work.jobs import Handler, Jobs
 from engine.work.tasks import running
 
 
-@dataclass(frozen=True)
-class Services:
+@dataclass(frozen=True, kw_only=True)
+class Services(Engine):
+    """A running Coterie: the engine, with the ways in and out that only `bot/` uses."""
+
     home: Path
-    settings: Settings
-    clock: Clock
-    db: Database
-    jobs: Jobs
-    roster: Roster
     gateways: dict[str, Gateway]
     terminal: TerminalGateway
-    pool: Pool
-    memory: MemoryServices
-    reflection: Reflection
-    outbox: Outbox
     inbox: Inbox
     revisions: Revisions
     read_ahead: Prefiller
     initiative: Initiative
-    upload_jobs: UploadJobs
     tool_phase: ToolPhase
-    training: TrainingServices
-    levers: Levers
     _working: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def work_unasked(self) -> None:
@@ -147,45 +137,24 @@ async def open_services(
             db, jobs, roster, outbox, rounds, proxies, Affinity(default), read_ahead, attachments, upload_jobs, clock
         )
         jobs.register(LISTEN, Handler(partial(attachments.listen, forum.hear), ready=outbox.reaches))
-        levers = Levers(
-            db,
-            jobs,
-            roster,
-            rounds,
-            lines,
-            meter,
-            memory,
-            reflection,
-            attachments,
-            upload_jobs,
-            tools,
-            training,
-            settings,
-        )
-        inbox = Inbox(levers, forum, tool_phase, gateways)
+        engine = Engine(
+            settings=settings, clock=clock, db=db, jobs=jobs, roster=roster, outbox=outbox, pool=pool, meter=meter,
+            rounds=rounds, lines=lines, memory=memory, reflection=reflection, attachments=attachments,
+            upload_jobs=upload_jobs, tools=tools, training=training,
+        )  # fmt: skip
+        inbox = Inbox(engine, forum, tool_phase, gateways)
         stack.push_async_callback(inbox.aclose)
 
         for service in (pool.budget, read_ahead, jobs):
             await stack.enter_async_context(running(service.serve()))
         yield Services(
-            home,
-            settings,
-            clock,
-            db,
-            jobs,
-            roster,
-            gateways,
-            terminal,
-            pool,
-            memory,
-            reflection,
-            outbox,
-            inbox,
-            Revisions(db, lines, rounds, proxies),
-            read_ahead,
-            Initiative(contexts, rounds, memory.recall, tools.follow_up, settings.initiative),
-            upload_jobs,
-            tool_phase,
-            training,
-            levers,
+            **vars(engine),
+            home=home,
+            gateways=gateways,
+            terminal=terminal,
+            inbox=inbox,
+            revisions=Revisions(db, lines, rounds, proxies),
+            read_ahead=read_ahead,
+            initiative=Initiative(contexts, rounds, memory.recall, tools.follow_up, settings.initiative),
+            tool_phase=tool_phase,
         )

@@ -18,7 +18,6 @@ import psutil
 
 from benchmarks.homes import configure, scope_in, weaviate_options
 from benchmarks.recall_scale.corpus import Corpus, Substituting
-from bot.cli.memory_requests import catch_up_index
 from bot.requests import thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import Services, open_services
@@ -28,6 +27,7 @@ from engine.chat.threads import set_channel
 from engine.models.embedder import ConfiguredEmbedder
 from engine.models.vectors import Vectors
 from engine.retrieval.query import Query
+from engine.services.maintenance import catch_up_index
 
 _SMALL = 200
 _SIZES = (10_000, 100_000, 1_000_000)

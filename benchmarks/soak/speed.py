@@ -14,7 +14,6 @@ from typing import Any, cast
 from benchmarks.homes import scope_in
 from benchmarks.recall_scale.corpus import Corpus, Substituting
 from benchmarks.soak.faults import Figures
-from bot.cli.memory_requests import catch_up_index
 from bot.requests import thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import Services, open_services
@@ -26,6 +25,7 @@ from engine.models.counting import estimate
 from engine.models.embedder import ConfiguredEmbedder
 from engine.models.request import Model, Output, Request
 from engine.retrieval.query import Query
+from engine.services.maintenance import catch_up_index
 
 _MEMORIES, _REPLIES, _WARM_UP = 100_000, 300, 20
 _ROUNDS, _STORED = 5, 300

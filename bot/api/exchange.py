@@ -6,20 +6,20 @@ import mimetypes
 import re
 import secrets
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from bot.api.gateway import ApiGateway, Heard
-from bot.api.history import History, talk_of
-from bot.api.wire import ApiError, Completion
+from bot.api.gateway import ApiGateway, Heard, places_of
+from bot.api.wire import ApiError, Completion, Message
+from bot.wiring import Services
+from commands.framework.parsing import command_text
 from engine.chat.agents import Agent
 from engine.chat.gateway import Attachment, Incoming, Post
-from engine.chat.messages import find_message, get_message, last_line
-from engine.chat.people import get_person
-from engine.chat.threads import Thread, get_thread
-from engine.forum.rounds import Declined, Turn
+from engine.chat.people import Author
+from engine.chat.threads import Thread
+from engine.forum.rounds import Declined
+from engine.services.api_conversations import ClientMessage, ClientRequest, finish, note_request, regenerate, resume
 from engine.work.tasks import running
 
-_AGAIN_SECONDS = 3600
 _TOO_MANY = "There is no answer: the agent chose silence, or that is more requests than it may answer."
 _FAILURES = {"failed": 502, "heard": 429, "withheld": 502}
 """By the key of the notice that comes in place of a reply."""
@@ -46,70 +46,56 @@ def _shared(one: str, other: str) -> int:
     return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
+def _conversation(asked: Completion) -> list[Message]:
+    return [one for one in asked.messages if one.role in ("user", "assistant")]
+
+
+def _request(author: Author, agent: Agent, asked: Completion) -> ClientRequest:
+    messages = [
+        ClientMessage(one.text, one.role == "user", command_text(one.text, "/") is not None)
+        for one in _conversation(asked)
+    ]
+    scene = "\n".join(one.text for one in asked.messages if one.role in ("system", "developer"))
+    return ClientRequest(author, agent, messages, scene, asked.model_dump_json(include={"model", "messages"}))
+
+
 @dataclass
 class Client:
-    """One person. Their requests run one at a time."""
+    """One person who uses the API. Their requests run one at a time."""
 
-    history: History
+    services: Services
+    author: Author
     gateway: ApiGateway
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def _again(self, agent: Agent, asked: Completion) -> tuple[Thread, str] | None:
-        """The same request once more is a retry or a "regenerate", and is not stored again."""
-        services = self.history.services
-        async with services.db.transaction() as tx:
-            known = await self.history.find(tx, _identity(asked))
-            if not known or services.clock() - known["time"] > _AGAIN_SECONDS:
-                return None
-            thread_id, said = known["thread_id"], await get_message(tx, known["message_id"])
-            later = "SELECT 1 FROM messages WHERE thread_id = ? AND person_id AND +id > ?"
-            if not said or await tx.one(later, (thread_id, said.id)):
-                return None
-            if (line := await last_line(tx, thread_id)) and line.reply_to == said.id:
-                await services.levers.lines.remove(tx, line)
-                # It is not forgotten: a client that goes on with it after all brings it back.
-                await tx.run("DELETE FROM api_history WHERE thread_id = ? AND message_id = ?", (thread_id, line.id))
-            thread, person = await get_thread(tx, thread_id), await get_person(tx, said.person_id or 0)
-            try:
-                person = replace(person, operator=self.history.author.operator)
-                await services.levers.rounds.open(tx, thread, person, [Turn(agent.id, said.id)], 1)
-            except Declined as declined:
-                raise ApiError(429, str(declined) or _TOO_MANY) from None
-        return thread, said.platform_id or ""
-
-    async def _hand_in(self, agent: Agent, asked: Completion) -> tuple[Thread, str]:
-        """Its thread, and its platform id."""
-        services, platform_id = self.history.services, secrets.token_hex(8)
-        last, attached = talk_of(asked.messages)[-1], []
+    async def _receive(self, request: ClientRequest, last: Message) -> tuple[Thread, str]:
+        """Pass the request's last message to the inbox, and return its thread and its platform id."""
+        services, platform_id, attached = self.services, secrets.token_hex(8), []
         for file in last.files():
-            attached.append(
-                Attachment(file.name, f"{self.history.author.platform_id} {secrets.token_hex(8)}", len(file.data))
-            )
+            attached.append(Attachment(file.name, f"{self.author.platform_id} {secrets.token_hex(8)}", len(file.data)))
             self.gateway.files[attached[-1].address] = file.data
-        async with services.db.transaction() as tx:
-            thread = await self.history.take_up(tx, agent, asked.messages)
-            await services.levers.rounds.stop_all(tx, thread.id)  # whatever a kill has left, nobody waits for
+        thread = await resume(services, request, places_of(self.author.platform_id))
         incoming = Incoming(
-            thread.place, self.history.author, platform_id, last.text, services.clock(), expects_answer=True,
-            unseen=True, addressee=agent.id, attachments=tuple(attached),
+            thread.place, self.author, platform_id, last.text, services.clock(), expects_answer=True,
+            unseen=True, addressee=request.agent.id, attachments=tuple(attached),
         )  # fmt: skip
         await services.inbox.receive(incoming)
-        async with services.db.transaction() as tx:
-            if said := await find_message(tx, thread.id, platform_id):
-                for texts in ([last.text], [_identity(asked)], [one.text for one in talk_of(asked.messages)[-2:]]):
-                    await self.history.note(tx, thread, said.id, *texts)
+        await note_request(services, request, thread, platform_id)
         return thread, platform_id
 
     async def answer(self, agent: Agent, asked: Completion) -> AsyncGenerator[str]:
-        """Piece by piece. Closing this stops the agent. Raises `ApiError`."""
-        services, name, text = self.history.services, self.history.author.platform_id, ""
+        """Yield the agent's answer piece by piece. Closing the generator stops the agent. Raises `ApiError`."""
+        services, name, text = self.services, self.author.platform_id, ""
+        request = _request(self.author, agent, asked)
         async with self._turn:
             with self.gateway.listening(name) as heard:
                 services.jobs.wake()
+                try:
+                    repeated = await regenerate(services, request)
+                except Declined as declined:
+                    raise ApiError(429, str(declined) or _TOO_MANY) from None
                 # Shielded, or a hang-up could leave a message stored that is not known to be.
-                thread, platform_id = await self._again(agent, asked) or await asyncio.shield(
-                    self._hand_in(agent, asked)
-                )
+                thread, platform_id = repeated or await asyncio.shield(self._receive(request, _conversation(asked)[-1]))
 
                 async def end() -> None:
                     await services.inbox.settled(thread.id)
@@ -124,22 +110,7 @@ class Client:
                     self.gateway.files = {
                         key: one for key, one in self.gateway.files.items() if key.rpartition(" ")[0] != name
                     }
-                    await asyncio.shield(self._close(thread, platform_id, asked, text))
-
-    async def _close(self, thread: Thread, platform_id: str, asked: Completion, text: str) -> None:
-        async with self.history.services.db.transaction() as tx:
-            await self.history.services.levers.rounds.stop_all(tx, thread.id)
-            said, line = await find_message(tx, thread.id, platform_id), await last_line(tx, thread.id)
-            if not text:
-                return
-            # An answer that is no line, such as a command's, is known under an id that no message has.
-            await self.history.note(tx, thread, line.id if line and said and line.id > said.id else 0, text)
-            end = await tx.value("SELECT coalesce(max(id), 0) FROM messages WHERE thread_id = ?", (thread.id,))
-            await self.history.note(tx, thread, end, talk_of(asked.messages)[-1].text, text)
-
-
-def _identity(asked: Completion) -> str:
-    return asked.model_dump_json(include={"model", "messages"})
+                    await asyncio.shield(finish(services, request, thread, platform_id, text))
 
 
 async def _pieces(heard: asyncio.Queue[Heard | None], thread: Thread, *, is_streamed: bool) -> AsyncGenerator[str]:

@@ -14,7 +14,6 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from bot.api.exchange import Client
 from bot.api.gateway import API, ApiGateway, places_of
-from bot.api.history import History
 from bot.api.people import People
 from bot.api.wire import Answer, ApiError, parse
 from bot.health import faults, metrics
@@ -62,7 +61,7 @@ class _Routes:
     def _client(self, author: Author) -> Client:
         """Requests of one person that are open at the same time share a `Client`, and so wait for each other."""
         if not (client := self._clients.get(author.platform_id)):
-            client = self._clients[author.platform_id] = Client(History(self._services, author), self._gateway)
+            client = self._clients[author.platform_id] = Client(self._services, author, self._gateway)
         return client
 
     def _agent(self, name: str) -> Agent:

@@ -19,6 +19,7 @@ from config.paths import model_cache
 from config.secrets import secret_keys
 from config.tools import ToolSettings
 from engine.models import hub
+from engine.services.maintenance import record_damage
 from engine.storage.home import CONTROL_NAME
 from engine.tools.builtin.sandbox.small import run_small
 from engine.work.progress import size, unheard
@@ -77,7 +78,7 @@ async def index(services: Services) -> Findings:
     yield await _outcome(
         memory.indexing.purge(), f"{name} works. {newest - min(embedded, fed):,} memories wait for it."
     )
-    if (check := await services.db.value("PRAGMA integrity_check(1)")) != "ok":
+    if check := await record_damage(services):
         yield FAULT, f"coterie.db is damaged ({' '.join(check.split())[:100]}). Restore a backup into a fresh home."
     if failed := sorted({kind for kind, is_set_aside in await services.jobs.tally() if is_set_aside}):
         yield (

@@ -2,9 +2,8 @@
 
 import asyncio
 import shutil
-import sqlite3
 import tempfile
-from contextlib import AbstractAsyncContextManager, aclosing, closing
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +15,8 @@ from config.paths import CONFIG_NAME
 from config.redaction import LEFT_OUT, without_secrets
 from config.secrets import SECRETS_NAME, write_privately
 from config.text import HOME_CHARSET, decode
-from engine.documents.files import stored_path
-from engine.memory.index.embedded import FILE_NAME, EmbeddedIndex
+from engine.memory.index.embedded import FILE_NAME
+from engine.services.maintenance import leave_out_forgotten
 from engine.storage.backup import write_backup
 from engine.storage.home import RECORD_NAME, WORK_FOLDER
 from engine.storage.migrate import copy_database
@@ -47,8 +46,7 @@ class Backup:
                 await asyncio.to_thread(copy_database, home / RECORD_NAME, folder / RECORD_NAME)
                 if (home / FILE_NAME).is_file():
                     await asyncio.to_thread(shutil.copyfile, home / FILE_NAME, folder / FILE_NAME)
-            await _wipe_forgotten_vectors(folder)
-            forgotten = {stored_path(home, upload_id) for upload_id in _listed_ids(folder, "stale_files")}
+            forgotten = await leave_out_forgotten(home, folder)
             notes = [_copy_config(path, folder) for path in configs]
             await asyncio.to_thread(write_backup, home, folder, self.target, {*forgotten, *configs, home / FILE_NAME})
         left_out = f" {SECRETS_NAME} is not in it." * (home / SECRETS_NAME).exists() + "".join(notes)
@@ -58,19 +56,6 @@ class Backup:
 def _configs(home: Path) -> list[Path]:
     """Return the config and its older copies, which `init --force`, `restore` and editors leave with their secrets."""
     return sorted(path for path in home.glob(f"{CONFIG_NAME}*") if path.is_file() and path.suffix != ".new")
-
-
-def _listed_ids(folder: Path, table: str) -> list[int]:
-    """Return the ids in one of the tables of things that are forgotten, but not yet deleted."""
-    with closing(sqlite3.connect(folder / RECORD_NAME)) as record:
-        return [row[0] for row in record.execute(f"SELECT * FROM {table}")]
-
-
-async def _wipe_forgotten_vectors(folder: Path) -> None:
-    if ids := _listed_ids(folder, "stale_vectors"):
-        async with aclosing(EmbeddedIndex(folder)) as index:
-            await index.open()
-            await index.remove(ids)
 
 
 def _copy_config(path: Path, folder: Path) -> str:

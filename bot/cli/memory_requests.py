@@ -4,11 +4,12 @@ import asyncio
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bot.requests import Emit, Result, thread_at
+from bot.requests import Emit, Result, operator, thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import Services
 from commands.framework.parsing import take_agent
@@ -16,54 +17,23 @@ from config.errors import CoterieError, counted
 from config.text import storable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.chat.people import identify
-from engine.chat.threads import open_thread
+from engine.chat.threads import Place, Thread
 from engine.documents.folders import files_at
-from engine.documents.store import Found, passages_among
-from engine.documents.uploads import UploadBatch, open_reading
 from engine.importers.jsonl import read_history
-from engine.importers.store import store_history
-from engine.memory.index.indexing import collection_name
-from engine.memory.memories import source_names
-from engine.memory.queues import EMBEDDING, FEEDING, KEYWORDS
-from engine.memory.scope import make_scope
-from engine.memory.shared_knowledge import DOCUMENTS_ANNEX, Target, find_target
-from engine.reflection import backlog
-from engine.reflection.reports import made_since, newest_memory
-from engine.retrieval.query import Query
-from engine.storage.database import Transaction
-from engine.work.progress import Progress
+from engine.services.documents import read_and_wait
+from engine.services.maintenance import catch_up_index, reindex
+from engine.services.memories import SearchResult, import_history, search
+from engine.services.reflection import reflect_everywhere
 
 log = logging.getLogger(__name__)
 
-
-async def catch_up_index(services: Services, emit: Emit) -> bool:
-    """False if the embedder or the index is missing. Each has logged why, and its job stays queued."""
-    memory, jobs, whole, shown = services.memory, services.jobs, True, None
-    try:
-        await memory.embedding.embedder.prepare(emit)
-        await memory.embedding.check()
-        if any(job.due > services.clock() for job in await jobs.queued(EMBEDDING)):
-            await jobs.hurry(EMBEDDING)
-    except CoterieError:
-        whole = False
-    while True:
-        changed = jobs.next_change()
-        queued = await jobs.queued(KEYWORDS, FEEDING, *([EMBEDDING] if whole else []))
-        if all(job.due > services.clock() for job in queued):
-            break
-        embedded, fed, newest = await memory.indexing.progress()
-        shown = embedded + fed if shown is None else min(shown, embedded + fed)
-        if embedded + fed > shown:  # only once there turns out to be work
-            emit(Progress("Indexing", embedded + fed - shown, 2 * newest - shown))
-        await changed.wait()
-    tally = await jobs.tally()
-    return whole and not queued and not any((kind, True) in tally for kind in (KEYWORDS, EMBEDDING, FEEDING))
+_NO_THREAD = Thread(0, channel("general"))
+"""For a subcommand that is run in no channel, and so must add none to the record."""
 
 
-async def _target(tx: Transaction, services: Services, to: str | None) -> Target | None:
-    if to is None:
-        return None
-    return await find_target(tx, services.settings, to, channel("general"), [channel(to)] if to.startswith("#") else [])
+def _named_channel(to: str | None) -> list[Place]:
+    """Return the terminal channel that `--to` names, which may have no thread yet."""
+    return [channel(to)] if to and to.startswith("#") else []
 
 
 @dataclass(frozen=True)
@@ -72,11 +42,9 @@ class Import:
     to: str | None = None
 
     async def run(self, services: Services, emit: Emit) -> None:
-        zone, now = services.settings.zone, services.clock()
-        async with services.db.transaction() as tx:
-            target = await _target(tx, services, self.to)
-        lines = await asyncio.to_thread(read_history, self.path, zone, now, channel, person)
-        outcome = await store_history(services.db, services.jobs, lines, now, emit, target)
+        viewer = operator(services, _NO_THREAD, channels=_named_channel(self.to))
+        read = partial(read_history, self.path, services.settings.zone, services.clock(), channel, person)
+        outcome, target = await import_history(services, viewer, read, self.to, emit)
         await catch_up_index(services, emit)
         if outcome.changed:
             log.warning(
@@ -110,24 +78,32 @@ class Read:
         with suppress(CoterieError):  # logged, and keywords work without it
             await services.memory.embedding.embedder.prepare(emit)
         async with services.db.transaction() as tx:
-            target = await _target(tx, services, self.to)
-            thread = await open_thread(tx, target.annex(DOCUMENTS_ANNEX)) if target else here
             reader = await identify(tx, TERMINAL, person(self.name))
-            wanted = UploadBatch(
-                0, reader.id, here.id, None, agent.id if agent else None, False, True, "silent", services.clock()
-            )
-            coming = services.upload_jobs.expect(
-                await open_reading(tx, services.jobs, wanted, files, [thread.id]), emit
-            )
-        outcome = await coming
+        viewer = operator(services, here, reader, _named_channel(self.to))
+        outcome = await read_and_wait(services, viewer, files, agent, self.to, emit)
         await catch_up_index(services, emit)
         if outcome.failed:
             raise CoterieError(outcome.text)
         emit(Result(outcome.text, {}))
 
 
-def _place(passage: Found) -> dict[str, Any]:
-    return {"sources": [passage.citation], "speaker": passage.citation, "file": passage.name, "place": passage.place}
+def _as_json(found: SearchResult, zone: tzinfo) -> dict[str, Any]:
+    memory, time = found.memory, datetime.fromtimestamp(found.memory.time, zone).isoformat(timespec="seconds")
+    row = {
+        "text": memory.text,
+        "layer": memory.layer,
+        "sources": found.sources,
+        "speaker": memory.speaker,
+        "time": time,
+    }
+    if passage := found.passage:
+        row |= {
+            "sources": [passage.citation],
+            "speaker": passage.citation,
+            "file": passage.name,
+            "place": passage.place,
+        }
+    return row
 
 
 @dataclass(frozen=True)
@@ -143,26 +119,9 @@ class Search:
         thread, zone = await thread_at(services, channel(self.channel)), services.settings.zone
         if not (agent := next(iter(services.roster.cast(thread)), None)):
             raise CoterieError(f"No agent is in {thread.place.name}, so nothing is recalled there.")
-        scope = await make_scope(services.db, services.roster, services.terminal, thread, agent)
-        query = Query(
-            storable(self.query[:MAX_MESSAGE_CHARACTERS]),
-            datetime.fromtimestamp(services.clock(), zone),
-            is_search=True,
-        )
-        found = await services.memory.recall.everything(scope, query, self.limit)
-        passages = await passages_among(services.db, scope, [one.memory.id for one in found])
-        cited = {one.memory.id: one for one in passages if one.document_id}
-        results = [
-            {
-                "text": memory.text,
-                "layer": memory.layer,
-                "sources": await source_names(services.db, memory),
-                "speaker": memory.speaker,
-                "time": datetime.fromtimestamp(memory.time, zone).isoformat(timespec="seconds"),
-            }
-            | (_place(cited[memory.id]) if memory.id in cited else {})
-            for memory in (one.memory for one in found)
-        ]
+        query = storable(self.query[:MAX_MESSAGE_CHARACTERS])
+        found = await search(services, operator(services, thread), agent, query, self.limit)
+        results = [_as_json(one, zone) for one in found]
         lines = [f"{r['time'][:10]}  {r['speaker'] or r['layer']}: {r['text']}" for r in results]
         emit(Result("\n".join(lines or ["Nothing found."]) + "\n", {"results": results}))
 
@@ -174,19 +133,9 @@ class Reindex:
     embed: bool = False
 
     async def run(self, services: Services, emit: Emit) -> None:
-        memory = services.memory
-        await memory.indexing.rebuild()
-        if self.embed:
-            async with services.db.transaction() as tx:
-                await memory.embedding.start_again(tx)
-        await services.jobs.hurry(FEEDING)
-        if not await catch_up_index(services, emit):
-            raise CoterieError("The index is not complete. Nothing is lost: it is filled once that is mended.")
-        where = (
-            "the embedded index" if memory.indexing.is_in_home else f"Weaviate, as {await collection_name(services.db)}"
-        )
-        count = await services.db.value("SELECT total(size) FROM partitions")
-        emit(Result(f"Indexed {counted(int(count), 'memory')} in {where}.", {"memories": int(count)}))
+        count, collection = await reindex(services, emit, embed=self.embed)
+        where = f"Weaviate, as {collection}" if collection else "the embedded index"
+        emit(Result(f"Indexed {counted(count, 'memory')} in {where}.", {"memories": count}))
 
 
 @dataclass(frozen=True)
@@ -194,18 +143,12 @@ class Reflect:
     """Do all pending background work now."""
 
     async def run(self, services: Services, emit: Emit) -> None:
-        reflection, before = services.reflection, await newest_memory(services.db)
-        await services.memory.expiry.sweep()
-        await catch_up_index(services, emit)
-        await reflection.now(None, emit)
-        await services.memory.scrubbing.now()
-        indexed = await catch_up_index(services, emit)
-        made = await made_since(services.db, before, None)
-        made = made and f" New: {made}."
-        if waiting := await backlog.waiting(services.db):
-            raise CoterieError(f"Reflection has to wait, and nothing is lost. {reflection.holding(waiting)}{made}")
-        if failed := await backlog.failed(services.db):
+        outcome, is_indexed = await reflect_everywhere(services, operator(services, _NO_THREAD), emit)
+        made = outcome.made and f" New: {outcome.made}."
+        if not outcome.is_finished:
+            raise CoterieError(f"Reflection has to wait, and nothing is lost. {outcome.delay}{made}")
+        if failed := outcome.failed:
             raise CoterieError(f"Set aside after three tries: {counted(len(failed), 'job')}. {failed[-1].reason}{made}")
-        if not indexed:
+        if not is_indexed:
             raise CoterieError(f"Indexing has to wait until that is mended. The rest is done.{made}")
         emit(Result(f"All background work is done.{made}", {}))

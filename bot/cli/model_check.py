@@ -27,7 +27,7 @@ async def check_model(services: Services, route: Route, thread: Thread) -> Findi
     # With every agent's sampling settings at once, so that each one which the host refuses or ignores is found.
     chosen = [agent.sampling.chosen() for agent in services.roster.everyone if agent.model == route.key]
     sampling = Sampling.model_validate({name: value for own in chosen for name, value in own.items()})
-    meter = services.levers.meter
+    meter = services.meter
     async with services.pool.lease(route, ModelChoice(route.key, sampling=sampling), Priority.REPLY) as lease:
         findings = [await _reply(meter, lease, thread)]
         exact = replace(lease, sampling=Sampling(temperature=None if lease.settings.is_paid else 0))

@@ -2,7 +2,6 @@
 
 import re
 
-from commands.channels.cast import bring_in
 from commands.framework.declare import AGENT, Context, Option, Reply, command
 from commands.framework.files import give_file, take_file
 from commands.framework.parsing import take_word
@@ -12,6 +11,10 @@ from engine.chat.card_files import card_png, read_card
 from engine.chat.cards import card_json, card_of
 from engine.chat.rights import Rank
 from engine.models.counting import estimate
+from engine.services.agents import invite_agent
+
+HEADING = "Characters"
+ORDER = 101
 
 
 @command(
@@ -41,9 +44,9 @@ async def import_(context: Context, file: str = "", name: str = "") -> Reply:
     agent = await roster.make(
         context.thread, None if context.person.operator else context.person.id, fields, card, avatar
     )
-    await bring_in(context, agent, agent.greeting)
+    await invite_agent(context.engine, context.viewer, agent, agent.greeting)
     text = f"{name} is imported, and can be summoned anywhere on this server."
-    if estimate(agent.persona) > (window := context.engine.meter.pool.settings[agent.model].context_tokens) / 2:
+    if estimate(agent.persona) > (window := context.engine.pool.settings[agent.model].context_tokens) / 2:
         text += f" The character takes much of the model's {window:,} tokens, which leaves little for the conversation."
     return Reply(text)
 

@@ -3,7 +3,6 @@
 import re
 import textwrap
 
-from commands.channels.cast import bring_in
 from commands.framework.declare import AGENT, Answer, Confirmation, Context, Form, Option, Reply, command
 from commands.framework.files import take_file
 from commands.framework.parsing import take_agent, take_word
@@ -14,9 +13,11 @@ from engine.chat.card_files import read_avatar
 from engine.chat.cards import MAX_PERSONA_CHARACTERS
 from engine.chat.rights import Rank
 from engine.context.drafting import draft_name, draft_persona
-from engine.memory.layers.agent_state import owned
-from engine.memory.layers.briefings import briefing_ids
 from engine.models.request import ModelError
+from engine.services.agents import delete_agent, invite_agent
+
+HEADING = "Characters"
+ORDER = 100
 
 _FIELDS = ("name", "persona", "greeting", "talkativeness", "model", "think")
 _SHOWN_CHARACTERS = 500
@@ -61,9 +62,8 @@ async def create(context: Context, description: str) -> Reply:
     except ModelError as error:
         persona, note = f"You are {name}, {description}", f"\nThat is your line as it was. {error}"
     made_by = None if context.person.operator else context.person.id
-    await bring_in(
-        context, await engine.roster.make(thread, made_by, {"name": name, "persona": persona}, None, None), ""
-    )
+    agent = await engine.roster.make(thread, made_by, {"name": name, "persona": persona}, None, None)
+    await invite_agent(engine, context.viewer, agent)
     return Reply(f"{name} has joined, and can be summoned anywhere on this server.\n{persona}{note}")
 
 
@@ -107,7 +107,7 @@ async def edit(context: Context, agent: Agent, field: str = "", value: str = "")
 
 
 def _checked(context: Context, agent: Agent, field: str, value: str) -> str | float | None:
-    roster, models = context.engine.roster, context.engine.meter.pool.settings
+    roster, models = context.engine.roster, context.engine.pool.settings
     if field == "model":
         context.rights.require(Rank.OPERATOR, "choose a model")
     if value.lower() == "reset":
@@ -137,12 +137,7 @@ async def delete(context: Context, agent: Agent) -> Confirmation:
     context.rights.require_keeper(agent)
 
     async def proceed(now: Context) -> Reply:
-        now.rights.require_keeper(agent)
-        await now.engine.roster.delete(agent)
-        async with now.engine.db.transaction() as tx:
-            await now.engine.memory.forgetting.forget(
-                tx, [*await briefing_ids(tx, agent), *await owned(tx, agent.id)], echoes=False
-            )
+        await delete_agent(now.engine, now.viewer, agent)
         return Reply(f"{agent.name} is deleted.")
 
     return Confirmation(f"Delete {agent.name} from every channel, with all edits and briefings?", proceed)

@@ -5,21 +5,18 @@ import textwrap
 
 from commands.framework.declare import AGENT, Context, Reply, command
 from config.errors import CoterieError
-from engine.chat import casts
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.chat.threads import get_thread, set_channel
+from engine.services.agents import dismiss_agent, invite_agent
+
+HEADING = "The cast"
+ORDER = 20
 
 
 def require_present(context: Context, agent: Agent) -> None:
     if agent not in context.engine.roster.cast(context.thread):
         raise CoterieError(f"{agent.name} is not in this channel. A moderator can {context.prefix}invite {agent.name}.")
-
-
-async def bring_in(context: Context, agent: Agent, greeting: str) -> None:
-    async with context.engine.db.transaction() as tx:
-        await casts.admit(tx, context.engine.roster, context.thread, agent)
-        await context.engine.lines.greet(tx, context.thread.id, agent, context.person, greeting)
 
 
 @command("agents")
@@ -45,7 +42,7 @@ async def invite(context: Context, agent: Agent) -> Reply:
         return Reply(f"{agent.name} is already here.")
     greetings = [agent.greeting, *(agent.card.alternate_greetings if agent.card else ())]
     greeting = random.choice([text for text in greetings if text.strip()] or [""])
-    await bring_in(context, agent, greeting)
+    await invite_agent(context.engine, context.viewer, agent, greeting)
     return Reply("" if greeting else f"{agent.name} has joined.")
 
 
@@ -53,8 +50,7 @@ async def invite(context: Context, agent: Agent) -> Reply:
 async def dismiss(context: Context, agent: Agent) -> Reply:
     """Take an agent out of this channel. It no longer recalls what was said here."""
     require_present(context, agent)
-    async with context.engine.db.transaction() as tx:
-        await casts.dismiss(tx, context.engine.roster, context.thread, agent)
+    await dismiss_agent(context.engine, context.viewer, agent)
     afresh = (
         f" In role-play, {agent.name} comes back knowing nothing of this channel." * context.thread.channel.roleplay
     )

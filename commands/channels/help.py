@@ -4,6 +4,9 @@ from commands.framework.declare import Context, Option, Reply, command
 from commands.framework.parsing import find_command
 from engine.chat.rights import Rank
 
+HEADING = "General"
+ORDER = 10
+
 
 @command("help", Option("topic", "text", required=False))
 async def help_(context: Context, topic: str = "") -> Reply:

@@ -9,6 +9,9 @@ from engine.chat.messages import end_of_thread
 from engine.chat.rights import Rank
 from engine.chat.threads import Channel, Mode, set_channel
 
+HEADING = "The channel"
+ORDER = 40
+
 _MODES = get_args(Mode)
 _SWITCHES = {
     "isolation": "isolated",

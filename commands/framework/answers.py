@@ -6,6 +6,7 @@ from engine.chat.outbox import ANSWER, Outbox, outbox_lane
 from engine.chat.people import get_person
 from engine.chat.splitting import split
 from engine.chat.threads import Thread
+from engine.services.delivery import entry_id, parts_posted
 from engine.storage.database import Database, Transaction
 from engine.work.jobs import Handler, Job, Jobs
 from engine.work.priority_lock import Priority
@@ -37,7 +38,7 @@ class Answers:
         if context.gateway.on_host or context.incoming.unseen:  # the terminal and the API refuse nothing
             return
         ids = {
-            "entry": await tx.value("SELECT id FROM outbox WHERE key = ?", (key,)),
+            "entry": await entry_id(tx, key),
             "parts": len(split(text, lambda part: context.gateway.fits(Post(key, part, None)))),
             "thread": thread.id,
             "asked_in": context.thread.id,
@@ -48,9 +49,8 @@ class Answers:
         )
 
     async def _check(self, job: Job) -> None:
-        sql = "SELECT count(platform_id) FROM outbox_parts WHERE entry_id = ?"
         async with self._db.transaction() as tx:
-            if await self._jobs.finish(tx, job) and await tx.value(sql, (job.ids["entry"],)) < job.ids["parts"]:
+            if await self._jobs.finish(tx, job) and await parts_posted(tx, job.ids["entry"]) < job.ids["parts"]:
                 person = await get_person(tx, job.ids["person"])
                 notice = f"{person.name}, your command ran, but some of its answer could not be posted"
                 by_dm = job.ids["thread"] != job.ids["asked_in"]

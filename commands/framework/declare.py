@@ -2,52 +2,24 @@
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import tzinfo
 from typing import Literal
 
-from config.schema import Settings
-from engine.chat.agents import Roster
-from engine.chat.gateway import File, Gateway, Incoming
+from config.errors import CoterieError
+from engine.chat.gateway import File, Gateway, Incoming, Refused, Unreachable
 from engine.chat.people import Person
 from engine.chat.rights import Rank, Rights
-from engine.chat.threads import Thread
-from engine.documents.upload_jobs import UploadJobs
-from engine.forum.agent_messages import AgentMessages
-from engine.forum.attachments import Attachments
-from engine.forum.rounds import Rounds
-from engine.models.usage import Meter
-from engine.reflection.scheduler import Reflection
-from engine.retrieval.assembly import MemoryServices
-from engine.storage.database import Database
-from engine.tools.assembly import ToolServices
-from engine.training.assembly import TrainingServices
-from engine.work.jobs import Jobs
-
-
-@dataclass(frozen=True)
-class Levers:
-    """The parts of the engine that commands work."""
-
-    db: Database
-    jobs: Jobs
-    roster: Roster
-    rounds: Rounds
-    lines: AgentMessages
-    meter: Meter
-    memory: MemoryServices
-    reflection: Reflection
-    attachments: Attachments
-    upload_jobs: UploadJobs
-    tools: ToolServices
-    training: TrainingServices
-    settings: Settings
+from engine.chat.threads import Place, Thread
+from engine.memory.visibility import Viewer
+from engine.services.base import Engine, viewer_zone
 
 
 @dataclass(frozen=True)
 class Context:
-    """One use of a command."""
+    """One use of a command: who sent it, where, and the engine that it acts on."""
 
-    engine: Levers
+    engine: Engine
     gateway: Gateway
     incoming: Incoming
     thread: Thread
@@ -57,16 +29,40 @@ class Context:
 
     @property
     def prefix(self) -> str:
+        """Return the character that starts a command on this platform."""
         return self.gateway.command_prefix
 
-    def path(self, typed: str) -> str:
-        """From where the person is, which need not be where Coterie was started."""
-        return os.path.join(self.incoming.folder, os.path.expanduser(typed))
+    @property
+    def is_private(self) -> bool:
+        """Return True if nobody else sees the command or its answer."""
+        return self.incoming.unseen or self.thread.place.private
 
     @property
-    def is_alone(self) -> bool:
-        """Nobody else sees the command or its answer."""
-        return self.incoming.unseen or self.thread.place.private
+    def viewer(self) -> Viewer:
+        """Return the person as services take them."""
+        return Viewer(
+            person=self.person, rights=self.rights, is_private=self.is_private, thread=self.thread, gateway=self.gateway
+        )
+
+    @property
+    def personal_viewer(self) -> Viewer:
+        """Return the viewer for a command that is declared `personal`, whose answer always arrives in private."""
+        return replace(self.viewer, is_private=True)
+
+    def path(self, typed: str) -> str:
+        """Resolve a path from the person's working folder, which need not be the one that Coterie was started in."""
+        return os.path.join(self.incoming.folder, os.path.expanduser(typed))
+
+    async def zone(self) -> tzinfo:
+        """Return the time zone in which to show the person a date."""
+        return await viewer_zone(self.engine, self.viewer)
+
+    async def dm(self, refusal: str) -> Place:
+        """Return the person's DM. If none can be opened, raise a `CoterieError` with the text `refusal`."""
+        try:
+            return await self.gateway.private_place(self.thread.place, self.incoming.author)
+        except (Refused, Unreachable):
+            raise CoterieError(refusal) from None
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from engine.chat.gateway import Gateway, Incoming, Post, Refused, Unreachable
 from engine.chat.messages import first_sight
 from engine.chat.threads import Place, open_thread
-from engine.models.usage import Meter
+from engine.services.base import Engine
 from engine.storage.database import DiskFull
 
 log = logging.getLogger(__name__)
@@ -18,8 +18,8 @@ _SET_ASIDE = "That message could not be handled, and is set aside. The log has t
 
 
 class ErrorHandler:
-    def __init__(self, meter: Meter, gateways: Mapping[str, Gateway]) -> None:
-        self._meter, self._gateways = meter, gateways
+    def __init__(self, engine: Engine, gateways: Mapping[str, Gateway]) -> None:
+        self._engine, self._gateways = engine, gateways
         self._told: dict[Place, float] = {}
 
     async def guard(self, incoming: Incoming, work: Awaitable[None]) -> None:
@@ -34,17 +34,17 @@ class ErrorHandler:
             raise
         except Exception:
             log.exception("A message in %s could not be handled, and is set aside.", incoming.place.name)
-            self._meter.pool.metrics.set_aside.inc()
-            async with self._meter.db.transaction() as tx:
+            self._engine.pool.metrics.set_aside.inc()
+            async with self._engine.db.transaction() as tx:
                 thread = await open_thread(tx, incoming.place)
                 await first_sight(tx, thread.id, incoming.platform_id)
                 if thread.channel.on and not (incoming.author.bot or incoming.context_only):
                     key = f"heard:{thread.id}:{incoming.platform_id}"
-                    await self._meter.outbox.put(tx, thread.id, key, _SET_ASIDE, reply_to=incoming.platform_id)
+                    await self._engine.outbox.put(tx, thread.id, key, _SET_ASIDE, reply_to=incoming.platform_id)
 
     async def _say_that_it_is_full(self, place: Place) -> None:
         """Past the outbox, which is on that disk."""
-        if (now := self._meter.clock()) > self._told.get(place, 0) + _QUIET_SECONDS:
+        if (now := self._engine.clock()) > self._told.get(place, 0) + _QUIET_SECONDS:
             self._told[place] = now
             with suppress(Unreachable, Refused, DiskFull):
                 await self._gateways[place.gateway].send(place, Post("full", _FULL, None), f"full-{now}")

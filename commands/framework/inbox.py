@@ -8,13 +8,13 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
 from commands.framework.answers import Answers
-from commands.framework.declare import Answer, Command, Confirmation, Context, Form, Levers, Reply
+from commands.framework.declare import Answer, Command, Confirmation, Context, Form, Reply
 from commands.framework.error_handler import ErrorHandler
 from commands.framework.parsing import UnknownCommand, check_options, command_text, find_command, parse_options
 from commands.framework.registry import BY_NAME, COMMANDS
 from commands.models.training import as_command
 from config.errors import CoterieError
-from engine.chat.gateway import Gateway, Incoming, Refused, Unreachable
+from engine.chat.gateway import Gateway, Incoming
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, first_sight
 from engine.chat.people import identify
 from engine.chat.rate_limit import RateLimiter
@@ -22,6 +22,7 @@ from engine.chat.rights import rights_of
 from engine.chat.threads import note_partner, open_thread
 from engine.forum.forum import Forum
 from engine.forum.tool_phase import ToolPhase
+from engine.services.base import Engine
 from engine.storage.database import DiskFull
 from engine.tools.calls import Call
 from engine.work.tasks import running
@@ -34,21 +35,21 @@ _PATIENCE_SECONDS = 1
 
 
 class Inbox:
-    def __init__(self, engine: Levers, forum: Forum, tool_phase: ToolPhase, gateways: Mapping[str, Gateway]) -> None:
+    def __init__(self, engine: Engine, forum: Forum, tool_phase: ToolPhase, gateways: Mapping[str, Gateway]) -> None:
         self._engine = engine
         self._forum = forum
         self._tool_phase = tool_phase
-        self._errors = ErrorHandler(engine.meter, gateways)
+        self._errors = ErrorHandler(engine, gateways)
         self._answers = Answers(engine.db, engine.jobs, forum.outbox)
         self._gateways = gateways
-        self._rate_limiter = RateLimiter(forum.clock, {60: engine.meter.limits.commands_per_minute})
+        self._rate_limiter = RateLimiter(forum.clock, {60: engine.settings.limits.commands_per_minute})
         # Not in the record: after a restart, a stray "yes" must not delete anything.
         self._asked: dict[tuple[str, ...], tuple[float, Confirmation]] = {}
         self._slow: defaultdict[int, set[asyncio.Task[None]]] = defaultdict(set)
 
     async def receive(self, incoming: Incoming) -> None:
         """A typed message, which may be a command. Raises `DiskFull`."""
-        self._engine.meter.pool.metrics.messages.labels(incoming.place.gateway).inc()
+        self._engine.pool.metrics.messages.labels(incoming.place.gateway).inc()
         await self._errors.guard(incoming, self._take(incoming))
 
     async def receive_edit(self, incoming: Incoming) -> None:
@@ -106,9 +107,8 @@ class Inbox:
 
     async def submit(self, incoming: Incoming, form: Form, changes: Mapping[str, str]) -> Answer:
         command, texts = BY_NAME[form.command], []
-        for field in reversed(
-            list(changes)
-        ):  # a form opens with the name, by which the other changes find their target
+        # A form opens with the name, by which the other changes find their target.
+        for field in reversed(list(changes)):
             options = {**form.values, "field": field, "value": changes[field].strip() or "reset"}
             one = replace(incoming, platform_id=f"{incoming.platform_id} {field}")
             texts.append((await self.invoke(one, command, options)).text)
@@ -149,7 +149,7 @@ class Inbox:
         try:
             command, arguments = find_command(context, text)
         except UnknownCommand as unknown:
-            worth_saying = (unknown.close or context.is_alone) and not self._too_fast(context)
+            worth_saying = (unknown.close or context.is_private) and not self._too_fast(context)
             return Reply(str(unknown) if worth_saying else "")
         if refusal := self._admit(context, command):
             return refusal
@@ -159,7 +159,7 @@ class Inbox:
         if command.slow:
             return await self._in_background(context, command, work)
         answer = await work
-        if context.is_alone or isinstance(answer, Confirmation) or not (command.personal or isinstance(answer, Form)):
+        if context.is_private or isinstance(answer, Confirmation) or not (command.personal or isinstance(answer, Form)):
             return answer
         return await self._by_dm(context, answer if isinstance(answer, Reply) else Reply(answer.text))
 
@@ -171,7 +171,7 @@ class Inbox:
         context.rights.require(command.rank, f"use {prefix}{command.name}", beyond_thread=command.beyond_thread)
         if not context.thread.channel.on and command.name not in ("channel", "help", "me", "forget"):
             raise CoterieError(f"Coterie is off in this channel. A moderator can use {prefix}channel on.")
-        if command.confidential and not context.is_alone:
+        if command.confidential and not context.is_private:
             how = "as a slash command, which only you see" if prefix == "/" else "in a DM"
             raise CoterieError(
                 f"Everyone here can read that, so it was not used. Delete it, and send {command.usage(prefix)} {how}."
@@ -179,10 +179,7 @@ class Inbox:
         return None
 
     async def _by_dm(self, context: Context, reply: Reply) -> Reply:
-        try:
-            place = await context.gateway.private_place(context.thread.place, context.incoming.author)
-        except (Refused, Unreachable):
-            raise CoterieError("That answer is personal, and no DM could be opened. Ask again in one.") from None
+        place = await context.dm("That answer is personal, and no DM could be opened. Ask again in one.")
         if place == context.thread.place:
             return reply
         async with self._engine.db.transaction() as tx:

@@ -1,40 +1,34 @@
-"""All commands, under the headings that help and the reference page give them."""
+"""Finds the commands. Every module in a folder of `commands/` is searched, so a new file needs no other edit.
 
-from types import ModuleType
+A module that declares commands sets `HEADING`, under which the reference page lists them. It may set `ORDER`, its place
+in help and on that page. A heading stands where its first module does, and modules with no `ORDER` come last.
+"""
 
-from commands.agents import cards, journal
-from commands.agents import inner_life as inner
-from commands.agents import manage as agents
-from commands.channels import cast, steering
-from commands.channels import help as general
-from commands.channels import settings as channel
+import math
+from importlib import import_module
+from pkgutil import walk_packages
+
+import commands
 from commands.framework.declare import Command
-from commands.memory import briefings, documents, forgetting, graph, questions, reflection
-from commands.memory import privacy as me
-from commands.memory import search as memory
-from commands.models import loras, training
-from commands.models import pool as models
-from commands.tools import grants as tools
-from commands.tools import reminders, skills
 
 
-def _declared(*modules: ModuleType) -> tuple[Command, ...]:
-    return tuple(value for module in modules for value in vars(module).values() if isinstance(value, Command))
+def discover() -> dict[str, list[Command]]:
+    """Import the modules of commands, and return their commands by heading."""
+    names = [found.name for found in walk_packages(commands.__path__, "commands.")]
+    modules = [import_module(name) for name in names if not name.startswith("commands.framework")]
+    groups: dict[str, list[Command]] = {}
+    taken: set[str] = set()
+    for module in sorted(modules, key=lambda module: getattr(module, "ORDER", math.inf)):
+        for value in vars(module).values():
+            if isinstance(value, Command) and value.handler.__module__ == module.__name__:
+                if taken.intersection(value.names):
+                    raise ValueError(f"{module.__name__} declares {value.name}, but another command has that name.")
+                taken.update(value.names)
+                groups.setdefault(module.HEADING, []).append(value)
+    return groups
 
 
-GROUPS = {
-    "General": _declared(general),
-    "The cast": _declared(cast),
-    "Steering": _declared(steering),
-    "The channel": _declared(channel, briefings),
-    "Memory": _declared(memory, forgetting, me),
-    "Documents": _declared(documents),
-    "Tools": _declared(tools, skills, reminders),
-    "Reflection": _declared(reflection, graph, questions),
-    "Inner life": _declared(inner, journal),
-    "Characters": _declared(agents, cards),
-    "Models": _declared(models, loras, training),
-}
+GROUPS = discover()
 COMMANDS = tuple(command for group in GROUPS.values() for command in group)
 BY_NAME = {name: command for command in COMMANDS for name in command.names}
-"""With their aliases."""
+"""Each command under its name and under each of its aliases."""

@@ -3,39 +3,28 @@
 import asyncio
 import re
 from collections.abc import Sequence
-from datetime import datetime
 
 from commands.framework.declare import ANY_AGENT, Confirmation, Context, Option, Reply, command
 from commands.framework.files import attachments
-from commands.memory.quoting import moderates, own_zone, scope_here, showable
+from commands.framework.formatting import day
 from config.errors import CoterieError, counted, listed, suggestion
-from engine.chat.agents import Agent, ModelChoice
-from engine.chat.gateway import Refused, Unreachable
+from engine.chat.agents import Agent
 from engine.chat.people import get_person
-from engine.chat.profiles import linked_ids
 from engine.chat.rights import Rank
-from engine.chat.threads import Place, get_thread, open_thread
-from engine.context.dates import short_day
-from engine.context.passage_selection import spread
-from engine.context.prompt import wording
-from engine.context.subcontext import SubContext
+from engine.chat.threads import Place, get_thread
 from engine.documents.folders import files_at
 from engine.documents.locators import places_in
-from engine.documents.store import Document, at_ordinals, chapters_unscoped, documents_in, of_kind
-from engine.documents.uploads import Given, UploadBatch, open_reading
+from engine.documents.store import Document
+from engine.documents.uploads import Given
 from engine.forum.attachments import given
-from engine.memory.keywords import keywords_in
-from engine.memory.memories import fetch
-from engine.memory.shared_knowledge import DOCUMENTS_ANNEX, find_target
-from engine.models.request import Part
-from engine.retrieval.passages import at_place
+from engine.services import documents
 from engine.work.download import web_address
-from engine.work.priority_lock import Priority
+
+HEADING = "Documents"
+ORDER = 60
 
 _LISTED = 25
 _SHOWN_CHARACTERS = 3500
-_SAMPLED = 6
-_SAMPLE_CHARACTERS = 500
 
 
 async def given_files(context: Context, source: str) -> list[Given]:
@@ -63,42 +52,21 @@ async def read(
     """Have the agents read a web address or an upload, or at the terminal a file or a folder. Name an agent to give it
     to that one alone. A moderator can add #CHANNEL to make it that agent's secret there. The operator can aim it as
     with remember."""
-    engine, here = context.engine, context.thread.place
+    here = context.thread.place
     if to:
         context.rights.require(Rank.OPERATOR, "place knowledge elsewhere")
-    if channels and not (agent and context.is_alone and not to):
+    if channels and not (agent and context.is_private and not to):
         how = "as a slash command" if context.prefix == "/" else "in a DM"
         raise CoterieError(f"A secret document needs an agent's name, and has to be sent {how}. Nothing was read.")
     files = await given_files(context, source)
     # Where the command is unseen, a name or an address that was meant for elsewhere stays so.
     if (channels or to) and context.incoming.unseen:
-        try:
-            here = await context.gateway.private_place(here, context.incoming.author)
-        except (Refused, Unreachable):
-            raise CoterieError("The outcome is personal, and no DM could be opened. Ask again in one.") from None
-    async with engine.db.transaction() as tx:
-        places = channels or [context.thread.place]
-        if to:
-            target = await find_target(tx, engine.settings, to, context.thread.place, context.rights.moderated)
-            places = [target.annex(DOCUMENTS_ANNEX)]
-        wanted = UploadBatch(
-            0, context.person.id, (await open_thread(tx, here)).id, None, agent.id if agent else None, bool(channels),
-            bool(channels) or context.rights.allows(Rank.MODERATOR), "asked", engine.lines.clock(),
-        )  # fmt: skip
-        files = await engine.attachments.vetted(tx, context.person, files)
-        await open_reading(tx, engine.jobs, wanted, files, [(await open_thread(tx, place)).id for place in places])
+        here = await context.dm("The outcome is personal, and no DM could be opened. Ask again in one.")
+    await documents.read(context.engine, context.viewer, files, here, agent, to or None, channels)
     # A slash command has to be answered. Anywhere else, the progress message speaks for it.
     if context.gateway.on_host or not context.incoming.unseen:
         return Reply()
     return Reply(f"Reading. The outcome follows {'here' if here == context.thread.place else 'in your DMs'}.")
-
-
-async def _visible(context: Context) -> list[Document]:
-    scope = await scope_here(context, None)
-    found = await documents_in(context.engine.db, scope)
-    files = await fetch(context.engine.db, scope, [one.id for one in found])
-    shown = {memory.id for memory in await showable(context, list(files.values()))}
-    return [one for one in found if one.id in shown]
 
 
 def _matching(name: str, known: Sequence[Document]) -> list[Document]:
@@ -131,7 +99,7 @@ async def _line(context: Context, document: Document) -> str:
     details = [
         document.extent if document.is_read else f"being read: {document.so_far}",
         f"from {(await get_person(engine.db, document.uploader_id)).name}",
-        short_day(datetime.fromtimestamp(document.time, await own_zone(context))),
+        day(document.time, await context.zone()),
         *[place.name] * (document.thread_id != context.thread.id),
         *([f"{owner.name}'s {'secret' if document.is_briefing else 'alone'}"] if owner else []),
     ]
@@ -139,59 +107,37 @@ async def _line(context: Context, document: Document) -> str:
 
 
 async def _show(context: Context, text: str, known: Sequence[Document]) -> Reply:
-    db, scope = context.engine.db, await scope_here(context, None)
     wanted, name = ([], text) if _matching(text, known) else places_in(text)
     [document] = _chosen(re.sub(r"(?i)^\s*(?:of|in|from) ", "", name), known)
     if wanted:
-        found = await at_place(db, scope, await keywords_in(db, scope.documents), wanted[0], [document.id], only=True)
-        if not (found := [one for one in found if one.memory.kind == "passage"]):
+        if not (found := await documents.passages_at(context.engine, context.viewer, document, wanted[0])):
             raise CoterieError(f"{document.name} has no {wanted[0].name}.")
         lines = [f"{found[0].citation}:"]
     else:
+        chapters, found = await documents.contents(context.engine, context.viewer, document)
         lines = [(await _line(context, document))[2:], *(f"Not read: {gap}." for gap in document.gaps)]
-        parts = await chapters_unscoped(db, document.id)
-        lines += [f"- {title}" + f" ({place})" * (title not in place) for title, place in parts[:_LISTED] if parts[1:]]
-        found = [] if parts[1:] else await at_ordinals(db, scope, document.id, range(2))
+        lines += [f"- {title}" + f" ({place})" * (title not in place) for title, place in chapters[:_LISTED]]
     whole = "\n".join(one.memory.text for one in found)
     quoted = [f"> {line}" for line in whole[:_SHOWN_CHARACTERS].splitlines()]
     return Reply("\n".join([*lines, *quoted, *["(It goes on.)"] * (len(whole) > _SHOWN_CHARACTERS)]))
 
 
 async def _summary(context: Context, document: Document) -> Reply:
-    engine, scope = context.engine, await scope_here(context, None)
-    if whole := await of_kind(engine.db, scope, document.id, "overview"):
-        parts = (await of_kind(engine.db, scope, document.id, "chapter"))[:_LISTED]
-        lines = [f"- {one.chapter} ({one.place}): {one.memory.text}" for one in parts]
-        return Reply("\n".join([f"{document.name}: {whole[0].memory.text}", *lines]))
-    sample = await at_ordinals(engine.db, scope, document.id, spread(range(document.stored))[:_SAMPLED])
-    cut = _SAMPLE_CHARACTERS * _SAMPLED // max(len(sample), 1)
-    choice = ModelChoice(engine.reflection.context.model_for(context.thread))
-    writer = SubContext(engine.meter, choice, context.thread, wording("skim"), Priority.REPLY)
-    text = await writer.text((Part("\n\n".join([document.title, *(one.memory.text[:cut] for one in sample)])),))
-    if not await documents_in(engine.db, await scope_here(context, None), [document.id]):
-        raise CoterieError("That document has been removed meanwhile.")
-    later = " A full one follows once reflection has read it all." * document.to_outline
-    return Reply(f"{document.name}: {text}" + f"\n(This is from a sample.{later})" * (document.stored > _SAMPLED))
+    summary = await documents.summarise(context.engine, context.viewer, document)
+    lines = [f"- {one.chapter} ({one.place}): {one.memory.text}" for one in summary.chapters[:_LISTED]]
+    if summary.is_from_sample:
+        later = " A full one follows once reflection has read it all." * document.to_outline
+        lines.append(f"(This is from a sample.{later})")
+    return Reply("\n".join([f"{document.name}: {summary.text}", *lines]))
 
 
-async def _removable(context: Context, documents: Sequence[Document]) -> list[int]:
-    db = context.engine.db
-    files = await fetch(db, await scope_here(context, None), [one.id for one in documents])
-    own = await linked_ids(db, context.person.id)
-    if ids := [file.id for file in files.values() if file.person_id in own or await moderates(context, file)]:
-        return ids
-    raise CoterieError("Only whoever sent a document, or a moderator of its channel, may remove it.")
-
-
-async def _remove(context: Context, documents: Sequence[Document]) -> Confirmation:
+async def _remove(context: Context, chosen: Sequence[Document]) -> Confirmation:
     async def proceed(now: Context) -> Reply:
-        ids = await _removable(now, documents)
-        async with now.engine.db.transaction() as tx:
-            await now.engine.memory.forgetting.forget(tx, ids, remake=False)
-        return Reply(f"Removed {counted(len(ids), 'document')}, with the summaries and the replies that repeated it.")
+        count = await documents.remove(now.engine, now.viewer, [one.id for one in chosen])
+        return Reply(f"Removed {counted(count, 'document')}, with the summaries and the replies that repeated it.")
 
-    ids = await _removable(context, documents)
-    lines = [await _line(context, one) for one in [one for one in documents if one.id in ids][:_LISTED]]
+    ids = await documents.removable(context.engine, context.viewer, [one.id for one in chosen])
+    lines = [await _line(context, one) for one in [one for one in chosen if one.id in ids][:_LISTED]]
     return Confirmation("\n".join([*lines, f"Remove {counted(len(ids), 'document')} for good?"]), proceed)
 
 
@@ -204,7 +150,7 @@ async def _remove(context: Context, documents: Sequence[Document]) -> Confirmati
 async def docs(context: Context, what: str = "list", name: str = "") -> Reply | Confirmation:
     """List the documents that are known here, or show, summarise or remove one. To show a part, add its place, as in
     "show rules.pdf page 12". A folder's name removes all its files."""
-    if not (known := await _visible(context)):
+    if not (known := await documents.list_documents(context.engine, context.viewer)):
         return Reply(f"There are no documents here. Upload one, or use {context.prefix}read.")
     if what == "show":
         return await _show(context, name, known)

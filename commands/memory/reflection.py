@@ -1,58 +1,48 @@
 """Running reflection now, and seeing how it stands."""
 
-import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 
 from commands.framework.declare import Context, Option, Reply, command
-from commands.memory.quoting import quote, scope_here
+from commands.framework.formatting import quote_lines
 from config.errors import counted
-from engine.chat.rights import Rank
-from engine.memory.layers.feedback import tally_feedback
-from engine.reflection import backlog
-from engine.reflection.reports import last_conversation, made_since, newest_memory, newest_results
+from engine.reflection.backlog import Failed
+from engine.reflection.job_spec import declared_jobs
+from engine.services import reflection
+
+HEADING = "Reflection"
+ORDER = 80
 
 _WAIT_SECONDS = 600  # Discord takes an answer for 15 minutes
-_RESULTS_SHOWN = 6
 _FAILURES_SHOWN = 3
-_WORK = {
-    "segment": "finding conversations", "remake": "making up for what was forgotten",
-    "enrich": "tagging a conversation", "digest": "reading a conversation", "lesson": "noting a lesson",
-    "running": "the running summary", "week": "a week's summary", "theme": "finding themes",
-    "intentions": "noting goals", "views": "views of people", "growth": "a sense of self",
-    "outline": "summarising a document",
-}  # fmt: skip
 
 
-def _failures(jobs: Sequence[backlog.Failed], prefix: str) -> list[str]:
-    lines = [f"- {_WORK[job.kind]} ({job.key}): {job.reason}" for job in jobs[-_FAILURES_SHOWN:]]
+def _failures(jobs: Sequence[Failed], prefix: str) -> list[str]:
+    labels = {kind: spec.label for kind, spec in declared_jobs().items()}
+    lines = [f"- {labels.get(job.kind, job.kind)} ({job.key}): {job.reason}" for job in jobs[-_FAILURES_SHOWN:]]
     return [f"Set aside after three tries: {len(jobs)}. {prefix}reflect tries again.", *lines] if jobs else []
 
 
 async def _status(context: Context) -> Reply:
-    reflection, db, here = context.engine.reflection, context.engine.db, context.thread.id
-    unread, waiting = await backlog.unread(db), await backlog.waiting(db)
-    own, is_operator = [one for one in waiting if one.thread_id == here], context.rights.allows(Rank.OPERATOR)
-    readings = counted(sum(one.jobs for one in own if one.kind == "digest"), "conversation")
-    lines = [f"Still to be read here: {counted(unread.get(here, (0, 0))[0], 'new message')} and {readings}."]
-    if held := reflection.holding(waiting if is_operator else own):
-        lines.append(f"Reflection waits. {held}")
-    lines += _failures(await backlog.failed(db, [here]), context.prefix)
-    scope = await scope_here(context, None)
-    if last := await last_conversation(db, scope):
-        lines.append(f"The last conversation: {last}.")
-    if any(feedback := await tally_feedback(db, here)):
-        lines.append("Feedback on the agents' answers: {} for, {} against.".format(*feedback))
-    if results := await newest_results(db, scope, _RESULTS_SHOWN):
-        lines += ["The last results:", *await quote(context, results)]
-    if is_operator:
+    status = await reflection.status(context.engine, context.viewer)
+    conversations = counted(status.conversations, "conversation")
+    lines = [f"Still to be read here: {counted(status.unread, 'new message')} and {conversations}."]
+    if status.delay:
+        lines.append(f"Reflection waits. {status.delay}")
+    lines += _failures(status.failed, context.prefix)
+    if status.last_conversation:
+        lines.append(f"The last conversation: {status.last_conversation}.")
+    if any(status.feedback):
+        lines.append("Feedback on the agents' answers: {} for, {} against.".format(*status.feedback))
+    if status.results:
+        lines += ["The last results:", *await quote_lines(context, status.results)]
+    if totals := status.totals:
         budget = context.engine.settings.reflection.daily_tokens
         lines.append(
-            f"In all threads: {counted(sum(count for count, _ in unread.values()), 'new message')}, "
-            f"{counted(sum(one.jobs for one in waiting), 'job')} queued and {len(await backlog.failed(db))} set aside. "
-            f"About {await reflection.context.tokens_today():,}{f' of {budget:,}' * bool(budget)} tokens used today."
+            f"In all threads: {counted(totals.unread, 'new message')}, "
+            f"{counted(totals.queued, 'job')} queued and {totals.failed} set aside. "
+            f"About {totals.tokens_today:,}{f' of {budget:,}' * bool(budget)} tokens used today."
         )
-        lines += reflection.context.classifiers.missing.values() if context.is_alone else ()
+        lines += totals.missing_classifiers
     return Reply("\n".join(lines))
 
 
@@ -64,19 +54,13 @@ async def reflect(context: Context, what: str = "") -> Reply:
     backlog, the last results and what has failed."""
     if what:
         return await _status(context)
-    context.rights.require(Rank.MODERATOR, f"start reflection. Anyone can use {context.prefix}reflect status")
-    reflection, db, here = context.engine.reflection, context.engine.db, [context.thread.id]
-    before = await newest_memory(db)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(None if context.gateway.on_host else _WAIT_SECONDS):
-            await reflection.now(here)
-    lines = [f"New: {made}." if (made := await made_since(db, before, here)) else "There was nothing new to keep."]
-    if waiting := await backlog.waiting(db, here):
-        later = (
-            "in the background"
-            if context.engine.settings.reflection.background
-            else f"at the next {context.prefix}reflect"
-        )
-        held = reflection.holding(waiting)
-        lines = [*lines[: bool(made)], f"The rest waits. {held}" if held else f"The rest follows {later}."]
-    return Reply("\n".join([*lines, *_failures(await backlog.failed(db, here), context.prefix)]))
+    wait_seconds = None if context.gateway.on_host else _WAIT_SECONDS
+    outcome = await reflection.reflect_here(context.engine, context.viewer, wait_seconds)
+    lines = [f"New: {outcome.made}."] if outcome.made else []
+    if not outcome.is_finished:
+        background = context.engine.settings.reflection.background
+        later = "in the background" if background else f"at the next {context.prefix}reflect"
+        lines.append(f"The rest waits. {outcome.delay}" if outcome.delay else f"The rest follows {later}.")
+    return Reply(
+        "\n".join([*(lines or ["There was nothing new to keep."]), *_failures(outcome.failed, context.prefix)])
+    )

@@ -20,6 +20,9 @@ from engine.tools.builtin.reminders.store import RING
 from engine.work.priority_lock import Priority
 from engine.work.progress import size, unheard
 
+HEADING = "Models"
+ORDER = 110
+
 _AGENT = Option("agent", "agent", required=False)
 NONE = ("off", "none")
 _JOBS = {"turn": "to answer", "deliver": "to post", "index": "to embed", "feed": "to index", "scrub": "to scrub"}
@@ -57,7 +60,7 @@ async def change(context: Context, agent: Agent, changes: Mapping[str, object]) 
 async def model(context: Context, agent: Agent | None = None, setting: str = "") -> Reply:
     """List the models, or change an agent's. SETTING is a model's name, "fallback NAME", "fallback off" or a sampling
     setting such as "temperature 0.9". The value "reset" goes back to coterie.toml."""
-    pool = context.engine.meter.pool
+    pool = context.engine.pool
     if not agent or not setting:
         agents = [agent] if agent else context.engine.roster.available(context.thread.place)
         names = ", ".join(f"{key} ({settings.backend})" for key, settings in pool.settings.items())
@@ -93,10 +96,10 @@ def _sampling(field: str, value: str) -> dict[str, float]:
 @command("status", rank=Rank.OPERATOR)
 async def status(context: Context) -> Reply:
     """Show what is loaded, what each server can do, the memory in use, the queue and the cache hits."""
-    pool = context.engine.meter.pool
+    pool = context.engine.pool
     residents = pool.budget.residents
     rows = [
-        f"- {key}{f' (server {number})' if routes[1:] else ''}: {_state(pool, route, context.engine.meter.clock())}"
+        f"- {key}{f' (server {number})' if routes[1:] else ''}: {_state(pool, route, context.engine.clock())}"
         for key, routes in pool.routes.items()
         for number, route in enumerate(routes, start=1)
     ]

@@ -1,28 +1,30 @@
 """Seeing and granting agents' tools, and rolling dice without one."""
 
-from commands.agents.inner_life import action_line, actions
-from commands.framework.announcing import announce
+from commands.agents.goals import action_line
 from commands.framework.declare import ANY_AGENT, Context, Option, Reply, command
-from commands.memory.quoting import own_zone, scope_here
+from commands.framework.formatting import at_most
 from config.errors import CoterieError
 from config.loader import grant_fault
 from config.tools import BUILT_IN
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
+from engine.services.goals import list_actions
+from engine.services.memories import announce
 from engine.tools.builtin.dice import roll_each
 from engine.tools.tool import brief
 from engine.tools.toolbox import is_among
+
+HEADING = "Tools"
+ORDER = 70
 
 _LISTED = 30
 
 
 async def _detailed(context: Context, agent: Agent) -> list[str]:
-    toolbox, lines = context.engine.tools.toolbox, []
-    confirm = toolbox.settings.confirm
+    toolbox, confirm = context.engine.tools.toolbox, context.engine.tools.toolbox.settings.confirm
     own = [*(tool for tool in toolbox.fixed if is_among(tool, agent.tools)), *await toolbox.served(agent.tools)]
-    for tool in own[:_LISTED]:
-        lines.append(f"- {tool.name}: {brief(tool.description, 120)}" + " It asks first." * is_among(tool, confirm))
-    lines += [f"And {len(own) - _LISTED} more."] * (len(own) > _LISTED)
+    rows = [f"- {one.name}: {brief(one.description, 120)}" + " It asks first." * is_among(one, confirm) for one in own]
+    lines = at_most(_LISTED, rows)
     if {"python", "run_python"} & {*agent.tools}:
         fault = await toolbox.python.full.fault()
         reach = f"Only a part of Python, with no files: {fault}." if fault else "It can read uploads and post files."
@@ -58,8 +60,8 @@ async def tools(context: Context, agent: Agent | None = None, action: str = "", 
     """List the cast's tools, or one agent's in detail. log shows the latest calls. The operator can grant or revoke
     one, as in "@Ada grant dice"."""
     if action == "log":
-        calls, zone = await actions(context, await scope_here(context, agent), task="tool"), await own_zone(context)
-        lines = [await action_line(context, one, zone) for one in reversed(calls)]
+        calls, zone = await list_actions(context.engine, context.viewer, agent, task="tool"), await context.zone()
+        lines = [action_line(call, zone) for call in reversed(calls)]
         return Reply("\n".join(lines) or "No tool has been used here.")
     if action and not (agent and tool):
         raise CoterieError(f"Name an agent and a tool, as in {context.prefix}tools @Ada {action} dice.")
@@ -75,4 +77,6 @@ async def tools(context: Context, agent: Agent | None = None, action: str = "", 
 @command("roll", Option("dice", "text", required=False, max_length=100), announced=True)
 async def roll_(context: Context, dice: str = "d20") -> Reply:
     """Roll dice, as in 2d6+3 or 4d6kh3."""
-    return await announce(context, f"{context.person.name} rolled {roll_each(dice)[1]}")
+    text = f"{context.person.name} rolled {roll_each(dice)[1]}"
+    await announce(context.engine, context.viewer, text)
+    return Reply(text)

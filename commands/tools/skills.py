@@ -4,15 +4,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from commands.agents.inner_life import on
 from commands.framework.declare import Confirmation, Context, Option, Reply, command
-from commands.memory.quoting import moderates, own_zone, scope_here
+from commands.framework.formatting import at_most, day
 from config.errors import CoterieError, counted, listed, suggestion
-from engine.chat.profiles import linked_ids
-from engine.memory.memories import fetch
+from engine.services.skills import list_skills, remove_skill, require_may_change, save_skill
 from engine.tools.builtin.python import code_in
 from engine.tools.builtin.skills.drafting import from_code, from_words
-from engine.tools.builtin.skills.store import BODY_CHARACTERS, Draft, Skill, add_skill, skill_name, versions_in
+from engine.tools.builtin.skills.store import BODY_CHARACTERS, Draft, Skill, skill_name
+
+HEADING = "Tools"
+ORDER = 71
 
 _LINES = 60
 
@@ -33,7 +34,7 @@ def _tree(skills: Mapping[str, Skill]) -> list[str]:
     for name in sorted(skills, key=lambda name: (any(name in own for own in calls.values()), -skills[name].uses)):
         if name not in seen:
             add(name, 0)
-    return lines[:_LINES] + [f"And {len(lines) - _LINES} more."] * (len(lines) > _LINES)
+    return at_most(_LINES, lines)
 
 
 async def _show(context: Context, versions: Sequence[Skill], wanted: str) -> Reply:
@@ -42,20 +43,9 @@ async def _show(context: Context, versions: Sequence[Skill], wanted: str) -> Rep
     if not skill:
         raise CoterieError(f"Its versions are {numbers}.")
     body = f"```python\n{skill.body}\n```" if skill.form == "python" else re.sub(r"(?m)^", "> ", skill.body)
-    by = f"by {skill.author}, {on(skill.time, await own_zone(context))}"
+    by = f"by {skill.author}, {day(skill.time, await context.zone())}"
     others = f"\nVersions: {numbers}." * (len(versions) > 1)
     return Reply(f"{skill.signature} v{skill.version}, {by}: {skill.description}\n{body}{others}")
-
-
-async def _has_say(context: Context, skill: Skill) -> bool:
-    memory = (await fetch(context.engine.db, await scope_here(context, None), [skill.id])).get(skill.id)
-    is_own = skill.person_id in await linked_ids(context.engine.db, context.person.id)
-    return memory is not None and (is_own or await moderates(context, memory))
-
-
-async def _require_say(context: Context, skill: Skill) -> None:
-    if not await _has_say(context, skill):
-        raise CoterieError("Only whoever taught a skill, or a moderator of its channel, may change it.")
 
 
 def _drafted(name: str, text: str, versions: Sequence[Skill]) -> Draft:
@@ -73,27 +63,22 @@ def _drafted(name: str, text: str, versions: Sequence[Skill]) -> Draft:
 
 
 async def _edit(context: Context, name: str, text: str, versions: Sequence[Skill]) -> Reply:
-    engine, old = context.engine, versions[-1] if versions else None
     if not text:
         raise CoterieError("Give its steps, a Python function, description: TEXT, or a version to go back to.")
-    if old:
-        await _require_say(context, old)
+    if versions:
+        await require_may_change(context.engine, context.viewer, versions[-1])
     draft = _drafted(name, text, versions)
-    async with engine.db.transaction() as tx:
-        version = await add_skill(tx, engine.jobs, draft, context.thread, context.person, engine.lines.clock(), old)
+    version = await save_skill(context.engine, context.viewer, draft)
     where = " for this DM alone" if context.thread.place.private else ""
     return Reply(f"Saved {draft.signature}, version {version}{where}.")
 
 
 async def _remove(context: Context, versions: Sequence[Skill], callers: Sequence[str]) -> Confirmation:
     async def proceed(now: Context) -> Reply:
-        await _require_say(now, versions[-1])
-        own = [one.id for one in versions if await _has_say(now, one)]
-        async with now.engine.db.transaction() as tx:
-            await now.engine.memory.forgetting.forget(tx, own, echoes=False, remake=False)
-        return Reply(f"Removed {counted(len(own), 'version')} of {versions[-1].name}.")
+        count = await remove_skill(now.engine, now.viewer, versions)
+        return Reply(f"Removed {counted(count, 'version')} of {versions[-1].name}.")
 
-    await _require_say(context, versions[-1])
+    await require_may_change(context.engine, context.viewer, versions[-1])
     needed = f" {listed(callers, 'and')} will fail without it." * bool(callers)
     return Confirmation(f"Remove {versions[-1].name} for good?{needed}", proceed)
 
@@ -107,7 +92,7 @@ async def _remove(context: Context, versions: Sequence[Skill], callers: Sequence
 async def skills(context: Context, action: str = "", name: str = "", text: str = "") -> Reply | Confirmation:
     """Show the tree of skills with their use counts, or show, edit or remove one. edit also makes one, from steps or a
     Python function, and goes back to a version by its number."""
-    known = await versions_in(context.engine.db, await scope_here(context, None))
+    known = await list_skills(context.engine, context.viewer)
     current = {skill.name: skill for skill in known}
     if not action:
         return Reply("\n".join(_tree(current)) or "There are no skills here. Teach one to an agent that has skills.")

@@ -1,0 +1,5 @@
+"""What chat commands, the command line and any other front end share.
+
+A service is a plain function that takes the `Engine` and a `Viewer`. It checks the viewer's rights, reads only what is
+in their scope and may be shown to them, and returns data for the front end to word. It refuses with a `CoterieError`.
+"""

@@ -1,0 +1,46 @@
+"""The knowledge graph around one name."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from engine.chat.profiles import linked_ids
+from engine.memory.layers.claims import entity_key, own_names_unscoped
+from engine.memory.layers.graph import Around, Edge, around
+from engine.memory.visibility import Viewer, showable
+from engine.services.base import Engine, viewer_scope
+
+_NEAR = 10
+_FURTHER = 8
+
+
+class Neighbourhood(NamedTuple):
+    """An entity's name and keys, its other names, and the links within two steps of it."""
+
+    name: str
+    keys: frozenset[str]
+    aliases: list[Edge]
+    links: list[Edge]
+    left_out: int
+    """How many more direct links there are."""
+
+
+async def _around(engine: Engine, viewer: Viewer, keys: Iterable[str]) -> Around:
+    found = await around(engine.db, await viewer_scope(engine, viewer), keys)
+    shown = await showable(engine.db, viewer, [edge.claim.memory for edge in found.edges])
+    return replace(found, edges=[edge for edge in found.edges if edge.claim.memory in shown])
+
+
+async def neighbourhood(engine: Engine, viewer: Viewer, name: str | None) -> Neighbourhood | None:
+    """Return what the name is linked with, or with no name, the viewer. Return None if no link is known."""
+    own = await linked_ids(engine.db, viewer.person.id)
+    names = await own_names_unscoped(engine.db, own) if name is None else [name]
+    near = await _around(engine, viewer, filter(None, map(entity_key, names)))
+    if not near.edges:
+        return None
+    links = sorted((edge for edge in near.edges if not edge.is_alias), key=lambda edge: edge.until is not None)
+    beyond = await _around(engine, viewer, {edge.far_key(near.keys) for edge in links[:_NEAR] if not edge.until})
+    further = [edge for edge in beyond.edges if near.keys.isdisjoint(edge.keys) and not (edge.until or edge.is_alias)]
+    title = next(one for edge in near.edges for one in edge.names if entity_key(one) in near.keys)
+    aliases = [edge for edge in near.edges if edge.is_alias]
+    return Neighbourhood(title, near.keys, aliases, [*links[:_NEAR], *further[:_FURTHER]], len(links[_NEAR:]))

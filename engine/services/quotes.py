@@ -1,0 +1,55 @@
+"""Memories with what a front end shows beside them: where they are from, and links to where they were said."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from engine.chat.messages import posted_as
+from engine.chat.threads import Place, get_thread
+from engine.documents.store import passages_among
+from engine.memory.layers.claims import successors
+from engine.memory.memories import Memory, origins
+from engine.memory.visibility import Viewer, showable
+from engine.services.base import Engine, viewer_scope
+
+_ORIGINS_LINKED = 3
+
+
+class Quote(NamedTuple):
+    """A memory that the viewer may be shown."""
+
+    memory: Memory
+    place: Place
+    citation: str | None
+    """For a passage, its document and the place in it."""
+    until: float | None
+    """For a fact that has been replaced, the time at which it stopped holding."""
+    links: list[str]
+
+
+async def _links(engine: Engine, viewer: Viewer, memory: Memory) -> list[str]:
+    db, links = engine.db, []
+    own = [(memory.thread_id, memory.message_id)] if memory.message_id else []
+    for thread_id, message_id in own or await origins(db, memory.id, _ORIGINS_LINKED):
+        place, platform_id = (await get_thread(db, thread_id)).place, await posted_as(db, message_id)
+        if platform_id and place.gateway == viewer.thread.place.gateway:
+            links.append(viewer.gateway.link(place, platform_id))
+    return [link for link in links if link]
+
+
+async def quotes(engine: Engine, viewer: Viewer, memories: Sequence[Memory], limit: int | None = None) -> list[Quote]:
+    """Return the first `limit` that the viewer may be shown, of memories that a service has read in their scope."""
+    db, scope = engine.db, await viewer_scope(engine, viewer)
+    shown = (await showable(db, viewer, memories))[:limit]
+    derived = [memory.id for memory in shown if memory.kind]
+    ended = {id: time for id, (_, time) in (await successors(db, scope, derived)).items()}
+    cited = {one.memory.id: one.citation for one in await passages_among(db, scope, derived)}
+    return [
+        Quote(
+            memory,
+            (await get_thread(db, memory.thread_id)).place,
+            cited.get(memory.id),
+            ended.get(memory.id),
+            await _links(engine, viewer, memory),
+        )
+        for memory in shown
+    ]

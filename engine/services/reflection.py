@@ -1,0 +1,106 @@
+"""Running reflection now, and seeing how it stands."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import suppress
+from typing import NamedTuple
+
+from engine.chat.rights import Rank
+from engine.memory.layers.feedback import tally_feedback
+from engine.memory.visibility import Viewer
+from engine.reflection import backlog
+from engine.reflection.reports import last_conversation, made_since, newest_memory, newest_results
+from engine.services.base import Engine, viewer_scope
+from engine.services.maintenance import catch_up_index
+from engine.services.quotes import Quote, quotes
+from engine.work.progress import Report
+
+_RESULTS_SHOWN = 6
+
+
+class Totals(NamedTuple):
+    """Reflection's backlog in all threads, which only the operator is shown."""
+
+    unread: int
+    queued: int
+    failed: int
+    tokens_today: int
+    missing_classifiers: list[str]
+
+
+class Status(NamedTuple):
+    """How reflection stands in one thread."""
+
+    unread: int
+    conversations: int
+    """How many wait to be read."""
+    delay: str
+    """Why reflection waits, if it does."""
+    failed: list[backlog.Failed]
+    last_conversation: str
+    feedback: tuple[int, int]
+    """Reactions for and against the agents' answers."""
+    results: list[Quote]
+    totals: Totals | None
+
+
+class Outcome(NamedTuple):
+    """What a run of reflection has made, and what it has left."""
+
+    made: str
+    is_finished: bool
+    delay: str
+    failed: list[backlog.Failed]
+
+
+async def status(engine: Engine, viewer: Viewer) -> Status:
+    """Return the backlog, the failures and the last results of the viewer's thread."""
+    reflection, db, here = engine.reflection, engine.db, viewer.thread.id
+    unread, waiting, scope = await backlog.unread(db), await backlog.waiting(db), await viewer_scope(engine, viewer)
+    own, totals = [one for one in waiting if one.thread_id == here], None
+    if viewer.rights.allows(Rank.OPERATOR):
+        totals = Totals(
+            sum(count for count, _ in unread.values()),
+            sum(one.jobs for one in waiting),
+            len(await backlog.failed(db)),
+            await reflection.context.tokens_today(),
+            [*reflection.context.classifiers.missing.values()] if viewer.is_private else [],
+        )
+    return Status(
+        unread.get(here, (0, 0))[0],
+        sum(one.jobs for one in own if one.kind == "digest"),
+        reflection.holding(waiting if totals else own),
+        await backlog.failed(db, [here]),
+        await last_conversation(db, scope),
+        await tally_feedback(db, here),
+        await quotes(engine, viewer, await newest_results(db, scope, _RESULTS_SHOWN)),
+        totals,
+    )
+
+
+async def _outcome(engine: Engine, newest_before: int, threads: Collection[int] | None) -> Outcome:
+    made, waiting = await made_since(engine.db, newest_before, threads), await backlog.waiting(engine.db, threads)
+    return Outcome(made, not waiting, engine.reflection.holding(waiting), await backlog.failed(engine.db, threads))
+
+
+async def reflect_here(engine: Engine, viewer: Viewer, wait_seconds: float | None) -> Outcome:
+    """Reflect on the viewer's thread now, and wait for that no longer than `wait_seconds`."""
+    prefix = viewer.gateway.command_prefix
+    viewer.rights.require(Rank.MODERATOR, f"start reflection. Anyone can use {prefix}reflect status")
+    before = await newest_memory(engine.db)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(wait_seconds):
+            await engine.reflection.now([viewer.thread.id])
+    return await _outcome(engine, before, [viewer.thread.id])
+
+
+async def reflect_everywhere(engine: Engine, viewer: Viewer, report: Report) -> tuple[Outcome, bool]:
+    """Do all pending background work now. Return the outcome, and whether the index is complete."""
+    viewer.rights.require(Rank.OPERATOR, "run all background work")
+    before = await newest_memory(engine.db)
+    await engine.memory.expiry.sweep()
+    await catch_up_index(engine, report)
+    await engine.reflection.now(None, report)
+    await engine.memory.scrubbing.now()
+    is_indexed = await catch_up_index(engine, report)
+    return await _outcome(engine, before, None), is_indexed
