@@ -4,14 +4,18 @@ from collections.abc import Sequence
 
 from engine.chat.rights import NotAllowed
 from engine.memory.memories import fetch
-from engine.memory.visibility import Viewer, owns_or_moderates
+from engine.memory.visibility import Viewer, owns_or_moderates, showable
 from engine.services.base import Engine, viewer_scope
 from engine.tools.builtin.skills.store import Draft, Skill, add_skill, versions_in
 
 
 async def list_skills(engine: Engine, viewer: Viewer) -> list[Skill]:
-    """Return every version of every skill that is known here. The last of each name is the one in use."""
-    return await versions_in(engine.db, await viewer_scope(engine, viewer))
+    """Return every version of every skill that the viewer may be shown. The last of each name is the one in use."""
+    scope = await viewer_scope(engine, viewer)
+    known = await versions_in(engine.db, scope)
+    memories = await fetch(engine.db, scope, [skill.id for skill in known])
+    shown = {memory.id for memory in await showable(engine.db, viewer, list(memories.values()))}
+    return [skill for skill in known if skill.id in shown]
 
 
 async def _may_change(engine: Engine, viewer: Viewer, skill: Skill) -> bool:

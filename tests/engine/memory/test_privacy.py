@@ -2,13 +2,17 @@
 
 import random
 import re
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, product
 
 import pytest
 
+from engine.chat.rights import NotAllowed
 from engine.memory.layers.agent_state import add_agent_state
 from engine.memory.memories import fetch_unscoped
+from engine.services import briefings, forgetting, goals, inner_life, journal, memories, reflection
+from tests.support.viewers import viewer_of
 from tests.support.world import CONFIG
 
 PEOPLE, AGENTS = ("Sam", "Lee", "Mo"), ("Ada", "Basil", "Cleo")
@@ -203,14 +207,61 @@ class Community:
         self.check(await self.say("/forget opens", name, room, unseen=unseen), showable(heard))
         await self.say("no", name, room, context_only=True)
 
+    async def probe_services(self, room, name):
+        """As a member, a moderator and the operator, in private and not, with no command to filter the answers."""
+        if not self.secrets or not room.cast:
+            return
+        sought, agent = self.chance.choice(self.secrets), self.chance.choice(list(room.cast))
+        await self.world.indexed()
+        await self.say(f"@{agent} what does {sought.word}key do?", name, room)
+        for who, is_private in product([name] if room.is_dm else dict.fromkeys([name, "Mo", "Op"]), (False, True)):
+            viewer = await viewer_of(self.world, who, room.name, room.server, is_private=is_private)
+            await self.check_services(viewer, room, agent, sought)
 
+    async def check_services(self, viewer, room, agent_name, sought):
+        engine, who = self.world.services, viewer.person.name
+        agent, is_moderator = engine.roster.everyone[AGENTS.index(agent_name)], room.is_dm or who in ("Mo", "Op")
+
+        def may_be_shown(one):
+            if one.kind in ("thought", "view"):
+                is_about_them = one.kind == "view" and one.origins[0].author == who
+                return viewer.is_private and (who in ("Mo", "Op") or is_about_them or (room.is_dm and one.room is room))
+            return one.kind != "briefing" or (viewer.is_private and is_moderator)
+
+        known = [one for one in self.secrets if one.may_be_known(agent_name, room) and may_be_shown(one)]
+        heard = [one for one in self.secrets if one in known or (one.may_be_heard(room) and may_be_shown(one))]
+        is_recalled = sought.kind not in ("briefing", "thought", "self", "view", "goal")
+        for search in (memories.recall, memories.search):
+            found = await search(engine, viewer, agent, f"{sought.word}key", 6)
+            self.check(repr(found), known, sought if is_recalled else None)
+        self.check(
+            repr(await goals.list_goals(engine, viewer, agent)), known, sought if sought.kind == "goal" else None
+        )
+        self.check(repr((await memories.why(engine, viewer))[2]), known)
+        self.check(repr(await inner_life.sense_of_self(engine, viewer, agent, 8)), known)
+        self.check(repr(await inner_life.self_versions(engine, viewer, agent)), known)
+        self.check(repr(await journal.journal_since(engine, viewer, agent, 0)), known)
+        self.check(repr(await reflection.status(engine, viewer)), heard)
+        self.check(repr(await forgetting.find_by_words(engine, viewer, "opens")), heard)
+        with suppress(NotAllowed):
+            self.check(repr(await forgetting.find_by_ids(engine, viewer, range(1000))), heard)
+        with nullcontext() if viewer.is_private and is_moderator else pytest.raises(NotAllowed):
+            listed = await briefings.list_briefings(engine, viewer, agent)
+            self.check(repr(listed), known, sought if sought.kind == "briefing" else None)
+        for kind in ("thought", "view"):
+            with nullcontext() if viewer.is_private and is_moderator else pytest.raises(NotAllowed):
+                self.check(repr(await inner_life.thoughts(engine, viewer, agent, kind, 8)), known)
+
+
+@pytest.mark.parametrize("through", ["chat", "services"])
 @pytest.mark.parametrize("seed", range(6))
-async def test_m6_a_secret_is_found_wherever_it_is_allowed_and_nowhere_else(world, seed):
+async def test_a_secret_is_found_wherever_it_is_allowed_and_nowhere_else(world, seed, through):
     await world.start(CONFIG.replace("[limits]\n", "[limits]\nrequests_per_hour = 0\n"))
     community = Community(world, seed)
     for room in community.rooms[-2:]:  # the first to write in a DM is whose it is
         await community.say("hello", *room.readers, room)
-    moves = [community.plant] * 4 + [community.change] * 3 + [community.delete] + [community.probe] * 5
+    probe = community.probe if through == "chat" else community.probe_services
+    moves = [community.plant] * 4 + [community.change] * 3 + [community.delete] + [probe] * 5
     for _ in range(110):
         room = community.chance.choice(community.rooms)
         world.pass_time(community.chance.choice([1, 60, 4000]))
