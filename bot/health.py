@@ -12,11 +12,12 @@ LEAST_DISK_BYTES = 50 * 10**6
 
 
 def is_connected(services: Services, gateway: str) -> bool:
+    """Return True if the gateway with that name is running and online."""
     return bool(getattr(services.gateways.get(gateway), "online", False))
 
 
 async def faults(services: Services) -> list[str]:
-    """What keeps people from being answered. An index that is down does not: keywords go on."""
+    """Return what keeps people from being answered. An index that is down does not: keyword search goes on."""
     settings, pool = services.settings, services.pool
     await services.memory.indexing.progress()  # it raises if the record cannot be read
     found = [
@@ -30,6 +31,7 @@ async def faults(services: Services) -> list[str]:
 
 
 async def metrics(services: Services) -> bytes:
+    """Return the present metrics in Prometheus's text format."""
     own, tally = services.pool.metrics, await services.jobs.tally()
     embedded, fed, newest = await services.memory.indexing.progress()
     unread = sum(count for count, _ in (await backlog.unread(services.db)).values())

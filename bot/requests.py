@@ -33,6 +33,8 @@ _UNNAMED = Person(0, "", operator=True)
 
 @dataclass(frozen=True)
 class Result:
+    """A request's answer, as text for a person and as data for a script."""
+
     text: str
     data: dict[str, Any]
 
@@ -42,14 +44,17 @@ Emit = Callable[[Event], None]
 
 
 class Request(Protocol):
-    async def run(self, services: Services, emit: Emit) -> None: ...
+    """Something that a subcommand asks of the process that holds the home."""
+
+    async def run(self, services: Services, emit: Emit) -> None:
+        """Do the work, and pass each event to `emit`. Raises `CoterieError` if it fails."""
 
 
 Ask = Callable[[Request], AsyncGenerator[Event]]
 
 
 async def perform(services: Services, request: Request) -> AsyncGenerator[Event]:
-    """Run a request in this process."""
+    """Run a request in this process, and yield its events."""
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     task = asyncio.create_task(request.run(services, events.put_nowait))
     task.add_done_callback(lambda _: events.put_nowait(None))
@@ -63,6 +68,7 @@ async def perform(services: Services, request: Request) -> AsyncGenerator[Event]
 
 
 async def thread_at(services: Services, place: Place) -> Thread:
+    """Return the place's thread, which is created if it is new."""
     async with services.db.transaction() as tx:
         return await open_thread(tx, place)
 
@@ -75,9 +81,10 @@ def operator(services: Services, thread: Thread, who: Person = _UNNAMED, channel
 
 @dataclass(frozen=True)
 class Prepare:
-    """Download and convert the agents' models now, with progress, rather than during a first reply."""
+    """The request to download and convert the agents' models now, rather than during a first reply."""
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Get each model and the embedder ready, and emit the progress."""
         written = {(agent.model, agent.lora) for agent in services.settings.agents.values()}
         own = [(agent.model, agent.lora) for agent in services.roster.everyone]
         fallbacks = [(agent.fallback, None) for agent in services.roster.everyone if agent.fallback]
@@ -95,12 +102,13 @@ class Prepare:
 
 
 @dataclass(frozen=True)
-class Sit:
-    """Yields who is there, then everything that is shown in that place, until it is closed. Meanwhile it reflects."""
+class Watch:
+    """The request to watch a terminal channel or DM."""
 
     seat: Seat
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Emit who is there, then everything that is shown there, until cancelled. Do background work meanwhile."""
         thread = await thread_at(services, self.seat.place)
         names = [agent.name for agent in services.roster.cast(thread)]
         words = [f"@{name}" for name in (*(agent.name for agent in services.roster.available(thread.place)), *GROUPS)]
@@ -113,22 +121,26 @@ class Sit:
 
 @dataclass(frozen=True)
 class Typing:
+    """The notice that someone at the terminal has begun to type."""
+
     seat: Seat
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Start prefilling the prompt for the reply that is likely to be asked for."""
         await services.read_ahead.typing(self.seat.place)
 
 
 @dataclass(frozen=True)
 class Say:
-    """One typed line."""
+    """The request to handle one typed line."""
 
     seat: Seat
     text: str
     wait: bool = True
-    """Yield all that it sets off, and end after that. Off where a `Sit` is watching."""
+    """Yield all that it sets off, and end after that. Off where a `Watch` is watching."""
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Pass the line to the inbox, and emit what is shown in answer."""
         place = self.seat.place
         thread = await thread_at(services, place)
         incoming = Incoming(
@@ -143,11 +155,12 @@ class Say:
 
 @dataclass(frozen=True)
 class Trained:
-    """Yields the progress and the outcome of the trainings that were asked for in that place, until they are over."""
+    """The request to follow the trainings that were asked for in a terminal channel."""
 
     seat: Seat
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Emit their progress until all are over, and then their states, newest first."""
         thread, runner = await thread_at(services, self.seat.place), services.training.runner
         with services.terminal.watching(thread.place, emit):
             while True:

@@ -14,7 +14,8 @@ T = TypeVar("T")
 _LONGEST_PAUSE_SECONDS = 30
 
 
-async def persist(platform: str, attempt: Callable[[], Awaitable[T]]) -> T:
+async def retry_until_done(platform: str, attempt: Callable[[], Awaitable[T]]) -> T:
+    """Return the result of `attempt`, trying again with growing pauses for as long as it takes."""
     pause = 1.0
     while True:
         try:

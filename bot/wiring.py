@@ -1,4 +1,4 @@
-"""The one place that holds all the services, and opens and closes them in order."""
+"""The one place that puts Coterie's parts together, and opens and closes them in order."""
 
 import asyncio
 import time
@@ -88,6 +88,7 @@ async def open_services(
     embedder: Embedder | None = None,
     web: Web | None = None,
 ) -> AsyncIterator[Services]:
+    """Lock the home, start every part of Coterie on it, and close them all in order afterwards."""
     async with AsyncExitStack() as stack:
         stack.enter_context(hold(home))
         db = await stack.enter_async_context(open_database(home / RECORD_NAME))

@@ -24,6 +24,8 @@ _NAME_HEADER = "X-OpenWebUI-User-Name"
 
 
 class People:
+    """Checks a request's key, and works out which person it is from."""
+
     def __init__(self, settings: ApiSettings) -> None:
         """Raises `CoterieError` for a key whose settings would let one person pass for another."""
         self._settings = settings.keys
@@ -41,7 +43,7 @@ class People:
                 raise CoterieError(f'No key can have a name that begins with "{name}:", as that key\'s users do.')
 
     def key_name(self, request: web.Request) -> str:
-        """The name of the request's key. Raises `ApiError` if it has none that is known."""
+        """Return the name of the request's key. Raises `ApiError` if it has none that is known."""
         given = request.headers.get("Authorization", "").partition(" ")[2].strip().encode(errors="replace")
         for secret, name in self._names.items():
             if hmac.compare_digest(secret, given):
@@ -49,7 +51,7 @@ class People:
         raise ApiError(401, "Send one of the keys under [api.keys], as a bearer token.", "invalid_api_key")
 
     def author(self, name: str, request: web.Request, asked: Completion) -> Author:
-        """The person behind a request with that key. Raises `ApiError` if a shared key's request names nobody."""
+        """Return the person behind a request. Raises `ApiError` if one with a shared key names nobody."""
         key = self._settings[name]
         if not key.users_from:
             if name not in self._warned and any(header in request.headers for header in _HEADERS.values()):

@@ -52,6 +52,8 @@ def _failure(error: Exception) -> ApiError:
 
 
 class _Routes:
+    """The handlers of the HTTP routes."""
+
     def __init__(self, services: Services, settings: ApiSettings, gateway: ApiGateway) -> None:
         self._services, self._gateway, self._people, self._is_local = services, gateway, People(settings), False
         self._clients = WeakValueDictionary[str, Client]()
@@ -72,6 +74,7 @@ class _Routes:
         raise ApiError(404, f"No agent is called {name[:40]}. {hint}", "model_not_found")
 
     async def models(self, request: web.Request) -> web.Response:
+        """List the agents, or one of them, as OpenAI lists models."""
         self._people.key_name(request)
         name = request.match_info.get("name")
         agents = [self._agent(name)] if name else self._services.roster.available(places_of("")[0])
@@ -81,6 +84,7 @@ class _Routes:
         return web.json_response(listed[0] if name else {"object": "list", "data": listed})
 
     async def complete(self, request: web.Request) -> web.StreamResponse:
+        """Answer a chat completion, whole or as a stream."""
         key_name = self._people.key_name(request)
         asked = await asyncio.to_thread(parse, await request.read())
         client = self._client(self._people.author(key_name, request, asked))
@@ -91,12 +95,14 @@ class _Routes:
             return web.json_response(answer.whole("".join([piece async for piece in pieces])))
 
     async def health(self, request: web.Request) -> web.Response:
+        """Answer 200 if people can be answered, or else 503 with the faults."""
         found = await faults(self._services)
         return web.json_response(
             {"status": "failing" if found else "ok", "faults": found}, status=503 if found else 200
         )
 
     async def metrics(self, request: web.Request) -> web.Response:
+        """Answer with Prometheus metrics. It takes a key unless the API listens on loopback alone."""
         if not self._is_local:
             self._people.key_name(request)
         return web.Response(body=await metrics(self._services), headers={"Content-Type": CONTENT_TYPE_LATEST})
@@ -133,6 +139,7 @@ async def _stream(request: web.Request, answer: Answer, pieces: AsyncGenerator[s
 
 
 async def serve_api(services: Services, settings: ApiSettings, prepare: Callable[[], Awaitable[None]]) -> None:
+    """Serve the API until cancelled. `prepare` is awaited once the port is open."""
     routes = _Routes(services, settings, gateway := ApiGateway())
     services.gateways[API] = gateway
     app = web.Application(middlewares=[_as_openai], client_max_size=_BODY_BYTES)

@@ -21,6 +21,8 @@ _TYPES = {401: "authentication_error", 429: "rate_limit_error"}
 
 
 class ApiError(Exception):
+    """A failed request, with its HTTP status and a body in OpenAI's format."""
+
     def __init__(self, status: int, message: str, code: str | None = None) -> None:
         super().__init__(message)
         kind = _TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
@@ -28,6 +30,8 @@ class ApiError(Exception):
 
 
 class Message(BaseModel):
+    """One message of a request. Its content is a text or a list of parts."""
+
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[dict[str, Any]] | None = None
 
@@ -37,9 +41,11 @@ class Message(BaseModel):
 
     @property
     def text(self) -> str:
+        """Return the message's text parts, joined."""
         return storable("\n".join(str(one.get("text", "")) for one in self._parts if one.get("type") == "text")).strip()
 
     def files(self) -> list[File]:
+        """Return the message's pictures and files. Raises `ApiError` if one is not a base64 data URL."""
         found = []
         for part in (one for one in self._parts if one.get("type") != "text"):
             try:
@@ -55,7 +61,7 @@ class Message(BaseModel):
 
 
 class Completion(BaseModel):
-    """Sampling is the agent's own, and so are tools. Such fields are passed over, since clients send them unasked."""
+    """A request for a chat completion. Sampling and tools are the agent's own, so such fields are ignored."""
 
     model: str
     messages: list[Message] = Field(min_length=1, max_length=_MOST_MESSAGES)
@@ -68,6 +74,7 @@ class Completion(BaseModel):
 
 
 def parse(data: bytes) -> Completion:
+    """Return the request in a body. Raises `ApiError` if it is invalid or has nothing to answer."""
     try:
         asked = Completion.model_validate(json.loads(data))
     except ValidationError as error:
@@ -91,6 +98,8 @@ def _finish(text: str) -> str:
 
 @dataclass(frozen=True)
 class Answer:
+    """Builds the response bodies for one request."""
+
     asked: Completion
     created: int
     id: str = field(default_factory=lambda: f"chatcmpl-{secrets.token_hex(12)}")
@@ -99,17 +108,20 @@ class Answer:
         return {"id": self.id, "object": kind, "created": self.created, "model": self.asked.model, "choices": choices}
 
     def usage(self, text: str) -> dict[str, Any]:
-        """An estimate, of what the client has sent and been sent."""
+        """Return an estimate of the tokens that the client has sent and been sent."""
         read, written = sum(estimate(one.text) for one in self.asked.messages), estimate(text)
         return {"usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}}
 
     def whole(self, text: str) -> dict[str, Any]:
+        """Return the body of a response that is not streamed."""
         choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": _finish(text)}
         return self._body("chat.completion", [choice]) | self.usage(text)
 
     def chunk(self, finish: str | None = None, **delta: str) -> dict[str, Any]:
+        """Return one event of a streamed response."""
         return self._body("chat.completion.chunk", [{"index": 0, "delta": delta, "finish_reason": finish}])
 
     def ending(self, text: str) -> list[dict[str, Any]]:
+        """Return the last events of a stream: why it ended, and the usage if the client asked for that."""
         counted = self._body("chat.completion.chunk", []) | self.usage(text)
         return [self.chunk(_finish(text)), *[counted] * bool((self.asked.stream_options or {}).get("include_usage"))]

@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 from bot.cli.doctor import Doctor
 from bot.cli.maintenance import Backup, Health
 from bot.cli.memory_requests import Import, Read, Reflect, Reindex, Search
-from bot.requests import Event, Prepare, Request, Result, Say, Sit, Trained, Typing, perform
+from bot.requests import Event, Prepare, Request, Result, Say, Trained, Typing, Watch, perform
 from bot.terminal.gateway import Shown
 from bot.wiring import Services
 from config.errors import CoterieError
@@ -31,7 +31,7 @@ from engine.work.tasks import running
 log = logging.getLogger(__name__)
 
 _LINE_BYTES = 64 * 2**20
-_REQUESTS = Backup, Doctor, Health, Import, Prepare, Read, Reflect, Reindex, Say, Search, Sit, Trained, Typing
+_REQUESTS = Backup, Doctor, Health, Import, Prepare, Read, Reflect, Reindex, Say, Search, Watch, Trained, Typing
 _KINDS = {kind.__name__: kind for kind in (*_REQUESTS, Progress, Result, Shown)}
 
 
@@ -65,6 +65,7 @@ async def _answer(services: Services, line: bytes, writer: asyncio.StreamWriter)
 
 @asynccontextmanager
 async def serving_subcommands(services: Services) -> AsyncIterator[None]:
+    """Take requests from other `coterie` processes for as long as the context is open."""
     token, open_ones = secrets.token_hex(32), set[asyncio.Task[Any]]()
 
     async def talk(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -93,6 +94,7 @@ async def serving_subcommands(services: Services) -> AsyncIterator[None]:
 
 
 async def ask_running(home: Path, request: Request) -> AsyncGenerator[Event]:
+    """Send a request to the `coterie run` that holds the home, and yield its events."""
     stopped = CoterieError("`coterie run` has stopped. Work that it had taken in goes on at its next start.")
     try:
         port, token = json.loads(await asyncio.to_thread((home / CONTROL_NAME).read_bytes))

@@ -34,6 +34,7 @@ async def _outcome(work: Awaitable[object], text: str) -> tuple[str, str]:
 
 
 async def config(services: Services) -> Findings:
+    """Check that every secret that the config names is set."""
     settings = services.settings
     yield OK, f"{counted(len(settings.agents), 'agent')} on {counted(len(settings.models), 'model')}."
     for name, table, key in secret_keys(settings):
@@ -50,6 +51,7 @@ def _is_here(name: str, home: Path) -> bool:
 
 
 async def models(services: Services) -> Findings:
+    """Try each model that needs no download, and each LoRA."""
     pool, thread = services.pool, await thread_at(services, channel("general"))
     for key, routes in pool.routes.items():
         settings = pool.settings[key]
@@ -71,6 +73,7 @@ async def models(services: Services) -> Findings:
 
 
 async def index(services: Services) -> Findings:
+    """Check the embedder, the vector index, the record and the job queue."""
     memory = services.memory
     yield await _outcome(memory.embedding.embed(["hello"]), f"{memory.embedding.embedder.name} embeds.")
     embedded, fed, newest = await memory.indexing.progress()
@@ -88,6 +91,7 @@ async def index(services: Services) -> Findings:
 
 
 async def gateways(services: Services) -> Findings:
+    """Check that some gateway is configured, and that Discord accepts the bot."""
     settings = services.settings
     if not (settings.discord or settings.matrix or settings.api):
         yield NOTE, "There is only the terminal. `coterie init` adds Discord, Matrix or the API."
@@ -102,6 +106,7 @@ async def gateways(services: Services) -> Findings:
 
 
 async def matrix(services: Services) -> Findings:
+    """Check that each Matrix account can sign in."""
     if not (settings := services.settings.matrix):
         return
     if (services.home / CONTROL_NAME).exists():  # its key store must not be opened twice
@@ -118,6 +123,7 @@ async def matrix(services: Services) -> Findings:
 
 
 async def api(services: Services) -> Findings:
+    """Check that the API can listen on its port."""
     if not (settings := services.settings.api):
         return
     try:
@@ -131,6 +137,7 @@ async def api(services: Services) -> Findings:
 
 
 async def permissions(services: Services) -> Findings:
+    """Check that nobody but its owner can read the home."""
     if os.name != "nt" and services.home.stat().st_mode & 0o077:
         yield FAULT, f"Others can read the home. Have its owner run: chmod 700 {services.home}"
     else:
@@ -138,7 +145,8 @@ async def permissions(services: Services) -> Findings:
 
 
 async def sandbox(services: Services) -> Findings:
-    toolbox = services.tool_phase.tools.toolbox
+    """Check that the Python sandboxes, the tool servers and the speech program start."""
+    toolbox = services.tools.toolbox
     grants = {grant for agent in services.roster.everyone for grant in agent.tools}
     ran = await run_small("6 * 7", ToolSettings(), {})
     yield (OK, "Monty runs Python.") if ran.value == 42 else (FAULT, "Monty does not start. Install Coterie again.")
@@ -148,10 +156,11 @@ async def sandbox(services: Services) -> Findings:
     for server in (one for one in toolbox.servers.values() if one.fault):
         yield FAULT, server.fault
     if grants & {"speech", "speak"} and not services.settings.speech.base_url:
-        services.tool_phase.tools.speech.program()
+        services.tools.speech.program()
 
 
 async def disk(services: Services) -> Findings:
+    """Check that there is enough free space, and that the model cache can be written."""
     free, needed = shutil.disk_usage(services.home).free, 2 * await services.db.size() + LEAST_DISK_BYTES
     if free < needed:
         yield FAULT, f"{size(free)} is free, and forgetting and backups need {size(needed)}. Make room."
@@ -176,7 +185,10 @@ _PARTS: tuple[Callable[[Services], Findings], ...] = (
 
 @dataclass(frozen=True)
 class Doctor:
+    """The request of `coterie doctor`."""
+
     async def run(self, services: Services, emit: Emit) -> None:
+        """Emit each check's findings, and raise `CoterieError` if any is a fault."""
         faults = 0
         for part in _PARTS:
             findings = []

@@ -169,6 +169,7 @@ def _require(path: Path, advice: str) -> None:
 
 
 def main() -> None:
+    """Run the command line, and turn an expected failure into one line and a non-zero exit."""
     use_utf8()
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:

@@ -25,9 +25,12 @@ from engine.work.progress import Progress, size
 
 @dataclass(frozen=True)
 class Backup:
+    """The request to write the whole home to one file."""
+
     target: Path
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Write the backup while the index is paused."""
         await self.write(services.home, services.memory.indexing.still(), emit)
 
     async def write(self, home: Path, index_still: AbstractAsyncContextManager[None], emit: Emit) -> None:
@@ -70,7 +73,10 @@ def _copy_config(path: Path, folder: Path) -> str:
 
 @dataclass(frozen=True)
 class Health:
+    """The request of `coterie health`."""
+
     async def run(self, services: Services, emit: Emit) -> None:
+        """Emit "ok", or raise `CoterieError` with what keeps people from being answered."""
         if found := await faults(services):
             raise CoterieError(f"Failing: {'; '.join(found)}.")
         emit(Result("ok", {}))

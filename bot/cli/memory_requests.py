@@ -38,10 +38,13 @@ def _named_channel(to: str | None) -> list[Place]:
 
 @dataclass(frozen=True)
 class Import:
+    """The request to store a history from a JSON Lines file."""
+
     path: Path
     to: str | None = None
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Store the messages, wait until they are searchable, and emit the counts."""
         viewer = operator(services, _NO_THREAD, channels=_named_channel(self.to))
         read = partial(read_history, self.path, services.settings.zone, services.clock(), channel, person)
         outcome, target = await import_history(services, viewer, read, self.to, emit)
@@ -62,7 +65,7 @@ class Import:
 
 @dataclass(frozen=True)
 class Read:
-    """The same as an upload in a terminal channel."""
+    """The request to read files, as if they had been uploaded in a terminal channel."""
 
     sources: tuple[str, ...]
     """Absolute paths, and web addresses."""
@@ -72,6 +75,7 @@ class Read:
     to: str | None = None
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Read the files, wait until they are searchable, and emit the outcome."""
         here = await thread_at(services, channel(self.channel))
         agent = take_agent(self.agent, services.roster.available(here.place))[0] if self.agent else None
         files = await asyncio.to_thread(files_at, self.sources)
@@ -108,13 +112,14 @@ def _as_json(found: SearchResult, zone: tzinfo) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Search:
-    """What the first agent of a terminal channel would recall there."""
+    """The request for what the first agent of a terminal channel would recall there."""
 
     channel: str
     query: str
     limit: int
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Wait for the index, and emit the results, best first."""
         await catch_up_index(services, emit)
         thread, zone = await thread_at(services, channel(self.channel)), services.settings.zone
         if not (agent := next(iter(services.roster.cast(thread)), None)):
@@ -128,11 +133,12 @@ class Search:
 
 @dataclass(frozen=True)
 class Reindex:
-    """Fill the configured index anew from the record."""
+    """The request to fill the configured index anew from the record."""
 
     embed: bool = False
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Rebuild the index, and emit how many memories it holds."""
         count, collection = await reindex(services, emit, embed=self.embed)
         where = f"Weaviate, as {collection}" if collection else "the embedded index"
         emit(Result(f"Indexed {counted(count, 'memory')} in {where}.", {"memories": count}))
@@ -140,9 +146,10 @@ class Reindex:
 
 @dataclass(frozen=True)
 class Reflect:
-    """Do all pending background work now."""
+    """The request to do all pending background work now."""
 
     async def run(self, services: Services, emit: Emit) -> None:
+        """Emit what is new, or raise `CoterieError` if some of the work had to be left."""
         outcome, is_indexed = await reflect_everywhere(services, operator(services, _NO_THREAD), emit)
         made = outcome.made and f" New: {outcome.made}."
         if not outcome.is_finished:

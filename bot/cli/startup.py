@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bot.logs import LOG_NAME, keep_out, start_logging
+from bot.logs import LOG_NAME, redact_secrets, start_logging
 from config.errors import CoterieError
 from config.loader import load_settings
 from config.paths import CONFIG_NAME
@@ -28,6 +28,7 @@ _STOP_SECONDS = 9
 
 
 def login_name() -> str:
+    """Return the user's login name with a capital, to stand as their name in the chat."""
     try:
         login = getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
@@ -36,19 +37,21 @@ def login_name() -> str:
 
 
 def open_home(home: Path, *, verbose: bool = False) -> None:
+    """Make the home private, start logging to it, and load its secrets."""
     make_private(home)
     start_logging(home, verbose=verbose)
     load_secrets(home)
 
 
 def start(home: Path, work: Callable[[Settings], Coroutine[Any, Any, None]], *, verbose: bool = False) -> None:
+    """Run `work` with the home's settings until it ends or is terminated. A missing config is written first."""
     open_home(home, verbose=verbose)
     if not (config := home / CONFIG_NAME).exists():
         write_privately(config, starter_config())
         print(f"Wrote {config}. Edit it, or run `coterie init`, to change the model or the agents.", file=sys.stderr)
 
     async def with_settings() -> None:
-        keep_out(secret_values(settings := load_settings(home)))
+        redact_secrets(secret_values(settings := load_settings(home)))
         await work(settings)
 
     _run(home, with_settings())

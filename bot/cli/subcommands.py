@@ -70,6 +70,7 @@ def _print_event(bars: ProgressBars, event: Event, *, as_json: bool = False) -> 
 
 
 async def chat(home: Path, settings: Settings, seat: Seat) -> None:
+    """Talk with the agents, on the screen or through pipes."""
     async with _asking(home, settings) as ask:
         await _print_answer(ask, Prepare())
         if sys.stdin.isatty() and sys.stdout.isatty():
@@ -81,12 +82,13 @@ async def chat(home: Path, settings: Settings, seat: Seat) -> None:
 
 
 async def request(home: Path, settings: Settings, wanted: Request) -> None:
+    """Run one request, and print its progress and results."""
     async with _asking(home, settings) as ask:
         await _print_answer(ask, wanted)
 
 
 async def train(home: Path, settings: Settings, seat: Seat, command: str | None, *, yes: bool) -> None:
-    """The chat's own command and its confirmation. With none, it goes on with what was interrupted."""
+    """Send /train and confirm it, then wait for the outcome. With no command, resume what was interrupted."""
     async with _asking(home, settings) as ask:
         if command:
             await _print_answer(ask, Prepare())
@@ -108,6 +110,7 @@ async def train(home: Path, settings: Settings, seat: Seat, command: str | None,
 
 
 async def recall(home: Path, settings: Settings, channel: str, limit: int, as_json: bool) -> None:
+    """Print the results for each query on standard input."""
     async with _asking(home, settings) as ask:
         async for query in input_lines():
             await _print_answer(ask, Search(channel, query, limit), as_json=as_json)
@@ -126,12 +129,14 @@ async def backup(home: Path, target: Path) -> None:
 
 
 async def health(home: Path) -> None:
+    """Ask the running Coterie how it is. Raises `CoterieError` if it is failing or not running."""
     if not (home / CONTROL_NAME).exists():
         raise CoterieError("`coterie run` is not running on this home.")
     await _print_answer(partial(ask_running, home), Health())
 
 
 async def run(home: Path, settings: Settings) -> None:
+    """Serve the configured gateways and do the background work, until stopped."""
     if not (settings.discord or settings.matrix or settings.api):
         raise CoterieError(
             f"{home / CONFIG_NAME} has no gateway, so there is nothing to serve. Add Discord, Matrix or the API with "

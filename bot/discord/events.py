@@ -13,7 +13,7 @@ from bot.discord.interactions import Interactions
 from bot.discord.places import DISCORD, place_of, thread_ids
 from bot.discord.reader import Reader
 from bot.discord.roles import AgentRoles
-from bot.retry import persist
+from bot.retry import retry_until_done
 from bot.wiring import Services
 from config.schema import DiscordSettings
 from engine.chat.gateway import Refused
@@ -46,7 +46,7 @@ class Events:
         while True:
             step = await self._queue.get()
             try:
-                await persist("Discord", partial(_unless_refused, step))
+                await retry_until_done("Discord", partial(_unless_refused, step))
             except Exception:
                 log.exception("A Discord event could not be handled, and is skipped.")
 

@@ -13,7 +13,7 @@ from bot.discord.definitions import register
 from bot.discord.events import Events
 from bot.discord.gateway import DiscordGateway
 from bot.discord.places import DISCORD, ask
-from bot.retry import persist
+from bot.retry import retry_until_done
 from bot.wiring import Services
 from config.errors import CoterieError
 from config.schema import DiscordSettings
@@ -47,14 +47,14 @@ async def serve_discord(services: Services, settings: DiscordSettings, prepare: 
     gateway = DiscordGateway(client, settings, services.db)
     try:
         async with client, aclosing(gateway.drafts):
-            await persist("Discord", lambda: _sign_in(client, token))
+            await retry_until_done("Discord", lambda: _sign_in(client, token))
             log.info("Invite the bot to a server with %s", invite_url(client.application_id, settings))
             await prepare()
             try:
-                await persist("Discord", lambda: _register(client, services))
+                await retry_until_done("Discord", lambda: _register(client, services))
                 services.gateways[DISCORD] = gateway
                 async with running(Events(client, gateway, settings, services).work()):
-                    await persist("Discord", lambda: _connect(client, services))
+                    await retry_until_done("Discord", lambda: _connect(client, services))
             finally:
                 gateway.online = False
     except discord.LoginFailure:

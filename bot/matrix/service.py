@@ -11,7 +11,7 @@ from bot.matrix.agent_accounts import Voice
 from bot.matrix.cross_signing import cross_sign
 from bot.matrix.gateway import MATRIX, MatrixGateway
 from bot.matrix.sync import Sync
-from bot.retry import persist
+from bot.retry import retry_until_done
 from bot.wiring import Services
 from config.errors import CoterieError
 from config.schema import MatrixLogin, MatrixSettings
@@ -32,7 +32,7 @@ async def _step(step: Callable[[], Awaitable[None]], key: str) -> None:
 
 async def _keep_in_step(step: Callable[[], Awaitable[None]], key: str) -> None:
     while True:
-        await persist("Matrix", partial(_step, step, key))
+        await retry_until_done("Matrix", partial(_step, step, key))
 
 
 async def serve_matrix(services: Services, settings: MatrixSettings, prepare: Callable[[], Awaitable[None]]) -> None:
@@ -45,11 +45,11 @@ async def serve_matrix(services: Services, settings: MatrixSettings, prepare: Ca
             await cross_sign(client, *seeds)
             return client
 
-        client = await persist("Matrix", partial(sign_in, settings, "matrix"))
+        client = await retry_until_done("Matrix", partial(sign_in, settings, "matrix"))
         voices = {}
         for agent_key, login in settings.accounts.items():
             key = f"matrix.accounts.{agent_key}"
-            voice = voices[agent_key] = Voice(await persist("Matrix", partial(sign_in, login, key)))
+            voice = voices[agent_key] = Voice(await retry_until_done("Matrix", partial(sign_in, login, key)))
             await stack.enter_async_context(running(_keep_in_step(voice.step, key)))
         await prepare()
         gateway = services.gateways[MATRIX] = MatrixGateway(client, voices, services.db)

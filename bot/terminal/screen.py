@@ -14,7 +14,7 @@ from prompt_toolkit.formatted_text import FormattedText, StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.utils import get_cwidth
 
-from bot.requests import Ask, Event, Result, Say, Sit, Typing
+from bot.requests import Ask, Event, Result, Say, Typing, Watch
 from bot.terminal.gateway import Seat, Shown
 from bot.terminal.streams import printable
 from engine.work.tasks import running
@@ -50,14 +50,14 @@ class _Screen:
             key_bindings=keys,
             erase_when_done=True,  # or the half-written reply above the input would stay in the scrollback
         )
-        self._typed = asyncio.Event()
-        self.session.default_buffer.on_text_changed += lambda buffer: self._typed.set()
+        self._command_name = asyncio.Event()
+        self.session.default_buffer.on_text_changed += lambda buffer: self._command_name.set()
 
     async def report_typing(self, ask: Ask) -> None:
-        while await self._typed.wait():
+        while await self._command_name.wait():
             await _drain(ask(Typing(self._seat)))
             await asyncio.sleep(_TYPING_SECONDS)
-            self._typed.clear()
+            self._command_name.clear()
 
     def _name(self, speaker: str | None) -> tuple[str, str]:
         if speaker is None:
@@ -118,7 +118,7 @@ async def _drain(events: AsyncIterator[Event]) -> None:
 
 
 async def chat_on_screen(ask: Ask, seat: Seat) -> None:
-    async with aclosing(ask(Sit(seat))) as events:
+    async with aclosing(ask(Watch(seat))) as events:
         welcome = await anext(events)
         assert isinstance(welcome, Result)
         screen = _Screen(seat, welcome.data["cast"], welcome.data["words"])

@@ -18,6 +18,7 @@ _TASKS = {"follow_up": "Follow up with {}", "check_in": "Ask {} about a goal", "
 
 
 def goal_line(context: Context, goal: Goal, zone: tzinfo) -> str:
+    """Return one line with a goal's id, whose it is, and its latest step."""
     stated, agent = goal.stated.memory, context.engine.roster.get(goal.stated.owner_id)
     last = "".join(
         f" {step.details.state.capitalize()} on {day(step.memory.time, zone)}: {step.memory.text}"

@@ -16,6 +16,7 @@ _SHOWN = 8
 
 
 def difference(old: str, new: str) -> str:
+    """Return the new text in Markdown, with removed words struck out and added words in bold."""
     before, after, parts = old.split(), new.split(), []
     for change, start, end, new_start, new_end in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
         gone, come = " ".join(before[start:end]), " ".join(after[new_start:new_end])

@@ -6,7 +6,7 @@ import textwrap
 from commands.framework.declare import AGENT, Answer, Confirmation, Context, Form, Option, Reply, command
 from commands.framework.files import take_file
 from commands.framework.parsing import take_agent, take_word
-from commands.models.pool import defined
+from commands.models.pool import configured_name
 from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.chat.card_files import read_avatar
@@ -25,7 +25,7 @@ _NOT_NAMES = ("a", "an", "the", "my", "our", "some", "someone", "somebody", "you
 
 
 def split_name(line: str) -> tuple[str, str]:
-    """A name and a description, from "Borin: a smith", "Borin a smith" or just "a smith", where the name is ""."""
+    """Split "Borin: a smith" or "Borin a smith" into a name and a description. Of "a smith", the name is ""."""
     found = (
         re.match(r'["“]([^"”]+)["”][\s,:-]*(.*)', line)
         or re.match(r"((?:\S+ ){0,2}\S+?)(?::| -|：)\s*(.+)", line)
@@ -119,7 +119,7 @@ def _checked(context: Context, agent: Agent, field: str, value: str) -> str | fl
     if field == "name":
         return roster.free_name(value.strip('"“”'), context.thread.place, agent)
     if field == "model":
-        return defined(value, "model", models)
+        return configured_name(value, "model", models)
     if field == "think":
         if value.lower() not in ("off", "auto", "always"):
             raise CoterieError("Think is off, auto or always.")

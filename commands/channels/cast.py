@@ -15,6 +15,7 @@ ORDER = 20
 
 
 def require_present(context: Context, agent: Agent) -> None:
+    """Raise `CoterieError` unless the agent is in this channel's cast."""
     if agent not in context.engine.roster.cast(context.thread):
         raise CoterieError(f"{agent.name} is not in this channel. A moderator can {context.prefix}invite {agent.name}.")
 

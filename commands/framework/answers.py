@@ -15,6 +15,8 @@ _CHECK = "check answer"
 
 
 class Answers:
+    """Posts the answers to typed commands, and checks later that the platform took them."""
+
     def __init__(self, db: Database, jobs: Jobs, outbox: Outbox) -> None:
         self._db = db
         self._jobs = jobs
@@ -28,12 +30,12 @@ class Answers:
         async with self._db.transaction() as tx:
             if reply.text:
                 await self._outbox.put(tx, thread.id, key, reply.text, reply_to=None if dm else platform_id)
-                await self._watch(tx, context, thread, key, reply.text)
+                await self._queue_check(tx, context, thread, key, reply.text)
             if reply.file:
                 await self._outbox.put(tx, thread.id, f"{key}:file", reply.file.name, file=reply.file.data)
-                await self._watch(tx, context, thread, f"{key}:file", reply.file.name)
+                await self._queue_check(tx, context, thread, f"{key}:file", reply.file.name)
 
-    async def _watch(self, tx: Transaction, context: Context, thread: Thread, key: str, text: str) -> None:
+    async def _queue_check(self, tx: Transaction, context: Context, thread: Thread, key: str, text: str) -> None:
         """Queue a check behind the entry's delivery, in the same lane."""
         if context.gateway.on_host or context.incoming.unseen:  # the terminal and the API refuse nothing
             return

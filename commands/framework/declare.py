@@ -67,6 +67,8 @@ class Context:
 
 @dataclass(frozen=True)
 class Reply:
+    """An answer that is simply shown, with a file if it has one."""
+
     text: str = ""
     """Empty where the effect speaks for itself."""
     file: File | None = None
@@ -74,6 +76,8 @@ class Reply:
 
 @dataclass(frozen=True)
 class Confirmation:
+    """An answer that asks the person before anything is done."""
+
     question: str
     proceed: Callable[[Context], Awaitable[Reply]]
     """Runs on `yes`, with the person's rights as they are by then."""
@@ -82,11 +86,14 @@ class Confirmation:
 
     @property
     def text(self) -> str:
+        """Return the question as it is shown where there are no buttons."""
         return f"{self.question} Answer yes to go ahead."
 
 
 @dataclass(frozen=True)
 class Form:
+    """An answer that shows fields for the person to change."""
+
     title: str
     fields: Mapping[str, str]
     long: tuple[str, ...]
@@ -98,6 +105,7 @@ class Form:
 
     @property
     def text(self) -> str:
+        """Return the fields as they are shown where there are no forms."""
         rows = [f"- {name}: {value or '(none)'}" for name, value in self.fields.items()]
         typed = " ".join([self.prefix + self.command, *self.values.values()])
         return "\n".join([self.title, *rows, "", f"Change one with {typed} FIELD VALUE."])
@@ -108,6 +116,8 @@ Answer = Reply | Confirmation | Form
 
 @dataclass(frozen=True)
 class Option:
+    """One argument of a command. The handler gets its value under its name."""
+
     name: str
     kind: Literal["agent", "channels", "path", "word", "text"]
     """A word may be quoted. A path is a word that only the terminal takes. Text is all the rest, as typed."""
@@ -119,6 +129,7 @@ class Option:
 
     @property
     def usage(self) -> str:
+        """Return the option as a usage line shows it."""
         shown = "#CHANNEL…" if self.kind == "channels" else "|".join(self.choices) or self.name.upper()
         return shown if self.required else f"[{self.marker}{shown}]"
 
@@ -129,6 +140,8 @@ ANY_AGENT = Option("agent", "agent", required=False, marker="@")
 
 @dataclass(frozen=True)
 class Command:
+    """A declared command. Make one with the `command` decorator."""
+
     name: str
     """One word, or a group and a word."""
     options: tuple[Option, ...]
@@ -136,7 +149,7 @@ class Command:
     handler: Callable[..., Awaitable[Answer]]
     rank: Rank
     beyond_thread: bool
-    """It changes what a whole server shares."""
+    """True if it changes what a whole server shares, so that moderating one's own DM is not enough."""
     confidential: bool
     """It is refused wherever others would see it."""
     slow: str
@@ -152,16 +165,20 @@ class Command:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """Return the command's name and its aliases."""
         return self.name, *self.aliases
 
     @property
     def summary(self) -> str:
+        """Return the first sentence of the help."""
         return self.help.partition(". ")[0].rstrip(".") + "."
 
     def usage(self, prefix: str) -> str:
+        """Return the command with its options, as in "/mute AGENT"."""
         return " ".join([prefix + self.name, *(option.usage for option in self.options)])
 
     def open_to(self, rights: Rights) -> bool:
+        """Return True if someone with these rights may use the command."""
         return rights.allows(self.rank, beyond_thread=self.beyond_thread)
 
 
@@ -177,7 +194,7 @@ def command(
     upload: str = "",
     aliases: tuple[str, ...] = (),
 ) -> Callable[[Callable[..., Awaitable[Answer]]], Command]:
-    """The handler gets a `Context` and its options by name. Its docstring is the help."""
+    """Declare a command. The handler gets a `Context` and its options by name, and its docstring is the help."""
 
     def declare(handler: Callable[..., Awaitable[Answer]]) -> Command:
         help = " ".join((handler.__doc__ or "").split())

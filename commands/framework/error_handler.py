@@ -18,17 +18,19 @@ _SET_ASIDE = "That message could not be handled, and is set aside. The log has t
 
 
 class ErrorHandler:
+    """Sets aside a message whose handling crashes, and tells its channel."""
+
     def __init__(self, engine: Engine, gateways: Mapping[str, Gateway]) -> None:
         self._engine, self._gateways = engine, gateways
-        self._told: dict[Place, float] = {}
+        self._last_notice: dict[Place, float] = {}
 
     async def guard(self, incoming: Incoming, work: Awaitable[None]) -> None:
-        """A full disk is passed on, so that the gateway hands the message in again. A crash would only repeat."""
+        """Run `work`, and set the message aside if it crashes. `DiskFull` is raised, so that it comes again."""
         try:
             await work
         except DiskFull:
             if not incoming.expects_answer:
-                await self._say_that_it_is_full(incoming.place)
+                await self._announce_full_disk(incoming.place)
             raise
         except (Unreachable, Refused):
             raise
@@ -42,9 +44,9 @@ class ErrorHandler:
                     key = f"heard:{thread.id}:{incoming.platform_id}"
                     await self._engine.outbox.put(tx, thread.id, key, _SET_ASIDE, reply_to=incoming.platform_id)
 
-    async def _say_that_it_is_full(self, place: Place) -> None:
+    async def _announce_full_disk(self, place: Place) -> None:
         """Past the outbox, which is on that disk."""
-        if (now := self._engine.clock()) > self._told.get(place, 0) + _QUIET_SECONDS:
-            self._told[place] = now
+        if (now := self._engine.clock()) > self._last_notice.get(place, 0) + _QUIET_SECONDS:
+            self._last_notice[place] = now
             with suppress(Unreachable, Refused, DiskFull):
                 await self._gateways[place.gateway].send(place, Post("full", _FULL, None), f"full-{now}")

@@ -10,7 +10,7 @@ from engine.chat.gateway import Attachment, File
 
 
 async def attachments(context: Context) -> tuple[Attachment, ...]:
-    """Those of the command, or of the message that it replies to."""
+    """Return the command's attachments, or else that of the message that it replies to."""
     incoming = context.incoming
     if incoming.attachments or not incoming.replied_attachment:
         return incoming.attachments
@@ -18,6 +18,7 @@ async def attachments(context: Context) -> tuple[Attachment, ...]:
 
 
 async def take_file(context: Context, path: str) -> File:
+    """Return the file at that path at the terminal, or else the command's attachment."""
     if context.gateway.on_host and path:
         return await asyncio.to_thread(_read, context.path(path))
     for file in await attachments(context):
@@ -42,6 +43,7 @@ def _read(name: str) -> File:
 
 
 async def give_file(context: Context, name: str, data: bytes) -> Reply:
+    """Write the file at the terminal, or else return a reply that has it attached."""
     if context.gateway.on_host:
         return Reply(f"Wrote {await asyncio.to_thread(_write, context.path(name), data)}.")
     return Reply(file=File(Path(name).name, data))

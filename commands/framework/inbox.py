@@ -35,6 +35,8 @@ _PATIENCE_SECONDS = 1
 
 
 class Inbox:
+    """Takes what people send from every gateway. It runs commands, and passes everything else to the forum."""
+
     def __init__(self, engine: Engine, forum: Forum, tool_phase: ToolPhase, gateways: Mapping[str, Gateway]) -> None:
         self._engine = engine
         self._forum = forum
@@ -44,23 +46,23 @@ class Inbox:
         self._gateways = gateways
         self._rate_limiter = RateLimiter(forum.clock, {60: engine.settings.limits.commands_per_minute})
         # Not in the record: after a restart, a stray "yes" must not delete anything.
-        self._asked: dict[tuple[str, ...], tuple[float, Confirmation]] = {}
+        self._awaiting_confirmation: dict[tuple[str, ...], tuple[float, Confirmation]] = {}
         self._slow: defaultdict[int, set[asyncio.Task[None]]] = defaultdict(set)
 
     async def receive(self, incoming: Incoming) -> None:
-        """A typed message, which may be a command. Raises `DiskFull`."""
+        """Handle a typed message, which may be a command. Raises `DiskFull`."""
         self._engine.pool.metrics.messages.labels(incoming.place.gateway).inc()
         await self._errors.guard(incoming, self._take(incoming))
 
     async def receive_edit(self, incoming: Incoming) -> None:
-        """A message as it reads after an edit, dated by the edit. It is never run as a command."""
+        """Handle a message as it reads after an edit, dated by the edit. It is never run as a command."""
         await self._forum.hear_edit(incoming)
 
     async def _take(self, incoming: Incoming) -> None:
         text = command_text(incoming.text, self._gateways[incoming.place.gateway].command_prefix)
         if text is None and incoming.author.operator and not self._is_old(incoming):
             text = as_command(incoming.text, self._engine.roster.available(incoming.place))
-        expires, asked = self._asked.pop(_asker(incoming), (0, None))
+        expires, asked = self._awaiting_confirmation.pop(_sender_key(incoming), (0, None))
         names = "|".join(re.escape(agent.name) for agent in self._engine.roster.available(incoming.place))
         verdict = re.fullmatch(
             rf"(?i)(?:@?(?:{names})[,:]? )?(yes|y|no|n)(?:,? (?:please|thanks))?", incoming.text.strip(" \n.!/")
@@ -93,19 +95,21 @@ class Inbox:
         return incoming.context_only or self._forum.is_late(incoming)
 
     async def invoke(self, incoming: Incoming, command: Command, options: Mapping[str, str]) -> Answer:
-        """A command that the platform has parsed, and whose answer it shows itself."""
+        """Run a command that the platform has parsed, and return the answer for the platform to show."""
 
         async def run(context: Context) -> Answer:
-            return self._admit(context, command) or await command.handler(
+            return self._refusal(context, command) or await command.handler(
                 context, **check_options(context, command, options)
             )
 
         return await self._directly(incoming, run)
 
     async def confirm(self, incoming: Incoming, confirmation: Confirmation) -> Answer:
+        """Go ahead with what a person has confirmed by pressing a button."""
         return await self._directly(incoming, confirmation.proceed)
 
     async def submit(self, incoming: Incoming, form: Form, changes: Mapping[str, str]) -> Answer:
+        """Apply the changes that a person has made in a form, one field at a time."""
         command, texts = BY_NAME[form.command], []
         # A form opens with the name, by which the other changes find their target.
         for field in reversed(list(changes)):
@@ -128,6 +132,7 @@ class Inbox:
         await self._forum.settled(thread_id)
 
     async def aclose(self) -> None:
+        """Cancel the slow commands that are still running."""
         tasks = [task for tasks in self._slow.values() for task in tasks]
         for task in tasks:
             task.cancel()
@@ -149,9 +154,9 @@ class Inbox:
         try:
             command, arguments = find_command(context, text)
         except UnknownCommand as unknown:
-            worth_saying = (unknown.close or context.is_private) and not self._too_fast(context)
+            worth_saying = (unknown.close or context.is_private) and not self._rate_limit_notice(context)
             return Reply(str(unknown) if worth_saying else "")
-        if refusal := self._admit(context, command):
+        if refusal := self._refusal(context, command):
             return refusal
         if len(text) > MAX_MESSAGE_CHARACTERS:
             raise CoterieError(f"That command is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read.")
@@ -161,12 +166,12 @@ class Inbox:
         answer = await work
         if context.is_private or isinstance(answer, Confirmation) or not (command.personal or isinstance(answer, Form)):
             return answer
-        return await self._by_dm(context, answer if isinstance(answer, Reply) else Reply(answer.text))
+        return await self._send_by_dm(context, answer if isinstance(answer, Reply) else Reply(answer.text))
 
-    def _admit(self, context: Context, command: Command) -> Reply | None:
+    def _refusal(self, context: Context, command: Command) -> Reply | None:
         """None if the command may run."""
         prefix = context.prefix
-        if command.name != "stop" and (refusal := self._too_fast(context)):
+        if command.name != "stop" and (refusal := self._rate_limit_notice(context)):
             return refusal
         context.rights.require(command.rank, f"use {prefix}{command.name}", beyond_thread=command.beyond_thread)
         if not context.thread.channel.on and command.name not in ("channel", "help", "me", "forget"):
@@ -178,7 +183,7 @@ class Inbox:
             )
         return None
 
-    async def _by_dm(self, context: Context, reply: Reply) -> Reply:
+    async def _send_by_dm(self, context: Context, reply: Reply) -> Reply:
         place = await context.dm("That answer is personal, and no DM could be opened. Ask again in one.")
         if place == context.thread.place:
             return reply
@@ -187,7 +192,7 @@ class Inbox:
         await self._answers.post(context, reply, "answer", dm)
         return Reply("The answer is in your DMs.")
 
-    def _too_fast(self, context: Context) -> Reply | None:
+    def _rate_limit_notice(self, context: Context) -> Reply | None:
         if context.person.operator or not (too_fast := self._rate_limiter.take(context.person.id)):
             return None
         return Reply(f"That is too many commands. Try again in {too_fast.seconds} seconds." if too_fast.first else "")
@@ -211,7 +216,7 @@ class Inbox:
     async def _answer(self, context: Context, work: Awaitable[Answer]) -> None:
         answer = await _guarded(context, work)
         if isinstance(answer, Confirmation):
-            self._asked[_asker(context.incoming)] = self._forum.clock() + _CONFIRM_SECONDS, answer
+            self._awaiting_confirmation[_sender_key(context.incoming)] = self._forum.clock() + _CONFIRM_SECONDS, answer
         await self._answers.post(context, answer if isinstance(answer, Reply) else Reply(answer.text), "answer")
 
 
@@ -232,7 +237,7 @@ def _is_bot(context: Context) -> bool:
     return author.bot and not (author.proxy and context.thread.channel.proxies)
 
 
-def _asker(incoming: Incoming) -> tuple[str, ...]:
+def _sender_key(incoming: Incoming) -> tuple[str, ...]:
     return incoming.place.realm, incoming.place.platform_id, incoming.author.platform_id
 
 

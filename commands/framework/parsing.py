@@ -14,10 +14,12 @@ from engine.chat.threads import Place
 from engine.forum.addressing import spellings
 
 _WORD = re.compile(r"""\s*(?:#?["“]([^"”]*)["”]|'([^']*)'(?!\S)|(\S+))\s*""")
-_A_SLIP = 0.7
+_TYPO_SIMILARITY = 0.7
 
 
 class UnknownCommand(CoterieError):
+    """A line that looks like a command, but names none."""
+
     def __init__(self, message: str, *, close: bool) -> None:
         super().__init__(message)
         self.close = close
@@ -25,7 +27,7 @@ class UnknownCommand(CoterieError):
 
 
 def command_text(text: str, prefix: str) -> str | None:
-    """What follows the prefix, if the line is a command. A path such as /usr/bin is not."""
+    """Return what follows the prefix if the line is a command, or else None. A path such as /usr/bin is none."""
     mark = rf"[/{re.escape(prefix)}]"
     # A mistyped secret must not become something said to everyone.
     if slip := re.match(rf"(?is)\s*(@\S+[ ,:]+)?{mark}whisper\b[:,]?(.*)", text):
@@ -35,11 +37,13 @@ def command_text(text: str, prefix: str) -> str | None:
 
 
 def take_word(text: str) -> tuple[str, str]:
+    """Return the first word, which may be a quoted phrase, and the rest of the text."""
     found = _WORD.match(text)
     return (found[1] or found[2] or found[3] or "", text[found.end() :]) if found else ("", "")
 
 
 def find_command(context: Context, text: str) -> tuple[Command, str]:
+    """Return the command that the text names, and the text after its name. Raises `UnknownCommand`."""
     first, rest = take_word(text)
     second, remainder = take_word(rest)
     first, second, prefix = first.lower()[:40], second.lower()[:40], context.prefix
@@ -52,11 +56,12 @@ def find_command(context: Context, text: str) -> tuple[Command, str]:
         raise UnknownCommand(f"{prefix}{first} needs another word. {suggestion(second, group)}", close=True)
     match = nearest(first, {name.split()[0] for name in usable})
     hint = f"Did you mean {prefix}{match}?" if match else f"{prefix}help lists them."
-    close = bool(match) and SequenceMatcher(None, first, match or "").ratio() >= _A_SLIP
+    close = bool(match) and SequenceMatcher(None, first, match or "").ratio() >= _TYPO_SIMILARITY
     raise UnknownCommand(f"There is no command {prefix}{first}. {hint}", close=close)
 
 
 def parse_options(context: Context, command: Command, text: str) -> dict[str, Any]:
+    """Return the values of a typed command's options by name. Raises `CoterieError` if they do not fit."""
     usage = f"Usage: {command.usage(context.prefix)}"
     values: dict[str, Any] = {}
     marked = [option for option in command.options if option.marker]
@@ -76,7 +81,7 @@ def parse_options(context: Context, command: Command, text: str) -> dict[str, An
 
 
 def check_options(context: Context, command: Command, given: Mapping[str, str]) -> dict[str, Any]:
-    """For options that a platform has already told apart. They are checked all the same: a client can send anything."""
+    """Return the values of options that a platform has parsed. They are checked, as a client can send anything."""
     values = {}
     for option in command.options:
         if text := storable(given.get(option.name, "")).strip():
@@ -113,7 +118,7 @@ def _take(context: Context, option: Option, text: str) -> tuple[Any, str]:
 
 
 def take_agent(text: str, agents: Sequence[Agent]) -> tuple[Agent, str]:
-    """The longest run of opening words that is a name."""
+    """Return the agent that the longest run of opening words names, and the rest of the text."""
     table = spellings(agents)
     word, rest = take_word(text)
     ends = [match.end() for match in re.finditer(r"\S+", text[:100])]

@@ -28,6 +28,7 @@ _SHOWN_CHARACTERS = 3500
 
 
 async def given_files(context: Context, source: str) -> list[Given]:
+    """Return the files at a web address or a terminal's path, or with no `source`, the attachments."""
     if not source:
         if files := await attachments(context):
             return [*map(given, files)]

@@ -18,6 +18,7 @@ _IDS = re.compile(r"(?i)(?:m[0-9]{1,15}[\s,]*)+")
 
 
 def describe(forgotten: Forgotten, noun: str = "memory") -> str:
+    """Return a phrase that counts what was forgotten, and what went with it."""
     more = [
         *([f"{counted(forgotten.derived, 'memory')} made from it"] if forgotten.derived else []),
         *([f"{counted(forgotten.replies, 'reply')} that repeated it"] if forgotten.replies else []),

@@ -24,7 +24,7 @@ _PLACES_SHOWN = 12
 _PACKED_FROM_BYTES = 4_000_000  # platforms limit uploads
 
 
-def _typed(context: Context) -> str:
+def _command_name(context: Context) -> str:
     """The command as the person should type it. Discord's own /me would post what follows it in public."""
     return context.prefix + ("privacy" if context.thread.place.gateway == "discord" else "me")
 
@@ -34,7 +34,7 @@ def _known_as(profile: Profile) -> str:
 
 
 async def _show(context: Context, value: str) -> Reply:
-    held, me = await privacy.overview(context.engine, context.personal_viewer), _typed(context)
+    held, me = await privacy.overview(context.engine, context.personal_viewer), _command_name(context)
     lines = [f"You are {listed([_known_as(account) for account in held.accounts], 'and')}."]
     for gateway, place, kind, count in held.counts[:_PLACES_SHOWN]:
         lines.append(f"- {place} ({gateway}): {counted(count, kind)}")
@@ -64,7 +64,9 @@ async def _export(context: Context, path: str) -> Reply:
 async def _erase(context: Context, value: str) -> Confirmation:
     async def proceed(now: Context) -> Reply:
         forgotten, opted_out = await privacy.erase(now.engine, now.viewer, now.incoming.time)
-        later = "" if opted_out else f" What you say from now on is remembered, unless you use {_typed(now)} optout."
+        later = (
+            "" if opted_out else f" What you say from now on is remembered, unless you use {_command_name(now)} optout."
+        )
         return Reply(f"Erased: {describe(forgotten)}.{later}")
 
     return Confirmation(
@@ -78,13 +80,13 @@ async def _opt(context: Context, *, out: bool) -> Reply:
         return Reply("What you say is remembered again.")
     return Reply(
         "The agents still answer you, but what you say is never recalled, and is forgotten after an hour. "
-        f"{_typed(context)} erase deletes what is already held."
+        f"{_command_name(context)} erase deletes what is already held."
     )
 
 
 def _switch(context: Context, action: str, value: str) -> bool:
     if value.lower() not in ("on", "off"):
-        raise CoterieError(f"Use {_typed(context)} {action} on, or {_typed(context)} {action} off.")
+        raise CoterieError(f"Use {_command_name(context)} {action} on, or {_command_name(context)} {action} off.")
     return value.lower() == "on"
 
 
@@ -92,7 +94,7 @@ async def _views(context: Context, value: str) -> Reply:
     on = _switch(context, "views", value)
     await privacy.allow_views(context.engine, context.viewer, on=on)
     return Reply(
-        f"Each agent that you talk with will form a view of you. {_typed(context)} shows it."
+        f"Each agent that you talk with will form a view of you. {_command_name(context)} shows it."
         if on
         else "The agents' views of you are erased, and they will form none."
     )
@@ -110,7 +112,7 @@ async def _speak_first(context: Context, value: str) -> Reply:
 
 async def _timezone(context: Context, name: str) -> Reply:
     if not name:
-        raise CoterieError(f"Name one, as in {_typed(context)} timezone Europe/Paris, or use reset.")
+        raise CoterieError(f"Name one, as in {_command_name(context)} timezone Europe/Paris, or use reset.")
     zone = None
     if name.lower() not in ("reset", "off", "none"):
         # Most abbreviations and offsets are wrong for half of the year.
@@ -146,7 +148,7 @@ async def _link(context: Context, code: str) -> Reply | Confirmation:
             f"show it to nobody: /privacy link {code} (on Matrix, begin with !)"
         )
     if not (spent := await privacy.spend_link_code(context.engine, context.viewer, code)):
-        raise CoterieError(f"That code is wrong, used or expired. Get another with {_typed(context)} link.")
+        raise CoterieError(f"That code is wrong, used or expired. Get another with {_command_name(context)} link.")
     other, accounts = spent
 
     async def proceed(now: Context) -> Reply:
@@ -193,5 +195,5 @@ async def me(context: Context, action: str = "show", value: str = "") -> Reply |
     on both share one memory. views and speak-first are on or off: whether agents form a view of you, and whether they
     may approach you. It is also called privacy: use that on Discord, whose own /me posts in public."""
     if value and action not in ("export", "timezone", "link", "views", "speak-first"):
-        raise CoterieError(f"{_typed(context)} {action} takes nothing more.")
+        raise CoterieError(f"{_command_name(context)} {action} takes nothing more.")
     return await _ACTIONS[action](context, value)

@@ -4,7 +4,7 @@ import re
 
 from commands.framework.declare import Confirmation, Context, Option, Reply, command
 from commands.framework.formatting import day
-from commands.models.pool import NONE, change, defined
+from commands.models.pool import NONE, change, configured_name
 from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
@@ -92,7 +92,7 @@ async def lora(context: Context, agent: Agent | None = None, name: str = "") -> 
     if re.fullmatch(r"v\d+", word):
         await loras.activate(engine, viewer, agent, word)
         return await _active(context, agent)
-    key = None if word == "reset" else "" if word in NONE else defined(name, "LoRA", pool.loras)
+    key = None if word == "reset" else "" if word in NONE else configured_name(name, "LoRA", pool.loras)
     if key:
         if (base := pool.loras[key].model) != agent.model:
             raise CoterieError(f"{key} was made for {base}, and {agent.name} is on {agent.model}.")

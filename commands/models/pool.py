@@ -29,7 +29,8 @@ _JOBS = {"turn": "to answer", "deliver": "to post", "index": "to embed", "feed":
 _JOBS |= {"train": "to train"}
 
 
-def defined(name: str, kind: str, known: Mapping[str, object]) -> str:
+def configured_name(name: str, kind: str, known: Mapping[str, object]) -> str:
+    """Return the config's own spelling of a model's or a LoRA's name. Raises `CoterieError` if it has none such."""
     for key in sorted(known, key=lambda key: key != name):
         if key.casefold() == name.casefold():
             return key
@@ -42,6 +43,7 @@ def _describe(agent: Agent) -> str:
 
 
 async def change(context: Context, agent: Agent, changes: Mapping[str, object]) -> Reply:
+    """Save changes to an agent's model settings, and answer with the settings as they are now."""
     await context.engine.roster.edit(agent, changes)
     changed = context.engine.roster.get(agent.id) or agent
     lost = agent.lora and not changed.lora and "lora" not in changes
@@ -79,7 +81,7 @@ async def model(context: Context, agent: Agent | None = None, setting: str = "")
         return await change(context, agent, _sampling(field, value))
     if field == "fallback" and value.lower() in NONE:
         return await change(context, agent, {field: ""})
-    key = defined(value, "model", pool.settings)
+    key = configured_name(value, "model", pool.settings)
     await pool.prepare(key, unheard)  # so that a model that cannot run is refused, and the agent keeps its own
     return await change(context, agent, {field: key})
 

@@ -28,7 +28,7 @@ _IN_WORDS = re.compile(
 
 
 def as_command(text: str, agents: Sequence[Agent]) -> str | None:
-    """ "Ada, study this" is a command. "Ada, study this and tell me what you think" is talk."""
+    """Return the /train command that "Ada, study this" means. "Ada, study this and tell me more" means none."""
     found = _IN_WORDS.fullmatch(text[:400])
     if found and any(agent.name.casefold() == found["name"].casefold() for agent in agents):
         return f"train {found['name']} {found['any'] or found['plain']}"

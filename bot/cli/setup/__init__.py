@@ -1,1 +1,1 @@
-"""`coterie init`."""
+"""The guided setup of `coterie init`."""

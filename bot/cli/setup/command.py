@@ -1,4 +1,4 @@
-"""Its flags. At a keyboard, what they leave out is asked for."""
+"""The flags of `coterie init`. At a keyboard, what they leave out is asked for."""
 
 import asyncio
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from bot.cli.setup.asking import Asking
+from bot.cli.setup.prompter import Prompter
 from bot.cli.setup.writing import Flags, initialise
 from bot.cli.startup import login_name, open_home
 from config.shipped import examples
@@ -32,4 +32,4 @@ def init(home: Path, /, **flags: Any) -> None:
     open_home(home)
     with asyncio.Runner() as runner:
         # Not `run`, whose own handling of Ctrl-C would leave a prompt waiting.
-        click.echo(runner.get_loop().run_until_complete(initialise(home, Flags(**flags), Asking(), login_name())))
+        click.echo(runner.get_loop().run_until_complete(initialise(home, Flags(**flags), Prompter(), login_name())))

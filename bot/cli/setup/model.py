@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from bot.cli.setup.asking import Asking
+from bot.cli.setup.prompter import Prompter
 from config.errors import CoterieError, suggestion
 from config.models import PoolSettings
 from engine.models.budget import Budget
@@ -78,18 +78,19 @@ async def _running() -> list[tuple[str, str, str]]:
     return [(name, url, model) for (name, url), models in found if isinstance(models, list) for model in models]
 
 
-def _local(asking: Asking, model: str | None) -> dict[str, Any]:
+def _local(prompter: Prompter, model: str | None) -> dict[str, Any]:
     if not has_extra("llama"):
         raise CoterieError(f"Start Ollama, or give --base-url. For a model inside Coterie: {how_to_install('llama')}")
     memory = Budget(PoolSettings(), time.time).limit
     chosen = model or next(name for name, needed in _LOCAL if needed <= memory)
-    asking.tell(f"The model is {chosen}, with {size(memory)} of memory for it. The first chat gets it ready.")
+    prompter.tell(f"The model is {chosen}, with {size(memory)} of memory for it. The first chat gets it ready.")
     return {"backend": "llama.cpp", "model": os.path.abspath(chosen) if os.path.exists(chosen) else chosen}
 
 
 async def choose_model(
-    asking: Asking, base_url: str | None, model: str | None, key_env: str | None, *, local: bool
+    prompter: Prompter, base_url: str | None, model: str | None, key_env: str | None, *, local: bool
 ) -> dict[str, Any]:
+    """Return the config table of a model that has been found to exist, asking for what is not given."""
     if not base_url and not local:
         found = [one for one in await _running() if not model or _is_name_of(model, one[2])][:_LISTED]
         options = [
@@ -97,19 +98,19 @@ async def choose_model(
             "A model inside Coterie",
             "Another server, or a provider",
         ]
-        if (choice := asking.choose("Which model?", options)) < len(found):
-            asking.tell(f"The model is {options[choice]}.")
+        if (choice := prompter.choose("Which model?", options)) < len(found):
+            prompter.tell(f"The model is {options[choice]}.")
             return {"backend": "openai", "model": found[choice][2], "base_url": found[choice][1]}
         if choice > len(found):
-            base_url = asking.text("Its address", "--base-url", "https://api.openai.com/v1")
+            base_url = prompter.text("Its address", "--base-url", "https://api.openai.com/v1")
     if not base_url:
-        return await asyncio.to_thread(_local, asking, model)
+        return await asyncio.to_thread(_local, prompter, model)
     base_url = base_url.rstrip("/")
-    key_env = asking.secret("Its key, if it wants one", "COTERIE_MODEL_KEY", key_env, required=False)
+    key_env = prompter.secret("Its key, if it wants one", "COTERIE_MODEL_KEY", key_env, required=False)
     key = os.environ[key_env].strip() if key_env else None
     names = await served(base_url, key)
-    model = model or asking.text("The model's name", "--model", names[0] if 0 < len(names) <= _LISTED else None)
+    model = model or prompter.text("The model's name", "--model", names[0] if 0 < len(names) <= _LISTED else None)
     if not await _has_model(base_url, key, model, names):
         raise CoterieError(f"That server has no model {model}. {suggestion(model, names)}")
-    asking.tell(f"The model is {model}.")
+    prompter.tell(f"The model is {model}.")
     return {"backend": "openai", "model": model, "base_url": base_url, "api_key_env": key_env}

@@ -8,8 +8,8 @@ from typing import Any
 
 import tomlkit
 
-from bot.cli.setup.asking import Asking
 from bot.cli.setup.model import choose_model
+from bot.cli.setup.prompter import Prompter
 from config.errors import CoterieError
 from config.loader import parse_settings
 from config.paths import CONFIG_NAME
@@ -22,6 +22,8 @@ _API_KEY = "COTERIE_API_KEY"
 
 @dataclass(frozen=True)
 class Flags:
+    """The options of `coterie init`."""
+
     example: str | None
     base_url: str | None
     model: str | None
@@ -54,59 +56,59 @@ def _with_table(config: str, name: str, values: Mapping[str, Any]) -> str:
     return tomlkit.dumps(document)
 
 
-async def _cast(asking: Asking, flags: Flags) -> str:
+async def _cast(prompter: Prompter, flags: Flags) -> str:
     casts = {"starter": starter_config(), **examples()}
     told = ["Ada, Basil and Cleo", *(text[2:].partition(".")[0] for text in examples().values())]
-    text = casts[flags.example] if flags.example else [*casts.values()][asking.choose("Which cast?", told)]
-    model = await choose_model(asking, flags.base_url, flags.model, flags.api_key_env, local=flags.local)
+    text = casts[flags.example] if flags.example else [*casts.values()][prompter.choose("Which cast?", told)]
+    model = await choose_model(prompter, flags.base_url, flags.model, flags.api_key_env, local=flags.local)
     return _with_table(text, "models.main", model)
 
 
-async def _discord(asking: Asking, flags: Flags, text: str, path: Path) -> str:
+async def _discord(prompter: Prompter, flags: Flags, text: str, path: Path) -> str:
     from bot.discord.probe import probe
 
-    variable = asking.secret("The bot's token", "COTERIE_DISCORD_TOKEN", flags.discord_token_env)
+    variable = prompter.secret("The bot's token", "COTERIE_DISCORD_TOKEN", flags.discord_token_env)
     table: dict[str, Any] = {"token_env": variable, "allowed_servers": list(flags.discord_server)}
     settings = parse_settings(_with_table(text, "discord", table), path).discord
     assert settings
     found = await probe(settings)
     # Anyone can invite a public bot, so of several servers none is taken unasked.
-    own = [id for id, name in found.servers.items() if len(found.servers) == 1 or asking.agree(f"Serve {name}?")]
+    own = [id for id, name in found.servers.items() if len(found.servers) == 1 or prompter.agree(f"Serve {name}?")]
     table |= {"allowed_servers": list(flags.discord_server) or own, "operators": [found.owner_id]}
     served = ", ".join(found.servers.get(id, str(id)) for id in table["allowed_servers"])
     later = "no server yet: add its id to discord.allowed_servers"
-    asking.tell("\n".join([f"Discord takes the token, as {found.name}. It serves {served or later}.", *found.faults]))
+    prompter.tell("\n".join([f"Discord takes the token, as {found.name}. It serves {served or later}.", *found.faults]))
     return _with_table(text, "discord", table)
 
 
-async def _matrix(asking: Asking, flags: Flags, text: str, path: Path) -> str:
+async def _matrix(prompter: Prompter, flags: Flags, text: str, path: Path) -> str:
     from bot.matrix.account import check_login
 
-    user = flags.matrix_user or asking.text("Coterie's account, as @name:server", "--matrix-user")
+    user = flags.matrix_user or prompter.text("Coterie's account, as @name:server", "--matrix-user")
     guess = f"https://{user.partition(':')[2]}"
-    operator = flags.matrix_operator or asking.text("Your own account", "--matrix-operator")
+    operator = flags.matrix_operator or prompter.text("Your own account", "--matrix-operator")
     table = {
-        "homeserver": flags.matrix_homeserver or asking.text("Its homeserver", "--matrix-homeserver", guess),
+        "homeserver": flags.matrix_homeserver or prompter.text("Its homeserver", "--matrix-homeserver", guess),
         "user_id": user,
-        "password_env": asking.secret("Coterie's password", "COTERIE_MATRIX_PASSWORD", flags.matrix_password_env),
+        "password_env": prompter.secret("Coterie's password", "COTERIE_MATRIX_PASSWORD", flags.matrix_password_env),
         "allowed_users": [operator],
         "operators": [operator],
     }
     settings = parse_settings(_with_table(text, "matrix", table), path).matrix
     assert settings
     await check_login(settings.homeserver, settings, path.parent, "matrix")
-    asking.tell(f"{user} is signed in to Matrix. Once Coterie runs, invite it to a room.")
+    prompter.tell(f"{user} is signed in to Matrix. Once Coterie runs, invite it to a room.")
     return _with_table(text, "matrix", table)
 
 
-async def initialise(home: Path, flags: Flags, asking: Asking, name: str) -> str:
-    """A config that is there already gets only the gateways that it lacks."""
+async def initialise(home: Path, flags: Flags, prompter: Prompter, name: str) -> str:
+    """Write the config, and return what to do next. An existing one gets only the gateways that it lacks."""
     path = home / CONFIG_NAME
     old = decode(path.read_bytes(), str(path), HOME_CHARSET) if path.exists() and not flags.force else ""
     is_new = old in ("", starter_config())
     if not is_new and (flags.example or flags.base_url or flags.model or flags.api_key_env or flags.local):
         raise CoterieError(f"{path} has a model and agents already. Edit it, or add --force to begin anew.")
-    text = (await _cast(asking, flags) if is_new else old).rstrip() + "\n"
+    text = (await _cast(prompter, flags) if is_new else old).rstrip() + "\n"
     parse_settings(text, path)
     wanted = {
         "discord": flags.discord_token_env or flags.discord_server,
@@ -117,17 +119,17 @@ async def initialise(home: Path, flags: Flags, asking: Asking, name: str) -> str
         if wanted.pop(key):
             raise CoterieError(f"{path} has a [{key}] table already. Edit it there.")
     for key, given in wanted.items():
-        if not given and not asking.agree(f"Serve {'the API' if key == 'api' else key.title()}?"):
+        if not given and not prompter.agree(f"Serve {'the API' if key == 'api' else key.title()}?"):
             continue
         if key == "api":
-            asking.keep(_API_KEY, f"ck-{secrets.token_urlsafe(24)}")
-            asking.tell(f"Your API key is {_API_KEY} in {home / SECRETS_NAME}.")
+            prompter.keep(_API_KEY, f"ck-{secrets.token_urlsafe(24)}")
+            prompter.tell(f"Your API key is {_API_KEY} in {home / SECRETS_NAME}.")
             text = _with_table(text, "api.keys.me", {"name": name, "key_env": _API_KEY, "operator": True})
         else:
-            text = await (_discord if key == "discord" else _matrix)(asking, flags, text, path)
+            text = await (_discord if key == "discord" else _matrix)(prompter, flags, text, path)
     settings = parse_settings(text, path)
-    if asking.secrets:
-        add_secrets(home, asking.secrets)
+    if prompter.secrets:
+        add_secrets(home, prompter.secrets)
     if flags.force and path.exists():  # as bytes, since it may be unreadable
         (before := path.with_name(f"{CONFIG_NAME}.before")).touch(mode=0o600)
         before.write_bytes(path.read_bytes())

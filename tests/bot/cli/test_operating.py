@@ -164,11 +164,11 @@ def test_the_log_quotes_no_exception_and_no_secret(monkeypatch):
         int("".join(["quo", "kka"]))
     except ValueError as error:
         record = logging.LogRecord("engine", 40, "", 0, "With %s", ("s3cret-token",), (ValueError, error, None))
-    text = logs._Discreet().format(record)
+    text = logs._RedactingFormatter().format(record)
     assert text.startswith("With ***\nTraceback")
     assert text.endswith("ValueError: …")
     monkeypatch.setenv("COTERIE_LOG_TEXT", "1")
-    assert "quokka" in logs._Discreet().format(record)
+    assert "quokka" in logs._RedactingFormatter().format(record)
 
 
 def test_a_model_servers_complaint_is_logged_without_the_prompt(tmp_path, model_server):

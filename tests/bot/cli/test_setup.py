@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.synapse import free_port
 from bot.cli.setup import model
-from bot.cli.setup.asking import Asking
+from bot.cli.setup.prompter import Prompter
 from bot.cli.setup.writing import Flags, _with_table, initialise
 from config.errors import CoterieError
 from config.loader import load_settings, parse_settings
@@ -33,17 +33,17 @@ def flags(**given):
 @pytest.mark.parametrize("name", ["assistant", "helpdesk", "party", "tutor"])
 async def test_an_example_loads_and_takes_the_model_that_is_found(tmp_path, model_server, name):
     assert parse_settings(examples()[name], tmp_path).models["main"].is_local
-    await initialise(tmp_path, flags(example=name), Asking(False), "Sam")
+    await initialise(tmp_path, flags(example=name), Prompter(False), "Sam")
     assert load_settings(tmp_path).models["main"].base_url == [model_server.url]
     with pytest.raises(CoterieError, match="--force"):
-        await initialise(tmp_path, flags(example=name), Asking(False), "Sam")
+        await initialise(tmp_path, flags(example=name), Prompter(False), "Sam")
 
 
 @pytest.mark.parametrize(("memory", "chosen"), [(16e9, "SmolLM3-3B"), (2e9, "360M")])
 async def test_with_no_server_a_local_model_fits_the_machine(tmp_path, monkeypatch, memory, chosen):
     monkeypatch.setattr(model, "SERVERS", {})
     monkeypatch.setattr("engine.models.budget._ram", lambda: memory)
-    await initialise(tmp_path, flags(), Asking(False), "Sam")
+    await initialise(tmp_path, flags(), Prompter(False), "Sam")
     assert chosen in load_settings(tmp_path).models["main"].model
 
 
@@ -57,7 +57,7 @@ async def test_typed_secrets_are_checked_at_once_and_kept_out_of_the_config(
     async def typing(token, password):
         answers = iter([1, 1, token, account.id, "@sam:test.local", synapse.url, password])
         monkeypatch.setattr("click.prompt", lambda *_, **__: next(answers))
-        await initialise(tmp_path, flags(), Asking(True), "Sam")
+        await initialise(tmp_path, flags(), Prompter(True), "Sam")
 
     for token, password, cause in (("wombat", "", "rejected the bot token"), (TOKEN, "wombat", "matrix.password")):
         with pytest.raises(CoterieError, match=cause):
@@ -75,7 +75,7 @@ async def test_typed_secrets_are_checked_at_once_and_kept_out_of_the_config(
 
 async def chosen(server, name, monkeypatch):
     monkeypatch.setenv("MY_KEY", "quokka-key")
-    return (await model.choose_model(Asking(False), server.url, name, "MY_KEY", local=False))["model"]
+    return (await model.choose_model(Prompter(False), server.url, name, "MY_KEY", local=False))["model"]
 
 
 async def test_a_key_is_tried_in_anthropics_headers_and_its_aliases_are_taken(model_server, monkeypatch):
