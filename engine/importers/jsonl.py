@@ -1,4 +1,4 @@
-"""Reading a history in JSON Lines: one object a line, with id, channel, author, time and text."""
+"""Parsing chat history in JSON Lines: one object per line, with id, channel, author, time and text."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from engine.importers.store import ImportedMessage
 
 MAX_FILE_BYTES = 500_000_000
 _FIELDS = ("id", "channel", "author", "time", "text")
-_FAULTS_SHOWN = 10
+_MAX_ERRORS_SHOWN = 10
 
 
 def read_history(
@@ -26,7 +26,7 @@ def read_history(
     if path.stat().st_size > MAX_FILE_BYTES:
         raise CoterieError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB. Split it and import the parts.")
     lines: dict[tuple[str, str], tuple[int, ImportedMessage]] = {}
-    faults = []
+    errors = []
     # Not splitlines(): JSON strings may hold U+2028 and the like.
     for number, raw in enumerate(decode(path.read_bytes(), str(path)).split("\n"), start=1):
         if not (raw := raw.strip().lstrip("\ufeff")):  # joined files each bring a byte-order mark
@@ -41,11 +41,11 @@ def read_history(
             if (first.author, first.time, first.text) != (line.author, line.time, line.text):
                 raise CoterieError(f"line {first_number} has the same id in this channel, and another message")
         except CoterieError as error:
-            faults.append(f"{path}, line {number}: {str(error).rstrip('.')}.")
-            if len(faults) == _FAULTS_SHOWN or (len(faults) == 1 and not lines and raw[0] == "["):
+            errors.append(f"{path}, line {number}: {str(error).rstrip('.')}.")
+            if len(errors) == _MAX_ERRORS_SHOWN or (len(errors) == 1 and not lines and raw[0] == "["):
                 break
-    if faults:
-        raise CoterieError("\n".join([*faults, "Nothing was imported."]))
+    if errors:
+        raise CoterieError("\n".join([*errors, "Nothing was imported."]))
     return [line for _, line in lines.values()]
 
 
@@ -98,6 +98,6 @@ def _time(value: object, zone: tzinfo, now: float) -> float:
         raise CoterieError(
             f'"time" is {json.dumps(value)[:40]}. Write it as "2026-03-04T18:30:00Z", or as seconds since 1970'
         ) from None
-    if seconds > now + 86400:  # it would stand after everything that is said until then
+    if seconds > now + 86400:  # it would sort after every message that is sent until then
         raise CoterieError(f'"time" is {json.dumps(value)[:40]}, which is in the future')
     return seconds

@@ -1,4 +1,4 @@
-"""Storing an imported history as if it had been said, whatever format it was read from."""
+"""Storing imported messages like ones that were received live, whatever format they came from."""
 
 import json
 import math
@@ -18,10 +18,10 @@ from engine.work.progress import Progress, Report
 
 @dataclass(frozen=True)
 class ImportedMessage:
-    """One message of an export, as the reader of any format gives it."""
+    """One message of a chat export, in the form that every importer produces."""
 
     id: str
-    """Unique within its place, so that importing it again adds nothing."""
+    """The id is unique within its channel, so importing the message again adds nothing."""
     place: Place
     author: Author
     time: float
@@ -36,15 +36,18 @@ class Outcome:
     known: int = 0
     empty: int = 0
     unwanted: int = 0
-    """They have been forgotten, their author has opted out, or they are past the channel's retention period."""
+    """Messages that were forgotten earlier, whose author has opted out, or that are past the retention period."""
     changed: int = 0
-    """Known ids whose text differs from what is stored."""
+    """Already imported messages whose text in the file differs from the stored text."""
 
 
 async def store_history(
     db: Database, jobs: Jobs, lines: Sequence[ImportedMessage], now: float, report: Report, target: Target | None = None
 ) -> Outcome:
-    """Store messages in one transaction, so that a kill leaves all or none. With a target, they are known there."""
+    """Store messages in one transaction, so that a crash leaves all of them or none.
+
+    With a `target`, they go into knowledge threads, and can be recalled wherever that target is visible.
+    """
     outcome = Outcome()
     async with db.transaction() as tx:
         threads = {
@@ -83,11 +86,12 @@ async def store_history(
 
 
 async def _refused_until(db: Reader, person_id: int) -> float:
+    """Return the time up to which a person's messages must not be imported, because they opted out or were erased."""
     return math.inf if await has_opted_out(db, person_id) else await erased_until(db, person_id)
 
 
 async def _forgotten(db: Reader, channels: Collection[str]) -> set[tuple[str, str]]:
-    """The channel and id of what was stored and is no longer, wherever a history of those channels was aimed."""
+    """Return the channel and id of each message that was once stored and then deleted, under any import target."""
     rows = await db.all(
         """SELECT threads.platform_id, seen.platform_id FROM threads CROSS JOIN seen ON thread_id = threads.id
            WHERE threads.platform_id IN (SELECT value FROM json_each(?))
