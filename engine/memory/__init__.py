@@ -1,1 +1,1 @@
-"""What agents remember, and who may know it."""
+"""Storing, indexing and forgetting what agents remember, and deciding where it is visible."""

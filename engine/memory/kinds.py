@@ -10,10 +10,10 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class KindSpec:
-    """How memories of one kind are stored, found, shown and made again."""
+    """How memories of one kind are stored, retrieved, shown and rebuilt."""
 
     name: str
-    """It is stored with each memory, so changing it takes a migration."""
+    """The name is stored with each memory, so changing it takes a migration."""
     layer: str
     label: str = ""
     """What a prompt or a command calls one, if not by the kind's name."""
@@ -69,7 +69,7 @@ _DECLARED = (
     KindSpec("overview", "document", "summary of a document", noun="summary"),
 )  # fmt: skip
 KINDS = {spec.name: spec for spec in _DECLARED}
-"""By name. A message or a note has no kind. An older version has the kind "superseded", and keeps its layer."""
+"""The kinds by name. Messages and notes have no kind. An older version has the kind "superseded" in its old layer."""
 
 
 def kinds_that(test: Callable[[KindSpec], object]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The one table that holds every layer, and the sources that tie its rows together."""
+"""The `memories` table, which holds every layer, and the `sources` table, which links memories to each other."""
 
 import json
 from collections.abc import Collection, Iterable
@@ -16,8 +16,12 @@ from engine.storage.database import Database, Reader, Transaction
 from engine.work.jobs import Job, Jobs
 
 SourceRole = Literal["origin", "recalled", "transcript", "copy", "inherited"]
-"""It was derived from it; had it in its prompt, in two ways; is its copy in a platform thread, or a file that came with
-it; or had in its prompt a line, since removed, that had it in its own."""
+"""How a memory relates to one of its sources.
+
+"origin": it was derived from the source. "recalled" and "transcript": the source was in that part of its prompt.
+"copy": it is the source's copy in a platform thread, or a file that came with the source. "inherited": its prompt held
+a message, since deleted, that had this source.
+"""
 Sources = Collection[tuple[SourceRole, int]]
 
 Kind = str
@@ -43,7 +47,7 @@ class Memory(NamedTuple):
 
     @property
     def is_broad(self) -> bool:
-        """Whether it stands for a stretch of talk, rather than for one statement."""
+        """Whether it condenses many messages, as a summary or a theme does, rather than making one statement."""
         return self.layer in ("summary", "theme", "self") and self.kind != "lesson"
 
     @property
@@ -66,7 +70,7 @@ _TERMS_BATCH = 500
 
 
 def with_ids(ids: Iterable[int]) -> dict[str, str]:
-    """The parameter of `AMONG_IDS`."""
+    """Return the SQL parameter that `AMONG_IDS` needs."""
     return {"ids": json.dumps(list(ids))}
 
 
@@ -89,7 +93,11 @@ async def add_memory(
     sources: Sources = (),
     marks: Iterable[str] = (),
 ) -> int:
-    """Keywords find it as soon as this commits, also by its `marks`, and vectors once the indexing jobs have run."""
+    """Store a memory and return its id.
+
+    Keyword search finds it as soon as this commits, by its text or by the extra terms in `marks`. Vector search finds
+    it once the indexing jobs have run.
+    """
     spoken = bool(message_id or author_id) and not briefing and layer != "document"
     own_partition = partition(thread_id, owner_id, briefing=briefing) + DOCUMENTS * (layer == "document")
     terms = stored_terms(text, speaker if spoken else "", author_id, own_partition, derived=bool(kind))
@@ -110,13 +118,14 @@ async def add_memory(
 
 
 async def name_sources(tx: Transaction, memory_id: int, sources: Sources) -> None:
+    """Record a memory's sources, skipping any that no longer exist."""
     await tx.run(
         """INSERT OR IGNORE INTO sources (memory_id, source_id, role)
            SELECT ?, memories.id, json_extract(value, '$[0]') FROM json_each(?)
            JOIN memories ON memories.id = json_extract(value, '$[1]')""",
         (memory_id, json.dumps(list(sources))),
     )
-    # Its origins' origins are its own too, so that neither scope nor forgetting has to follow a chain.
+    # Also record its origins' origins, so that neither scope nor forgetting has to follow a chain.
     await tx.run(
         """INSERT OR IGNORE INTO sources (memory_id, source_id, role)
            SELECT own.memory_id, further.source_id, 'origin' FROM sources AS own
@@ -130,7 +139,7 @@ async def add_message_memory(tx: Transaction, jobs: Jobs, message: Message, sour
     """Store a message in the episodic layer. Return the memory's id, and whether it is ephemeral."""
     if message.person_id:
         ephemeral = await has_opted_out(tx, message.person_id)
-    else:  # an answer tells too much of its question to outlast it
+    else:  # a reply reveals too much of an ephemeral question to be kept for longer
         ephemeral = bool(await tx.value("SELECT ephemeral FROM memories WHERE message_id = ?", (message.reply_to,)))
         ephemeral = ephemeral or await repeats_ephemeral(tx, message.text, [source_id for _, source_id in sources])
     memory_id = await add_memory(
@@ -159,21 +168,21 @@ async def add_passage_memories(
 
 
 async def add_readers(tx: Transaction, source_id: int, readers: Iterable[tuple[int, SourceRole]]) -> None:
-    """Make a memory a source of others, each given by its id with the role, as far as they still exist."""
+    """Record one memory as a source of several others, each given as an id and a role, if they still exist."""
     rows = [(source_id, role, id) for id, role in readers]
     await tx.run_many("INSERT INTO sources SELECT id, ?, ? FROM memories WHERE id = ?", rows)
 
 
 async def retire_memories(tx: Transaction, ids: Collection[int]) -> None:
-    """Delete older versions. One that a reply has read stays as "superseded", so that forgetting finds the reply."""
+    """Delete older versions. One that is a source is kept as "superseded", so that forgetting finds leaked replies."""
     unread = "NOT EXISTS (SELECT 1 FROM sources WHERE source_id = memories.id)"
     await tx.run(f"DELETE FROM memories WHERE id {AMONG_IDS} AND {unread}", with_ids(ids))
     await tx.run(f"UPDATE memories SET kind = 'superseded' WHERE id {AMONG_IDS}", with_ids(ids))
 
 
 async def delete_memories(tx: Transaction, ids: Collection[int], message_ids: Collection[int]) -> None:
-    """Delete memories, and those of their messages that are to go too. Only `Forgetting` calls this."""
-    # A later reply may have another secret from a line that goes now, so it inherits where that line had it from.
+    """Delete memories, and the given messages with them. Only `Forgetting` calls this."""
+    # A later reply may repeat another secret from a message that is deleted now, so it inherits that one's sources.
     await tx.run(
         f"""INSERT OR IGNORE INTO sources SELECT later.memory_id, own.source_id, 'inherited' FROM sources AS later
             CROSS JOIN sources AS own ON own.memory_id = later.source_id
@@ -200,6 +209,7 @@ async def fill_terms(db: Database, jobs: Jobs, job: Job) -> None:
 
 
 async def find_note(db: Reader, thread_id: int, author_id: int, owner_id: int | None, text: str) -> int | None:
+    """Return the id of the note in this thread that has exactly this author, owner and text, or None."""
     found: int | None = await db.value(
         """SELECT id FROM memories WHERE thread_id = ? AND layer = 'fact' AND author_id = ? AND owner_id IS ?
            AND briefed_by IS NULL AND kind IS NULL AND text = ?""",
@@ -209,26 +219,29 @@ async def find_note(db: Reader, thread_id: int, author_id: int, owner_id: int | 
 
 
 async def fetch(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, Memory]:
-    """Those of `ids` that exist and are in scope. This has the last word over any index."""
+    """Return those of `ids` that exist and are in scope, by id. This check overrides whatever an index proposed."""
     sql = f"{SELECT_MEMORIES} WHERE memories.id {AMONG_IDS} AND {IN_SCOPE}"
     return {row[0]: Memory(*row) for row in await db.all(sql, {**scope.parameters, **with_ids(ids)})}
 
 
 async def fetch_unscoped(db: Reader, ids: Collection[int], authors: Collection[int] | None = None) -> list[Memory]:
-    """Return those of `ids` by these authors, or by anyone, wherever they are. They are not fit for showing."""
+    """Return those of `ids` by these authors, or by anyone, from any thread. Do not show them to anyone."""
     found = await db.records(Memory, f"{SELECT_MEMORIES} WHERE memories.id {AMONG_IDS}", with_ids(ids))
     return [memory for memory in found if authors is None or memory.person_id in authors]
 
 
 async def all_exist(db: Reader, ids: Collection[int]) -> bool:
+    """Return True if none of these memories has been deleted. The ids must be distinct."""
     return bool(await db.value(f"SELECT count(*) FROM memories WHERE id {AMONG_IDS}", with_ids(ids)) == len(ids))
 
 
 async def memory_id_of(db: Reader, message_id: int) -> int:
+    """Return the id of a message's memory, or 0 if it has none."""
     return int(await db.value("SELECT id FROM memories WHERE message_id = ?", (message_id,)) or 0)
 
 
 async def memory_of(db: Reader, scope: Scope, message_id: int) -> Memory | None:
+    """Return a message's memory, or None if it has none in scope."""
     row = await db.one(
         f"{SELECT_MEMORIES} WHERE message_id = :id AND {IN_SCOPE}", {**scope.parameters, "id": message_id}
     )
@@ -236,7 +249,7 @@ async def memory_of(db: Reader, scope: Scope, message_id: int) -> Memory | None:
 
 
 async def recent_talk(db: Reader, scope: Scope, limit: int, since: float = BEGINNING) -> list[Memory]:
-    """The newest messages of the scope's own thread that its agent knows, oldest first."""
+    """Return the newest messages of the scope's own thread that are in scope, oldest first."""
     rows = await db.all(
         f"""{SELECT_MEMORIES} WHERE memories.thread_id = :here AND layer = 'episodic' AND {IN_SCOPE}
             AND memories.position >= :since ORDER BY memories.position DESC, message_id DESC LIMIT :limit""",
@@ -246,7 +259,7 @@ async def recent_talk(db: Reader, scope: Scope, limit: int, since: float = BEGIN
 
 
 async def origins(db: Reader, memory_id: int, limit: int) -> list[tuple[int, int]]:
-    """The thread and id of the first messages that it was derived from."""
+    """Return the thread id and message id of the first `limit` messages that a memory was derived from."""
     rows = await db.all(
         """SELECT thread_id, message_id FROM sources JOIN memories ON id = source_id
            WHERE memory_id = ? AND role = 'origin' AND message_id IS NOT NULL ORDER BY id LIMIT ?""",
@@ -256,7 +269,10 @@ async def origins(db: Reader, memory_id: int, limit: int) -> list[tuple[int, int
 
 
 async def source_names(db: Reader, memory: Memory) -> list[str]:
-    """The platform ids of the messages that it is, or was derived from. Whatever has none is named by its own id."""
+    """Return the platform ids of the messages that a memory was derived from, or else the memory's own.
+
+    One that has no platform id is named "memory-" followed by its memory id.
+    """
     rows = await db.all(
         f"""SELECT coalesce(platform_id, 'memory-' || memories.id) FROM {MEMORY_TABLES} WHERE kind IS NULL
             AND memories.id IN (SELECT source_id FROM sources WHERE memory_id = ? AND role = 'origin')
@@ -267,13 +283,13 @@ async def source_names(db: Reader, memory: Memory) -> list[str]:
 
 
 async def prompt_sources(db: Reader, message_id: int) -> list[tuple[SourceRole, int]]:
-    """What was in a reply's prompt."""
+    """Return the role and id of each memory that was in a reply's prompt."""
     sql = "SELECT role, source_id FROM sources WHERE memory_id = (SELECT id FROM memories WHERE message_id = ?)"
     return [(role, source_id) for role, source_id in await db.all(sql, (message_id,))]
 
 
 async def prompt_threads(db: Reader, message_id: int) -> set[int]:
-    """The threads of everything that was in a reply's prompt, and of what that was derived from."""
+    """Return the ids of the threads of all the memories in a reply's prompt, and of their origins."""
     ids = with_ids(source_id for role, source_id in await prompt_sources(db, message_id) if role != "inherited")
     rows = await db.all(
         f"""SELECT DISTINCT thread_id FROM memories WHERE id {AMONG_IDS}

@@ -1,4 +1,4 @@
-"""What is held about a person, for them to see and to take away. It needs no scope: these are their own words."""
+"""The data that is held about a person, for them to see and export. It needs no scope, since it is their own."""
 
 from collections.abc import Collection
 from typing import Any

@@ -1,4 +1,4 @@
-"""Memory's background jobs. There is only ever one of each, so one word is its kind, key and lane."""
+"""Memory's background jobs. At most one of each is queued, so one name serves as its kind, key and lane."""
 
 from engine.storage.database import Transaction
 from engine.work.jobs import Jobs
@@ -10,4 +10,5 @@ EXPIRY = "expire"
 
 
 async def queue(tx: Transaction, jobs: Jobs, kind: str) -> None:
+    """Queue one of these jobs, unless it is already queued."""
     await jobs.add(tx, kind, kind, lane=kind)

@@ -1,6 +1,6 @@
-"""Knowledge that the operator places in a channel, a server or everywhere.
+"""Knowledge that the operator places in a channel, on a server or everywhere.
 
-It is kept in annexes: threads that nobody posts in, and that are heard wherever their target is.
+It is stored in knowledge threads, which nobody posts in, and which are visible wherever their target is.
 """
 
 from collections.abc import Collection, Sequence
@@ -13,7 +13,7 @@ from engine.chat.threads import Place, Thread, open_thread, threads_of
 from engine.storage.database import Reader, Transaction
 
 ANNEX = "placed"
-"""Their gateway. Their server is the key of their target."""
+"""The gateway name of every knowledge thread. Its `server` field holds the key of its target."""
 EVERYWHERE = "everywhere"
 DOCUMENTS_ANNEX = "placed documents"
 TARGET_FORMS = "everywhere, server, #CHANNEL or GATEWAY[:SERVER][/CHANNEL]"
@@ -21,24 +21,30 @@ TARGET_FORMS = "everywhere, server, #CHANNEL or GATEWAY[:SERVER][/CHANNEL]"
 
 @dataclass(frozen=True)
 class Target:
+    """Where placed knowledge can be recalled: in one channel, on one server, or everywhere."""
+
     key: str
     name: str
-    """As in "known everywhere" or "known in #rules"."""
+    """The words that follow "known" in a message, such as "everywhere" or "in #rules"."""
 
     def annex(self, name: str) -> Place:
+        """Return the place of this target's knowledge thread with the given name."""
         return Place(ANNEX, self.key, fold(name), name)
 
 
 def thread_key(thread: Thread) -> str:
+    """Return the target key for one channel."""
     return f"thread {thread.id}"
 
 
 def server_key(gateway: str, server: str) -> str:
+    """Return the target key for a whole server."""
     return f"server {gateway} {server}"
 
 
-async def annexes(db: Reader, keys: Collection[str]) -> list[Thread]:
-    return [annex for annex in await threads_of(db, ANNEX, None) if annex.place.server in keys]
+async def knowledge_threads(db: Reader, keys: Collection[str]) -> list[Thread]:
+    """Return the knowledge threads of the targets with these keys."""
+    return [thread for thread in await threads_of(db, ANNEX, None) if thread.place.server in keys]
 
 
 async def _servers(db: Reader, settings: Settings) -> set[tuple[str, str]]:
@@ -49,7 +55,10 @@ async def _servers(db: Reader, settings: Settings) -> set[tuple[str, str]]:
 
 
 async def find_target(tx: Transaction, settings: Settings, text: str, here: Place, nearby: Sequence[Place]) -> Target:
-    """`nearby` are channels of this server that may have no thread yet."""
+    """Parse a target in one of the `TARGET_FORMS`, or raise `CoterieError` if it is unknown or ambiguous.
+
+    `nearby` lists this server's channels, which may have no thread yet.
+    """
     if (text := text.strip()).lower() == EVERYWHERE:
         return Target(EVERYWHERE, EVERYWHERE)
     gateway, server, channel = here.gateway, here.server, text

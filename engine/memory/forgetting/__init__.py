@@ -1,1 +1,1 @@
-"""Deleting memories, with everything that was made from them."""
+"""Deleting memories, together with everything that was derived from them."""

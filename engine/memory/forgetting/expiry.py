@@ -1,4 +1,4 @@
-"""Forgetting by age: a channel's retention period, and the talk of people who have opted out."""
+"""Forgetting by age: messages past their channel's retention period, and those of people who have opted out."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ RETENTION_DAYS = "json_extract(channel, '$.retention_days')"
 
 
 async def older_than(db: Reader, thread: Thread, time: float) -> int:
-    """How many messages are, there and in its platform threads."""
+    """Return the number of messages from before `time` in a channel and its platform threads."""
     family = [
         one.id
         for one in await threads_of(db, thread.place.gateway, thread.place.server)
@@ -45,7 +45,7 @@ class Expiry:
             {"now": self.clock()},
         ):
             async with self.db.transaction() as tx:
-                # What is left of their conversations is about to go too, and nobody has asked for new model calls.
+                # Do not rebuild: the rest of these conversations expires soon, and nobody asked for model calls.
                 await self.forgetting.forget(tx, [row[0] for row in rows], remake=False)
 
     async def step(self, job: Job) -> None:

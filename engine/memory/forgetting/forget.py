@@ -1,4 +1,7 @@
-"""Forgetting. It commits at once, for every layer and for what was made from it; `scrubbing` follows."""
+"""Forgetting memories of any layer, and all that was derived from them.
+
+The rows are deleted in the caller's transaction. `scrubbing` later removes their bytes from the files.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -12,25 +15,27 @@ from engine.chat.threads import Thread, anonymise_dms, clear_scenes
 from engine.language.terms import is_content_word, terms
 from engine.memory.forgetting.scrubbing import Scrubbing
 from engine.memory.layers.feedback import erase_feedback
-from engine.memory.leaked_replies import find_echoes, gives_away, repeated
+from engine.memory.leaked_replies import find_leaked_replies, gives_away, repeated
 from engine.memory.memories import AMONG_IDS, delete_memories, with_ids
 from engine.memory.queues import FEEDING, queue
-from engine.memory.shared_knowledge import annexes, thread_key
+from engine.memory.shared_knowledge import knowledge_threads, thread_key
 from engine.models.pool import Pool
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
 GRAPH_FILE = "graph-"
-"""Begins the name of a picture of the graph."""
+"""The prefix of the file name of a picture of the knowledge graph."""
 _WITHHELD = "Something in this answer has been forgotten since. Ask again."
-_FEW = 500
-"""Of more memories than this, no text is read: whatever may hold some of it is simply dropped."""
+_MAX_TEXTS_COMPARED = 500
+"""When more memories than this are forgotten, their text is not compared: all that might contain it is dropped."""
 Hook = Callable[[Transaction, Collection[int]], Awaitable[None]]
-"""Clears an owner's table of what belongs to the threads or people with these ids."""
+"""A function that deletes another module's rows for the threads or people with the given ids."""
 
 
 @dataclass(frozen=True)
 class Forgotten:
+    """How many memories were forgotten: those chosen, those derived from them, and leaked replies."""
+
     chosen: int = 0
     derived: int = 0
     replies: int = 0
@@ -40,17 +45,19 @@ async def _column(db: Reader, sql: str, ids: Collection[int]) -> list[Any]:
     return await db.column(sql, with_ids(ids))
 
 
-async def _made_from(db: Reader, ids: Collection[int], *, copies: bool) -> list[int]:
+async def _derived_ids(db: Reader, ids: Collection[int], *, copies: bool) -> list[int]:
+    """Return the ids of the memories that were derived from `ids`, and with `copies`, of their copies too."""
     roles = "'origin', 'copy'" if copies else "'origin'"
     return await _column(db, f"SELECT memory_id FROM sources WHERE role IN ({roles}) AND source_id {AMONG_IDS}", ids)
 
 
 async def originals(db: Reader, ids: Collection[int]) -> list[int]:
-    """Of those that are a platform thread's copy of its starter."""
+    """Return the ids of the memories that these are copies of, such as the message that started a platform thread."""
     return await _column(db, f"SELECT source_id FROM sources WHERE role = 'copy' AND memory_id {AMONG_IDS}", ids)
 
 
 async def _note_origins(tx: Transaction, again: Collection[int], never_again: Collection[int]) -> None:
+    """Record the origins of forgotten memories, so that reflection rebuilds `again` and never `never_again`."""
     origins = f"""SELECT source_id, coalesce(kind, layer) FROM sources JOIN memories ON id = memory_id
                   WHERE role = 'origin' AND memory_id {AMONG_IDS}"""
     await tx.run(f"INSERT OR IGNORE INTO to_remake {origins}", with_ids(again))
@@ -58,12 +65,12 @@ async def _note_origins(tx: Transaction, again: Collection[int], never_again: Co
 
 
 async def mark_remade(tx: Transaction, origins: Collection[tuple[int, str]]) -> None:
-    """Record that reflection has queued the remaking of what was lost, for each origin's id and the lost kind."""
+    """Record that reflection has queued a rebuild for each pair of an origin's id and a forgotten kind."""
     await tx.run_many("DELETE FROM to_remake WHERE source_id = ? AND kind = ?", origins)
 
 
 class Forgetting:
-    """The one way in which anything is forgotten.
+    """Forgets memories, threads and people. Everything that is forgotten goes through this class.
 
     A module above `memory/` whose table holds people's words, and does not cascade from `memories`, adds a hook to
     `on_threads`, `on_people` or `on_expiry`. Each hook runs in the transaction that forgets.
@@ -90,48 +97,52 @@ class Forgetting:
         kept: str = "",
         remake: bool = True,
     ) -> Forgotten:
-        """Forget memories and all that was derived from them, and return how many went.
+        """Forget memories and all that was derived from them, and return how many were deleted.
 
-        With `echoes`, replies that repeat them go too, and with `retract`, the plain ones from the platform as well.
+        With `echoes`, replies that repeat them are forgotten too. With `retract`, those that clearly do so are also
+        deleted from the platform.
 
-        `kept` is the text that an edit leaves standing. The message itself then stays, to be remembered anew.
-        With `remake`, reflection is owed what was derived from them, made again from its other origins.
+        For an edited message, `kept` is its new text. The message itself then stays, and the caller remembers it again.
+
+        With `remake`, reflection later rebuilds the derived memories from their remaining origins.
         """
         if not (chosen := set(await _column(tx, f"SELECT id FROM memories WHERE id {AMONG_IDS}", ids))):
             return Forgotten()
-        doomed = await self._with_derived(tx, chosen, copies=not kept)
-        replies = await find_echoes(tx, doomed, kept, self._character) if echoes else []
-        doomed |= await self._with_derived(tx, {reply.memory_id for reply in replies}, copies=True)
+        to_delete = await self._with_derived(tx, chosen, copies=not kept)
+        replies = await find_leaked_replies(tx, to_delete, kept, self._character_text) if echoes else []
+        to_delete |= await self._with_derived(tx, {reply.memory_id for reply in replies}, copies=True)
         for reply in replies:
             if retract and reply.is_plain:
                 await self._outbox.revise_line(tx, reply.message_id, "")
         sql = f"SELECT text FROM memories WHERE id {AMONG_IDS}"
-        texts = await _column(tx, sql, doomed) if len(doomed) <= _FEW else None
-        await self._withhold_answers(tx, doomed, texts)
-        await _note_origins(tx, doomed - chosen if remake else (), chosen)
+        texts = await _column(tx, sql, to_delete) if len(to_delete) <= _MAX_TEXTS_COMPARED else None
+        await self._withhold_answers(tx, to_delete, texts)
+        await _note_origins(tx, to_delete - chosen if remake else (), chosen)
         sql = f"SELECT message_id FROM memories WHERE id {AMONG_IDS} AND message_id IS NOT NULL"
-        messages = await _column(tx, sql, doomed - chosen if kept else doomed)
+        messages = await _column(tx, sql, to_delete - chosen if kept else to_delete)
         await self._outbox.empty_lines(tx, messages)
-        await delete_memories(tx, doomed, messages)
+        await delete_memories(tx, to_delete, messages)
         await queue(tx, self._jobs, FEEDING)
         await self._scrubbing.queue(tx)
         tx.after_commit.append(lambda: self._clear_caches(texts))
-        return Forgotten(len(chosen), len(doomed) - len(chosen) - len(replies), len(replies))
+        return Forgotten(len(chosen), len(to_delete) - len(chosen) - len(replies), len(replies))
 
     async def _with_derived(self, tx: Transaction, ids: set[int], *, copies: bool) -> set[int]:
-        made = await _made_from(tx, ids, copies=copies)
-        return {*ids, *made, *await _made_from(tx, made, copies=False)}
+        made = await _derived_ids(tx, ids, copies=copies)
+        return {*ids, *made, *await _derived_ids(tx, made, copies=False)}
 
-    def _character(self, agent_id: int) -> str:
+    def _character_text(self, agent_id: int) -> str:
+        """Return the text of an agent's persona and lorebook."""
         agent = self._roster.get(agent_id)
         book = agent and agent.card and agent.card.character_book
         return " ".join([agent.persona if agent else "", *(entry.content for entry in (book.entries if book else ()))])
 
-    async def _withhold_answers(self, tx: Transaction, doomed: Collection[int], texts: list[str] | None) -> None:
+    async def _withhold_answers(self, tx: Transaction, to_delete: Collection[int], texts: list[str] | None) -> None:
+        """Replace undelivered answers that may contain forgotten text with a notice. `texts` is None if unknown."""
         if not (waiting := await self._outbox.waiting_answers(tx)):
             return
         secrets = [set(terms(text)) for text in texts or ()]
-        authors = await _column(tx, f"SELECT DISTINCT author_id FROM memories WHERE id {AMONG_IDS}", doomed)
+        authors = await _column(tx, f"SELECT DISTINCT author_id FROM memories WHERE id {AMONG_IDS}", to_delete)
         for key, text, has_file, partner_id in waiting:
             if has_file and text.startswith(GRAPH_FILE):
                 affected = True
@@ -143,18 +154,21 @@ class Forgetting:
                 await self._outbox.withhold(tx, key, _WITHHELD)
 
     def _clear_caches(self, texts: list[str] | None) -> None:
-        telling = texts and [
+        """Start clearing the models' prompt caches that hold any of these texts, or all caches if it is None."""
+        distinctive = texts and [
             text for text in texts if len(found := terms(text)) > 1 or any(map(is_content_word, found))
         ]
-        task = asyncio.create_task(self._pool.forget(telling))
+        task = asyncio.create_task(self._pool.forget(distinctive))
         self._clearing.add(task)
         task.add_done_callback(self._clearing.discard)
 
     async def forget_threads(
-        self, tx: Transaction, threads: Sequence[Thread], annexed_to: Collection[str] = ()
+        self, tx: Transaction, threads: Sequence[Thread], target_keys: Collection[str] = ()
     ) -> None:
-        """Forget all that was said in these threads, and all the knowledge that was placed there."""
-        ids = [thread.id for thread in (*threads, *await annexes(tx, {*annexed_to, *map(thread_key, threads)}))]
+        """Forget everything in these threads, and the knowledge placed in them or at the targets in `target_keys`."""
+        ids = [
+            thread.id for thread in (*threads, *await knowledge_threads(tx, {*target_keys, *map(thread_key, threads)}))
+        ]
         await self.forget(tx, await _column(tx, f"SELECT id FROM memories WHERE thread_id {AMONG_IDS}", ids))
         await self._outbox.empty_threads(tx, ids)
         for hook in self.on_threads:
@@ -162,7 +176,7 @@ class Forgetting:
         await clear_scenes(tx, ids)
 
     async def erase(self, tx: Transaction, people: Collection[int], until: float) -> Forgotten:
-        """Forget all these people's words, all of their DMs, and the answers that call them by name."""
+        """Forget everything that these people wrote, all of their DMs, and replies to them that use their name."""
         dms = f"(SELECT id FROM threads WHERE partner_id {AMONG_IDS})"
         sql = f"SELECT id FROM memories WHERE author_id {AMONG_IDS} OR thread_id IN {dms}"
         by_name = f"""SELECT memories.id FROM memories AS own JOIN messages AS reply ON reply.reply_to = own.message_id
@@ -178,6 +192,7 @@ class Forgetting:
         return forgotten
 
     async def aclose(self) -> None:
+        """Cancel any clearing of caches that is still running."""
         for task in self._clearing:
             task.cancel()
         await asyncio.gather(*self._clearing, return_exceptions=True)

@@ -1,4 +1,4 @@
-"""Taking the bytes of what has been forgotten out of the home's files."""
+"""Removing the bytes of forgotten text from the database and index files."""
 
 import logging
 import sqlite3
@@ -14,7 +14,7 @@ from engine.work.jobs import Job, Jobs, Postpone
 log = logging.getLogger(__name__)
 
 SCRUBBING = "scrub"
-# The whole record is written anew, and nothing else can write meanwhile, so a large one is scrubbed less often.
+# Pairs of a database size and a period. Scrubbing blocks all other writes, so a large database gets it less often.
 _SCHEDULE = ((50e6, 600), (500e6, 2 * 3600), (float("inf"), 20 * 3600))
 _QUICK_BYTES = 200e6
 _RETRY_SECONDS = 600
@@ -29,17 +29,19 @@ class Scrubbing:
         self._indexing = indexing
         self._clock = clock
         self._is_rewritten = False
-        """Nothing has been forgotten since the record was last written anew."""
+        """True if nothing has been forgotten since the database was last rewritten."""
 
     async def queue(self, tx: Transaction) -> None:
+        """Schedule a scrub for the end of the current period, whose length depends on the database's size."""
         self._is_rewritten = False
         size = await self._db.size()
         period = next(seconds for most, seconds in _SCHEDULE if size <= most)
-        # Keyed by its time, so that what is forgotten during one scrub gets the next.
+        # The key includes the due time, so that text forgotten during one scrub is covered by the next.
         due = (int(self._clock()) // period + 1) * period
         await self._jobs.add(tx, SCRUBBING, f"{SCRUBBING}:{due}", lane=SCRUBBING, due=due)
 
     async def step(self, job: Job) -> None:
+        """Run the scrub job, and postpone it if the files cannot be rewritten now."""
         try:
             await self.now()
         except CoterieError as error:
@@ -47,13 +49,16 @@ class Scrubbing:
             raise Postpone(_RETRY_SECONDS) from error
 
     async def before_closing(self) -> None:
-        """Nobody knows when a home is opened next. A large one would hold up the exit, and keeps its job."""
+        """Run any pending scrub at shutdown, since the next start may be a long way off.
+
+        A large database would delay the exit, so its job stays queued instead.
+        """
         with suppress(CoterieError):
             if await self._db.size() <= _QUICK_BYTES:
                 await self.now()
 
     async def now(self) -> None:
-        """Do what is owed, without waiting for its time."""
+        """Run any pending scrub without waiting until it is due. Raise `CoterieError` if that is impossible."""
         if not (pending := await self._jobs.queued(SCRUBBING)):
             return
         began = self._clock()
@@ -63,7 +68,7 @@ class Scrubbing:
             raise CoterieError("Forgotten text cannot be scrubbed while another program reads coterie.db.")
         async with self._db.transaction() as tx:
             for job in pending:
-                if self._is_rewritten or job.due <= began:  # or it also covers something forgotten meanwhile
+                if self._is_rewritten or job.due <= began:  # otherwise it must cover text forgotten meanwhile
                     await self._jobs.finish(tx, job)
 
     async def _rewrite(self) -> None:

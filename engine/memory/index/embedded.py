@@ -1,7 +1,7 @@
 """The vector index that needs no server: one file of fixed-size rows, in the order of their ids.
 
-A search compares one bit a dimension for everything in scope, and 8-bit vectors for the nearest few thousand. With
-no graph or clusters, a narrow scope costs no accuracy, and a forgotten row can be wiped where it lies.
+A search compares one bit per dimension for everything in scope, and then 8-bit vectors for the nearest few thousand.
+Since there is no graph or clustering, a narrow scope loses no accuracy, and a forgotten row can be wiped in place.
 """
 
 import asyncio
@@ -32,6 +32,7 @@ T = TypeVar("T")
 
 
 def _words(dimensions: int) -> int:
+    """Return the number of 64-bit words that hold one bit per dimension."""
     return -(-dimensions // 64)
 
 
@@ -49,23 +50,28 @@ def _padded(vectors: Vectors) -> Vectors:
 
 
 def _signs(vectors: NDArray[Any], centre: Vectors) -> NDArray[np.uint64]:
-    """Around the centre, because what all vectors share would give them all the same bits."""
+    """Quantise vectors to one bit per dimension, which is set if the value is above the centre's.
+
+    Comparing with zero would not do, because a component that all vectors share would give them all the same bits.
+    """
     return np.packbits(vectors > centre, axis=1).view("<u8")
 
 
-def _restored(rows: NDArray[np.void]) -> NDArray[Any]:
+def _dequantised(rows: NDArray[np.void]) -> NDArray[Any]:
+    """Convert the rows' 8-bit vectors back to floats."""
     return np.asarray(rows["vector"] * rows["scale"].astype(np.float32)[:, None])
 
 
 class _Columns:
-    """What every search reads in full, side by side in RAM, with room to grow."""
+    """The columns that every search scans in full, held in RAM with spare capacity for new rows."""
 
     def __init__(self, words: int) -> None:
         self.count = 0
-        self.places: dict[int, int] = {_WIPED: 0}
+        self.partition_numbers: dict[int, int] = {_WIPED: 0}
         self._table = np.empty((3 + words, 0), np.uint64)
 
     def append(self, rows: NDArray[np.void]) -> None:
+        """Copy the id, partition, position and sign bits of these rows to the end of the columns."""
         end = self.count + len(rows)
         if end > self._table.shape[1]:
             table = np.empty((len(self._table), end * 5 // 4), np.uint64)
@@ -74,11 +80,14 @@ class _Columns:
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             some = rows[start : start + _ROWS_AT_ONCE]
             partitions, inverse = np.unique(some["partition"], return_inverse=True)
-            places = np.array(
-                [self.places.setdefault(partition, len(self.places)) for partition in partitions.tolist()]
+            indices = np.array(
+                [
+                    self.partition_numbers.setdefault(partition, len(self.partition_numbers))
+                    for partition in partitions.tolist()
+                ]
             )
             block = self._table[:, self.count + start : self.count + start + len(some)]
-            block[0], block[1], block[2] = some["id"], places[inverse], some["position"].view(np.uint64)
+            block[0], block[1], block[2] = some["id"], indices[inverse], some["position"].view(np.uint64)
             block[3:] = some["signs"].T
         self.count = end
 
@@ -88,7 +97,7 @@ class _Columns:
 
     @property
     def partitions(self) -> NDArray[np.int64]:
-        """By their number in `places`."""
+        """Each row's partition, as its number in `partition_numbers`."""
         return self._table[1, : self.count].view(np.int64)
 
     @property
@@ -96,19 +105,21 @@ class _Columns:
         return self._table[3:, : self.count]
 
     def allowed(self, scope: Scope) -> NDArray[np.bool_]:
-        after = np.array([scope.partitions.get(partition, np.inf) for partition in self.places])
+        """Return a mask of the rows whose partition and position are in scope."""
+        after = np.array([scope.partitions.get(partition, np.inf) for partition in self.partition_numbers])
         if not scope.late:
             return (after < np.inf).take(self.partitions)
         return self._table[2, : self.count].view(np.float64) > after.take(self.partitions)
 
     def distances(self, signs: NDArray[np.uint64]) -> NDArray[np.uint16]:
+        """Return the Hamming distance from each row's sign bits to the given ones."""
         total = np.zeros(self.count, np.uint16)
 
         def count(piece: slice) -> None:
             for column, word in zip(self.signs, signs, strict=True):
                 total[piece] += np.bitwise_count(column[piece] ^ word)
 
-        # In pieces that stay in the processor's cache. NumPy lets go of the interpreter's lock meanwhile.
+        # Work in pieces that fit in the processor's cache. NumPy releases the GIL, so threads run in parallel.
         pieces = [slice(start, start + 4 * _ROWS_AT_ONCE) for start in range(0, self.count, 4 * _ROWS_AT_ONCE)]
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
             list((threads.map if len(pieces) > 2 else map)(count, pieces))
@@ -116,11 +127,13 @@ class _Columns:
 
 
 class EmbeddedIndex:
+    """A `VectorIndex` that is stored in one memory-mapped file in the home."""
+
     name = "embedded"
 
     def __init__(self, home: Path) -> None:
         self._path = home / FILE_NAME
-        self._using = threading.Lock()  # not asyncio's: a thread goes on after its task is cancelled
+        self._lock = threading.Lock()  # not asyncio's: a thread goes on after its task is cancelled
         self._reset(0)
 
     def _reset(self, dimensions: int) -> None:
@@ -131,7 +144,7 @@ class EmbeddedIndex:
 
     async def _run(self, work: Callable[..., T], *arguments: object) -> T:
         def locked() -> T:
-            with self._using:
+            with self._lock:
                 return work(*arguments)
 
         try:
@@ -158,7 +171,7 @@ class EmbeddedIndex:
         await self._run(self._reset, 0)
 
     def _open(self) -> int:
-        """A file that is missing, damaged or mostly wiped starts again, and the record refills it."""
+        """Load the file and return its highest id. If it is missing, damaged or mostly wiped, start empty."""
         self._reset(0)
         if self._path.exists():
             with self._path.open("rb") as file:
@@ -211,26 +224,29 @@ class EmbeddedIndex:
         self._write(self._head.nbytes + kept * rows.itemsize, rows.tobytes(), last=True)
         self._map(kept + len(rows))
         self._columns.append(rows)
-        # Each time that it has grown fourfold, which costs a constant amount for each row.
+        # Recentre each time that the index has grown fourfold, so that the amortised cost per row is constant.
         if len(self._rows) > _SHORTLIST / 4 and (len(self._rows).bit_length() + 1) // 2 > (kept.bit_length() + 1) // 2:
             self._recentre()
 
     def _recentre(self) -> None:
-        """A kill halfway leaves some bits taken around the old centre, which is only a little worse."""
-        self._head["centre"] = _restored(self._rows[:: len(self._rows) // _ROWS_AT_ONCE + 1]).mean(axis=0)
+        """Recompute the centre, and every row's sign bits.
+
+        A crash halfway leaves some bits computed from the old centre, which only costs a little accuracy.
+        """
+        self._head["centre"] = _dequantised(self._rows[:: len(self._rows) // _ROWS_AT_ONCE + 1]).mean(axis=0)
         self._write(0, self._head.tobytes(), last=False)
         for start in range(0, len(self._rows), _ROWS_AT_ONCE):
             piece = slice(start, start + _ROWS_AT_ONCE)
-            signs = self._rows["signs"][piece] = _signs(_restored(self._rows[piece]), self._head["centre"])
+            signs = self._rows["signs"][piece] = _signs(_dequantised(self._rows[piece]), self._head["centre"])
             self._columns.signs[:, piece] = signs.T
 
     def _remove(self, ids: Sequence[int]) -> None:
         if isinstance(self._rows, np.memmap):
-            places = np.searchsorted(self._columns.ids, ids).clip(max=self._columns.count - 1)
-            places = places[self._columns.ids[places] == ids]
+            indices = np.searchsorted(self._columns.ids, ids).clip(max=self._columns.count - 1)
+            indices = indices[self._columns.ids[indices] == ids]
             for field in ("partition", "position", "scale", "signs", "vector"):
-                self._rows[field][places] = 0
-            self._columns.partitions[places] = self._columns.signs[:, places] = 0
+                self._rows[field][indices] = 0
+            self._columns.partitions[indices] = self._columns.signs[:, indices] = 0
             self._rows.flush()
 
     def _search(self, scope: Scope, query: Vectors, limit: int) -> list[int]:
@@ -240,11 +256,11 @@ class EmbeddedIndex:
         count = int(np.count_nonzero(allowed))
         if count > (wanted := max(_SHORTLIST, int(count * _SHORTLIST_SHARE), limit * 4)):
             distances = self._columns.distances(_signs(query[None], self._head["centre"])[0])
-            step = max(count // (wanted * 4), 1)  # a sample is enough to find the cut
+            step = max(count // (wanted * 4), 1)  # a sample is enough to find the distance threshold
             sample = distances[::step][allowed[::step]]
             if len(sample) > wanted // step:
                 allowed &= distances <= np.partition(sample, wanted // step)[wanted // step]
-        places = np.flatnonzero(allowed)[-4 * wanted :]  # more only if thousands are the same
+        indices = np.flatnonzero(allowed)[-4 * wanted :]  # there are more only if thousands are tied
         rows = np.asarray(self._rows)
-        scores = np.einsum("ij,j->i", rows["vector"][places], query) * rows["scale"][places]
-        return list(self._columns.ids[places[np.argsort(-scores)[:limit]]].tolist())
+        scores = np.einsum("ij,j->i", rows["vector"][indices], query) * rows["scale"][indices]
+        return list(self._columns.ids[indices[np.argsort(-scores)[:limit]]].tolist())

@@ -1,4 +1,4 @@
-"""Giving each memory its vector, and noticing when the embedder has become another."""
+"""Computing each memory's vector, and detecting when the embedder has changed."""
 
 import asyncio
 import logging
@@ -20,21 +20,24 @@ from engine.work.jobs import Job, Jobs, Postpone
 log = logging.getLogger(__name__)
 
 GATHER_SECONDS = 0.25
-"""A batch that is not full waits for more, and lets the reply to its message go first. Keywords find it meanwhile."""
+"""How long a partial batch waits for more memories.
+
+This also lets the reply to a new message run first, and keyword search finds the message meanwhile.
+"""
 _BATCH = 32
 _SAME_MODEL = 0.95  # 8-bit arithmetic differs a little between processors
 _TRUSTED_SECONDS = 600
-"""A server can change the model behind a name at any time."""
+"""How often a remote embedder is checked again, since a server can change the model behind a name at any time."""
 _LEAST_SPREAD = 0.02
 
 
 @dataclass(frozen=True)
 class Scale:
-    """Each embedder has a range of its own: to some, any two sentences are 0.7 alike."""
+    """An embedder's typical similarities. Each has its own range: some give any two sentences 0.7."""
 
     unrelated: float = 0.0
     related: float = 0.5
-    """The similarity of a question and its plain answer."""
+    """The typical similarity of a question and its direct answer."""
 
 
 def _scale(questions: Vectors, answers: Vectors) -> Scale:
@@ -49,10 +52,10 @@ class Embedding:
     def __init__(
         self, db: Database, jobs: Jobs, embedder: Embedder, clock: Clock, lull: Callable[[], Awaitable[None]]
     ) -> None:
-        """`lull` returns when no reply needs the processor."""
+        """`lull` is a coroutine function that returns when no reply needs the processor."""
         self._lull = lull
         self._last_query: tuple[int, Vectors] | None = None
-        """By its hash. One turn searches talk, documents and goals with the same words."""
+        """The last query's hash and vectors. One turn searches messages, documents and goals with the same text."""
         self.embedder = embedder
         self.scale = Scale()
         self._db = db
@@ -60,10 +63,13 @@ class Embedding:
         self._clock = clock
         self._checking = asyncio.Lock()
         self._checked: tuple[float, int] | None = None
-        """When, and the number of dimensions."""
+        """The time of the last check of the embedder, and its number of dimensions."""
 
     async def check(self) -> None:
-        """Compare the embedder with the one that made the stored vectors. Raises `CoterieError` if it is missing."""
+        """Check that the embedder is the one that made the stored vectors, and if not, queue embedding them again.
+
+        Raise `CoterieError` if the embedder is unavailable.
+        """
         async with self._checking:
             if self._checked and (not self.embedder.is_remote or self._clock() < self._checked[0] + _TRUSTED_SECONDS):
                 return
@@ -74,7 +80,9 @@ class Embedding:
                 raise CoterieError("The embedder's vectors are not all of one length.")
             self.scale = _scale(asked, vectors)
             [(name, stored)] = await self._db.all("SELECT embedder, probes FROM indexing")
-            changed = name not in (None, self.embedder.name) or (stored is not None and not _alike(stored, vectors))
+            changed = name not in (None, self.embedder.name) or (
+                stored is not None and not _is_same_model(stored, vectors)
+            )
             if changed or stored is None:
                 async with self._db.transaction() as tx:
                     await store.set_embedder(tx, self.embedder.name, vectors.tobytes())
@@ -90,12 +98,13 @@ class Embedding:
             self._checked = self._clock(), vectors.shape[1]
 
     async def start_again(self, tx: Transaction) -> None:
-        """Queue the embedding of every memory anew."""
+        """Queue every memory to be embedded again."""
         await store.restart_embedding(tx)
         for kind in (EMBEDDING, FEEDING):
             await queue(tx, self._jobs, kind)
 
     async def embed(self, texts: list[str], *, query: bool = False) -> Vectors:
+        """Return one vector for each text, after checking the embedder. Set `query` for a search query."""
         await self.check()
         key = hash((self._checked, *texts))
         if query and self._last_query and self._last_query[0] == key:
@@ -116,14 +125,14 @@ class Embedding:
             "SELECT id, speaker, text, kind FROM memories WHERE id > ? AND NOT ephemeral ORDER BY id LIMIT ?",
             (cursor, _BATCH),
         )
-        if any(row["kind"] == "passage" for row in rows):  # a book is minutes of work, where a message is none
+        if any(row["kind"] == "passage" for row in rows):  # a book takes minutes, so let replies go first
             await self._lull()
         try:
-            vectors = await self.embed([_passage(row["speaker"], row["text"]) for row in rows]) if rows else ()
+            vectors = await self.embed([_text_to_embed(row["speaker"], row["text"]) for row in rows]) if rows else ()
         except CoterieError as error:
             raise Postpone(RETRY_SECONDS) from error
         async with self._db.transaction() as tx:
-            if cursor == await tx.value("SELECT embedded FROM indexing") and rows:  # or it has started again meanwhile
+            if cursor == await tx.value("SELECT embedded FROM indexing") and rows:  # unless it was restarted meanwhile
                 by_id = {row["id"]: vector.tobytes() for row, vector in zip(rows, vectors, strict=True)}
                 await store.add_vectors(tx, self.embedder.name, by_id)
                 await queue(tx, self._jobs, FEEDING)
@@ -136,10 +145,12 @@ class Embedding:
                 await self._jobs.finish(tx, job)
 
 
-def _passage(speaker: str, text: str) -> str:
+def _text_to_embed(speaker: str, text: str) -> str:
+    """Return the text to embed for a memory, prefixed with its speaker unless it already begins with that name."""
     return f"{speaker}: {text}" if speaker and not text.startswith((f"{speaker} ", f"{speaker}\n")) else text
 
 
-def _alike(stored: bytes, vectors: Vectors) -> bool:
+def _is_same_model(stored: bytes, vectors: Vectors) -> bool:
+    """Return True if the stored probe vectors are close enough to the new ones to come from the same model."""
     old = np.frombuffer(stored, "<f4")
     return old.size == vectors.size and float(old @ vectors.ravel()) / len(vectors) >= _SAME_MODEL

@@ -1,4 +1,4 @@
-"""Keeping the vector index in step with the record, whichever index it is and whatever it has missed."""
+"""Keeping the vector index in sync with the database, including after an outage or a change of index."""
 
 import asyncio
 import importlib
@@ -28,6 +28,7 @@ _SEARCH_SECONDS = 2
 
 
 async def collection_name(db: Reader) -> str:
+    """Return the name of this home's collection on a Weaviate server."""
     return f"Coterie_{await db.value('SELECT home FROM indexing')}"
 
 
@@ -38,6 +39,7 @@ async def _weaviate(db: Reader, settings: MemorySettings) -> Any:
 
 
 async def choose_index(db: Reader, settings: MemorySettings, home: Path) -> VectorIndex:
+    """Return the vector index that the settings select. If that is Weaviate, delete the embedded index's file."""
     if not settings.weaviate:
         return EmbeddedIndex(home)
     (home / FILE_NAME).unlink(missing_ok=True)  # nothing would wipe forgotten vectors from it
@@ -52,7 +54,7 @@ class Indexing:
         self.index = index
         self.is_in_home = not settings.weaviate
         self.failure: CoterieError | None = None
-        """Until it works again. Meanwhile only the job tries it, so that no reply waits."""
+        """The last error, until the index works again. Meanwhile only the job retries it, so that no reply waits."""
         self._db = db
         self._jobs = jobs
         self._settings = settings
@@ -60,6 +62,7 @@ class Indexing:
         self._is_open = False
 
     async def start(self) -> None:
+        """Queue the indexing job to run at once, so that the index catches up after a restart."""
         async with self._db.transaction() as tx:
             await queue(tx, self._jobs, FEEDING)
         await self._jobs.hurry(FEEDING)
@@ -72,6 +75,7 @@ class Indexing:
 
     @asynccontextmanager
     async def _in_use(self) -> AsyncIterator[None]:
+        """Lock and open the index for the duration of the block, and record whether it worked."""
         async with self._feeding:
             try:
                 await self._open()
@@ -96,7 +100,7 @@ class Indexing:
         if outdated or target != self.index.name:
             # If the new address holds the collection already, it is the same server.
             if target not in ("", EmbeddedIndex.name, self.index.name) and not (newest and self._settings.weaviate):
-                await self._leave(target.split()[0])
+                await self._drop_old_collection(target.split()[0])
             if newest or target:
                 await self.index.clear()
             newest = 0
@@ -104,7 +108,8 @@ class Indexing:
             await store.set_target(tx, self.index.name, newest, was_cleared=outdated)
         self._is_open = True
 
-    async def _leave(self, url: str) -> None:
+    async def _drop_old_collection(self, url: str) -> None:
+        """Delete the collection on the Weaviate server that was used before, or else ask the operator to."""
         if url == self._settings.weaviate:  # only the number of replicas has changed
             return
         if not self._settings.weaviate:  # otherwise the key is the new server's, and not for the old one to see
@@ -118,12 +123,12 @@ class Indexing:
 
     @asynccontextmanager
     async def still(self) -> AsyncIterator[None]:
-        """The index does not change meanwhile. Searches go on."""
+        """Prevent changes to the index for the duration of the block. Searches still work."""
         async with self._feeding:
             yield
 
     async def purge(self) -> None:
-        """Take forgotten vectors out now. Raises `CoterieError` while the index cannot be used."""
+        """Remove forgotten vectors from the index now. Raise `CoterieError` if the index is unavailable."""
         async with self._in_use():
             await self._remove_stale()
 
@@ -134,6 +139,7 @@ class Indexing:
                 await store.clear_stale(tx, stale)
 
     async def step(self, job: Job) -> None:
+        """Remove forgotten vectors and add the next batch of new ones. Postpone the job if the index fails."""
         try:
             async with self._in_use():
                 await self._remove_stale()
@@ -162,7 +168,7 @@ class Indexing:
             await (self._jobs.advance(tx, job, 0, 0) if more or not self._is_open else self._jobs.finish(tx, job))
 
     async def search(self, scope: Scope, query: Vectors, limit: int) -> list[int]:
-        """Nothing while the index cannot be used."""
+        """Return the ids of the nearest memories, or an empty list if the index is unavailable or too slow."""
         if self.failure or await self._db.value("SELECT outdated AND ? FROM indexing", (self._is_open,)):
             return []
         try:
@@ -180,7 +186,7 @@ class Indexing:
         return []
 
     async def progress(self) -> tuple[int, int, int]:
-        """The last id that is embedded, the last in the index, and the newest."""
+        """Return the last memory id that is embedded, the last that is indexed, and the newest that exists."""
         [row] = await self._db.all(
             "SELECT embedded, fed * (NOT outdated), (SELECT coalesce(max(id), 0) FROM memories) FROM indexing"
         )

@@ -1,4 +1,4 @@
-"""The record's side of the vector index: each memory's vector, and how far embedding and feeding have got."""
+"""The database tables behind the vector index: each memory's vector, and the progress of embedding and indexing."""
 
 from collections.abc import Collection, Mapping
 
@@ -7,7 +7,7 @@ from engine.storage.database import Transaction
 
 
 async def set_embedder(tx: Transaction, name: str, probes: bytes) -> None:
-    """Record which embedder makes the vectors, with its vectors for the probe texts, by which a change is noticed."""
+    """Record the embedder's name and its vectors for the probe texts, which are used to detect a change of model."""
     await tx.run("UPDATE indexing SET embedder = ?, probes = ?", (name, probes))
 
 
@@ -29,7 +29,7 @@ async def restart_feeding(tx: Transaction) -> None:
 
 
 async def set_target(tx: Transaction, name: str, newest: int, *, was_cleared: bool) -> None:
-    """Record which index is in use. One that has lost its end, or all, is fed again from the `newest` id it holds."""
+    """Record which index is in use. If it lacks vectors that it was given, indexing resumes after its `newest` id."""
     sql = "UPDATE indexing SET target = ?, outdated = outdated AND NOT ?, fed = min(fed, ?)"
     await tx.run(sql, (name, was_cleared, newest))
 

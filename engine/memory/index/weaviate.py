@@ -34,7 +34,10 @@ _WRITE_SECONDS = 60
 _CHECKED = 1000
 _DELETED_AT_ONCE = 1000
 _EXACT_BELOW = 5000
-"""Allowed objects. A server's own 40,000 takes several times as long as its graph."""
+"""A filter that allows fewer objects than this gets an exact search.
+
+At the server's default of 40,000, that takes several times as long as searching the graph.
+"""
 _INDEXES: dict[str, Callable[[], Any]] = {
     "hnsw": partial(
         Configure.VectorIndex.hnsw, distance_metric=VectorDistances.COSINE, flat_search_cutoff=_EXACT_BELOW
@@ -45,7 +48,7 @@ _INDEXES: dict[str, Callable[[], Any]] = {
 }
 """The types of vector index, the preferred first."""
 
-# The client warns of each version of the server or of protobuf that is not its favourite.
+# The client warns about every version of the server or of protobuf other than the one that it prefers.
 warnings.filterwarnings("ignore", module="weaviate")
 
 
@@ -67,6 +70,8 @@ def _filter(scope: Scope) -> Any:
 
 
 class WeaviateIndex:
+    """A `VectorIndex` that is stored in a collection on a Weaviate server."""
+
     def __init__(self, settings: MemorySettings, collection_name: str) -> None:
         assert settings.weaviate
         self.name = f"{settings.weaviate} {settings.weaviate_replicas}"
@@ -79,9 +84,10 @@ class WeaviateIndex:
         self._collection: Any = None
 
     @asynccontextmanager
-    async def _asking(
+    async def _request(
         self, seconds: float, hint: str = "Check that it is running at memory.weaviate."
     ) -> AsyncIterator[None]:
+        """Limit the time of the requests in the block, and turn any failure into a readable `CoterieError`."""
         try:
             async with asyncio.timeout(seconds):  # the client would go on retrying for a minute
                 yield
@@ -102,22 +108,22 @@ class WeaviateIndex:
         self._collection = self._client.collections.use(self._collection_name)
 
     async def open(self) -> int:
-        async with self._asking(_OPEN_SECONDS):
+        async with self._request(_OPEN_SECONDS):
             await self._connect()
             if not await self._collection.exists():
                 await self._create()
         host, port, _ = self._grpc
-        async with self._asking(
+        async with self._request(
             _OPEN_SECONDS, f"Its gRPC port is needed too: check {host}:{port}, or set memory.weaviate_grpc."
         ):
             latest, missing = await self._latest()
         if not missing:
             return max(latest, default=0)
-        await self.remove([id for id in latest if id >= min(missing)])  # it would skip an object that it has already
+        await self.remove([id for id in latest if id >= min(missing)])  # the server skips objects that it already has
         return min(missing) - 1
 
     async def _latest(self) -> tuple[list[int], set[int]]:
-        """The last ids, and those of them that no search finds: a killed server can lose an object's vector."""
+        """Return the newest ids, and those of them that no search finds: a server that crashes can lose vectors."""
         query, newest_first = self._collection.query, Sort.by_property("memory", False)
         objects = (await query.fetch_objects(limit=_CHECKED, sort=newest_first, return_properties=[])).objects
         if not (ids := [one.uuid.int for one in objects]):
@@ -128,7 +134,7 @@ class WeaviateIndex:
         return ids, set(ids).difference(one.uuid.int for one in found.objects)
 
     async def _create(self) -> None:
-        """Make the collection, giving way where the server insists on another index or on more replicas."""
+        """Create the collection, with another type of index or more replicas if the server requires that."""
         label = {"data_type": DataType.TEXT, "tokenization": Tokenization.FIELD, "index_searchable": False}
         kind, replicas = "hnsw", self._settings.weaviate_replicas
         while True:
@@ -156,13 +162,13 @@ class WeaviateIndex:
                     raise
 
     async def clear(self) -> None:
-        async with self._asking(_WRITE_SECONDS):
+        async with self._request(_WRITE_SECONDS):
             await self._client.collections.delete(self._collection_name)
             await self._create()
 
     async def drop(self) -> None:
-        """For a home that has moved away."""
-        async with self._asking(_OPEN_SECONDS):
+        """Delete the collection, once the home has switched to another index."""
+        async with self._request(_OPEN_SECONDS):
             await self._connect()
             await self._client.collections.delete(self._collection_name)
 
@@ -180,7 +186,7 @@ class WeaviateIndex:
             )
             for entry, vector in zip(entries, vectors.tolist(), strict=True)
         ]
-        async with self._asking(_WRITE_SECONDS):
+        async with self._request(_WRITE_SECONDS):
             # A server that has lost the collection would make a new one from these, with the wrong settings.
             if not await self._collection.exists():
                 raise Rejected("the collection is gone")
@@ -190,12 +196,12 @@ class WeaviateIndex:
     async def remove(self, ids: Sequence[int]) -> None:
         for start in range(0, len(ids), _DELETED_AT_ONCE):
             chosen = Filter.by_id().contains_any([UUID(int=id) for id in ids[start : start + _DELETED_AT_ONCE]])
-            async with self._asking(_WRITE_SECONDS):
+            async with self._request(_WRITE_SECONDS):
                 if (await self._collection.data.delete_many(chosen)).failed:
                     raise Rejected("not all objects were deleted")
 
     async def search(self, scope: Scope, query: Vectors, limit: int) -> list[int]:
-        async with self._asking(_OPEN_SECONDS):
+        async with self._request(_OPEN_SECONDS):
             found = await self._collection.query.near_vector(
                 query.tolist(), limit=limit, filters=_filter(scope), return_properties=[]
             )

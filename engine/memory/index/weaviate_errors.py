@@ -1,4 +1,4 @@
-"""Reading why a Weaviate server refused something, and saying so in terms of Coterie's settings."""
+"""Interpreting a Weaviate server's errors, and explaining them in terms of Coterie's settings."""
 
 import re
 from typing import Any
@@ -7,7 +7,7 @@ _MOST_QUOTED = 200
 
 
 class Rejected(Exception):
-    """The server answered, and did not make a change."""
+    """Raised when the server answered but did not make the requested change."""
 
 
 def _body(error: Exception) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def explain(error: Exception, key: str | None, hint: str) -> str:
 
 
 def _reason(error: Exception) -> str:
-    """Return the server's own words. They cannot quote a memory, since it is sent no text."""
+    """Return the server's own error message. It cannot quote a memory, since the server is sent no text."""
     if isinstance(error, Rejected):
         return str(error)
     match _body(error):

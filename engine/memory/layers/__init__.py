@@ -1,1 +1,1 @@
-"""What each layer stores beside a memory's text."""
+"""Reading and writing each layer of memory, including what it stores besides a memory's text."""

@@ -1,4 +1,4 @@
-"""The layer "self": thoughts, a sense of self, views of others, goals with their steps, and actions."""
+"""Agent state (the layer "self"): thoughts, a sense of self, views of others, goals and their steps, and actions."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,11 +12,14 @@ from engine.storage.filters import matching
 from engine.work.jobs import Jobs
 
 State = Literal["", "undone", "advanced", "reached", "given up", "reopened", "planned", "done", "dropped"]
-"""A sense of self can be undone. The next four are what a step does to its goal, and the last three an action's."""
+"""An entry's state.
+
+"undone" applies to a sense of self, the next four are a step's effect on its goal, and the last three apply to actions.
+"""
 Errand = Literal["follow_up", "check_in", "look_up", "tool"]
 
-_MOST_GOALS = 60
-_HEARD = f"memories.thread_id IN (SELECT value FROM json_each(:audible)) AND {IN_SCOPE}"
+_MAX_GOALS = 60
+_VISIBLE = f"memories.thread_id IN (SELECT value FROM json_each(:audible)) AND {IN_SCOPE}"
 _FILTERS = {
     "id": "memories.id = :id",
     "thread_id": "memories.thread_id = :thread_id",
@@ -38,6 +41,8 @@ _FILTERS = {
 
 @dataclass(frozen=True)
 class Details:
+    """The columns of `agent_state`. Those from `task` onwards apply only to actions."""
+
     state: State = ""
     other_id: int | None = None
     goal_id: int | None = None
@@ -49,6 +54,8 @@ class Details:
 
 
 class AgentStateEntry(NamedTuple):
+    """One item of agent state: its memory, the agent that owns it, and its details."""
+
     memory: Memory
     owner_id: int | None
     """None for a person's goal and its steps, which the whole cast knows."""
@@ -56,9 +63,11 @@ class AgentStateEntry(NamedTuple):
 
 
 class Goal(NamedTuple):
+    """A goal, with the steps that have advanced, closed or reopened it."""
+
     stated: AgentStateEntry
     steps: list[AgentStateEntry]
-    """Oldest first."""
+    """The steps, oldest first."""
 
     @property
     def progress(self) -> list[AgentStateEntry]:
@@ -96,7 +105,7 @@ async def add_agent_state(
     about: Memory | None = None,
     details: Details | None = None,
 ) -> int:
-    """`about` is a message of the person whom it concerns."""
+    """Store an entry and return its memory's id. `about` is a message by the person whom the entry concerns."""
     ephemeral = await tx.one(f"SELECT 1 FROM memories WHERE id {AMONG_IDS} AND ephemeral", with_ids(origins))
     memory_id = await add_memory(
         tx, jobs, "self", thread_id, about.speaker if about else "", text, time,
@@ -124,7 +133,7 @@ async def _entries(
 async def read_state(db: Reader, scope: Scope, kind: Kind, limit: int = -1, **filters: object) -> list[AgentStateEntry]:
     """Return the entries of one kind that are in scope and match the filters (see `_FILTERS`), newest first."""
     condition, values = matching(_FILTERS, filters)
-    return await _entries(db, kind, limit, f"{condition} AND {_HEARD}", {**scope.parameters, **values})
+    return await _entries(db, kind, limit, f"{condition} AND {_VISIBLE}", {**scope.parameters, **values})
 
 
 async def read_state_unscoped(db: Reader, kind: Kind, limit: int = -1, **filters: object) -> list[AgentStateEntry]:
@@ -139,7 +148,7 @@ async def due_actions_unscoped(db: Reader, now: float, tried_before: float) -> l
 
 
 async def _goals(read: Callable[..., Awaitable[list[AgentStateEntry]]], filters: Mapping[str, object]) -> list[Goal]:
-    stated = await read("goal", _MOST_GOALS, **filters)
+    stated = await read("goal", _MAX_GOALS, **filters)
     steps = await read("step", goal_ids=[goal.memory.id for goal in stated]) if stated else []
     return [Goal(goal, [step for step in reversed(steps) if step.details.goal_id == goal.memory.id]) for goal in stated]
 
@@ -155,11 +164,13 @@ async def goals_unscoped(db: Reader, **filters: object) -> list[Goal]:
 
 
 async def selves(db: Reader, scope: Scope) -> list[AgentStateEntry]:
-    """Return an agent's present sense of self from each thread that may be heard, that of the scope's own first."""
+    """Return an agent's current sense of self from each visible thread, starting with the scope's own thread."""
     newest = """memories.id IN (SELECT max(id) FROM memories JOIN agent_state ON memory_id = id
         WHERE kind = 'self' AND state = '' AND owner_id IN (SELECT value FROM json_each(:ids))
         AND thread_id IN (SELECT value FROM json_each(:audible)) GROUP BY thread_id, owner_id)"""
-    found = await _entries(db, "self", -1, f"{newest} AND {_HEARD}", {**scope.parameters, **with_ids(scope.agent_ids)})
+    found = await _entries(
+        db, "self", -1, f"{newest} AND {_VISIBLE}", {**scope.parameters, **with_ids(scope.agent_ids)}
+    )
     return sorted(found, key=lambda one: one.memory.thread_id != scope.thread_id)
 
 
@@ -170,7 +181,7 @@ async def roll_back_self(tx: Transaction, versions: Sequence[AgentStateEntry], n
 
 
 async def end_action(tx: Transaction, memory_id: int, state: State, outcome: str, now: float) -> bool:
-    """False if it has ended already, or is forgotten."""
+    """Set a planned action's state, outcome and time. Return False if it has already ended or been forgotten."""
     sql = (
         "UPDATE agent_state SET state = ?, outcome = ?, ended = ? WHERE memory_id = ? AND state = 'planned' RETURNING 1"
     )
@@ -183,6 +194,7 @@ async def set_outcome(tx: Transaction, memory_id: int, state: State, outcome: st
 
 
 async def has_spoken_since(db: Reader, thread_id: int, person_id: int | None, time: float) -> bool:
+    """Return True if the person has written in the thread after `time`."""
     sql = "SELECT 1 FROM messages WHERE thread_id = ? AND position > ? AND person_id = ? LIMIT 1"
     return await db.one(sql, (thread_id, time, person_id)) is not None
 

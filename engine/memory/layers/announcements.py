@@ -1,4 +1,4 @@
-"""What a room sees happen outside anyone's turn, such as a dice roll or a reminder, kept in its transcript."""
+"""Recording events that a channel sees outside any agent's turn, such as a dice roll or a reminder."""
 
 from engine.chat.agents import Agent
 from engine.chat.messages import Message, add_message
@@ -21,7 +21,7 @@ async def record_announcement(
 ) -> Message:
     """Add a line to the thread's transcript and memory, as the agent's or else as Coterie's. The caller posts it.
 
-    It is erased along with the words of `person_id`, and lasts no longer than theirs or its `sources`.
+    It is erased with the messages of `person_id`, and is ephemeral if they have opted out or a source is ephemeral.
     """
     message = await add_message(tx, thread_id, agent, text, time)
     sql = f"SELECT 1 FROM memories WHERE ephemeral AND id {AMONG_IDS}"

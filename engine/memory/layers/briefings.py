@@ -1,4 +1,4 @@
-"""Briefings: what a moderator has told one agent alone, for one thread."""
+"""Briefings: secrets that a moderator gives to one agent for one thread."""
 
 from collections.abc import Collection
 
@@ -10,10 +10,11 @@ from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
 BRIEFED = "Your secret"
-"""Stands in place of a speaker."""
+"""The text that is stored as a briefing's speaker."""
 
 
 async def brief(tx: Transaction, jobs: Jobs, thread_id: int, agent: Agent, by: Person, text: str, time: float) -> None:
+    """Store a briefing from the moderator `by`, which only this agent can recall, and only in this thread."""
     await add_memory(
         tx, jobs, "fact", thread_id, BRIEFED, text, time, author_id=by.id, owner_id=agent.id, briefing=True
     )
@@ -39,7 +40,7 @@ async def briefing_ids(db: Reader, agent: Agent, thread_id: int | None = None) -
 
 
 async def briefers(db: Reader, ids: Collection[int]) -> dict[int, set[int]]:
-    """For those of `ids` that are briefings or derive from some: who gave them."""
+    """Map each of `ids` that is a briefing, or is derived from briefings, to the ids of the people who gave them."""
     rows = await db.all(
         f"""SELECT id, briefed_by FROM memories WHERE id {AMONG_IDS} AND briefed_by IS NOT NULL UNION
             SELECT memory_id, briefed_by FROM sources JOIN memories ON id = source_id

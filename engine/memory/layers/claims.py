@@ -1,4 +1,4 @@
-"""Facts and relations: who said them, since when they hold, and what has replaced them."""
+"""Claims (facts and relations): who made them, since when they hold, and what has replaced them."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -16,6 +16,8 @@ ALIAS = "is also called"
 
 @dataclass(frozen=True)
 class Parts:
+    """A claim's subject, and for a relation also its predicate and object."""
+
     subject: str
     """Empty where a fact is about nobody in particular."""
     predicate: str | None = None
@@ -23,6 +25,8 @@ class Parts:
 
 
 class Claim(NamedTuple):
+    """A fact or a relation, with who stated it (see `voice_of`), since when it holds, and whether it is a change."""
+
     memory: Memory
     voice: int
     since: float
@@ -35,15 +39,18 @@ _SELECT = f"""SELECT {MEMORY_COLUMNS}, voice, since, is_change, subject, predica
 
 
 def entity_key(name: str) -> str:
+    """Return the normalised form by which an entity's name is matched: its words, without a leading article."""
     found = words(name)
     return " ".join(found[1:] if found[1:] and found[0] in ("the", "a", "an") else found) or name.strip()
 
 
 def voice_of(said: Memory) -> int:
+    """Return one number that identifies a memory's speaker: a person's id, or an agent's id negated."""
     return said.person_id or -(said.agent_id or 0)
 
 
 async def add_claim(tx: Transaction, memory_id: int, voice: int, since: float, is_change: bool, parts: Parts) -> None:
+    """Record the details of the claim that a stored memory makes."""
     await tx.run(
         "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
@@ -75,14 +82,17 @@ async def relations_naming(db: Reader, scope: Scope, keys: Collection[str], limi
 
 
 async def standing_claims_unscoped(db: Reader, said: Memory, limit: int) -> list[Claim]:
-    """Return what the speaker of `said` has claimed in its thread, less older claims that were replaced."""
+    """Return the claims by the speaker of `said` in its thread, except earlier ones that have been replaced."""
     condition = """voice = :voice AND memories.thread_id = :thread AND (
         NOT EXISTS (SELECT 1 FROM replacements WHERE old_id = memory_id) OR memories.time >= :time)"""
     return await _claims(db, condition, {"voice": voice_of(said), "thread": said.thread_id, "time": said.time}, limit)
 
 
 async def claims_about_unscoped(db: Reader, subject: str, said: Memory, limit: int, *, roleplay: bool) -> list[Claim]:
-    """Return what the speaker of `said` has claimed about a subject at other times. A story's stay in its thread."""
+    """Return what the speaker of `said` has claimed about a subject at other times.
+
+    For role-play and for an agent's claims, only the thread of `said` is searched.
+    """
     person_id = None if roleplay else said.person_id
     # What people say of themselves is compared whatever they were called at the time.
     about = "subject = memories.speaker" if person_id and subject == said.speaker else "subject_key = :subject"
@@ -98,7 +108,7 @@ async def add_replacements(tx: Transaction, pairs: Collection[tuple[int, int]]) 
 
 
 async def successors(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, tuple[int, float]]:
-    """For those that are retired, as far as this scope knows: what took their place, and when."""
+    """Map each of these claims that has been replaced by one in scope to that claim's id and start time."""
     rows = await db.all(
         f"""SELECT old_id, new_id, since FROM replacements JOIN memories ON memories.id = new_id
             JOIN claims ON memory_id = new_id WHERE old_id {AMONG_IDS} AND {IN_SCOPE} ORDER BY since DESC""",
@@ -108,7 +118,7 @@ async def successors(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int
 
 
 async def own_names_unscoped(db: Reader, people: Collection[int]) -> list[str]:
-    """Return what these people are called, and were called when they said something of themselves."""
+    """Return these people's current names, and the names that they had when they made claims about themselves."""
     return await db.column(
         f"""SELECT name FROM people WHERE id {AMONG_IDS} UNION
             SELECT subject FROM claims JOIN memories ON id = memory_id WHERE voice {AMONG_IDS} AND subject = speaker""",

@@ -1,6 +1,6 @@
-"""Storing what reflection makes.
+"""Storing and reading the memories that reflection derives from others.
 
-A derived memory has all its origins in its own thread. So it has just their readers, and exactly their agents.
+A derived memory is stored in the same thread as all its origins, so it is visible to the same people and agents.
 """
 
 from collections.abc import Collection, Sequence
@@ -20,8 +20,8 @@ _NEWEST = "ORDER BY memories.position DESC, memories.id DESC"
 async def derive(
     tx: Transaction, jobs: Jobs, kind: Kind, text: str, origins: Sequence[Memory], *, by: Memory | None = None
 ) -> int:
-    """Store a memory made from `origins`, and return its id. `by` is the message or note whose word it is."""
-    # At its first origin's position, so that an agent who came into a role-play after that does not know it.
+    """Store a memory derived from `origins`, and return its id. It takes its speaker and time from `by`, if given."""
+    # It takes its first origin's position, so that an agent who joined a role-play after that cannot recall it.
     return await add_memory(
         tx, jobs, KINDS[kind].layer, origins[0].thread_id, by.speaker if by else "", text,
         by.time if by else max(origin.time for origin in origins),
@@ -31,7 +31,7 @@ async def derive(
 
 
 async def is_unwanted(db: Reader, kind: Kind, origins: Collection[Memory]) -> bool:
-    """Whether someone has had a memory of this kind forgotten that was made from all of these."""
+    """Return True if someone has had a memory of this kind forgotten that was derived from all these origins."""
     ids = {origin.id for origin in origins}
     sql = f"SELECT count(*) FROM not_to_remake WHERE kind = :kind AND source_id {AMONG_IDS}"
     return bool(await db.value(sql, {"kind": kind, **with_ids(ids)}) == len(ids))
@@ -48,6 +48,7 @@ async def made_from_unscoped(db: Reader, kinds: Collection[Kind], ids: Collectio
 
 
 async def origin_ids(db: Reader, ids: Collection[int]) -> dict[int, set[int]]:
+    """Map each of these memories that has origins to the ids of its origins."""
     rows = await db.all(
         f"SELECT memory_id, group_concat(source_id) FROM sources WHERE role = 'origin' AND memory_id {AMONG_IDS} "
         "GROUP BY memory_id",
@@ -57,7 +58,7 @@ async def origin_ids(db: Reader, ids: Collection[int]) -> dict[int, set[int]]:
 
 
 async def saying_the_same(db: Reader, memories: Collection[Memory]) -> list[int]:
-    """Return the ids of the claims that come from the same messages as these claims, and have no word more."""
+    """Return the ids of the claims that share an origin with one of these claims and have no terms that it lacks."""
     claims = {memory.id: set(text_terms(memory.terms)) for memory in memories if memory.is_claim}
     return [
         other.id
@@ -80,7 +81,7 @@ async def latest_unscoped(db: Reader, kind: Kind, thread_id: int, limit: int) ->
 
 
 async def supersede(tx: Transaction, jobs: Jobs, ids: Collection[int]) -> None:
-    """Take older versions out of recall, and out of the claims that hold."""
+    """Retire older versions of derived memories, so that they are no longer recalled or counted as claims."""
     await retire_memories(tx, ids)
     await delete_claims(tx, ids)
     await queue(tx, jobs, FEEDING)

@@ -1,4 +1,4 @@
-"""What people make of an agent's line, in words or with a reaction."""
+"""People's feedback on an agent's messages, given in words or with a reaction."""
 
 import re
 from collections.abc import Collection
@@ -17,12 +17,14 @@ _STYLES = re.compile("[\ufe0f\U0001f3fb-\U0001f3ff]")
 
 
 def _mark(emoji: str) -> str:
-    return ":" + _STYLES.sub("", storable(emoji))[:_MARK_CHARACTERS]  # so that no reaction passes for a correction
+    """Return the stored form of a reaction: a colon, and the emoji without its skin tone or variation selector."""
+    return ":" + _STYLES.sub("", storable(emoji))[:_MARK_CHARACTERS]  # the colon tells it from a "correction"
 
 
 async def add_feedback(
     tx: Transaction, line_id: int, person_id: int, mark: str, value: int, source_id: int | None, event_id: str | None
 ) -> None:
+    """Store a person's feedback on the memory `line_id`, if it still exists. A positive `value` is approval."""
     await tx.run(
         "INSERT OR REPLACE INTO feedback SELECT id, ?, ?, ?, ?, ? FROM memories WHERE id = ?",
         (person_id, mark, value, source_id, event_id, line_id),
@@ -32,7 +34,7 @@ async def add_feedback(
 async def react(
     db: Database, gateway: str, platform_id: str, author: Author, emoji: str, event_id: str | None = None
 ) -> None:
-    """Only people's reactions to agents' lines are kept."""
+    """Store a reaction as feedback, if it is to an agent's message and from a person who has not opted out."""
     lines = [line for line in await copies_of(db, gateway, platform_id) if line.agent_id]
     if not lines or author.bot or not (face := (mark := _mark(emoji))[1:2]):
         return
@@ -46,6 +48,7 @@ async def react(
 
 
 async def unreact(db: Database, gateway: str, platform_id: str, author_id: str, emoji: str) -> None:
+    """Delete the feedback for a reaction that was removed, identified by its message, author and emoji."""
     for line in [line for line in await copies_of(db, gateway, platform_id) if line.agent_id]:
         async with db.transaction() as tx:
             await tx.run(
@@ -56,6 +59,7 @@ async def unreact(db: Database, gateway: str, platform_id: str, author_id: str, 
 
 
 async def withdraw_reaction(db: Database, event_id: str) -> None:
+    """Delete the feedback for a reaction that was removed, identified by the platform's id for the reaction."""
     if await db.one("SELECT 1 FROM feedback WHERE event_id = ?", (event_id,)):
         async with db.transaction() as tx:
             await tx.run("DELETE FROM feedback WHERE event_id = ?", (event_id,))
@@ -67,7 +71,7 @@ async def erase_feedback(tx: Transaction, people: Collection[int]) -> None:
 
 
 async def tally_feedback(db: Reader, thread_id: int) -> tuple[int, int]:
-    """For and against."""
+    """Return the counts of approving and of disapproving feedback in a thread."""
     [(approving, disapproving)] = await db.all(
         """SELECT total(value > 0), total(value < 0) FROM feedback CROSS JOIN memories ON id = line_id
            WHERE thread_id = ?""",

@@ -1,4 +1,4 @@
-"""The knowledge graph. An entity is only a name in relations, so it is known just where one of those is."""
+"""The knowledge graph. An entity exists only as a name in relations, so it is visible only where one of them is."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -19,6 +19,8 @@ _MOST_ANSWERS = 6
 
 @dataclass(frozen=True)
 class Edge:
+    """A relation between two entities, with the time at which it was replaced, if it has been."""
+
     claim: Claim
     until: float | None
 
@@ -35,13 +37,16 @@ class Edge:
         return self.claim.parts.predicate == ALIAS
 
     def far_key(self, near: Collection[str]) -> str:
+        """Return the object's key if the subject is among `near`, and otherwise the subject's."""
         return self.keys[self.keys[0] in near]
 
 
 @dataclass(frozen=True)
 class Around:
+    """The part of the graph that is directly connected to some entities."""
+
     keys: frozenset[str]
-    """Those that were asked for and are known, with their aliases."""
+    """The keys of the requested entities that are in the graph, and of their aliases."""
     edges: list[Edge]
 
 
@@ -54,7 +59,7 @@ async def around(db: Reader, scope: Scope, keys: Iterable[str]) -> Around:
             break
     found = [edge for edge in found if not wanted.isdisjoint(edge.keys)]
     ended = await successors(db, scope, [edge.claim.memory.id for edge in found]) if found else {}
-    # Said in two threads, it is stored in both.
+    # Remove duplicates: a relation that was stated in two threads is stored in both.
     edges = {
         (edge.keys, edge.claim.parts.predicate): Edge(edge.claim, ended.get(edge.claim.memory.id, (0, None))[1])
         for edge in reversed(found)
@@ -64,7 +69,7 @@ async def around(db: Reader, scope: Scope, keys: Iterable[str]) -> Around:
 
 
 def _other_names(keys: Collection[str], edges: Sequence[Edge]) -> set[str]:
-    """Stated aliases, and the short and full form of a name that only one person has."""
+    """Return the stated aliases of these keys, and the first and full names of anyone whose first name is unique."""
     found = {key for edge in edges if edge.is_alias and any(one in keys for one in edge.keys) for key in edge.keys}
     full = {entity_key(name) for edge in edges for name in edge.names if name.istitle() and len(name.split()) == 2}
     for name in full:
@@ -75,6 +80,7 @@ def _other_names(keys: Collection[str], edges: Sequence[Edge]) -> set[str]:
 
 
 def _possible_names(text: str) -> list[str]:
+    """Return the short runs of words or characters in a text, any of which may be an entity's key."""
     found = words(text)
     spans = [
         " ".join(found[start : start + size + 1]) for start in range(len(found)) for size in range(_NAME_WORDS)
@@ -90,7 +96,7 @@ def _possible_names(text: str) -> list[str]:
 async def answering(
     db: Reader, scope: Scope, text: str, topic: Collection[str], own_names: Collection[str]
 ) -> list[int]:
-    """The relations, one or two steps from a name in the question, that cover the rest of it."""
+    """Return the ids of the relations, within two steps of a name in the question, that cover the rest of its topic."""
     near = await around(db, scope, [*_possible_names(text), *map(entity_key, own_names)])
     if not (wanted := set(topic).difference(terms(" ".join(near.keys)))):
         return []

@@ -29,8 +29,11 @@ def _font(size: int) -> _Font:
     return ImageFont.load_default(size)
 
 
-def _places(links: Sequence[tuple[str, str]]) -> dict[str, tuple[int, _Point]]:
-    """Each entity's ring and place. The centre is "". A neighbour's share of the circle grows with its own."""
+def _layout(links: Sequence[tuple[str, str]]) -> dict[str, tuple[int, _Point]]:
+    """Return each entity's ring and coordinates. The centre's key is "".
+
+    A neighbour gets a larger share of the circle if it has more neighbours of its own.
+    """
     inner = list(dict.fromkeys(end for link in links if "" in link for end in link if end))
     outer: dict[str, list[str]] = {key: [] for key in inner}
     for one, other in (pair for link in links for pair in (link, link[::-1])):
@@ -69,13 +72,13 @@ def _arrow(pen: ImageDraw.ImageDraw, start: _Point, end: _Point, ink: str) -> No
 
 
 def draw(title: str, centre: Collection[str], edges: Sequence[Edge]) -> bytes:
-    """A PNG. What no longer holds is grey."""
+    """Return a PNG of the edges around the entities in `centre`. Relations that no longer hold are grey."""
     names, links = {"": title}, dict[tuple[str, str], list[Edge]]()
     for edge in edges:
         one, other = ("" if key in centre else key for key in edge.keys)
         names = dict(zip((one, other), edge.names, strict=True)) | names
         links.setdefault((other, one) if (other, one) in links else (one, other), []).append(edge)
-    places = _places(list(links))
+    places = _layout(list(links))
     drawn = [
         (places[a][1], places[b][1], own) for (a, b), own in links.items() if a != b and a in places and b in places
     ]
