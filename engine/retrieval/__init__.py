@@ -1,1 +1,1 @@
-"""Finding and ranking the memories that bear on a query."""
+"""Finding and ranking the memories that are relevant to a query."""

@@ -1,4 +1,4 @@
-"""Memory's services, put together, with their jobs registered."""
+"""Building memory's services and registering their jobs."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -25,6 +25,8 @@ from engine.work.jobs import Handler, Jobs
 
 @dataclass(frozen=True)
 class MemoryServices:
+    """The long-lived objects that embed, index, retrieve and forget memories."""
+
     embedding: Embedding
     indexing: Indexing
     recall: Recall
@@ -56,7 +58,7 @@ async def open_memory(
         for kind, service in ((EMBEDDING, embedding), (FEEDING, indexing), (SCRUBBING, scrubbing), (EXPIRY, expiry)):
             jobs.register(kind, Handler(service.step))
         await indexing.start()
-        await expiry.sweep()  # before anything that ran out while Coterie was stopped can be recalled
+        await expiry.sweep()  # so that nothing that expired while Coterie was stopped can be recalled
         yield MemoryServices(
             embedding, indexing, Recall(db, embedding, indexing, reranker), forgetting, expiry, scrubbing
         )

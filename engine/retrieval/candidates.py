@@ -1,4 +1,4 @@
-"""Reading from the record what the indexes have proposed, with the talk around it."""
+"""Loading the candidates that the indexes have proposed, and the messages around them."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -12,7 +12,7 @@ from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader
 
 REACH = 6
-"""Messages on each side of a match that count as its surroundings."""
+"""How many messages on each side of a match count as its surroundings."""
 _SAME_CONVERSATION_SECONDS = 30 * 60
 _DATED_READ = 2000
 _SPANS = 4
@@ -20,15 +20,17 @@ _REPLIES = 3
 
 
 class Candidate(NamedTuple):
+    """A memory that is to be ranked, with its vector and the id of the message that it replies to."""
+
     memory: Memory
     vector: bytes | None
     reply_to: int | None
 
 
 async def load(db: Reader, scope: Scope, ids: Sequence[int], limit: int) -> dict[int, Candidate]:
-    """The first of `ids` that exist and are in scope. This has the last word over any index.
+    """Return the first `limit` of `ids` that are recallable and in scope. This overrides what an index proposed.
 
-    An agent's line that someone has corrected is left out, so that the mistake is not made again.
+    An agent's message that someone has corrected is left out, so that the mistake is not repeated.
     """
     rows = await db.all(
         f"""SELECT {MEMORY_COLUMNS}, reply_to,
@@ -45,14 +47,14 @@ async def load(db: Reader, scope: Scope, ids: Sequence[int], limit: int) -> dict
 
 
 async def nearest_of_each(db: Reader, ids: Sequence[int], said: int, derived: int) -> list[int]:
-    """The first so many of those that were said or typed, and of the rest."""
+    """Return the first `said` of the ids that are messages or notes, and then the first `derived` of the others."""
     rows = await db.all(f"SELECT id FROM memories WHERE id {AMONG_IDS} AND kind IS NOT NULL", with_ids(ids))
-    made = {row[0] for row in rows}
-    return [id for id in ids if id not in made][:said] + [id for id in ids if id in made][:derived]
+    derived_ids = {row[0] for row in rows}
+    return [id for id in ids if id not in derived_ids][:said] + [id for id in ids if id in derived_ids][:derived]
 
 
 async def surroundings(db: Reader, ids: Collection[int]) -> tuple[list[list[int]], list[int]]:
-    """For each message, the run of talk that it stands in. Also what it replies to, and the replies to it."""
+    """Return the run of consecutive messages around each of these, and the messages linked to them by a reply."""
     sides = ", ".join(
         f"""(SELECT json_group_array(id) FROM (
                 SELECT id FROM memories WHERE thread_id = own.thread_id AND layer = 'episodic'
@@ -75,10 +77,10 @@ async def surroundings(db: Reader, ids: Collection[int]) -> tuple[list[list[int]
     return runs, [linked for row in rows for linked in json.loads(row[3])]
 
 
-async def said_on(
+async def ids_on_days(
     db: Reader, scope: Scope, days: Sequence[Days], zone: tzinfo, weights: Mapping[str, float], limit: int
 ) -> list[int]:
-    """Messages of those days: first those with the most of these terms, and then the longest."""
+    """Return the ids of the messages, notes and summaries from those days, best match first and then longest first."""
     found = []
     for span in days[:_SPANS]:
         start, end = (datetime.combine(day, time(), zone).timestamp() for day in (span.first, span.last + timedelta(1)))

@@ -1,4 +1,4 @@
-"""Which goal, or which part of an agent's self, a message touches. It may well do so in other words."""
+"""Finding the goals, or other agent state, that a message relates to, even if it uses different words."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,19 +12,20 @@ from engine.memory.memories import AMONG_IDS, with_ids
 from engine.retrieval.recall import Recall
 
 _READ_CHARACTERS = 2000
-_A_SHARED_WORD = 0.35
-_ENOUGH = 0.6
+_SHARED_WORD_SCORE = 0.35
+_MIN_SCORE = 0.6
 
 
 def cue_terms(text: str) -> set[str]:
-    empty = listed_terms("chitchat") | listed_terms("vague") | listed_terms("framing") | listed_terms("striving")
-    return set(filter(is_content_word, terms(text))) - empty
+    """Return a text's content words, without small talk and words that any goal might contain."""
+    generic = listed_terms("chitchat") | listed_terms("vague") | listed_terms("framing") | listed_terms("striving")
+    return set(filter(is_content_word, terms(text))) - generic
 
 
 async def _closeness(recall: Recall, text: str, items: Sequence[AgentStateEntry]) -> dict[int, float]:
-    """0 for unrelated texts and 1 for a plain answer, as far as there are vectors."""
+    """Map each entry that has a vector to its similarity to the text: 0 if unrelated, and 1 for a direct answer."""
     embedding = recall.embedding
-    with suppress(CoterieError):  # the embedder has said so, and words go on
+    with suppress(CoterieError):  # the embedder has logged the failure, and matching by words still works
         if may_be_english(text) or not embedding.embedder.english_only:
             [query], scale = await embedding.embed([text], query=True), embedding.scale
             rows = await recall.db.all(
@@ -41,7 +42,7 @@ async def _closeness(recall: Recall, text: str, items: Sequence[AgentStateEntry]
 
 
 async def touched(recall: Recall, text: str, items: Sequence[AgentStateEntry]) -> list[AgentStateEntry]:
-    """The closest first."""
+    """Return the entries that the text relates to by meaning or by shared words, the closest first."""
     own = cue_terms(text := text[:_READ_CHARACTERS])
     if not own or not items:
         return []
@@ -49,7 +50,9 @@ async def touched(recall: Recall, text: str, items: Sequence[AgentStateEntry]) -
 
     def fit(item: AgentStateEntry) -> float:
         shared = own & cue_terms(f"{item.memory.text} {item.details.cues}").difference(terms(item.memory.speaker))
-        worth = _ENOUGH if item.memory.person_id else _A_SHARED_WORD  # a person's goal has few words, and chosen ones
-        return max(closeness.get(item.memory.id, 0), 0) + worth * len(shared)
+        per_word = (
+            _MIN_SCORE if item.memory.person_id else _SHARED_WORD_SCORE
+        )  # a person's goal has few, well-chosen words
+        return max(closeness.get(item.memory.id, 0), 0) + per_word * len(shared)
 
-    return sorted((item for item in items if fit(item) >= _ENOUGH), key=fit, reverse=True)
+    return sorted((item for item in items if fit(item) >= _MIN_SCORE), key=fit, reverse=True)

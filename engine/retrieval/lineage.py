@@ -1,7 +1,7 @@
-"""Ranking derived memories together with what they were made from.
+"""Ranking derived memories together with their origins.
 
-A fact speaks for its message, and a summary is unpacked into the messages that bear on the question. Neither takes
-the place of its sources, nor says again what one of them just has.
+A matching fact raises the score of its message, and a matching summary brings in those of its messages that are
+relevant. A derived memory neither displaces its origins nor repeats one that ranks above it.
 """
 
 import json
@@ -27,24 +27,26 @@ _SUCCESSIONS = 4
 _PAIRED = 2
 
 # In the units of the ranking's scores.
-_FROM_A_CLAIM = 2.0
-_HAIR = 0.01
+_CLAIM_BOOST = 2.0
+_TIE_BREAK = 0.01
 
 
 @dataclass(frozen=True)
 class Lineage:
+    """How the derived memories among the candidates relate to other memories."""
+
     origins: Mapping[int, set[int]] = field(default_factory=dict)
     unpacked: Mapping[int, list[int]] = field(default_factory=dict)
-    """For the likeliest summaries, their messages with the most of the question's words."""
+    """For each of the best summaries, the ids of its messages that have the most of the query's terms."""
     successors: Mapping[int, tuple[int, float]] = field(default_factory=dict)
     answers: Sequence[int] = ()
-    """From the graph."""
+    """The ids of the relations in the knowledge graph that answer the query."""
     wanted: Collection[int] = ()
-    """What has to be ranked too."""
+    """The ids of further memories that must be loaded and ranked."""
 
 
 async def by_kind(db: Reader, scope: Scope, question: ParsedQuery) -> list[int]:
-    """Return candidates that no word or vector proposes: lessons from other topics, and summaries for an overview."""
+    """Return candidates that neither index would propose: lessons from other topics, and summaries for an overview."""
     kinds = ["lesson"] * question.is_trouble + kinds_that(lambda spec: spec.in_overview) * question.is_overview
     sql = f"SELECT id FROM memories WHERE kind = :kind AND thread_id {AMONG_IDS} ORDER BY position DESC LIMIT :limit"
     return [
@@ -56,7 +58,9 @@ async def by_kind(db: Reader, scope: Scope, question: ParsedQuery) -> list[int]:
     ]
 
 
-async def trace(db: Reader, scope: Scope, query: Query, question: ParsedQuery, promising: Sequence[Memory]) -> Lineage:
+async def trace_lineage(
+    db: Reader, scope: Scope, query: Query, question: ParsedQuery, promising: Sequence[Memory]
+) -> Lineage:
     """Find the origins and successors of the derived memories among the candidates, which come best first."""
     if not (derived := [memory for memory in promising if memory.kind]):
         return Lineage()
@@ -88,9 +92,13 @@ async def _unpack(db: Reader, ids: Collection[int], weights: Mapping[str, float]
     )
 
 
-def blend(
+def apply_lineage(
     ranked: Sequence[Recalled], lineage: Lineage, question: ParsedQuery, shown: Collection[int]
 ) -> list[Recalled]:
+    """Adjust a ranking for how its memories derive from and replace each other, and move repeats to the end.
+
+    A derived memory is dropped if all its origins are in `shown`.
+    """
     if not lineage.origins:
         return list(ranked)
     found = {
@@ -98,13 +106,14 @@ def blend(
         for one in ranked
         if not (origins := lineage.origins.get(one.memory.id)) or not origins.issubset(shown)
     }
-    _lend(found, lineage, question)
+    _share_scores(found, lineage, question)
     _follow_graph(found, lineage.answers)
-    _retire(found, lineage, question)
+    _demote_replaced(found, lineage, question)
     return _without_repeats(found, lineage, question)
 
 
-def _lend(found: dict[int, Recalled], lineage: Lineage, question: ParsedQuery) -> None:
+def _share_scores(found: dict[int, Recalled], lineage: Lineage, question: ParsedQuery) -> None:
+    """Share scores and relevance between derived memories and their origins, in place."""
     before = dict(found)
 
     def lift(id: int, score: float, relevant: bool) -> None:
@@ -116,39 +125,43 @@ def _lend(found: dict[int, Recalled], lineage: Lineage, question: ParsedQuery) -
             for one in below:
                 lift(one.memory.id, one.score, made.relevant and one.memory.id in lineage.unpacked.get(id, ()))
         elif made.memory.is_claim and below:
-            for one in below:  # it is evidence of its own only as far as it matches better than its message does
-                lift(one.memory.id, one.score + _FROM_A_CLAIM * max(made.match - one.match, 0), made.relevant)
+            for one in below:  # a claim adds to its message's score only as far as it matches better
+                lift(one.memory.id, one.score + _CLAIM_BOOST * max(made.match - one.match, 0), made.relevant)
             said = max(below, key=lambda one: found[one.memory.id].score)
             score = found[said.memory.id].score
             leads = len(below) == 1 and (made.match > said.match or (question.asks_when and made.names_a_year))
-            lead = _HAIR * (2 * leads - 1) + _HAIR / 2 * (made.memory.kind == "fact")
+            lead = _TIE_BREAK * (2 * leads - 1) + _TIE_BREAK / 2 * (made.memory.kind == "fact")
             found[id] = replace(made, score=score + lead, relevant=made.relevant or said.relevant)
 
 
 def _follow_graph(found: dict[int, Recalled], answers: Sequence[int]) -> None:
+    """Mark the knowledge graph's answers as relevant, and raise them to the top score, in place."""
     best = max((one.score for one in found.values()), default=0)
     for step, id in enumerate(id for id in answers if id in found):
-        found[id] = replace(found[id], score=max(found[id].score, best - step * _HAIR), relevant=True)
+        found[id] = replace(found[id], score=max(found[id].score, best - step * _TIE_BREAK), relevant=True)
 
 
-def _retire(found: dict[int, Recalled], lineage: Lineage, question: ParsedQuery) -> None:
-    """What has replaced a match is at least as good a match, whatever its words. History comes only if asked for."""
+def _demote_replaced(found: dict[int, Recalled], lineage: Lineage, question: ParsedQuery) -> None:
+    """Rank each replacing claim above the one that it replaces, whatever its words, in place.
+
+    The replaced claim stays relevant only if the query asks about the past.
+    """
     for old_id, (new_id, until) in sorted(lineage.successors.items(), key=lambda entry: entry[1][1]):
         if old := found.get(old_id):
             if new := found.get(new_id):
-                score = max(new.score, old.score + 3 * _HAIR)
+                score = max(new.score, old.score + 3 * _TIE_BREAK)
                 found[new_id] = replace(new, score=score, relevant=new.relevant or old.relevant)
             own = set(text_terms(old.memory.terms))
             for one in (found[id] for id in (old_id, *lineage.origins.get(old_id, ())) if id in found):
-                if own.issuperset(text_terms(one.memory.terms)):  # with a message that says no more than it
+                if own.issuperset(text_terms(one.memory.terms)):  # the claim, and any origin that says no more
                     found[one.memory.id] = replace(
                         one, until=until, relevant=one.relevant and question.asks_of_the_past
                     )
 
 
 def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage, question: ParsedQuery) -> list[Recalled]:
-    """Of a message and the claims made from it, the best keeps its place, and the others go last."""
-    told: dict[int, list[Recalled]] = {}
+    """Sort by score. Of a message and the claims derived from it, the best keeps its place and the rest go last."""
+    by_source: dict[int, list[Recalled]] = {}
     wordings: set[tuple[str, ...]] = set()
     firsts, repeats = list[Recalled](), list[Recalled]()
     for one in sorted(found.values(), key=lambda one: (-one.score, -one.memory.id)):
@@ -157,13 +170,13 @@ def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage, question: 
             if tuple(own) in wordings:  # learned in two threads
                 continue
             wordings.add(tuple(own))
-        # A summary stands for none of its messages, and comes late if one of them has been found.
+        # A summary never makes its messages repeats, but is itself a repeat if one of them ranks above it.
         sources = lineage.origins.get(memory.id, {memory.id}) if memory.kind != "lesson" else set()
-        earlier = [other for source in sources for other in told.get(source, ())]
+        earlier = [other for source in sources for other in by_source.get(source, ())]
         if not earlier or memory.id in lineage.answers or (memory.is_broad and question.is_broad):
             firsts.append(one)
             for source in () if memory.is_broad else sources:
-                told.setdefault(source, []).append(one)
+                by_source.setdefault(source, []).append(one)
             continue
         twins = [
             other for other in (*earlier, *repeats) if other.relevant and other.repeats in (None, earlier[0].memory.id)
@@ -175,10 +188,10 @@ def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage, question: 
     return firsts + repeats
 
 
-def paired(ranked: Sequence[Recalled]) -> list[Recalled]:
-    """For reading: the very best come with their other half, the message's detail or the fact's date."""
+def pair_with_repeats(ranked: Sequence[Recalled]) -> list[Recalled]:
+    """Move the repeat of each top result up to follow it, since a message adds detail and a fact adds a date."""
     places = {one.memory.id: place for place, one in enumerate(ranked)}
     best = [one.memory.id for one in ranked[:_PAIRED]]
-    halves = {one.repeats: one.memory.id for one in reversed(ranked) if one.repeats in best}
-    moved = {id: places[first] + 0.5 for first, id in halves.items() if first}
+    partners = {one.repeats: one.memory.id for one in reversed(ranked) if one.repeats in best}
+    moved = {id: places[first] + 0.5 for first, id in partners.items() if first}
     return sorted(ranked, key=lambda one: moved.get(one.memory.id, places[one.memory.id]))

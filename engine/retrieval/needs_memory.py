@@ -1,4 +1,4 @@
-"""Whether a message asks for something that only memory could tell, and whether a reply admits to not knowing."""
+"""Detecting questions that only memory could answer, and replies that admit to not knowing."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -35,15 +35,17 @@ _ADMITS = re.compile(
 
 
 class Concern(IntEnum):
+    """How likely it is that a question can be answered only from memory."""
+
     NONE = 0
     FAINTLY = 1
-    """It may as well be general knowledge, as in "Who is Gorm?"."""
+    """The question could equally be about general knowledge, as "Who is Gorm?" could."""
     PERHAPS = 2
     SURELY = 3
 
 
 def question_in(text: str, agents: Collection[str]) -> str:
-    """Its last question with a topic, without whom it is put to."""
+    """Return a short message's last question that has a topic, without the agents' names, or "" if there is none."""
     if len(text) > _MOST_CHARACTERS:
         return ""
     for name in agents:
@@ -53,6 +55,7 @@ def question_in(text: str, agents: Collection[str]) -> str:
 
 
 def concern(text: str, agents: Collection[str], people: Collection[str]) -> Concern:
+    """Return how likely it is that the message's question needs memory, given the names of the agents and people."""
     asked = _POLITE.sub("", question_in(text, agents))
     if not asked or _NO_FACT.search(asked):
         return Concern.NONE
@@ -66,11 +69,12 @@ def concern(text: str, agents: Collection[str], people: Collection[str]) -> Conc
 
 
 def admits_not_knowing(reply: str) -> bool:
+    """Return True if the reply says something like "I don't know"."""
     return bool(_ADMITS.search(reply))
 
 
 def touches(text: str, names: Collection[str], said: Sequence[Memory]) -> bool:
-    """Whether a statement among these has a telling word of the question."""
+    """Return True if any of these memories, other than an agent's own, shares a content word with the question."""
     wanted = set(filter(is_content_word, terms(text))).difference(terms(" ".join(names)))
     return any(
         not wanted.isdisjoint(one.terms.split())

@@ -1,4 +1,4 @@
-"""Which candidates stand near each other in a conversation."""
+"""Finding the candidates that are near each other in a conversation."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -20,10 +20,13 @@ class Links(NamedTuple):
     own: NDArray[np.intp]
     other: NDArray[np.intp]
     turns: NDArray[np.intp]
-    """From own to other. One speaker's burst of messages is one turn."""
+    """The signed number of turns from `own` to `other`. One speaker's burst of messages counts as one turn."""
 
     def best(self, values: Scores, chosen: NDArray[np.bool_] | None = None, shares: Scores | None = None) -> Scores:
-        """For each candidate, the highest value among the others."""
+        """Return for each candidate the highest value among its neighbours, and at least 0.
+
+        `chosen` selects the links that count, and `shares` gives each link a weight.
+        """
         found = np.zeros_like(values)
         taken = values[self.other] if shares is None else (values[self.other].T * shares).T
         np.maximum.at(found, *((self.own, taken) if chosen is None else (self.own[chosen], taken[chosen])))
@@ -31,6 +34,7 @@ class Links(NamedTuple):
 
 
 def find_links(candidates: Sequence[Candidate], runs: Sequence[Sequence[int]]) -> Links:
+    """Link, in both directions, the candidates that are close together in a run or that reply to each other."""
     memories = [candidate.memory for candidate in candidates]
     place = {memory.id: number for number, memory in enumerate(memories)}
     follows = {pair for run in runs for pair in pairwise(place[id] for id in run if id in place)}

@@ -1,4 +1,4 @@
-"""Questions about the people and their world that memory could not answer."""
+"""Recording the questions that memory could not answer, so that moderators can answer them."""
 
 import json
 import re
@@ -29,6 +29,10 @@ async def speakers_in(db: Reader, thread_id: int) -> list[str]:
 
 
 async def file_question(tx: Transaction, memory_id: int, realms: Collection[str] | None = None) -> bool:
+    """Record a message as an open question, unless it is ephemeral, and return True if it is now recorded.
+
+    For a question from a DM, `realms` names the servers whose moderators may see it.
+    """
     await tx.run(
         "INSERT OR IGNORE INTO questions (memory_id, realms) SELECT id, ? FROM memories WHERE id = ? AND NOT ephemeral",
         (None if realms is None else json.dumps(sorted(realms)), memory_id),
@@ -37,7 +41,10 @@ async def file_question(tx: Transaction, memory_id: int, realms: Collection[str]
 
 
 async def note_reply(outbox: Outbox, tx: Transaction, line: Message, asking: Message, sources: Sources) -> None:
-    """File the question if the agent says that it does not know, or if nothing in its prompt could have told it."""
+    """Record the question if the agent's reply admits to not knowing, or if nothing in its prompt had the answer.
+
+    In a DM, only offer to pass the question to the moderators.
+    """
     if not asking.person_id or not question_in(asking.text, [line.speaker]):
         return
     thread, people = await get_thread(tx, line.thread_id), await speakers_in(tx, line.thread_id)
@@ -58,6 +65,8 @@ async def note_reply(outbox: Outbox, tx: Transaction, line: Message, asking: Mes
 
 @dataclass(frozen=True)
 class Asking:
+    """One occasion on which an open question was asked."""
+
     number: int
     memory: Memory
     is_from_a_dm: bool
@@ -66,9 +75,10 @@ class Asking:
 async def open_questions(
     db: Reader, scope: Scope, realms: Collection[str] | None, agents: Collection[str]
 ) -> list[list[Asking]]:
-    """Those heard here, and those that people have passed from their DMs to these servers (None: to any).
+    """Return the open questions in scope, and those shared from DMs with these servers (None means any server).
 
-    Like ones are merged only now, so that neither a wording nor a count tells of a thread that is out of scope.
+    They are grouped by topic, the most asked first. Grouping happens only here, so that neither a wording nor a count
+    reveals anything about a thread that is out of scope.
     """
     rows = await db.all(
         f"""SELECT questions.id, realms IS NOT NULL, {MEMORY_COLUMNS} FROM questions CROSS JOIN {MEMORY_TABLES}
@@ -85,7 +95,7 @@ async def open_questions(
 
 
 def _topic(asking: Memory, agents: Collection[str]) -> frozenset[str]:
-    """One word more can make it another question: the admin password is not the password."""
+    """Return the terms by which questions are grouped. All must match: "admin password" is not "password"."""
     asked = question_in(asking.text, agents) or asking.text
     own = [f"_{asking.person_id}"] if re.search(r"(?i)\b(?:my|i)\b|我", asked) else []
     return frozenset(
@@ -94,6 +104,6 @@ def _topic(asking: Memory, agents: Collection[str]) -> frozenset[str]:
 
 
 async def close_questions(tx: Transaction, askings: Collection[Asking]) -> list[Asking]:
-    """Those that were still open."""
+    """Close these questions, and return those that were still open."""
     sql = "DELETE FROM questions WHERE id = ? RETURNING 1"
     return [asking for asking in askings if await tx.one(sql, (asking.number,))]

@@ -1,4 +1,4 @@
-"""Finding passages: by their meaning and words, by their place, or by a function's name."""
+"""Retrieving passages of documents: by meaning and keywords, by a locator such as a page, or by a function's name."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -17,26 +17,29 @@ from engine.memory.scope import Scope
 from engine.models.embedder import Embedder
 from engine.retrieval.candidates import load
 from engine.retrieval.features import Evidence, RankingFeatures, Scores
-from engine.retrieval.ranking import Recalled, relevant_ones
+from engine.retrieval.ranking import Recalled, relevance_mask
 from engine.storage.database import Reader
 
 _MOST_AT_A_PLACE = 1000
 _VERSIONS = 20
-# In the units of the ranking of talk, so that the two can be listed together.
+# These weights use the same units as the ranking of messages, so that the two lists can be merged.
 _WORDS = 2.0
 _MEANING = 7.0
 _ALL_WORDS = 3.0
-"""Shared among those that have them. A part number or a name means nothing to an embedder."""
+"""A bonus shared among the passages that have every topic term. An embedder cannot match a part number or a name."""
 _LENGTH, _FULL_TERMS = 1.2, 30
-"""A caption or a line of the contents is close to any question on its subject, and answers none."""
-_READ_CLOSELY, _FEW = 40, 4
-_FIRST_LOOK = 0.8
+"""A penalty for short passages.
+
+A caption or a contents line is close to any question on its subject but answers none.
+"""
+_RESCORED, _FEW = 40, 4
+_FIRST_SCORE_WEIGHT = 0.8
 _QUERY_CHARACTERS = 600
 _NEIGHBOUR = 0.35
 _IN_FOCUS = 1.5
 _SUMMARY = {True: 0.5, False: -1.5}
 _WITHIN = 3.5
-"""Of the best score. What falls further short only takes time to read."""
+"""How far below the best score a passage still counts as relevant. Worse ones only make the prompt slower."""
 _NAME = re.compile(
     r"`([\w.]+)(?:\(\))?`|\b(\w+)\(|\b([a-zA-Z]\w*_\w+|[a-zA-Z][a-z]+[A-Z]\w+)"
     r"|\b(\w+) (?:function|method)\b|\b(?:function|method|class) (\w+)"
@@ -53,52 +56,66 @@ async def rank_passages(
     *,
     hurried: bool,
 ) -> list[Recalled]:
-    """Best first. Those of the documents in `focus` have a head start. If `hurried`, only what is relevant."""
+    """Rank the passages among `ids`, best first, with a bonus for those from the documents in `focus`.
+
+    If `hurried`, return only the relevant ones.
+    """
     candidates = [one for one in (await load(db, scope, ids, len(ids))).values() if one.memory.kind != "file"]
     if not candidates:
         return []
-    question, signs = evidence.question, RankingFeatures(evidence, candidates)
+    question, features = evidence.question, RankingFeatures(evidence, candidates)
     rows = await db.all(
         f"SELECT memory_id, document_id, ordinal FROM passages WHERE memory_id {AMONG_IDS}", with_ids(ids)
     )
     places = {row[0]: (row[1], row[2]) for row in rows}
-    spots = [places.get(memory.id, (None, 0)) for memory in signs.memories]
-    in_focus = np.array([document in focus for document, _ in spots])
-    topic = [term in question.topic and weight >= 1 for term, weight in question.weights.items()]  # not a follow-up's
-    has_all = (signs.held[:, topic] > 0).all(axis=1) & any(topic)
-    if not (relevant := relevant_ones(question, signs) | in_focus | (has_all & question.asks)).any() and hurried:
+    positions = [places.get(memory.id, (None, 0)) for memory in features.memories]
+    in_focus = np.array([document in focus for document, _ in positions])
+    topic = [term in question.topic and weight >= 1 for term, weight in question.weights.items()]  # own terms only
+    has_all = (features.term_scores[:, topic] > 0).all(axis=1) & any(topic)
+    if not (relevant := relevance_mask(question, features) | in_focus | (has_all & question.asks)).any() and hurried:
         return []
-    is_summary = np.array([memory.kind not in ("passage", "code") for memory in signs.memories])
+    is_summary = np.array([memory.kind not in ("passage", "code") for memory in features.memories])
     priors = _ALL_WORDS * has_all / max(has_all.sum(), 1) ** 0.5 + _IN_FOCUS * in_focus
-    priors += _LENGTH * np.log((signs.lengths + 1).clip(max=_FULL_TERMS) / _FULL_TERMS)
+    priors += _LENGTH * np.log((features.lengths + 1).clip(max=_FULL_TERMS) / _FULL_TERMS)
     priors += _SUMMARY[question.is_broad] * is_summary
-    own = _WORDS * signs.words + _MEANING * signs.meaning
-    best = np.argsort(-_with_neighbours(own, spots, is_summary) - priors)[:_READ_CLOSELY]
-    own[best] = await _second_look(embedder, evidence, [signs.memories[number].text for number in best], own[best])
-    scores = _with_neighbours(own, spots, is_summary) + priors
+    own = _WORDS * features.words + _MEANING * features.meaning
+    best = np.argsort(-_with_neighbours(own, positions, is_summary) - priors)[:_RESCORED]
+    own[best] = await _rescore_by_token(
+        embedder, evidence, [features.memories[number].text for number in best], own[best]
+    )
+    scores = _with_neighbours(own, positions, is_summary) + priors
     if relevant.any() and question.asks:  # it is about the documents, so the next best are worth a look too
         relevant |= scores >= scores.max() - _WITHIN
-    order = sorted(range(len(scores)), key=lambda number: (-scores[number], -signs.memories[number].id))
-    firsts = {signs.memories[number].text: number for number in reversed(order)}  # one file in two channels
+    order = sorted(range(len(scores)), key=lambda number: (-scores[number], -features.memories[number].id))
+    firsts = {features.memories[number].text: number for number in reversed(order)}  # one file in two channels
     return [
-        Recalled(signs.memories[number], float(scores[number]), bool(relevant[number]), float(signs.meaning[number]))
+        Recalled(
+            features.memories[number], float(scores[number]), bool(relevant[number]), float(features.meaning[number])
+        )
         for number in order
-        if firsts[signs.memories[number].text] == number and (relevant[number] or not hurried)
+        if firsts[features.memories[number].text] == number and (relevant[number] or not hurried)
     ]
 
 
-def _with_neighbours(own: Scores, spots: Sequence[tuple[int | None, int]], is_summary: Scores) -> Scores:
-    """What a passage is about is often said in the one before."""
-    by_spot = {
-        spot: score for spot, score, summary in zip(spots, own, is_summary, strict=True) if spot[0] and not summary
+def _with_neighbours(own: Scores, positions: Sequence[tuple[int | None, int]], is_summary: Scores) -> Scores:
+    """Add part of the better neighbour's score to each passage's, since its subject is often named next to it."""
+    by_position = {
+        position: score
+        for position, score, summary in zip(positions, own, is_summary, strict=True)
+        if position[0] and not summary
     }
     floor = float(np.quantile(own, 0.25))
-    beside = [max(by_spot.get((document, ordinal + step), floor) for step in (-1, 1)) for document, ordinal in spots]
+    beside = [
+        max(by_position.get((document, ordinal + step), floor) for step in (-1, 1)) for document, ordinal in positions
+    ]
     return np.asarray(own + _NEIGHBOUR * (np.array(beside) - floor).clip(0))
 
 
-async def _second_look(embedder: Embedder, evidence: Evidence, texts: Sequence[str], first: Scores) -> Scores:
-    """One vector blurs a passage. Compared word by word, "ballerina" finds "the dancing of Pavlova" in it."""
+async def _rescore_by_token(embedder: Embedder, evidence: Evidence, texts: Sequence[str], first: Scores) -> Scores:
+    """Rescore the texts by comparing them with the query token by token, or keep `first` if that is unavailable.
+
+    A single vector blurs a passage's details. Token by token, "ballerina" matches "the dancing of Pavlova".
+    """
     query = evidence.question.in_full[-_QUERY_CHARACTERS:]
     most = max(evidence.rarity.values(), default=0) * 0.8  # a word that no passage has is not the rarest in meaning
     spans = [
@@ -109,12 +126,12 @@ async def _second_look(embedder: Embedder, evidence: Evidence, texts: Sequence[s
     with suppress(CoterieError):
         if evidence.vector is not None and len(texts) > _FEW and (found := await embedder.match(query, spans, texts)):
             scaled = (np.array(found) - np.mean(found)) / max(float(np.std(found)), 1e-6) * first.std()
-            return np.asarray(first.mean() + _FIRST_LOOK * (first - first.mean()) + scaled)
+            return np.asarray(first.mean() + _FIRST_SCORE_WEIGHT * (first - first.mean()) + scaled)
     return first
 
 
 def named_in(text: str, documents: Sequence[Document]) -> list[Document]:
-    """By file name, or by all the words of a name or title that has several."""
+    """Return the documents that a text names: by file name, or by all the words of a name or title of several."""
     folded, words = text.casefold(), set(terms(text))
 
     def is_named(document: Document) -> bool:
@@ -133,9 +150,10 @@ def named_in(text: str, documents: Sequence[Document]) -> list[Document]:
 async def at_place(
     db: Reader, scope: Scope, keywords: Keywords, wanted: Wanted, preferred: Sequence[int], *, only: bool
 ) -> list[Found]:
-    """In order, from one document: the first of the `preferred` that has such a place.
+    """Return the passages at a locator, in order, from the first of the `preferred` documents that has it.
 
-    Unless it is `only` those, the newest other one will do, though never a briefing: anyone could leaf through it.
+    Unless `only` is set, fall back on the newest other document. That is never a briefing, or anyone could page through
+    one.
     """
     if wanted.lines:
         return await at_lines(db, scope, next(iter(preferred), None), *wanted.lines)
@@ -152,7 +170,7 @@ async def at_place(
 
 
 async def functions_named(db: Reader, scope: Scope, keywords: Keywords, text: str) -> list[Found]:
-    """Newest first."""
+    """Return the stored functions whose names appear in the text, newest first."""
     names = [name for found in _NAME.findall(text[:2000]) for name in found if name][:8]
     ids = await keywords.holding({*map(function_mark, names)}, (), _VERSIONS, every=False)
     found = await passages_among(db, scope, ids)
@@ -161,7 +179,10 @@ async def functions_named(db: Reader, scope: Scope, keywords: Keywords, text: st
 
 
 async def newest_version(db: Reader, scope: Scope, keywords: Keywords, function: Found) -> Found:
-    """Two files that each have a `main` hold two functions. What is posted in the chat is a version of either."""
+    """Return the newest version of a function.
+
+    Functions of the same name in two files are different functions, but one posted in the chat is a version of either.
+    """
     ids = await keywords.holding([function_mark(function.symbol)], (), _VERSIONS)
     versions = [one for one in await passages_among(db, scope, ids) if not (one.document_id and function.document_id)]
     versions = [one for one in versions if function_mark(one.symbol) == function_mark(function.symbol)]

@@ -1,4 +1,4 @@
-"""Ranking, done once above the indexes, and the cut that keeps the irrelevant out of a prompt."""
+"""Ranking the candidates from all the indexes, and deciding which are relevant enough for a prompt."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from engine.retrieval.features import Evidence, RankingFeatures, Scores
 from engine.retrieval.neighbours import find_links
 from engine.retrieval.query import ParsedQuery, is_question
 
-# What each sign is worth. A difference of 1 makes a memory about e times as likely to be the one that is wanted.
+# The weight of each feature. A difference of 1 makes a memory about e times as likely to be the one that is wanted.
 _WORDS_NEARBY = 3.0
 _OWN_WORDS = 0.5
 _MEANING = 2.0
@@ -25,7 +25,7 @@ _NAMES_A_TIME = 1.6
 _LENGTH = 0.4
 _ENDS_IN_A_QUESTION = -0.7
 _AGENTS_LINE = -0.7  # it mostly says again what a person said, and may have got it wrong
-_DISTILLED = 1.0  # other layers are kept on purpose, and have no neighbours to gain from
+_NOT_A_MESSAGE = 1.0  # other layers are kept on purpose, and have no neighbours to gain from
 _SUMMARY = {True: 2.0, False: -3.5}  # by whether the question is broad: a summary has many words, and few details
 
 # What a word counts for when it is this many turns of speech away. An answer often shares no word with its question.
@@ -38,22 +38,24 @@ _SHARE_OF_TOPIC = 0.4
 _SHARE_OF_BEST = 0.45
 _TURNS_TO_ANSWER = 3
 _UPDATE_BEHIND = 2.0
-_LIKE_PROBLEM = 0.45
+_SIMILAR_PROBLEM = 0.45
 _LESSON_WORD = 0.15
 
 
 @dataclass(frozen=True)
 class Recalled:
+    """A retrieved memory, with its score and whether it is relevant."""
+
     memory: Memory
     score: float
     relevant: bool
-    """It has a claim to the query of its own, rather than being the best of a bad lot."""
+    """True if it matches the query in absolute terms, and is not merely the best of poor candidates."""
     match: float
-    """From 0 to 1, by its own words and meaning alone."""
+    """How well its own words and meaning match, from 0 to about 1."""
     until: float | None = None
-    """When it ceased to hold."""
+    """The time at which a later claim replaced it."""
     repeats: int | None = None
-    """A better result that has the same source."""
+    """The id of a better result that has the same source."""
 
     @property
     def names_a_year(self) -> bool:
@@ -61,100 +63,113 @@ class Recalled:
 
 
 def most_promising(evidence: Evidence, candidates: Sequence[Candidate]) -> list[Memory]:
-    """A rough order, for choosing whose surroundings and sources are worth reading."""
-    signs = RankingFeatures(evidence, candidates)
-    rough = (_WORDS_NEARBY + _GOOD_SURROUNDINGS) * signs.match + (_PERSON * signs.person + _DAYS * signs.days) / 2
-    return [signs.memories[number] for number in np.argsort(-rough)]
+    """Return the candidates in a rough order, for choosing whose surroundings and origins are worth loading."""
+    features = RankingFeatures(evidence, candidates)
+    rough = (_WORDS_NEARBY + _GOOD_SURROUNDINGS) * features.match + (
+        _PERSON * features.person + _DAYS * features.days
+    ) / 2
+    return [features.memories[number] for number in np.argsort(-rough)]
 
 
 def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Sequence[int]]) -> list[Recalled]:
-    question, signs, links = evidence.question, RankingFeatures(evidence, candidates), find_links(candidates, runs)
-    memories = signs.memories
+    """Score the candidates, taking the messages around each into account, and return them best first."""
+    question, features, links = evidence.question, RankingFeatures(evidence, candidates), find_links(candidates, runs)
+    memories = features.memories
     shares = np.array([_WORD_SHARE.get(turns, 0) for turns in range(-REACH, REACH + 1)])[links.turns + REACH]
-    nearby = np.maximum(signs.held, links.best(signs.held, shares=shares)) @ signs.worth / signs.most
-    nearby = np.where([bool(memory.kind) for memory in memories], signs.words, nearby)
+    nearby = (
+        np.maximum(features.term_scores, links.best(features.term_scores, shares=shares))
+        @ features.term_weights
+        / features.best_keyword_score
+    )
+    nearby = np.where([bool(memory.kind) for memory in memories], features.words, nearby)
     asks = np.array([is_question(memory.text) for memory in memories])
-    answers = links.best(signs.match * asks, links.turns == -1)
-    found = _WORDS_NEARBY * nearby + _OWN_WORDS * signs.words + _MEANING * signs.meaning + _ANSWERS_A_MATCH * answers
-    scores = found * (0.3 if question.is_overview else 1) + _PERSON * signs.person + _DAYS * signs.days
-    scores += _GOOD_SURROUNDINGS * np.maximum(signs.match, links.best(signs.match)) * (not question.is_overview)
-    scores += _LENGTH * np.log(signs.lengths.clip(max=30) + 2) + [_prior(question, memory) for memory in memories]
+    answers = links.best(features.match * asks, links.turns == -1)
+    found = (
+        _WORDS_NEARBY * nearby + _OWN_WORDS * features.words + _MEANING * features.meaning + _ANSWERS_A_MATCH * answers
+    )
+    scores = found * (0.3 if question.is_overview else 1) + _PERSON * features.person + _DAYS * features.days
+    scores += _GOOD_SURROUNDINGS * np.maximum(features.match, links.best(features.match)) * (not question.is_overview)
+    scores += _LENGTH * np.log(features.lengths.clip(max=30) + 2) + [_prior(question, memory) for memory in memories]
 
-    relevant = relevant_ones(question, signs)
+    relevant = relevance_mask(question, features)
     if not question.is_overview:
         relevant &= found >= _SHARE_OF_BEST * found[relevant].max(initial=0)
         # The rest of a burst, and the answer to a question, belong to it.
         relevant |= (
             (links.best(relevant * 1.0, links.turns == 0) > 0)
-            & (signs.lengths > 0)
-            & (links.best(signs.match, links.turns == 0) >= signs.match.max() * 0.8)
+            & (features.lengths > 0)
+            & (links.best(features.match, links.turns == 0) >= features.match.max() * 0.8)
         )
-        best = relevant & asks & (signs.match >= signs.match.max() * 0.8)
+        best = relevant & asks & (features.match >= features.match.max() * 0.8)
         relevant |= links.best(relevant * asks * 1.0, links.turns == -1) > 0
-        # In a busy channel, others cut in before the answer.
+        # In a busy channel, other messages may come between a question and its answer.
         relevant |= (links.best(best * 1.0, (links.turns < 0) & (links.turns >= -_TURNS_TO_ANSWER)) > 0) & ~asks
         top = int(np.argmax(np.where(relevant, scores, -np.inf)))
-        if relevant.any() and (update := _update_of(top, signs)) is not None:
+        if relevant.any() and (update := _update_of(top, features)) is not None:
             relevant[update], scores[update] = True, max(scores[update], scores[top] - _UPDATE_BEHIND)
-    if question.is_trouble and (lesson := _lesson_for(signs)) is not None:
+    if question.is_trouble and (lesson := _lesson_for(features)) is not None:
         relevant[lesson], scores[lesson] = True, max(scores[lesson], scores.max() - _UPDATE_BEHIND)
     order = sorted(range(len(memories)), key=lambda number: (-scores[number], -memories[number].id))
-    return [Recalled(memories[n], float(scores[n]), bool(relevant[n]), float(signs.match[n])) for n in order]
+    return [Recalled(memories[n], float(scores[n]), bool(relevant[n]), float(features.match[n])) for n in order]
 
 
-def _lesson_for(signs: RankingFeatures) -> int | None:
-    """A like problem on another topic is only faintly alike, so it takes less than other memories do."""
-    shared = (signs.held > 0).sum(axis=1)
+def _lesson_for(features: RankingFeatures) -> int | None:
+    """Return the index of the lesson that best fits the problem in the query, or None.
+
+    A similar problem on another topic matches only weakly, so the threshold is lower than for other memories.
+    """
+    shared = (features.term_scores > 0).sum(axis=1)
     fits = {
-        number: np.nan_to_num(signs.closeness[number]) + _LESSON_WORD * shared[number]
-        for number, memory in enumerate(signs.memories)
+        number: np.nan_to_num(features.closeness[number]) + _LESSON_WORD * shared[number]
+        for number, memory in enumerate(features.memories)
         if memory.kind == "lesson"
     }
-    return max((number for number in fits if fits[number] >= _LIKE_PROBLEM), key=lambda n: fits[n], default=None)
+    return max((number for number in fits if fits[number] >= _SIMILAR_PROBLEM), key=lambda n: fits[n], default=None)
 
 
-def _update_of(best: int, signs: RankingFeatures) -> int | None:
-    """A later message of the same person that seems to put it out of date: "just moved to Bristol"."""
-    old = signs.memories[best]
+def _update_of(best: int, features: RankingFeatures) -> int | None:
+    """Return the index of a later message by the same person that seems to update `best`: "just moved to Bristol"."""
+    old = features.memories[best]
     words = set(filter(is_content_word, text_terms(old.terms)))
     fits = {
-        number: signs.meaning[number] + _NOT_UNRELATED * (not words.isdisjoint(held))
-        for number, memory in enumerate(signs.memories)
+        number: features.meaning[number] + _NOT_UNRELATED * (not words.isdisjoint(terms_present))
+        for number, memory in enumerate(features.memories)
         if old.person_id and memory.person_id == old.person_id and memory.time > old.time
-        if not listed_terms("change").isdisjoint(held := memory.terms.split())
+        if not listed_terms("change").isdisjoint(terms_present := memory.terms.split())
     }
     return max((number for number in fits if fits[number] >= _NOT_UNRELATED), key=lambda n: fits[n], default=None)
 
 
 def _prior(question: ParsedQuery, memory: Memory) -> float:
+    """Return the part of a memory's score that depends on what sort of memory it is, rather than on its match."""
     return (
         _ENDS_IN_A_QUESTION * memory.text.rstrip().endswith(("?", "？"))
         + _AGENTS_LINE * (memory.agent_id is not None and not question.agent_weight)
-        + (_SUMMARY[question.is_broad] if memory.is_broad else _DISTILLED * (memory.layer != "episodic"))
+        + (_SUMMARY[question.is_broad] if memory.is_broad else _NOT_A_MESSAGE * (memory.layer != "episodic"))
         + _NAMES_A_TIME * (question.asks_when and may_name_days(memory.terms))
     )
 
 
-def relevant_ones(question: ParsedQuery, signs: RankingFeatures) -> Scores:
-    """By measures that mean the same for every query, unlike a score, whose best is always high."""
+def relevance_mask(question: ParsedQuery, features: RankingFeatures) -> Scores:
+    """Return a mask of the relevant candidates. It uses absolute measures, since the best score is always high."""
     if question.is_small_talk:
-        return np.zeros(len(signs.memories), np.bool_)
+        return np.zeros(len(features.memories), np.bool_)
     if question.is_overview:
-        about = (signs.person >= 1) | (not question.names and question.asker_weight < 1)
-        return np.asarray(about & ((signs.days >= 1) | (not question.days)) & (signs.lengths >= 2))
-    held = signs.held > 0
-    topic = signs.worth * [term in question.topic for term in question.weights]
+        about = (features.person >= 1) | (not question.names and question.asker_weight < 1)
+        return np.asarray(about & ((features.days >= 1) | (not question.days)) & (features.lengths >= 2))
+    terms_present = features.term_scores > 0
+    topic = features.term_weights * [term in question.topic for term in question.weights]
     lone = np.array([is_lone_character(term) and term in question.topic for term in question.weights], bool)
-    covered = held @ topic / max(topic.sum(), 1e-9)
+    covered = terms_present @ topic / max(topic.sum(), 1e-9)
     # A match of person and day makes up for some of the rest.
-    closeness = signs.closeness + 0.1 * signs.person + 0.15 * (signs.days >= 1)
+    closeness = features.closeness + 0.1 * features.person + 0.15 * (features.days >= 1)
     by_meaning = (
         (closeness >= (_CLOSE if question.asks else _CLOSE_TO_A_REMARK))
         | ((closeness >= _NOT_UNRELATED) & (covered >= _SHARE_OF_TOPIC))
         | (covered > 0.95)
     )
-    telling = held @ (topic * [is_content_word(term) for term in question.weights]) > 0
-    by_words = (signs.words >= 0.5) & (
-        telling | (held[:, lone].sum(axis=1) >= max(lone.sum() * 0.3, 1)) | (covered > 0.95)
+    has_content_word = terms_present @ (topic * [is_content_word(term) for term in question.weights]) > 0
+    by_words = (features.words >= 0.5) & (
+        has_content_word | (terms_present[:, lone].sum(axis=1) >= max(lone.sum() * 0.3, 1)) | (covered > 0.95)
     )
-    return np.asarray(np.where(np.isnan(signs.closeness), by_words, by_meaning))
+    return np.asarray(np.where(np.isnan(features.closeness), by_words, by_meaning))

@@ -1,4 +1,4 @@
-"""Finding the memories that bear on a query. No language model is called."""
+"""The entry point of retrieval: finding the memories that are relevant to a query. No language model is called."""
 
 import asyncio
 import heapq
@@ -18,9 +18,9 @@ from engine.memory.index.indexing import Indexing
 from engine.memory.keywords import Matches, author_term, keywords_in, name_term
 from engine.memory.scope import Scope
 from engine.models.vectors import Vectors
-from engine.retrieval.candidates import load, nearest_of_each, said_on, surroundings
+from engine.retrieval.candidates import ids_on_days, load, nearest_of_each, surroundings
 from engine.retrieval.features import Evidence
-from engine.retrieval.lineage import blend, by_kind, paired, trace
+from engine.retrieval.lineage import apply_lineage, by_kind, pair_with_repeats, trace_lineage
 from engine.retrieval.passages import at_place, named_in, rank_passages
 from engine.retrieval.query import ParsedQuery, Query, understand
 from engine.retrieval.ranking import Recalled, most_promising, rank
@@ -28,9 +28,9 @@ from engine.retrieval.reranking import Reranker
 from engine.storage.database import Reader
 
 _PROPOSED = 50
-"""From each of keywords, vectors and days."""
+"""How many candidates are taken from each of keyword search, vector search and the days asked about."""
 _SPARE = 10
-"""Times as many keyword matches are kept in hand, for those that a position or an origin puts out of scope."""
+"""Keyword search returns this many times more, because some matches are out of scope by position or origin."""
 _DERIVED = 20
 _SURROUNDED = 16
 _UPDATES = 20
@@ -39,6 +39,8 @@ _YEARS_TRIED = 8
 
 @dataclass(frozen=True)
 class Recall:
+    """Searches memory by keywords, vectors and dates, and ranks the results."""
+
     db: Reader
     embedding: Embedding
     indexing: Indexing
@@ -47,7 +49,10 @@ class Recall:
     async def search(
         self, scope: Scope, query: Query, limit: int, exclude: Collection[int] = (), *, hurried: bool = False
     ) -> list[Recalled]:
-        """Best first, relevant or not. If `hurried`, no time goes on ordering what is not relevant, or on loading."""
+        """Return up to `limit` memories other than documents, best first, whether or not they are relevant.
+
+        If `hurried`, return only relevant ones, and do not wait for the reranker to load.
+        """
         keywords = await keywords_in(self.db, scope)
         if not query.text.strip() or not keywords.size:
             return []
@@ -62,9 +67,9 @@ class Recall:
             keywords.search(weights, wanted * _SPARE + len(exclude)),
             self._dated(scope, query, question, weights, wanted),
         )
-        # Left out before scoring: the question itself would otherwise be the match that all else is measured by.
+        # Exclude before scoring, or the question itself would be the best match, to which all scores are relative.
         found = await load(self.db, scope, [id for id in matches.best if id not in exclude], wanted)
-        if derived:  # they come on top of the messages, and push none out
+        if derived:  # derived memories are extra candidates, and displace no messages
             near = await nearest_of_each(self.db, near, wanted + len(exclude), _DERIVED)
             near += [*(await derived.search(weights, _DERIVED)).best, *await by_kind(self.db, scope, question)]
         others = [id for id in dict.fromkeys([*near, *dated]) if id not in exclude and id not in found]
@@ -77,23 +82,23 @@ class Recall:
         runs, linked = await surroundings(self.db, [memory.id for memory in said])
         if said and (author := said[0].person_id):
             linked += await keywords.holding(listed_terms("change"), [author], _UPDATES, every=False)
-        lineage = await trace(self.db, scope, query, question, promising)
+        lineage = await trace_lineage(self.db, scope, query, question, promising)
         others = list({*linked, *lineage.wanted, *(id for run in runs for id in run)}.difference(found, exclude))
         found |= await load(self.db, scope, others, len(others))
-        ranked = blend(rank(evidence, list(found.values()), runs), lineage, question, exclude)
-        # A history that is placed in two ways, or a thread's starter, is there twice.
+        ranked = apply_lineage(rank(evidence, list(found.values()), runs), lineage, question, exclude)
+        # Remove duplicates, such as a history imported for two targets, or the copy of a thread's first message.
         firsts = {(one.memory.speaker, one.memory.text, one.memory.time): one for one in reversed(ranked)}
         ranked = [one for one in ranked if firsts[one.memory.speaker, one.memory.text, one.memory.time] is one]
         if hurried:
             ranked = [one for one in ranked if one.relevant]
         if self.reranker and may_be_english(query.text) and not question.is_overview:
             ranked = await self.reranker.rerank(question.in_full, ranked, wait=not hurried)
-        return (paired(ranked) if hurried else ranked)[:limit]
+        return (pair_with_repeats(ranked) if hurried else ranked)[:limit]
 
     async def passages(
         self, scope: Scope, query: Query, limit: int, focus: Collection[int] = (), *, hurried: bool = False
     ) -> list[Recalled]:
-        """The same, for documents and code. Those in `focus` are known to be what the query is about."""
+        """Search documents and code, as `search` does messages. `focus` has the documents that the query is about."""
         keywords = await keywords_in(self.db, scope.documents)
         if not query.text.strip() or not keywords.size:
             return []
@@ -109,18 +114,18 @@ class Recall:
         return (await rank_passages(self.db, scope, embedder, evidence, ids, focus, hurried=hurried))[:limit]
 
     async def everything(self, scope: Scope, query: Query, limit: int, *, hurried: bool = False) -> list[Recalled]:
-        """Talk and documents in one list, for people to read. A place that is asked for comes first."""
-        talk, passages = [await find(scope, query, limit, hurried=hurried) for find in (self.search, self.passages)]
-        keywords, placed = await keywords_in(self.db, scope.documents), list[Recalled]()
+        """Return messages and passages in one list, for people to read. A page or chapter asked for comes first."""
+        messages, passages = [await find(scope, query, limit, hurried=hurried) for find in (self.search, self.passages)]
+        keywords, located = await keywords_in(self.db, scope.documents), list[Recalled]()
         for wanted in places_in(query.text)[0] if keywords.size else ():
             named = [one.id for one in named_in(query.text, await documents_in(self.db, scope))]
-            placed += [
+            located += [
                 Recalled(one.memory, 0, True, 1)
                 for one in await at_place(self.db, scope, keywords, wanted, named, only=bool(named))
             ]
-        # Each list keeps its own order. What bears on the query comes before what is merely the best of its list.
-        merged = heapq.merge(talk, passages, key=lambda one: (not one.relevant, -one.score))
-        return list({one.memory.id: one for one in (*placed, *merged)}.values())[:limit]
+        # Each list keeps its own order. Relevant results come before those that are merely the best of their list.
+        merged = heapq.merge(messages, passages, key=lambda one: (not one.relevant, -one.score))
+        return list({one.memory.id: one for one in (*located, *merged)}.values())[:limit]
 
     def _evidence(
         self, scope: Scope, query: Query, question: ParsedQuery, matches: Matches, vector: Vectors | None
@@ -131,11 +136,12 @@ class Recall:
         return Evidence(query, question, scope.agent_ids, matches.rarity, scaled, scale.unrelated / spread)
 
     async def _nearest(self, scope: Scope, question: ParsedQuery, limit: int) -> tuple[Vectors | None, list[int]]:
+        """Return the query's vector and the ids of the nearest memories, or nothing if it cannot be embedded."""
         if self.embedding.embedder.english_only and not may_be_english(question.wordings[-1]):
             return None, []
         try:
             vector = (await self.embedding.embed(list(question.wordings), query=True)).mean(axis=0)
-        except CoterieError:  # the embedder has said so, and keywords go on
+        except CoterieError:  # the embedder has logged the failure, and keyword search still works
             return None, []
         vector /= max(np.linalg.norm(vector), 1e-9)
         return vector, await self.indexing.search(scope, vector, limit)
@@ -143,17 +149,20 @@ class Recall:
     async def _dated(
         self, scope: Scope, query: Query, question: ParsedQuery, weights: dict[str, float], limit: int
     ) -> tuple[ParsedQuery, list[int]]:
-        """ "In March" is the last March in which anything was said."""
+        """Return the query with its days resolved, and the ids of memories from those days.
+
+        Without a year, "in March" means the last March in which anything was said.
+        """
         days, zone = question.days, query.now.tzinfo
         assert zone
         for years in range(1, _YEARS_TRIED + 1 if days and leaves_year_open(query.text) else 2):
-            if found := await said_on(self.db, scope, days, zone, weights, limit):
+            if found := await ids_on_days(self.db, scope, days, zone, weights, limit):
                 return replace(question, days=days), found
             days = read_days(query.text, query.now.date() - timedelta(365 * years))[0] if days else []
         return question, []
 
 
 def _people_terms(query: Query, question: ParsedQuery) -> dict[str, float]:
-    """So that among many matches, those by or about the right person are the ones proposed."""
+    """Return extra search terms that favour the memories by or about the people whom the query concerns."""
     found = {term: share / 2 for name, share in question.names.items() for term in (name, name_term(name))}
     return found | {author_term(id): question.asker_weight / 2 for id in query.asker_ids if question.asker_weight}

@@ -1,4 +1,4 @@
-"""A cross-encoder's second opinion on the best results."""
+"""Reordering the best results with a cross-encoder."""
 
 import asyncio
 import logging
@@ -19,6 +19,8 @@ _RETRY_SECONDS = 600
 
 
 class Reranker:
+    """Applies the reranker model when it is available, and leaves the order unchanged when it is not."""
+
     def __init__(self, sub_models: SubModels, clock: Clock) -> None:
         self._sub_models = sub_models
         self._clock = clock
@@ -37,7 +39,10 @@ class Reranker:
             self._fail(error)
 
     async def rerank(self, query: str, ranked: Sequence[Recalled], *, wait: bool) -> list[Recalled]:
-        """Unless it may `wait`, a model that is not loaded is loaded for next time, and nothing changes."""
+        """Return the results with the best ones reordered.
+
+        If the model is not loaded and `wait` is false, start loading it for next time and keep the order.
+        """
         if len(ranked) < 2 or (self._failed and self._clock() < self._failed + _RETRY_SECONDS):
             return list(ranked)
         if not self._sub_models.is_loaded("reranker"):
@@ -54,7 +59,7 @@ class Reranker:
         except ModelError as error:
             self._fail(error)
             return list(ranked)
-        # Added to the first opinion, which knows of speakers, days and neighbours. The rest stay below these.
+        # Add to the ranking's score, which accounts for speakers, days and neighbours. The rest stay below these.
         rescored = [
             replace(one, score=one.score + _WEIGHT * (logit - min(logits)))
             for one, logit in zip(best, logits, strict=True)
@@ -62,6 +67,7 @@ class Reranker:
         return [*sorted(rescored, key=lambda found: -found.score), *ranked[_DEPTH:]]
 
     async def aclose(self) -> None:
+        """Cancel the loading of the model, if it is under way."""
         if self._loading:
             self._loading.cancel()
             await asyncio.wait([self._loading])
