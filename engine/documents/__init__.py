@@ -1,1 +1,1 @@
-"""Files that people give the agents to read: parsing them, storing their passages, and finding those again."""
+"""Files that people give the agents: fetching and parsing them, chunking them into passages, and storing those."""

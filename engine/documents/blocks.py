@@ -1,4 +1,4 @@
-"""What every format is read into."""
+"""The types that the parsers of all formats share: a `Source` file goes in, and `Block`s of text come out."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -14,13 +14,13 @@ _RANGES_NAMED = 12
 
 @dataclass(frozen=True)
 class Spot:
-    """A page or the like. No passage crosses from one to the next."""
+    """A page, slide, sheet or similar location in a file. A passage never spans two of them."""
 
     unit: Unit = ""
     number: int = 0
-    """Its place in the file, from 1."""
+    """Its position in the file, counted from 1."""
     label: str = ""
-    """What is printed on it."""
+    """Its printed page number or its name."""
 
 
 NOWHERE = Spot()
@@ -28,51 +28,56 @@ NOWHERE = Spot()
 
 @dataclass(frozen=True)
 class Block:
+    """One structural unit of a document, such as a paragraph, heading, table row or function."""
+
     text: str
     kind: Literal["text", "heading", "header", "row", "code"] = "text"
     """A header is a table's first row."""
     spot: Spot = NOWHERE
     level: float = 0
-    """A heading stands under the last one with a lower level."""
+    """A heading's depth. It is nested under the last heading with a lower level."""
     line: int = 0
-    """Its first line or row, where the file has such."""
+    """The number of its first line or row, or 0 if the format has none."""
     symbol: str = ""
-    """The function that it defines."""
+    """The name of the function that it defines."""
 
 
 @dataclass
 class Source:
-    """A file that is being read, and what its reader has found out on the way."""
+    """A file that is being parsed, with the progress and metadata that its parser fills in."""
 
     name: str
     file: BinaryIO
     charset: str = ""
-    """As a web server has declared it."""
+    """The character set that a web server declared for it."""
     skip: int = 0
-    """So many pages were stored before a restart, and need no OCR again."""
+    """The number of pages that were stored before a restart, and need no OCR again."""
     unit: str = ""
     total: int = 0
     done: int = 0
     title: str = ""
     unread: dict[str, list[int]] = field(default_factory=dict)
-    """By reason, with the pages that it concerns, if any."""
+    """The reasons why parts could not be read, each with the pages that it affects, if any."""
     notice: str = ""
-    """What its sender is told of how it was read."""
+    """A note for the sender about how the file was decoded."""
 
     def read(self) -> bytes:
+        """Return all the file's bytes."""
         self.file.seek(0)
         return self.file.read()
 
     def decode(self, data: bytes, charset: str = "") -> str:
-        """Decode a part of the file, whose declared encoding is `charset`. A saved log loses its colours."""
+        """Decode a part of the file, whose declared encoding is `charset`, and remove terminal colour codes."""
         text, notice = decode_with_notice(data, charset)
         self.notice = self.notice or notice
         return re.sub(r"\x1b\[[\d;]*[mK]", "", text)
 
     def text(self) -> str:
+        """Return the whole file, decoded."""
         return self.decode(self.read(), self.charset)
 
     def miss(self, reason: str, *pages: int) -> None:
+        """Record that part of the file was not read, with the reason and any pages that it affects."""
         self.unread.setdefault(reason, []).extend(pages)
 
 
@@ -80,14 +85,17 @@ Blocks = Iterator[Block]
 
 
 def damaged() -> CoterieError:
+    """Return the error for a truncated or corrupt file."""
     return CoterieError("It is cut off or damaged. Save or download it again.")
 
 
 def locked() -> CoterieError:
+    """Return the error for a password-protected file."""
     return CoterieError("It is password-protected. Save a copy without the password.")
 
 
 def row_text(cells: list[str]) -> str:
+    """Join a table row's cells into one line, separated by " | "."""
     return " | ".join(" ".join(cell.split()) for cell in cells).rstrip(" |")
 
 

@@ -1,4 +1,4 @@
-"""The files themselves, which are kept in the home for as long as their documents are."""
+"""Storing uploaded files, which are kept in the home for as long as their documents are."""
 
 import asyncio
 import hashlib
@@ -24,10 +24,12 @@ _RETRY_SECONDS = 1, 2, 4, 8, 15, 30, 60
 
 
 def stored_path(home: Path, upload_id: int) -> Path:
+    """Return the path at which an upload's file is kept."""
     return home / FOLDER / str(upload_id)
 
 
 def read_path(path: Path) -> bytes:
+    """Return a local file's bytes. Raise `CoterieError` if it is too large, unreadable or not an ordinary file."""
     try:
         if not S_ISREG((status := path.stat()).st_mode):
             raise CoterieError("It is not an ordinary file.")
@@ -49,10 +51,11 @@ class Files:
     web: Web
 
     def path(self, upload_id: int) -> Path:
+        """Return the path at which an upload's file is kept."""
         return stored_path(self.home, upload_id)
 
     async def fetch(self, gateway: str, address: str, most_bytes: int) -> bytes:
-        """An attachment, waiting out a short outage such as a homeserver's restart."""
+        """Download an attachment, retrying through a short outage such as a homeserver's restart."""
         for seconds in _RETRY_SECONDS:
             with suppress(Unfetched):
                 return await self.gateways[gateway].download(address, most_bytes)
@@ -60,7 +63,7 @@ class Files:
         return await self.gateways[gateway].download(address, most_bytes)
 
     async def bring(self, batch: UploadBatch, upload: Upload) -> tuple[str, str]:
-        """Fetch a file, unless it is here from before a restart. Return its name and declared character set."""
+        """Save an upload in the home, unless it was saved before a restart. Return its name and character set."""
         path, name, charset = self.path(upload.id), upload.name, upload.note
         if await asyncio.to_thread(path.exists):
             return name, charset
@@ -78,6 +81,7 @@ class Files:
         return name, charset
 
     def digest(self, upload_id: int) -> str:
+        """Return the SHA-256 hash of an upload's file, in hexadecimal."""
         with self.path(upload_id).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -92,6 +96,7 @@ class Files:
                 await clear_stale_files(tx, [row[0] for row in stale])
 
     async def sweep(self, job: Job) -> None:
+        """Run the job that removes stale files. It stays queued if more have become stale meanwhile."""
         await self.remove_stale()
         async with self.db.transaction() as tx:
             more = await tx.one("SELECT 1 FROM stale_files")
@@ -99,7 +104,7 @@ class Files:
 
 
 def write_file(path: Path, data: bytes) -> None:
-    """Whole or not at all."""
+    """Write a file atomically, readable only by its owner. Raise `CoterieError` if that fails."""
     part = path.with_suffix(".part")
     try:
         path.parent.mkdir(mode=0o700, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The files that a path on this machine stands for."""
+"""Expanding local paths and URLs into the list of files to read."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,8 +10,8 @@ from config.errors import CoterieError
 from engine.documents import limits
 from engine.documents.uploads import Given
 
-# What tools have made, and what holds keys. A file that is named by itself is read all the same.
-_NEVER = GitIgnoreSpec.from_lines([
+# Generated files and files that hold secrets are skipped in folders. One that is named explicitly is still read.
+_ALWAYS_IGNORED = GitIgnoreSpec.from_lines([
     ".*", "~$*", "node_modules/", "__pycache__/", "venv/", "*.lock", "*-lock.*", "go.sum", "*.min.*", "*.map", "*.svg",
     "*.pem", "*.key", "*.p12", "*.env", "id_rsa*", "id_ed25519*", "id_ecdsa*", "credentials.json", "secrets.*",
     "coterie.toml",
@@ -25,12 +25,12 @@ def _walk(folder: Path, rules: Sequence[tuple[Path, GitIgnoreSpec]]) -> Iterator
         end = "/" * path.is_dir()
         verdicts = [spec.check_file(path.relative_to(base).as_posix() + end).include for base, spec in rules]
         is_ignored = next((verdict for verdict in reversed(verdicts) if verdict is not None), False)
-        if not (is_ignored or path.is_symlink() or _NEVER.match_file(path.name + end)):
+        if not (is_ignored or path.is_symlink() or _ALWAYS_IGNORED.match_file(path.name + end)):
             yield from _walk(path, rules) if end else [path]
 
 
 def files_at(names: Sequence[str]) -> list[Given]:
-    """A folder's files are named by their way from it, as in "notes/week 1/tides.md"."""
+    """Return the files for these paths and URLs. A folder's files get relative names, such as "notes/week 1/a.md"."""
     found: list[Given] = []
     for name in names:
         if name.lower().startswith(("http://", "https://")):

@@ -1,6 +1,6 @@
-"""Places that people ask for by name: "chapter 3", "page xii", "exercise 4.12".
+"""Locators: the parts of a document that people ask for by name, such as "chapter 3", "page xii" or "exercise 4.12".
 
-A passage carries a mark for each place that it is in. Marks are keyword terms, so they are looked up within a scope.
+A passage has a mark for each such part that it is in. Marks are keyword terms, so they are looked up within a scope.
 """
 
 import hashlib
@@ -18,7 +18,7 @@ _DECADES = "twenty thirty forty fifty sixty seventy eighty ninety"
 _TENS = {word: n * 10 for n, word in enumerate(_DECADES.split(), 2)}
 _LARGE = re.compile(rf"(?i)\b({'|'.join(_TENS)})(?:[ -]({'|'.join(_COUNTING.split()[:9])}))?\b")
 _ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50, "c": 100}
-_SAME = {
+_SYNONYMS = {
     "ch": "chapter", "chap": "chapter", "kapitel": "chapter", "chapitre": "chapter", "capítulo": "chapter",
     "capitolo": "chapter", "глава": "chapter", "sec": "section", "§": "section", "ex": "exercise", "fig": "figure",
     "problem": "exercise", "p": "page", "pp": "page", "pg": "page", "seite": "page", "página": "page", "tab": "sheet",
@@ -48,17 +48,17 @@ _PASTED = re.compile(r'(?s)```.*?(?:```|\Z)|File "[^"\n]+", line \d+|\bline \d+,
 _ASKED_IN_ORDER = re.compile(
     rf"(?i)\b({_ORDERING.replace(' ', '|')}|\d+(?=st|nd|rd|th))\w{{0,2}} (chapter|page|slide|sheet)\b"
 )
-_SETS_TASKS = re.compile(r"(?i)\b(?:exercises|problems)\b")
+_EXERCISES_HEADING = re.compile(r"(?i)\b(?:exercises|problems)\b")
 _MOST_PAGES = 30
 
 
 def mark(kind: str, value: str) -> str:
-    """Terms of text have no underscore, so nobody can type one of these."""
+    """Return the index term for a locator such as ("page", "12"). No text can produce such a term."""
     return "_m" + hashlib.blake2b(f"{kind} {value.casefold()}".encode(), digest_size=6).hexdigest()
 
 
-def _figure(number: str) -> str:
-    """Words and Roman numerals as digits."""
+def _to_digits(number: str) -> str:
+    """Convert a number in words, Chinese characters or Roman numerals to digits."""
     if (number := number.casefold()) in _SPELT:
         return _SPELT[number]
     if re.fullmatch("[一二三四五六七八九十]+", number):
@@ -73,32 +73,34 @@ def _figure(number: str) -> str:
 
 
 def _kind(word: str) -> str:
-    return _SAME.get(word.casefold(), word.casefold())
+    return _SYNONYMS.get(word.casefold(), word.casefold())
 
 
 def label_of(text: str) -> tuple[str, str] | None:
-    """What a text that begins "Exercise 4.12" or "3.2" calls itself. A bare number has no kind."""
+    """Return the kind and number that a text begins with, as in "Exercise 4.12". A bare "3.2" has the kind ""."""
     if found := _LABELLED.match(text[:80]):
-        return _kind(found[1]), _figure(found[2])
+        return _kind(found[1]), _to_digits(found[2])
     if found := _COUNTED.match(text[:80]):
-        return _HAN[found[2]], _figure(found[1])
-    return ("", _figure(found[1])) if (found := _NUMBERED.match(text[:80])) else None
+        return _HAN[found[2]], _to_digits(found[1])
+    return ("", _to_digits(found[1])) if (found := _NUMBERED.match(text[:80])) else None
 
 
 def is_division(text: str) -> bool:
+    """Return True if the text begins with the label of a chapter, part, section or the like."""
     return bool((label := label_of(text)) and label[0] in _DIVISIONS.split("|"))
 
 
 def heading_marks(headings: Sequence[str]) -> list[str]:
+    """Return the marks for those of the headings that are numbered."""
     return [mark(kind or "heading", number) for kind, number in filter(None, map(label_of, headings))]
 
 
 def item_marks(text: str, headings: Sequence[str]) -> list[str]:
-    """For a paragraph that begins a numbered thing."""
+    """Return the marks for a paragraph that begins a numbered item, such as an exercise or a figure."""
     if not (label := label_of(text)) or is_division(text):
         return []
     kind, number = label
-    if not kind and headings and _SETS_TASKS.search(headings[-1]):  # books number these anew in each chapter
+    if not kind and headings and _EXERCISES_HEADING.search(headings[-1]):  # books number these anew in each chapter
         chapters = [found[1].split(".")[0] for found in map(label_of, headings) if found and found[0] != "part"]
         return [mark("exercise", one) for one in (number, *(f"{chapter}.{number}" for chapter in chapters[:1]))]
     return [mark(kind or "item", number)]
@@ -106,10 +108,12 @@ def item_marks(text: str, headings: Sequence[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Wanted:
+    """A part of a document that a message asks for."""
+
     name: str
-    """As in "chapter 3"."""
+    """The name to show for it, such as "chapter 3"."""
     meanings: tuple[tuple[str, ...], ...] = ()
-    """Sets of marks, the likeliest first. It is the passages with any mark of the first set that has some."""
+    """Alternative sets of marks, the likeliest first. The first set that matches any passage is used."""
     lines: tuple[int, int] | None = None
 
 
@@ -125,7 +129,7 @@ def _pages(word: str, first: str, joint: str = "", last: str = "") -> Wanted:
 
 
 def _division(word: str, number: str, more: str = "", plural: str = "") -> Wanted:
-    kind, figure = _kind(word), _figure(number)
+    kind, figure = _kind(word), _to_digits(number)
     others = ["heading", *["item"] * ("." in figure or kind not in _DIVISIONS.split("|"))]
     figures = [figure, *re.findall(r"\d[\d.]*", more)]
     if plural and re.fullmatch(r"\d+-\d+", number):  # "exercise 4-12" is one, "chapters 3-5" are three
@@ -137,7 +141,7 @@ def _division(word: str, number: str, more: str = "", plural: str = "") -> Wante
 
 
 def places_in(text: str) -> tuple[list[Wanted], str]:
-    """The places that a message asks for, and the rest of it."""
+    """Return up to four locators that a message asks for, and the message's text without its locators."""
     wanted: list[Wanted] = []
 
     def take(word: str, number: str, *more: str) -> str:
@@ -157,8 +161,8 @@ def places_in(text: str) -> tuple[list[Wanted], str]:
 
     text = re.sub(r"(?i)(?<=page )(\d),(?=\d{3}\b)", r"\1", _PASTED.sub("", text[:20_000])[:2000])
     text = _LARGE.sub(lambda found: str(_TENS[found[1].lower()] + int(_SPELT.get((found[2] or "").lower(), 0))), text)
-    text = _ASKED_IN_ORDER.sub(lambda found: take(found[2], _figure(found[1])), text)
+    text = _ASKED_IN_ORDER.sub(lambda found: take(found[2], _to_digits(found[1])), text)
     text = _ASKED_PAGES.sub(lambda found: take(*found.groups("")), text)
     text = _ASKED.sub(take_division, text)
-    text = _COUNTED.sub(lambda found: take(_HAN[found[2]], _figure(found[1])), text)
+    text = _COUNTED.sub(lambda found: take(_HAN[found[2]], _to_digits(found[1])), text)
     return wanted[:4], text

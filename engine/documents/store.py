@@ -1,4 +1,4 @@
-"""Documents and their passages in the record."""
+"""The database tables of documents and their passages."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -27,7 +27,7 @@ _SELECT = """SELECT documents.id, upload_id, text, thread_id, owner_id, author_i
     title, unit, done, total, stored, is_read, to_outline, unread FROM documents CROSS JOIN memories USING (id)"""
 _PROSE = "PDF", "Word", "slides", "OpenDocument", "RTF", "EPUB", "HTML", "Markdown", "text", "e-mail", "sound"
 _SHORT_PASSAGES = 4
-"""A prompt holds so many whole, so they need no summary."""
+"""A document with no more passages than this fits in a prompt whole, so it needs no summary."""
 _FILTERS = {
     "ids": f"documents.id {AMONG_IDS}",
     "upload_id": "upload_id = :upload_id",
@@ -45,6 +45,8 @@ _FILTERS = {
 
 @dataclass(frozen=True)
 class Document:
+    """A stored file, with how much of it has been read. Its id is that of its memory of the kind "file"."""
+
     id: int
     upload_id: int
     name: str
@@ -65,10 +67,12 @@ class Document:
 
     @property
     def extent(self) -> str:
+        """Its length as a message gives it, such as "12 pages"."""
         return counted(self.total, self.unit) if self.total else counted(self.stored, "passage")
 
     @property
     def so_far(self) -> str:
+        """How much has been read, such as "3 of 12 pages"."""
         return f"{self.done:,} of {self.extent}" if self.total else self.extent
 
     @property
@@ -78,7 +82,7 @@ class Document:
 
 
 class Found(NamedTuple):
-    """A passage, a summary of some, or a function from the chat."""
+    """A stored passage, a summary of passages, or a function from the chat, with its location."""
 
     memory: Memory
     document_id: int | None

@@ -1,4 +1,4 @@
-"""The jobs that read files, and the one message that tells how they are getting on."""
+"""The jobs that read upload batches, and the one message per batch that reports their progress."""
 
 import asyncio
 from collections.abc import Awaitable, Collection, Mapping
@@ -36,7 +36,7 @@ WAIT_SECONDS = 30
 _FIRST_WORD_SECONDS = 2
 _UPDATE_SECONDS = 4
 _WORTH_WAITING_FOR = 800
-"""So many memories are embedded in about that wait."""
+"""About this many memories can be embedded in `WAIT_SECONDS`. An answer does not wait for more."""
 _NO_TEXT = "It is of a kind", "It is empty", "It is an archive", "OCR found no text", "It is a picture", "Audio cannot"
 
 
@@ -57,7 +57,10 @@ class UploadJobs:
         self._jobs.register(SWEEP, Handler(self.files.sweep))
 
     def expect(self, batch_id: int, report: Report) -> Awaitable[Outcome]:
-        """For a silent reading. Call it before that commits."""
+        """Return an awaitable for a silent batch's outcome, and send its progress to `report`.
+
+        Call this before the transaction that creates the batch commits.
+        """
         self._awaited[batch_id] = report, asyncio.get_running_loop().create_future()
         return self._awaited[batch_id][1]
 
@@ -67,7 +70,7 @@ class UploadJobs:
 
     async def _read(self, job: Job) -> None:
         if batch := await get_batch(self._db, job.ids["reading"]):
-            async with running(self._keep_telling(batch)):
+            async with running(self._report_progress(batch)):
                 while upload := await next_upload(self._db, batch.id):
                     await self._read_one(job, batch, upload)
         await self._ingestion.parsers.rest()
@@ -76,7 +79,7 @@ class UploadJobs:
             await self._queue_report(tx, job)
 
     async def _queue_report(self, tx: Transaction, job: Job) -> None:
-        """In a lane of its own, so that the next file need not wait for this one's vectors."""
+        """Queue the report in its own lane, so that the next batch need not wait for this one's vectors."""
         key = f"{REPORT}:{job.ids['reading']}"
         newest = await tx.value("SELECT coalesce(max(id), 0) FROM memories")
         await self._jobs.add(tx, REPORT, key, lane=key, ids=job.ids, cursor=newest)
@@ -97,21 +100,21 @@ class UploadJobs:
         tx.after_commit.append(self._jobs.wake)
 
     async def _give_up(self, tx: Transaction, job: Job) -> None:
-        """Only on the file that it was at. The others get a job of their own."""
+        """Fail only the file that the job was reading, and queue a new job for the remaining files."""
         if upload := await next_upload(tx, job.ids["reading"]):
             await self._fail(tx, upload, "failed", "Reading it failed three times. The log has the details.")
         await self._jobs.finish(tx, job)
         await self._jobs.add(tx, READ, job.key, lane=job.lane, ids=job.ids)
 
     async def _unindexed(self, memory_id: int) -> int:
-        """How many up to this one the vector index lacks. None while it, or the embedder, is out of order."""
+        """Return how many ids up to this one the vector index lacks, or 0 while it or the embedder is failing."""
         working = [job for job in await self._jobs.queued(EMBEDDING, FEEDING) if job.due <= self._clock()]
         return max(memory_id - int(await self._db.value("SELECT fed FROM indexing")), 0) if working else 0
 
     async def _report(self, job: Job) -> None:
         if batch := await get_batch(self._db, job.ids["reading"]):
             is_new = any(one.state == "read" for one in await uploads_of(self._db, batch.id))
-            async with running(self._keep_telling(batch, job.cursor)):
+            async with running(self._report_progress(batch, job.cursor)):
                 while (changed := self._jobs.next_change()) and is_new and await self._unindexed(job.cursor):
                     await changed.wait()
         await self.files.remove_stale()
@@ -121,21 +124,21 @@ class UploadJobs:
                 await self._conclude(tx, batch)
             else:
                 await self._outbox.revise(tx, f"reading:{job.ids['reading']}", "")
-        self._hand_over(job.ids["reading"], Outcome("The files were forgotten while being read.", failed=True))
+        self._resolve_waiter(job.ids["reading"], Outcome("The files were forgotten while being read.", failed=True))
 
-    def _hand_over(self, batch_id: int, outcome: Outcome) -> None:
+    def _resolve_waiter(self, batch_id: int, outcome: Outcome) -> None:
         if (awaited := self._awaited.pop(batch_id, None)) and not awaited[1].done():
             awaited[1].set_result(outcome)
 
     async def _conclude(self, tx: Transaction, batch: UploadBatch) -> None:
         uploads = await uploads_of(tx, batch.id)
-        told = [one for one in uploads if batch.manner != "unasked" or not one.is_media]
-        outcome = await outcome_of(tx, told)
-        tx.after_commit.append(lambda: self._hand_over(batch.id, outcome))
+        reported = [one for one in uploads if batch.manner != "unasked" or not one.is_media]
+        outcome = await outcome_of(tx, reported)
+        tx.after_commit.append(lambda: self._resolve_waiter(batch.id, outcome))
         if not batch.is_silent and outcome.text:
             await self._outbox.put(tx, batch.thread_id, batch.key, outcome.text)
-        # A channel full of pictures hears of a missing extra once a day.
-        if lacking := next((one for one in uploads if one not in told and "pip install" in one.note), None):
+        # Mention a missing extra only once a day, since a channel may be full of pictures.
+        if lacking := next((one for one in uploads if one not in reported and "pip install" in one.note), None):
             key = f"no extra:{batch.thread_id}:{int(self._clock() // DAY_SECONDS)}"
             if not await tx.one("SELECT 1 FROM outbox WHERE key = ?", (key,)):
                 await self._outbox.put(tx, batch.thread_id, key, f"That file was not read. {lacking.note}")
@@ -156,7 +159,8 @@ class UploadJobs:
         document = await begun(self._db, waiting[0])
         return Progress(f"Reading {name}", *((document.done, document.total, f"{document.unit}s") if document else ()))
 
-    async def _keep_telling(self, batch: UploadBatch, newest: int = 0) -> None:
+    async def _report_progress(self, batch: UploadBatch, newest: int = 0) -> None:
+        """Report a batch's progress every few seconds, until cancelled."""
         place = (await get_thread(self._db, batch.thread_id)).place
         gateway = self._gateways.get(place.gateway)
         await asyncio.sleep(_FIRST_WORD_SECONDS)
@@ -172,7 +176,7 @@ class UploadJobs:
             await asyncio.sleep(_UPDATE_SECONDS)
 
     async def wait_for(self, message_ids: Collection[int]) -> None:
-        """Until the files of these messages can be searched, or have had their time."""
+        """Wait until the files of these messages are searchable, or until `WAIT_SECONDS` after their upload."""
         if not (uploads := await uploads_with(self._db, message_ids)):
             return
         batch = await get_batch(self._db, uploads[-1].batch_id)
@@ -190,9 +194,11 @@ class UploadJobs:
         return 0 < await self._unindexed(newest) <= _WORTH_WAITING_FOR
 
     async def is_busy(self, thread_id: int) -> bool:
+        """Return True if a file or voice message from this thread is still being processed."""
         sql = f"""SELECT 1 FROM jobs WHERE kind IN ('{READ}', '{REPORT}', 'listen') AND NOT set_aside
                   AND json_extract(ids, '$.thread') = ?"""
         return await self._db.one(sql, (thread_id,)) is not None
 
     async def aclose(self) -> None:
+        """Stop the idle parser processes."""
         await self._ingestion.parsers.rest()

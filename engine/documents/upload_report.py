@@ -1,4 +1,4 @@
-"""What people are told of a reading."""
+"""Writing the report that people get when an upload batch has finished."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +13,11 @@ _LISTED = 10
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of an upload batch: the report's text, whether it failed, and the documents that it gave."""
+
     text: str
     failed: bool
-    """A file that was named could not be read, or none at all could."""
+    """True if an explicitly named file could not be read, or if no file could."""
     document_ids: Sequence[int] = ()
 
 
@@ -32,7 +34,7 @@ def _line(upload: Upload, document: Document | None) -> str:
 
 
 async def outcome_of(db: Reader, uploads: Sequence[Upload]) -> Outcome:
-    """Describe how the reading of a batch of uploads has ended."""
+    """Return the outcome of a batch of finished uploads."""
     shown = {
         _line(one, await get_document_unscoped(db, one.document_id)): one for one in uploads if one.state != "skipped"
     }

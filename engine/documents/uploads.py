@@ -1,4 +1,4 @@
-"""Files that wait to be read. They are in the record before anything is fetched, so a restart loses none."""
+"""Uploads and their batches. They are stored before any file is fetched, so a restart loses none."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -15,11 +15,15 @@ READ = "read"
 REPORT = "read_report"
 
 Way = Literal["gateway", "web", "path", "folder"]
-"""A folder's files are read as found there: one of an unknown kind is no fault."""
+"""Where a file comes from. "folder" means that it was found in one, so it is skipped if it has no readable text."""
 State = Literal["waiting", "read", "known", "failed", "skipped", "removed"]
 Manner = Literal["asked", "unasked", "silent", "study"]
-"""Of an unasked picture or recording, nothing is said. Of a silent reading, whoever waits for it is told. One for
-study is silent, and replaces no older version: a LoRA that is worn may rest on that."""
+"""How a batch is reported.
+
+"asked" gets a report in the chat, and so does "unasked", except for its pictures and recordings. "silent" is reported
+only to the code that waits for it. "study" is silent too, and replaces no older version, because an active LoRA may
+have been trained on that.
+"""
 
 _NAME_CHARACTERS = 120
 _MEDIA = re.compile(r"(?i)\.(?:png|jpe?g|gif|webp|avif|heic|bmp|mp4|mov|webm|mkv|mp3|ogg|wav|m4a)$")
@@ -27,15 +31,19 @@ _MEDIA = re.compile(r"(?i)\.(?:png|jpe?g|gif|webp|avif|heic|bmp|mp4|mov|webm|mkv
 
 @dataclass(frozen=True)
 class Given:
+    """A file that someone has asked to have read, before it is stored as an upload."""
+
     name: str
     way: Way
     address: str
     fault: str = ""
-    """Why it is not to be read at all."""
+    """The reason why it cannot be read, if that is already known."""
 
 
 @dataclass(frozen=True)
 class UploadBatch:
+    """The files of one upload or `/read`, which are processed together and get one report."""
+
     id: int
     person_id: int
     thread_id: int
@@ -52,12 +60,14 @@ class UploadBatch:
 
     @property
     def key(self) -> str:
-        """Of its one message in the outbox."""
+        """The outbox key of the batch's one message, which shows its progress and then its report."""
         return f"reading:{self.id}"
 
 
 @dataclass(frozen=True)
 class Upload:
+    """One file of a batch, to be stored in one thread."""
+
     id: int
     batch_id: int
     thread_id: int
@@ -74,7 +84,7 @@ class Upload:
 
 
 def plain_file_name(name: str) -> str:
-    """One line, which as Markdown can be no link, mention or code. Of a long one, the end tells more."""
+    """Return a name on one line that cannot form a Markdown link, mention or code. A long one keeps its end."""
     visible = "".join(char if char.isprintable() else " " for char in storable(name))
     return " ".join(visible.translate(str.maketrans("[]<>`", "()()'")).split())[-_NAME_CHARACTERS:] or "file"
 
@@ -82,7 +92,10 @@ def plain_file_name(name: str) -> str:
 async def open_reading(
     tx: Transaction, jobs: Jobs, wanted: UploadBatch, files: Sequence[Given], threads: Collection[int]
 ) -> int:
-    """The id of `wanted` is not used. Each file is to be known in each of `threads`."""
+    """Store an upload batch, queue the job that reads it, and return its id.
+
+    The id in `wanted` is ignored. Each file is stored once for each of `threads`.
+    """
     batch_id: int = await tx.value(
         """INSERT INTO upload_batches (person_id, thread_id, message_id, owner_id, briefing, moderator, manner, opened)
            VALUES (:person_id, :thread_id, :message_id, :owner_id, :briefing, :moderator, :manner, :opened)
@@ -105,17 +118,20 @@ async def open_reading(
 
 
 async def get_batch(db: Reader, batch_id: int) -> UploadBatch | None:
+    """Return an upload batch, or None if it has been deleted."""
     row = await db.one("SELECT * FROM upload_batches WHERE id = ?", (batch_id,))
     return UploadBatch(**dict(row)) if row else None
 
 
 async def uploads_of(db: Reader, batch_id: int) -> list[Upload]:
+    """Return a batch's uploads in order."""
     return [
         Upload(**dict(row)) for row in await db.all("SELECT * FROM uploads WHERE batch_id = ? ORDER BY id", (batch_id,))
     ]
 
 
 async def next_upload(db: Reader, batch_id: int) -> Upload | None:
+    """Return the batch's first upload that is still waiting, or None."""
     row = await db.one(
         "SELECT * FROM uploads WHERE batch_id = ? AND state = 'waiting' ORDER BY id LIMIT 1", (batch_id,)
     )
@@ -123,11 +139,12 @@ async def next_upload(db: Reader, batch_id: int) -> Upload | None:
 
 
 async def is_waiting(db: Reader, upload: Upload) -> bool:
-    """False once its message, or what had been read of it, has been forgotten."""
+    """Return True if the upload is still to be finished. It is not once its message or document is forgotten."""
     return bool(await db.value("SELECT state = 'waiting' FROM uploads WHERE id = ?", (upload.id,)))
 
 
 async def uploads_with(db: Reader, message_ids: Collection[int]) -> list[Upload]:
+    """Return the uploads that came with these messages, in order."""
     sql = f"""SELECT * FROM uploads WHERE batch_id IN (SELECT id FROM upload_batches WHERE message_id {AMONG_IDS})
               ORDER BY id"""
     return [Upload(**dict(row)) for row in await db.all(sql, with_ids(message_ids))]
@@ -136,6 +153,7 @@ async def uploads_with(db: Reader, message_ids: Collection[int]) -> list[Upload]
 async def close_upload(
     tx: Transaction, upload: Upload, state: State, note: str = "", document_id: int | None = None
 ) -> None:
+    """Record a waiting upload's final state. Unless that is "read", mark its file for removal."""
     await tx.run(
         "UPDATE uploads SET state = ?, note = ?, document_id = ?, address = '' WHERE id = ? AND state = 'waiting'",
         (state, note, document_id, upload.id),

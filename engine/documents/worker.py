@@ -1,4 +1,4 @@
-"""The parser's child process. It hands out a batch at a time, so that no file is ever whole in the parent."""
+"""The parser's child process. It returns passages in batches, so that the parent never holds a whole document."""
 
 import os
 import time
@@ -10,12 +10,12 @@ from typing import Any
 
 from engine.work.worker import Call
 
-# Each of their threads would reserve address space, which is capped.
+# Every thread of these libraries would reserve address space, which is capped for this process.
 os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
 
 from engine.documents import limits
 from engine.documents.blocks import Source
-from engine.documents.chunking import Passage, cut, size
+from engine.documents.chunking import Passage, chunk_blocks, size
 from engine.documents.formats import recognition
 from engine.models.extras import require_extra
 
@@ -24,9 +24,11 @@ _BATCH_SECONDS = 1
 
 
 class Worker:
+    """Parses one file at a time. The parent process calls its methods by name."""
+
     _source: Source
     _passages: Iterator[Passage]
-    _stretches: Iterator[tuple[int, str]]
+    _segments: Iterator[tuple[int, str]]
 
     def __init__(self) -> None:
         self._open = ExitStack()
@@ -34,24 +36,25 @@ class Worker:
         self._size = 0
 
     def open(self, call: Call, path: str, name: str, charset: str, skip: int) -> str:
-        """Returns its kind."""
+        """Open a file for parsing, and return its format."""
         self.close(call)
         self._source = Source(name, self._open.enter_context(Path(path).open("rb")), charset, skip)  # noqa: SIM115
         if (kind := recognition.recognise(self._source)) == "sound":
             require_extra("audio", "Audio cannot be read here: that")
-            from engine.documents.formats.sound import stretches
+            from engine.documents.formats.sound import audio_segments
 
-            self._stretches = stretches(self._source)
+            self._segments = audio_segments(self._source)
         else:
-            self._passages = cut(recognition.read(self._source, kind), name)
+            self._passages = chunk_blocks(recognition.read(self._source, kind), name)
         return kind
 
     def close(self, call: Call) -> None:
-        self._passages, self._stretches, self._ahead, self._size = iter(()), iter(()), [], 0
+        """Close the current file and discard its state."""
+        self._passages, self._segments, self._ahead, self._size = iter(()), iter(()), [], 0
         self._open.close()
 
     def more(self, call: Call) -> dict[str, Any]:
-        """A PDF's batch ends with a page, so that reading can go on from the next one."""
+        """Return the next passages and the progress. A PDF's batch ends with a whole page, so a restart can resume."""
         batch, self._ahead, began = self._ahead, [], time.monotonic()
         for passage in self._passages:
             self._size += size(passage.text)
@@ -64,10 +67,12 @@ class Worker:
         return self._state(not self._ahead) | {"passages": [asdict(passage) for passage in batch]}
 
     def sound(self, call: Call) -> dict[str, Any]:
-        stretch = next(self._stretches, None)
-        return self._state(stretch is None) | {"stretch": stretch}
+        """Return the next segment of a recording, and the progress."""
+        segment = next(self._segments, None)
+        return self._state(segment is None) | {"stretch": segment}
 
     def picture(self, call: Call) -> str:
+        """Return the current picture as a small JPEG in base 64, for a vision model."""
         from engine.documents.formats.pictures import for_vision
 
         return for_vision(self._source)

@@ -1,1 +1,1 @@
-"""A reader for each kind of file. They run in the parser's process only."""
+"""A parser for each file format. They run only in the parser's child process."""

@@ -1,4 +1,4 @@
-"""EPUB."""
+"""Reading EPUB books."""
 
 import posixpath
 import zipfile
@@ -15,6 +15,7 @@ from engine.documents.formats.markup import Walker, html_text, parse
 
 
 def xml(data: bytes) -> Any:
+    """Parse XML without resolving entities, and return its root element."""
     return etree.fromstring(data, etree.XMLParser(resolve_entities=False, remove_comments=True, remove_pis=True))
 
 
@@ -23,7 +24,10 @@ def _path(base: str, href: str) -> str:
 
 
 def _contents(source: Source, archive: zipfile.ZipFile, items: dict[str, Any]) -> dict[str, dict[str, Block]]:
-    """By file and by anchor. Many books mark their headings by style alone, and only this tells where they are."""
+    """Return the headings in the table of contents, by file and by anchor.
+
+    Many books mark their headings by style alone, so only the table of contents shows where they are.
+    """
     entries: list[tuple[str, str, int]] = []
     for path, item in items.items():
         if path.endswith(".ncx") and not entries:
@@ -43,6 +47,7 @@ def _contents(source: Source, archive: zipfile.ZipFile, items: dict[str, Any]) -
 
 
 def read(source: Source) -> Blocks:
+    """Yield the blocks of an EPUB book in reading order. Raise `CoterieError` if it has DRM."""
     archive = zipfile.ZipFile(source.file)
     names = set(archive.namelist())
     base = xml(archive.read("META-INF/container.xml")).find(".//{*}rootfile").get("full-path")

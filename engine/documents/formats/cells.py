@@ -17,7 +17,7 @@ _BUILT_IN = {
 }
 _LITERAL = r'"[^"]*"|[\\_*].|\[[^\]]*\]'
 _GENERAL = re.compile(r"(?i)general|g/\w+")
-"""East Asian programs write its name in their own language, as "G/標準"."""
+"""Matches the "General" format, which East Asian programs name in their own language, as in "G/標準"."""
 _NUMERIC_DATE = re.compile(r"(?i)(?<![dmy])(?:dd?|mm?|yy|yyyy)(?:\\?[-/.](?:\\? )?(?:dd?|mm?|yyyy|yy)){2}(?![dmy])")
 
 

@@ -1,4 +1,4 @@
-"""JSON, JSON Lines and notebooks. The text is the same however the file was indented or escaped."""
+"""Reading JSON, JSON Lines and Jupyter notebooks. The result does not depend on indentation or escaping."""
 
 import json
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ def _values(text: str) -> Iterator[Any]:
 
 
 def read(source: Source) -> Blocks:
+    """Yield the blocks of a JSON file or a notebook. Text that only resembles JSON is read as prose."""
     text = source.text().rstrip()
     try:
         values = list(_values(text))
@@ -52,7 +53,7 @@ def _inline(value: Any, *, top: bool = False) -> str:
 
 
 def _records(value: Any, path: str, top: str) -> Blocks:
-    """A large object is taken apart, and each part says where it belongs, by name if its holder has one."""
+    """Yield a JSON value as blocks, splitting a large one. Each is labelled with its path and its parent's name."""
     text = _inline(value, top=True)
     if not isinstance(value, dict | list) or (path and len(text) <= _RECORD_CHARACTERS):
         yield Block(f"{path}: {text}" if path else text, spot=Spot(label=top))

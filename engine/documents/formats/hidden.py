@@ -14,11 +14,13 @@ def is_true(attribute: str | None) -> bool:
     return attribute in ("1", "true", "on")
 
 
-def name_hidden_sheet(source: Source, title: str) -> None:
+def report_hidden_sheet(source: Source, title: str) -> None:
+    """Record that a sheet was left out because it is hidden."""
     source.miss(f"{_sheet(title)}, which is hidden")
 
 
-def name_hidden_slides(source: Source, numbers: list[int]) -> None:
+def report_hidden_slides(source: Source, numbers: list[int]) -> None:
+    """Record that these slides, if there are any, were left out because they are hidden."""
     if numbers:
         source.miss(f"{numbered('slide', numbers)}, which {'are' if numbers[1:] else 'is'} hidden")
 
@@ -52,7 +54,7 @@ class HiddenCells:
             yield number, [cell for n, cell in enumerate(cells, 1) if n not in self.columns]
 
     def report(self, source: Source, title: str) -> None:
-        """Name what `visible` has left out of the sheet called `title`."""
+        """Record on `source` what `visible` has left out of the sheet called `title`."""
         parts = [numbered("row", self._filled_rows)] * bool(self._filled_rows)
         parts += [numbered("column", self._filled_columns, _column_letters)] * bool(self._filled_columns)
         parts += [counted(self.blanked, "cell")] * bool(self.blanked)

@@ -1,4 +1,4 @@
-"""E-mail, with its attachments."""
+"""Reading e-mail files, with their attachments."""
 
 from dataclasses import replace
 from email import message_from_bytes, policy
@@ -18,6 +18,7 @@ def _bytes(part: MIMEPart) -> bytes:
 
 
 def read(source: Source) -> Blocks:
+    """Yield the blocks of an e-mail's headers, body and attachments."""
     return _message(source, message_from_bytes(source.read().removeprefix(b"\xef\xbb\xbf"), policy=policy.default))
 
 

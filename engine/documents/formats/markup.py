@@ -1,4 +1,4 @@
-"""HTML, which the readers of Word, OpenDocument, EPUB and e-mail files go through too."""
+"""Reading HTML. The parsers for Word, OpenDocument, EPUB and e-mail use this too."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ from lxml import etree
 from engine.documents.blocks import NOWHERE, Block, Blocks, Source, Spot, row_text
 from engine.documents.code import functions
 
-_UNREAD = {"head", "script", "style", "noscript", "template", "nav", "select", "button", "iframe", "rp", "rt"}
+_SKIPPED_TAGS = {"head", "script", "style", "noscript", "template", "nav", "select", "button", "iframe", "rp", "rt"}
 _BLOCKS = {
     "p", "div", "li", "ul", "ol", "dl", "dt", "dd", "blockquote", "section", "article", "main", "header", "footer",
     "aside", "figure", "figcaption", "caption", "details", "summary", "address", "hr", "table", "tr", "td", "th",
@@ -23,7 +23,8 @@ _BREAK = "\u2028"
 
 
 def parse(text: str) -> Any:
-    # As bytes, because lxml refuses a string that declares an encoding. To HTML, <title/> and <a/> would stay open.
+    """Parse HTML leniently, and return its root element."""
+    # An HTML parser would leave <title/> and <a/> open. It gets bytes, as lxml refuses a str that names an encoding.
     text = re.sub(r"<(title|script|a|span|div)\b([^<>]*)/>", r"<\1\2></\1>", text)
     parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     root = etree.fromstring(text.encode("utf-8", "replace") or b" ", parser)
@@ -31,11 +32,13 @@ def parse(text: str) -> Any:
 
 
 def html_text(source: Source, data: bytes, charset: str = "") -> str:
+    """Decode HTML with the given character set, or else with the one that it declares."""
     declared = re.search(rb"""(?:charset|encoding)=["']?([\w-]+)""", data[:2000])
     return source.decode(data, charset or (declared[1].decode() if declared else ""))
 
 
 def read(source: Source) -> Blocks:
+    """Yield the blocks of a web page, from its main element alone if it has one."""
     root = parse(html_text(source, source.read(), source.charset))
     source.title = " ".join((root.findtext(".//title") or "").split())
     # A site's menus and footers would be found for every question.
@@ -47,7 +50,7 @@ def read(source: Source) -> Blocks:
 def _is_hidden(element: Any) -> bool:
     by_style = re.search(r"(?i)display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)", element.get("style", ""))
     # Readers can open a part that is hidden "until-found", such as a folded section.
-    return element.tag in _UNREAD or element.get("hidden") not in (None, "until-found") or bool(by_style)
+    return element.tag in _SKIPPED_TAGS or element.get("hidden") not in (None, "until-found") or bool(by_style)
 
 
 def _page_label(element: Any) -> str | None:
@@ -60,7 +63,7 @@ def _page_label(element: Any) -> str | None:
 
 
 class Walker:
-    """It keeps the printed page from one part of a book to the next."""
+    """Converts HTML elements to blocks. It remembers the printed page number from one part of a book to the next."""
 
     def __init__(self) -> None:
         self.spot = NOWHERE
@@ -70,6 +73,7 @@ class Walker:
         self._next_page: str | None = None
 
     def blocks(self, root: Any) -> Blocks:
+        """Yield the blocks of an element, leaving out its hidden descendants."""
         yield from self._walk(root)
         yield from self._flush()
 
@@ -140,11 +144,11 @@ class Walker:
             yield from self._content(element)
 
     def _bullet(self, item: Any) -> str:
-        holder = item.getparent()
-        if holder is None or holder.tag != "ol":
+        parent = item.getparent()
+        if parent is None or parent.tag != "ol":
             return "- "
-        start = holder.get("start", "")
-        return f"{holder.index(item) + (int(start) if start.isdecimal() else 1)}. "
+        start = parent.get("start", "")
+        return f"{parent.index(item) + (int(start) if start.isdecimal() else 1)}. "
 
 
 def _verbatim(element: Any) -> Iterator[str]:
@@ -153,7 +157,7 @@ def _verbatim(element: Any) -> Iterator[str]:
 
 
 def _data_rows(table: Any) -> list[list[Any]]:
-    """Nothing for a table that only lays a page out."""
+    """Return the cells of each of a table's rows, or an empty list if the table is only used for layout."""
     rows = [row.xpath("./td | ./th") for row in table.xpath("./tr | ./*/tr")]
     is_layout = table.get("role") == "presentation" or table.xpath(".//table | .//h1 | .//h2")
     return [] if is_layout or all(len(cells) < 2 for cells in rows) else rows

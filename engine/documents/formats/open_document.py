@@ -9,7 +9,7 @@ from lxml import etree
 
 from engine.documents.blocks import Blocks, Source, Spot, locked
 from engine.documents.formats.book import xml
-from engine.documents.formats.hidden import HIDDEN_TEXT, HiddenCells, name_hidden_sheet, name_hidden_slides
+from engine.documents.formats.hidden import HIDDEN_TEXT, HiddenCells, report_hidden_sheet, report_hidden_slides
 from engine.documents.formats.markup import Walker
 from engine.documents.formats.plain import with_typed_headings
 from engine.documents.formats.tables import table
@@ -28,6 +28,7 @@ def _attribute(element: Any, name: str, default: str = "") -> str:
 
 
 def read(source: Source) -> Blocks:
+    """Yield the blocks of an OpenDocument text, spreadsheet or presentation."""
     archive = zipfile.ZipFile(source.file)
     if "META-INF/manifest.xml" in archive.namelist() and b"encryption-data" in archive.read("META-INF/manifest.xml"):
         raise locked()
@@ -95,14 +96,14 @@ def _slides(source: Source, body: Any) -> Blocks:
             hidden.append(number)
         else:
             yield from (replace(block, spot=Spot("slide", number)) for block in Walker().blocks(slide))
-    name_hidden_slides(source, hidden)
+    report_hidden_slides(source, hidden)
 
 
 def _sheets(source: Source, body: Any) -> Blocks:
     for number, sheet in enumerate(body.findall("table"), 1):
         title = _attribute(sheet, "name")
         if "hidden" in sheet.attrib:
-            name_hidden_sheet(source, title)
+            report_hidden_sheet(source, title)
             continue
         hidden = HiddenCells(_hidden_numbers(sheet.iter("tr"), "rows"), _hidden_numbers(sheet.iter("col"), "columns"))
         yield from table(hidden.visible(_rows(sheet)), Spot("sheet", number, title))
@@ -121,7 +122,7 @@ def _hidden_numbers(elements: Iterable[Any], unit: str) -> set[int]:
 
 
 def _rows(sheet: Any) -> Iterable[tuple[int, list[str]]]:
-    """Like neighbours are stored once, with a count."""
+    """Yield each row's number and texts, expanding identical rows and cells, which are stored once with a count."""
     number = 1
     for row in sheet.iter("tr"):
         cells = [

@@ -1,4 +1,4 @@
-"""PDF, a page at a time."""
+"""Reading PDF files, one page at a time."""
 
 import re
 import statistics
@@ -15,11 +15,11 @@ from engine.documents.blocks import Block, Blocks, Source, Spot, damaged, locked
 from engine.documents.formats.page_numbers import PageNumbers
 from engine.documents.locators import is_division, label_of
 
-_PAGES_AN_OPENING = 100
-"""PDFium keeps all that it has parsed until the file is closed."""
+_REOPEN_AFTER_PAGES = 100
+"""The file is reopened after this many pages, because PDFium keeps all that it has parsed until it is closed."""
 _SAMPLED = 12
 _TYPED_CHARACTERS = 250
-"""A page with less may be a scan under a typed heading."""
+"""A page with fewer characters than this may be a scan under a typed heading."""
 _SCANNED_SHARE = 0.3
 _DRAWN_LETTERS = 400
 _SCAN_PIXELS = 1600
@@ -46,7 +46,7 @@ def _outline(document: Any) -> dict[int, list[tuple[str, int]]]:
 
 
 def _sample(document: Any) -> Iterator[tuple[list[str], int]]:
-    """Nothing if it declares labels of its own."""
+    """Yield the lines and position of a sample of pages, or nothing if the PDF declares its own page labels."""
     indexes = range(0, len(document), len(document) // _SAMPLED + 1)
     if all(document.get_page_label(index) in ("", str(index + 1)) for index in indexes):
         for index in indexes:
@@ -56,7 +56,8 @@ def _sample(document: Any) -> Iterator[tuple[list[str], int]]:
 
 
 def read(source: Source) -> Blocks:
-    # PDFium would make do with the first part of a file, and say nothing.
+    """Yield the blocks of a PDF, using OCR for scanned pages if it is installed."""
+    # Check for the end marker, because PDFium would silently read the first part of a truncated file.
     source.file.seek(max(source.file.seek(0, 2) - 4096, 0))
     if b"%%EOF" not in (tail := source.file.read()) and tail.strip(b"\0"):
         raise damaged()
@@ -64,10 +65,10 @@ def read(source: Source) -> Blocks:
     source.unit, source.total = "page", len(document)
     limits.check_pages(source.total)
     source.title, outline = document.get_metadata_value("Title").strip(), _outline(document)
-    folios = PageNumbers(_sample(document))
+    page_numbers = PageNumbers(_sample(document))
     try:
         for index in range(source.total):
-            if index and not index % _PAGES_AN_OPENING:
+            if index and not index % _REOPEN_AFTER_PAGES:
                 document.close()
                 document = _open(source)
             spot = Spot("page", index + 1, " ".join(document.get_page_label(index).split())[:20])
@@ -78,8 +79,10 @@ def read(source: Source) -> Blocks:
             except pdfium.PdfiumError:
                 source.miss("damaged", spot.number)
             else:
-                spot = replace(spot, label=folios.read(lines, spot.number) or spot.label)
-                headings = _listed(lines, outline.get(index, ())) if outline else _set_apart(lines, sizes)
+                spot = replace(spot, label=page_numbers.read(lines, spot.number) or spot.label)
+                headings = (
+                    _outline_headings(lines, outline.get(index, ())) if outline else _guess_headings(lines, sizes)
+                )
                 yield from _blocks(lines, headings, spot)
             source.done = index + 1
     finally:
@@ -87,11 +90,11 @@ def read(source: Source) -> Blocks:
 
 
 def _lines(source: Source, page: Any, number: int, *, measured: bool) -> tuple[list[str], list[float]]:
-    """With the height of each line's type, if it is to be `measured`."""
+    """Return a page's lines, by OCR if necessary, and if `measured` is set, the height of each line's type."""
     text_page = page.get_textpage()
     text = text_page.get_text_range(errors="replace")
     is_garbled = len(_GARBLED.findall(text)) * 3 > len(text)
-    if is_garbled or (len(text) < _TYPED_CHARACTERS and _is_pictured(page)):
+    if is_garbled or (len(text) < _TYPED_CHARACTERS and _looks_scanned(page)):
         from engine.documents.formats.pictures import lines_in, no_ocr
 
         if reason := no_ocr():
@@ -109,7 +112,8 @@ def _lines(source: Source, page: Any, number: int, *, measured: bool) -> tuple[l
     return [line.strip() for line in lines], sizes
 
 
-def _is_pictured(page: Any) -> bool:
+def _looks_scanned(page: Any) -> bool:
+    """Return True if images cover much of a page, or if it has enough paths to be text drawn as shapes."""
     covered = drawn = 0
     for thing in page.get_objects():
         if thing.type == raw.FPDF_PAGEOBJ_IMAGE:
@@ -123,8 +127,8 @@ def _bare(text: str) -> str:
     return re.sub(r"[\W\d_]+", "", text).casefold()
 
 
-def _listed(lines: Sequence[str], entries: Sequence[tuple[str, int]]) -> dict[int, list[tuple[str, float]]]:
-    """The outline's headings, by the line that each stands on or before."""
+def _outline_headings(lines: Sequence[str], entries: Sequence[tuple[str, int]]) -> dict[int, list[tuple[str, float]]]:
+    """Return the titles and levels of the outline's headings, by the index of the line at which each belongs."""
     found: dict[int, list[tuple[str, float]]] = {}
     at = 0
     for title, level in entries:
@@ -140,8 +144,8 @@ def _listed(lines: Sequence[str], entries: Sequence[tuple[str, int]]) -> dict[in
     return found
 
 
-def _set_apart(lines: Sequence[str], sizes: Sequence[float]) -> dict[int, list[tuple[str, float]]]:
-    """Without an outline, a heading is a short line in larger type, or one that calls itself a chapter."""
+def _guess_headings(lines: Sequence[str], sizes: Sequence[float]) -> dict[int, list[tuple[str, float]]]:
+    """Guess the headings of a page without an outline: short lines in larger type, or labelled as a chapter."""
     usual = (
         statistics.median(size for line, size in zip(lines, sizes, strict=True) for _ in range(len(line) // 20 + 1))
         if sizes
@@ -163,23 +167,26 @@ def _set_apart(lines: Sequence[str], sizes: Sequence[float]) -> dict[int, list[t
 
 
 def _blocks(lines: Sequence[str], headings: dict[int, list[tuple[str, float]]], spot: Spot) -> Iterator[Block]:
-    """A line that plainly runs on is joined to the next. Others keep their end, as a table's rows need."""
+    """Yield a page's headings and paragraphs. Wrapped lines are joined, and other breaks stay, as tables need."""
     full = sorted(map(len, lines))[len(lines) * 3 // 4] * 0.8 if lines else 0
-    held, runs_on = "", False
+    paragraph, runs_on = "", False
     for number, line in enumerate(lines or [""]):
         titles = headings.get(number, ())
         starts_item = (
-            bool(label_of(line)) and not line[0].islower() and (not runs_on or bool(_ENDS.search(held.rstrip())))
+            bool(label_of(line)) and not line[0].islower() and (not runs_on or bool(_ENDS.search(paragraph.rstrip())))
         )
         if titles or starts_item:
-            yield Block(held, spot=spot)
-            held = ""
+            yield Block(paragraph, spot=spot)
+            paragraph = ""
         yield from (Block(title, "heading", spot, level) for title, level in titles)
         if any(title.endswith(line) for title, _ in titles):
             continue
         joint = " " if runs_on and line[:1].islower() else "\n"
-        held, runs_on = f"{held}{joint}{line}" if held else line, len(line) >= full and not line[-1:].isdigit()
+        paragraph, runs_on = (
+            f"{paragraph}{joint}{line}" if paragraph else line,
+            len(line) >= full and not line[-1:].isdigit(),
+        )
         if not runs_on and _ENDS.search(line):
-            yield Block(held, spot=spot)
-            held = ""
-    yield Block(held, spot=spot)
+            yield Block(paragraph, spot=spot)
+            paragraph = ""
+    yield Block(paragraph, spot=spot)

@@ -1,4 +1,4 @@
-"""Text in pictures, by OCR."""
+"""Reading the text in pictures with OCR, and preparing pictures for a vision model."""
 
 import base64
 import warnings
@@ -22,7 +22,7 @@ warnings.simplefilter("error", Image.DecompressionBombWarning)
 
 
 def no_ocr() -> str:
-    """Why there is none, or nothing if there is."""
+    """Return a message that says how to install OCR, or "" if it is installed."""
     return "" if has_extra("ocr") else f"that needs OCR. {how_to_install('ocr').rstrip('.')}"
 
 
@@ -36,6 +36,7 @@ def _engine() -> Any:
 
 
 def lines_in(image: Image.Image) -> list[str]:
+    """Return the lines of text that OCR finds in an image, in reading order. A large image is shrunk in place."""
     image.thumbnail((_OCR_PIXELS, _OCR_PIXELS * 3))
     found = _engine()(image)
     if not getattr(found, "txts", None):
@@ -75,13 +76,13 @@ def _open(source: Source) -> Image.Image:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    """On white: black text on nothing would be black on black."""
+    """Rotate an image upright and put it on white, since black text on a transparent background would vanish."""
     image = ImageOps.exif_transpose(image).convert("RGBA")
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
 
 
 def for_vision(source: Source) -> str:
-    """A small JPEG, in base 64, without the place and camera that a photo carries."""
+    """Return the picture as a small JPEG in base 64, without metadata such as a photo's location and camera."""
     image, out = _upright(_open(source)), BytesIO()
     image.thumbnail((_VISION_PIXELS, _VISION_PIXELS))
     image.save(out, "JPEG", quality=88)
@@ -89,6 +90,7 @@ def for_vision(source: Source) -> str:
 
 
 def read(source: Source) -> Blocks:
+    """Yield the text that OCR finds in a picture, as one block for each page."""
     image = _open(source)
     if reason := no_ocr():
         source.miss(f"it is a picture, and images cannot be read here: {reason}")

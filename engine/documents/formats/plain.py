@@ -1,4 +1,4 @@
-"""Plain text, Markdown and source code."""
+"""Reading plain text, Markdown and source code."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")
 
 
 def paragraphs(text: str) -> Iterator[tuple[str, int]]:
-    """Each with the number of its first line."""
+    """Yield each paragraph of a text, with the number of its first line."""
     line, position = 1, 0
     for found in re.finditer(r"(?m)^.*\S.*(?:\n.*\S.*)*", text):
         line += text.count("\n", position, found.start())
@@ -24,6 +24,7 @@ def paragraphs(text: str) -> Iterator[tuple[str, int]]:
 
 
 def prose_blocks(text: str, *, lined: bool) -> Blocks:
+    """Yield the headings and paragraphs of plain text, with their line numbers if `lined` is set."""
     for paragraph, line in paragraphs(text):
         first, _, rest = paragraph.partition("\n")
         is_short = len(paragraph) <= _HEADING_CHARACTERS and "\n" not in rest
@@ -42,25 +43,29 @@ def prose_blocks(text: str, *, lined: bool) -> Blocks:
 
 
 def _items(text: str, line: int) -> Blocks:
-    """A numbered list's entries can be asked for one by one."""
+    """Yield a paragraph as one block for each numbered item, so that items can be asked for individually."""
     for item in re.split(r"\n(?=\d{1,3}(?:\.\d{1,3})*[.)]? |[A-Z][a-z]+ \d[\d.]*[.:])", text):
         yield Block(item, line=line)
         line += (item.count("\n") + 1) * bool(line)
 
 
 def prose(source: Source) -> Blocks:
+    """Return the blocks of a plain text file."""
     return prose_blocks(source.text(), lined=True)
 
 
 def code(source: Source) -> Blocks:
+    """Return the blocks of a source file, one for each function."""
     return functions(source.text())
 
 
 def markdown(source: Source) -> Blocks:
+    """Return the blocks of a Markdown file."""
     return markdown_blocks(source.text())
 
 
 def markdown_blocks(text: str) -> Blocks:
+    """Yield the headings, table rows, functions and paragraphs of a Markdown text, with their line numbers."""
     lines, done = text.split("\n"), 0
     if front := _FRONT_MATTER.match(text):  # it would pass for a heading
         yield Block(front[0].strip("-\n"), line=2)
@@ -86,7 +91,7 @@ def markdown_blocks(text: str) -> Blocks:
 
 
 def with_typed_headings(blocks: Blocks) -> Blocks:
-    """Many people make a heading with bold type, and no style."""
+    """Turn short paragraphs such as "Chapter 2: Tides" into headings, since many people use bold and no style."""
     for block in blocks:
         is_heading = (
             block.kind == "text" and len(block.text) < 60 and is_division(block.text) and block.text[-1].isalpha()

@@ -1,4 +1,4 @@
-"""Telling what a file is: by its content first, and by its name only among kinds of plain text."""
+"""Detecting a file's format from its content. Its name mostly serves to choose among plain-text formats."""
 
 import importlib
 import re
@@ -42,6 +42,7 @@ _UNKNOWN = (
 
 
 def recognise(source: Source) -> str:
+    """Return the name of a file's format. Raise `CoterieError` if it is empty, encrypted, too large or unsupported."""
     head, suffix = source.file.read(4096), PurePosixPath(source.name.lower()).suffix[1:]
     if not head:
         raise CoterieError("It is empty.")
@@ -55,7 +56,7 @@ def recognise(source: Source) -> str:
         return kind
     source.file.seek(0)
     sample = source.file.read(_SAMPLE_BYTES)
-    # Only a reader refuses a bad byte: this sample may end inside a character, or be no text at all.
+    # Leave bad bytes for the parser to reject: this sample may end inside a character, or not be text at all.
     text = decode_with_notice(sample, source.charset, "replace").text.lstrip()
     if not text:
         raise CoterieError("It is empty.")
@@ -81,6 +82,7 @@ def _by_signature(source: Source, head: bytes, suffix: str) -> str:
 
 
 def _textual(text: str) -> str:
+    """Guess the format of a text file from its content."""
     if re.match(r"(?is)(?:<\?xml[^>]*>\s*|<!--.{0,2000}?-->\s*){0,3}<(?:!doctype html|html|head|body)\b", text) and (
         re.search(r"(?i)</\w+>|<(?:p|br)\b|>\s*<", text)
     ):
@@ -107,6 +109,7 @@ def _textual(text: str) -> str:
 
 
 def _zipped(source: Source) -> str:
+    """Return the format of a ZIP-based document, after checking its unpacked size and that it is not encrypted."""
     try:
         entries = zipfile.ZipFile(source.file).infolist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
@@ -123,7 +126,7 @@ def _zipped(source: Source) -> str:
 
 
 def read(source: Source, kind: str) -> Blocks:
-    """Each reader is imported only when it is needed: together they take seconds."""
+    """Yield a file's blocks with the parser for its format. Parsers are imported on demand, as that takes seconds."""
     module, function = _READERS[kind].split(":")
     reader = getattr(importlib.import_module(f"{__package__}.{module}"), function)
     source.file.seek(0)
@@ -131,5 +134,5 @@ def read(source: Source, kind: str) -> Blocks:
         yield from reader(source)
     except (CoterieError, MemoryError):
         raise
-    except Exception as error:  # each library has its own, and a broken file brings out the built-in ones too
+    except Exception as error:  # each library has its own exceptions, and a broken file raises built-in ones too
         raise damaged() from error

@@ -12,6 +12,7 @@ _TOKEN = re.compile(r"(?s)\\([a-zA-Z]+)(-?\d+)? ?|\\'..|\\.|[{}]|[^\\{}]+")
 
 
 def read(source: Source) -> Blocks:
+    """Yield the paragraphs and table rows of an RTF file."""
     data = source.read()
     if not data.rstrip(b"\0 \r\n").endswith(b"}"):
         raise damaged()

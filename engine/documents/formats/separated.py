@@ -14,6 +14,7 @@ csv.field_size_limit(limits.TEXT_BYTES)
 
 
 def read(source: Source) -> Blocks:
+    """Return the rows of a CSV or similar file as blocks, detecting its separator unless the file states it."""
     text = source.text().replace("\0", "").removesuffix("\x1a")
     stated = re.match(r'(?i)"?sep=(.)"?\n', text)
     text = text[stated.end() :] if stated else text

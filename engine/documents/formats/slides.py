@@ -7,10 +7,11 @@ import pptx
 
 from engine.documents import limits
 from engine.documents.blocks import Block, Blocks, Source, Spot, row_text
-from engine.documents.formats.hidden import HIDDEN_TEXT, is_true, name_hidden_slides
+from engine.documents.formats.hidden import HIDDEN_TEXT, is_true, report_hidden_slides
 
 
 def read(source: Source) -> Blocks:
+    """Yield the title, text, tables, charts and notes of each visible slide."""
     deck, hidden = pptx.Presentation(source.file).slides, []
     limits.check_pages(len(deck), "slide")
     source.unit, source.total = "slide", len(deck)
@@ -25,7 +26,7 @@ def read(source: Source) -> Blocks:
         yield from _shapes((shape for shape in slide.shapes if shape != title), spot)
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) and notes.text.strip():
             yield Block(f"Notes: {notes.text}", spot=spot)
-    name_hidden_slides(source, hidden)
+    report_hidden_slides(source, hidden)
 
 
 def _remove_hidden_shapes(source: Source, slide: Any) -> None:

@@ -1,4 +1,4 @@
-"""Decoding a recording into what Whisper takes."""
+"""Decoding a recording into the segments of 16 kHz mono audio that Whisper takes."""
 
 import base64
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from engine.documents import limits
 from engine.documents.blocks import Source, damaged
 
 _RATE = 16_000
-_STRETCH = 30 * _RATE
+_SEGMENT_SAMPLES = 30 * _RATE
 _PAUSE_SOUGHT = 5 * _RATE
 _STEP = _RATE // 10
 _SILENT = 60  # of 32,768. Whisper makes words up where there are none
@@ -19,19 +19,22 @@ _SILENT = 60  # of 32,768. Whisper makes words up where there are none
 _SAFE = {"format_whitelist": "mp3,aac,ogg,wav,flac,mov,matroska", "protocol_whitelist": "none"}
 
 
-def stretches(source: Source) -> Iterator[tuple[int, str]]:
-    """The second at which each begins, and its 16-bit samples in base 64. Each ends at a quiet moment."""
-    held, start = bytearray(), 0
+def audio_segments(source: Source) -> Iterator[tuple[int, str]]:
+    """Yield segments of up to 30 seconds, each as its start in seconds and its 16-bit samples in base 64.
+
+    Each segment ends at a quiet moment, and silent ones are left out.
+    """
+    pending, start = bytearray(), 0
     for chunk in _decoded(source):
-        held += chunk
-        while len(held) >= _STRETCH * 2 or (held and not chunk):
-            samples = np.frombuffer(bytes(held[: _STRETCH * 2]), "<i2")
-            if len(samples) == _STRETCH:
+        pending += chunk
+        while len(pending) >= _SEGMENT_SAMPLES * 2 or (pending and not chunk):
+            samples = np.frombuffer(bytes(pending[: _SEGMENT_SAMPLES * 2]), "<i2")
+            if len(samples) == _SEGMENT_SAMPLES:
                 loudness = np.abs(samples[-_PAUSE_SOUGHT:].astype(float)).reshape(-1, _STEP).sum(axis=1)
-                samples = samples[: _STRETCH - _PAUSE_SOUGHT + int(loudness.argmin()) * _STEP + _STEP // 2]
+                samples = samples[: _SEGMENT_SAMPLES - _PAUSE_SOUGHT + int(loudness.argmin()) * _STEP + _STEP // 2]
             if samples.std() > _SILENT:
                 yield start // _RATE, base64.b64encode(samples.tobytes()).decode()
-            del held[: samples.nbytes]
+            del pending[: samples.nbytes]
             start += len(samples)
             source.done = start // _RATE // 60
             _check_length(start / _RATE)
@@ -43,7 +46,7 @@ def _check_length(seconds: float) -> None:
 
 
 def _decoded(source: Source) -> Iterator[bytes]:
-    """The last is empty."""
+    """Yield the recording's samples in pieces, followed by an empty piece that marks the end."""
     source.file.seek(0)
     try:
         with av.open(source.file, "r", options=_SAFE) as container:

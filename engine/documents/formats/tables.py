@@ -1,4 +1,4 @@
-"""Turning the rows of a sheet into blocks, with its header told from the titles above it."""
+"""Turning the rows of a sheet into blocks, and telling its header from any titles above it."""
 
 import re
 from collections import Counter
@@ -16,7 +16,10 @@ def _usual(values: Iterable[int]) -> int:
 
 
 def _header(rows: list[tuple[int, list[str]]]) -> int:
-    """The first row that is about as full or as wide as most are, unless a gap sets it off from a likelier one."""
+    """Return the number of the header row, or 0 if there is none.
+
+    That is the first row that is about as full or as wide as most, unless a likelier one follows after a gap.
+    """
     filled = {number: [n for n, cell in enumerate(cells) if cell.strip()] for number, cells in rows}
     count, reach = _usual(map(len, filled.values())), _usual(own[-1] for own in filled.values())
     fitting = [
@@ -33,7 +36,7 @@ def _header(rows: list[tuple[int, list[str]]]) -> int:
 
 
 def table(rows: Iterable[tuple[int, list[str]]], spot: Spot = NOWHERE) -> Blocks:
-    """Whatever stands above the header is a title."""
+    """Yield a block for each numbered row that is not empty. Rows above the header become ordinary text."""
     filled = ((number, cells) for number, cells in rows if any(cell.strip() for cell in cells))
     header = _header(first := list(islice(filled, SAMPLE_ROWS)))
     margin = min(

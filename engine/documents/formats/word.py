@@ -18,6 +18,7 @@ _TEXT_PARTS = re.compile(r"word/(?:document|header|footer|footnotes|endnotes)\d*
 
 
 def read(source: Source) -> Blocks:
+    """Yield the blocks of a Word file, starting with its headers and footers."""
     file = _without_hidden_text(source)
     html = mammoth.convert_to_html(
         file,
@@ -27,12 +28,12 @@ def read(source: Source) -> Blocks:
     ).value
     if "<img" in html and not parse(html).text_content().strip():
         source.miss("it holds only pictures. Send those themselves, or a PDF")
-    yield from _margins(zipfile.ZipFile(file))
+    yield from _headers_and_footers(zipfile.ZipFile(file))
     yield from with_typed_headings(Walker().blocks(parse(html)))
 
 
-def _margins(archive: zipfile.ZipFile) -> Blocks:
-    """Headers and footers, each once. A CV has the name there, and a contract its version."""
+def _headers_and_footers(archive: zipfile.ZipFile) -> Blocks:
+    """Return each distinct line of the headers and footers, where a CV has its name and a contract its version."""
     parts = [
         xml(archive.read(name)) for name in archive.namelist() if re.fullmatch(r"word/(head|foot)er\d*\.xml", name)
     ]

@@ -11,13 +11,14 @@ from lxml import etree
 
 from engine.documents.blocks import Blocks, Source, Spot
 from engine.documents.formats.cells import shown
-from engine.documents.formats.hidden import HiddenCells, is_true, name_hidden_sheet
+from engine.documents.formats.hidden import HiddenCells, is_true, report_hidden_sheet
 from engine.documents.formats.tables import table
 
 _MOST_COLUMNS = 16384
 
 
 def read(source: Source) -> Blocks:
+    """Yield the rows of each visible sheet of an Excel workbook."""
     book = _load(source, results=True)
     formulas = _load(source, results=False) if _lacks_results(source) else None
     source.unit, source.total = "sheet", len(book.worksheets)
@@ -28,7 +29,7 @@ def read(source: Source) -> Blocks:
             yield from table(hidden.visible(rows), Spot("sheet", number, sheet.title))
             hidden.report(source, sheet.title)
         else:
-            name_hidden_sheet(source, sheet.title)
+            report_hidden_sheet(source, sheet.title)
         source.done = number
 
 
@@ -40,7 +41,10 @@ def _load(source: Source, *, results: bool) -> Any:
 
 
 def _lacks_results(source: Source) -> bool:
-    """A workbook that a script wrote has formulas alone, which say more than empty cells."""
+    """Return True if some formulas have no saved result, as when a script wrote the workbook.
+
+    The formulas are then read instead, since they say more than empty cells.
+    """
     archive = zipfile.ZipFile(source.file)
     names = [name for name in archive.namelist() if name.startswith("xl/worksheets/")]
     return any(re.search(rb"</f>(?:<v ?/>|<v></v>)?</c>", archive.open(name).read(10**6)) for name in names)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from config.errors import CoterieError
 from engine.documents import limits
 from engine.documents.blocks import Block
-from engine.documents.chunking import cut
+from engine.documents.chunking import chunk_blocks
 from engine.documents.code import functions
 from engine.documents.locators import places_in
 from tests.support.documents import epub, passages, pdf, saved, workbook, zipped
@@ -155,7 +155,7 @@ def test_code_is_cut_into_whole_functions(code, symbols):
 )
 def test_cutting_loses_and_doubles_nothing(parts):
     blocks = [Block(text * times, kind, level=1) for text, times, kind in parts]
-    found = list(cut(blocks, "a"))
+    found = list(chunk_blocks(blocks, "a"))
     assert "".join("".join(one.text for one in found).split()) == "".join("".join(one.text for one in blocks).split())
     assert all(len(one.text.encode()) < 1300 for one in found)
 
