@@ -1,4 +1,4 @@
-"""The memory budget. Each loaded model is a child process, so unloading it gives back every byte."""
+"""The memory budget for local models. Each loaded model is a child process, so unloading it frees all its memory."""
 
 import asyncio
 import logging
@@ -18,16 +18,18 @@ from engine.work.progress import size
 log = logging.getLogger(__name__)
 
 _SHARE_OF_RAM = 0.8
-_SHARE_FOR_CACHES = 0.8  # the rest is for a LoRA that is put on later
+_SHARE_FOR_CACHES = 0.8  # the rest is for a LoRA that is loaded later
 _SWEEP_SECONDS = 30
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @dataclass(eq=False)
 class Resident:
+    """A model's child process, with the memory that the budget reserves for it while it is loaded."""
+
     name: str
     child: Child
-    """Its worker loads the model when it is made, and has a `ready` method."""
+    """The process. Its worker loads the model when it is constructed, and has a `ready` method."""
     planned_bytes: int
     users: int = 0
     last_used: float = 0
@@ -54,17 +56,20 @@ def _ram() -> int:
 
 
 class Budget:
+    """Keeps the loaded models within the memory limit, by unloading the least recently used idle ones."""
+
     def __init__(self, settings: PoolSettings, clock: Clock) -> None:
         self.limit = int(settings.memory_gb * 1e9 if settings.memory_gb else _ram() * _SHARE_OF_RAM)
         self.residents: list[Resident] = []
-        """Those that are loaded or loading."""
+        """The models that are loaded or loading."""
         self._needs: dict[str, int] = {}
         self._idle_seconds = settings.idle_minutes * 60
         self._clock = clock
-        self._moving = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._released = asyncio.Event()
 
     def require(self, name: str, needed: int, fix: str) -> None:
+        """Record the bytes that a model needs, or raise `ModelError`, suggesting `fix`, if it can never fit."""
         if needed > self.limit:
             raise ModelError(
                 f"{name} needs about {size(needed)}, and the memory budget is {size(self.limit)}. "
@@ -73,7 +78,7 @@ class Budget:
         self._needs[name] = needed
 
     def spare_for(self, name: str) -> int:
-        """Its share of what is left over, with as many of the other known models loaded beside it as will fit."""
+        """Return the bytes for a model's cache: its share of what is left with as many models loaded as fit."""
         together = [self._needs[name]]
         for needed in sorted(needed for other, needed in self._needs.items() if other != name):
             if sum(together) + needed <= self.limit:
@@ -82,7 +87,7 @@ class Budget:
 
     @asynccontextmanager
     async def hold(self, resident: Resident, claim: Claim) -> AsyncIterator[None]:
-        """Loaded, and safe from eviction, for the length of the block."""
+        """Load the model if necessary, and keep it from being evicted during the block."""
         resident.users += 1
         try:
             while True:
@@ -95,7 +100,7 @@ class Budget:
             if not resident.loading or (resident.loading.done() and not resident.child.pid):  # or it has crashed
                 resident.loading = asyncio.create_task(self._load(resident))
                 resident.loading.add_done_callback(lambda task: task.cancelled() or task.exception())
-            await asyncio.shield(resident.loading)  # an interrupted guess leaves the load to go on
+            await asyncio.shield(resident.loading)  # loading continues if a prefill is interrupted
             yield
         finally:
             resident.users -= 1
@@ -104,19 +109,20 @@ class Budget:
             self._released = asyncio.Event()
 
     async def _admit(self, resident: Resident, evict: bool) -> bool:
-        async with self._moving:
+        """Reserve memory for the model, unloading idle ones if `evict` is set. Return False if it does not fit."""
+        async with self._lock:
             others = [other for other in self.residents if other is not resident]
-            short = resident.planned_bytes + sum(other.planned_bytes for other in others) - self.limit
+            shortfall = resident.planned_bytes + sum(other.planned_bytes for other in others) - self.limit
             idle = sorted((other for other in others if evict and not other.users), key=lambda other: other.last_used)
-            if short > sum(other.planned_bytes for other in idle):
+            if shortfall > sum(other.planned_bytes for other in idle):
                 return False
             for other in idle:
-                if short > 0 and not other.users:
+                if shortfall > 0 and not other.users:
                     await self._unload(other)
-                    short -= other.planned_bytes
-            if short <= 0 and resident not in self.residents:
+                    shortfall -= other.planned_bytes
+            if shortfall <= 0 and resident not in self.residents:
                 self.residents.append(resident)
-            return short <= 0
+            return shortfall <= 0
 
     async def _load(self, resident: Resident) -> None:
         try:
@@ -136,18 +142,21 @@ class Budget:
         await resident.child.aclose()
 
     async def release(self, resident: Resident) -> None:
-        async with self._moving:
+        """Unload the model if it is loaded."""
+        async with self._lock:
             if resident in self.residents:
                 await self._unload(resident)
 
     async def sweep(self) -> None:
-        async with self._moving:
+        """Unload the models that have been idle for too long."""
+        async with self._lock:
             for resident in list(self.residents):
                 idle = not resident.users and 0 < self._idle_seconds <= self._clock() - resident.last_used
                 if idle and resident in self.residents:
                     await self._unload(resident)
 
     async def serve(self) -> None:
+        """Unload idle models at intervals, until cancelled."""
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             await self.sweep()

@@ -13,12 +13,15 @@ _MAX_TOKENS = 256  # what the model was trained on
 
 
 class Worker:
+    """Runs the default ONNX embedding model."""
+
     def __init__(self, repository: str) -> None:
         self._repository = repository
         self._session: Any = None
         self._tokenizer: Any = None
 
     def load(self, call: Call) -> None:
+        """Load the model unless it is loaded, downloading it if necessary."""
         if self._session:
             return
         from engine.models.hub import fetch
@@ -33,12 +36,13 @@ class Worker:
         self._session = onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])
 
     def embed(self, call: Call, texts: list[str], query: bool) -> str:
+        """Return a vector for each text, packed as float32 in base64."""
         # One at a time: int8 scales are set per batch, so a vector would depend on its neighbours.
         vectors = np.stack([self._embed(text) for text in texts])
         return base64.b64encode(vectors.astype("<f4").tobytes()).decode()
 
     def match(self, call: Call, query: str, spans: list[tuple[int, int, float]], texts: list[str]) -> list[float]:
-        """How close each text comes, anywhere, to each weighted span of the query."""
+        """Score each text by the weighted sum of each query token's similarity to its closest token in the text."""
         offsets = self._tokenizer.encode(query).offsets
         weights = np.array([sum(w for start, end, w in spans if start <= a < b <= end) for a, b in offsets])
         asked = _unit(self._tokens(query))

@@ -1,4 +1,4 @@
-"""Text to vectors: with a small ONNX model or a sentence-transformers one in a child process, or on a server."""
+"""Turning text into vectors, with an ONNX or sentence-transformers model in a child process, or on a server."""
 
 import asyncio
 import base64
@@ -27,31 +27,40 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 class Embedder(Protocol):
+    """Turns texts into vectors for searching by meaning."""
+
     name: str
     is_remote: bool
     english_only: bool
-    """Texts in another language all look alike to it."""
+    """True if the model knows only English, so that all texts in another language look alike to it."""
 
-    async def prepare(self, report: Report) -> None: ...
+    async def prepare(self, report: Report) -> None:
+        """Download and load the model if necessary."""
 
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        """One row of length 1 for each text. Raises `CoterieError` while the model cannot be had."""
+        """Return a unit vector for each text. Raises `CoterieError` while the model is unavailable."""
 
     async def match(self, query: str, spans: Sequence[Span], texts: Sequence[str]) -> list[float] | None:
-        """A score for each text, from comparing it with the query word by word. None if it cannot do that."""
+        """Score each text by comparing it with the query word by word. Return None if the model cannot do that."""
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        """Release the model's process or connection."""
 
 
 class Backend(Protocol):
-    async def load(self, report: Report) -> None: ...
+    """One way of running an embedding model."""
 
-    async def embed(self, texts: list[str], query: bool) -> Vectors: ...
+    async def load(self, report: Report) -> None:
+        """Make the model ready for use, if it is not already."""
 
-    async def aclose(self) -> None: ...
+    async def embed(self, texts: list[str], query: bool) -> Vectors:
+        """Return a vector for each text, which need not be normalised."""
+
+    async def aclose(self) -> None:
+        """Release the model's process or connection."""
 
 
-class _InChild:
+class _ChildBackend:
     def __init__(self, worker: str, **arguments: Any) -> None:
         self.child = Child("The embedder", worker, arguments)
         self._loaded = False
@@ -71,6 +80,8 @@ class _InChild:
 
 
 class ConfiguredEmbedder:
+    """The `Embedder` that the settings describe. After a failure, it fails at once for `RETRY_SECONDS`."""
+
     def __init__(self, settings: EmbedderSettings, home: Path, clock: Clock, charge: Charge) -> None:
         prefixes = settings.query_prefix + settings.passage_prefix
         self.name = (settings.model or DEFAULT_MODEL) + (f" with {settings.passage_prefix!r}" if prefixes else "")
@@ -112,7 +123,7 @@ class ConfiguredEmbedder:
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12), "<f4")
 
     async def match(self, query: str, spans: Sequence[Span], texts: Sequence[str]) -> list[float] | None:
-        if self._settings.backend != "default" or not isinstance(self._backend, _InChild):
+        if self._settings.backend != "default" or not isinstance(self._backend, _ChildBackend):
             return None
         await self.prepare(unheard)
         return list(await self._backend.child.call("match", query=query, spans=spans, texts=texts))
@@ -129,7 +140,7 @@ def _backend(settings: EmbedderSettings, home: Path, charge: Charge) -> Backend:
     if settings.backend == "sentence-transformers":
         require_extra("torch", "embedder")
         prompted = not (settings.query_prefix or settings.passage_prefix)
-        return _InChild(
+        return _ChildBackend(
             "engine.models.torch.embed_worker:Worker", name=settings.model, home=str(home), prompted=prompted
         )
-    return _InChild("engine.models.embed_worker:Worker", repository=DEFAULT_MODEL)
+    return _ChildBackend("engine.models.embed_worker:Worker", repository=DEFAULT_MODEL)

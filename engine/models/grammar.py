@@ -1,4 +1,4 @@
-"""Forms that a model's output is held to. llguidance enforces them, the same way on both local back ends."""
+"""Grammars that constrain a model's output. llguidance enforces them in the same way on both local back ends."""
 
 import json
 from dataclasses import dataclass
@@ -12,13 +12,14 @@ _JSON_STYLE: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_s
 
 @dataclass(frozen=True)
 class Grammar:
-    """One of the two is set."""
+    """A constraint on output. Exactly one of `gbnf` and `schema` is set."""
 
     gbnf: str = ""
     schema: str = ""
     """A JSON schema, as JSON."""
 
     def matcher(self, tokenizer: Any) -> Any:
+        """Return a new llguidance matcher for this tokenizer, or raise `CoterieError` if the grammar is invalid."""
         from llguidance import LLMatcher, grammar_from
 
         try:
@@ -34,6 +35,7 @@ class Grammar:
         return matcher
 
     def allows(self, text: str) -> bool:
+        """Return True if the whole text matches the grammar."""
         from llguidance import LLTokenizer
 
         matcher = self.matcher(LLTokenizer("byte"))

@@ -1,6 +1,6 @@
 """Downloads from the Hugging Face hub. Blocking: call these from a child process.
 
-The hub library starts again from nothing after its process is killed, so the transfer is our own.
+The hub library cannot resume a download after its process is killed, so this module does the transfer itself.
 """
 
 import hashlib
@@ -25,11 +25,13 @@ _TRIES = 4
 
 
 class HubRefused(CoterieError):
-    """The hub answered, and the answer was no."""
+    """The repository or file does not exist, is not accessible, or is not usable. Retrying will not help."""
 
 
 @dataclass(frozen=True)
 class HubFile:
+    """A file in a hub repository."""
+
     repository: str
     name: str
     size: int
@@ -37,11 +39,12 @@ class HubFile:
 
 
 def repository_folder(repository: str) -> Path:
+    """Return the folder in the model cache that holds a repository's files."""
     return model_cache() / repository.replace("/", "--")
 
 
 @contextmanager
-def _asking(repository: str) -> Iterator[None]:
+def _hub_errors(repository: str) -> Iterator[None]:
     try:
         yield
     except HFValidationError:
@@ -60,7 +63,8 @@ def _asking(repository: str) -> Iterator[None]:
 
 
 def list_files(repository: str) -> dict[str, HubFile]:
-    with _asking(repository):
+    """Return a repository's files by name, leaving out any whose path would lead outside its folder."""
+    with _hub_errors(repository):
         return {
             entry.path: HubFile(repository, entry.path, entry.size, entry.lfs.sha256 if entry.lfs else None)
             for entry in HfApi().list_repo_tree(repository, recursive=True)
@@ -69,7 +73,7 @@ def list_files(repository: str) -> dict[str, HubFile]:
 
 
 def fetch(repository: str, names: Sequence[str], report: Report) -> list[Path]:
-    """The named files, asking the hub only if one is not here yet."""
+    """Return the paths of the named files, contacting the hub only if one has not been downloaded yet."""
     paths = [repository_folder(repository) / name for name in names]
     if all(path.exists() for path in paths):
         return paths
@@ -80,6 +84,7 @@ def fetch(repository: str, names: Sequence[str], report: Report) -> list[Path]:
 
 
 def download(files: Sequence[HubFile], report: Report) -> list[Path]:
+    """Download those of one repository's files that are missing, resuming partial ones, and return all the paths."""
     repository = files[0].repository
     folder = repository_folder(repository)
     folder.mkdir(parents=True, exist_ok=True)
@@ -99,6 +104,7 @@ def download(files: Sequence[HubFile], report: Report) -> list[Path]:
 
 
 def require_space(folder: Path, needed: int, purpose: str) -> None:
+    """Raise `CoterieError` if the folder's disk has fewer than `needed` bytes free."""
     if (free := shutil.disk_usage(folder).free) < needed:
         raise CoterieError(
             f"The disk has {size(free)} free, and {purpose} needs {size(needed)}. "
@@ -107,7 +113,7 @@ def require_space(folder: Path, needed: int, purpose: str) -> None:
 
 
 def _adopt(file: HubFile, path: Path) -> bool:
-    """Whether the file is here, after linking to a copy that other Hugging Face tools have downloaded."""
+    """Return True if the file is present, after linking to any copy that other Hugging Face tools have downloaded."""
     path.parent.mkdir(parents=True, exist_ok=True)
     theirs = try_to_load_from_cache(file.repository, file.name)
     if not path.exists() and isinstance(theirs, str) and Path(theirs).resolve().name == file.sha256:
@@ -128,10 +134,10 @@ def _length(path: Path) -> int:
 
 
 def _transfer(file: HubFile) -> Iterator[int]:
-    """Yield the file's length as it grows."""
+    """Download a file and verify its checksum, yielding its length as it grows."""
     partial, failures = _partial(file), 0
     partial.touch()
-    with _asking(file.repository):
+    with _hub_errors(file.repository):
         while (start := _length(partial)) < file.size:
             try:
                 yield from _append(file, partial, start)

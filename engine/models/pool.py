@@ -1,4 +1,4 @@
-"""The configured models: which one serves a request, when, and what stands in if it fails."""
+"""The pool of configured models, which decides which one serves a request, when, and what to try if it fails."""
 
 import asyncio
 import hashlib
@@ -25,8 +25,8 @@ from engine.work.progress import Report, unheard
 
 log = logging.getLogger(__name__)
 
-_SERVER_PLACES = 4
-_REST_SECONDS = 60
+_SERVER_SLOTS = 4
+_COOLDOWN_SECONDS = 60
 _LULL_SECONDS = 60
 _REPLIES_COUNTED = 100
 
@@ -35,6 +35,7 @@ MakeModel = Callable[[str, ModelSettings, Path, Budget], Model]
 
 
 def make_model(key: str, settings: ModelSettings, home: Path, budget: Budget) -> Model:
+    """Return a local or a remote model, as the settings say. Nothing is loaded yet."""
     # Imported here: the openai package alone takes most of a second, and `recall` needs neither.
     if settings.is_local:
         from engine.models.local.backend import LocalModel
@@ -47,20 +48,20 @@ def make_model(key: str, settings: ModelSettings, home: Path, budget: Budget) ->
 
 @dataclass(eq=False)
 class Route:
-    """One way to a model: this machine, or one of its servers."""
+    """One way to reach a model: on this machine, or on one of its servers."""
 
     key: str
     settings: ModelSettings
     gate: PriorityLock
     make: Callable[[str, ModelSettings], Model]
     failure: tuple[float, str] | None = None
-    """Its last outage and the time of it, until it works again."""
+    """The time and message of its last outage. It is cleared when the route works again."""
     down_since: float | None = None
-    """When the outages that it has had since it last worked began."""
+    """The time of its first outage since it last worked."""
     usage: deque[Usage] = field(default_factory=lambda: deque(maxlen=_REPLIES_COUNTED))
-    """Of its latest replies."""
-    read_early: tuple[str | None, int] = (None, 0)
-    """A conversation whose prompt was read while its person waited, and what had been cached before that."""
+    """The token usage of its latest replies."""
+    last_prefill: tuple[str | None, int] = (None, 0)
+    """The cache key of a prompt that was prefilled while someone waited, and its cached tokens before that."""
 
     @cached_property
     def model(self) -> Model:
@@ -73,7 +74,7 @@ class Lease:
 
     route: Route
     settings: ModelSettings
-    """With the window that the model really has."""
+    """The model's settings, with the context window that it really has."""
     priority: Priority
     lora: LoraSettings | None
     sampling: Sampling
@@ -82,37 +83,42 @@ class Lease:
     def model(self) -> Model:
         return self.route.model
 
-    def _dressed(self, request: Request) -> Request:
+    def _with_settings(self, request: Request) -> Request:
+        """Return the request with this lease's priority, LoRA, sampling and limit on length."""
         cap = min(request.max_tokens or self.settings.reply_tokens, self.settings.reply_tokens)
         return replace(request, priority=self.priority, lora=self.lora, sampling=self.sampling, max_tokens=cap)
 
     async def read_ahead(self, request: Request) -> float:
+        """Prefill the request's prompt, and return the share of the cache that it takes."""
+
         def note(usage: Usage) -> None:
             if self.priority == Priority.REPLY:
-                self.route.read_early = request.cache_key, usage.cached or 0
+                self.route.last_prefill = request.cache_key, usage.cached or 0
 
-        return await self.model.read_ahead(self._dressed(request), note)
+        return await self.model.read_ahead(self._with_settings(request), note)
 
     def stream(self, request: Request, on_usage: OnUsage) -> AsyncGenerator[Output]:
-        """For the meter, through which all generation goes."""
+        """Yield the model's output so far. Only `Meter` calls this, so that all generation is counted."""
 
         def note(usage: Usage) -> None:
             if request.cache_key:
-                (key, cached), self.route.read_early = self.route.read_early, (None, 0)
+                (key, cached), self.route.last_prefill = self.route.last_prefill, (None, 0)
                 self.route.usage.append(replace(usage, cached=cached) if key == request.cache_key else usage)
             on_usage(usage)
 
-        return self.model.stream(self._dressed(request), note)
+        return self.model.stream(self._with_settings(request), note)
 
 
 class Pool:
+    """Hands out leases on the configured models by priority, and falls back to other routes when one fails."""
+
     def __init__(self, settings: Settings, home: Path, clock: Clock, make: MakeModel = make_model) -> None:
         self.settings = settings.models
         self.loras = settings.loras
         self.metrics = Metrics()
         self.budget = Budget(settings.pool, clock)
         self._clock = clock
-        # One gate for all local models: two at once on the same cores are slower than one after the other.
+        # One lock for all local models: two at once on the same cores are slower than one after the other.
         here, servers = PriorityLock(), _server_gates(settings)
         self.sub_models = SubModels(settings.pool, home, self.budget, here)
 
@@ -131,33 +137,38 @@ class Pool:
         }
 
     def ahead(self, key: str) -> int:
-        """How many replies a new one would wait for."""
+        """Return how many replies a new one would wait for on this model's least busy route."""
         return min(route.gate.ahead for route in self.routes[key])
 
     def is_busy(self, *priorities: Priority) -> bool:
-        """Whether a model on this machine or near it has such work."""
+        """Return True if an unpaid model has work of these priorities running or waiting."""
         gates = {route.gate for routes in self.routes.values() for route in routes if not route.settings.is_paid}
         return any(gate.count(priority) for gate in gates for priority in priorities)
 
     async def lull(self) -> None:
-        """Wait while a reply is being written, but not for ever."""
+        """Wait until no unpaid model is writing a reply, but for no longer than a minute."""
         for _ in range(_LULL_SECONDS * 10):
             if not self.is_busy(Priority.REPLY):
                 return
             await asyncio.sleep(0.1)
 
     async def prepare(self, key: str, report: Report, lora: str | None = None) -> None:
+        """Download, convert and check a model, and a LoRA if one is named, without loading them."""
         await self._ranked(key, "")[0].model.prepare(report, self.loras[lora] if lora else None)
 
     def is_resting(self, route: Route) -> bool:
-        return route.failure is not None and self._clock() < route.failure[0] + _REST_SECONDS
+        """Return True if the route has had an outage in the last minute, and so is tried last."""
+        return route.failure is not None and self._clock() < route.failure[0] + _COOLDOWN_SECONDS
 
     def outage_seconds(self, choice: ModelChoice) -> float:
         """Return how long the route of this choice that worked last has been down."""
         return self._clock() - max((route.down_since or 0 for route in self.plan(choice)), default=0)
 
     def _ranked(self, key: str, affinity: str) -> list[Route]:
-        """A conversation stays on one server, which has its prefix cached, unless that is down or busier."""
+        """Return a model's routes, best first.
+
+        A conversation stays on one server, which has its prefix cached, unless that is down or busier than another.
+        """
         return sorted(
             self.routes[key],
             key=lambda route: (
@@ -168,7 +179,7 @@ class Pool:
         )
 
     def plan(self, choice: ModelChoice, affinity: str = "") -> list[Route]:
-        """The routes to try, in order. One that has just failed goes last, so that nobody waits for its timeout."""
+        """Return the routes to try, in order. One that has just failed is last, so nobody waits for its timeout."""
         keys = dict.fromkeys(key for key in (choice.model, choice.fallback) if key)
         return sorted((route for key in keys for route in self._ranked(key, affinity)), key=self.is_resting)
 
@@ -176,10 +187,13 @@ class Pool:
     async def lease(
         self, route: Route, choice: ModelChoice, priority: Priority, claim: Claim = Claim.WAIT
     ) -> AsyncIterator[Lease]:
-        """Take it before building a prompt, so that the prompt is not stale by its turn. Raises `Interrupted`."""
+        """Wait for the route's turn, load its model, and yield a lease. Raises `Interrupted` for more urgent work.
+
+        Take the lease before building a prompt, so that the prompt does not go stale during the wait.
+        """
         lora = (choice.trained or self.loras.get(choice.lora or "")) if route.key == choice.model else None
         try:
-            await route.model.prepare(unheard, lora)  # before the gate: a download must hold up nobody else
+            await route.model.prepare(unheard, lora)  # before the lock: a download must hold up nobody else
             async with route.gate.enter(priority), route.model.loaded(claim) as window:
                 reply = route.settings.reply_tokens
                 limits = {"context_tokens": window, "reply_tokens": reply if window - reply >= 256 else window // 4}
@@ -205,7 +219,7 @@ class Pool:
                 continue
             except ModelError as error:
                 errors.setdefault(route.key, error)
-                # What the request itself is to blame for would fail on the same model's other servers too.
+                # An error that the request itself caused would happen on the same model's other servers too.
                 routes = [other for other in routes[1:] if error.outage or other.key != route.key]
                 if routes:
                     log.warning("Trying models.%s, since models.%s failed: %s", routes[0].key, route.key, error)
@@ -218,22 +232,24 @@ class Pool:
         raise errors[choice.model]
 
     async def preload(self, choice: ModelChoice, affinity: str = "") -> None:
-        """Ahead of a known turn, which will say what is wrong if anything is."""
+        """Load a model ahead of a turn. Errors are ignored, since the turn will report them."""
         with suppress(ModelError):
             async with self.plan(choice, affinity)[0].model.loaded(Claim.EVICT):
                 pass
 
     @property
-    def _made(self) -> list[Model]:
+    def _created_models(self) -> list[Model]:
         return [route.model for routes in self.routes.values() for route in routes if "model" in vars(route)]
 
     async def forget(self, texts: Sequence[str] | None) -> None:
-        for model in self._made:
+        """Remove these texts from every model's prompt cache, or with None, clear the caches."""
+        for model in self._created_models:
             with suppress(ModelError):  # it has crashed, and its cache with it
                 await model.forget(texts)
 
     async def aclose(self) -> None:
-        for model in self._made:
+        """Close all models and sub-models."""
+        for model in self._created_models:
             await model.aclose()
         await self.sub_models.aclose()
 
@@ -249,7 +265,7 @@ def _server_gates(settings: Settings) -> dict[str, PriorityLock]:
             users.setdefault(_host(url), []).append(model)
     return {
         host: PriorityLock(
-            min((model.concurrency for model in models if model.concurrency), default=_SERVER_PLACES),
+            min((model.concurrency for model in models if model.concurrency), default=_SERVER_SLOTS),
             one_machine=not any(model.is_paid for model in models),
         )
         for host, models in users.items()

@@ -1,4 +1,4 @@
-"""The one interface of all back ends."""
+"""The interface that all model back ends share, and its requests, outputs and errors."""
 
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -25,24 +25,26 @@ class ModelError(CoterieError):
     ) -> None:
         super().__init__(message)
         self.may_pass = may_pass
-        """It is the kind of outage that ends by itself, such as a restart or a rate limit."""
+        """True if the outage is of a kind that ends by itself, such as a restart or a rate limit."""
         self.status = status
         """A server's HTTP status, if it gave one."""
         self.refused = refused
-        """The request was never worked on, so it cost nothing."""
+        """True if the request was never processed, so it cost nothing."""
         self.outage = outage
-        """The server or process is at fault rather than the request, so another may do better."""
+        """True if the server or process is at fault rather than the request, so another may do better."""
 
 
 class ToolsRefused(ModelError):
-    """The server has no tool calls of its own for this model."""
+    """The server does not support native tool calls for this model."""
 
 
 @dataclass(frozen=True)
 class Usage:
+    """The token counts of one request."""
+
     prompt: int
     cached: int | None = None
-    """Those of the prompt's tokens that did not have to be read, if the model says."""
+    """The number of prompt tokens that came from the cache, if the model reports it."""
     written: int | None = None
 
 
@@ -57,13 +59,13 @@ class Output:
     """The answer, without reasoning or markers."""
     reasoning: str = ""
     is_reasoning: bool = False
-    """The answer has not begun, because the reasoning has not ended."""
+    """True if the answer has not begun, because the reasoning has not ended."""
     cut_off: bool = False
-    """The model was stopped before it had finished."""
+    """True if the model was stopped before it had finished."""
     has_ended: bool = False
-    """The model has gone on past the end of its turn, so there is no point in reading more."""
+    """True if the model has gone on past the end of its turn, so that generation can stop."""
     dropped: tuple[str, ...] = ()
-    """For the log: each kind of thing that was left out, other than reasoning, and why."""
+    """Each kind of thing that was left out, other than reasoning, and why, for the log."""
     prompt_opened: OutputFormat | None = None
     """The format of reasoning that ended without having begun, so the server's template must have begun it."""
 
@@ -80,13 +82,17 @@ def no_answer(key: str, output: Output) -> str:
 
 @dataclass(frozen=True)
 class Part:
+    """A piece of a message's text."""
+
     text: str
     trusted: bool = False
-    """Only Coterie's own wording is. In anything else, a control token or template switch stays text."""
+    """True only for Coterie's own wording. In other text, a control token or template switch is plain text."""
 
 
 @dataclass(frozen=True)
 class ChatMessage:
+    """One message of a prompt."""
+
     role: Role
     parts: tuple[Part, ...]
 
@@ -96,7 +102,10 @@ class ChatMessage:
 
 
 def without_system_role(messages: Sequence[ChatMessage]) -> tuple[ChatMessage, ...] | None:
-    """For templates that have none: the character opens the first message. None if there is nothing to change."""
+    """Merge the system message into the first user message, for templates that have no system role.
+
+    Return None if the messages do not begin with those two.
+    """
     if [message.role for message in messages[:2]] != ["system", "user"]:
         return None
     system, first, *rest = messages
@@ -105,74 +114,77 @@ def without_system_role(messages: Sequence[ChatMessage]) -> tuple[ChatMessage, .
 
 @dataclass(frozen=True)
 class Request:
+    """A prompt, and the settings for generating its answer."""
+
     messages: tuple[ChatMessage, ...]
     now: datetime
-    """For chat templates that state the date."""
+    """The current time, for chat templates that state the date."""
     cache_key: str | None = None
     """The conversation that it continues. None for a sub-context, which evicts no conversation from the cache."""
     opening: str = ""
-    """Words to put in the model's mouth. A back end that can do so yields them first; others ask for them."""
+    """The words that the answer must begin with. A local model continues from them, and a server is asked to."""
     speaker: str = ""
     """The agent whose reply this is. Models often begin with that name, as the transcript's lines do."""
     grammar: Grammar | None = None
     max_tokens: int | None = None
-    """For the answer, below the model's `reply_tokens`."""
+    """The most tokens for the answer, if that is below the model's `reply_tokens`."""
     reasoning_tokens: int = 0
-    """What the model may spend on reasoning, besides `max_tokens`."""
+    """The most tokens for reasoning, in addition to `max_tokens`."""
     priority: Priority = Priority.REPLY
     lora: LoraSettings | None = None
     sampling: Sampling = field(default_factory=Sampling)
-    """Over the model's own."""
+    """Sampling settings that override the model's own."""
     stable_parts: int = 0
     """How many of the messages' parts, from the start, the conversation's next request is likely to have too."""
     picture: str = ""
     """A JPEG in base 64, which goes with the last message. Only for a model that has `vision`."""
     tools: str = ""
-    """For a server: its `tools` list, as JSON. A call then comes back as JSON text, with `name` and `arguments`."""
+    """The `tools` list for a server, as JSON. A call then comes back as JSON text, with `name` and `arguments`."""
 
 
 class Claim(Enum):
-    """How far loading a model may go to get the memory."""
+    """What the loading of a model may do to get the memory that it needs."""
 
     SPARE = auto()
-    """Only what is free."""
+    """It may use only memory that is free."""
     EVICT = auto()
     """It may unload idle models."""
     WAIT = auto()
-    """It may also wait for busy ones. Never while holding another: that may be the one it would wait for."""
+    """It may also wait for busy models. Never use this while holding another model, which could deadlock."""
 
 
 class Model(Protocol):
-    """Its methods raise `ModelError`."""
+    """A language model, local or on a server. Its methods raise `ModelError`."""
 
     async def prepare(self, report: Report, lora: LoraSettings | None = None) -> None:
         """Download, convert and check what is missing, without loading it. Other methods do so when needed."""
 
     def loaded(self, claim: Claim = Claim.WAIT) -> AbstractAsyncContextManager[int]:
-        """Keeps the model loaded for the length of a block, and gives the window that it really has."""
+        """Return a context manager that keeps the model loaded, and gives its usable context window in tokens."""
 
     async def count(self, texts: Sequence[str]) -> list[int]:
-        """The tokens in each text."""
+        """Return the number of tokens in each text."""
 
     async def count_request(self, request: Request) -> int:
-        """The tokens in a whole prompt, with those that its chat template adds."""
+        """Return the number of tokens in a whole prompt, including those that its chat template adds."""
 
     async def read_ahead(self, request: Request, on_usage: OnUsage | None = None) -> float:
-        """Read up to the end of the last message, if that can be kept. Returns the share of the cache it takes."""
+        """Prefill up to the end of the last message, if possible. Return the share of the cache that this takes."""
 
     def reasoning_tokens(self, request: Request) -> int:
-        """The tokens to allow for reasoning in this request. It rises when an answer shows that more are needed."""
+        """Return the tokens to allow for reasoning in this request. This rises when an answer needed more."""
 
     def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Output]:
         """Yield the output so far, as it grows. The last one is the result. Closing this stops the model."""
 
     def capabilities(self) -> list[str]:
-        """What has been learned about the model and its host, in phrases for `doctor` and `/status`."""
+        """Return what has been learned about the model and its host, as phrases for `doctor` and `/status`."""
 
     def relearn(self) -> None:
         """Drop what has been learned about the host, which may have changed since."""
 
     async def forget(self, texts: Sequence[str] | None) -> None:
-        """Drop these from whatever is kept of earlier prompts, or with None, drop it all. Loads nothing."""
+        """Remove these texts from the prompt cache, or with None, clear it. This never loads the model."""
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        """Release the model's process or connection."""

@@ -1,4 +1,4 @@
-"""Small models for judgements and for speech. They share the language models' memory budget and processor."""
+"""Small models for classifying, reranking and speech. They share the language models' memory budget and processor."""
 
 import asyncio
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from engine.work.priority_lock import Interrupted, Priority, PriorityLock
 from engine.work.progress import unheard
 
 _FINDER, _WORKER = "engine.models.torch.classifier_finder:Finder", "engine.models.torch.classifiers:Worker"
-_LISTENER = "engine.models.torch.whisper:Worker"
+_WHISPER_WORKER = "engine.models.torch.whisper:Worker"
 
 _Task = Literal["ner", "sentiment", "entailment", "reranker", "whisper"]
 _HEADS = {"ner": "ForTokenClassification", "whisper": "WhisperForConditionalGeneration"}
@@ -26,15 +26,18 @@ _HEADS = {"ner": "ForTokenClassification", "whisper": "WhisperForConditionalGene
 
 @dataclass(frozen=True)
 class Entity:
+    """A name that the NER model has found in a text."""
+
     text: str
     kind: str
     """The model's own label, such as PER or LOC."""
 
 
 class SubModels:
-    """Each method raises `ModelError` where its model cannot be had.
+    """Runs the sub-models, loading each when it is needed. A method raises `ModelError` if its model is unavailable.
 
-    With `Priority.REPLY` it is part of a turn, which already holds the machine, and so waits for nothing.
+    A call with `Priority.REPLY` is part of a turn, which already holds the local models' lock, so it does not wait for
+    it.
     """
 
     def __init__(self, settings: PoolSettings, home: Path, budget: Budget, gate: PriorityLock) -> None:
@@ -46,6 +49,7 @@ class SubModels:
         self._preparing = asyncio.Lock()
 
     async def entities(self, texts: Sequence[str], priority: Priority) -> list[list[Entity]]:
+        """Return the named entities in each text."""
         found = await self._run("ner", "entities", texts, priority)
         return [
             [Entity(text[start:end], kind) for kind, start, end in spans]
@@ -53,31 +57,38 @@ class SubModels:
         ]
 
     async def sentiment(self, texts: Sequence[str], priority: Priority) -> list[float]:
-        """From -1 to 1."""
+        """Return each text's sentiment, from -1 (negative) to 1 (positive)."""
         rows = await self._run("sentiment", "classify", texts, priority)
-        return [_chance("sentiment", row, "positive") - _chance("sentiment", row, "negative") for row in rows]
+        return [_probability("sentiment", row, "positive") - _probability("sentiment", row, "negative") for row in rows]
 
     async def entailment(self, pairs: Sequence[tuple[str, str]], priority: Priority) -> list[float]:
-        """For each premise and claim: from -1, it is contradicted, to 1, it follows."""
+        """Score each pair of a premise and a claim, from -1 (the claim is contradicted) to 1 (it follows)."""
         rows = await self._run("entailment", "classify", pairs, priority)
-        return [_chance("entailment", row, "entailment") - _chance("entailment", row, "contradiction") for row in rows]
+        return [
+            _probability("entailment", row, "entailment") - _probability("entailment", row, "contradiction")
+            for row in rows
+        ]
 
     async def transcribe(self, samples: str) -> str:
-        """Up to 30 seconds of 16-bit sound at 16 kHz, in base 64. Someone is waiting, so it outranks reflection."""
+        """Return the words in up to 30 seconds of 16-bit sound at 16 kHz, given in base64.
+
+        Someone is waiting for this, so it has priority over reflection.
+        """
         return str((await self._run("whisper", "transcribe", [samples], Priority.READ_AHEAD))[0])
 
     def is_loaded(self, task: _Task) -> bool:
+        """Return True if the model for that task is loaded now."""
         return task in self._residents and self._residents[task].is_loaded
 
     async def load_reranker(self) -> None:
-        """Into spare memory only: it is not worth unloading a language model for."""
+        """Load the reranker into free memory only, since it is not worth unloading a language model for."""
         resident = await self._resident("reranker")
         with as_model_error("pool.reranker"):
             async with self._budget.hold(resident, Claim.SPARE):
                 pass
 
     async def rerank(self, query: str, passages: Sequence[str], priority: Priority = Priority.REPLY) -> list[float]:
-        """A score for each passage; higher is better."""
+        """Return a score for how well each passage matches the query. Higher is better."""
         rows = await self._run("reranker", "classify", [(query, passage) for passage in passages], priority)
         return [list(row.values())[-1] for row in rows]
 
@@ -108,17 +119,18 @@ class SubModels:
                 folder, needed = await ask_once(name, _FINDER, {}, "plan", unheard, **wanted)
                 self._budget.require(name, needed, "name a smaller model")
                 child = Child(
-                    "The sub-model", _LISTENER if task == "whisper" else _WORKER, {"folder": folder, "head": head}
+                    "The sub-model", _WHISPER_WORKER if task == "whisper" else _WORKER, {"folder": folder, "head": head}
                 )
                 self._residents[task] = Resident(name, child, needed)
         return self._residents[task]
 
     async def aclose(self) -> None:
+        """Unload all sub-models."""
         for resident in self._residents.values():
             await self._budget.release(resident)
 
 
-def _chance(task: _Task, logits: dict[str, float], label: str) -> float:
+def _probability(task: _Task, logits: dict[str, float], label: str) -> float:
     if label not in logits:
         raise ModelError(f'pool.{task} has no label called "{label}". Name a model that has.')
     return float(np.exp(logits[label] - np.logaddexp.reduce(list(logits.values()))))

@@ -22,10 +22,12 @@ _WARNING_SHARE = 0.8
 
 @dataclass(frozen=True)
 class Allowance:
+    """One daily cap on paid tokens, and how much of it has been used."""
+
     whose: str
     used: int
     cap: int
-    """0: none."""
+    """The most tokens for a day. 0 means no cap."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,12 @@ class Meter:
 
     @property
     def reset(self) -> str:
+        """The time at which the caps next reset, as text for a message."""
         midnight = datetime.combine(self._now().date() + timedelta(days=1), time(), self.zone)
         return f"{midnight:%H:%M %Z} on {midnight.day} {midnight:%B}"
 
     async def allowances(self, db: Reader, thread: Thread, day: str) -> tuple[Allowance, Allowance]:
-        """This server's, and the whole installation's."""
+        """Return that day's allowances for the thread's server and for the whole installation."""
         used = {row[0]: row[1] for row in await db.all("SELECT server, tokens FROM usage WHERE day = ?", (day,))}
         return (
             Allowance("This server", used.get(thread.place.realm, 0), self.limits.server_daily_tokens),
@@ -84,10 +87,10 @@ class Meter:
         settings, day = lease.settings, self.today
         reported: list[Usage] = []
         prompt = await lease.model.count_request(request) if settings.is_paid else 0
-        # The most that it can cost is booked first, so that neither parallel turns nor a kill get past a cap.
-        booked = prompt + settings.reply_tokens + request.reasoning_tokens if settings.is_paid else 0
-        if booked:
-            await self._book(thread, day, booked)
+        # The most that it can cost is reserved first, so that neither parallel turns nor a crash get past a cap.
+        reserved = prompt + settings.reply_tokens + request.reasoning_tokens if settings.is_paid else 0
+        if reserved:
+            await self._reserve(thread, day, reserved)
         output = Output()
         try:
             async with aclosing(lease.stream(request, reported.append)) as outputs:
@@ -103,11 +106,14 @@ class Meter:
             read = usage.prompt if reported else prompt or sum(estimate(one.text) for one in request.messages)
             for kind, count in (("prompt", read), ("cached", usage.cached or 0), ("written", written)):
                 self.pool.metrics.tokens.labels(lease.route.key, kind).inc(max(count, 0))
-            if booked:
-                await self._settle(thread, day, usage.prompt + written - booked)
+            if reserved:
+                await self._settle(thread, day, usage.prompt + written - reserved)
 
     async def charge(self, tokens: int, share: float) -> None:
-        """For paid work that belongs to no server, such as embedding. It may use the cap up to `share`."""
+        """Count paid tokens that belong to no server, as for embedding. A negative number refunds them.
+
+        Raises `ModelError` if the day's total would exceed that `share` of the installation's cap.
+        """
         async with self.db.transaction() as tx:
             used = await tx.value("SELECT total(tokens) FROM usage WHERE day = ?", (self.today,))
             if tokens > 0 and 0 < self.limits.daily_tokens * share < used + tokens:
@@ -120,7 +126,7 @@ class Meter:
         async with self.db.transaction() as tx:
             return int(await tx.value(sql, (self.today, kind)))
 
-    async def _book(self, thread: Thread, day: str, tokens: int) -> None:
+    async def _reserve(self, thread: Thread, day: str, tokens: int) -> None:
         async with self.db.transaction() as tx:
             for allowance in await self.allowances(tx, thread, day):
                 if allowance.cap and allowance.used + tokens > allowance.cap:
@@ -131,6 +137,7 @@ class Meter:
             await self._add(tx, thread.place.realm, day, tokens)
 
     async def _settle(self, thread: Thread, day: str, difference: int) -> None:
+        """Correct the reserved tokens by the real cost, and post a warning if a cap is nearly used up."""
         async with self.db.transaction() as tx:
             await self._add(tx, thread.place.realm, day, difference)
             for allowance in await self.allowances(tx, thread, day):

@@ -1,4 +1,4 @@
-"""Handing a sequence from a context with flash attention to one without, which keeps its values transposed.
+"""Moving a KV cache from a context with flash attention to one without, which stores its values transposed.
 
 This knows the layout of llama.cpp's saved state, which is not a promised format. So every header is checked, and a
 state that looks different (a sliding window, a recurrent model, a later version) is left alone.
@@ -16,9 +16,12 @@ _COLUMNS = struct.Struct("<iII")  # the type, the bytes of an element, and the w
 
 
 def transpose_values(state: Any, tokens: int, layers: int) -> bool:
-    """In place. After the cells' list come all layers' keys and then their values, each block with a header."""
+    """Transpose the values of a saved state in place. Return False, changing nothing, if its layout is unknown.
+
+    A state holds the list of cells, then all layers' keys, then their values. Each block has a header.
+    """
     view = memoryview(state).cast("B")
-    # The widest that could fit is too wide by what the list and the headers add.
+    # Search down from the largest possible width, which is too large because it ignores the list and the headers.
     for width in range(len(view) // (4 * layers * tokens), 0, -1):
         if blocks := _blocks(view, tokens, layers, width):
             break
@@ -33,7 +36,7 @@ def transpose_values(state: Any, tokens: int, layers: int) -> bool:
 
 
 def _blocks(view: memoryview, tokens: int, layers: int, width: int) -> range | None:
-    """Where each block starts, if the state is laid out for this width."""
+    """Return the offset of each block if the state is laid out for this width, or else None."""
     size = _ROWS.size + 2 * tokens * width
     starts = range(len(view) - 2 * layers * size, len(view), size)
     fits = starts[0] >= _START.size and _START.unpack_from(view, starts[0] - _START.size) == (0, layers)

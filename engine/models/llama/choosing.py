@@ -11,9 +11,9 @@ from engine.models.hub import HubRefused
 _SHARD = re.compile(r"-(\d{5})-of-\d{5}\.gguf$")
 _BITS = re.compile(r"(?i)(?<![a-z0-9])(?:[it]?q|mxfp|nvfp|b?fp?)(\d+)(?![a-z0-9])")
 _COMPANION = re.compile(r"(?i)mmproj|^(?:mtp|eagle3|dflash|dspark|ggml-vocab)[-_.]")
-"""The names that llama.cpp's own converter gives."""
+"""Matches the names that llama.cpp's own converter gives to files that accompany a model."""
 _DOUBTFUL_WORD = re.compile(r"mtp|eagle\d?|dflash|dspark|draft(?:er)?|assistant|lora|adapter|vocab|projector|encoder")
-"""A main model can have these in its name too: one with its MTP head built in, or with a LoRA merged into it."""
+"""Words that only suggest a companion file. A main model with an MTP head or a merged LoRA can have them too."""
 _MOST_SIZE_RATIO = 10
 """One model at 32 bits is about seven times its size at four. A file much smaller than that is something else."""
 _PREFERRED = ("Q4_K_M", "Q8_0", "MXFP4")
@@ -26,7 +26,7 @@ def without_shard(name: str) -> str:
 
 
 def is_companion(name: str) -> bool:
-    """Tell whether the name alone shows a file that only accompanies a model, such as a draft or a projector."""
+    """Return True if the name alone shows that the file only accompanies a model, as a draft or a projector does."""
     base = name.rpartition("/")[2]
     # With a quantisation beside it, "imatrix" says how a model was made.
     return bool(_COMPANION.search(base) or ("imatrix" in base.lower() and not _BITS.search(base)))

@@ -23,6 +23,7 @@ _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMO
 
 
 def read_config(folder: Path) -> dict[str, Any]:
+    """Return a model's config.json, or raise `CoterieError` if it is unreadable or the model cannot be converted."""
     try:
         config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
         kind = config["model_type"]
@@ -39,7 +40,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def convert(folder: Path, target: Path, quantization: str | None, report: Report) -> None:
-    """`target` appears only when it is whole."""
+    """Convert the model in `folder` to the quantised GGUF file `target`, which appears only when it is complete."""
     config = read_config(folder)
     tensors = read_tensors(sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("*.safetensors")))
     parameters = sum(math.prod(tensor.shape) for tensor in tensors.values())
@@ -63,7 +64,7 @@ def convert(folder: Path, target: Path, quantization: str | None, report: Report
 
 
 def _rope(config: dict[str, Any]) -> dict[str, Any]:
-    """transformers 4 spreads these over several keys, and 5 keeps them in one."""
+    """Return the RoPE settings. transformers 4 spreads them over several keys, and version 5 keeps them in one."""
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     return {"rope_theta": config.get("rope_theta", 10000.0), "rope_type": rope.get("type", "default"), **rope}
 
@@ -113,7 +114,7 @@ def _write(folder: Path, config: dict[str, Any], tensors: dict[str, Any], path: 
 
 
 def _add_rope(writer: Any, rope: dict[str, Any], head_size: int) -> dict[str, Any]:
-    """Returns the tensors that the scaling needs."""
+    """Write the RoPE settings, and return any extra tensors that the scaling needs."""
     writer.add_rope_dimension_count(head_size)
     writer.add_rope_freq_base(rope["rope_theta"])
     if rope["rope_type"] in ("linear", "yarn"):

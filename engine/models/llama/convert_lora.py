@@ -43,13 +43,13 @@ def convert_lora(
             only_peft = 'llama.cpp cannot apply DoRA or a LoRA on embeddings. Use backend = "transformers".'
             raise CoterieError(only_peft if ".lora_" in name else WHOLE_MODULES)
         module, factor = found
-        values, turning = as_float32(tensors[name]), rotary.get(module.rpartition(".")[2])
+        values, rotary_heads = as_float32(tensors[name]), rotary.get(module.rpartition(".")[2])
         if factor == "B":
-            if turning and len(values) % (2 * turning):
+            if rotary_heads and len(values) % (2 * rotary_heads):
                 raise another_base(module)
             rank = values.shape[1]
             scaling = scaling_alpha(config, module) / (math.sqrt(rank) if config.get("use_rslora") else rank)
-            values = pair_rotary(values, turning) * scaling
+            values = pair_rotary(values, rotary_heads) * scaling
         factors[module, factor] = values
     write_adapter(target, architecture, factors)
 

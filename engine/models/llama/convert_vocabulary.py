@@ -18,6 +18,7 @@ _SPLIT_RULES = {
 
 
 def add_vocabulary(writer: Any, folder: Path, size: int) -> None:
+    """Add the tokenizer in `folder` to a GGUF writer, padded to `size` tokens."""
     try:
         tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     except (OSError, ValueError):
@@ -46,7 +47,7 @@ def add_vocabulary(writer: Any, folder: Path, size: int) -> None:
         ranks = {text: rank for rank, text in reversed(list(enumerate(made)))}
         writer.add_token_scores([-float(ranks.get(text, len(made))) for text in tokens])
     special = gguf.SpecialVocab(folder, load_merges=not sentencepiece, n_vocab=size)
-    # Said outright, because llama.cpp would otherwise assume one for the whole Llama 3 family.
+    # Set explicitly, because llama.cpp would otherwise add a BOS token for the whole Llama 3 family.
     special.add_special_token.setdefault("bos", False)
     special.add_to_gguf(writer, quiet=True)
 

@@ -1,4 +1,4 @@
-"""From what the config names to a GGUF file on this machine. Runs in a child process."""
+"""Finding, downloading or converting the GGUF file of a configured model. This runs in a child process."""
 
 import re
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from engine.models import hub
 from engine.models.llama.choosing import choose_gguf, is_companion, without_shard
 from engine.models.llama.convert import convert, read_config
 from engine.models.llama.header import companion_kind
-from engine.models.local.plan import digest, is_hub_name, stamps
+from engine.models.local.plan import digest, file_stamps, is_hub_name
 from engine.work.progress import Progress, Report
 
 PUBLISHED = {"HuggingFaceTB/SmolLM3-3B": "ggml-org/SmolLM3-3B-GGUF"}
@@ -24,26 +24,28 @@ _SIDE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_t
 
 
 def find_gguf(settings: ModelSettings, home: Path, report: Report) -> Path:
+    """Return the path of the model's GGUF file, downloading or converting it first if necessary."""
     local = home / Path(settings.model).expanduser()
     if local.is_dir():
         return _from_folder(local, settings, report)
     if local.exists():
-        return checked(local)
+        return require_model_file(local)
     if not is_hub_name(settings.model):
         raise CoterieError(f'{local.name} does not exist. Name a GGUF file, a folder, or a hub model as "owner/name".')
     folder = hub.repository_folder(settings.model)
     folder.mkdir(parents=True, exist_ok=True)
-    # The choice is written down, so that later starts need no network.
+    # The choice is saved, so that later starts need no network.
     choice = folder / f"choice-{digest(settings.file, settings.quantization)}"
-    with alone(folder, report):
+    with lock_folder(folder, report):
         path = model_cache() / choice.read_text("utf-8") if choice.exists() else None
         if not path or not path.is_file() or companion_kind(path):  # an earlier version may have chosen a draft
             path = _from_hub(settings, report)
             choice.write_text(path.relative_to(model_cache()).as_posix(), "utf-8")
-        return checked(path)
+        return require_model_file(path)
 
 
-def alone(folder: Path, report: Report) -> Any:
+def lock_folder(folder: Path, report: Report) -> Any:
+    """Lock a folder against other processes, waiting if necessary. Return a context manager that unlocks it."""
     lock = FileLock(folder / ".prepare.lock")
     try:
         return lock.acquire(blocking=False)
@@ -52,7 +54,8 @@ def alone(folder: Path, report: Report) -> Any:
         return lock.acquire()
 
 
-def checked(path: Path) -> Path:
+def require_model_file(path: Path) -> Path:
+    """Return the path, or raise `CoterieError` if the file is not GGUF or only accompanies a model."""
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
             raise CoterieError(f"{path.name} is not a GGUF file. For a safetensors model, name its folder.")
@@ -64,12 +67,14 @@ def checked(path: Path) -> Path:
 def _from_folder(folder: Path, settings: ModelSettings, report: Report) -> Path:
     if not any(folder.glob("*.safetensors")):
         sizes = {path.name: path.stat().st_size for path in folder.glob("*.gguf")}
-        return checked(_choose(folder.name, sizes, settings, lambda names: folder / names[0]))
+        return require_model_file(_choose(folder.name, sizes, settings, lambda names: folder / names[0]))
     target = (
-        model_cache() / "local" / f"{folder.name}-{digest(str(folder), stamps(folder), settings.quantization)}.gguf"
+        model_cache()
+        / "local"
+        / f"{folder.name}-{digest(str(folder), file_stamps(folder), settings.quantization)}.gguf"
     )
     target.parent.mkdir(parents=True, exist_ok=True)
-    with alone(target.parent, report):
+    with lock_folder(target.parent, report):
         if not target.exists():
             convert(folder, target, settings.quantization, report)
     return target
@@ -88,7 +93,7 @@ def _from_hub(settings: ModelSettings, report: Report) -> Path:
     folder = hub.repository_folder(settings.model)
     hub.fetch(settings.model, ["config.json"], lambda progress: None)
     read_config(folder)  # an unknown architecture is refused before the large download
-    fresh = [file for file in weights if not (folder / file.name).exists()]  # any others are transformers'
+    fresh = [file for file in weights if not (folder / file.name).exists()]  # the others belong to transformers
     hub.download([*weights, *(files[name] for name in _SIDE_FILES if name in files)], report)
     target = folder / f"converted-{settings.quantization or 'default'}.gguf"
     convert(folder, target, settings.quantization, report)
@@ -98,6 +103,7 @@ def _from_hub(settings: ModelSettings, report: Report) -> Path:
 
 
 def shards(first: Path) -> list[Path]:
+    """Return all the files of a model, which may be split, given its first file."""
     return [path for path in first.parent.iterdir() if without_shard(path.name) == without_shard(first.name)]
 
 

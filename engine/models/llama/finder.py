@@ -12,22 +12,28 @@ from config.errors import CoterieError
 from config.models import LoraSettings, ModelSettings
 from config.paths import model_cache
 from engine.models.llama.convert_lora import convert_lora
-from engine.models.llama.files import alone, find_gguf, shards
+from engine.models.llama.files import find_gguf, lock_folder, shards
 from engine.models.llama.native import cache_sizes, load_model, metadata, reason
-from engine.models.llama.runtime import BATCH_TOKENS, can_hand_over, is_recurrent
+from engine.models.llama.runtime import BATCH_TOKENS, can_transfer_cache, is_recurrent
 from engine.models.local import peft_folder
-from engine.models.local.plan import Plan, chat_template, check_base, digest, stamps
+from engine.models.local.plan import Plan, chat_template, check_base, digest, file_stamps
 from engine.work.worker import Call
 
 _PROCESS_BYTES = 170_000_000
 
 
 class Finder:
+    """The worker that prepares a llama.cpp model and its LoRAs in a child process."""
+
     def __init__(self, settings: dict[str, Any], home: str) -> None:
         self._settings = ModelSettings.model_validate(settings)
         self._home = Path(home)
 
     def plan(self, call: Call) -> list[dict[str, Any]]:
+        """Get the model's file, and return its `Plan` as a dictionary.
+
+        That is in a list, or it would count as progress.
+        """
         path = find_gguf(self._settings, self._home, call.report)
         model = load_model(path, outline=True)
         architecture, width = metadata(model, "general.architecture"), llama_cpp.llama_model_n_embd(model)
@@ -45,8 +51,8 @@ class Finder:
         state_bytes = 0
         if is_recurrent(model):
             token_bytes, state_bytes = cache_sizes(model, path)
-        elif can_hand_over(model):
-            working += 2 * window * token_bytes  # the context that writes, and a state on its way there
+        elif can_transfer_cache(model):
+            working += 2 * window * token_bytes  # the decoding context, and a state being moved to it
         own = llama_cpp.llama_model_chat_template(model, None)
         plan = Plan(
             path=str(path),
@@ -59,7 +65,7 @@ class Finder:
         return [asdict(plan)]
 
     def lora(self, call: Call, plan: dict[str, Any], lora: dict[str, Any]) -> tuple[str, int]:
-        """The adapter as a GGUF file, and its size."""
+        """Check a LoRA against the model, converting it if necessary. Return its GGUF file's path and size."""
         settings = LoraSettings.model_validate(lora)
         model = load_model(Path(plan["path"]), outline=True)
         path = peft_folder.locate(settings.source, self._home, call.report)
@@ -79,9 +85,9 @@ class Finder:
         return str(path), path.stat().st_size
 
     def _converted(self, call: Call, folder: Path, model: Any, base: str) -> Path:
-        target = model_cache() / "loras" / f"{digest(str(folder), stamps(folder), base)}.gguf"
+        target = model_cache() / "loras" / f"{digest(str(folder), file_stamps(folder), base)}.gguf"
         target.parent.mkdir(parents=True, exist_ok=True)
-        with alone(target.parent, call.report):
+        with lock_folder(target.parent, call.report):
             if not target.exists():
                 heads = llama_cpp.llama_model_n_head(model), llama_cpp.llama_model_n_head_kv(model)
                 convert_lora(folder, target, metadata(model, "general.architecture"), *heads, call.report)

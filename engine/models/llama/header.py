@@ -23,11 +23,11 @@ class _Options(ctypes.Structure):
     _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
 
 
-_upload_jobs = load_shared_library("ggml-base", _base_path)
+_ggml = load_shared_library("ggml-base", _base_path)
 
 
 def _function(name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.CFUNCTYPE(result, *arguments)((f"gguf_{name}", _upload_jobs))
+    return ctypes.CFUNCTYPE(result, *arguments)((f"gguf_{name}", _ggml))
 
 
 _open = _function("init_from_file", ctypes.c_void_p, ctypes.c_char_p, _Options)
@@ -40,7 +40,10 @@ _tensor_name = _function("get_tensor_name", ctypes.c_char_p, ctypes.c_void_p, ct
 
 
 def companion_kind(path: Path) -> str | None:
-    """Say what the file is, as in "a LoRA". Return None for a model, and for a damaged file, which loading reports."""
+    """Return what a companion file is, such as "a LoRA".
+
+    Return None for a model, and also for a damaged file, since loading reports that.
+    """
     if not (header := _open(os.fsencode(path), _Options(no_alloc=True))):
         native.forget_errors()
         return None

@@ -1,4 +1,4 @@
-"""Loading llama.cpp, and keeping its chatter for error messages rather than printing it."""
+"""Loading llama.cpp, and capturing its log for error messages rather than printing it."""
 
 import ctypes
 import math
@@ -35,19 +35,19 @@ llama_cpp.llama_backend_init()
 
 
 def reason(path: Path) -> str:
-    """The first complaint since the last call, without the host's folders: it may be shown in a chat."""
+    """Return the first logged error and clear the rest. The file's folder is removed, as this may appear in chat."""
     first = _errors[0].partition(": ")[2] if _errors else "llama.cpp gave no reason"
     _errors.clear()
     return first.replace(f"{path.parent}{os.sep}", "")
 
 
 def forget_errors() -> None:
-    """Drop the complaints so far, so that none is given as the reason for a later failure."""
+    """Clear the errors logged so far, so that none is given as the reason for a later failure."""
     _errors.clear()
 
 
 def load_model(path: Path, *, gpu_layers: int = 0, outline: bool = False) -> Any:
-    """An `outline` is checked like any load, but holds no weights."""
+    """Load a GGUF model, or raise `CoterieError`. With `outline`, it is checked as usual but no weights are loaded."""
     parameters = llama_cpp.llama_model_default_params()
     parameters.no_alloc = outline
     parameters.n_gpu_layers = gpu_layers
@@ -67,7 +67,7 @@ def load_model(path: Path, *, gpu_layers: int = 0, outline: bool = False) -> Any
 
 
 def metadata(model: Any, key: str) -> str:
-    """Empty if it has none."""
+    """Return the model's metadata value for a key, or an empty string if it has none."""
     buffer = ctypes.create_string_buffer(1024)
     llama_cpp.llama_model_meta_val_str(model, key.encode(), buffer, len(buffer))
     return buffer.value.decode(errors="replace")

@@ -1,4 +1,4 @@
-"""llama.cpp, through its C API: the Python class has one LoRA and one cached prompt."""
+"""The llama.cpp runtime. It uses the C API, because the Python class supports only one LoRA and one cached prompt."""
 
 import ctypes
 import os
@@ -20,13 +20,14 @@ from engine.models.local.plan import Plan, default_threads
 from engine.models.local.runtime import Adapter
 
 BATCH_TOKENS = 512
-_WRITER_BATCH_TOKENS = 8
+_DECODE_BATCH_TOKENS = 8
 _ABORTED = 2
 _ALL_CELLS = -1
-"""In place of a sequence's number. A sequence by itself is saved without what has left its sliding window."""
+"""The sequence id that saves every cell. Saving one sequence omits the tokens that have left its sliding window."""
 
 
 def load(plan: Plan, settings: ModelSettings) -> "LlamaRuntime":
+    """Load the model. Unless `gpu_layers` is set, try all its layers on the GPU, and then a quarter fewer each time."""
     path, threads = Path(plan.path), settings.threads or default_threads()
     if settings.gpu_layers is None and llama_cpp.llama_supports_gpu_offload():
         outline = load_model(path, outline=True)
@@ -39,17 +40,21 @@ def load(plan: Plan, settings: ModelSettings) -> "LlamaRuntime":
 
 
 def is_recurrent(model: Any) -> bool:
-    """Tell whether any of a model's layers are recurrent."""
+    """Return True if any of a model's layers are recurrent."""
     return bool(llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model))
 
 
-def can_hand_over(model: Any) -> bool:
-    """Tell whether a model's cache has the one layout that can be handed to a second context."""
+def can_transfer_cache(model: Any) -> bool:
+    """Return True if a model's cache has the one layout that can be handed to a second context."""
     return not is_recurrent(model) and not llama_cpp.llama_model_n_swa(model)
 
 
 class LlamaRuntime:
-    """On a CPU, flash attention reads a quarter faster and writes a quarter slower. So a second context writes."""
+    """A `Runtime` on llama.cpp.
+
+    On a CPU, flash attention makes prefill a quarter faster and decoding a quarter slower. So where possible, a second
+    context without it does the decoding.
+    """
 
     def __init__(self, path: Path, window: int, threads: int, gpu_layers: int = 0) -> None:
         self._model = load_model(path, gpu_layers=gpu_layers)
@@ -64,11 +69,11 @@ class LlamaRuntime:
         if not self._context:
             llama_cpp.llama_model_free(self._model)
             raise CoterieError(f"{path.name} cannot start ({reason(path)}). Try a lower context_tokens.")
-        parameters.n_batch = parameters.n_ubatch = _WRITER_BATCH_TOKENS
+        parameters.n_batch = parameters.n_ubatch = _DECODE_BATCH_TOKENS
         parameters.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        has_writer = not gpu_layers and can_hand_over(self._model)
-        self._writer = llama_cpp.llama_init_from_model(self._model, parameters) if has_writer else None
-        self._writing = False
+        has_decode_context = not gpu_layers and can_transfer_cache(self._model)
+        self._decode_context = llama_cpp.llama_init_from_model(self._model, parameters) if has_decode_context else None
+        self._is_decoding = False
         self._memory = llama_cpp.llama_get_memory(self._context)
         self._adapters: dict[str, Any] = {}
         self.vocabulary = LlamaVocabulary(self._model)
@@ -80,49 +85,50 @@ class LlamaRuntime:
             self._adapters[adapter.path] = loaded
         handles = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(self._adapters[adapter.path] if adapter else None)
         scales = (ctypes.c_float * 1)(adapter.scale if adapter else 0)
-        for context in filter(None, (self._context, self._writer)):
+        for context in filter(None, (self._context, self._decode_context)):
             llama_cpp.llama_set_adapters_lora(context, handles, bool(adapter), scales)
 
     def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
-        # It is called for every node of the graph, too often to leave on while writing.
+        # It is called for every node of the graph, too often to leave on while decoding.
         abort = llama_cpp.ggml_abort_callback(lambda data: cancelled.is_set()) if cancelled else None
         llama_cpp.llama_set_abort_callback(self._context, abort or llama_cpp.ggml_abort_callback(), None)
         return _decode(self._context, tokens)
 
     def write(self, token: int) -> None:
-        if self._writer and not self._writing:  # only now, when the first token is already out
-            self._hand_over()
-        if self._writing:
-            _decode(self._writer, [token])
+        if self._decode_context and not self._is_decoding:  # only now, when the first token is already out
+            self._transfer_cache()
+        if self._is_decoding:
+            _decode(self._decode_context, [token])
         else:
             self.read([token])
 
-    def _hand_over(self) -> None:
+    def _transfer_cache(self) -> None:
+        """Copy the KV cache to the decoding context. If that fails, free that context and stop using it."""
         state = self.save()
-        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self._writer), False)
-        self._writing = transpose_values(state, self._length, llama_cpp.llama_model_n_layer(self._model)) and bool(
-            llama_cpp.llama_state_seq_set_data(self._writer, state, len(state), 0)
+        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self._decode_context), False)
+        self._is_decoding = transpose_values(state, self._length, llama_cpp.llama_model_n_layer(self._model)) and bool(
+            llama_cpp.llama_state_seq_set_data(self._decode_context, state, len(state), 0)
         )
-        if not self._writing:
-            llama_cpp.llama_free(self._writer)
-            self._writer = None
+        if not self._is_decoding:
+            llama_cpp.llama_free(self._decode_context)
+            self._decode_context = None
 
     @property
     def _length(self) -> int:
         return int(llama_cpp.llama_memory_seq_pos_max(self._memory, 0) + 1)
 
     def logits(self) -> NDArray[np.float32]:
-        pointer = llama_cpp.llama_get_logits_ith(self._writer if self._writing else self._context, -1)
+        pointer = llama_cpp.llama_get_logits_ith(self._decode_context if self._is_decoding else self._context, -1)
         return np.ctypeslib.as_array(pointer, (self.vocabulary.size,))
 
     def keep(self, length: int) -> int:
-        self._writing = False
+        self._is_decoding = False
         if not llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1) or not self._has_whole_window():
             llama_cpp.llama_memory_clear(self._memory, True)
         return self._length
 
     def _has_whole_window(self) -> bool:
-        """Tell whether all that the next token attends to is there: llama.cpp may reuse the cells before a window."""
+        """Return True if all that the next token attends to is cached. llama.cpp may reuse cells before a window."""
         if self.is_recurrent or not self._sliding_window or not self._length:
             return True
         first = llama_cpp.llama_memory_seq_pos_min(self._memory, 0)
@@ -154,6 +160,6 @@ def _decode(context: Any, tokens: list[int]) -> bool:
     status = llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(batch, len(tokens)))
     if status not in (0, _ABORTED):
         raise CoterieError(f"llama.cpp could not read the prompt (status {status}).")
-    if status == _ABORTED:  # llama.cpp logs a cancelled read as an error
+    if status == _ABORTED:  # llama.cpp logs a cancelled prefill as an error
         forget_errors()
     return bool(status == 0)

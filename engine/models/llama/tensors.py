@@ -12,10 +12,12 @@ STORED = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 
 
 def as_stored(tensor: Any) -> Any:
+    """Return a tensor as a memory-mapped array of its stored type. bfloat16 is given as raw 16-bit integers."""
     return tensor.mmap_bytes().view(STORED[tensor.dtype]).reshape(tensor.shape)
 
 
 def read_tensors(files: list[Path]) -> dict[str, Any]:
+    """Return the tensors in these files by name, or raise `CoterieError` if they are damaged or quantised."""
     tensors: dict[str, Any] = {}
     for path in files:
         try:
@@ -31,13 +33,17 @@ def read_tensors(files: list[Path]) -> dict[str, Any]:
 
 
 def as_float32(tensor: Any) -> Any:
+    """Return a tensor's values as a float32 array."""
     values = as_stored(tensor)
     # bfloat16 is the upper half of a float32.
     return (values.astype("<u4") << 16).view("<f4") if tensor.dtype == "BF16" else values.astype("<f4")
 
 
 def pair_rotary(values: Any, heads: int | None) -> Any:
-    """transformers rotates the two halves of a head; llama.cpp, neighbouring pairs."""
+    """Reorder a projection's rows for llama.cpp's RoPE. Without `heads`, the order is unchanged.
+
+    transformers rotates the two halves of a head against each other, and llama.cpp rotates neighbouring pairs.
+    """
     if heads:
         values = values.reshape(heads, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
     return np.ascontiguousarray(values)

@@ -15,6 +15,8 @@ _STRUCTURAL = (
 
 
 class LlamaVocabulary(Vocabulary):
+    """The `Vocabulary` of a model loaded by llama.cpp."""
+
     def __init__(self, model: Any) -> None:
         self._handle = llama_cpp.llama_model_get_vocab(model)
         self.size: int = llama_cpp.llama_vocab_n_tokens(self._handle)

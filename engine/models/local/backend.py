@@ -1,4 +1,4 @@
-"""A local model as the bot's process sees it. The model itself lives in a child."""
+"""The main process's side of a local model. The model itself runs in a child process."""
 
 import asyncio
 import logging
@@ -27,6 +27,8 @@ _SMALLER = "lower its context_tokens, or choose a smaller model or quantization"
 
 
 class LocalModel:
+    """A `Model` that llama.cpp or transformers runs in a child process, within the memory budget."""
+
     def __init__(self, key: str, settings: ModelSettings, home: Path, budget: Budget) -> None:
         self._name = f"models.{key}"
         try:
@@ -57,16 +59,16 @@ class LocalModel:
         if not task or (task.done() and (task.cancelled() or task.exception())):
             task = self._planning = asyncio.create_task(self._make_plan(report))
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return await asyncio.shield(task)  # a download outlasts the turn or the guess that began it
+        return await asyncio.shield(task)  # a download continues if its turn or prefill is cancelled
 
     async def _make_plan(self, report: Report) -> dict[str, Any]:
         [plan] = await self._find(self._name, "plan", report)
         if plan["window"] < self._settings.context_tokens:
             log.warning("%s was trained on %d tokens, so that is its window.", self._name, plan["window"])
-        self._need(working_bytes(plan))
+        self._reserve(working_bytes(plan))
         return dict(plan)
 
-    def _need(self, more_bytes: int) -> None:
+    def _reserve(self, more_bytes: int) -> None:
         self._budget.require(self._name, self._least_bytes + more_bytes, _SMALLER)
         self._least_bytes += more_bytes
         if self._resident:
@@ -80,7 +82,7 @@ class LocalModel:
                 if lora not in self._adapters:
                     what = f"The LoRA {Path(lora.source).name}"
                     path, size = await self._find(what, "lora", report, plan=await self._plan(), lora=lora.model_dump())
-                    self._need(size)
+                    self._reserve(size)
                     self._adapters[lora] = path
         return self._adapters[lora], lora.scale
 
@@ -105,11 +107,11 @@ class LocalModel:
             yield window - min(self._settings.reasoning_tokens, window // 4) * self._settings.reasoning
 
     async def count(self, texts: Sequence[str]) -> list[int]:
-        async def afresh(new: list[str]) -> list[int]:
+        async def count_uncached(new: list[str]) -> list[int]:
             async with self._child() as child:
                 return list(await child.call("count", texts=new))
 
-        return await self._counts.of(texts, afresh)
+        return await self._counts.of(texts, count_uncached)
 
     async def count_request(self, request: Request) -> int:
         return len(await self.tokenize(request))
@@ -126,6 +128,7 @@ class LocalModel:
         }
 
     async def tokenize(self, request: Request) -> list[int]:
+        """Return the tokens of the request's prompt, with the chat template applied."""
         async with self._child() as child:
             return list(await child.call("tokenize", prompt=self._prompt(request)))
 
@@ -140,7 +143,7 @@ class LocalModel:
         return float(share)
 
     def reasoning_tokens(self, request: Request) -> int:
-        """The same whether or not reasoning is on: a fine-tune may reason in plain text, which cannot be skipped."""
+        """Return the same allowance even with reasoning off, since a fine-tune may reason in plain text anyway."""
         return min(self._settings.reasoning_tokens, self._settings.context_tokens // 4)
 
     async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Output]:
@@ -165,7 +168,7 @@ class LocalModel:
         return []
 
     def relearn(self) -> None:
-        """A local model's format is read from its own files each time that it loads."""
+        """Do nothing, since a local model's format is read from its own files each time that it loads."""
 
     async def forget(self, texts: Sequence[str] | None) -> None:
         if self._resident and self._resident.is_loaded:
@@ -181,7 +184,11 @@ class LocalModel:
 
 
 def _fragments(texts: Sequence[str] | None) -> list[str] | None:
-    """A text may stand in a prompt as an excerpt, or with its lines indented. None if there is too much to look for."""
+    """Return short pieces of the texts to search cached prompts for, or None to drop the whole cache.
+
+    A prompt may hold only an excerpt of a text, or indent its lines. None is also returned if there are too many
+    pieces.
+    """
     found = [
         line[start : start + _FRAGMENT_CHARACTERS]
         for text in texts or ()

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 MOST_CHECKPOINTS = 3
-"""For each sequence of a recurrent model."""
+"""The most checkpoints that are kept for each sequence of a recurrent model."""
 STATE_TOKENS = 512
-"""The least that each saved copy of a recurrent state counts for in the cache."""
+"""The fewest tokens that each saved copy of a recurrent state counts as in the cache."""
 _STATES_IN_USE = MOST_CHECKPOINTS + 3
-"""Beside the checkpoints: the state itself, a copy in case reading is cancelled, and one that is being made."""
+"""The checkpoints, plus the state itself, a copy in case prefill is cancelled, and a copy that is being made."""
 
 
 def working_bytes(plan: Mapping[str, Any]) -> int:

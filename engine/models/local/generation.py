@@ -21,12 +21,12 @@ class Start:
     """How a prompt ends, after its template has been rendered."""
 
     markup: str
-    """Added so that the model begins with its answer."""
+    """The markers to append so that the model begins with its answer."""
     opening: str
     """The first words of that answer."""
     may_reason: bool
     is_reasoning: bool
-    """The template has opened the reasoning, and it stays open."""
+    """True if the template has opened the reasoning and it stays open."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Layout:
         """The special tokens that end one turn and begin the next."""
 
     def start(self, prompt_end: str, opening: str, *, may_reason: bool) -> Start:
-        """Return how to go on from a rendered prompt. Where reasoning is not wanted, the model is led past it."""
+        """Return how to continue a rendered prompt. If reasoning is not wanted, markers are added to skip it."""
         own = self.format
         is_open = bool(own and prompt_end.rstrip().endswith(own.reasoning_start))
         if may_reason or not own:
@@ -143,7 +143,7 @@ class Generation:
             self._answered += 1
 
     def _open_format(self) -> OutputFormat | None:
-        """The format of the reasoning that is being written, unless its end has begun."""
+        """Return the format of the reasoning in progress, or None if there is none or its end marker has begun."""
         if not self.output.is_reasoning or self._forced:
             return None
         raw = self._raw.removeprefix(self._start.opening).lstrip()
@@ -153,7 +153,10 @@ class Generation:
         return None if current and current.answer_start and str(first_marker) in raw else current
 
     def _close(self, current: OutputFormat) -> bool:
-        """Have the model write the end of its reasoning. Once only, so that one which begins again cannot loop."""
+        """Force the tokens that end the reasoning, and return True if any are pending.
+
+        This happens only once, so that a model which starts reasoning again cannot loop.
+        """
         if not self._was_closed:
             gap = "\n" * (not current.answer_start)
             self._forced = self._vocabulary.encode_markup(f"{gap}{current.reasoning_end}{current.answer_start}{gap}")
@@ -164,7 +167,7 @@ class Generation:
         if self._matcher:
             return Output(self._raw, cut_off=ending == "cut off")
         own, start = self._layout.format, self._start
-        # Led past its reasoning, a model that always reasons may do so anyway, and then end it.
+        # Even if the prompt skips the reasoning, a model that always reasons may do so, and write an end marker.
         is_led = own is not None and own.reasoning_end in start.markup
         opened = own if start.is_reasoning else None
         return parse_output(

@@ -1,4 +1,4 @@
-"""Finding a LoRA in PEFT's format, and reading what it says of itself."""
+"""Finding a LoRA in PEFT's format, and reading and checking its config and tensors."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _TOWER = re.compile(r"vision|visual|audio|projector|^(?:vit|vpm|connector|merger
 
 
 def locate(source: str, home: Path, report: Report) -> Path:
-    """A file or a folder."""
+    """Return the path of a LoRA's file or folder, downloading it from the hub if necessary."""
     local = home / Path(source).expanduser()
     if local.exists():
         return local
@@ -32,6 +32,7 @@ def locate(source: str, home: Path, report: Report) -> Path:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
+    """Return a PEFT folder's config, or raise `CoterieError` if it is not a plain LoRA in safetensors."""
     try:
         config: dict[str, Any] = json.loads((folder / CONFIG).read_bytes())
         kind, _ = config["peft_type"], float(config.get("lora_alpha", 1))
@@ -52,7 +53,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def module_of(tensor: str) -> tuple[str, str] | None:
-    """The base's module that a tensor adapts, and which factor it is, "A" or "B"."""
+    """Return the module that a tensor adapts and its factor, "A" or "B". Return None for any other tensor."""
     found = _TENSOR.fullmatch(tensor)
     return (found[1], found[2]) if found else None
 
@@ -63,7 +64,7 @@ def bare_name(module: str) -> str:
 
 
 def is_in_tower(name: str) -> bool:
-    """Tell whether a module or tensor belongs to an encoder of pictures or sound, which text never passes through."""
+    """Return True if a module or tensor belongs to an encoder of pictures or sound, which text never enters."""
     return bool(_TOWER.search(bare_name(name).partition(".")[0]))
 
 
@@ -85,10 +86,12 @@ def text_tensors(names: Collection[str], report: Report) -> list[str]:
 
 
 def another_base(module: str) -> CoterieError:
+    """Return the error for a LoRA whose module does not fit the base model."""
     return CoterieError(f"It was made for another base: its {module} does not fit this model.")
 
 
 def check_shapes(adapter: Mapping[str, Sequence[int]], base: Mapping[str, Sequence[int]]) -> None:
+    """Raise `CoterieError` unless the adapter has only LoRA tensors and their shapes fit the base model."""
     weights = {bare_name(name): shape for name, shape in base.items()}
     for name, shape in adapter.items():
         if ".lora_" not in name:

@@ -1,4 +1,4 @@
-"""What a local back end has to provide: a network, with one sequence of tokens that it has read."""
+"""The interface that a local back end implements."""
 
 import threading
 from typing import Any, NamedTuple, Protocol
@@ -10,33 +10,38 @@ from engine.models.local.vocabulary import Vocabulary
 
 
 class Adapter(NamedTuple):
+    """A LoRA's path, and the strength with which it is applied."""
+
     path: str
     scale: float
 
 
 class Runtime(Protocol):
+    """A loaded model, with the cache of one sequence of tokens."""
+
     @property
     def vocabulary(self) -> Vocabulary: ...
 
     @property
     def is_recurrent(self) -> bool:
-        """Whether some layers sum up all that was read in one state, so that it goes back only to a checkpoint."""
+        """True if some layers sum up the sequence in one state, so that it can go back only to a checkpoint."""
 
-    def set_adapter(self, adapter: Adapter | None) -> None: ...
+    def set_adapter(self, adapter: Adapter | None) -> None:
+        """Make this LoRA the active one, or with None, use the base model."""
 
     def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
-        """Append to the sequence. False if cancelled: `keep` or `rewind` must then undo what was half read."""
+        """Prefill tokens. Return False if cancelled, and then `keep` or `rewind` must undo the partial work."""
 
     def write(self, token: int) -> None:
-        """Append a token that was just chosen. `keep` comes before any further `read` or `save`."""
+        """Append a token that was just sampled. `keep` must be called before any further `read` or `save`."""
 
     def logits(self) -> NDArray[np.float32]:
-        """For the token after the last one read. The caller may change them."""
+        """Return the logits for the next token. The caller may change them."""
 
     def keep(self, length: int) -> int:
-        """Cut the sequence, and return its length.
+        """Truncate the sequence to `length` tokens, and return its new length.
 
-        That may be less: written tokens need not be kept, and a recurrent model cannot go back at all.
+        That may be less: generated tokens need not be kept, and a recurrent model cannot go back at all.
         """
 
     def checkpoint(self) -> Any:
@@ -45,6 +50,8 @@ class Runtime(Protocol):
     def rewind(self, checkpoint: Any, length: int) -> int:
         """Go back to a checkpoint that was taken when this sequence had that length. Return the length, or else 0."""
 
-    def save(self) -> Any: ...
+    def save(self) -> Any:
+        """Return a copy of the sequence's whole cache."""
 
-    def restore(self, state: Any) -> bool: ...
+    def restore(self, state: Any) -> bool:
+        """Load a cache that `save` returned. Return False if that failed."""

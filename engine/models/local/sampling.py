@@ -1,4 +1,4 @@
-"""Choosing the next token. Ours rather than each runtime's, so that a setting means the same on both."""
+"""Sampling the next token. Both runtimes use this code, so that a setting means the same on each."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +11,16 @@ _PENALISED_TOKENS = 64
 
 @dataclass(frozen=True)
 class Sampler:
+    """The sampling settings for one request."""
+
     temperature: float = 0.6
     top_p: float = 0.95
     top_k: int = 40
     min_p: float = 0
     repeat_penalty: float = 1.05
 
-    def choose(self, logits: NDArray[np.float32], written: Sequence[int], chance: np.random.Generator) -> int:
+    def choose(self, logits: NDArray[np.float32], written: Sequence[int], rng: np.random.Generator) -> int:
+        """Sample a token. The repeat penalty for the recently `written` tokens is applied to `logits` in place."""
         recent = list(set(written[-_PENALISED_TOKENS:]))
         logits[recent] *= np.where(logits[recent] > 0, 1 / self.repeat_penalty, self.repeat_penalty)
         if not self.temperature:
@@ -28,4 +31,4 @@ class Sampler:
         odds = np.exp(below_best)
         kept = (np.cumsum(odds) - odds < self.top_p * odds.sum()) & (odds >= self.min_p)
         weights = np.exp(below_best[kept] / self.temperature)
-        return int(chance.choice(top[kept], p=weights / weights.sum()))
+        return int(rng.choice(top[kept], p=weights / weights.sum()))

@@ -32,6 +32,8 @@ def _refuse(message: str) -> NoReturn:
 
 
 class ChatTemplate:
+    """A model's Jinja chat template, which runs in a sandbox."""
+
     def __init__(self, source: str, bos: str, eos: str) -> None:
         self._source = source
         environment = ImmutableSandboxedEnvironment(
@@ -51,6 +53,10 @@ class ChatTemplate:
             ) from None
 
     def render(self, messages: Sequence[ChatMessage], now: datetime, reasoning: bool) -> list[Part]:
+        """Return the prompt as trusted and untrusted parts.
+
+        If the template fails on a system message, that is merged into the first user message.
+        """
         hidden: list[Part] = []
 
         def shown(part: Part) -> str:

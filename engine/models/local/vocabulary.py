@@ -1,4 +1,4 @@
-"""A model's tokenizer, with control tokens reachable from trusted text alone."""
+"""A model's tokenizer, in which only trusted text can produce control tokens."""
 
 import re
 from abc import ABC, abstractmethod
@@ -12,6 +12,8 @@ _RUNS_KEPT = 512
 
 
 class Vocabulary(ABC):
+    """The base class of both local back ends' tokenizers."""
+
     bos_text: str
     eos_text: str
 
@@ -21,11 +23,11 @@ class Vocabulary(ABC):
         longest_first = sorted(self._markers, key=len, reverse=True)
         self._marker = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
         self._first_token = first_token
-        # The character, and each stretch of talk between an agent's own lines, is tokenized once.
+        # Cached, so that the persona and each run of messages between an agent's own are tokenized only once.
         self._encode_run = lru_cache(_RUNS_KEPT)(self.encode_text)
 
     def encode(self, parts: Sequence[Part]) -> list[int]:
-        """Text between markers is tokenized in one run, so the result is what the model saw in training."""
+        """Tokenize a prompt. The text between two markers is tokenized as one run, as it was in training."""
         tokens: list[int] = []
         run = ""
         for part in parts:
@@ -53,6 +55,7 @@ class Vocabulary(ABC):
         return [token for token in self.encode([Part(trusted_text, trusted=True)]) if token != self._first_token]
 
     def encode_text(self, text: str) -> list[int]:
+        """Tokenize untrusted text, so that a marker in it never becomes a special token."""
         # Told to parse no special tokens, tokenizers still parse "user-defined" ones, such as SmolLM3's
         # <think>. So each marker is cut after its first character and the halves are tokenized apart.
         tokens: list[int] = []
@@ -67,12 +70,13 @@ class Vocabulary(ABC):
 
     @abstractmethod
     def piece(self, token: int) -> bytes:
-        """Markers are spelled out, so that the output can be split at them."""
+        """Return a token's bytes. Markers are spelled out, so that the output can be split at them."""
 
     @abstractmethod
-    def ends_turn(self, token: int) -> bool: ...
+    def ends_turn(self, token: int) -> bool:
+        """Return True if the token ends the model's turn."""
 
     @property
     @abstractmethod
     def for_grammars(self) -> Any:
-        """The same, as llguidance's tokenizer."""
+        """This vocabulary as an llguidance tokenizer."""

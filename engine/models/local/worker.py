@@ -1,4 +1,4 @@
-"""A local model's child process: it tokenizes at any time, and reads or writes for one request at a time."""
+"""A local model's child process. It tokenizes at any time, and prefills or generates for one request at a time."""
 
 import importlib
 import threading
@@ -32,6 +32,8 @@ _END = Part("")
 
 
 class Worker:
+    """Loads a local model, and serves the calls of `LocalModel`."""
+
     def __init__(self, package: str, plan: dict[str, Any], settings: dict[str, Any], cache_tokens: int) -> None:
         self._plan = Plan(**plan)
         self._settings = ModelSettings.model_validate(settings)
@@ -44,12 +46,14 @@ class Worker:
         self._busy = threading.Lock()
 
     def ready(self, call: Call) -> None:
-        pass
+        """Do nothing. The first call constructs the worker, so this returns once the model is loaded."""
 
     def count(self, call: Call, texts: list[str]) -> list[int]:
+        """Return the number of tokens in each text."""
         return [len(self._vocabulary.encode_text(text)) for text in texts]
 
     def tokenize(self, call: Call, prompt: dict[str, Any]) -> list[int]:
+        """Return the tokens of a prompt, with the chat template applied."""
         return self._prepare(prompt)[0]
 
     def _prepare(self, prompt: dict[str, Any]) -> tuple[list[int], Start]:
@@ -68,7 +72,7 @@ class Worker:
             messages.append(ChatMessage(message["role"], tuple(parts)))
         return self._template.render(messages, datetime.fromisoformat(prompt["now"]), prompt["reasoning"])
 
-    def _beginning(self, prompt: dict[str, Any], parts: int) -> list[int]:
+    def _prefix(self, prompt: dict[str, Any], parts: int) -> list[int]:
         """Return the prompt's tokens up to the end of that many of its messages' parts."""
         rendered = self._render(prompt, parts)
         return self._vocabulary.encode(list(takewhile(lambda part: part is not _END, rendered)))
@@ -79,23 +83,24 @@ class Worker:
             return []
         counts = [len(message["parts"]) for message in prompt["messages"]]
         ends = {counts[0], prompt.get("stable_parts") or sum(counts[:-1]), sum(counts)} - {0}
-        return [shared_length(self._beginning(prompt, end)[:-_JOINING_TOKENS], tokens) for end in ends]
+        return [shared_length(self._prefix(prompt, end)[:-_JOINING_TOKENS], tokens) for end in ends]
 
     def read_ahead(self, call: Call, prompt: dict[str, Any], cache_key: str, adapter: list[Any] | None) -> float:
-        tokens = self._beginning(prompt, sum(len(message["parts"]) for message in prompt["messages"]))
+        """Prefill and cache a prompt up to the end of its last message. Return the share of the cache that it takes."""
+        tokens = self._prefix(prompt, sum(len(message["parts"]) for message in prompt["messages"]))
         slot = Slot(cache_key, Adapter(*adapter) if adapter else None, conversation=True)
         with self._busy:
             if not self._prefix_cache.holds(slot, tokens):
-                known = self._prefix_cache.take_up(slot, tokens, self._marks(prompt, tokens))
+                known = self._prefix_cache.activate(slot, tokens, self._marks(prompt, tokens))
                 call.emit({"prompt": len(tokens), "cached": known})
                 if self._prefix_cache.read(tokens[known:], _INTERRUPTIBLE_STEP_TOKENS, call.cancelled):
-                    self._prefix_cache.put_aside()  # now, rather than while someone waits for another agent
+                    self._prefix_cache.save_active()  # now, rather than while someone waits for another agent
         return self._prefix_cache.share(len(tokens))
 
     def forget(self, call: Call, fragments: list[str] | None) -> None:
-        """Cut each kept prompt where the first of these begins. With None, keep nothing."""
+        """Truncate each cached prompt where the first of these fragments begins. With None, drop them all."""
 
-        def harmless(tokens: list[int]) -> int:
+        def length_to_keep(tokens: list[int]) -> int:
             pieces = [self._vocabulary.piece(token) for token in tokens]
             text = b"".join(pieces)
             starts = [start for fragment in fragments or () if (start := text.find(fragment.encode())) >= 0]
@@ -103,7 +108,7 @@ class Worker:
 
         with self._busy:
             self._unfinished.clear()
-            self._prefix_cache.cut((lambda tokens: 0) if fragments is None else harmless)
+            self._prefix_cache.cut((lambda tokens: 0) if fragments is None else length_to_keep)
 
     def generate(
         self,
@@ -117,7 +122,7 @@ class Worker:
         reasoning_tokens: int,
         background: bool,
     ) -> None:
-        """Emits the prompt's usage once it is read, and then the output so far."""
+        """Generate an answer. Emit the prompt's usage after prefill, and then the output so far as it grows."""
         tokens, start = self._prepare(prompt)
         if (room := self._plan.window - len(tokens)) <= 0:
             raise CoterieError(f"The prompt has {len(tokens)} tokens, more than context_tokens allows.")
@@ -127,7 +132,7 @@ class Worker:
             matcher = Grammar(**grammar).matcher(self._vocabulary.for_grammars) if grammar else None
             # Interrupted work goes on where it was, or a busy channel could keep it from ever finishing.
             written = self._unfinished.pop(identity, []) if background else []
-            known = self._prefix_cache.take_up(slot, tokens + written, self._marks(prompt, tokens))
+            known = self._prefix_cache.activate(slot, tokens + written, self._marks(prompt, tokens))
             step = _INTERRUPTIBLE_STEP_TOKENS if background else _STEP_TOKENS
             if self._prefix_cache.read((tokens + written)[known:], step, call.cancelled):
                 call.emit({"usage": {"prompt": len(tokens), "cached": min(known, len(tokens))}})
@@ -136,19 +141,17 @@ class Worker:
                 try:
                     self._write(call, written, Sampler(**sampling), generation)
                 finally:
-                    self._prefix_cache.end_writing()
+                    self._prefix_cache.end_generation()
             if background and call.cancelled.is_set():
                 self._unfinished = dict([*self._unfinished.items(), (identity, written)][-_UNFINISHED_KEPT:])
 
     def _write(self, call: Call, written: list[int], sampler: Sampler, generation: Generation) -> None:
-        """Adds to `written`."""
-        chance, shown = np.random.default_rng(), ""
+        """Sample tokens until the output is over or the call is cancelled, appending them to `written`."""
+        rng, shown = np.random.default_rng(), ""
         for earlier in written:
             generation.add(earlier)
         while not generation.is_over:
-            token = generation.next_token(
-                lambda: sampler.choose(generation.mask(self._runtime.logits()), written, chance)
-            )
+            token = generation.next_token(lambda: sampler.choose(generation.mask(self._runtime.logits()), written, rng))
             if token is None:
                 break
             written.append(token)

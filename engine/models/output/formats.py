@@ -11,7 +11,7 @@ class OutputFormat:
     reasoning_start: str
     reasoning_end: str
     answer_start: str = ""
-    """What stands before the answer, with or without reasoning, in a family that marks it."""
+    """The marker before the answer, with or without reasoning, in a family that has one."""
     answer_end: str = ""
 
 

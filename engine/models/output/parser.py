@@ -37,7 +37,7 @@ def parse_output(
 ) -> Output:
     """Return the reasoning and the answer in `raw`. While it is unfinished, what may become a marker is held back.
 
-    `opened` is the format whose reasoning the prompt has opened. With `may_be_opened`, the prompt is out of sight, and
+    `opened` is the format whose reasoning the prompt has opened. With `may_be_opened`, the prompt is unknown, and
     an end marker that has no start shows that it did. `keep_calls` is for a request that asks for a tool call.
     `lead` is what the model may write even before its reasoning: its name, or words that it was asked to begin with.
     """
@@ -94,7 +94,7 @@ def _end_of_reasoning(body: str, found: OutputFormat, ending: Ending, *, may_be_
     marker = re.escape(found.reasoning_end)
     if may_be_talk:
         return next((end.start() for end in find_outside_code(marker, body) if _is_boundary(body, *end.span())), None)
-    # Reasoning about markers mentions them, and its real end comes later. If none does, it was no mention.
+    # Reasoning about markers mentions them, and its real end comes later. If none does, the last is the end.
     ends = [end.span() for end in re.finditer(marker, body)]
     last = ends[-1][0] if ends and ending == "complete" else None
     return next((start for start, stop in ends if not is_mention(body, start, stop)), last)

@@ -57,7 +57,10 @@ def without_syntax(answer: str, *, is_final: bool) -> tuple[str, tuple[str, ...]
 
 
 def _own_turn(text: str, is_final: bool) -> tuple[str, tuple[str, ...], bool]:
-    """Only the first marker can end the turn. Once one has been mentioned, the answer is about markers."""
+    """Return the text up to the end of its turn, what was dropped, and whether another turn has begun.
+
+    Only the first marker can end the turn. Once one has been mentioned, the answer is about markers.
+    """
     first = next(find_outside_code(TURN_MARKER, text), None)
     if not first or not _TURN_END.fullmatch(first[0]) or not text[: first.start()].strip():
         return text, (), False
@@ -76,7 +79,7 @@ def _own_turn(text: str, is_final: bool) -> tuple[str, tuple[str, ...], bool]:
 
 
 def _without_calls(text: str, is_final: bool) -> str:
-    """A call begins a line or follows a sentence, and its body is data rather than words."""
+    """Remove marked tool calls. A call begins a line or follows a sentence, and its body is data, not words."""
     kept, position = "", 0
     for start in find_outside_code(_CALL_START, text):
         body = text[start.end() :]
@@ -90,7 +93,7 @@ def _without_calls(text: str, is_final: bool) -> str:
 
 
 def _is_call(value: dict[str, object], *, is_followed: bool) -> bool:
-    """A tool's declaration has a schema where a call has arguments, and a GraphQL query has braces."""
+    """Return True if the JSON is a tool call, and not a tool's declaration (a schema) or a GraphQL query (braces)."""
     given = value.get("arguments", value.get("parameters"))
     if value.keys() & {"name", "tool", "function"} and given is not None:
         return not (isinstance(given, dict) and given.get("type") == "object")
@@ -98,7 +101,7 @@ def _is_call(value: dict[str, object], *, is_followed: bool) -> bool:
 
 
 def _without_bare_calls(text: str, is_final: bool) -> str:
-    """Some families write a call as plain JSON. Other JSON is what the person asked for."""
+    """Remove leading tool calls that are plain JSON, as some families write them. Other JSON is kept."""
     while re.match(r'\s*\{\s*(?:"|\Z)', text):
         try:
             value, end = json.JSONDecoder().raw_decode(text.lstrip())

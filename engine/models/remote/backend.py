@@ -22,7 +22,7 @@ from engine.models.counting import Counts, estimate
 from engine.models.extras import as_model_error
 from engine.models.remote.capabilities import Capabilities, capabilities_path, load_capabilities, save_capabilities
 from engine.models.remote.chunks import Streamed
-from engine.models.remote.detection import Server, survey
+from engine.models.remote.detection import Server, detect_server
 from engine.models.remote.failures import FILTERED, broke_off, explain, never_connected
 from engine.models.remote.refusals import adapt, complaint_of
 from engine.models.remote.wire import ignored_fields, lora_name, request_body, wants_reasoning
@@ -32,10 +32,10 @@ from engine.work.progress import Report
 
 log = logging.getLogger(__name__)
 
-# What a template we cannot see may add: SmolLM3's and Llama 3's headers, and each turn's markers.
+# Allowances for what the server's template may add: SmolLM3's and Llama 3's headers, and each turn's markers.
 _TEMPLATE_TOKENS = 48
 _TOKENS_PER_MESSAGE = 10
-_SURVEY_SECONDS = 60
+_DETECTION_SECONDS = 60
 _LEAST_WINDOW = 256
 _FIRST_REASONING_TOKENS = 4096
 _REASONING_GROWTH = 4
@@ -48,11 +48,13 @@ _WIDEN = {
 }
 
 
-class _Unsure(Exception):
-    """The server was too slow or failed, which says nothing about what it offers."""
+class _Inconclusive(Exception):
+    """The server was too slow or failed, so it is unknown whether it supports the request."""
 
 
 class RemoteModel:
+    """A `Model` on an OpenAI-compatible server. It learns what the server refuses, and adapts its requests."""
+
     def __init__(self, key: str, settings: ModelSettings, home: Path) -> None:
         [base_url] = settings.base_url
         self._key = key
@@ -79,8 +81,8 @@ class RemoteModel:
         self._known = load_capabilities(self._known_path)
         self._suspects_reasoning = False
         self._server = Server()
-        self._surveyed: float | None = None
-        self._surveying = asyncio.Lock()
+        self._detected_at: float | None = None
+        self._detecting = asyncio.Lock()
 
     async def prepare(self, report: Report, lora: LoraSettings | None = None) -> None:
         if self._tokenizer:
@@ -88,14 +90,14 @@ class RemoteModel:
                 await self._tokenizer.work("load", report)
         if lora:
             try:
-                lora_name(lora, await self._survey())
+                lora_name(lora, await self._detect())
             except ModelError:
-                self._surveyed = None  # it may just have been restarted with this one
-                lora_name(lora, await self._survey())
+                self._detected_at = None  # it may just have been restarted with this one
+                lora_name(lora, await self._detect())
 
     @asynccontextmanager
     async def loaded(self, claim: Claim = Claim.WAIT) -> AsyncIterator[int]:
-        server = await self._survey()
+        server = await self._detect()
         reasons = self._settings.reasoning or server.always_reasons or self._known.reasoning_tokens
         # Reasoning has to fit into the server's window too, beside the prompt and the answer.
         real = server.window and server.window - min(self._settings.reasoning_tokens, server.window // 4) * bool(
@@ -106,27 +108,27 @@ class RemoteModel:
     def _window(self, server: Server) -> int:
         return min(self._settings.context_tokens, max(server.window or self._settings.context_tokens, _LEAST_WINDOW))
 
-    async def _survey(self) -> Server:
-        """Again every minute that it is in use, since a server can be restarted with another window."""
-        async with self._surveying:
-            lasts = math.inf if self._settings.is_paid and self._server.kind == "other" else _SURVEY_SECONDS
-            if self._surveyed is None or time.monotonic() - self._surveyed > lasts:
+    async def _detect(self) -> Server:
+        """Return what kind of server this is. It is asked again after a minute, as a restart can change its window."""
+        async with self._detecting:
+            lasts = math.inf if self._settings.is_paid and self._server.kind == "other" else _DETECTION_SECONDS
+            if self._detected_at is None or time.monotonic() - self._detected_at > lasts:
                 server = self._server  # one slow or failed answer does not make it another kind of server
-                with self._explained(), suppress(_Unsure):
-                    server = await survey(await self._json("/models"), self._at_root, self._settings)
+                with self._explained(), suppress(_Inconclusive):
+                    server = await detect_server(await self._json("/models"), self._at_root, self._settings)
                 if self._window(server) < self._settings.context_tokens and server.window != self._server.window:
                     log.warning(
                         "models.%s.context_tokens is %d, but %s serves %d, so prompts keep to that. For more, %s.",
                         self._key, self._settings.context_tokens, server.kind, server.window, _WIDEN[server.kind],
                     )  # fmt: skip
-                self._server, self._surveyed = server, time.monotonic()
+                self._server, self._detected_at = server, time.monotonic()
             return self._server
 
     async def _at_root(self, path: str, body: object = None) -> Any:
         return await self._json(self._root + path, body)
 
     async def _json(self, path: str, body: object = None) -> Any:
-        """None where the server has no such thing to say."""
+        """Get a path, or post `body` to it, and return the JSON. Return None if the server does not support it."""
         # A post may have to load the model. And with nothing to fall back on, a busy server is waited for.
         patient = body is not None or (self._server.kind == "other" and path.startswith(self._root))
         client = self._client if patient else self._quick
@@ -140,20 +142,20 @@ class RemoteModel:
                 raise
             if getattr(error, "status_code", 500) in range(400, 429):
                 return None
-            raise _Unsure from None
+            raise _Inconclusive from None
         except ValueError:
             return None
 
     async def count(self, texts: Sequence[str]) -> list[int]:
-        return await self._counts.of(texts, self._count_afresh)
+        return await self._counts.of(texts, self._count_uncached)
 
-    async def _count_afresh(self, texts: list[str]) -> list[int]:
+    async def _count_uncached(self, texts: list[str]) -> list[int]:
         texts = [defuse(text) for text in texts]
         if self._tokenizer:
             with as_model_error(f"models.{self._key}.tokenizer"):
                 return list(await self._tokenizer.call("count", texts=texts))
-        if (await self._survey()).kind in ("llama-server", "vLLM"):
-            with self._explained(), suppress(LookupError, TypeError, _Unsure):
+        if (await self._detect()).kind in ("llama-server", "vLLM"):
+            with self._explained(), suppress(LookupError, TypeError, _Inconclusive):
                 return [await self._count_on_server(text) for text in texts]
         return [estimate(text) for text in texts]
 
@@ -166,7 +168,7 @@ class RemoteModel:
         return sum(counts) + estimate(request.tools) + _TEMPLATE_TOKENS + _TOKENS_PER_MESSAGE * len(counts)
 
     async def read_ahead(self, request: Request, on_usage: OnUsage | None = None) -> float:
-        """Nothing: a server's cache is its own, and a guess could push out what it was about to use."""
+        """Do nothing. A server manages its own cache, and a prefill could evict what it was about to use."""
         return 1
 
     def reasoning_tokens(self, request: Request) -> int:
@@ -189,8 +191,8 @@ class RemoteModel:
                     yield output
 
     async def _open(self, request: Request) -> Any:
-        """Post the request, and again without each thing that is refused. That is kept only if it then works."""
-        server = await self._survey()
+        """Post the request, retrying without each feature that is refused. Remember the refusals only if it works."""
+        server = await self._detect()
         before = known = self._known
         is_too_long = False
         if server.kind == "vLLM" and server.window and request.reasoning_tokens:  # it refuses a cap past its window
@@ -271,7 +273,7 @@ class RemoteModel:
         )
 
     def _learn(self, **changes: Any) -> None:
-        """Remember the changes, and say once what they mean for the operator's settings."""
+        """Save changes to the known capabilities, and log each new one once for the operator."""
         before, self._known = self._known, self._known.model_copy(update=changes)
         if self._known == before:
             return
@@ -284,10 +286,11 @@ class RemoteModel:
         return [self._server.kind] * (self._server.kind != "other") + self._known.describe()
 
     def relearn(self) -> None:
-        self._known, self._surveyed = Capabilities(), None
+        self._known, self._detected_at = Capabilities(), None
 
     @contextmanager
     def _explained(self, request: Request | None = None) -> Iterator[None]:
+        """Log a client error in the block, with secrets and prompt words masked, and raise it as a `ModelError`."""
         try:
             yield
         except (openai.OpenAIError, httpx2.HTTPError, TimeoutError, ValueError) as error:
@@ -296,11 +299,11 @@ class RemoteModel:
                 said = {word for message in request.messages for word in re.findall(r"\w{3,}", message.text)}
                 detail = re.sub(r"\w+", lambda word: "…" if word[0] in said else word[0], detail[:300])
             log.info("models.%s: %s: %.300s", self._key, type(error).__name__, detail)
-            self._surveyed = None
+            self._detected_at = None
             raise explain(error, self._key, self._settings, has_answered=self._known.has_answered) from None
 
     async def forget(self, texts: Sequence[str] | None) -> None:
-        """A server's cache is out of reach."""
+        """Do nothing, since Coterie cannot change a server's cache."""
 
     async def aclose(self) -> None:
         await self._client.close()

@@ -1,4 +1,4 @@
-"""What a host's answers have shown about it and its model. It is kept in the home, so a restart does not lose it."""
+"""What has been learned about a host and its model from their answers. It is saved in the home across restarts."""
 
 import hashlib
 import logging
@@ -16,24 +16,24 @@ FOLDER_NAME = "hosts"
 
 
 class Capabilities(BaseModel):
-    """One model on one host. The defaults describe a host that has not been asked anything yet."""
+    """What one model on one host supports. The defaults describe a host that has not been asked anything yet."""
 
     has_answered: bool = False
     reasoning_tokens: int = 0
-    """What to allow for reasoning. Above 0, the model reasons even where it is asked not to."""
+    """The tokens to allow for reasoning. Above 0, the model reasons even when it is asked not to."""
     prompt_opens: OutputFormat | None = None
-    """The host's template opens the reasoning, and leaves it in the answer."""
+    """The format of the reasoning, if the host's template opens it and the host leaves it in the answer."""
     json_in_reasoning: bool = False
     most_tokens: int | None = None
-    """The host has refused a length cap above this."""
+    """The highest length cap to send, if the host has refused a higher one."""
     length_parameter: str | None = None
     system_role: bool = True
     native_tools: bool = True
     refused_fields: set[str] = set()
     refused_values: dict[str, set[float]] = {}
-    """By field, where the host takes other values."""
+    """The values that were refused, by field, for fields in which the host accepts other values."""
     refused_schemas: dict[str, int] = {}
-    """By a schema's digest: how many forms of `response_format` it was refused in."""
+    """The number of forms of `response_format` that each schema was refused in, by the schema's digest."""
     ignored_fields: set[str] = set()
     cut_off: int = 0
     """How many answers have been stopped before their end."""
@@ -77,7 +77,7 @@ def load_capabilities(path: Path) -> Capabilities:
 
 
 def save_capabilities(path: Path, capabilities: Capabilities) -> None:
-    """Write them to the file. A failure is logged, and costs no reply."""
+    """Write the capabilities to the file. A failure is only logged, so that the reply still goes out."""
     try:
         path.parent.mkdir(exist_ok=True)
         path.write_text(capabilities.model_dump_json(), "utf-8")

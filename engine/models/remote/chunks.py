@@ -21,7 +21,7 @@ class Streamed:
     prompt_opens: OutputFormat | None
     content: str = ""
     reasoning: str = ""
-    """From a field of its own."""
+    """The reasoning that the host has sent in a separate field."""
     finish_reason: str = ""
     usage: Usage | None = None
     hidden_reasoning_tokens: int = 0
@@ -53,7 +53,7 @@ class Streamed:
         self.content += _text(delta.content) or _text(delta.refusal)
 
     def _add_calls(self, pieces: Any) -> None:
-        """Of several calls at once, the others are asked for again in the next step."""
+        """Collect the first tool call. Any others are ignored, and the model can make them in its next step."""
         for piece in pieces:
             name, given = getattr(piece.function, "name", None), getattr(piece.function, "arguments", None) or ""
             self._has_further_calls |= bool(piece.index or (name and self._call_name and piece.id))

@@ -11,7 +11,7 @@ from config.models import ModelSettings, Sampling
 
 Kind = Literal["llama-server", "vLLM", "Ollama", "LM Studio", "KoboldCpp", "other"]
 Ask = Callable[..., Awaitable[Any]]
-"""Takes a path from the server's root, and a body to post if there is one. Gives JSON, or None if refused."""
+"""Takes a path from the server's root, and optionally a body to post. Returns JSON, or None if it is refused."""
 
 _OLLAMA_SAMPLING = {"temperature": 0.8, "top_p": 0.9}
 _ODD_ANSWER = (LookupError, TypeError, ValueError, AttributeError)
@@ -19,17 +19,19 @@ _ODD_ANSWER = (LookupError, TypeError, ValueError, AttributeError)
 
 @dataclass(frozen=True)
 class Server:
+    """What a server has reported about itself and the model."""
+
     kind: Kind = "other"
     window: int | None = None
     loras: Mapping[str, int] = field(default_factory=dict)
-    """By name, with llama-server's number for each."""
+    """The LoRAs that it serves, by name, with llama-server's id for each."""
     sampling: dict[str, float] = field(default_factory=dict)
-    """Ollama: the model's own settings. Its OpenAI route replaces an unset `temperature` or `top_p` with 1."""
+    """The model's own settings on Ollama, whose OpenAI route replaces an unset `temperature` or `top_p` with 1."""
     always_reasons: bool = False
 
 
-async def survey(models: Any, ask: Ask, settings: ModelSettings) -> Server:
-    """`models` is its answer to /v1/models."""
+async def detect_server(models: Any, ask: Ask, settings: ModelSettings) -> Server:
+    """Detect the kind of server, its context window and its LoRAs. `models` is its answer to /v1/models."""
     with suppress(*_ODD_ANSWER):
         listed = {entry["id"]: entry for entry in models["data"]}
         owners = {entry.get("owned_by") for entry in listed.values()}

@@ -24,6 +24,8 @@ _QUERY_SECONDS = 10  # a reply is waiting
 
 
 class RemoteEmbeddings:
+    """An embedding `Backend` on a server. It shortens texts that are refused, and counts paid tokens."""
+
     def __init__(self, settings: EmbedderSettings, charge: Charge) -> None:
         self._settings = settings
         self._charge = charge
@@ -36,7 +38,7 @@ class RemoteEmbeddings:
         )
 
     async def load(self, report: Report) -> None:
-        """The server does that."""
+        """Do nothing, since the server loads the model."""
 
     async def embed(self, texts: list[str], query: bool) -> Vectors:
         texts = [text[:_MAX_CHARACTERS] or _NOTHING for text in texts]
@@ -44,7 +46,7 @@ class RemoteEmbeddings:
             return await self._paid(texts, query)
         except (openai.OpenAIError, httpx2.HTTPError, TimeoutError, ValueError, TypeError, AttributeError) as error:
             status = getattr(error, "status_code", None)
-            log.debug("The embedder: %s (HTTP %s)", type(error).__name__, status)  # its words may quote the text
+            log.debug("The embedder: %s (HTTP %s)", type(error).__name__, status)  # its message may quote the text
             if status not in (400, 413, 422, 500) or texts == [_NOTHING]:
                 raise CoterieError(_explain(error, status)) from None
         # Servers refuse a text beyond their window, each in its own way. One must not block all that follow it.

@@ -1,4 +1,7 @@
-"""Turning a failed request into an error that names its cause, in Coterie's words: a host's may quote the prompt."""
+"""Turning a failed request into an error that names its cause.
+
+The host's message is not used: it may quote the prompt.
+"""
 
 import re
 
@@ -47,7 +50,7 @@ def broke_off(settings: ModelSettings, *, has_answered: bool) -> ModelError:
 
 def _explain_status(status: int, complaint: str, key: str, settings: ModelSettings) -> ModelError:
     outage, may_pass = status not in (400, 413, 422), False
-    if status in (400, 403) and _FLAGGED.search(complaint):  # one prompt's doing, and the key is good
+    if status in (400, 403) and _FLAGGED.search(complaint):  # this prompt caused it, and the key is good
         message, outage = FILTERED, False
     elif status == 401 or (status in (400, 403) and _BAD_KEY.search(complaint)):  # Gemini says so with a 400
         message, status, outage = f"The model server rejected the key. Check {key}.api_key or api_key_env.", 401, True
@@ -66,5 +69,5 @@ def _explain_status(status: int, complaint: str, key: str, settings: ModelSettin
         message = f"The model server refuses the length cap. Check {key}.reply_tokens and length_parameter."
     else:
         message = f"The model server failed (HTTP {status}). The log has its reason."
-        may_pass = status == 408 or status > 501  # a 500 is usually one prompt's doing, and comes again
+        may_pass = status == 408 or status > 501  # a 500 is usually caused by the prompt, and would recur
     return ModelError(message, refused=True, outage=outage, may_pass=may_pass, status=status)

@@ -1,4 +1,4 @@
-"""Working out from a host's error which part of a request it will not take."""
+"""Working out from a host's error which part of a request it does not accept."""
 
 import re
 from typing import Any
@@ -67,6 +67,6 @@ def adapt(
         known.refused_schemas[digest] = min(known.refused_schemas.get(digest, 0) + 1, len(SCHEMA_FORMS))
     elif re.search("system|developer|alternate", complaint) and re.search("role|instruction", complaint):
         known.system_role = False
-    elif status != 500 and not re.search("context|tool|key", complaint):  # it names nothing, so Coterie's own go first
+    elif status != 500 and not re.search("context|tool|key", complaint):  # no field named: drop one that Coterie added
         known.refused_fields.update([name for name in _ADDED if name in body and name not in settings.extra_body][:1])
     return known

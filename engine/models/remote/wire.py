@@ -1,4 +1,4 @@
-"""A request, in the dialect of the server that it goes to."""
+"""Building the JSON body of a request, in the dialect of the server that it goes to."""
 
 import json
 import sys
@@ -21,12 +21,13 @@ OPTIONAL_FIELDS = (
     *("repetition_penalty", "frequency_penalty", "presence_penalty", "seed"),
     *("stream_options", "reasoning_effort", "chat_template_kwargs"),
 )
-"""Those that a request can do without. Anything else in `extra_body` may be there for privacy, and is never dropped."""
+"""The fields that may be dropped if refused. Anything else in `extra_body` may be there for privacy, and stays."""
 
 _BEYOND_OPENAI = ("top_k", "min_p", "repeat_penalty")
 
 
 def lora_name(lora: LoraSettings, server: Server) -> str:
+    """Return the name by which the server knows a LoRA, or raise `ModelError` if it does not serve it."""
     if isinstance(lora, TrainedLora):
         return lora.source
     if server.kind not in ("llama-server", "vLLM"):
@@ -90,7 +91,7 @@ def _least_reasoning(server: Server, known: Capabilities) -> dict[str, Any]:
 
 def _messages(request: Request, known: Capabilities) -> list[dict[str, Any]]:
     turns = (not known.system_role and without_system_role(request.messages)) or request.messages
-    # Defused whole, since a marker could be put together from the ends of two parts.
+    # Each message is escaped as a whole, since a marker could be put together from the ends of two parts.
     messages: list[dict[str, Any]] = [{"role": message.role, "content": defuse(message.text)} for message in turns]
     if request.opening and not request.grammar:  # few servers can continue a message, so it is asked for
         messages[-1]["content"] += "\n" + defuse(prompts()["opening"].format(text=request.opening))
@@ -101,10 +102,10 @@ def _messages(request: Request, known: Capabilities) -> list[dict[str, Any]]:
 
 
 def _lora(request: Request, server: Server) -> dict[str, Any]:
-    worn = {lora_name(request.lora, server): request.lora.scale} if request.lora else {}
+    active = {lora_name(request.lora, server): request.lora.scale} if request.lora else {}
     if server.kind == "llama-server" and server.loras:  # all are listed: unless told, it applies every one
-        return {"lora": [{"id": number, "scale": worn.get(name, 0)} for name, number in server.loras.items()]}
-    return {"model": next(iter(worn))} if worn else {}
+        return {"lora": [{"id": number, "scale": active.get(name, 0)} for name, number in server.loras.items()]}
+    return {"model": next(iter(active))} if active else {}
 
 
 def _grammar(request: Request, server: Server, known: Capabilities) -> dict[str, Any]:

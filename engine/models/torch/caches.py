@@ -1,4 +1,4 @@
-"""The caches of transformers' models, and above all the recurrent states in them, which cannot be cut."""
+"""Handling the caches of transformers' models, above all their recurrent states, which cannot be truncated."""
 
 import copy
 import inspect
@@ -10,19 +10,19 @@ from config.errors import CoterieError
 
 _ATTENTION = {"full_attention", "sliding_attention", "chunked_attention"}
 _KEYWORDS = ("cache", "past_key_values", "cache_params")
-"""transformers has renamed it within version 5."""
+"""The names of the cache argument, which transformers has renamed within version 5."""
 _GROWING = ("DynamicLayer", "LinearAttentionAndFullAttentionLayer")
 """The layers that have a key and a value for every position. They go by name, since older versions lack the second."""
 
 
 def is_recurrent(model: Any) -> bool:
-    """Tell whether a model has layers of any other kind than attention."""
+    """Return True if a model has layers of any other kind than attention."""
     kinds = getattr(model.config.get_text_config(), "layer_types", None) or ()
     return bool({*kinds} - _ATTENTION or getattr(model, "_is_stateful", False))
 
 
 def forward(model: Any, tokens: list[int], cache: Any) -> tuple[Any, Any]:
-    """Read tokens into a cache, or into a new one of the model's own kind. Return it, and the next token's logits."""
+    """Run tokens through the model, making a cache if none is given. Return the cache and the next token's logits."""
     parameters = inspect.signature(model.forward).parameters
     keyword = next((name for name in _KEYWORDS if name in parameters), "past_key_values")
     with torch.no_grad():
@@ -38,7 +38,7 @@ def _growing(cache: Any) -> list[Any]:
 
 
 def without_positions(cache: Any) -> Any:
-    """Return a copy of a cache without the keys and values that can be had again by cutting a later one."""
+    """Return a copy of a cache without the keys and values, which can be recovered by truncating a later one."""
     left_out = {id(tensor): None for layer in _growing(cache) for tensor in (layer.keys, layer.values)}
     return copy.deepcopy(cache, left_out)
 
@@ -60,7 +60,7 @@ def _states(cache: Any, name: str) -> list[Any]:
 
 
 def ignores_state_in_batches(model: Any) -> bool:
-    """Tell whether a model starts from an empty state whenever it is given several tokens, as Mamba and Jamba do."""
+    """Return True if a model starts from an empty state whenever it is given several tokens, as Mamba and Jamba do."""
     cache, _ = forward(model, [0, 0], None)
     states = _states(cache, "recurrent_states")
     for state in states:

@@ -11,8 +11,10 @@ _WORKING_BYTES = 200_000_000
 
 
 class Finder:
+    """The worker that prepares a sub-model in a child process."""
+
     def plan(self, call: Call, name: str, home: str, head: str) -> tuple[str, int]:
-        """Its folder, and the memory that it needs."""
+        """Get the model's files and check its architecture. Return its folder and the bytes of memory that it needs."""
 
         def check(folder: Path) -> None:
             try:

@@ -15,6 +15,8 @@ _BATCH = 8
 
 
 class Worker:
+    """Runs a model that classifies texts or tokens."""
+
     def __init__(self, folder: str, head: str) -> None:
         torch.set_num_threads(default_threads())
         kind = getattr(transformers, f"AutoModel{head}")
@@ -23,10 +25,10 @@ class Worker:
         self._tokenizer.model_max_length = min(self._tokenizer.model_max_length, _MAX_TOKENS)
 
     def ready(self, call: Call) -> None:
-        pass
+        """Do nothing. The first call constructs the worker, so this returns once the model is loaded."""
 
     def classify(self, call: Call, inputs: list[Any]) -> list[dict[str, float]]:
-        """For each text or pair of texts, the logit of each label. What is past the model's window is left out."""
+        """Return each label's logit for each text or pair of texts. Text beyond the model's window is ignored."""
         labels, rows = self._model.config.id2label, []
         for start in range(0, len(inputs), _BATCH):
             if call.cancelled.is_set():
@@ -37,7 +39,7 @@ class Worker:
         return [{labels[number].lower(): logit for number, logit in enumerate(row)} for row in rows]
 
     def entities(self, call: Call, inputs: list[str]) -> list[list[tuple[str, int, int]]]:
-        """For each text, the kind, start and end of each name."""
+        """Return the kind, start and end of each named entity in each text."""
         find = transformers.TokenClassificationPipeline(
             model=self._model, tokenizer=self._tokenizer, aggregation_strategy="first", stride=_OVERLAP_TOKENS,
             device=self._model.device,

@@ -18,6 +18,8 @@ _MAX_CHARACTERS = 8000
 
 
 class Worker:
+    """Runs a sentence-transformers model."""
+
     def __init__(self, name: str, home: str, prompted: bool) -> None:
         """If `prompted`, the model's own prompts for queries and documents are used."""
         torch.set_num_threads(default_threads())
@@ -36,6 +38,7 @@ class Worker:
         )
 
     def load(self, call: Call) -> None:
+        """Load the model unless it is loaded, downloading it if necessary."""
         if self._model is None:
             with suppress(Exception):  # so that a start needs no network once it is here
                 self._model = self._open(offline=True)
@@ -48,6 +51,7 @@ class Worker:
                 raise CoterieError(f"embedder.model cannot be loaded: {reason}") from None
 
     def embed(self, call: Call, texts: list[str], query: bool) -> str:
+        """Return a vector for each text, packed as float32 in base64."""
         encode = self._model.encode_query if query else self._model.encode_document
         vectors = encode([text[:_MAX_CHARACTERS] for text in texts], show_progress_bar=False, **self._options)
         return base64.b64encode(vectors.astype("<f4").tobytes()).decode()

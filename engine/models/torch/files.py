@@ -1,4 +1,4 @@
-"""From what the config names to a folder that transformers can load. Without importing it, which is slow."""
+"""Finding or downloading a model's folder for transformers, without importing transformers, which is slow."""
 
 import math
 import re
@@ -13,20 +13,23 @@ from engine.models.local.plan import is_hub_name
 from engine.work.progress import Report
 
 PROCESS_BYTES = 900_000_000
-"""torch and transformers themselves."""
+"""The memory that torch and transformers themselves take."""
 
 _WEIGHTS = re.compile(r"model[^/]*\.safetensors")
 _SIDE_FILES = re.compile(r"[^/]+\.(?:json|jinja|model)|vocab\.txt|merges\.txt")
 
 
 def find_folder(name: str, home: Path, report: Report, check: Callable[[Path], object]) -> Path:
-    """`check` sees the folder as soon as it has its config.json, before the large download."""
+    """Return a model's folder, downloading it if necessary.
+
+    `check` is called with the folder once config.json has arrived, so that it can refuse before the large download.
+    """
     if (local := home / Path(name).expanduser()).exists():
         return local
     if not is_hub_name(name):
         raise CoterieError(f'{local.name} does not exist. Name a folder, or a hub model as "owner/name".')
     folder = hub.repository_folder(name)
-    listing = folder / "transformers-files"  # written down, so that later starts need no network
+    listing = folder / "transformers-files"  # saved, so that later starts need no network
     if not listing.exists() or not all((folder / file).exists() for file in listing.read_text("utf-8").splitlines()):
         files = hub.list_files(name)
         if not any(map(_WEIGHTS.fullmatch, files)):
@@ -40,6 +43,7 @@ def find_folder(name: str, home: Path, report: Report, check: Callable[[Path], o
 
 
 def shapes(files: Iterable[Path]) -> dict[str, list[int]]:
+    """Return the shape of each tensor in these safetensors files, by name."""
     found: dict[str, list[int]] = {}
     for path in files:
         try:
@@ -53,8 +57,10 @@ def shapes(files: Iterable[Path]) -> dict[str, list[int]]:
 
 
 def weight_files(folder: Path) -> list[Path]:
+    """Return the safetensors files that hold a model's weights."""
     return sorted(folder.glob("model*.safetensors"))
 
 
 def weight_bytes(files: list[Path], each: int = 4) -> int:
+    """Return the memory that the weights take, at `each` bytes for a parameter."""
     return int(sum(map(math.prod, shapes(files).values())) * each)

@@ -20,12 +20,18 @@ from engine.work.worker import Call
 
 
 class Finder:
+    """The worker that prepares a transformers model and its LoRAs in a child process."""
+
     def __init__(self, settings: dict[str, Any], home: str) -> None:
         self._settings = ModelSettings.model_validate(settings)
         self._home = Path(home)
         _, self._dtype = placement(gpu=self._settings.gpu_layers != 0)
 
     def plan(self, call: Call) -> list[dict[str, Any]]:
+        """Get the model's files, and return its `Plan` as a dictionary.
+
+        That is in a list, or it would count as progress.
+        """
         folder = find_folder(self._settings.model, self._home, call.report, read_config)
         whole = read_config(folder)
         if type(whole) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
@@ -56,7 +62,7 @@ class Finder:
         return [asdict(plan)]
 
     def lora(self, call: Call, plan: dict[str, Any], lora: dict[str, Any]) -> tuple[str, int]:
-        """The adapter's folder, and its size in memory."""
+        """Check a LoRA against the model. Return the folder to load it from, and its size in memory."""
         from peft import PeftConfig
 
         settings = LoraSettings.model_validate(lora)
@@ -68,7 +74,7 @@ class Finder:
             raise CoterieError(f"peft cannot read its {peft_folder.CONFIG}. Save it as UTF-8 without a BOM.") from None
         with torch.device("meta"):
             base = transformers.AutoModelForCausalLM.from_config(read_config(Path(plan["path"])))
-        # GPT-2 and its kin keep their matrices the other way round.
+        # GPT-2 and similar models store their matrices transposed.
         turn = -1 if config.get("fan_in_fan_out") else 1
         every = shapes(weights)
         used = {name: every[name] for name in peft_folder.text_tensors(every, call.report)}

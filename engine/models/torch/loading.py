@@ -1,4 +1,4 @@
-"""What every use of transformers begins with."""
+"""The setup that all uses of transformers share: quiet logging, the choice of device, and reading a config."""
 
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ transformers.logging.disable_progress_bar()
 
 
 def placement(*, gpu: bool = True) -> tuple[str, Any]:
-    """The device, and the type of the weights there. Most processors are slow at 16 bits."""
+    """Return the device and the dtype for weights. A CPU gets float32, since most are slow at 16 bits."""
     if gpu and torch.cuda.is_available():
         return "cuda", torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if gpu and torch.backends.mps.is_available():
@@ -22,6 +22,7 @@ def placement(*, gpu: bool = True) -> tuple[str, Any]:
 
 
 def read_config(folder: Path) -> Any:
+    """Return a model's transformers config, without running any of its own code, or raise `CoterieError`."""
     if not (folder / "config.json").is_file():
         raise CoterieError(f'{folder.name} has no config.json. For a GGUF file, set backend = "llama.cpp".')
     try:

@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 
 from config.paths import model_cache
 from engine.models.local import peft_folder
-from engine.models.local.plan import digest, stamps
+from engine.models.local.plan import digest, file_stamps
 from engine.models.torch.files import shapes
 
 _FACTOR = re.compile(r"(?:base_model\.model\.)?(.+)\.(lora_[a-zAB_]+)(?:\.\w+(?=\.))?(\.weight|\.bias)?")
@@ -32,7 +32,7 @@ def named_for(base: Any, folder: Path, tensors: Collection[str]) -> Path:
         modules[found[1]], names[name] = module, f"base_model.model.{module}.{found[2]}{found[3] or ''}"
     if all(names.get(name) == name for name in shapes([folder / peft_folder.WEIGHTS])):
         return folder
-    target = model_cache() / "loras" / digest(str(folder), stamps(folder), names)
+    target = model_cache() / "loras" / digest(str(folder), file_stamps(folder), names)
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(target.with_suffix(".lock")):
         if not target.exists():

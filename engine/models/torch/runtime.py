@@ -1,4 +1,4 @@
-"""transformers, a step at a time: `generate` can neither keep a prompt nor stop in the middle of one."""
+"""The transformers runtime. It runs step by step, because `generate` can neither cache a prompt nor stop in one."""
 
 import copy
 import threading
@@ -28,6 +28,8 @@ class _Cancelled(Exception):
 
 
 class TorchVocabulary(Vocabulary):
+    """The `Vocabulary` of a model loaded by transformers."""
+
     def __init__(self, tokenizer: Any, model: Any) -> None:
         self._tokenizer = tokenizer
         self._size = model.config.get_text_config().vocab_size
@@ -57,6 +59,7 @@ class TorchVocabulary(Vocabulary):
 
 
 def load(plan: Plan, settings: ModelSettings) -> "TorchRuntime":
+    """Load the model, on the GPU if there is one and the settings allow it."""
     torch.set_num_threads(settings.threads or default_threads())
     with suppress(torch.OutOfMemoryError):
         return TorchRuntime(plan.path, *placement(gpu=settings.gpu_layers != 0))
@@ -64,6 +67,8 @@ def load(plan: Plan, settings: ModelSettings) -> "TorchRuntime":
 
 
 class TorchRuntime:
+    """A `Runtime` on transformers."""
+
     def __init__(self, folder: str, device: str, dtype: Any) -> None:
         self._model = transformers.AutoModelForCausalLM.from_pretrained(
             folder, dtype=dtype, device_map=device, use_safetensors=True, trust_remote_code=False
@@ -126,7 +131,7 @@ class TorchRuntime:
         if not length or not layers or self.is_recurrent:
             self._cache = None
             return 0
-        for layer in layers:  # each by itself: a cancelled read has reached only the first few
+        for layer in layers:  # one by one: a cancelled prefill has reached only the first few
             layer.crop(length - layer.get_seq_length())
         return length
 

@@ -12,10 +12,12 @@ from engine.work.worker import Call
 
 _RATE = 16_000
 _TOKENS_A_SECOND = 10
-"""Faster than anyone speaks. It ends the loops that Whisper falls into on noise."""
+"""The cap on output, which is faster than anyone speaks. It ends the loops that Whisper falls into on noise."""
 
 
 class Worker:
+    """Runs a Whisper model."""
+
     def __init__(self, folder: str, head: str) -> None:
         torch.set_num_threads(default_threads())
         model = getattr(transformers, head).from_pretrained(folder, dtype=torch.float32, use_safetensors=True)
@@ -23,9 +25,10 @@ class Worker:
         self._processor = transformers.WhisperProcessor.from_pretrained(folder)
 
     def ready(self, call: Call) -> None:
-        pass
+        """Do nothing. The first call constructs the worker, so this returns once the model is loaded."""
 
     def transcribe(self, call: Call, inputs: list[str]) -> list[str]:
+        """Return the words in each recording, which is 16-bit sound at 16 kHz in base64."""
         return [self._text(np.frombuffer(base64.b64decode(packed), "<i2") / 32768) for packed in inputs]
 
     def _text(self, samples: np.typing.NDArray[np.float64]) -> str:

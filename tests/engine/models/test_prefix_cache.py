@@ -49,13 +49,13 @@ class Bench:
 
     def turn(self, slot, prompt, *marks):
         """Read a prompt, write three tokens, check the logits after both, and return how much had to be read."""
-        known = self.prefixes.take_up(slot, prompt, *([marks] if self.runtime.is_recurrent else []))
+        known = self.prefixes.activate(slot, prompt, *([marks] if self.runtime.is_recurrent else []))
         assert self.prefixes.read(prompt[known:], 32, threading.Event())
         self.check(prompt)
         for token in (5, 6, 7):
             self.prefixes.write(token)
         self.check([*prompt, 5, 6, 7])
-        self.prefixes.end_writing()
+        self.prefixes.end_generation()
         return len(prompt) - known
 
 
@@ -114,7 +114,7 @@ class CancelledAfter(threading.Event):
 
 @pytest.mark.parametrize("bench", RECURRENT, indirect=True)
 def test_a_read_that_is_cancelled_halfway_through_the_layers_loses_only_that_step(bench):
-    bench.prefixes.take_up(ADA, TALK + RECALL)
+    bench.prefixes.activate(ADA, TALK + RECALL)
     assert bench.prefixes.read(TALK, 32, threading.Event())
     is_llama = bench.settings["backend"] == "llama.cpp"  # which looks at every node of its graph
     assert not bench.prefixes.read(RECALL, 32, CancelledAfter(60 if is_llama else 4))

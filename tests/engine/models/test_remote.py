@@ -185,7 +185,7 @@ async def test_what_a_server_refuses_is_learned_once(model_server):
 
 
 async def test_a_failed_probe_does_not_erase_what_is_known_of_a_server(model_server, monkeypatch):
-    monkeypatch.setattr(backend, "_SURVEY_SECONDS", 0)
+    monkeypatch.setattr(backend, "_DETECTION_SECONDS", 0)
     like_ollama(model_server, 2048)
     async with remote(model_server) as model:
         for _ in range(2):
