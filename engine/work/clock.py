@@ -1,4 +1,4 @@
-"""Time is passed in, so that tests can move it."""
+"""The clock type. Code is given a clock, so that tests can control the time."""
 
 from collections.abc import Callable
 

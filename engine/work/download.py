@@ -24,14 +24,17 @@ _PRIVATE = "That address is on a private network. The operator can allow it in w
 
 @dataclass(frozen=True)
 class Download:
+    """A downloaded file or page."""
+
     url: str
-    """After redirects."""
+    """The final address, after redirects."""
     name: str
     charset: str
     data: bytes
 
 
 def is_allowed(address: str, networks: Sequence[str]) -> bool:
+    """Return True if the IP address is public or in one of the allowed `networks`."""
     try:
         ip = ipaddress.ip_address(address.partition("%")[0])
     except ValueError:  # such as 2130706433, which the system would take for 127.0.0.1
@@ -43,13 +46,14 @@ def is_allowed(address: str, networks: Sequence[str]) -> bool:
 
 
 def links_in(text: str) -> list[str]:
-    """Without the punctuation that follows one. Brackets inside one come in pairs."""
+    """Return the web links in a text, without trailing punctuation. A link may contain paired parentheses."""
     return [
         link.rstrip(".,;:!?'*_") for link in re.findall(r"""(?i)https?://(?:[^\s<>"`()\[\]]|\([^\s()]*\))+""", text)
     ]
 
 
 def web_address(text: str) -> URL:
+    """Parse an HTTP or HTTPS address and drop its fragment, or raise `CoterieError` if it is not one."""
     try:
         url = URL(text.strip().strip("<>"))
         if url.scheme in ("http", "https") and url.host and url.port:
@@ -61,14 +65,17 @@ def web_address(text: str) -> URL:
 
 @dataclass(frozen=True)
 class Web:
+    """An HTTP client that connects only to public addresses and to `allowed_networks`."""
+
     allowed_networks: Sequence[str] = ()
     resolver: AbstractResolver | None = None
 
     async def get(self, address: str, most_bytes: int, seconds: float = _SECONDS) -> Download:
+        """Download an address within the limits on size and time, or raise `CoterieError` saying what failed."""
         refused: list[str] = []
 
         def guarded(info: Any) -> socket.socket:
-            # Here it is the very address that is about to be dialled, whatever a name or a redirect said before.
+            # Check the IP address that is really being connected to, so that neither DNS nor a redirect evades it.
             if not is_allowed(info[4][0], self.allowed_networks):
                 refused.append(info[4][0])
                 raise PermissionError(_PRIVATE)
@@ -99,7 +106,7 @@ async def _body(response: aiohttp.ClientResponse, most_bytes: int) -> Download:
         needs = ", so it may need a login" * (response.status in (401, 403))
         raise CoterieError(f"The site answered with HTTP {response.status}{needs}.")
     data = bytearray()
-    while max(len(data), response.content_length or 0) <= most_bytes:  # counted unpacked
+    while max(len(data), response.content_length or 0) <= most_bytes:  # the data is counted decompressed
         if not (chunk := await response.content.read(2**16)):
             stated = response.content_disposition and response.content_disposition.filename
             name = stated or unquote(response.url.name)

@@ -1,4 +1,4 @@
-"""The job queue. It lives in the record, so work survives a kill.
+"""The job queue. It is stored in the database, so work survives a crash.
 
 Jobs of one lane run one at a time, oldest first; lanes run side by side.
 """
@@ -21,12 +21,14 @@ MAX_ATTEMPTS = 3
 _FREE_KILLS = 2
 """A job that was running at this many kills in a row is suspected of causing them."""
 _SUSPECT_SECONDS = 60
-"""How long a suspect runs without another, so that only the one that kills the process pays for it."""
+"""How long a suspected job runs before another may start, so that only the one that causes a crash is blamed."""
 _WARN_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Job:
+    """One queued unit of work. `ids` names the rows that it is about, and `cursor` is where it resumes."""
+
     id: int
     kind: str
     key: str
@@ -49,13 +51,15 @@ class Postpone(Exception):
 
 @dataclass(frozen=True)
 class Handler:
+    """The functions that carry out the jobs of one kind."""
+
     run: Callable[[Job], Awaitable[None]]
-    """Commits its result together with `Jobs.finish` or `Jobs.advance`."""
+    """Does the job, and commits its result in the same transaction as `Jobs.finish` or `Jobs.advance`."""
     ready: Callable[[Job], Awaitable[bool]] | None = None
-    """Whether this process can do the job now. Call `Jobs.wake` when that may have changed."""
+    """Returns True if this process can do the job now. Call `Jobs.wake` when that may have changed."""
     on_set_aside: Callable[[Transaction, Job], Awaitable[None]] | None = None
     starts_early: bool = False
-    """It has a use for the time before its job is due, and calls `Jobs.until_due` itself."""
+    """If True, `run` starts before the job is due, so that it can prepare, and calls `Jobs.until_due` itself."""
 
 
 def _job(row: Row) -> Job:
@@ -81,21 +85,23 @@ class Jobs:
         self._handlers: dict[str, Handler] = {}
         self._running: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._changed = asyncio.Event()
-        self._unfair: set[int] = set()
+        self._hit_full_disk: set[int] = set()
         self._warned = 0.0
         self._suspect: tuple[Job, float] | None = None
         """The suspect that was started last, and when."""
         self._is_stopped = False
 
     def register(self, kind: str, handler: Handler) -> None:
+        """Set the handler for a kind of job."""
         self._handlers[kind] = handler
 
     def wake(self) -> None:
+        """Signal that the queue has changed, so that it is checked for jobs that can start."""
         self._changed.set()
         self._changed = asyncio.Event()
 
     def next_change(self) -> asyncio.Event:
-        """Set at the next change to the queue. Take it before looking, so that none is missed."""
+        """Return an event that is set at the queue's next change. Get it before reading the queue, to miss none."""
         return self._changed
 
     async def add(
@@ -111,16 +117,16 @@ class Jobs:
         cursor: int = 0,
     ) -> None:
         """Queue a job, unless its key is queued already. One that was set aside gets another chance."""
-        is_news = await tx.one(
+        is_new = await tx.one(
             """INSERT INTO jobs (kind, key, lane, ids, priority, due, cursor) VALUES (?, ?, ?, ?, ?, ?, ?)
                ON CONFLICT (key) DO UPDATE SET set_aside = 0, attempts = 0, kills = 0 WHERE set_aside RETURNING 1""",
             (kind, key, lane, json.dumps(ids or {}), priority, due, cursor),
         )
-        if is_news:
+        if is_new:
             tx.after_commit.append(self.wake)
 
     async def finish(self, tx: Transaction, job: Job) -> bool:
-        """Take the job off the queue. False means that it was withdrawn meanwhile: commit no result."""
+        """Take the job off the queue. Return False if it was removed meanwhile, and then commit no result."""
         tx.after_commit.append(self.wake)
         return await tx.one("DELETE FROM jobs WHERE id = ? RETURNING id", (job.id,)) is not None
 
@@ -147,14 +153,16 @@ class Jobs:
         tx.after_commit += [lambda: self.is_running(job) and self._running[job.lane][1].cancel(), self.wake]
 
     async def until_due(self, job: Job) -> None:
+        """Wait until the job is due."""
         while (wait := job.due - self._clock()) > 0:
             await _wait(self.next_change(), wait)
 
     def is_running(self, job: Job) -> bool:
+        """Return True if this process is running the job now."""
         return job.lane in self._running and self._running[job.lane][0].id == job.id
 
     async def queued(self, *lanes: str, db: Reader | None = None) -> list[Job]:
-        """The jobs of these lanes that are waiting or running, oldest first."""
+        """Return the jobs of these lanes that are waiting or running, oldest first."""
         rows = await (db or self._db).all(
             "SELECT * FROM jobs WHERE set_aside = 0 AND lane IN (SELECT value FROM json_each(?)) ORDER BY id",
             (json.dumps(lanes),),
@@ -162,7 +170,7 @@ class Jobs:
         return [_job(row) for row in rows]
 
     async def tally(self) -> dict[tuple[str, bool], int]:
-        """How many there are of each kind, set aside or not."""
+        """Return the number of jobs for each pair of a kind and whether they are set aside."""
         rows = await self._db.all("SELECT kind, set_aside, count(*) FROM jobs GROUP BY kind, set_aside")
         return {(kind, bool(set_aside)): count for kind, set_aside, count in rows}
 
@@ -177,7 +185,7 @@ class Jobs:
             await self.stop()
 
     async def _note_kills(self) -> None:
-        """Give back the attempts that the last process was killed in, unless a job keeps being there when it dies."""
+        """Refund the attempts that the last process died in, except to jobs that keep running when it dies."""
         if await self._db.one("SELECT 1 FROM jobs WHERE is_running"):
             with suppress(DiskFull):
                 async with self._db.transaction() as tx:
@@ -197,7 +205,7 @@ class Jobs:
 
     async def _start_due_jobs(self) -> float:
         """Start what can start, and return the seconds until something else falls due."""
-        # Noted before the query: a lane that ends during it may still show its finished job.
+        # Taken before the query: a lane that ends during it may still show its finished job.
         busy = set(self._running)
         heads = await self._db.all(
             """SELECT * FROM jobs WHERE id IN (SELECT min(id) FROM jobs WHERE set_aside = 0 GROUP BY lane)
@@ -235,8 +243,8 @@ class Jobs:
         self.wake()
 
     async def _attempt(self, job: Job, handler: Handler | None) -> None:
-        if job.id in self._unfair:  # its last attempt met a full disk, where that could not be noted
-            self._unfair.remove(job.id)
+        if job.id in self._hit_full_disk:  # its last attempt failed on a full disk, and could not be refunded
+            self._hit_full_disk.remove(job.id)
             job = replace(job, attempts=0)
         try:
             if not handler or job.attempts >= MAX_ATTEMPTS:
@@ -247,7 +255,7 @@ class Jobs:
             if self._clock() > self._warned + _WARN_SECONDS:
                 self._warned = self._clock()
                 log.error("%s.", error.strerror)
-            self._unfair.add(job.id)
+            self._hit_full_disk.add(job.id)
             await asyncio.sleep(self._retry_seconds)
         except Exception:
             log.exception("The record could not be updated for job %s.", job.key)
@@ -256,12 +264,12 @@ class Jobs:
     async def _run(self, job: Job, handler: Handler) -> None:
         try:
             # Counted first, so that a job which kills the process cannot do so for ever.
-            if await self._count(job, job.attempts + 1, is_running=True):
+            if await self._save_attempts(job, job.attempts + 1, is_running=True):
                 await handler.run(job)
         except Postpone as postponed:
-            await self._count(job, job.attempts, delay=postponed.seconds)
+            await self._save_attempts(job, job.attempts, delay=postponed.seconds)
         except asyncio.CancelledError:
-            await self._count(job, job.attempts)
+            await self._save_attempts(job, job.attempts)
             raise
         except DiskFull:
             raise
@@ -272,11 +280,12 @@ class Jobs:
                 "Job %s failed (attempt %d of %d). %s",
                 job.key, job.attempts + 1, MAX_ATTEMPTS, failure * plain, exc_info=not plain,
             )  # fmt: skip
-            await self._count(job, job.attempts + 1, delay=self._retry_seconds, failure=failure)
+            await self._save_attempts(job, job.attempts + 1, delay=self._retry_seconds, failure=failure)
 
-    async def _count(
+    async def _save_attempts(
         self, job: Job, attempts: int, delay: float = 0, failure: str | None = None, *, is_running: bool = False
     ) -> bool:
+        """Store a job's attempt count and state. Return False if the job is no longer queued."""
         async with self._db.transaction(brief=True) as tx:
             row = await tx.one(
                 """UPDATE jobs SET attempts = ?1, due = max(due, ?2), failure = coalesce(?3, failure),

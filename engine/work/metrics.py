@@ -1,4 +1,4 @@
-"""What is counted while Coterie runs. No label holds a person, a channel or any text."""
+"""The Prometheus metrics. No label holds a person, a channel or any text."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -6,6 +6,8 @@ _SECONDS = 0.1, 0.25, 0.5, 1, 2, 5, 10, 20, 40, 80, 160, 320
 
 
 class Metrics:
+    """The counters, gauges and histograms of one running Coterie, in a registry of their own."""
+
     def __init__(self) -> None:
         self.registry = own = CollectorRegistry()
         ProcessCollector(registry=own)

@@ -1,4 +1,4 @@
-"""Waking work at intervals. What is due is in the record, so a wake that is missed loses nothing."""
+"""Checking for background work at intervals. What is due is in the database, so a missed check loses nothing."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ _WAKE_SECONDS = 60
 
 
 async def keep_waking(wakes: Sequence[Callable[[], Awaitable[None]]]) -> None:
-    """Call each now and every minute, until cancelled. After a sleep, the missed calls are made up by one."""
+    """Call each function now and then every minute, until cancelled. Calls missed in a system sleep become one."""
     from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
     due = asyncio.Event()

@@ -8,7 +8,7 @@ from typing import Any
 
 @asynccontextmanager
 async def running(work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
-    """If the task fails, the block is stopped and raises that failure, not wrapped in a group."""
+    """Run `work` in the background during the block. If it fails, the block stops and raises that error unwrapped."""
     try:
         async with asyncio.TaskGroup() as group:
             task = group.create_task(work)

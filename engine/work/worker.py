@@ -17,21 +17,22 @@ from engine.work.progress import Progress
 
 @dataclass(frozen=True)
 class Call:
-    """The first argument of every worker method."""
+    """The first argument of every worker method, through which it emits items and learns of a cancellation."""
 
     emit: Callable[[Any], None]
     cancelled: threading.Event = field(default_factory=threading.Event)
 
     def report(self, progress: Progress) -> None:
+        """Send a progress report to the parent process."""
         self.emit(asdict(progress))
 
 
 class _Server:
-    def __init__(self, greeting: dict[str, Any]) -> None:
-        # Native libraries print to standard output, so the conversation moves to a private copy of it.
+    def __init__(self, setup: dict[str, Any]) -> None:
+        # Native libraries print to standard output, so messages to the parent use a private copy of it.
         self._out = os.fdopen(os.dup(1), "w", encoding="ascii")
         os.dup2(2, 1)
-        self._greeting = greeting
+        self._setup = setup
         self._sending = threading.Lock()
         self._making = threading.Lock()
         self._worker: object = None
@@ -49,8 +50,8 @@ class _Server:
         try:
             with self._making:
                 if self._worker is None:
-                    module, name = self._greeting["worker"].split(":")
-                    self._worker = getattr(importlib.import_module(module), name)(**self._greeting["arguments"])
+                    module, name = self._setup["worker"].split(":")
+                    self._worker = getattr(importlib.import_module(module), name)(**self._setup["arguments"])
             self._send(id=id, result=getattr(self._worker, method)(self._calls[id], **arguments))
         except CoterieError as error:
             self._send(id=id, refusal=str(error))
@@ -94,10 +95,11 @@ def _take_input() -> TextIO:
 
 
 def main() -> None:
+    """Serve the parent's calls until it closes standard input."""
     messages = _take_input()
-    greeting = json.loads(messages.readline())
-    _apply(greeting["caps"])
-    server = _Server(greeting)
+    setup = json.loads(messages.readline())
+    _apply(setup["caps"])
+    server = _Server(setup)
     for line in messages:
         server.receive(json.loads(line))
     os._exit(0)  # the parent is gone, perhaps killed: leave at once, whatever native code is doing
