@@ -1,1 +1,1 @@
-"""The record: connections, transactions and migrations."""
+"""The SQLite database, called the record: connections, transactions, migrations and backups."""

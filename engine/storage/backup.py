@@ -1,4 +1,4 @@
-"""The whole home as one zip file."""
+"""Backing up the whole home as one zip file, and restoring it."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ _TEMPORARY = "-wal", "-shm", "-journal", ".part", ".new"
 
 
 def _files(folder: Path, home: Path) -> Iterator[Path]:
-    """Without the record and its copies."""
+    """Yield the files to back up, leaving out the database, its copies, secrets, logs and temporary files."""
     for path in sorted(folder.iterdir()):
         is_ours = folder == home and (path.name in _LEFT_OUT or path.name.startswith(RECORD_NAME))
         if not is_ours and not path.name.endswith(_TEMPORARY):
@@ -31,10 +31,10 @@ def _files(folder: Path, home: Path) -> Iterator[Path]:
 def write_backup(home: Path, taken: Path, target: Path, left_out: Collection[Path]) -> None:
     """Zip the home, without the files `left_out`.
 
-    `taken` has files that stand in for the home's: the config, and the record and its index as of one instant.
+    `taken` is a folder with a snapshot of the config, the database and its index, which replace the home's own.
     """
     with closing(sqlite3.connect(taken / RECORD_NAME, isolation_level=None)) as record:
-        # So that what has been forgotten, but not yet scrubbed, is not kept for good.
+        # Scrub the copy, so that the backup does not keep text that was forgotten but not yet scrubbed.
         record.executescript(
             "PRAGMA journal_mode = DELETE; INSERT INTO keywords (keywords) VALUES ('optimize'); VACUUM"
         )
@@ -66,7 +66,7 @@ def _check(record: Path, source: Path) -> None:
         # Not quick_check, which in SQLite 3.40 finds NULLs in sound tables.
         if db.execute("PRAGMA integrity_check").fetchone()[0] != "ok":
             raise sqlite3.DatabaseError
-        # On Weaviate, the home that this was taken from may have gone on. So this one fills a collection of its own.
+        # The original home may still use its Weaviate collection, so the restored home fills a new one.
         db.execute(
             """UPDATE indexing SET home = lower(hex(randomblob(8))), target = '', outdated = 1, fed = 0
                WHERE target NOT IN ('', 'embedded')"""
@@ -74,7 +74,7 @@ def _check(record: Path, source: Path) -> None:
 
 
 def restore(source: Path, home: Path) -> None:
-    """Nothing is put in place until all of it has been checked, and the record comes last."""
+    """Restore a backup into a home with no database. It is all checked first, and the database is moved in last."""
     with hold(home), tempfile.TemporaryDirectory(prefix=".restore", dir=home) as name:
         if (home / RECORD_NAME).exists():
             raise CoterieError(f"{home} has memories of its own. Restore into a fresh one, with --home.")

@@ -1,4 +1,4 @@
-"""The record's two connections: one writer, and a reader that sees only what is committed."""
+"""The database's two connections: one writer, and one reader that sees only what is committed."""
 
 import asyncio
 import errno
@@ -21,7 +21,7 @@ _NO_WAITING = "PRAGMA busy_timeout = 0"
 
 
 class DiskFull(OSError):
-    """No `CoterieError`, since those blame one message or file, and this is no reason to give any up."""
+    """The disk is full. This is not a `CoterieError`, which would make callers give up on a message or file."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -30,7 +30,7 @@ class DiskFull(OSError):
 
 
 def _is_full(error: BaseException, path: Path) -> bool:
-    """SQLite says "I/O error" where it is the index of its log that cannot grow."""
+    """Return True if the error means a full disk. SQLite reports an I/O error if its WAL index cannot grow."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code == sqlite3.SQLITE_FULL or (code == sqlite3.SQLITE_IOERR and shutil.disk_usage(path.parent).free < 10**6)
 
@@ -42,13 +42,16 @@ class Reader:
         self._connection = connection
 
     async def all(self, sql: str, parameters: Parameters = ()) -> list[Row]:
+        """Run a query and return all its rows."""
         return list(await self._connection.execute_fetchall(sql, parameters))
 
     async def one(self, sql: str, parameters: Parameters = ()) -> Row | None:
+        """Run a query and return its first row, or None."""
         rows = await self.all(sql, parameters)
         return rows[0] if rows else None
 
     async def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        """Run a query and return the first value of its first row, or None."""
         row = await self.one(sql, parameters)
         return row[0] if row else None
 
@@ -62,6 +65,8 @@ class Reader:
 
 
 class Transaction(Reader):
+    """An open write transaction. Functions added to `after_commit` are called once it has committed."""
+
     def __init__(self, connection: aiosqlite.Connection, direct: sqlite3.Connection | None) -> None:
         super().__init__(connection)
         self._direct = direct
@@ -71,14 +76,19 @@ class Transaction(Reader):
         return self._direct.execute(sql, parameters).fetchall() if self._direct else await super().all(sql, parameters)
 
     async def run(self, sql: str, parameters: Parameters = ()) -> None:
+        """Execute a statement and discard its result."""
         await self.all(sql, parameters)
 
     async def run_many(self, sql: str, rows: Iterable[Parameters]) -> None:
+        """Execute a statement once for each set of parameters."""
         await self._connection.executemany(sql, rows)
 
 
 async def _begin(tx: Transaction) -> None:
-    """Another program may be writing. SQLite's own wait would stop the event loop, and then give up."""
+    """Begin a transaction, polling while another program writes.
+
+    SQLite's own wait would block the event loop, and then give up.
+    """
     while True:
         try:
             return await tx.run("BEGIN IMMEDIATE")
@@ -89,10 +99,12 @@ async def _begin(tx: Transaction) -> None:
 
 
 class Database(Reader):
+    """The open database. Its queries see committed data, and all writes go through `transaction`."""
+
     def __init__(
         self, reader: aiosqlite.Connection, writer: aiosqlite.Connection, direct: sqlite3.Connection, path: Path
     ) -> None:
-        """`direct` is the writer itself, without its thread."""
+        """`direct` is the writer's underlying connection, for use without its thread."""
         super().__init__(reader)
         self.path = path
         self._writer = writer
@@ -104,8 +116,12 @@ class Database(Reader):
 
     @asynccontextmanager
     async def transaction(self, *, brief: bool = False) -> AsyncIterator[Transaction]:
-        """A `brief` one touches only a few rows, by their keys. Handing such a statement to a thread takes longer than
-        the statement, so they run on the event loop. The commit, which waits for the disk, never does."""
+        """Yield a write transaction, which commits when the block ends and rolls back if it raises.
+
+        Pass `brief` if it touches only a few rows, by their keys. Its statements then run on the event loop, since
+        handing them to a thread takes longer than running them. The commit waits for the disk, so it always uses the
+        thread.
+        """
         async with self._writing:
             tx = Transaction(self._writer, self._direct if brief and self._is_idle else None)
             self._is_idle = False
@@ -113,9 +129,9 @@ class Database(Reader):
                 await _begin(tx)
                 yield tx
             except BaseException as error:
-                await self._undo(error)
+                await self._roll_back(error)
                 raise
-            # A commit that has been sent cannot be called back, so its followers run even on a cancel.
+            # A commit that has been sent cannot be undone, so its callbacks run even if this task is cancelled.
             commit = asyncio.ensure_future(self._commit(tx))
             try:
                 await asyncio.shield(commit)
@@ -123,24 +139,25 @@ class Database(Reader):
                 await commit
                 raise
 
-    async def _undo(self, error: BaseException) -> None:
+    async def _roll_back(self, error: BaseException) -> None:
         await self._writer.rollback()
         self._is_idle = True
         if _is_full(error, self.path):
             raise DiskFull from None
 
     async def size(self) -> int:
+        """Return the size of the database in bytes."""
         return int(await self.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"))
 
     async def rewrite(self) -> None:
-        """Leave no trace of deleted rows in the file, once `empty_log` has followed.
+        """Rebuild the file so that no trace of deleted rows remains. Call `empty_log` afterwards.
 
         `secure_delete` is not enough: it misses the copies that rows leave behind when a page is rearranged.
         """
         await self._maintain("VACUUM")
 
     async def empty_log(self) -> bool:
-        """False if a reader kept it from being emptied."""
+        """Checkpoint and truncate the write-ahead log. Return False if a reader prevented that."""
         return not (await self._maintain("PRAGMA wal_checkpoint(TRUNCATE)"))[0][0]
 
     async def _maintain(self, sql: str) -> list[Row]:
@@ -159,11 +176,11 @@ class Database(Reader):
         try:
             await self._writer.commit()
         except sqlite3.Error as error:
-            await self._undo(error)
+            await self._roll_back(error)
             raise
         self._is_idle = True
-        for follower in tx.after_commit:
-            follower()
+        for callback in tx.after_commit:
+            callback()
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -174,6 +191,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 @asynccontextmanager
 async def open_database(path: Path) -> AsyncIterator[Database]:
+    """Open the database, creating or migrating it as needed, and close it when the block ends."""
     async with AsyncExitStack() as stack:  # a connection left open hangs the process at exit
 
         async def in_thread(opened: sqlite3.Connection) -> aiosqlite.Connection:

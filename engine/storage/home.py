@@ -1,4 +1,4 @@
-"""One process holds a home at a time."""
+"""The home folder's permissions, and the lock that lets only one process use it at a time."""
 
 import os
 import shutil
@@ -13,14 +13,15 @@ from config.errors import CoterieError
 RECORD_NAME = "coterie.db"
 WORK_FOLDER = ".backup"
 CONTROL_NAME = "control.json"
-"""Where a running `coterie run` can be reached."""
+"""The file that says where a running `coterie run` can be reached."""
 
 
 class Held(CoterieError):
-    pass
+    """Another process has locked this home."""
 
 
 def make_private(home: Path) -> None:
+    """Create the home folder if necessary, and restrict it to its owner where possible."""
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     if os.name != "nt" and home.stat().st_mode & 0o077:
         with suppress(PermissionError):  # a volume that belongs to someone else. `coterie doctor` says so.
@@ -29,6 +30,7 @@ def make_private(home: Path) -> None:
 
 @contextmanager
 def hold(home: Path) -> Iterator[None]:
+    """Lock the home for the duration of the block, or raise `Held` if another process has it."""
     # The operating system drops this lock with the process, so a kill leaves nothing to clean up.
     lock = FileLock(home / "coterie.lock", mode=0o600)
     try:
@@ -36,7 +38,7 @@ def hold(home: Path) -> Iterator[None]:
     except Timeout:
         raise Held(f"Another coterie is using {home}. Stop it first, or give this one another --home.") from None
     try:
-        # What a kill may have left.
+        # Remove what a killed process may have left behind.
         (home / CONTROL_NAME).unlink(missing_ok=True)
         shutil.rmtree(home / WORK_FOLDER, ignore_errors=True)
         yield

@@ -1,4 +1,4 @@
-"""Numbered schema steps. A released step is never edited: add the next one."""
+"""Applying the numbered schema migrations. Never edit a released migration: add a new one."""
 
 import asyncio
 import sqlite3
@@ -15,11 +15,13 @@ COPY_SECONDS = 7 * 86400
 
 
 def steps() -> list[str]:
+    """Return the SQL of each migration, in order."""
     folder = files("engine.storage").joinpath("migrations")
     return [file.read_text("utf-8") for file in sorted(folder.iterdir(), key=lambda file: file.name)]
 
 
 def require_known(version: int, name: object) -> None:
+    """Raise `CoterieError` if the schema version is newer than this Coterie knows."""
     if version > len(steps()):
         raise CoterieError(
             f"{name} has format {version}, and this Coterie knows only up to {len(steps())}. "
@@ -28,7 +30,7 @@ def require_known(version: int, name: object) -> None:
 
 
 def copy_database(source: Path, target: Path) -> None:
-    """As it is at one instant, whoever is writing. `target` appears only when it is whole."""
+    """Copy a consistent snapshot of a database, even while it is in use. `target` appears only when complete."""
     part = target.with_name(f"{target.name}.part")
     part.unlink(missing_ok=True)
     part.touch(mode=0o600)
@@ -43,13 +45,14 @@ def copy_database(source: Path, target: Path) -> None:
 
 
 def drop_old_copies(path: Path) -> None:
-    """They hold whatever has been forgotten since."""
+    """Delete pre-migration copies that are over a week old, since they hold whatever has been forgotten since."""
     for copy in path.parent.glob(f"{path.name}.format-*"):
         if copy.stat().st_mtime < time.time() - COPY_SECONDS:
             copy.unlink()
 
 
 async def migrate(connection: aiosqlite.Connection, path: Path) -> None:
+    """Apply the migrations that the database lacks, after saving a copy of it if it is not new."""
     [(version,)] = await connection.execute_fetchall("PRAGMA user_version")
     require_known(version, path)
     await asyncio.to_thread(drop_old_copies, path)
