@@ -1,4 +1,4 @@
-"""Agents: those of coterie.toml and those made in chat, with the edits that overlay either."""
+"""The agents: those defined in coterie.toml and those made in chat, with any edits made in chat applied."""
 
 import asyncio
 import json
@@ -21,18 +21,20 @@ MAX_AGENTS_PER_SERVER = 100
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """What writes for an agent or a sub-context. The names are keys of coterie.toml."""
+    """The model, LoRA and sampling to use for an agent or a sub-context. The names are keys in coterie.toml."""
 
     model: str
     lora: str | None = None
     fallback: str | None = None
     sampling: Sampling = field(default_factory=Sampling)
     trained: TrainedLora | None = None
-    """In place of `lora`."""
+    """A LoRA that Coterie has trained, which is used in place of `lora`."""
 
 
 @dataclass(frozen=True)
 class Agent:
+    """An AI character, with its persona, model and tools."""
+
     id: int
     key: str
     name: str
@@ -48,9 +50,9 @@ class Agent:
     voice: str | None = None
     card: Card | None = field(default=None, compare=False)
     made_in: Place | None = None
-    """None for an agent of coterie.toml, which serves every server."""
+    """The place where it was made. None for an agent from coterie.toml, which serves every server."""
     made_by: int | None = None
-    """A person's id, or None for the operator."""
+    """The id of the person who made it, or None for the operator."""
 
     @property
     def choice(self) -> ModelChoice:
@@ -58,6 +60,8 @@ class Agent:
 
 
 class Roster:
+    """Holds all agents in memory, and stores changes to them."""
+
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db = db
         self._settings = settings
@@ -67,7 +71,7 @@ class Roster:
         """Agents of coterie.toml that were deleted in chat."""
 
     async def load(self) -> None:
-        """Give each configured agent its permanent id. One that leaves the file keeps its memories."""
+        """Reload the agents, giving new ones a permanent id. One removed from coterie.toml keeps its memories."""
         keys = list(self._settings.agents)
         async with self._db.transaction() as tx:
             await tx.run(
@@ -85,7 +89,7 @@ class Roster:
         written = self._settings.agents.get(row["key"])
         fields: dict[str, Any] = written.model_dump() | {"name": agent_name(row["key"], written)} if written else {}
         fields |= json.loads(row["edits"])
-        if fields.get("model") not in self._settings.models:  # its model has left the file
+        if fields.get("model") not in self._settings.models:  # its model was removed from coterie.toml
             fields["model"] = written.model if written else self.default_model
         if fields.get("fallback") not in self._settings.models:
             fields["fallback"] = None
@@ -107,35 +111,39 @@ class Roster:
         return list(self._agents.values())
 
     def written_name(self, agent: Agent) -> str:
+        """Return the name that coterie.toml gives an agent, whatever it has been renamed to in chat."""
         return agent_name(agent.key, self._settings.agents[agent.key])
 
     def get(self, agent_id: int | None) -> Agent | None:
+        """Return the agent with this id, or None if there is none or it was deleted."""
         return self._agents.get(agent_id or 0)
 
     def available(self, place: Place) -> list[Agent]:
-        """Those that can be summoned on this server."""
+        """Return the agents that can be summoned on this place's server."""
         return [agent for agent in self._agents.values() if not agent.made_in or agent.made_in.realm == place.realm]
 
     def cast(self, thread: Thread) -> list[Agent]:
+        """Return the agents in a thread. With no cast set, they are the operator's agents on that server."""
         available = {agent.id: agent for agent in self.available(thread.place)}
-        if thread.channel.cast is None:  # a moderator's creation does not walk into other people's channels
+        if thread.channel.cast is None:  # a moderator's agent must not appear in other people's channels uninvited
             return [agent for agent in available.values() if agent.made_by is None]
         return [available[agent_id] for agent_id in thread.channel.cast if agent_id in available]
 
     def free_name(self, name: str, place: Place, renamed: Agent | None = None) -> str:
-        """`name` tidied, if an agent may have it on this server."""
+        """Return `name` tidied, or raise `CoterieError` if it is invalid or another agent there has it."""
         try:
             name = check_agent_name(name)
         except ValueError as error:
             raise CoterieError(f"That name will not do: {error}.") from None
-        rivals = self._agents.values() if renamed and not renamed.made_in else self.available(place)
-        if any(fold(rival.name) == fold(name) and not (renamed and rival.id == renamed.id) for rival in rivals):
+        others = self._agents.values() if renamed and not renamed.made_in else self.available(place)
+        if any(fold(rival.name) == fold(name) and not (renamed and rival.id == renamed.id) for rival in others):
             raise CoterieError(f"There is already an agent called {name}.")
         return name
 
     async def make(
         self, thread: Thread, made_by: int | None, fields: Mapping[str, Any], card: Card | None, avatar: bytes | None
     ) -> Agent:
+        """Create and return an agent that belongs to the thread's server and uses the default model."""
         async with self._changing:
             if len(self.available(thread.place)) >= MAX_AGENTS_PER_SERVER:
                 raise CoterieError(f"A server can have {MAX_AGENTS_PER_SERVER} agents. Delete one first.")
@@ -150,21 +158,24 @@ class Roster:
         return self._agents[agent_id]
 
     async def edit(self, agent: Agent, changes: Mapping[str, Any]) -> None:
-        """A value of None drops that edit, so that the file's value shows again."""
+        """Store changes to an agent's fields. A value of None removes that edit, so coterie.toml applies again."""
         await self._update(agent, "edits = json_patch(edits, ?)", json.dumps(changes))
 
     async def set_avatar(self, agent: Agent, avatar: bytes) -> None:
+        """Store an agent's avatar."""
         await self._update(agent, "avatar = ?", avatar)
 
     async def avatar(self, agent: Agent) -> bytes | None:
+        """Return an agent's avatar, or None if it has none."""
         avatar: bytes | None = await self._db.value("SELECT avatar FROM agents WHERE id = ?", (agent.id,))
         return avatar
 
     async def delete(self, agent: Agent) -> None:
-        """The row stays, empty, since the agent's lines name it."""
+        """Mark an agent as deleted and clear its data. The row stays, because its messages refer to it."""
         await self._update(agent, "deleted = 1, edits = '{}', card = NULL, avatar = NULL")
 
     async def restore(self, agent: Agent) -> None:
+        """Bring back a deleted agent from coterie.toml."""
         await self._update(agent, "deleted = 0")
 
     async def _update(self, agent: Agent, assignments: str, *values: object) -> None:

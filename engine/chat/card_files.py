@@ -1,4 +1,4 @@
-"""Character cards and avatars as files. Pictures are decoded in a child process, under caps."""
+"""Reading and writing card and avatar files. Pictures are decoded in a child process with resource limits."""
 
 import base64
 from contextlib import aclosing
@@ -21,7 +21,7 @@ async def _pictures(method: str, picture: bytes | None, **arguments: Any) -> tup
 
 
 async def read_card(name: str, data: bytes) -> tuple[Card, bytes | None]:
-    """The card and its avatar. The kind of file is told by its content."""
+    """Return the card in a JSON or picture file, and its avatar if any. The file's content decides its type."""
     if data.startswith(ZIP):
         raise CoterieError(f"{name} is a CHARX or ZIP archive. Unpack it and import its card.json.")
     if not is_picture(data):
@@ -37,16 +37,17 @@ async def read_card(name: str, data: bytes) -> tuple[Card, bytes | None]:
 
 
 async def read_avatar(data: bytes) -> bytes:
+    """Return a picture as a PNG avatar, limited in size and without metadata."""
     return (await _pictures("read", data))[0]
 
 
 async def small_avatar(avatar: bytes) -> bytes:
-    """Within the 256 KB that Discord takes."""
+    """Return the avatar scaled down to fit Discord's limit of 256 KB."""
     return (await _pictures("read", avatar, pixels=200))[0]
 
 
 async def card_png(card: Card, avatar: bytes | None) -> bytes:
-    """With both chunks, so that programs which know only version 2 read it too."""
+    """Return the card as a PNG. It embeds versions 2 and 3, so that older programs can read it too."""
     chunks = {
         key: base64.b64encode(card_json(card, version).encode()).decode()
         for key, version in (("chara", 2), ("ccv3", 3))

@@ -18,9 +18,9 @@ _OLD_NAMES = {
     "example_dialogue": "mes_example",
 }
 _WORLD_INFO_NAMES = {"key": "keys", "keysecondary": "secondary_keys", "order": "insertion_order"}
-"""What SillyTavern's own lorebook files call the fields of an entry."""
+"""Maps the field names in SillyTavern's own lorebook files to those of a card."""
 _BLANKS = "", "null", "undefined", "nan", "n/a"
-"""What editors write for a number, a switch or a list that was left empty."""
+"""The values that card editors write for a number, a boolean or a list that was left empty."""
 _LISTED_WORD = re.compile(r"\s*(/.+?/[a-z]*(?=\s*(?:,|$))|[^,，、\n]+)")
 """One word of a comma-separated list. A key that is a /pattern/ may hold commas."""
 
@@ -62,7 +62,7 @@ Words = Annotated[list[str], BeforeValidator(_as_words)]
 
 
 class _Lenient(BaseModel):
-    """A part of a card. Card editors check no types, so a field is taken in any form whose meaning is plain."""
+    """The base of a card's parts. Card editors check no types, so a field is accepted in any unambiguous form."""
 
     model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
 
@@ -84,6 +84,8 @@ class _Lenient(BaseModel):
 
 
 class LoreEntry(_Lenient):
+    """One lorebook entry: a text, and the keywords that bring it into the prompt."""
+
     keys: Words = []
     secondary_keys: Words = []
     content: Text = ""
@@ -106,6 +108,8 @@ class LoreEntry(_Lenient):
 
 
 class Lorebook(_Lenient):
+    """A card's background entries, and the settings for matching them."""
+
     entries: Annotated[list[LoreEntry], BeforeValidator(_as_list)] = []
     scan_depth: WholeNumber = 2
     token_budget: WholeNumber = 500
@@ -119,6 +123,8 @@ class Lorebook(_Lenient):
 
 
 class Card(_Lenient):
+    """A character card, with the field names of the card specification."""
+
     name: str = ""
     description: Text = ""
     personality: Text = ""
@@ -138,10 +144,12 @@ class Card(_Lenient):
     character_book: Lorebook | None = None
 
     def whole(self) -> str:
+        """Return the card as JSON, including unknown fields."""
         return self.model_dump_json(exclude_none=True)
 
     @property
     def persona(self) -> str:
+        """The agent's persona, assembled from the card's system prompt, description, personality and scenario."""
         description = self.description.strip()
         lines = [
             self.system_prompt.replace("{{original}}", "").strip(),
@@ -154,7 +162,7 @@ class Card(_Lenient):
 
     @property
     def talkativeness(self) -> float:
-        """SillyTavern's extension, which it writes as text."""
+        """The talkativeness from SillyTavern's extension, which stores it as text. It is 0.5 if missing or invalid."""
         try:
             value = float(self.extensions["talkativeness"])
         except (KeyError, TypeError, ValueError):
@@ -163,6 +171,7 @@ class Card(_Lenient):
 
 
 def parse_card(text: str) -> Card:
+    """Parse the JSON of a card of any version, or raise `CoterieError` saying what is wrong with it."""
     if not (text := re.sub(r"\A```\w*\n|\n```\Z", "", text.strip())):  # as copied from a chat
         raise CoterieError("That file is empty.")
     try:
@@ -191,7 +200,7 @@ def parse_card(text: str) -> Card:
 
 
 def card_of(original: Card | None, name: str, persona: str, greeting: str, talkativeness: float) -> Card:
-    """An agent as a card: the one that it came from, with what has been changed since."""
+    """Return a card for exporting an agent: its original card, if any, updated with its current values."""
     card = original or Card()
     changes: dict[str, Any] = {"name": name, "first_mes": greeting}
     if persona != card.persona:
@@ -202,5 +211,6 @@ def card_of(original: Card | None, name: str, persona: str, greeting: str, talka
 
 
 def card_json(card: Card, version: int = 3) -> str:
+    """Return the card as the text of a JSON file in that version of the specification."""
     wrapped = {"spec": f"chara_card_v{version}", "spec_version": f"{version}.0", "data": json.loads(card.whole())}
     return json.dumps(wrapped, ensure_ascii=False, indent=2)

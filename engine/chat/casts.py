@@ -1,4 +1,4 @@
-"""Agents arriving in a thread and leaving it."""
+"""Adding agents to a thread's cast and removing them."""
 
 from engine.chat.agents import Agent, Roster
 from engine.chat.messages import end_of_thread
@@ -7,12 +7,13 @@ from engine.storage.database import Transaction
 
 
 def seats(roster: Roster, thread: Thread) -> dict[int, float]:
-    """The cast's ids, each with the position after which it arrived. With no cast set, all were always there."""
+    """Return the position after which each agent in the cast joined, by id. With no cast set, it is `BEGINNING`."""
     arrivals = thread.channel.cast or {}
     return {agent.id: arrivals.get(agent.id, BEGINNING) for agent in roster.cast(thread)}
 
 
 async def admit(tx: Transaction, roster: Roster, thread: Thread, agent: Agent, arrival: float | None = None) -> Thread:
+    """Add an agent to the cast, at position `arrival` or else at the thread's end. Return the updated thread."""
     thread = await get_thread(tx, thread.id)
     cast = seats(roster, thread)
     if agent.id in cast:
@@ -21,6 +22,7 @@ async def admit(tx: Transaction, roster: Roster, thread: Thread, agent: Agent, a
 
 
 async def dismiss(tx: Transaction, roster: Roster, thread: Thread, agent: Agent) -> Thread:
+    """Remove an agent from the cast, and return the updated thread."""
     cast = seats(roster, await get_thread(tx, thread.id))
     cast.pop(agent.id, None)
     return await set_channel(tx, thread, cast=cast)

@@ -1,4 +1,4 @@
-"""What is taken out of an agent's answer before anyone sees it or it is stored."""
+"""Cleaning an agent's answer before it is shown or stored, by removing name labels, others' turns and pings."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -19,7 +19,7 @@ _OTHERS_TURN = "lines under another speaker's name, since an agent speaks only f
 
 @dataclass(frozen=True)
 class Doubt:
-    """Lines whose form leaves open whether they are a list or other speakers' turns, and the text before them."""
+    """Lines that could be either a list or other speakers' turns, with the text that comes before them."""
 
     before: str
     lines: str
@@ -31,11 +31,11 @@ class Cleaned:
 
     text: str
     ended: bool = False
-    """The model has gone on to someone else's turn, so there is no point in reading more."""
+    """True if the model has gone on to someone else's turn, so that generation can stop."""
     silent: bool = False
-    """It chose to say nothing, as opposed to failing to."""
+    """True if the agent chose to say nothing, as opposed to failing to answer."""
     dropped: tuple[str, ...] = ()
-    """For the log: each kind of thing that was left out, and why."""
+    """Each kind of thing that was left out, and why, for the log."""
     doubt: Doubt | None = None
 
 
@@ -55,9 +55,10 @@ def clean(
 ) -> Cleaned:
     """Return only the speaker's own words. Unless `final`, lines that may yet be dropped are held back.
 
-    `headings` begin the notes in the prompt. `doubt_is_list` settles `Cleaned.doubt`, for which the likelier is taken.
+    `headings` are the headings of the notes in the prompt. `doubt_is_list` says whether the lines in `Cleaned.doubt`
+    are a list. Without it, the likelier interpretation is used.
     """
-    # A model repeats the breaks that were put into markers in its prompt.
+    # A model may copy the zero-width spaces that were put into the markers in its prompt.
     text, controls = _CONTROLS.subn("", answer.replace("\r\n", "\n").replace("\r", "\n").replace(BREAK, ""))
     if text.strip("*`.\"' \n") == SILENCE:
         return Cleaned("", silent=True)
@@ -75,21 +76,21 @@ def clean(
 class _Scan:
     """One pass over an answer's lines."""
 
-    mine: set[str]
-    theirs: set[str]
+    own_names: set[str]
+    other_names: set[str]
     headings: tuple[str, ...]
     final: bool
     doubt_is_list: bool | None
     kept: list[str] = field(default_factory=list)
     certain: int | None = None
-    """While it is being written: how many of the kept lines are sure to stay."""
+    """The number of kept lines that are sure to stay in an unfinished answer. None means all of them."""
     dropped: list[str] = field(default_factory=list)
     doubt: Doubt | None = None
     ended: bool = False
 
     @property
     def _names(self) -> set[str]:
-        return self.mine | self.theirs
+        return self.own_names | self.other_names
 
     @property
     def _last_kept(self) -> str:
@@ -98,7 +99,7 @@ class _Scan:
     def read(self, lines: list[str]) -> None:
         if not self.final and self._may_become_a_label(lines[-1]):
             lines[-1] = ""
-        elif not self.final and self._is_mine(lines[-1]) and not lines[-1].endswith(" "):
+        elif not self.final and self._is_own_line(lines[-1]) and not lines[-1].endswith(" "):
             lines[-1] = lines[-1].rpartition(" ")[0]  # its last word may be unfinished, as "I" is in "Ice"
         index, fence = 0, None
         while index < len(lines) and not self.ended:
@@ -125,15 +126,15 @@ class _Scan:
         items = [item for line in (*earlier, *lines[start:end]) if (item := labelled(line, self._names))]
         items = [item for item in items if item.name in self._names or item.may_be_item]  # "Note: …" is no speaker
         first, is_introduced = items[len(earlier)], is_introduction(before)
-        kind = judge(items, self.mine, is_introduced=is_introduced)
+        kind = judge(items, self.own_names, is_introduced=is_introduced)
         is_open = not self.final and not any(line.strip() for line in lines[end:-1])
         opens_reply = not self._last_kept
-        if first.name in self.mine and opens_reply and not (first.may_be_item and (is_open or kind == Kind.LIST)):
+        if first.name in self.own_names and opens_reply and not (first.may_be_item and (is_open or kind == Kind.LIST)):
             return self._drop_label(lines, start, first.text)
         if is_open and not (kind == Kind.TURNS and len(items) > 2):  # more lines could still change what these are
-            self._hold()
+            self._hold_back()
             kind = Kind.LIST
-        elif first.name in self.mine and not is_introduced and (kind == Kind.TURNS or len(items) == 1):
+        elif first.name in self.own_names and not is_introduced and (kind == Kind.TURNS or len(items) == 1):
             return self._drop_label(lines, start, first.text)
         elif opens_reply and len(items) == 1:  # an echo of the question, unless the agent's own name stood before it
             kind = Kind.LIST if _OWN_LABEL in self.dropped else Kind.TURNS
@@ -141,19 +142,19 @@ class _Scan:
             self.kept += lines[start:end]
             return end
         self._drop(_OTHERS_TURN)
-        return next((index for index in range(start + 1, len(lines)) if self._is_mine(lines[index])), len(lines))
+        return next((index for index in range(start + 1, len(lines)) if self._is_own_line(lines[index])), len(lines))
 
     def _drop_label(self, lines: list[str], index: int, rest: str) -> int:
         self.dropped.append(_OWN_LABEL)
         lines[index] = rest
         return index
 
-    def _is_mine(self, line: str) -> bool:
+    def _is_own_line(self, line: str) -> bool:
         item = labelled(line, self._names)
-        return item is not None and item.name in self.mine
+        return item is not None and item.name in self.own_names
 
     def _items_before(self) -> list[str]:
-        """The kept lines just before, where they are items under names that nobody here has."""
+        """Return the last kept lines, as far back as they look like list items with a label."""
         count = 0
         for line in reversed(self.kept):
             if not ((item := labelled(line, self._names)) and item.text and item.may_be_item):
@@ -165,15 +166,18 @@ class _Scan:
         if kind in (Kind.LIST, Kind.TURNS):
             return kind == Kind.LIST
         if not self.final:
-            self._hold()
+            self._hold_back()
             return True
         self.doubt = self.doubt or Doubt("\n".join(self.kept).strip(), "\n".join(run))
         return kind == Kind.PROBABLY_LIST if self.doubt_is_list is None else self.doubt_is_list
 
-    def _hold(self) -> None:
+    def _hold_back(self) -> None:
         self.certain = len(self.kept) if self.certain is None else self.certain
 
     def _drop(self, what: str) -> None:
-        """After words of the agent's own, that is the end. Before them, it is an echo, and they may still come."""
+        """Record that something was dropped. If the agent has already said something, the answer ends here.
+
+        Otherwise the model is echoing its prompt, and the agent's own words may still follow.
+        """
         self.dropped.append(what)
         self.ended = bool(self._last_kept)

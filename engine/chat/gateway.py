@@ -1,4 +1,4 @@
-"""What the engine needs from a platform, and what a platform hands to the engine."""
+"""The interface between the engine and a chat platform, and the messages that pass through it."""
 
 import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
@@ -12,31 +12,38 @@ from engine.chat.threads import Place
 from engine.storage.database import Database, Reader
 
 ATTACHED = re.compile(r"(?m)^> \(attached: (.*)\)$")
-"""An `Attachment.note`."""
+"""Matches an `Attachment.note`, and captures the file's name."""
 
 
 @dataclass(frozen=True)
 class File:
+    """A file's name and content."""
+
     name: str
     data: bytes
 
 
 @dataclass(frozen=True)
 class Attachment:
+    """A file attached to a message, which has not been downloaded yet."""
+
     name: str
     address: str
-    """What its gateway's `download` takes, also after a restart."""
+    """The value to pass to its gateway's `download`. It stays valid after a restart."""
     size: int = 0
-    """As the platform states it."""
+    """The size in bytes, as the platform states it."""
     is_voice: bool = False
 
     @property
     def note(self) -> str:
+        """The line that stands for this file in the stored message."""
         return f"> (attached: {' '.join(self.name.split())[:100]})"
 
 
 @dataclass(frozen=True)
 class Incoming:
+    """A message that a gateway has received from its platform."""
+
     place: Place
     author: Author
     platform_id: str
@@ -44,31 +51,33 @@ class Incoming:
     time: float
     reply_to: str | None = None
     mentions_us: bool = False
-    """It names the account that all agents share, rather than one of them."""
+    """True if it mentions the bot account that all agents share, rather than one agent."""
     mentions_others: bool = False
     expects_answer: bool = False
-    """Nobody else is there to answer, as at a terminal."""
+    """True if nobody but the agents is there to answer, as at a terminal."""
     context_only: bool = False
-    """It is handed in because another message refers to it, and gets no answer."""
+    """True if it is passed in only because another message refers to it. It gets no answer."""
     starter: str | None = None
     """The platform id of the message that its platform thread was opened on."""
     unseen: bool = False
-    """Nobody else sees it or its answer, as with a private slash command."""
+    """True if nobody else sees it or its answer, as with a private slash command."""
     addressee: int | None = None
-    """The one agent that is to answer, whoever the text names."""
+    """The id of the one agent that must answer, whoever the text names."""
     folder: str = ""
-    """At a terminal: where its relative paths begin."""
+    """The folder that relative paths start from, for a message typed at a terminal."""
     attachments: tuple[Attachment, ...] = ()
     replied_attachment: Callable[[], Awaitable[Attachment | None]] | None = None
 
     @property
     def whole_text(self) -> str:
-        """As it is stored: with a quoted line for each file, so that agents know of it."""
+        """The text as it is stored, with a quoted line for each attachment so that agents know of it."""
         return "\n".join(filter(None, [self.text, *(file.note for file in self.attachments)]))
 
 
 @dataclass(frozen=True)
 class Post:
+    """A message or file for a gateway to send."""
+
     key: str
     text: str
     speaker: str | None
@@ -76,16 +85,16 @@ class Post:
     reply_to: str | None = None
     avatar: bytes | None = None
     file: bytes | None = None
-    """If there is one, `text` is its name."""
+    """The content of a file to send. If it is set, `text` is the file's name."""
     agent_key: str | None = None
     maybe_sent: bool = False
-    """An earlier try had no known outcome. A platform without transaction ids has to check its history."""
+    """True if an earlier try may have succeeded. A gateway without transaction ids must then check the history."""
     ping: str | None = None
     """The platform id of the one person whom it is to notify."""
 
 
 class Unreachable(Exception):
-    """The platform may take this later. Whether it already has is unknown."""
+    """The platform is unavailable, so try again later. The request may or may not have taken effect."""
 
     def __init__(self, reason: str, retry_seconds: float = 3) -> None:
         super().__init__(reason)
@@ -93,64 +102,73 @@ class Unreachable(Exception):
 
 
 class Unfetched(CoterieError):
-    """A download failed for a reason that may pass."""
+    """A download failed for a reason that may be temporary."""
 
 
 class Refused(Exception):
-    """The platform will never take this."""
+    """The platform has rejected the request for good, so retrying will not help."""
 
 
 class Gateway(Protocol):
+    """A connection to one platform, such as Discord or Matrix."""
+
     command_prefix: str
     on_host: bool
-    """People type at the machine itself: nobody else sees their commands, and its files are theirs."""
+    """True if people type at the host machine itself, so their commands are private and its files are theirs."""
 
     async def channels(self, server: str) -> Sequence[Place]:
-        """The server's shared places."""
+        """Return the server's shared places, without DMs."""
 
     def moderates(self, place: Place, platform_id: str) -> bool:
-        """Whether the platform's own permissions let that person manage the place."""
+        """Return True if the platform's own permissions let that person manage the place."""
 
     async def private_place(self, place: Place, author: Author) -> Place:
-        """Where an answer reaches that person alone. A DM is opened if need be."""
+        """Return a place where only that person sees an answer, opening a DM if necessary."""
 
     def reaches(self, place: Place) -> bool:
-        """Whether this process is connected to that place now. Work for it waits until it is."""
+        """Return True if this process is connected to that place now. Work for the place waits until it is."""
 
     async def audible(self, place: Place) -> Collection[str]:
-        """The platform ids, on the same server (for a DM, on any), of the places that all readers here can read.
+        """Return the platform ids of the places that are visible here: those that all readers here can read.
 
-        When unsure, leave a place out.
+        They are on the same server, or for a DM, on any server. When unsure, leave a place out.
         """
 
     async def download(self, address: str, most_bytes: int) -> bytes:
-        """An attachment. Raises `CoterieError` if it is gone or larger than that, and `Unfetched` in an outage."""
+        """Return an attachment's content.
+
+        Raises `CoterieError` if it is gone or larger than `most_bytes`, and `Unfetched` in an outage.
+        """
 
     def link(self, place: Place, platform_id: str) -> str | None:
-        """A web address that opens that message."""
+        """Return a web address that opens that message, or None if there is none."""
 
     def fits(self, post: Post) -> bool:
-        """Whether the platform takes this as one message."""
+        """Return True if the platform accepts the post as a single message."""
 
     def typing(self, place: Place, speaker: str) -> AbstractAsyncContextManager[None]:
-        """Shows, while it is open, that an answer is coming. Never raises."""
+        """Return a context manager that shows a typing indicator while it is open. It never raises."""
 
     def draft(self, place: Place, post: Post) -> None:
-        """The reply so far; an empty one withdraws it. A gateway may skip any of these."""
+        """Show the reply so far, or remove the draft if the text is empty. A gateway may skip any draft."""
 
     async def send(self, place: Place, post: Post, transaction_id: str) -> str:
-        """Return the platform id. The same transaction id must never post twice."""
+        """Send a post and return its platform id. The same transaction id must never post twice."""
 
-    async def edit(self, place: Place, platform_id: str, post: Post, transaction_id: str) -> None: ...
+    async def edit(self, place: Place, platform_id: str, post: Post, transaction_id: str) -> None:
+        """Replace the content of a message that was sent earlier."""
 
-    async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None: ...
+    async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None:
+        """Delete a message that was sent earlier."""
 
 
 async def load_state(db: Reader, key: str) -> str | None:
+    """Return the value that a gateway has saved under this key, or None."""
     value: str | None = await db.value("SELECT value FROM gateway_state WHERE key = ?", (key,))
     return value
 
 
 async def save_state(db: Database, key: str, value: str) -> None:
+    """Store a value that a gateway needs after a restart."""
     async with db.transaction() as tx:
         await tx.run("INSERT OR REPLACE INTO gateway_state VALUES (?, ?)", (key, value))

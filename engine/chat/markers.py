@@ -1,4 +1,4 @@
-"""The spellings that chat models treat as structure rather than as text."""
+"""The control markers that chat models treat as structure rather than as text, and how to escape them."""
 
 import re
 
@@ -19,5 +19,8 @@ _ANY = re.compile(
 
 
 def defuse(text: str) -> str:
-    """For a server that applies the template and tokenizes by itself, and so cannot be told what is text."""
+    """Return the text with a zero-width space inside each control marker, so that a model sees plain text.
+
+    This is for a server that applies the template and tokenizes by itself, and so cannot be told what is untrusted.
+    """
     return _ANY.sub(lambda marker: marker[0][0] + BREAK + defuse(marker[0][1:]), text)

@@ -1,4 +1,4 @@
-"""The record of what was said."""
+"""Storing and reading the messages of threads."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,12 +11,12 @@ from engine.storage.database import Reader, Row, Transaction
 
 MAX_MESSAGE_CHARACTERS = 32_000
 COTERIE = "[Coterie]"
-"""The speaker of what Coterie itself announces. No name of a person or an agent can have brackets."""
-_STEP = 0.001  # between the positions of live messages, at the least
+"""The speaker name of Coterie's own announcements. No person or agent can have brackets in their name."""
+_STEP = 0.001  # a live message's position is at least half of this after the previous one's
 
 
 class Message(NamedTuple):
-    """In the order of its table's columns."""
+    """A stored message. The fields are in the order of the table's columns."""
 
     id: int
     thread_id: int
@@ -36,19 +36,20 @@ def _message(row: Row) -> Message:
 
 
 async def first_sight(tx: Transaction, thread_id: int, platform_id: str) -> bool:
-    """Whether this platform id is new. Platforms deliver an event again after a restart."""
+    """Mark a platform id as seen, and return True if it is new. Platforms repeat events after a restart."""
     sql = "INSERT INTO seen VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING 1"
     return await tx.one(sql, (thread_id, platform_id)) is not None
 
 
 async def was_seen(db: Reader, place: Place, platform_id: str) -> bool:
+    """Return True if the message with this platform id has already been seen in that place."""
     sql = """SELECT 1 FROM seen JOIN threads ON threads.id = thread_id
              WHERE gateway = ? AND server = ? AND threads.platform_id = ? AND seen.platform_id = ?"""
     return await db.one(sql, (place.gateway, place.server, place.platform_id, platform_id)) is not None
 
 
 async def was_dropped(db: Reader, place: Place, platform_id: str) -> bool:
-    """Whether another thread of that server has seen this message and does not hold it. It may have been forgotten."""
+    """Return True if another thread on the server saw this message but lacks it. It may have been forgotten."""
     row = await db.one(
         """SELECT 1 FROM threads CROSS JOIN seen ON thread_id = threads.id AND seen.platform_id = :id
            WHERE gateway = :gateway AND server = :server AND threads.platform_id != :here
@@ -70,9 +71,9 @@ async def add_message(
     round_id: int | None = None,
     backdated: bool = False,
 ) -> Message:
-    """A live message goes last, whatever its sender's clock says. A backdated one goes by its time.
+    """Store and return a message. With no speaker, it is Coterie's own announcement.
 
-    With no speaker, it is Coterie's own announcement.
+    A live message goes last in the thread, whatever its sender's clock says. A backdated one is placed by its time.
     """
     position = time if backdated else max(time, await end_of_thread(tx, thread_id) + _STEP / 2)
     person_id, agent_id = (None, speaker.id) if isinstance(speaker, Agent) else (speaker and speaker.id, None)
@@ -98,12 +99,13 @@ async def delete_messages(tx: Transaction, ids: Collection[int]) -> None:
 
 
 async def get_message(db: Reader, message_id: int) -> Message | None:
+    """Return the message with this id, or None."""
     row = await db.one("SELECT * FROM messages WHERE id = ?", (message_id,))
     return _message(row) if row else None
 
 
 async def find_message(db: Reader, thread_id: int, platform_id: str) -> Message | None:
-    """The message behind a platform id, which may be one part of an agent's long reply."""
+    """Return the thread's message with this platform id, which may be the id of one part of a long reply."""
     row = await db.one(
         """SELECT * FROM messages WHERE thread_id = :thread AND platform_id = :id
            UNION ALL
@@ -116,7 +118,7 @@ async def find_message(db: Reader, thread_id: int, platform_id: str) -> Message 
 
 
 async def copies_of(db: Reader, gateway: str, platform_id: str) -> list[Message]:
-    """The messages behind a platform id. A thread's starter is in its channel and in the thread."""
+    """Return all messages with this platform id. A thread's starter is stored in both the channel and the thread."""
     rows = await db.all(
         """SELECT messages.* FROM messages JOIN threads ON threads.id = thread_id WHERE gateway = :gateway
            AND messages.id IN (
@@ -128,6 +130,7 @@ async def copies_of(db: Reader, gateway: str, platform_id: str) -> list[Message]
 
 
 async def copy_message(tx: Transaction, message: Message, thread_id: int, platform_id: str) -> Message:
+    """Copy a message into another thread, and return the copy."""
     row = await tx.one(
         """INSERT INTO messages (thread_id, platform_id, person_id, agent_id, speaker, text, time, position)
            SELECT ?, ?, person_id, agent_id, speaker, text, time, position FROM messages WHERE id = ? RETURNING *""",
@@ -138,18 +141,18 @@ async def copy_message(tx: Transaction, message: Message, thread_id: int, platfo
 
 
 async def end_of_thread(db: Reader, thread_id: int) -> float:
-    """A position after every message so far, and before any live one to come."""
+    """Return a position after every message so far, and not after any live message to come."""
     last = await db.value("SELECT max(position) FROM messages WHERE thread_id = ?", (thread_id,))
     return BEGINNING if last is None else float(last + _STEP / 2)
 
 
 def just_before(message: Message) -> float:
-    """A position before that live message, and after the one that it follows."""
+    """Return a position between that live message and the one before it."""
     return message.position - _STEP / 2
 
 
 async def latest_messages(db: Reader, thread_id: int, limit: int, after: float) -> list[Message]:
-    """Oldest first."""
+    """Return the last `limit` messages after the position `after`, oldest first."""
     rows = await db.all(
         "SELECT * FROM messages WHERE thread_id = ? AND position > ? ORDER BY position DESC, id DESC LIMIT ?",
         (thread_id, after, limit),
@@ -158,7 +161,7 @@ async def latest_messages(db: Reader, thread_id: int, limit: int, after: float) 
 
 
 async def latest_platform_ids(db: Reader, thread_id: int, limit: int) -> list[str]:
-    """Of people's messages, and of each part of an agent's."""
+    """Return the platform ids of the latest messages, newest first, with one for each part of a long reply."""
     rows = await db.all(
         """SELECT coalesce(messages.platform_id, outbox_parts.platform_id) FROM messages
            LEFT JOIN outbox ON outbox.message_id = messages.id LEFT JOIN outbox_parts ON entry_id = outbox.id
@@ -169,7 +172,7 @@ async def latest_platform_ids(db: Reader, thread_id: int, limit: int) -> list[st
 
 
 async def posted_as(db: Reader, message_id: int) -> str | None:
-    """Its platform id, or that of its first part."""
+    """Return the platform id of a message or of its first part, or None if it has not been posted."""
     found: str | None = await db.value(
         """SELECT coalesce(messages.platform_id, outbox_parts.platform_id) FROM messages
            LEFT JOIN outbox ON outbox.message_id = messages.id LEFT JOIN outbox_parts ON entry_id = outbox.id
@@ -180,7 +183,7 @@ async def posted_as(db: Reader, message_id: int) -> str | None:
 
 
 async def last_line(db: Reader, thread_id: int, agent_id: int | None = None) -> Message | None:
-    """The newest message of that agent, or of any."""
+    """Return the thread's newest message from that agent, or from any agent if none is given."""
     row = await db.one(
         """SELECT * FROM messages WHERE thread_id = ? AND agent_id = coalesce(?, agent_id)
            ORDER BY position DESC LIMIT 1""",
@@ -190,20 +193,23 @@ async def last_line(db: Reader, thread_id: int, agent_id: int | None = None) -> 
 
 
 async def is_answered(db: Reader, message: Message) -> bool:
+    """Return True if an agent has replied to the message in its round."""
     sql = "SELECT 1 FROM messages WHERE round_id = ? AND reply_to = ? AND agent_id"
     return await db.one(sql, (message.round_id, message.id)) is not None
 
 
 async def join_round(tx: Transaction, message: Message, round_id: int) -> None:
+    """Assign a message to a round."""
     await tx.run("UPDATE messages SET round_id = ? WHERE id = ?", (round_id, message.id))
 
 
 async def round_messages(db: Reader, round_id: int) -> list[Message]:
+    """Return a round's messages in the order in which they were stored."""
     return [_message(row) for row in await db.all("SELECT * FROM messages WHERE round_id = ? ORDER BY id", (round_id,))]
 
 
 async def lines_since_a_human(db: Reader, thread_id: int, limit: int) -> int:
-    """How many agents' lines have followed the last message from someone who is no bot, up to `limit`."""
+    """Return how many agent messages have followed the last message from a human, up to `limit`."""
     rows = await db.all(
         """SELECT agent_id FROM messages LEFT JOIN people ON people.id = person_id
            WHERE thread_id = ? AND (agent_id OR NOT bot) ORDER BY position DESC LIMIT ?""",

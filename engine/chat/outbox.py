@@ -1,4 +1,4 @@
-"""The one way out. Entries are keyed, survive a kill, and can be revised or withdrawn."""
+"""The queue of everything that is posted. Entries have keys, survive a crash, and can be revised or withdrawn."""
 
 import json
 import logging
@@ -21,24 +21,28 @@ from engine.work.priority_lock import Priority
 log = logging.getLogger(__name__)
 
 ANSWER = "command:"
-"""Begins the key of a command's answer, which is never revised."""
+"""The prefix of the key of a command's answer. Such an entry is never revised."""
 _IS_AN_ANSWER = f"key GLOB '{ANSWER}*'"
 
 
 def outbox_lane(thread_id: int) -> str:
+    """Return the name of the job lane that delivers a thread's posts in order."""
     return f"out:{thread_id}"
 
 
 async def is_delivered(db: Reader, platform_id: str) -> bool:
+    """Return True if the outbox posted the message with this platform id."""
     return await db.one("SELECT 1 FROM outbox_parts WHERE platform_id = ?", (platform_id,)) is not None
 
 
 class Guard(Protocol):
-    """Knows what lies behind an agent's line, which this layer does not."""
+    """The privacy check on agents' messages. A higher layer provides it, since it knows their sources."""
 
-    async def may_post(self, message_id: int) -> bool: ...
+    async def may_post(self, message_id: int) -> bool:
+        """Return True if the message may still be posted, since all that it drew on is visible in its thread."""
 
-    async def not_posted(self, tx: Transaction, message_id: int) -> None: ...
+    async def not_posted(self, tx: Transaction, message_id: int) -> None:
+        """Handle a message that was refused before any part of it arrived."""
 
 
 class Outbox:
@@ -52,18 +56,18 @@ class Outbox:
         jobs.register("deliver", Handler(self._deliver, ready=self.reaches))
 
     async def reaches(self, job: Job) -> bool:
-        """Whether this process can post in the job's thread."""
+        """Return True if this process can post in the job's thread now."""
         place = (await get_thread(self._db, job.ids["thread"])).place
         gateway = self._gateways.get(place.gateway)
         return gateway is not None and gateway.reaches(place)
 
     def prefix(self, place: Place) -> str:
-        """What commands begin with there."""
+        """Return the prefix that commands begin with in that place."""
         return self._gateways[place.gateway].command_prefix
 
     @asynccontextmanager
     async def drafting(self, thread: Thread, key: str, agent: Agent) -> AsyncIterator[Callable[[str], None]]:
-        """Give a function that shows a reply while it is being written. The draft is withdrawn afterwards."""
+        """Yield a function that shows a reply while it is being written. The draft is withdrawn afterwards."""
         gateway = self._gateways[thread.place.gateway]
         avatar = await self._db.value("SELECT avatar FROM agents WHERE id = ?", (agent.id,))
         try:
@@ -99,7 +103,7 @@ class Outbox:
         await self._queue(tx, row)
 
     async def revise(self, tx: Transaction, key: str, text: str) -> None:
-        """Change an entry if there is one. An empty text takes it off the platform."""
+        """Change the text of the entry with this key, if any. An empty text deletes it from the platform."""
         row = await tx.one(
             "UPDATE outbox SET text = ?1, revision = revision + 1 WHERE key = ?2 AND text != ?1 RETURNING *",
             (block_pings(storable(text)), key),
@@ -107,17 +111,19 @@ class Outbox:
         await self._queue(tx, row)
 
     async def revise_line(self, tx: Transaction, message_id: int | None, text: str) -> None:
+        """Change the text that was posted for a stored message, if it has an entry."""
         if key := await tx.value("SELECT key FROM outbox WHERE message_id = ?", (message_id,)):
             await self.revise(tx, key, text)
 
     async def waiting_answers(self, db: Reader) -> list[Row]:
-        """Of each command's undelivered answer: key, text, whether it is a file, and whose DM it is for."""
+        """Return a row for each undelivered command answer: key, text, whether it is a file, and whose DM it is in."""
         return await db.all(
             f"""SELECT key, text, file IS NOT NULL, partner_id FROM outbox JOIN threads ON threads.id = thread_id
                 WHERE {_IS_AN_ANSWER} AND text != ''"""
         )
 
     async def withhold(self, tx: Transaction, key: str, notice: str) -> None:
+        """Replace an undelivered entry's text and file with a notice."""
         await tx.run("UPDATE outbox SET text = ?, file = NULL WHERE key = ?", (notice, key))
 
     async def empty_lines(self, tx: Transaction, message_ids: Collection[int]) -> None:
@@ -145,9 +151,9 @@ class Outbox:
         place = (await get_thread(self._db, job.ids["thread"])).place
         entry = await self._db.one("SELECT * FROM outbox WHERE id = ?", (job.ids["entry"],))
         assert entry, "entries are emptied, never deleted"
-        unheard = await self._unheard_line(entry)
+        undelivered = await self._undelivered_message(entry)
         try:
-            if self.guard and unheard and not await self.guard.may_post(unheard):
+            if self.guard and undelivered and not await self.guard.may_post(undelivered):
                 raise Refused("someone has joined who may not hear what it drew on")
             await self._bring_up_to_date(place, entry)
         except Unreachable as error:
@@ -155,21 +161,22 @@ class Outbox:
             raise Postpone(error.retry_seconds) from error
         except Refused as error:
             log.error("A message for %s was refused: %s", place.name, error)
-            if self.guard and (unheard := await self._unheard_line(entry)):
+            if self.guard and (undelivered := await self._undelivered_message(entry)):
                 async with self._db.transaction() as tx:
-                    await self.guard.not_posted(tx, unheard)
+                    await self.guard.not_posted(tx, undelivered)
         async with self._db.transaction() as tx:
             await tx.run("UPDATE outbox SET file = NULL WHERE id = ? AND file IS NOT NULL", (job.ids["entry"],))
             # It may quote memories, which must not outlast their being forgotten.
             await tx.run(f"UPDATE outbox SET text = '' WHERE id = ? AND {_IS_AN_ANSWER}", (job.ids["entry"],))
             await self._jobs.finish(tx, job)
 
-    async def _unheard_line(self, entry: Row) -> int | None:
-        """The id of the entry's message, while no part of it is known to have arrived."""
+    async def _undelivered_message(self, entry: Row) -> int | None:
+        """Return the id of the entry's message, or None if it has none or a part is known to have arrived."""
         sql = "SELECT 1 FROM outbox_parts WHERE entry_id = ? AND platform_id IS NOT NULL"
         return None if await self._db.one(sql, (entry["id"],)) else entry["message_id"]
 
     async def _bring_up_to_date(self, place: Place, entry: Row) -> None:
+        """Send, edit or delete each part of an entry, until the platform shows its latest revision."""
         gateway, revision = self._gateways[place.gateway], entry["revision"]
         key, avatar = await self._db.one("SELECT key, avatar FROM agents WHERE id = ?", (entry["agent_id"],)) or (
             None,
@@ -187,28 +194,28 @@ class Outbox:
             transaction_id = f"{entry['nonce']}-{number}"
             if platform_id is None:
                 # Repeating a send of unknown outcome is also the only way to learn what to delete.
-                await self._note(entry, number, None, shown)
+                await self._save_part(entry, number, None, shown)
                 try:
                     platform_id = await gateway.send(
                         place, replace(part, maybe_sent=number in known), f"{transaction_id}-{shown}"
                     )
                 except Refused:
-                    await self._drop(entry, number)
+                    await self._delete_part(entry, number)
                     raise
-                await self._note(entry, number, platform_id, shown)
+                await self._save_part(entry, number, platform_id, shown)
             if not wanted:
                 await gateway.delete(place, platform_id, f"{transaction_id}-delete-{revision}")
-                await self._drop(entry, number)
+                await self._delete_part(entry, number)
             elif shown != revision:
                 await gateway.edit(place, platform_id, part, f"{transaction_id}-edit-{revision}")
-                await self._note(entry, number, platform_id, revision)
+                await self._save_part(entry, number, platform_id, revision)
 
-    async def _note(self, entry: Row, part: int, platform_id: str | None, revision: int) -> None:
+    async def _save_part(self, entry: Row, part: int, platform_id: str | None, revision: int) -> None:
         async with self._db.transaction() as tx:
             await tx.run(
                 "INSERT OR REPLACE INTO outbox_parts VALUES (?, ?, ?, ?)", (entry["id"], part, platform_id, revision)
             )
 
-    async def _drop(self, entry: Row, part: int) -> None:
+    async def _delete_part(self, entry: Row, part: int) -> None:
         async with self._db.transaction() as tx:
             await tx.run("DELETE FROM outbox_parts WHERE entry_id = ? AND part = ?", (entry["id"], part))

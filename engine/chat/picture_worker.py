@@ -22,7 +22,7 @@ def _open(picture: str) -> Image.Image:
 
 
 def _png(image: Image.Image, chunks: dict[str, str], pixels: int = _AVATAR_PIXELS) -> str:
-    """Only the pixels and `chunks`: an avatar is shown to everyone, and must not carry the card's secrets."""
+    """Return a base64 PNG of only the pixels and `chunks`. Avatars are public, and must not carry a card's secrets."""
     image = image.convert("RGBA")
     image.thumbnail((pixels, pixels))
     image.info.clear()
@@ -34,10 +34,14 @@ def _png(image: Image.Image, chunks: dict[str, str], pixels: int = _AVATAR_PIXEL
 
 
 class Worker:
+    """Converts pictures, which travel to and from the parent process in base64."""
+
     def read(self, call: Call, picture: str, pixels: int = _AVATAR_PIXELS) -> tuple[str, str | None]:
+        """Return the picture as a PNG without metadata, and the card that was embedded in it, if any."""
         image = _open(picture)
         chunks = {str(key).lower(): value for key, value in image.info.items() if isinstance(value, str)}
         return _png(image, {}, pixels), chunks.get("ccv3") or chunks.get("chara")
 
     def write(self, call: Call, picture: str, chunks: dict[str, str]) -> tuple[str, None]:
+        """Return a PNG of the picture, or of a plain background, with these text chunks embedded."""
         return _png(_open(picture) if picture else Image.new("RGB", (400, 600), "slategray"), chunks), None

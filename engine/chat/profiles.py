@@ -19,6 +19,8 @@ _CODE_LENGTH = 12
 
 @dataclass(frozen=True)
 class Profile:
+    """A person's account on one platform, with their settings."""
+
     id: int
     gateway: str
     platform_id: str
@@ -39,7 +41,7 @@ async def save_person(tx: Transaction, gateway: str, platform_id: str, name: str
 
 
 async def profiles(db: Reader, person_id: int) -> list[Profile]:
-    """That id's own, and then those linked to it."""
+    """Return the profile with this id, followed by those linked to it."""
     rows = await db.all(
         """SELECT id, gateway, platform_id, name, zone, opted_out FROM people
            WHERE id = ?1 OR link = (SELECT link FROM people WHERE id = ?1) ORDER BY id != ?1, id""",
@@ -49,39 +51,44 @@ async def profiles(db: Reader, person_id: int) -> list[Profile]:
 
 
 async def linked_ids(db: Reader, person_id: int) -> frozenset[int]:
+    """Return this person's id and the ids that are linked to it."""
     return frozenset(profile.id for profile in await profiles(db, person_id))
 
 
 async def zone_of(db: Reader, person_id: int, default: tzinfo) -> tzinfo:
+    """Return the time zone that a person has set on any linked profile, or else `default`."""
     return next((ZoneInfo(profile.zone) for profile in await profiles(db, person_id) if profile.zone), default)
 
 
 async def zone_of_author(db: Reader, gateway: str, platform_id: str, default: tzinfo) -> tzinfo:
-    """The time zone of whoever has that platform id, who need not be known yet."""
+    """Return the time zone of the person with that platform id, or `default` if they are unknown or have none."""
     person_id = await db.value("SELECT id FROM people WHERE gateway = ? AND platform_id = ?", (gateway, platform_id))
     return await zone_of(db, person_id, default) if person_id else default
 
 
 async def set_zone(tx: Transaction, person_id: int, zone: str | None) -> None:
+    """Set or clear the time zone on all of a person's linked profiles."""
     await tx.run_many("UPDATE people SET zone = ? WHERE id = ?", [(zone, id) for id in await linked_ids(tx, person_id)])
 
 
 async def set_opted_out(tx: Transaction, person_id: int, opted_out: bool) -> None:
+    """Set whether a person has opted out of being remembered, on all their linked profiles."""
     ids = await linked_ids(tx, person_id)
     await tx.run_many("UPDATE people SET opted_out = ? WHERE id = ?", [(opted_out, id) for id in ids])
 
 
 async def has_opted_out(db: Reader, person_id: int) -> bool:
+    """Return True if the person has opted out of being remembered."""
     return bool(await db.value("SELECT opted_out FROM people WHERE id = ?", (person_id,)))
 
 
 async def erased_until(db: Reader, person_id: int) -> float:
-    """What they said until then is not to be stored, even if it never has been."""
+    """Return the time of a person's last erasure. Nothing that they said before it may be stored, even if new."""
     return float(await db.value("SELECT coalesce(erased_until, -1e18) FROM people WHERE id = ?", (person_id,)))
 
 
 async def erase_profiles(tx: Transaction, ids: Collection[int], until: float) -> None:
-    """Erase people's names and settings. The platform id and an opt-out stay, or erased talk could come back."""
+    """Erase people's names and settings. Platform ids and opt-outs stay, or erased messages could come back."""
     sql = "UPDATE people SET name = 'Someone', zone = NULL, link = NULL, erased_until = ? WHERE id = ?"
     await tx.run_many(sql, [(until, id) for id in ids])
     await tx.run_many("DELETE FROM link_codes WHERE person_id = ?", [(id,) for id in ids])
@@ -92,26 +99,27 @@ def _digest(code: str) -> str:
 
 
 async def new_code(tx: Transaction, person_id: int, now: float) -> str:
+    """Return a new short-lived code for linking this person's accounts. It replaces any earlier one."""
     code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(_CODE_LENGTH))
     await tx.run("INSERT OR REPLACE INTO link_codes VALUES (?, ?, ?)", (person_id, _digest(code), now + CODE_SECONDS))
     return "-".join(re.findall("....", code))
 
 
 async def spend_code(tx: Transaction, code: str, now: float) -> Profile | None:
-    """Whose it was, if it was still good."""
+    """Use up a link code, and return its owner's profile. Return None if it is unknown or has expired."""
     row = await tx.one("DELETE FROM link_codes WHERE digest = ? RETURNING person_id, expires", (_digest(code),))
     return (await profiles(tx, row["person_id"]))[0] if row and now < row["expires"] else None
 
 
 async def link(tx: Transaction, one: int, other: int) -> None:
-    """An opt-out under either id holds for both."""
+    """Link two profiles, and all those linked to either, as one person. An opt-out on any applies to all."""
     joined = [*await profiles(tx, one), *await profiles(tx, other)]
     shared = secrets.randbits(62), any(profile.opted_out for profile in joined)
     await tx.run_many("UPDATE people SET link = ?, opted_out = ? WHERE id = ?", [(*shared, p.id) for p in joined])
 
 
 async def unlink(tx: Transaction, person_id: int) -> None:
-    """All of them, so that one can cut off an id that one no longer holds."""
+    """Unlink all of a person's profiles, so that they can also cut off an account that they no longer control."""
     await tx.run_many("UPDATE people SET link = NULL WHERE id = ?", [(id,) for id in await linked_ids(tx, person_id)])
 
 
@@ -124,10 +132,11 @@ async def may_be_profiled(db: Reader, person_id: int) -> bool:
 
 
 async def is_approachable(db: Reader, person_id: int | None) -> bool | None:
-    """None if they have not said."""
+    """Return whether the person lets agents approach them unasked, or None if they have not chosen."""
     choice = await db.value("SELECT approachable FROM people WHERE id = ?", (person_id,))
     return None if choice is None else bool(choice)
 
 
 async def choose(tx: Transaction, ids: Collection[int], what: Literal["profiled", "approachable"], on: bool) -> None:
+    """Store these people's choice of whether agents may profile them or approach them."""
     await tx.run_many(f"UPDATE people SET {what} = ? WHERE id = ?", [(on, id) for id in ids])

@@ -10,14 +10,18 @@ from engine.work.clock import Clock
 
 @dataclass(frozen=True)
 class RateLimited:
+    """A refused request, with the number of seconds until the next is allowed."""
+
     seconds: int
     first: bool
-    """Only the first refusal in a row is worth a notice, or flooding would be answered with a flood."""
+    """True for the first refusal in a row. Only that one gets a notice, or a flood would be answered with a flood."""
 
 
 class RateLimiter:
+    """Limits how many requests each person may make in sliding windows of time."""
+
     def __init__(self, clock: Clock, limits: Mapping[int, int]) -> None:
-        """`limits` gives, for a span of seconds, how many requests it may hold; 0 is any number."""
+        """`limits` maps a window's length in seconds to the most requests allowed in it. 0 means no limit."""
         self._clock = clock
         self._limits = {span: most for span, most in limits.items() if most}
         longest = max(self._limits.values(), default=0)
@@ -25,6 +29,7 @@ class RateLimiter:
         self._warned: set[int] = set()
 
     def take(self, person_id: int) -> RateLimited | None:
+        """Count a request and return None, or return a `RateLimited` if the person is over a limit."""
         times, now = self._times[person_id], self._clock()
         wait = max((times[-most] + span - now for span, most in self._limits.items() if len(times) >= most), default=0)
         if wait > 0:

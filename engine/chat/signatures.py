@@ -9,7 +9,7 @@ _HEAD_BYTES = 4096
 
 
 def is_binary(data: bytes) -> bool:
-    """Tell whether the start of a file has control bytes, other than those that old programs end a text with."""
+    """Return True if the start of a file has control bytes, other than those that old programs end a text with."""
     return bool(re.search(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]", data[:_HEAD_BYTES].rstrip(b"\0\x1a")))
 
 
@@ -19,10 +19,10 @@ def _matches(signature: bytes, data: bytes) -> bool:
 
 
 def is_picture(data: bytes) -> bool:
-    """Tell whether a file that begins with `data` is a picture."""
+    """Return True if a file that begins with `data` is a picture."""
     return _matches(_PICTURE, data)
 
 
 def is_sound(data: bytes) -> bool:
-    """Tell whether a file that begins with `data` is a recording or a video. Ask `is_picture` first."""
+    """Return True if a file that begins with `data` is a recording or a video. Ask `is_picture` first."""
     return _matches(_SOUND, data)

@@ -1,6 +1,6 @@
 """Telling a list with names in it ("Bo: the tent") from lines that a model wrote for other speakers ("Bo: I agree").
 
-Two signs are looked at: whether the lines have the shape of a list, and whether they read like speech. Where the signs
+Two signals are used: whether the lines have the shape of a list, and whether they read like speech. If the signals
 disagree, the lines are doubtful, and it is left to the model to say which they are.
 """
 
@@ -34,7 +34,7 @@ class Labelled:
     """A line of the form "Name: text"."""
 
     name: str
-    """Folded, for comparing."""
+    """The name, normalised with `fold` for comparing."""
     text: str
 
     @property

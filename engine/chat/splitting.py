@@ -1,4 +1,4 @@
-"""Cutting a long text into parts that a platform takes, without breaking a code block or a table."""
+"""Splitting a long text into parts that a platform accepts, without breaking a code block or a table."""
 
 import re
 from bisect import bisect_left
@@ -11,7 +11,7 @@ _FENCE = re.compile(r" {0,8}(?P<marks>`{3,20}|~{3,20})(?P<language>[^`]{0,40})")
 
 
 def fence_after(line: str, fence: str | None) -> str | None:
-    """The line that opened the code block we are in after `line`, given the one we were in before."""
+    """Return the opening fence of the code block that is open after `line`, or None. `fence` is the one before it."""
     found = _FENCE.fullmatch(line.rstrip())
     if not found:
         return fence
@@ -38,7 +38,10 @@ def close_fence(text: str) -> str:
 
 
 def split(text: str, fits: Callable[[str], bool]) -> list[str]:
-    """Each part fits. A code block that is cut is closed and opened again, and a table gets its header again."""
+    """Split the text into parts that each satisfy `fits`.
+
+    A code block that is cut is closed and reopened, and a table that is cut gets its header again.
+    """
     parts = []
     while not fits(close_fence(text)):
         head, rest = _cut(text, fits)
@@ -52,7 +55,7 @@ def split(text: str, fits: Callable[[str], bool]) -> list[str]:
 
 
 def _cut_in_table(text: str, cut: int, fits: Callable[[str], bool]) -> tuple[str, str] | None:
-    """A cut to use in place of one that falls inside a table: rows without a header are no table to a platform."""
+    """Return a better split if `cut` falls inside a table, or None. Platforms render no table without a header."""
     lines = text.split("\n")
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
     table = next((one for one in find_tables(text) if starts[one.start] < cut < starts[one.stop] - 1), None)
@@ -64,7 +67,7 @@ def _cut_in_table(text: str, cut: int, fits: Callable[[str], bool]) -> tuple[str
     for start in (*reversed(starts[table.start + 3 : table.stop]), top):
         if start - 1 <= cut and text[:start].strip() and fits(text[:start].rstrip("\n")):
             return text[:start].rstrip("\n"), header * (start != top) + text[start:]
-    # One row is too long for a part. The rest of it goes on in its own column, as long as that makes headway.
+    # One row is too long for a part. The rest of it goes on in its own column, as long as that makes progress.
     row = lines[table.start + 2] if len(table) > 2 else ""
     length = bisect_left(range(1, len(row)), True, key=lambda end: not fits(text[: body + end]))
     for end in (row.rfind(" ", length // 2, length + 1), length):

@@ -8,11 +8,11 @@ from markdown_it import MarkdownIt
 BLOCKS = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["code", "inline"])
 """A parser of Markdown's block structure, whose tokens give their line numbers."""
 PIPE = re.compile(r"(?<!\\)\|")
-"""What parts two cells of a row."""
+"""Matches the separator between two cells of a row."""
 
 
 def find_tables(text: str) -> list[range]:
-    """The line numbers of each table outside code fences: its header, the rule under that, and its rows."""
+    """Return the range of line numbers of each table outside code fences, from its header to its last row."""
     found, lines = [], text.split("\n")
     # The parser would count a lone carriage return as a line.
     for token in BLOCKS.parse(text.replace("\r", " ")) if "|" in text else ():

@@ -1,4 +1,4 @@
-"""Threads: the forum's conversations, one for each channel or DM."""
+"""Threads and their settings. A thread is any place with its own transcript, such as a channel or a DM."""
 
 import json
 from collections.abc import Collection
@@ -25,20 +25,20 @@ class Place:
 
     @property
     def realm(self) -> str:
-        """Its server, named so that no other gateway's is the same."""
+        """A name for its server that is unique across gateways."""
         return f"{self.gateway} {self.server}"
 
 
 BEGINNING = -1e18
 """A position before every message."""
 
-_COVERING_ITS_THREADS = ("on", "isolated", "retention_days")
+_INHERITED_SETTINGS = ("on", "isolated", "retention_days")
 
 Mode = Literal["mention", "natural", "round-robin"]
 
 
 class Channel(BaseModel, frozen=True):
-    """What has been set for a thread from the chat."""
+    """The settings that people have made for a thread with commands."""
 
     on: bool = True
     mode: Mode = "mention"
@@ -49,24 +49,27 @@ class Channel(BaseModel, frozen=True):
     speak_first: bool = False
     scene: str = ""
     cast: dict[int, float] | None = None
-    """Agent ids in seating order, each with the position after which it arrived. None: no cast is set."""
+    """The agents' ids in speaking order, each with the position after which it joined. None if no cast is set."""
     muted: frozenset[int] = frozenset()
     fresh_after: float = BEGINNING
-    """The working context starts after this position."""
+    """The transcript in the prompt starts after this position."""
     retention_days: int = 0
-    """Older messages are forgotten. 0: none is."""
+    """Messages older than this many days are forgotten. 0 keeps them all."""
 
     def has_expired(self, time: float, now: float) -> bool:
+        """Return True if a message from that time is older than the retention period."""
         return 0 < self.retention_days * 86400 < now - time
 
 
 @dataclass(frozen=True)
 class Thread:
+    """A stored place, with its id and settings."""
+
     id: int
     place: Place
     channel: Channel = field(default_factory=Channel)
     partner_id: int | None = None
-    """Whose DM it is."""
+    """The id of the person whose DM this is, if it is one."""
 
 
 def _thread(row: Row | None) -> Thread:
@@ -76,19 +79,20 @@ def _thread(row: Row | None) -> Thread:
 
 
 async def set_channel(tx: Transaction, thread: Thread, **changes: object) -> Thread:
+    """Change a thread's settings and return the updated thread. Some changes also apply to a channel's threads."""
     channel = Channel.model_validate(dict((await get_thread(tx, thread.id)).channel) | changes)
     await tx.run("UPDATE threads SET channel = ? WHERE id = ?", (channel.model_dump_json(), thread.id))
-    if guards := {key: changes[key] for key in _COVERING_ITS_THREADS if key in changes}:
+    if inherited := {key: changes[key] for key in _INHERITED_SETTINGS if key in changes}:
         for child in await threads_of(tx, thread.place.gateway, thread.place.server):
             if child.place.parent == thread.place.platform_id:
-                await set_channel(tx, child, **guards)
+                await set_channel(tx, child, **inherited)
     return replace(thread, channel=channel)
 
 
 async def open_thread(tx: Transaction, place: Place) -> Thread:
-    """A new platform thread starts with its channel's settings."""
+    """Return the thread for a place, creating it if necessary. A new platform thread copies its channel's settings."""
     values = vars(place) | {"name": storable(place.name)}
-    # Read first: writing a row as it is would still cost each message pages in the log.
+    # Read first: rewriting an unchanged row would add pages to the write-ahead log for every message.
     row = await tx.one(
         """SELECT * FROM threads
            WHERE gateway = :gateway AND server = :server AND platform_id = :platform_id AND name = :name""",
@@ -105,7 +109,7 @@ async def open_thread(tx: Transaction, place: Place) -> Thread:
 
 
 async def note_partner(tx: Transaction, thread: Thread, person_id: int) -> Thread:
-    """The first to write in a DM is whose it is."""
+    """Record the person as the owner of a DM that has none yet, and return the updated thread."""
     if not thread.place.private or thread.partner_id:
         return thread
     await tx.run("UPDATE threads SET partner_id = ? WHERE id = ?", (person_id, thread.id))
@@ -113,6 +117,7 @@ async def note_partner(tx: Transaction, thread: Thread, person_id: int) -> Threa
 
 
 async def dms_of(db: Reader, people: Collection[int]) -> list[Thread]:
+    """Return the DM threads of these people."""
     sql = "SELECT * FROM threads WHERE partner_id IN (SELECT value FROM json_each(?))"
     return [_thread(row) for row in await db.all(sql, (json.dumps(list(people)),))]
 
@@ -131,7 +136,7 @@ async def anonymise_dms(tx: Transaction, people: Collection[int]) -> None:
 
 
 async def move_threads(tx: Transaction, gateway: str, server: str, old: str, new: str) -> None:
-    """A channel has a new platform id. So have the threads whose ids begin with it and a space."""
+    """Change a channel's platform id, also in its threads, whose ids begin with that id and a space."""
     await tx.run(
         """UPDATE OR IGNORE threads
            SET platform_id = replace(platform_id, :old, :new), parent = replace(parent, :old, :new)
@@ -141,12 +146,14 @@ async def move_threads(tx: Transaction, gateway: str, server: str, old: str, new
 
 
 async def get_thread(db: Reader, thread_id: int) -> Thread:
+    """Return the thread with this id, which must exist."""
     return _thread(await db.one("SELECT * FROM threads WHERE id = ?", (thread_id,)))
 
 
 async def threads_of(
     db: Reader, gateway: str, server: str | None, platform_ids: Collection[str] | None = None
 ) -> list[Thread]:
+    """Return a gateway's threads, limited to one server and to these platform ids where they are given."""
     rows = await db.all(
         """SELECT * FROM threads WHERE gateway = :gateway AND server = coalesce(:server, server)
            AND (:ids IS NULL OR platform_id IN (SELECT value FROM json_each(:ids)))""",
