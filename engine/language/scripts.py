@@ -1,4 +1,4 @@
 """Writing systems that need their own handling."""
 
 UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
-"""For a character class: scripts in which a word or name need not end at a space."""
+"""The body of a regex character class for the scripts in which a word or name need not end at a space."""

@@ -1,4 +1,4 @@
-"""From text to the terms that keyword search compares. Stored text and queries pass through the same steps."""
+"""Turning text into the terms that keyword search compares. Stored text and queries go through the same steps."""
 
 import re
 import threading
@@ -26,7 +26,7 @@ _stemmers = threading.local()  # a stemmer has state
 
 
 def plain(text: str) -> str:
-    """Without case, accents and differences of width."""
+    """Return the text in lower case, without accents or differences of character width."""
     if text.isascii():
         return text.lower()
     bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
@@ -34,11 +34,13 @@ def plain(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
+    """Return the text's words, normalised with `plain`."""
     return _WORD.findall(plain(text))
 
 
 @cache
 def listed_words(*names: str) -> frozenset[str]:
+    """Return the words in the word lists with these names."""
     return frozenset(word for name in names for word in words(word_lists()[name]))
 
 
@@ -48,7 +50,10 @@ def _base_forms() -> dict[str, str]:
 
 
 def terms(text: str) -> list[str]:
-    """In order, with repeats. Where a script has no spaces, each character and each pair of them is a term."""
+    """Return the text's stemmed words in order, with repeats and without stop words.
+
+    In a script without spaces, each character and each pair of adjacent characters is a term.
+    """
     if not hasattr(_stemmers, "english"):
         _stemmers.english = Stemmer.Stemmer("english", 0)  # with no cache, in which forgotten words would linger
     stop, found = listed_words("stop", "foreign"), list[str]()
@@ -64,15 +69,17 @@ def terms(text: str) -> list[str]:
 
 @cache
 def listed_terms(name: str) -> frozenset[str]:
+    """Return the terms of the word list with this name."""
     return frozenset(terms(word_lists()[name]))
 
 
 def is_content_word(term: str) -> bool:
-    """Whether two texts that share it are probably about the same thing."""
+    """Return True if the term is specific enough to indicate a topic."""
     return term not in listed_terms("everyday") and not is_lone_character(term) and not _HIRAGANA.search(term)
 
 
 def is_latin(text: str) -> bool:
+    """Return True if at least two thirds of the text's letters are in the Latin script."""
     letters = [char for char in text if char.isalpha()]
     return sum(char <= "\u024f" or "\u1e00" <= char <= "\u1eff" for char in letters) * 3 >= len(letters) * 2
 
@@ -92,16 +99,17 @@ def may_be_english(text: str) -> bool:
 
 
 def is_lone_character(term: str) -> bool:
+    """Return True if the term is a single character of a script without spaces."""
     return len(term) == 1 and bool(_UNSPACED_RUN.match(term))
 
 
 def query_terms(query: str) -> dict[str, float]:
-    """With weights. In a long message, the question is at one end or the other."""
+    """Return a query's terms with their weights. A long query keeps only both ends, where the question usually is."""
     found, half = list(dict.fromkeys(terms(query))), _MAX_QUERY_TERMS // 2
     kept = found if len(found) <= _MAX_QUERY_TERMS else found[:half] + found[-half:]
     return {term: _LONE_CHARACTER_WEIGHT if is_lone_character(term) else 1.0 for term in kept}
 
 
 def text_terms(stored: str) -> list[str]:
-    """Of a memory's stored terms, those that come from its text."""
+    """Return those of a memory's stored terms that come from its text. The others begin with an underscore."""
     return [term for term in stored.split() if term[0] != "_"]

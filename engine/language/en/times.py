@@ -1,4 +1,4 @@
-"""The days that a text speaks of, read against the date on which it was written."""
+"""Finding the dates that a text mentions, relative to the day on which it was written."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -46,15 +46,17 @@ _YEAR = r"(?P<year>(?:19|20)[0-9]{2})"
 _STEP = rf"(?P<step>{'|'.join(_STEPS)})"
 _A_YEAR = re.compile(r"(?<![0-9a-z_])(?:19|20)[0-9]{2}(?![0-9])")
 _AN_ORDINAL = re.compile(r"[0-9](?:st|nd|rd|th) ")
-_READ_CHARACTERS = 2000
+_PARSED_CHARACTERS = 2000
 
 
 class Days(NamedTuple):
+    """A range of days, including both ends."""
+
     first: date
     last: date
 
     def gap(self, other: "Days") -> int:
-        """0 if they overlap."""
+        """Return the distance in days between two ranges, which is 0 if they overlap."""
         return max((self.first - other.last).days, (other.first - self.last).days, 0)
 
     @property
@@ -67,7 +69,7 @@ def _around(day: date, before: int = 0, after: int = 0) -> Days:
 
 
 def _month(year: int, month: int) -> Days:
-    """`month` may lie outside 1 to 12."""
+    """Return the days of a month. A `month` outside 1 to 12 counts into an earlier or later year."""
     first, following = (date(year + number // 12, number % 12 + 1, 1) for number in (month - 1, month))
     return Days(first, following - timedelta(1))
 
@@ -94,7 +96,7 @@ def _calendar(found: re.Match[str], today: date) -> Iterator[Days]:
 
 
 def _day_of_month(found: re.Match[str], today: date) -> Iterator[Days]:
-    """The last one, and the next."""
+    """Yield the previous and the next date with that day of the month."""
     passed = int(found["day"]) <= today.day
     for step in (passed - 1, passed):
         with suppress(ValueError):
@@ -122,8 +124,8 @@ def _ago(found: re.Match[str], today: date) -> Iterator[Days]:
     yield _around(today - timedelta(count * days), vagueness, vagueness)
 
 
-_Reading = Callable[[re.Match[str], date], Iterator[Days]]
-_FORMS: tuple[tuple[str, _Reading], ...] = (
+_Parser = Callable[[re.Match[str], date], Iterator[Days]]
+_FORMS: tuple[tuple[str, _Parser], ...] = (
     (rf"\b{_YEAR}[-/.](?P<month>[01]?[0-9])[-/.](?P<day>[0-3]?[0-9])\b", _calendar),
     (rf"(?:{_YEAR}[年년] ?)?(?P<month>[01]?[0-9])[月월] ?(?:(?P<day>[0-3]?[0-9])[日号일])?", _calendar),
     (rf"\b{_DAY} (?:of )?{_MONTH}(?![a-z])(?:,? ?{_YEAR}\b)?", _calendar),
@@ -160,24 +162,26 @@ def _cues() -> frozenset[str]:
 
 
 def may_name_days(stored_terms: str) -> bool:
-    """A quick test, before the slower reading."""
+    """Return True if a text with these terms might mention a date. This is much quicker than parsing it."""
     return not _cues().isdisjoint(stored_terms.split()) or any(
         form.search(stored_terms) for form in (_A_YEAR, _AN_ORDINAL)
     )
 
 
 def names_a_year(text: str) -> bool:
+    """Return True if the text contains a year from 1900 to 2099."""
     return bool(_A_YEAR.search(text))
 
 
 def leaves_year_open(text: str) -> bool:
-    text = plain(text[:_READ_CHARACTERS])
+    """Return True if the text names a month but no year."""
+    text = plain(text[:_PARSED_CHARACTERS])
     return bool(re.search(rf"(?<!last )(?<!next )\b{_MONTH}(?![a-z])|[0-9][月월]", text) and not _A_YEAR.search(text))
 
 
 def day_phrases(text: str, today: date) -> list[tuple[int, int, list[Days]]]:
-    """The start and end of each, with its possible readings, the earlier first."""
-    rest = "".join(char.lower()[0] for char in text[:_READ_CHARACTERS])  # of the same length, so that places hold
+    """Return the start and end of each date phrase, with the ranges that it could mean, earliest first."""
+    rest = "".join(char.lower()[0] for char in text[:_PARSED_CHARACTERS])  # the same length, so offsets stay valid
     phrases = []
     for pattern, parse in _PATTERNS:
         for found in pattern.finditer(rest):
@@ -191,12 +195,12 @@ def day_phrases(text: str, today: date) -> list[tuple[int, int, list[Days]]]:
 
 
 def read_days(text: str, today: date) -> tuple[list[Days], str]:
-    """Also gives the text without the words that name them."""
+    """Return the date ranges that the text could mean, and its normalised text without the date phrases."""
     days: list[Days] = []
-    rest, unread = plain(text[:_READ_CHARACTERS]), text[_READ_CHARACTERS:]
+    rest, unparsed = plain(text[:_PARSED_CHARACTERS]), text[_PARSED_CHARACTERS:]
     for pattern, parse in _PATTERNS:
         for found in pattern.finditer(rest):
             with suppress(ValueError, OverflowError):  # 31 February
                 days += parse(found, today)
                 rest = rest.replace(found[0], " ", 1)
-    return days, rest + unread
+    return days, rest + unparsed
