@@ -16,7 +16,7 @@ from benchmarks.slices import Slice, slice_options
 from bot.cli.memory_requests import Reflect
 from bot.requests import Say, perform, thread_at
 from bot.terminal.gateway import Seat, Shown
-from bot.wiring import Services
+from bot.wiring import App
 from engine.work.clock import DAY_SECONDS
 
 
@@ -43,32 +43,32 @@ class _SameMinute:
         return time.monotonic() + self._offset
 
 
-async def _ask(services: Services, clock: _SameMinute, questions: Lines, show: bool) -> list[float]:
+async def _ask(app: App, clock: _SameMinute, questions: Lines, show: bool) -> list[float]:
     scores = []
     for question in questions:
         clock.rewind()
         # In a DM, which hears the channel. It is emptied afterwards, so that no answer helps another.
         seat = Seat("Sam", None)
-        events = [event async for event in perform(services, Say(seat, question["question"]))]
+        events = [event async for event in perform(app, Say(seat, question["question"]))]
         lines = [event.text for event in events if isinstance(event, Shown) and event.kind == "post" and event.speaker]
         scores.append(token_f1(" ".join(lines), str(question["answer"])))
         if show:
             print(f"{scores[-1]:.2f} {question['question']} [{question['answer']}] {' '.join(lines)}", flush=True)
-        dm = await thread_at(services, seat.place)
-        async with services.db.transaction() as tx:
-            await services.memory.forgetting.forget_threads(tx, [dm])
+        dm = await thread_at(app, seat.place)
+        async with app.db.transaction() as tx:
+            await app.memory.forgetting.forget_threads(tx, [dm])
     return scores
 
 
 async def _measure(part: Slice, questions: Lines, show: bool) -> dict[str, list[float]]:
     last = datetime.fromisoformat(part.history[-1]["time"]).timestamp()
     clock = _SameMinute((last // DAY_SECONDS + 1.5) * DAY_SECONDS)
-    async with part.home(Models(), clock) as services:
-        scores = {"no memory": await _ask(services, clock, questions, show)}
-        await part.store(services)
-        scores["episodic"] = await _ask(services, clock, questions, show)
-        await run(services, Reflect())
-        return scores | {"all layers": await _ask(services, clock, questions, show)}
+    async with part.home(Models(), clock) as app:
+        scores = {"no memory": await _ask(app, clock, questions, show)}
+        await part.store(app)
+        scores["episodic"] = await _ask(app, clock, questions, show)
+        await run(app, Reflect())
+        return scores | {"all layers": await _ask(app, clock, questions, show)}
 
 
 @click.command()

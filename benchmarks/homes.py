@@ -10,7 +10,7 @@ import click
 
 from bot.requests import Request, perform
 from bot.terminal.gateway import TERMINAL
-from bot.wiring import Services
+from bot.wiring import App
 from config.loader import load_settings
 from config.paths import CONFIG_NAME
 from config.schema import Settings
@@ -44,16 +44,16 @@ def configure(home: Path, memory: Mapping[str, object]) -> Settings:
     return load_settings(home)
 
 
-async def run(services: Services, request: Request) -> None:
-    async for _ in perform(services, request):
+async def run(app: App, request: Request) -> None:
+    async for _ in perform(app, request):
         pass
-    if services.memory.indexing.failure:
-        raise click.ClickException(str(services.memory.indexing.failure))
+    if app.memory.indexing.failure:
+        raise click.ClickException(str(app.memory.indexing.failure))
 
 
-async def scope_in(services: Services, thread: Thread) -> Scope:
-    return await make_scope(services.db, services.roster, services.terminal, thread, services.roster.cast(thread)[0])
+async def scope_in(app: App, thread: Thread) -> Scope:
+    return await make_scope(app.db, app.roster, app.terminal, thread, app.roster.cast(thread)[0])
 
 
-async def first_scope(services: Services) -> Scope:
-    return await scope_in(services, (await threads_of(services.db, TERMINAL, TERMINAL))[0])
+async def first_scope(app: App) -> Scope:
+    return await scope_in(app, (await threads_of(app.db, TERMINAL, TERMINAL))[0])

@@ -18,7 +18,7 @@ import click
 
 from benchmarks.homes import Lines, configure, first_scope, read_lines, run, weaviate_options
 from bot.cli.memory_requests import Import
-from bot.wiring import open_services
+from bot.wiring import open_app
 from engine.language.terms import listed_words
 from engine.retrieval.query import Query
 from engine.retrieval.ranking import Recalled
@@ -76,9 +76,9 @@ def _plain_bm25(history: Lines, questions: Lines) -> list[float]:
 
 
 async def _score(home: Path, row: str, memory: dict[str, object], questions: Lines, figures: Figures) -> None:
-    async with open_services(home, configure(home, memory)) as services:
-        await run(services, Import(home / "history.jsonl"))
-        scope, recall, now = await first_scope(services), services.memory.recall, datetime.now(UTC)
+    async with open_app(home, configure(home, memory)) as app:
+        await run(app, Import(home / "history.jsonl"))
+        scope, recall, now = await first_scope(app), app.memory.recall, datetime.now(UTC)
         await recall.search(scope, Query(questions[0]["question"], now), 10)  # loads what is needed
         for question in questions:
             query, evidence, start = Query(question["question"], now), question["evidence"], time.perf_counter()

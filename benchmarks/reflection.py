@@ -16,7 +16,7 @@ from benchmarks.remembering import Models
 from benchmarks.slices import Slice, slice_options
 from bot.cli.memory_requests import Reflect, Search
 from bot.requests import Result, perform
-from bot.wiring import Services
+from bot.wiring import App
 from engine.models.request import Usage
 from engine.reflection.reports import made_since
 
@@ -26,19 +26,19 @@ _LEAST_WORTH_KEEPING = 0.8
 _LABELS = Path(__file__).with_name("reflection_labels.json")
 
 
-async def _recall(services: Services, part: Slice) -> list[float]:
+async def _recall(app: App, part: Slice) -> list[float]:
     """The share of each question's evidence among the first ten sources of `coterie recall --limit 10`."""
     scores = []
     for question in part.questions:
         search = Search(part.history[0]["channel"], question["question"], 10)
-        [found] = [event async for event in perform(services, search) if isinstance(event, Result)]
+        [found] = [event async for event in perform(app, search) if isinstance(event, Result)]
         first = list(dict.fromkeys(id for result in found.data["results"] for id in result["sources"]))[:10]
         scores.append(len(set(first).intersection(question["evidence"])) / len(question["evidence"]))
     return scores
 
 
-async def _facts(services: Services) -> Lines:
-    rows = await services.db.all(
+async def _facts(app: App) -> Lines:
+    rows = await app.db.all(
         """SELECT fact.text, json_group_array(date(said.time, 'unixepoch') || ' ' || said.speaker || ': ' || said.text)
            FROM memories AS fact JOIN sources ON memory_id = fact.id JOIN memories AS said ON said.id = source_id
            WHERE fact.kind = 'fact' GROUP BY fact.id"""
@@ -51,14 +51,14 @@ async def _facts(services: Services) -> Lines:
 
 async def _measure(part: Slice) -> tuple[list[float], list[float], list[Usage], int, str, Lines]:
     models = Models()
-    async with part.home(models, time.time) as services:
-        await part.store(services)
-        before = await _recall(services, part)
-        await run(services, Reflect())
-        model = services.pool.routes[services.settings.reflection.model or services.roster.default_model][0].model
+    async with part.home(models, time.time) as app:
+        await part.store(app)
+        before = await _recall(app, part)
+        await run(app, Reflect())
+        model = app.pool.routes[app.settings.reflection.model or app.roster.default_model][0].model
         tokens = sum(await model.count([f"{line['author']}: {line['text']}" for line in part.history]))
-        made = await made_since(services.db, 0, None)
-        return before, await _recall(services, part), models.usage, tokens, made, await _facts(services)
+        made = await made_since(app.db, 0, None)
+        return before, await _recall(app, part), models.usage, tokens, made, await _facts(app)
 
 
 @click.command()

@@ -43,7 +43,7 @@ class _Remembering:
 
 
 class Models:
-    """Pass it to `open_services`. `usage` has each request's, as it was when the model really answered it."""
+    """Pass it to `open_app`. `usage` has each request's, as it was when the model really answered it."""
 
     def __init__(self) -> None:
         self.usage: list[Usage] = []

@@ -14,7 +14,7 @@ from benchmarks.homes import run
 from benchmarks.remembering import Models
 from bot.requests import Prepare, thread_at
 from bot.terminal.gateway import channel
-from bot.wiring import open_services
+from bot.wiring import open_app
 from config.loader import load_settings
 from config.paths import CONFIG_NAME
 from engine.chat.agents import ModelChoice
@@ -32,14 +32,14 @@ async def _tally(config: str, cases: list[dict[str, str]], *, show: bool) -> Cou
     tally = Counter[str]()
     with tempfile.TemporaryDirectory() as folder:
         (home := Path(folder)).joinpath(CONFIG_NAME).write_text(config, "utf-8")
-        async with open_services(home, load_settings(home), models=Models()) as services:
-            await run(services, Prepare())
-            thread = await thread_at(services, channel("general"))
+        async with open_app(home, load_settings(home), models=Models()) as app:
+            await run(app, Prepare())
+            thread = await thread_at(app, channel("general"))
             for case in cases:
                 by_form = judged = clean(case["written"], "Ada", _OTHERS)
                 if by_form.doubt:
-                    ask = partial(is_list, services.meter, thread=thread, doubt=by_form.doubt)
-                    verdict = await services.pool.use(ModelChoice("main"), Priority.REPLY, ask)
+                    ask = partial(is_list, app.meter, thread=thread, doubt=by_form.doubt)
+                    verdict = await app.pool.use(ModelChoice("main"), Priority.REPLY, ask)
                     judged = clean(case["written"], "Ada", _OTHERS, doubt_is_list=verdict)
                 kind = "whole" if case["written"] == case["posted"] else "run-on"
                 tally.update([kind, *["asked"] * bool(by_form.doubt)])

@@ -17,7 +17,7 @@ from benchmarks.homes import Lines, read_lines, run
 from benchmarks.remembering import Models
 from bot.cli.memory_requests import Import
 from bot.requests import Prepare
-from bot.wiring import Services, open_services
+from bot.wiring import App, open_app
 from config.loader import load_settings
 from config.paths import CONFIG_NAME
 from config.schema import AgentSettings
@@ -36,7 +36,7 @@ class Slice:
     config: str
 
     @asynccontextmanager
-    async def home(self, models: Models, clock: Clock) -> AsyncIterator[Services]:
+    async def home(self, models: Models, clock: Clock) -> AsyncIterator[App]:
         """Empty, with one terse agent on the first agent's model."""
         with tempfile.TemporaryDirectory() as folder:
             await asyncio.to_thread(Path(folder, CONFIG_NAME).write_text, self.config, "utf-8")
@@ -47,16 +47,14 @@ class Slice:
                 "agents": {"ada": AgentSettings(model=model, persona=_PERSONA, temperature=0)},
                 "pool": settings.pool.model_copy(update={"read_ahead": False}),
             }
-            async with open_services(
-                Path(folder), settings.model_copy(update=changes), clock=clock, models=models
-            ) as services:
-                await run(services, Prepare())
-                yield services
+            async with open_app(Path(folder), settings.model_copy(update=changes), clock=clock, models=models) as app:
+                await run(app, Prepare())
+                yield app
 
-    async def store(self, services: Services) -> None:
-        path = services.home / "history.jsonl"
+    async def store(self, app: App) -> None:
+        path = app.home / "history.jsonl"
         path.write_text("\n".join(map(json.dumps, self.history)), "utf-8")
-        await run(services, Import(path))
+        await run(app, Import(path))
 
 
 def slice_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from bot.terminal.gateway import Seat, Shown, person
-from bot.wiring import Services
+from bot.wiring import App
 from commands.framework.registry import COMMANDS
 from config.errors import CoterieError
 from config.text import storable
@@ -46,17 +46,17 @@ Emit = Callable[[Event], None]
 class Request(Protocol):
     """Something that a subcommand asks of the process that holds the home."""
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Do the work, and pass each event to `emit`. Raises `CoterieError` if it fails."""
 
 
 Ask = Callable[[Request], AsyncGenerator[Event]]
 
 
-async def perform(services: Services, request: Request) -> AsyncGenerator[Event]:
+async def perform(app: App, request: Request) -> AsyncGenerator[Event]:
     """Run a request in this process, and yield its events."""
     events: asyncio.Queue[Event | None] = asyncio.Queue()
-    task = asyncio.create_task(request.run(services, events.put_nowait))
+    task = asyncio.create_task(request.run(app, events.put_nowait))
     task.add_done_callback(lambda _: events.put_nowait(None))
     try:
         while event := await events.get():
@@ -67,56 +67,56 @@ async def perform(services: Services, request: Request) -> AsyncGenerator[Event]
         await asyncio.gather(task, return_exceptions=True)
 
 
-async def thread_at(services: Services, place: Place) -> Thread:
+async def thread_at(app: App, place: Place) -> Thread:
     """Return the place's thread, which is created if it is new."""
-    async with services.db.transaction() as tx:
+    async with app.db.transaction() as tx:
         return await open_thread(tx, place)
 
 
-def operator(services: Services, thread: Thread, who: Person = _UNNAMED, channels: Sequence[Place] = ()) -> Viewer:
+def operator(app: App, thread: Thread, who: Person = _UNNAMED, channels: Sequence[Place] = ()) -> Viewer:
     """Return the viewer for a subcommand. Whoever has the terminal is the operator, and is alone there."""
     rights = Rights(who.id, Rank.OPERATOR, tuple(channels))
-    return Viewer(person=who, rights=rights, is_private=True, thread=thread, gateway=services.terminal)
+    return Viewer(person=who, rights=rights, is_private=True, thread=thread, gateway=app.terminal)
 
 
 @dataclass(frozen=True)
 class Prepare:
     """The request to download and convert the agents' models now, rather than during a first reply."""
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Get each model and the embedder ready, and emit the progress."""
-        written = {(agent.model, agent.lora) for agent in services.settings.agents.values()}
-        own = [(agent.model, agent.lora) for agent in services.roster.everyone]
-        fallbacks = [(agent.fallback, None) for agent in services.roster.everyone if agent.fallback]
+        written = {(agent.model, agent.lora) for agent in app.settings.agents.values()}
+        own = [(agent.model, agent.lora) for agent in app.roster.everyone]
+        fallbacks = [(agent.fallback, None) for agent in app.roster.everyone if agent.fallback]
         for key, lora in dict.fromkeys([*own, *fallbacks]):
             try:
-                await services.pool.prepare(key, emit, lora)
+                await app.pool.prepare(key, emit, lora)
             except ModelError as error:
                 # A server may be up by the first turn, and what was set in chat has to be mended there.
                 if (key, lora) in written and not error.outage:
                     raise
                 log.warning("%s", error)
         with suppress(CoterieError):  # logged, and recall works without it
-            await services.memory.embedding.embedder.prepare(emit)
-            await services.memory.embedding.check()
+            await app.memory.embedding.embedder.prepare(emit)
+            await app.memory.embedding.check()
 
 
 @dataclass(frozen=True)
-class Watch:
+class Sit:
     """The request to watch a terminal channel or DM."""
 
     seat: Seat
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Emit who is there, then everything that is shown there, until cancelled. Do background work meanwhile."""
-        thread = await thread_at(services, self.seat.place)
-        names = [agent.name for agent in services.roster.cast(thread)]
-        words = [f"@{name}" for name in (*(agent.name for agent in services.roster.available(thread.place)), *GROUPS)]
+        thread = await thread_at(app, self.seat.place)
+        names = [agent.name for agent in app.roster.cast(thread)]
+        words = [f"@{name}" for name in (*(agent.name for agent in app.roster.available(thread.place)), *GROUPS)]
         words += sorted({f"/{command.name.split()[0]}" for command in COMMANDS})
-        services.read_ahead.hint(thread.id)
-        with services.terminal.watching(self.seat.place, emit):
+        app.read_ahead.hint(thread.id)
+        with app.terminal.watching(self.seat.place, emit):
             emit(Result(", ".join(names) or "nobody", {"cast": names, "words": words}))
-            await services.work_unasked()
+            await app.work_in_background()
 
 
 @dataclass(frozen=True)
@@ -125,9 +125,9 @@ class Typing:
 
     seat: Seat
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Start prefilling the prompt for the reply that is likely to be asked for."""
-        await services.read_ahead.typing(self.seat.place)
+        await app.read_ahead.typing(self.seat.place)
 
 
 @dataclass(frozen=True)
@@ -137,20 +137,20 @@ class Say:
     seat: Seat
     text: str
     wait: bool = True
-    """Yield all that it sets off, and end after that. Off where a `Watch` is watching."""
+    """Yield all that it sets off, and end after that. Off where a `Sit` is watching."""
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Pass the line to the inbox, and emit what is shown in answer."""
         place = self.seat.place
-        thread = await thread_at(services, place)
+        thread = await thread_at(app, place)
         incoming = Incoming(
-            place, person(self.seat.name), secrets.token_hex(8), storable(self.text), services.clock(),
+            place, person(self.seat.name), secrets.token_hex(8), storable(self.text), app.clock(),
             expects_answer=True, unseen=True, folder=self.seat.folder,
         )  # fmt: skip
-        with services.terminal.watching(place, emit):
-            await services.inbox.receive(incoming)
+        with app.terminal.watching(place, emit):
+            await app.inbox.receive(incoming)
             if self.wait:
-                await services.inbox.settled(thread.id)
+                await app.inbox.settled(thread.id)
 
 
 @dataclass(frozen=True)
@@ -159,18 +159,18 @@ class Trained:
 
     seat: Seat
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Emit their progress until all are over, and then their states, newest first."""
-        thread, runner = await thread_at(services, self.seat.place), services.training.runner
-        with services.terminal.watching(thread.place, emit):
+        thread, runner = await thread_at(app, self.seat.place), app.training.runner
+        with app.terminal.watching(thread.place, emit):
             while True:
-                own = await list_trainings(services, operator(services, thread), thread_id=thread.id)
+                own = await list_trainings(app, operator(app, thread), thread_id=thread.id)
                 if not any(one.state == "queued" for one in own):
                     break
                 runner.is_serving = True  # another's may be ahead in the queue
-                services.jobs.wake()
+                app.jobs.wake()
                 for progress in list(runner.progress.values()):
                     emit(progress)
                 await asyncio.sleep(_LOOK_SECONDS)
-            await services.inbox.settled(thread.id)
+            await app.inbox.settled(thread.id)
         emit(Result("", {"states": [one.state for one in own]}))

@@ -56,7 +56,7 @@ from engine.work.tasks import running
 
 
 @dataclass(frozen=True, kw_only=True)
-class Services(Engine):
+class App(Engine):
     """A running Coterie: the engine, with the ways in and out that only `bot/` uses."""
 
     home: Path
@@ -69,7 +69,7 @@ class Services(Engine):
     tool_phase: ToolPhase
     _working: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def work_unasked(self) -> None:
+    async def work_in_background(self) -> None:
         """Reflect, act on it, and train, until cancelled. Of several callers, one does it at a time."""
         async with self._working:
             self.training.runner.is_serving = True
@@ -79,7 +79,7 @@ class Services(Engine):
 
 
 @asynccontextmanager
-async def open_services(
+async def open_app(
     home: Path,
     settings: Settings,
     *,
@@ -87,7 +87,7 @@ async def open_services(
     models: MakeModel = make_model,
     embedder: Embedder | None = None,
     web: Web | None = None,
-) -> AsyncIterator[Services]:
+) -> AsyncIterator[App]:
     """Lock the home, start every part of Coterie on it, and close them all in order afterwards."""
     async with AsyncExitStack() as stack:
         stack.enter_context(hold(home))
@@ -148,7 +148,7 @@ async def open_services(
 
         for service in (pool.budget, read_ahead, jobs):
             await stack.enter_async_context(running(service.serve()))
-        yield Services(
+        yield App(
             **vars(engine),
             home=home,
             gateways=gateways,

@@ -21,7 +21,7 @@ from benchmarks.first_token.timing import Timing, writing_speed
 from bot.cli.memory_requests import Import
 from bot.requests import Prepare, Say, perform
 from bot.terminal.gateway import Seat
-from bot.wiring import Services, open_services
+from bot.wiring import App, open_app
 from config.loader import load_settings
 from config.models import LoraSettings, ModelSettings, PoolSettings
 from config.paths import CONFIG_NAME
@@ -85,11 +85,11 @@ def _settings(setup: Setup) -> dict[str, Any]:
     }  # fmt: skip
 
 
-async def _reflect(services: Services, turn: int) -> None:
+async def _reflect(app: App, turn: int) -> None:
     """Background sub-contexts without a break, as reflection issues them when it has a backlog."""
-    async with services.db.transaction() as tx:
+    async with app.db.transaction() as tx:
         thread = await open_thread(tx, _SEAT.place)
-    meter = Meter(services.db, services.pool, services.outbox, services.settings.limits, services.clock, UTC)
+    meter = Meter(app.db, app.pool, app.outbox, app.settings.limits, app.clock, UTC)
     asking = SubContext(meter, ModelChoice("main"), thread, (Part("You retell notes."),), Priority.BACKGROUND)
     for number in itertools.count(turn * 1000):
         await asking.text((Part(script.unseen_text(number)),))
@@ -116,20 +116,20 @@ async def converse(setup: Setup, turns: int, pause: float, *, reflecting: bool) 
     (home / CONFIG_NAME).write_text("\n".join(lines), "utf-8")
     (home / "history.jsonl").write_text(script.history(), "utf-8")
     _Watched.run = run
-    async with open_services(home, load_settings(home), models=_Watched) as services:
+    async with open_app(home, load_settings(home), models=_Watched) as app:
         for request in (Prepare(), Import(home / "history.jsonl")):
-            [event async for event in perform(services, request)]
-        await services.pool.preload(ModelChoice("main"))  # as the peers' models are
+            [event async for event in perform(app, request)]
+        await app.pool.preload(ModelChoice("main"))  # as the peers' models are
         for turn, message in enumerate(itertools.islice(script.messages(), turns)):
             if reflecting:
-                await services.read_ahead.typing(_SEAT.place)
-                await services.read_ahead.idle.wait()
-            async with running(_reflect(services, turn) if reflecting and turn % 2 else asyncio.sleep(0)):
+                await app.read_ahead.typing(_SEAT.place)
+                await app.read_ahead.idle.wait()
+            async with running(_reflect(app, turn) if reflecting and turn % 2 else asyncio.sleep(0)):
                 await asyncio.sleep(pause)
                 run.timings.append(Timing())
-                [event async for event in perform(services, Say(_SEAT, message))]
+                [event async for event in perform(app, Say(_SEAT, message))]
         notes = [r.messages[-1].text.partition("## From your memory")[2].partition("## ")[0] for r in run.requests]
-        run.recalled = await services.pool.routes["main"][0].model.count(notes)
+        run.recalled = await app.pool.routes["main"][0].model.count(notes)
     return run
 
 

@@ -12,7 +12,7 @@ from benchmarks.homes import configure, run
 from bot.cli.memory_requests import Read
 from bot.requests import thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
-from bot.wiring import open_services
+from bot.wiring import open_app
 from engine.chat.people import identify
 from engine.context.documents import documents
 from engine.context.prompt import Gathered
@@ -30,18 +30,18 @@ async def missed(book: Path, which: str) -> tuple[list[str], int]:
     questions, misses = json.loads(Path(__file__).with_name("questions.json").read_bytes())[which], []
     with tempfile.TemporaryDirectory() as folder:
         settings = configure(Path(folder), {})
-        async with open_services(Path(folder), settings) as services:
-            await run(services, Read((str(book),), "Reader", "general"))
-            thread = await thread_at(services, channel("general"))
-            async with services.db.transaction() as tx:
+        async with open_app(Path(folder), settings) as app:
+            await run(app, Read((str(book),), "Reader", "general"))
+            thread = await thread_at(app, channel("general"))
+            async with app.db.transaction() as tx:
                 asker = await identify(tx, TERMINAL, person("Reader"))
-            agent, pool = services.roster.cast(thread)[0], services.pool
+            agent, pool = app.roster.cast(thread)[0], app.pool
             async with pool.lease(pool.plan(agent.choice)[0], agent.choice, Priority.REPLY) as lease:
                 for question in questions:
-                    contexts = services.initiative.contexts
+                    contexts = app.initiative.contexts
                     context = await contexts.make(lease, thread, agent, asker, query=question["question"])
                     room = Gathered(lease.settings.context_tokens // 2)
-                    blocks = await documents(services.memory.recall, settings.memory, context, room)
+                    blocks = await documents(app.memory.recall, settings.memory, context, room)
                     if not any(_holds(block.text, question) for block in blocks):
                         misses.append(question["question"])
     return misses, len(questions)

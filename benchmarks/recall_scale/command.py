@@ -20,7 +20,7 @@ from benchmarks.homes import configure, scope_in, weaviate_options
 from benchmarks.recall_scale.corpus import Corpus, Substituting
 from bot.requests import thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
-from bot.wiring import Services, open_services
+from bot.wiring import App, open_app
 from config.models import EmbedderSettings
 from engine.chat.people import identify
 from engine.chat.threads import set_channel
@@ -49,28 +49,26 @@ async def _unpaid(tokens: int, share: float) -> None:
     raise AssertionError("the default embedder is free")
 
 
-async def _grow(services: Services, corpus: Corpus, size: int) -> None:
+async def _grow(app: App, corpus: Corpus, size: int) -> None:
     """The first few memories are in an isolated channel, and all the rest in open ones."""
-    small = await thread_at(services, channel("small"))
-    channels = [await thread_at(services, channel(f"channel-{number}")) for number in range(_CHANNELS)]
-    async with services.db.transaction() as tx:
+    small = await thread_at(app, channel("small"))
+    channels = [await thread_at(app, channel(f"channel-{number}")) for number in range(_CHANNELS)]
+    async with app.db.transaction() as tx:
         people = [await identify(tx, TERMINAL, person(f"Member{number}")) for number in range(_PEOPLE)]
         await set_channel(tx, small, isolated=True)
-    await corpus.grow(services, [small] if size == _SMALL else channels, people, size)
-    await catch_up_index(services, lambda event: None)
+    await corpus.grow(app, [small] if size == _SMALL else channels, people, size)
+    await catch_up_index(app, lambda event: None)
 
 
-async def _measure(services: Services, corpus: Corpus, embedder: Substituting, small: dict[str, Vectors]) -> Measured:
-    here, aside = [
-        await scope_in(services, await thread_at(services, channel(name))) for name in ("channel-0", "small")
-    ]
+async def _measure(app: App, corpus: Corpus, embedder: Substituting, small: dict[str, Vectors]) -> Measured:
+    here, aside = [await scope_in(app, await thread_at(app, channel(name))) for name in ("channel-0", "small")]
     bulk, now = corpus.vectors[_SMALL:], datetime.now(UTC)
     queries = corpus.queries(range(_SMALL + 1, len(corpus.texts) + 1), _QUERIES) if len(bulk) else {}
     embedder.known = small | queries
     ours, plain, shares, small_times, small_results = [], [], [], [], []
     for text in queries:
         start = time.perf_counter()
-        await services.memory.recall.search(here, Query(text, now), 10)
+        await app.memory.recall.search(here, Query(text, now), 10)
         ours.append(time.perf_counter() - start)
     # Not by turns with the above: NumPy's threads spin for a while after a product, on the cores that recall needs.
     for text in queries:
@@ -83,17 +81,15 @@ async def _measure(services: Services, corpus: Corpus, embedder: Substituting, s
         plain[number] += time.perf_counter() - start
         shares.append(exact.tolist())
     found = [
-        len(set(exact) & set(await services.memory.indexing.search(here, vector, 10))) / 10
+        len(set(exact) & set(await app.memory.indexing.search(here, vector, 10))) / 10
         for exact, vector in zip(shares, queries.values(), strict=True)
     ]
     for text in small:
         start = time.perf_counter()
-        small_results.append(
-            [one.memory.id for one in await services.memory.recall.search(aside, Query(text, now), 10)]
-        )
+        small_results.append([one.memory.id for one in await app.memory.recall.search(aside, Query(text, now), 10)])
         small_times.append(time.perf_counter() - start)
-    if services.memory.indexing.failure:
-        raise click.ClickException(str(services.memory.indexing.failure))
+    if app.memory.indexing.failure:
+        raise click.ClickException(str(app.memory.indexing.failure))
     return Measured(
         median(ours or [0]) * 1000,
         median(plain or [0]) * 1000,
@@ -105,11 +101,11 @@ async def _measure(services: Services, corpus: Corpus, embedder: Substituting, s
 
 async def _at(home: Path, memory: dict[str, object], corpus: Corpus, size: int, small: dict[str, Vectors]) -> Measured:
     embedder = Substituting(ConfiguredEmbedder(EmbedderSettings(), home, time.time, _unpaid))
-    async with open_services(home, configure(home, memory), embedder=embedder) as services:
-        await _grow(services, corpus, size)
+    async with open_app(home, configure(home, memory), embedder=embedder) as app:
+        await _grow(app, corpus, size)
         if not small:
             small |= corpus.queries(range(1, _SMALL + 1), _QUERIES // 2)
-        return await _measure(services, corpus, embedder, small)
+        return await _measure(app, corpus, embedder, small)
 
 
 def _start_up(home: Path, queries: Iterable[str]) -> tuple[float, int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bot.wiring import Services
+from bot.wiring import App
 from engine.chat.people import Person
 from engine.chat.threads import Thread
 from engine.memory.keywords import stored_terms
@@ -51,7 +51,7 @@ class Corpus:
     def vectors(self) -> Vectors:
         return self._vectors[: len(self.texts)]
 
-    async def grow(self, services: Services, threads: Sequence[Thread], people: Sequence[Person], total: int) -> None:
+    async def grow(self, app: App, threads: Sequence[Thread], people: Sequence[Person], total: int) -> None:
         """Straight into the record, with vectors: embedding a million would take hours."""
         while count := min(total - len(self.texts), _CHUNK):
             first, lengths = len(self.texts) + 1, self._chance.integers(4, 25, count)
@@ -64,7 +64,7 @@ class Corpus:
                 thread, person, text = threads[id // 20 % len(threads)], people[speaker], self.texts[id - 1]
                 terms = stored_terms(text, person.name, person.id, partition(thread.id))
                 rows.append((id, thread.id, person.id, person.name, text, _START + id * _SECONDS_APART, terms))
-            async with services.db.transaction() as tx:
+            async with app.db.transaction() as tx:
                 await tx.run_many(
                     """INSERT INTO messages (id, platform_id, thread_id, person_id, speaker, text, time, position)
                        VALUES (?1, ?1, ?2, ?3, ?4, ?5, ?6, ?6)""",
@@ -81,7 +81,7 @@ class Corpus:
                     [(row[0], self._vectors[row[0] - 1].tobytes()) for row in rows],
                 )
                 await tx.run("UPDATE indexing SET embedded = ?", (len(self.texts),))
-                await queue(tx, services.jobs, FEEDING)
+                await queue(tx, app.jobs, FEEDING)
 
     def queries(self, ids: range, count: int) -> dict[str, Vectors]:
         """Each has some words of one memory, and a vector about as near to it as a question is to its answer."""

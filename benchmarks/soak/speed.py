@@ -16,7 +16,7 @@ from benchmarks.recall_scale.corpus import Corpus, Substituting
 from benchmarks.soak.faults import Figures
 from bot.requests import thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
-from bot.wiring import Services, open_services
+from bot.wiring import App, open_app
 from config.loader import parse_settings
 from config.models import EmbedderSettings
 from engine.chat.gateway import Incoming
@@ -66,24 +66,24 @@ async def _free(tokens: int, share: float) -> None:
     pass
 
 
-async def _replies(services: Services, corpus: Corpus, embedder: Substituting, model: _Instant) -> Figures:
-    thread = await thread_at(services, channel("channel-0"))
+async def _replies(app: App, corpus: Corpus, embedder: Substituting, model: _Instant) -> Figures:
+    thread = await thread_at(app, channel("channel-0"))
     queries = corpus.queries(range(1, _MEMORIES + 1), 2 * (_REPLIES + _WARM_UP))
-    embedder.known, scope = {f"{text}?": vector for text, vector in queries.items()}, await scope_in(services, thread)
+    embedder.known, scope = {f"{text}?": vector for text, vector in queries.items()}, await scope_in(app, thread)
     texts, ours, bare = list(embedder.known), list[float](), list[float]()
-    with services.terminal.watching(thread.place, lambda shown: None):
+    with app.terminal.watching(thread.place, lambda shown: None):
         for number, (one, other) in enumerate(zip(texts[::2], texts[1::2], strict=False)):
             began = time.perf_counter()
-            await services.memory.recall.search(scope, Query(one, datetime.now(UTC)), 10)
+            await app.memory.recall.search(scope, Query(one, datetime.now(UTC)), 10)
             bare.append(time.perf_counter() - began)
             incoming = Incoming(
                 thread.place, person("Sam"), f"q{number}", f"Ada, {other}", time.time(), expects_answer=True
             )
             began = time.perf_counter()
-            await services.inbox.receive(incoming)
-            await services.inbox.settled(thread.id)
+            await app.inbox.receive(incoming)
+            await app.inbox.settled(thread.id)
             ours.append(model.asked_at - began)
-            await catch_up_index(services, lambda event: None)
+            await catch_up_index(app, lambda event: None)
     recall, median = statistics.median(bare[_WARM_UP:]), statistics.median(ours[_WARM_UP:])
     worst = statistics.quantiles(ours[_WARM_UP:], n=100)[-1]
     return [
@@ -102,18 +102,18 @@ def _bare_commits(path: Path, texts: Sequence[str]) -> float:
         return len(texts) / (time.perf_counter() - began)
 
 
-async def _storing(services: Services, corpus: Corpus) -> Figures:
+async def _storing(app: App, corpus: Corpus) -> Figures:
     """One at a time, as a gateway hands them in, each durable before the next."""
     ours, bare = [], []
     for round_ in range(_ROUNDS):
         texts = corpus.texts[round_ * _STORED :][:_STORED]
-        bare.append(await asyncio.to_thread(_bare_commits, services.home / "bare.db", texts))
+        bare.append(await asyncio.to_thread(_bare_commits, app.home / "bare.db", texts))
         began = time.perf_counter()
         for number, text in enumerate(texts):
             place = channel(f"channel-{1 + number % 9}")
-            await services.inbox.receive(Incoming(place, person("Lee"), f"s{round_} {number}", text, time.time()))
+            await app.inbox.receive(Incoming(place, person("Lee"), f"s{round_} {number}", text, time.time()))
         ours.append(len(texts) / (time.perf_counter() - began))
-        await catch_up_index(services, lambda event: None)
+        await catch_up_index(app, lambda event: None)
     own, plain = statistics.median(ours), statistics.median(bare)
     return [
         (
@@ -128,10 +128,10 @@ async def speed() -> Figures:
         home, corpus, model = Path(folder), Corpus(_MEMORIES), _Instant()
         embedder = Substituting(ConfiguredEmbedder(EmbedderSettings(), home, time.time, _free))
         settings = parse_settings(_CONFIG, home)
-        async with open_services(home, settings, embedder=embedder, models=lambda *_: cast(Model, model)) as services:
-            threads = [await thread_at(services, channel(f"channel-{number}")) for number in range(10)]
-            async with services.db.transaction() as tx:
+        async with open_app(home, settings, embedder=embedder, models=lambda *_: cast(Model, model)) as app:
+            threads = [await thread_at(app, channel(f"channel-{number}")) for number in range(10)]
+            async with app.db.transaction() as tx:
                 people = [await identify(tx, TERMINAL, person(f"Member{number}")) for number in range(40)]
-            await corpus.grow(services, threads, people, _MEMORIES)
-            await catch_up_index(services, lambda event: None)
-            return [*await _replies(services, corpus, embedder, model), *await _storing(services, corpus)]
+            await corpus.grow(app, threads, people, _MEMORIES)
+            await catch_up_index(app, lambda event: None)
+            return [*await _replies(app, corpus, embedder, model), *await _storing(app, corpus)]

@@ -15,7 +15,7 @@ from benchmarks.homes import run
 from benchmarks.remembering import Models
 from bot.requests import Prepare, Say, thread_at
 from bot.terminal.gateway import TERMINAL, Seat, person
-from bot.wiring import Services, open_services
+from bot.wiring import App, open_app
 from config.errors import CoterieError
 from config.loader import load_settings
 from config.paths import CONFIG_NAME
@@ -58,21 +58,19 @@ _NOT_RUN = "web_search read_page get_weather speak draw_picture ticket_status se
 """They would leave the machine, so they are judged by their arguments."""
 
 
-async def _outcome(services: Services, seat: Seat, text: str) -> tuple[str, str]:
+async def _outcome(app: App, seat: Seat, text: str) -> tuple[str, str]:
     """The first call's tool, and its arguments with its result."""
     for line in _SET_UP:
-        await run(services, Say(seat, line))
-    thread, [agent] = await thread_at(services, seat.place), services.roster.everyone
-    async with services.db.transaction() as tx:
+        await run(app, Say(seat, line))
+    thread, [agent] = await thread_at(app, seat.place), app.roster.everyone
+    async with app.db.transaction() as tx:
         said = await add_message(tx, thread.id, await identify(tx, TERMINAL, person(seat.name)), text, _NOW)
-        await remember_message(tx, services.jobs, said)
-    if not (plan := await services.tool_phase.plan(thread, agent, Turn(agent.id, said.id))):
+        await remember_message(tx, app.jobs, said)
+    if not (plan := await app.tool_phase.plan(thread, agent, Turn(agent.id, said.id))):
         return "none", "No tool was offered."
     try:
         if not (
-            pick := await services.tool_phase.tools.executor.steps.selector.pick(
-                plan.context, plan.offered, plan.before, ""
-            )
+            pick := await app.tool_phase.tools.executor.steps.selector.pick(plan.context, plan.offered, plan.before, "")
         ):
             return "none", f"Offered: {[tool.name for tool in plan.offered]}"
         check(*pick)
@@ -88,11 +86,11 @@ async def _tally(config: str, requests: list[list[str]]) -> Counter[str]:
     tally, models = Counter[str](), Models()
     with tempfile.TemporaryDirectory() as folder:
         (home := Path(folder)).joinpath(CONFIG_NAME).write_text(config, "utf-8")
-        async with open_services(home, load_settings(home), clock=lambda: _NOW, models=models) as services:
-            await run(services, Prepare())
+        async with open_app(home, load_settings(home), clock=lambda: _NOW, models=models) as app:
+            await run(app, Prepare())
             for number, (text, tool, pattern) in enumerate(requests):
                 asked = len(models.usage)
-                picked, details = await _outcome(services, Seat("Sam", f"c{number}"), text)
+                picked, details = await _outcome(app, Seat("Sam", f"c{number}"), text)
                 is_right = picked == tool and bool(re.search(pattern, details, re.IGNORECASE | re.DOTALL))
                 kind = "none" if tool == "none" else "tool"
                 tally.update([kind, *[f"right {kind}"] * is_right, *["malformed"] * (picked == "malformed")])

@@ -18,7 +18,7 @@ from benchmarks.homes import run
 from benchmarks.remembering import Models
 from bot.requests import Prepare, Say, Trained, perform
 from bot.terminal.gateway import Seat, Shown
-from bot.wiring import Services, open_services
+from bot.wiring import App, open_app
 from config.loader import load_settings
 from config.models import ModelSettings
 from config.paths import CONFIG_NAME
@@ -62,52 +62,52 @@ Figures = list[tuple[str, bool]]
 
 
 @asynccontextmanager
-async def _opened(home: Path, backend: str) -> AsyncIterator[Services]:
+async def _opened(home: Path, backend: str) -> AsyncIterator[App]:
     def models(key: str, settings: ModelSettings, home: Path, budget: Budget) -> Model:
         return (Models() if key == "writer" else make_model)(key, settings, home, budget)
 
     (home / CONFIG_NAME).write_text(f'{_CONFIG}backend = "{backend}"', "utf-8")
-    async with open_services(home, load_settings(home), clock=lambda: _NOW, models=models) as services:
-        await run(services, Prepare())
-        yield services
+    async with open_app(home, load_settings(home), clock=lambda: _NOW, models=models) as app:
+        await run(app, Prepare())
+        yield app
 
 
-async def _posts(services: Services, request: Say | Trained) -> str:
-    events = [event async for event in perform(services, request)]
+async def _posts(app: App, request: Say | Trained) -> str:
+    events = [event async for event in perform(app, request)]
     return "\n".join(event.text for event in events if isinstance(event, Shown) and event.kind == "post")
 
 
-async def _answers(services: Services, agent: str, questions: Sequence[str]) -> list[str]:
+async def _answers(app: App, agent: str, questions: Sequence[str]) -> list[str]:
     """Each in a channel of its own, so that no answer helps the next."""
-    return [await _posts(services, Say(Seat("Kim", f"c{next(_channels)}"), f"{agent}, {one}")) for one in questions]
+    return [await _posts(app, Say(Seat("Kim", f"c{next(_channels)}"), f"{agent}, {one}")) for one in questions]
 
 
-async def _timed(services: Services, questions: Sequence[str]) -> list[float]:
+async def _timed(app: App, questions: Sequence[str]) -> list[float]:
     seconds = []
     for question in questions:
         await asyncio.sleep(3)
         began = time.perf_counter()
-        await _answers(services, "Basil", [question])
+        await _answers(app, "Basil", [question])
         seconds.append(time.perf_counter() - began)
     return seconds
 
 
-async def _study(services: Services, page: Path, questions: Sequence[str]) -> Figures:
-    seat, runner = Seat("Kim", "study"), services.training.runner
-    await _timed(services, questions)  # so that each of the timed rounds finds the same in the cache
-    usual, during = await _timed(services, questions), list[float]()
+async def _study(app: App, page: Path, questions: Sequence[str]) -> Figures:
+    seat, runner = Seat("Kim", "study"), app.training.runner
+    await _timed(app, questions)  # so that each of the timed rounds finds the same in the cache
+    usual, during = await _timed(app, questions), list[float]()
 
     async def time_replies() -> None:
         while not any(one.task == "Training" for one in runner.progress.values()):  # noqa: ASYNC110
             await asyncio.sleep(0.5)
-        during.extend(await _timed(services, questions))
+        during.extend(await _timed(app, questions))
 
     for line in (f"Ada, study {page}", "yes"):
-        click.echo(await _posts(services, Say(seat, line)), err=True)
+        click.echo(await _posts(app, Say(seat, line)), err=True)
     began = time.perf_counter()
     async with running(time_replies()):
-        click.echo(await _posts(services, Trained(seat)) + f"\nIt took {time.perf_counter() - began:.0f} s.", err=True)
-    idle, busy = statistics.median(usual + await _timed(services, questions)), statistics.median(during)
+        click.echo(await _posts(app, Trained(seat)) + f"\nIt took {time.perf_counter() - began:.0f} s.", err=True)
+    idle, busy = statistics.median(usual + await _timed(app, questions)), statistics.median(during)
     return [
         (
             f"Reply during training: {busy:.2f} s against {idle:.2f} s = {busy / idle:.2f} (at most 1.5)",
@@ -138,18 +138,18 @@ async def _measure(home: Path, with_speed: bool) -> Figures:
     def marks(answers: Sequence[str]) -> list[bool]:
         return [bool(re.search(one, answer, re.IGNORECASE)) for one, answer in zip(patterns, answers, strict=True)]
 
-    async with _opened(home, "llama.cpp") as services:
+    async with _opened(home, "llama.cpp") as app:
         before, other = (
-            await _answers(services, "Ada", questions),
-            await _answers(services, "Basil", questions[:_TIMED]),
+            await _answers(app, "Ada", questions),
+            await _answers(app, "Basil", questions[:_TIMED]),
         )
-        figures = await _study(services, page, questions[:_TIMED])
-        if (training := (await trainings_unscoped(services.db))[0]).state != "on":
+        figures = await _study(app, page, questions[:_TIMED])
+        if (training := (await trainings_unscoped(app.db))[0]).state != "on":
             raise click.ClickException("No LoRA was put on.")
-        after = await _answers(services, "Ada", questions)
-        same = sum(map(str.__eq__, other, await _answers(services, "Basil", questions[:_TIMED])))
-    async with _opened(home, "transformers") as services:
-        by_peft = await _answers(services, "Ada", questions)
+        after = await _answers(app, "Ada", questions)
+        same = sum(map(str.__eq__, other, await _answers(app, "Basil", questions[:_TIMED])))
+    async with _opened(home, "transformers") as app:
+        by_peft = await _answers(app, "Ada", questions)
     for question, mark, *answers in zip(questions, marks(after), after, by_peft, strict=True):
         click.echo(f"{'ok   ' if mark else 'WRONG'} {question} -> {' | '.join(dict.fromkeys(answers))}", err=True)
     data = training.folder(home) / DATA

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from bot.api.gateway import ApiGateway, Heard, places_of
 from bot.api.wire import ApiError, Completion, Message
-from bot.wiring import Services
+from bot.wiring import App
 from commands.framework.parsing import command_text
 from engine.chat.agents import Agent
 from engine.chat.gateway import Attachment, Incoming, Post
@@ -63,42 +63,42 @@ def _request(author: Author, agent: Agent, asked: Completion) -> ClientRequest:
 class Client:
     """One person who uses the API. Their requests run one at a time."""
 
-    services: Services
+    app: App
     author: Author
     gateway: ApiGateway
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def _receive(self, request: ClientRequest, last: Message) -> tuple[Thread, str]:
         """Pass the request's last message to the inbox, and return its thread and its platform id."""
-        services, platform_id, attached = self.services, secrets.token_hex(8), []
+        app, platform_id, attached = self.app, secrets.token_hex(8), []
         for file in last.files():
             attached.append(Attachment(file.name, f"{self.author.platform_id} {secrets.token_hex(8)}", len(file.data)))
             self.gateway.files[attached[-1].address] = file.data
-        thread = await resume(services, request, places_of(self.author.platform_id))
+        thread = await resume(app, request, places_of(self.author.platform_id))
         incoming = Incoming(
-            thread.place, self.author, platform_id, last.text, services.clock(), expects_answer=True,
+            thread.place, self.author, platform_id, last.text, app.clock(), expects_answer=True,
             unseen=True, addressee=request.agent.id, attachments=tuple(attached),
         )  # fmt: skip
-        await services.inbox.receive(incoming)
-        await note_request(services, request, thread, platform_id)
+        await app.inbox.receive(incoming)
+        await note_request(app, request, thread, platform_id)
         return thread, platform_id
 
     async def answer(self, agent: Agent, asked: Completion) -> AsyncGenerator[str]:
         """Yield the agent's answer piece by piece. Closing the generator stops the agent. Raises `ApiError`."""
-        services, name, text = self.services, self.author.platform_id, ""
+        app, name, text = self.app, self.author.platform_id, ""
         request = _request(self.author, agent, asked)
         async with self._turn:
             with self.gateway.listening(name) as heard:
-                services.jobs.wake()
+                app.jobs.wake()
                 try:
-                    repeated = await regenerate(services, request)
+                    repeated = await regenerate(app, request)
                 except Declined as declined:
                     raise ApiError(429, str(declined) or _TOO_MANY) from None
                 # Shielded, or a hang-up could leave a message stored that is not known to be.
                 thread, platform_id = repeated or await asyncio.shield(self._receive(request, _conversation(asked)[-1]))
 
                 async def end() -> None:
-                    await services.inbox.settled(thread.id)
+                    await app.inbox.settled(thread.id)
                     heard.put_nowait(None)
 
                 try:
@@ -110,7 +110,7 @@ class Client:
                     self.gateway.files = {
                         key: one for key, one in self.gateway.files.items() if key.rpartition(" ")[0] != name
                     }
-                    await asyncio.shield(finish(services, request, thread, platform_id, text))
+                    await asyncio.shield(finish(app, request, thread, platform_id, text))
 
 
 async def _pieces(heard: asyncio.Queue[Heard | None], thread: Thread, *, is_streamed: bool) -> AsyncGenerator[str]:

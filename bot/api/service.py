@@ -17,7 +17,7 @@ from bot.api.gateway import API, ApiGateway, places_of
 from bot.api.people import People
 from bot.api.wire import Answer, ApiError, parse
 from bot.health import faults, metrics
-from bot.wiring import Services
+from bot.wiring import App
 from config.errors import CoterieError, suggestion
 from config.schema import ApiSettings
 from engine.chat.agents import Agent
@@ -54,8 +54,8 @@ def _failure(error: Exception) -> ApiError:
 class _Routes:
     """The handlers of the HTTP routes."""
 
-    def __init__(self, services: Services, settings: ApiSettings, gateway: ApiGateway) -> None:
-        self._services, self._gateway, self._people, self._is_local = services, gateway, People(settings), False
+    def __init__(self, app: App, settings: ApiSettings, gateway: ApiGateway) -> None:
+        self._app, self._gateway, self._people, self._is_local = app, gateway, People(settings), False
         self._clients = WeakValueDictionary[str, Client]()
         with suppress(ValueError):
             self._is_local = settings.host == "localhost" or ipaddress.ip_address(settings.host).is_loopback
@@ -63,11 +63,11 @@ class _Routes:
     def _client(self, author: Author) -> Client:
         """Requests of one person that are open at the same time share a `Client`, and so wait for each other."""
         if not (client := self._clients.get(author.platform_id)):
-            client = self._clients[author.platform_id] = Client(self._services, author, self._gateway)
+            client = self._clients[author.platform_id] = Client(self._app, author, self._gateway)
         return client
 
     def _agent(self, name: str) -> Agent:
-        agents = self._services.roster.available(places_of("")[0])
+        agents = self._app.roster.available(places_of("")[0])
         if agent := next((one for one in agents if fold(name) in (fold(one.key), fold(one.name))), None):
             return agent
         hint = suggestion(name, [one.key for one in agents])
@@ -77,7 +77,7 @@ class _Routes:
         """List the agents, or one of them, as OpenAI lists models."""
         self._people.key_name(request)
         name = request.match_info.get("name")
-        agents = [self._agent(name)] if name else self._services.roster.available(places_of("")[0])
+        agents = [self._agent(name)] if name else self._app.roster.available(places_of("")[0])
         listed = [
             {"id": one.key, "name": one.name, "object": "model", "created": 0, "owned_by": "coterie"} for one in agents
         ]
@@ -88,7 +88,7 @@ class _Routes:
         key_name = self._people.key_name(request)
         asked = await asyncio.to_thread(parse, await request.read())
         client = self._client(self._people.author(key_name, request, asked))
-        answer = Answer(asked, int(self._services.clock()))
+        answer = Answer(asked, int(self._app.clock()))
         async with aclosing(client.answer(self._agent(asked.model), asked)) as pieces:
             if asked.stream:
                 return await _stream(request, answer, pieces)
@@ -96,7 +96,7 @@ class _Routes:
 
     async def health(self, request: web.Request) -> web.Response:
         """Answer 200 if people can be answered, or else 503 with the faults."""
-        found = await faults(self._services)
+        found = await faults(self._app)
         return web.json_response(
             {"status": "failing" if found else "ok", "faults": found}, status=503 if found else 200
         )
@@ -105,7 +105,7 @@ class _Routes:
         """Answer with Prometheus metrics. It takes a key unless the API listens on loopback alone."""
         if not self._is_local:
             self._people.key_name(request)
-        return web.Response(body=await metrics(self._services), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=await metrics(self._app), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
 async def _stream(request: web.Request, answer: Answer, pieces: AsyncGenerator[str]) -> web.StreamResponse:
@@ -138,15 +138,15 @@ async def _stream(request: web.Request, answer: Answer, pieces: AsyncGenerator[s
     return response
 
 
-async def serve_api(services: Services, settings: ApiSettings, prepare: Callable[[], Awaitable[None]]) -> None:
+async def serve_api(app: App, settings: ApiSettings, prepare: Callable[[], Awaitable[None]]) -> None:
     """Serve the API until cancelled. `prepare` is awaited once the port is open."""
-    routes = _Routes(services, settings, gateway := ApiGateway())
-    services.gateways[API] = gateway
-    app = web.Application(middlewares=[_as_openai], client_max_size=_BODY_BYTES)
-    app.add_routes([web.get("/v1/models", routes.models), web.get("/v1/models/{name}", routes.models)])
-    app.add_routes([web.post("/v1/chat/completions", routes.complete)])
-    app.add_routes([web.get("/health", routes.health), web.get("/metrics", routes.metrics)])
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
+    routes = _Routes(app, settings, gateway := ApiGateway())
+    app.gateways[API] = gateway
+    server = web.Application(middlewares=[_as_openai], client_max_size=_BODY_BYTES)
+    server.add_routes([web.get("/v1/models", routes.models), web.get("/v1/models/{name}", routes.models)])
+    server.add_routes([web.post("/v1/chat/completions", routes.complete)])
+    server.add_routes([web.get("/health", routes.health), web.get("/metrics", routes.metrics)])
+    runner = web.AppRunner(server, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
     await runner.setup()
     try:
         try:

@@ -19,9 +19,9 @@ from pydantic import TypeAdapter
 from bot.cli.doctor import Doctor
 from bot.cli.maintenance import Backup, Health
 from bot.cli.memory_requests import Import, Read, Reflect, Reindex, Search
-from bot.requests import Event, Prepare, Request, Result, Say, Trained, Typing, Watch, perform
+from bot.requests import Event, Prepare, Request, Result, Say, Sit, Trained, Typing, perform
 from bot.terminal.gateway import Shown
-from bot.wiring import Services
+from bot.wiring import App
 from config.errors import CoterieError
 from config.secrets import write_privately
 from engine.storage.home import CONTROL_NAME
@@ -31,7 +31,7 @@ from engine.work.tasks import running
 log = logging.getLogger(__name__)
 
 _LINE_BYTES = 64 * 2**20
-_REQUESTS = Backup, Doctor, Health, Import, Prepare, Read, Reflect, Reindex, Say, Search, Watch, Trained, Typing
+_REQUESTS = Backup, Doctor, Health, Import, Prepare, Read, Reflect, Reindex, Say, Search, Sit, Trained, Typing
 _KINDS = {kind.__name__: kind for kind in (*_REQUESTS, Progress, Result, Shown)}
 
 
@@ -45,11 +45,11 @@ def _line(thing: object) -> bytes:
     return json.dumps([name, _adapter(name).dump_python(thing, mode="json")]).encode() + b"\n"
 
 
-async def _answer(services: Services, line: bytes, writer: asyncio.StreamWriter) -> None:
+async def _answer(app: App, line: bytes, writer: asyncio.StreamWriter) -> None:
     failure = ""
     try:
         name, fields = json.loads(line)
-        async with aclosing(perform(services, _adapter(name).validate_python(fields))) as events:
+        async with aclosing(perform(app, _adapter(name).validate_python(fields))) as events:
             async for event in events:
                 writer.write(_line(event))
                 await writer.drain()
@@ -64,7 +64,7 @@ async def _answer(services: Services, line: bytes, writer: asyncio.StreamWriter)
 
 
 @asynccontextmanager
-async def serving_subcommands(services: Services) -> AsyncIterator[None]:
+async def serving_subcommands(app: App) -> AsyncIterator[None]:
     """Take requests from other `coterie` processes for as long as the context is open."""
     token, open_ones = secrets.token_hex(32), set[asyncio.Task[Any]]()
 
@@ -78,15 +78,15 @@ async def serving_subcommands(services: Services) -> AsyncIterator[None]:
                 if not hmac.compare_digest(await reader.readexactly(len(token)), token.encode()):
                     return
                 line = await reader.readline()
-            async with running(_answer(services, line, writer)):
+            async with running(_answer(app, line, writer)):
                 await reader.read(1)  # until they hang up, as after Ctrl-C
 
     server = await asyncio.start_server(talk, "127.0.0.1", 0, limit=_LINE_BYTES)
     try:
-        write_privately(services.home / CONTROL_NAME, json.dumps([server.sockets[0].getsockname()[1], token]))
+        write_privately(app.home / CONTROL_NAME, json.dumps([server.sockets[0].getsockname()[1], token]))
         yield
     finally:
-        (services.home / CONTROL_NAME).unlink(missing_ok=True)
+        (app.home / CONTROL_NAME).unlink(missing_ok=True)
         server.close()
         for task in open_ones:
             task.cancel()

@@ -13,7 +13,7 @@ from bot.cli.model_check import check_model
 from bot.health import LEAST_DISK_BYTES, is_connected
 from bot.requests import Emit, Result, thread_at
 from bot.terminal.gateway import channel
-from bot.wiring import Services
+from bot.wiring import App
 from config.errors import CoterieError, counted
 from config.paths import model_cache
 from config.secrets import secret_keys
@@ -33,9 +33,9 @@ async def _outcome(work: Awaitable[object], text: str) -> tuple[str, str]:
     return OK, text
 
 
-async def config(services: Services) -> Findings:
+async def config(app: App) -> Findings:
     """Check that every secret that the config names is set."""
-    settings = services.settings
+    settings = app.settings
     yield OK, f"{counted(len(settings.agents), 'agent')} on {counted(len(settings.models), 'model')}."
     for name, table, key in secret_keys(settings):
         try:
@@ -50,18 +50,18 @@ def _is_here(name: str, home: Path) -> bool:
     return not is_on_hub or hub.repository_folder(name).exists()
 
 
-async def models(services: Services) -> Findings:
+async def models(app: App) -> Findings:
     """Try each model that needs no download, and each LoRA."""
-    pool, thread = services.pool, await thread_at(services, channel("general"))
+    pool, thread = app.pool, await thread_at(app, channel("general"))
     for key, routes in pool.routes.items():
         settings = pool.settings[key]
-        is_here = _is_here(settings.model, services.home)
+        is_here = _is_here(settings.model, app.home)
         for route in routes:
             try:
                 if route.model and settings.is_local and not is_here:
                     yield NOTE, f"{key} has not been downloaded, so it was not tried. `coterie chat` fetches it."
                     continue
-                async for finding in check_model(services, route, thread):
+                async for finding in check_model(app, route, thread):
                     yield finding
             except CoterieError as error:
                 yield FAULT, str(error)
@@ -72,27 +72,27 @@ async def models(services: Services) -> Findings:
         yield await _outcome(pool.prepare(lora.model, unheard, key), f"The LoRA {key} fits.")
 
 
-async def index(services: Services) -> Findings:
+async def index(app: App) -> Findings:
     """Check the embedder, the vector index, the record and the job queue."""
-    memory = services.memory
+    memory = app.memory
     yield await _outcome(memory.embedding.embed(["hello"]), f"{memory.embedding.embedder.name} embeds.")
     embedded, fed, newest = await memory.indexing.progress()
     name = "The embedded index" if memory.indexing.is_in_home else "Weaviate"
     yield await _outcome(
         memory.indexing.purge(), f"{name} works. {newest - min(embedded, fed):,} memories wait for it."
     )
-    if check := await record_damage(services):
+    if check := await record_damage(app):
         yield FAULT, f"coterie.db is damaged ({' '.join(check.split())[:100]}). Restore a backup into a fresh home."
-    if failed := sorted({kind for kind, is_set_aside in await services.jobs.tally() if is_set_aside}):
+    if failed := sorted({kind for kind, is_set_aside in await app.jobs.tally() if is_set_aside}):
         yield (
             NOTE,
             f"Some jobs are set aside ({', '.join(failed)}). coterie.log says why; `coterie reflect` tries again.",
         )
 
 
-async def gateways(services: Services) -> Findings:
+async def gateways(app: App) -> Findings:
     """Check that some gateway is configured, and that Discord accepts the bot."""
-    settings = services.settings
+    settings = app.settings
     if not (settings.discord or settings.matrix or settings.api):
         yield NOTE, "There is only the terminal. `coterie init` adds Discord, Matrix or the API."
     if settings.discord:
@@ -105,12 +105,12 @@ async def gateways(services: Services) -> Findings:
             yield FAULT, fault
 
 
-async def matrix(services: Services) -> Findings:
+async def matrix(app: App) -> Findings:
     """Check that each Matrix account can sign in."""
-    if not (settings := services.settings.matrix):
+    if not (settings := app.settings.matrix):
         return
-    if (services.home / CONTROL_NAME).exists():  # its key store must not be opened twice
-        is_up = is_connected(services, "matrix")
+    if (app.home / CONTROL_NAME).exists():  # its key store must not be opened twice
+        is_up = is_connected(app, "matrix")
         yield (OK, "It is connected.") if is_up else (FAULT, "It is not connected. coterie.log says why.")
         return
     from bot.matrix.account import check_login
@@ -119,15 +119,15 @@ async def matrix(services: Services) -> Findings:
         "matrix": settings,
         **{f"matrix.accounts.{key}": one for key, one in settings.accounts.items()},
     }.items():
-        yield await _outcome(check_login(settings.homeserver, login, services.home, key), f"{login.user_id} signs in.")
+        yield await _outcome(check_login(settings.homeserver, login, app.home, key), f"{login.user_id} signs in.")
 
 
-async def api(services: Services) -> Findings:
+async def api(app: App) -> Findings:
     """Check that the API can listen on its port."""
-    if not (settings := services.settings.api):
+    if not (settings := app.settings.api):
         return
     try:
-        if "api" not in services.gateways:
+        if "api" not in app.gateways:
             socket.create_server(
                 (settings.host, settings.port), family=socket.AF_INET6 if ":" in settings.host else socket.AF_INET
             ).close()
@@ -136,18 +136,18 @@ async def api(services: Services) -> Findings:
         yield FAULT, f"It cannot listen ({os.strerror(error.errno or 0)}). Change api.host or api.port."
 
 
-async def permissions(services: Services) -> Findings:
+async def permissions(app: App) -> Findings:
     """Check that nobody but its owner can read the home."""
-    if os.name != "nt" and services.home.stat().st_mode & 0o077:
-        yield FAULT, f"Others can read the home. Have its owner run: chmod 700 {services.home}"
+    if os.name != "nt" and app.home.stat().st_mode & 0o077:
+        yield FAULT, f"Others can read the home. Have its owner run: chmod 700 {app.home}"
     else:
         yield OK, "Only its owner can read the home."
 
 
-async def sandbox(services: Services) -> Findings:
+async def sandbox(app: App) -> Findings:
     """Check that the Python sandboxes, the tool servers and the speech program start."""
-    toolbox = services.tools.toolbox
-    grants = {grant for agent in services.roster.everyone for grant in agent.tools}
+    toolbox = app.tools.toolbox
+    grants = {grant for agent in app.roster.everyone for grant in agent.tools}
     ran = await run_small("6 * 7", ToolSettings(), {})
     yield (OK, "Monty runs Python.") if ran.value == 42 else (FAULT, "Monty does not start. Install Coterie again.")
     fault = await toolbox.python.full.fault()
@@ -155,13 +155,13 @@ async def sandbox(services: Services) -> Findings:
     await toolbox.served(grants)
     for server in (one for one in toolbox.servers.values() if one.fault):
         yield FAULT, server.fault
-    if grants & {"speech", "speak"} and not services.settings.speech.base_url:
-        services.tools.speech.program()
+    if grants & {"speech", "speak"} and not app.settings.speech.base_url:
+        app.tools.speech.program()
 
 
-async def disk(services: Services) -> Findings:
+async def disk(app: App) -> Findings:
     """Check that there is enough free space, and that the model cache can be written."""
-    free, needed = shutil.disk_usage(services.home).free, 2 * await services.db.size() + LEAST_DISK_BYTES
+    free, needed = shutil.disk_usage(app.home).free, 2 * await app.db.size() + LEAST_DISK_BYTES
     if free < needed:
         yield FAULT, f"{size(free)} is free, and forgetting and backups need {size(needed)}. Make room."
     else:
@@ -170,7 +170,7 @@ async def disk(services: Services) -> Findings:
         yield FAULT, f"{model_cache()} cannot be written. Set COTERIE_CACHE to a folder that can."
 
 
-_PARTS: tuple[Callable[[Services], Findings], ...] = (
+_PARTS: tuple[Callable[[App], Findings], ...] = (
     config,
     models,
     index,
@@ -187,13 +187,13 @@ _PARTS: tuple[Callable[[Services], Findings], ...] = (
 class Doctor:
     """The request of `coterie doctor`."""
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Emit each check's findings, and raise `CoterieError` if any is a fault."""
         faults = 0
         for part in _PARTS:
             findings = []
             try:
-                async for finding in part(services):
+                async for finding in part(app):
                     findings.append(finding)
             except CoterieError as error:
                 findings.append((FAULT, str(error)))

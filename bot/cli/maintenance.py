@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bot.health import faults
 from bot.requests import Emit, Result
-from bot.wiring import Services
+from bot.wiring import App
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.redaction import LEFT_OUT, without_secrets
@@ -29,9 +29,9 @@ class Backup:
 
     target: Path
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Write the backup while the index is paused."""
-        await self.write(services.home, services.memory.indexing.still(), emit)
+        await self.write(app.home, app.memory.indexing.still(), emit)
 
     async def write(self, home: Path, index_still: AbstractAsyncContextManager[None], emit: Emit) -> None:
         """Back up `home`, whatever state its config is in. Inside `index_still`, nothing writes to its index."""
@@ -75,8 +75,8 @@ def _copy_config(path: Path, folder: Path) -> str:
 class Health:
     """The request of `coterie health`."""
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Emit "ok", or raise `CoterieError` with what keeps people from being answered."""
-        if found := await faults(services):
+        if found := await faults(app):
             raise CoterieError(f"Failing: {'; '.join(found)}.")
         emit(Result("ok", {}))

@@ -11,7 +11,7 @@ from typing import Any
 
 from bot.requests import Emit, Result, operator, thread_at
 from bot.terminal.gateway import TERMINAL, channel, person
-from bot.wiring import Services
+from bot.wiring import App
 from commands.framework.parsing import take_agent
 from config.errors import CoterieError, counted
 from config.text import storable
@@ -43,12 +43,12 @@ class Import:
     path: Path
     to: str | None = None
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Store the messages, wait until they are searchable, and emit the counts."""
-        viewer = operator(services, _NO_THREAD, channels=_named_channel(self.to))
-        read = partial(read_history, self.path, services.settings.zone, services.clock(), channel, person)
-        outcome, target = await import_history(services, viewer, read, self.to, emit)
-        await catch_up_index(services, emit)
+        viewer = operator(app, _NO_THREAD, channels=_named_channel(self.to))
+        read = partial(read_history, self.path, app.settings.zone, app.clock(), channel, person)
+        outcome, target = await import_history(app, viewer, read, self.to, emit)
+        await catch_up_index(app, emit)
         if outcome.changed:
             log.warning(
                 "%d of the ids were already stored with another text, which was kept. "
@@ -74,18 +74,18 @@ class Read:
     agent: str | None = None
     to: str | None = None
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Read the files, wait until they are searchable, and emit the outcome."""
-        here = await thread_at(services, channel(self.channel))
-        agent = take_agent(self.agent, services.roster.available(here.place))[0] if self.agent else None
+        here = await thread_at(app, channel(self.channel))
+        agent = take_agent(self.agent, app.roster.available(here.place))[0] if self.agent else None
         files = await asyncio.to_thread(files_at, self.sources)
         with suppress(CoterieError):  # logged, and keywords work without it
-            await services.memory.embedding.embedder.prepare(emit)
-        async with services.db.transaction() as tx:
+            await app.memory.embedding.embedder.prepare(emit)
+        async with app.db.transaction() as tx:
             reader = await identify(tx, TERMINAL, person(self.name))
-        viewer = operator(services, here, reader, _named_channel(self.to))
-        outcome = await read_and_wait(services, viewer, files, agent, self.to, emit)
-        await catch_up_index(services, emit)
+        viewer = operator(app, here, reader, _named_channel(self.to))
+        outcome = await read_and_wait(app, viewer, files, agent, self.to, emit)
+        await catch_up_index(app, emit)
         if outcome.failed:
             raise CoterieError(outcome.text)
         emit(Result(outcome.text, {}))
@@ -118,14 +118,14 @@ class Search:
     query: str
     limit: int
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Wait for the index, and emit the results, best first."""
-        await catch_up_index(services, emit)
-        thread, zone = await thread_at(services, channel(self.channel)), services.settings.zone
-        if not (agent := next(iter(services.roster.cast(thread)), None)):
+        await catch_up_index(app, emit)
+        thread, zone = await thread_at(app, channel(self.channel)), app.settings.zone
+        if not (agent := next(iter(app.roster.cast(thread)), None)):
             raise CoterieError(f"No agent is in {thread.place.name}, so nothing is recalled there.")
         query = storable(self.query[:MAX_MESSAGE_CHARACTERS])
-        found = await search(services, operator(services, thread), agent, query, self.limit)
+        found = await search(app, operator(app, thread), agent, query, self.limit)
         results = [_as_json(one, zone) for one in found]
         lines = [f"{r['time'][:10]}  {r['speaker'] or r['layer']}: {r['text']}" for r in results]
         emit(Result("\n".join(lines or ["Nothing found."]) + "\n", {"results": results}))
@@ -137,9 +137,9 @@ class Reindex:
 
     embed: bool = False
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Rebuild the index, and emit how many memories it holds."""
-        count, collection = await reindex(services, emit, embed=self.embed)
+        count, collection = await reindex(app, emit, embed=self.embed)
         where = f"Weaviate, as {collection}" if collection else "the embedded index"
         emit(Result(f"Indexed {counted(count, 'memory')} in {where}.", {"memories": count}))
 
@@ -148,9 +148,9 @@ class Reindex:
 class Reflect:
     """The request to do all pending background work now."""
 
-    async def run(self, services: Services, emit: Emit) -> None:
+    async def run(self, app: App, emit: Emit) -> None:
         """Emit what is new, or raise `CoterieError` if some of the work had to be left."""
-        outcome, is_indexed = await reflect_everywhere(services, operator(services, _NO_THREAD), emit)
+        outcome, is_indexed = await reflect_everywhere(app, operator(app, _NO_THREAD), emit)
         made = outcome.made and f" New: {outcome.made}."
         if not outcome.is_finished:
             raise CoterieError(f"Reflection has to wait, and nothing is lost. {outcome.delay}{made}")

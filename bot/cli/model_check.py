@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from bot.cli.findings import FAULT, NOTE, OK, Finding, Findings
-from bot.wiring import Services
+from bot.wiring import App
 from config.models import Sampling
 from config.shipped import prompts
 from engine.chat.agents import ModelChoice
@@ -21,14 +21,14 @@ from engine.tools.selection import Task, ask_for_call, read_call
 from engine.work.priority_lock import Priority
 
 
-async def check_model(services: Services, route: Route, thread: Thread) -> Findings:
+async def check_model(app: App, route: Route, thread: Thread) -> Findings:
     """Try the model afresh. Raises `ModelError` if it cannot be reached or loaded at all."""
     route.model.relearn()
     # With every agent's sampling settings at once, so that each one which the host refuses or ignores is found.
-    chosen = [agent.sampling.chosen() for agent in services.roster.everyone if agent.model == route.key]
+    chosen = [agent.sampling.chosen() for agent in app.roster.everyone if agent.model == route.key]
     sampling = Sampling.model_validate({name: value for own in chosen for name, value in own.items()})
-    meter = services.meter
-    async with services.pool.lease(route, ModelChoice(route.key, sampling=sampling), Priority.REPLY) as lease:
+    meter = app.meter
+    async with app.pool.lease(route, ModelChoice(route.key, sampling=sampling), Priority.REPLY) as lease:
         findings = [await _reply(meter, lease, thread)]
         exact = replace(lease, sampling=Sampling(temperature=None if lease.settings.is_paid else 0))
         for what, trial in (("call a tool", _tool_call), ("reflect", _reflection)):

@@ -17,7 +17,7 @@ from bot.requests import Ask, Event, Prepare, Request, Result, Say, Trained, per
 from bot.terminal.gateway import Seat, Shown
 from bot.terminal.piped import chat_piped, print_posts
 from bot.terminal.streams import ProgressBars, input_lines, printable
-from bot.wiring import Services, open_services
+from bot.wiring import App, open_app
 from commands.models.training import START
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME
@@ -51,8 +51,8 @@ async def _enter(home: Path, opening: Callable[[], Awaitable[T]]) -> T | None:
 async def _asking(home: Path, settings: Settings) -> AsyncIterator[Ask]:
     """In this process, or through the `coterie run` that holds the home."""
     async with AsyncExitStack() as stack:
-        services = await _enter(home, lambda: stack.enter_async_context(open_services(home, settings)))
-        yield partial(perform, services) if services else partial(ask_running, home)
+        app = await _enter(home, lambda: stack.enter_async_context(open_app(home, settings)))
+        yield partial(perform, app) if app else partial(ask_running, home)
 
 
 async def _print_answer(ask: Ask, request: Request, *, as_json: bool = False) -> None:
@@ -117,7 +117,7 @@ async def recall(home: Path, settings: Settings, channel: str, limit: int, as_js
 
 
 async def backup(home: Path, target: Path) -> None:
-    """Write a backup without opening any service, or have the `coterie run` that holds the home write it."""
+    """Write a backup without starting the app, or have the `coterie run` that holds the home write it."""
 
     async def write_here() -> bool:
         with hold(home), closing(ProgressBars()) as bars:
@@ -144,36 +144,36 @@ async def run(home: Path, settings: Settings) -> None:
         )
     with suppress(asyncio.CancelledError):  # being stopped is how a server ends
         async with (
-            open_services(home, settings) as services,
-            serving_subcommands(services),
-            running(services.work_unasked()),
+            open_app(home, settings) as app,
+            serving_subcommands(app),
+            running(app.work_in_background()),
             running(keep_trimming()),
         ):
-            await _serve(services)
+            await _serve(app)
     log.info("Stopped.")
 
 
-async def _serve(services: Services) -> None:
+async def _serve(app: App) -> None:
     """Until the last gateway has failed."""
     preparing = asyncio.Lock()
 
     async def prepare() -> None:
         async with preparing:
-            await _print_answer(partial(perform, services), Prepare())
+            await _print_answer(partial(perform, app), Prepare())
 
     tasks = set()
-    if services.settings.discord:
+    if app.settings.discord:
         from bot.discord.service import serve_discord
 
-        tasks.add(asyncio.create_task(serve_discord(services, services.settings.discord, prepare)))
-    if services.settings.matrix:
+        tasks.add(asyncio.create_task(serve_discord(app, app.settings.discord, prepare)))
+    if app.settings.matrix:
         from bot.matrix.service import serve_matrix
 
-        tasks.add(asyncio.create_task(serve_matrix(services, services.settings.matrix, prepare)))
-    if services.settings.api:
+        tasks.add(asyncio.create_task(serve_matrix(app, app.settings.matrix, prepare)))
+    if app.settings.api:
         from bot.api.service import serve_api
 
-        tasks.add(asyncio.create_task(serve_api(services, services.settings.api, prepare)))
+        tasks.add(asyncio.create_task(serve_api(app, app.settings.api, prepare)))
     try:
         while tasks:
             ended, tasks = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -183,7 +183,7 @@ async def _serve(services: Services) -> None:
                 log.error("%s", error if plain else "A gateway has failed.", exc_info=None if plain else error)
         raise errors[0]
     finally:
-        await services.jobs.stop()  # while the clients that jobs send through are still open
+        await app.jobs.stop()  # while the clients that jobs send through are still open
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

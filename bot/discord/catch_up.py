@@ -36,15 +36,15 @@ class _Progress:
 class CatchUp:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._client, self._gateway, self._services = reader.client, reader.gateway, reader.services
-        self._db = reader.services.db
+        self._client, self._gateway, self._app = reader.client, reader.gateway, reader.app
+        self._db = reader.app.db
 
     @property
     def _key(self) -> str:
         return f"discord {self._client.user.id} progress"
 
     def _now(self) -> int:
-        return int(discord.utils.time_snowflake(datetime.fromtimestamp(self._services.clock(), UTC)))
+        return int(discord.utils.time_snowflake(datetime.fromtimestamp(self._app.clock(), UTC)))
 
     async def _load(self) -> _Progress:
         saved = await load_state(self._db, self._key)
@@ -64,7 +64,7 @@ class CatchUp:
         now, progress = self._now(), await self._load()
         present = [str(guild.id) for guild in self._client.guilds]
         for server in set(progress.servers) - set(present):  # by this bot's own list, so a new token erases nothing
-            await self._services.revisions.purge(DISCORD, server)
+            await self._app.revisions.purge(DISCORD, server)
         progress.servers = present
         await self._save(progress)
 
@@ -119,14 +119,14 @@ class CatchUp:
     async def _uncached(self, thread: Thread) -> Any:
         """A DM, which bots cannot list, an archived thread, or a channel that has been deleted."""
         place, last = thread.place, await latest_messages(self._db, thread.id, 1, BEGINNING)
-        stale = not last or (place.parent and self._services.clock() - last[0].time > _ARCHIVED_SECONDS)
+        stale = not last or (place.parent and self._app.clock() - last[0].time > _ARCHIVED_SECONDS)
         if stale and not place.private:
             return None
         try:
             return await ask(self._client.fetch_channel(channel_id(place)))
         except Refused as refusal:
             if code_of(refusal) == _UNKNOWN_CHANNEL and not place.private:
-                await self._services.revisions.purge(DISCORD, place.server, place.platform_id)
+                await self._app.revisions.purge(DISCORD, place.server, place.platform_id)
             raise
 
     async def _recheck(self, thread: Thread, channel: Any, since: int) -> None:

@@ -14,7 +14,7 @@ from bot.discord.places import DISCORD, place_of, thread_ids
 from bot.discord.reader import Reader
 from bot.discord.roles import AgentRoles
 from bot.retry import retry_until_done
-from bot.wiring import Services
+from bot.wiring import App
 from config.schema import DiscordSettings
 from engine.chat.gateway import Refused
 from engine.chat.people import Author
@@ -26,18 +26,18 @@ _RETRY_SECONDS = 30
 
 
 class Events:
-    def __init__(self, client: Any, gateway: DiscordGateway, settings: DiscordSettings, services: Services) -> None:
+    def __init__(self, client: Any, gateway: DiscordGateway, settings: DiscordSettings, app: App) -> None:
         self._client = client
         self._gateway = gateway
         self._settings = settings
-        self._services = services
-        self._roles = AgentRoles(services.db, services.roster, settings.agent_roles)
-        self._reader = Reader(client, gateway, self._roles, services)
+        self._app = app
+        self._roles = AgentRoles(app.db, app.roster, settings.agent_roles)
+        self._reader = Reader(client, gateway, self._roles, app)
         self._catch_up = CatchUp(self._reader)
         self._retry: asyncio.TimerHandle | None = None
         self._queue: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
         self._ready = asyncio.Event()
-        client.on_interaction = Interactions(gateway, self._roles, services).handle
+        client.on_interaction = Interactions(gateway, self._roles, app).handle
         for name in dir(self):
             if name.startswith("on_"):
                 setattr(client, name, getattr(self, name))
@@ -62,7 +62,7 @@ class Events:
 
     async def _start(self) -> None:
         await self._ready.wait()
-        report_gaps(self._client, self._gateway, self._settings, self._services.roster)
+        report_gaps(self._client, self._gateway, self._settings, self._app.roster)
         for guild in self._gateway.guilds():
             await self._roles.sync(guild)
         await self._read_missed(only_owed=False)
@@ -77,11 +77,11 @@ class Events:
                 self._retry = asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._later, self._read_missed)
         except Exception:
             log.exception("Catching up with Discord failed, so some missed messages are not stored.")
-        self._services.jobs.wake()
+        self._app.jobs.wake()
 
     async def _go_online(self) -> None:
         self._gateway.online = True
-        self._services.jobs.wake()
+        self._app.jobs.wake()
 
     async def on_disconnect(self) -> None:
         self._gateway.online = False
@@ -109,25 +109,23 @@ class Events:
 
     async def on_raw_reaction_add(self, event: Any) -> None:
         author = self._gateway.author(event.member) if event.member else Author(str(event.user_id), "Someone")
-        self._later(react, self._services.db, DISCORD, str(event.message_id), author, event.emoji.name or "")
+        self._later(react, self._app.db, DISCORD, str(event.message_id), author, event.emoji.name or "")
 
     async def on_raw_reaction_remove(self, event: Any) -> None:
-        self._later(
-            unreact, self._services.db, DISCORD, str(event.message_id), str(event.user_id), event.emoji.name or ""
-        )
+        self._later(unreact, self._app.db, DISCORD, str(event.message_id), str(event.user_id), event.emoji.name or "")
 
     async def on_raw_thread_delete(self, event: Any) -> None:
         for platform_id in thread_ids(event.thread_id):
-            self._later(self._services.revisions.purge, DISCORD, str(event.guild_id), platform_id)
+            self._later(self._app.revisions.purge, DISCORD, str(event.guild_id), platform_id)
 
     async def on_guild_channel_delete(self, channel: Any) -> None:
-        self._later(self._services.revisions.purge, DISCORD, str(channel.guild.id), place_of(channel).platform_id)
+        self._later(self._app.revisions.purge, DISCORD, str(channel.guild.id), place_of(channel).platform_id)
 
     async def on_guild_remove(self, guild: Any) -> None:
-        self._later(self._services.revisions.purge, DISCORD, str(guild.id))
+        self._later(self._app.revisions.purge, DISCORD, str(guild.id))
 
     async def on_guild_join(self, guild: Any) -> None:
-        report_gaps(self._client, self._gateway, self._settings, self._services.roster)
+        report_gaps(self._client, self._gateway, self._settings, self._app.roster)
         if guild in self._gateway.guilds():
             self._later(self._roles.sync, guild)
             self._later(self._read_missed)

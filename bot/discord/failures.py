@@ -7,7 +7,7 @@ from typing import Any
 from bot.discord.gateway import DiscordGateway
 from bot.discord.places import ask, place_of
 from bot.discord.posting import fits
-from bot.wiring import Services
+from bot.wiring import App
 from commands.framework.declare import Reply
 from engine.chat.gateway import Post, Refused, Unreachable
 from engine.chat.people import plain_name
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 async def report_failure(
-    gateway: DiscordGateway, services: Services, interaction: Any, notice: str, unsent: Reply | None = None
+    gateway: DiscordGateway, app: App, interaction: Any, notice: str, unsent: Reply | None = None
 ) -> None:
     """Try a follow-up, then a DM that also carries what is `unsent`, and last a post in the channel."""
     with suppress(Refused, Unreachable):
@@ -36,8 +36,8 @@ async def report_failure(
         log.warning("Nor could the person be told by DM: %s", error)
         # Through the outbox, which waits out an outage. Others read this, so it does not even name the command.
         text = f"{plain_name(author.name)}, the answer to your command could not be sent to you. It may have run."
-        async with services.db.transaction() as tx:
-            await services.outbox.put(tx, (await open_thread(tx, place)).id, f"unposted:{interaction.id}", text)
+        async with app.db.transaction() as tx:
+            await app.outbox.put(tx, (await open_thread(tx, place)).id, f"unposted:{interaction.id}", text)
         return
     with suppress(Refused, Unreachable):  # they have been told by now
         for part in split(unsent.text, fits) if unsent else ():

@@ -19,7 +19,7 @@ from bot.discord.markdown import for_discord
 from bot.discord.places import DISCORD, ask, place_of
 from bot.discord.posting import fits
 from bot.discord.roles import AgentRoles
-from bot.wiring import Services
+from bot.wiring import App
 from commands.framework.declare import Answer, Confirmation, Form, Reply
 from commands.framework.inbox import FAILED
 from commands.framework.registry import BY_NAME
@@ -46,7 +46,7 @@ def _invocation(data: Mapping[str, Any]) -> tuple[str, list[Any]]:
 class Interactions:
     gateway: DiscordGateway
     roles: AgentRoles
-    services: Services
+    app: App
 
     async def handle(self, interaction: Any) -> None:
         if interaction.type == discord.InteractionType.application_command:
@@ -69,7 +69,7 @@ class Interactions:
             log.exception("A slash command failed.")
             notice = FAILED
         if interaction.response.is_done():  # otherwise Discord itself says that the interaction failed
-            await report_failure(self.gateway, self.services, interaction, notice)
+            await report_failure(self.gateway, self.app, interaction, notice)
 
     async def _serves(self, interaction: Any) -> bool:
         # An app that is installed on an account can be called in DMs with other people, whom Discord does not name.
@@ -83,7 +83,7 @@ class Interactions:
             self.gateway.author(interaction.user),
             str(interaction.id),
             "",
-            self.services.clock(),
+            self.app.clock(),
             attachments=attachments_of(files or []),
             unseen=True,
         )
@@ -93,7 +93,7 @@ class Interactions:
             (fold(option["value"]) for option in _invocation(interaction.data)[1] if option.get("focused")), ""
         )
         served = await self._serves(interaction)
-        agents = self.services.roster.available(place_of(interaction.channel)) if served else []
+        agents = self.app.roster.available(place_of(interaction.channel)) if served else []
         names = [agent.name for agent in agents if typed in fold(agent.name)][:25]
         await ask(interaction.response.autocomplete([discord.app_commands.Choice(name=n, value=n) for n in names]))
 
@@ -106,7 +106,7 @@ class Interactions:
         if not command or not await self._serves(interaction):
             await self._show(interaction, Reply("Coterie does not serve that here. Ask its operator."), private)
             return
-        zone = await zone_of_author(self.services.db, DISCORD, str(interaction.user.id), self.services.settings.zone)
+        zone = await zone_of_author(self.app.db, DISCORD, str(interaction.user.id), self.app.settings.zone)
         values = {
             option["name"]: with_dates(str(option["value"]), zone) for option in options if option["name"] != UPLOAD
         }
@@ -115,7 +115,7 @@ class Interactions:
         uploads = interaction.data.get("resolved", {}).get("attachments", {}).values()
         files = [discord.Attachment(data=upload, state=interaction.client._connection) for upload in uploads]
         await self._show(
-            interaction, await self.services.inbox.invoke(self._incoming(interaction, files), command, values), private
+            interaction, await self.app.inbox.invoke(self._incoming(interaction, files), command, values), private
         )
         if command.beyond_thread:
             await self._sync_roles()
@@ -147,7 +147,7 @@ class Interactions:
                 # Buttons work only where they were asked for, so a question is not passed on.
                 rest = Reply("\n".join(parts[number - 1 :]), answer.file) if isinstance(answer, Reply) else None
                 notice = f"Your command ran, but its answer could not be shown. {error}"
-                await report_failure(self.gateway, self.services, interaction, notice, rest)
+                await report_failure(self.gateway, self.app, interaction, notice, rest)
                 return
 
     def _buttons(self, *buttons: tuple[str, Any, Press]) -> Any:
@@ -164,7 +164,7 @@ class Interactions:
         async def confirm(press: Any) -> None:
             view.stop()
             await ask(press.response.edit_message(view=None))
-            await self._show(press, await self.services.inbox.confirm(self._incoming(press), confirmation))
+            await self._show(press, await self.app.inbox.confirm(self._incoming(press), confirmation))
             await self._sync_roles()
 
         async def cancel(press: Any) -> None:
@@ -195,7 +195,7 @@ class Interactions:
             async def submit(submitted: Any) -> None:
                 await ask(submitted.response.defer(ephemeral=True, thinking=True))
                 changes = {name: box.value for name, box in inputs.items() if box.value.strip() != fields[name].strip()}
-                await self._show(submitted, await self.services.inbox.submit(self._incoming(submitted), form, changes))
+                await self._show(submitted, await self.app.inbox.submit(self._incoming(submitted), form, changes))
                 await self._sync_roles()
 
             modal.on_submit = partial(self._guarded, submit)

@@ -10,7 +10,7 @@ from bot.discord.content import files_of, proxied_reply, text_of
 from bot.discord.gateway import DiscordGateway
 from bot.discord.places import DISCORD, DMS, ask, place_of
 from bot.discord.roles import AgentRoles
-from bot.wiring import Services
+from bot.wiring import App
 from engine.chat.gateway import Attachment, Incoming, Refused
 from engine.chat.messages import copies_of, was_seen
 from engine.chat.profiles import zone_of_author
@@ -24,7 +24,7 @@ class Reader:
     client: Any
     gateway: DiscordGateway
     roles: AgentRoles
-    services: Services
+    app: App
 
     def _own_ids(self, guild: Any) -> set[int]:
         return {self.client.user.id, *([guild.self_role.id] if guild and guild.self_role else [])}
@@ -33,7 +33,7 @@ class Reader:
         own, agent_roles = self._own_ids(message.guild), self.roles.names()
         # From the text alone: the mention list also holds whoever is replied to.
         mentioned = {*message.raw_mentions, *message.raw_role_mentions}
-        zone = await zone_of_author(self.services.db, DISCORD, str(message.author.id), self.services.settings.zone)
+        zone = await zone_of_author(self.app.db, DISCORD, str(message.author.id), self.app.settings.zone)
         text = text_of(message, own, agent_roles, zone)
         text, reply_to = proxied_reply(text) if message.webhook_id else (text, None)
         return Incoming(
@@ -41,7 +41,7 @@ class Reader:
             self.gateway.author(message.author, message.webhook_id),
             str(message.id),
             text,
-            min(message.created_at.timestamp(), self.services.clock()),
+            min(message.created_at.timestamp(), self.app.clock()),
             reply_to=reply_to,
             mentions_us=bool(mentioned & own),
             mentions_others=bool(mentioned - own - agent_roles.keys()),
@@ -79,43 +79,41 @@ class Reader:
             )
             if target:
                 await self._as_context(place, target)
-        await self.services.inbox.receive(incoming)
+        await self.app.inbox.receive(incoming)
 
     async def _fetch_starter(self, place: Place, thread: Any) -> None:
         """A thread shares the id of the message that it was opened on, which lives in the parent channel."""
-        if await was_seen(self.services.db, place, str(thread.id)):
+        if await was_seen(self.app.db, place, str(thread.id)):
             return
         home = thread if isinstance(thread.parent, discord.ForumChannel) else thread.parent
         with suppress(Refused):  # it was opened on nothing
-            if home and not await copies_of(self.services.db, DISCORD, str(thread.id)):
+            if home and not await copies_of(self.app.db, DISCORD, str(thread.id)):
                 await self._as_context(place, await ask(home.fetch_message(thread.id)))
 
     async def _as_context(self, place: Place, message: Any) -> None:
         if not await self.gateway.poster.is_ours(place, message):
-            await self.services.inbox.receive(replace(await self._incoming(place, message), context_only=True))
+            await self.app.inbox.receive(replace(await self._incoming(place, message), context_only=True))
 
     async def edited(self, message: Any) -> None:
         await self._complete(message)
         incoming = await self._incoming(place_of(message.channel), message)
         if any(file.is_voice for file in incoming.attachments):  # it cannot be edited, and this lacks its words
             return
-        await self.services.revisions.edit(
-            DISCORD, incoming.platform_id, incoming.author.platform_id, incoming.whole_text
-        )
+        await self.app.revisions.edit(DISCORD, incoming.platform_id, incoming.author.platform_id, incoming.whole_text)
         if message.edited_at:  # pins and link previews arrive as edits too
-            time = min(message.edited_at.timestamp(), self.services.clock())
-            await self.services.inbox.receive_edit(replace(incoming, time=time))
+            time = min(message.edited_at.timestamp(), self.app.clock())
+            await self.app.inbox.receive_edit(replace(incoming, time=time))
 
     async def deleted(self, message_id: int) -> None:
         if message_id not in self.gateway.poster.deleted:
-            await self.services.revisions.delete(DISCORD, str(message_id))
+            await self.app.revisions.delete(DISCORD, str(message_id))
 
     async def typing(self, channel_id: int, guild_id: int | None) -> None:
         if guild_id is None:  # only a DM that is known: a stranger's typing must cost nothing
-            for thread in await threads_of(self.services.db, DISCORD, DMS, [str(channel_id)]):
-                self.services.read_ahead.hint(thread.id)
+            for thread in await threads_of(self.app.db, DISCORD, DMS, [str(channel_id)]):
+                self.app.read_ahead.hint(thread.id)
         elif (channel := self.client.get_channel(channel_id)) and self.gateway.serves_channel(channel):
-            await self.services.read_ahead.typing(place_of(channel))
+            await self.app.read_ahead.typing(place_of(channel))
 
 
 async def _replied_to(message: Any) -> Any:

@@ -14,7 +14,7 @@ from bot.discord.events import Events
 from bot.discord.gateway import DiscordGateway
 from bot.discord.places import DISCORD, ask
 from bot.retry import retry_until_done
-from bot.wiring import Services
+from bot.wiring import App
 from config.errors import CoterieError
 from config.schema import DiscordSettings
 from engine.chat.gateway import Refused, load_state, save_state
@@ -33,7 +33,7 @@ _FREE_STARTS = 30
 _START_SECONDS = 120
 
 
-async def serve_discord(services: Services, settings: DiscordSettings, prepare: Callable[[], Awaitable[None]]) -> None:
+async def serve_discord(app: App, settings: DiscordSettings, prepare: Callable[[], Awaitable[None]]) -> None:
     """`prepare` runs after signing in, so that a wrong token is not found out after a long download."""
     token = settings.secret("token") or ""
     if not (token.isascii() and token.isprintable()):
@@ -44,17 +44,17 @@ async def serve_discord(services: Services, settings: DiscordSettings, prepare: 
     client = discord.Client(
         intents=intents, allowed_mentions=discord.AllowedMentions.none(), max_messages=None, guild_ready_timeout=0.5
     )
-    gateway = DiscordGateway(client, settings, services.db)
+    gateway = DiscordGateway(client, settings, app.db)
     try:
         async with client, aclosing(gateway.drafts):
             await retry_until_done("Discord", lambda: _sign_in(client, token))
             log.info("Invite the bot to a server with %s", invite_url(client.application_id, settings))
             await prepare()
             try:
-                await retry_until_done("Discord", lambda: _register(client, services))
-                services.gateways[DISCORD] = gateway
-                async with running(Events(client, gateway, settings, services).work()):
-                    await retry_until_done("Discord", lambda: _connect(client, services))
+                await retry_until_done("Discord", lambda: _register(client, app))
+                app.gateways[DISCORD] = gateway
+                async with running(Events(client, gateway, settings, app).work()):
+                    await retry_until_done("Discord", lambda: _connect(client, app))
             finally:
                 gateway.online = False
     except discord.LoginFailure:
@@ -74,19 +74,19 @@ async def _sign_in(client: Any, token: str) -> None:
         raise
 
 
-async def _register(client: Any, services: Services) -> None:
+async def _register(client: Any, app: App) -> None:
     try:
-        await register(client, services.db)
+        await register(client, app.db)
     except Refused as refusal:
         log.error("The slash commands could not be registered; typed ones still work. %s", refusal)
 
 
-async def _connect(client: Any, services: Services) -> None:
+async def _connect(client: Any, app: App) -> None:
     """Discord resets the token after 1,000 fresh sessions in a day, which a crash loop would reach."""
-    key, today = f"discord {client.user.id} starts", str(int(services.clock() // 86400))
-    day, _, count = (await load_state(services.db, key) or "").partition(" ")
+    key, today = f"discord {client.user.id} starts", str(int(app.clock() // 86400))
+    day, _, count = (await load_state(app.db, key) or "").partition(" ")
     starts = int(count) + 1 if day == today else 1
-    await save_state(services.db, key, f"{today} {starts}")
+    await save_state(app.db, key, f"{today} {starts}")
     if starts > _FREE_STARTS:
         log.warning("Discord: %d starts today, so this one waits %d s to protect the token.", starts, _START_SECONDS)
         await asyncio.sleep(_START_SECONDS)

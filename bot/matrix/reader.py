@@ -10,7 +10,7 @@ from bot.matrix import content, media
 from bot.matrix.account import ask, edits_of
 from bot.matrix.gateway import MATRIX, MatrixGateway
 from bot.matrix.rooms import Event, Room
-from bot.wiring import Services
+from bot.wiring import App
 from config.schema import MatrixSettings
 from config.text import storable
 from engine.chat.gateway import Attachment, Incoming, Refused, Unreachable, load_state, save_state
@@ -33,7 +33,7 @@ class Reader:
     client: Any
     gateway: MatrixGateway
     settings: MatrixSettings
-    services: Services
+    app: App
 
     def is_person(self, user_id: str) -> bool:
         return listed_user(user_id, self.settings.allowed_users + self.settings.operators)
@@ -61,16 +61,16 @@ class Reader:
             # From anyone: the server has checked that they may. Its edits went with it, being the same message.
             target = source.get("redacts") or content.field(body, "redacts")
             if isinstance(target, str) and await self._is_in(room, target):
-                await self.services.revisions.delete(MATRIX, target)
-            elif original := await load_state(self.services.db, f"matrix edit {room.id} {target}"):
+                await self.app.revisions.delete(MATRIX, target)
+            elif original := await load_state(self.app.db, f"matrix edit {room.id} {target}"):
                 await self._undo_edit(room, original)
             else:
-                await withdraw_reaction(self.services.db, f"{room.id} {target}")
+                await withdraw_reaction(self.app.db, f"{room.id} {target}")
         elif source.get("type") == "m.reaction" and self.hears(room, sender) and self.is_person(sender):
             target, emoji = (content.field(body, "m.relates_to", name) for name in ("event_id", "key"))
             if isinstance(target, str) and isinstance(emoji, str) and await self._is_in(room, target):
                 author = Author(sender, room.display_name(sender))
-                await react(self.services.db, MATRIX, target, author, emoji, f"{room.id} {source['event_id']}")
+                await react(self.app.db, MATRIX, target, author, emoji, f"{room.id} {source['event_id']}")
         elif content.as_message(source) and self.hears(room, sender):
             if content.field(body, "m.relates_to", "rel_type") == "m.replace":
                 await self._edit(room, source)
@@ -78,12 +78,12 @@ class Reader:
                 room.meant_as_dm |= incoming.place.private  # so that giving it a name later does not end it
                 await self._fetch_unknown(room, incoming.place, incoming.starter)
                 await self._fetch_unknown(room, incoming.place, incoming.reply_to)
-                await self.services.inbox.receive(incoming)
+                await self.app.inbox.receive(incoming)
 
     async def _is_in(self, room: Room, event_id: str) -> bool:
         """An event may name any id, and only its own room's are its business."""
-        copies = await copies_of(self.services.db, MATRIX, event_id)
-        threads = [await get_thread(self.services.db, message.thread_id) for message in copies]
+        copies = await copies_of(self.app.db, MATRIX, event_id)
+        threads = [await get_thread(self.app.db, message.thread_id) for message in copies]
         line = [room.id]  # after an upgrade, its messages are filed under its successor
         while (later := self.gateway.rooms.get(room.successor or "")) and later.predecessor == room.id:
             if later.id in line:
@@ -96,26 +96,26 @@ class Reader:
         new = content.field(source, "content", "m.new_content")
         edited = isinstance(new, dict) and self._incoming(room, {**source, "content": new})
         if edited and isinstance(target, str) and await self._is_in(room, target):
-            await self.services.revisions.edit(MATRIX, target, source["sender"], edited.whole_text)
-            await save_state(self.services.db, f"matrix edit {room.id} {source['event_id']}", target)
-            await self.services.inbox.receive_edit(replace(edited, platform_id=target))
+            await self.app.revisions.edit(MATRIX, target, source["sender"], edited.whole_text)
+            await save_state(self.app.db, f"matrix edit {room.id} {source['event_id']}", target)
+            await self.app.inbox.receive_edit(replace(edited, platform_id=target))
 
     async def _undo_edit(self, room: Room, event_id: str) -> None:
         """An edit has been redacted, so the message again says what it did before."""
         with suppress(Refused):
             source = (await ask(self.client.room_get_event(room.id, event_id))).event.source
             if original := self._incoming(room, source, notices=True):
-                await self.services.revisions.edit(MATRIX, event_id, source["sender"], original.whole_text)
+                await self.app.revisions.edit(MATRIX, event_id, source["sender"], original.whole_text)
             for edit in reversed(await edits_of(self.client, room.id, event_id, source["sender"])):
                 await self._edit(room, (await ask(self.client.room_get_event(room.id, edit))).event.source)
 
     async def _fetch_unknown(self, room: Room, place: Place, event_id: str | None) -> None:
         """Bring in a message that is referred to but predates us."""
-        if event_id and not await copies_of(self.services.db, MATRIX, event_id):
+        if event_id and not await copies_of(self.app.db, MATRIX, event_id):
             with suppress(Refused):
                 source = (await ask(self.client.room_get_event(room.id, event_id))).event.source
                 if self.hears(room, source.get("sender", "")) and (known := self._incoming(room, source, notices=True)):
-                    await self.services.inbox.receive(replace(known, place=place, starter=None, context_only=True))
+                    await self.app.inbox.receive(replace(known, place=place, starter=None, context_only=True))
 
     def _incoming(self, room: Room, source: Event, *, notices: bool = False) -> Incoming | None:
         if not (body := content.as_message(source, notices=notices)):
@@ -128,7 +128,7 @@ class Reader:
         if mentions_us := content.mentions(body, room.me):
             text = content.without_pill(text, room.me, room.display_name(room.me))
         for key, voice in self.gateway.voices.items():  # a pill holds only a display name, which may be any
-            agent = next((a for a in self.services.roster.available(self.gateway.place(room)) if a.key == key), None)
+            agent = next((a for a in self.app.roster.available(self.gateway.place(room)) if a.key == key), None)
             if agent and not reply_to and content.mentions(body, voice.client.user_id) and not addressed(text, [agent]):
                 text = f"@{agent.name} {text}"
         bot = listed_user(sender, self.settings.bots) or content.AGENT_MARK in body
@@ -137,9 +137,7 @@ class Reader:
             Author(sender, room.display_name(sender), listed_user(sender, self.settings.operators), bot),
             source["event_id"],
             storable(text),
-            min(
-                max(source["origin_server_ts"] / 1000, 0), self.services.clock()
-            ),  # its server's clock can say anything
+            min(max(source["origin_server_ts"] / 1000, 0), self.app.clock()),  # its server's clock can say anything
             reply_to=reply_to,
             mentions_us=mentions_us,
             mentions_others=content.mentions_others(body, room.ours),
@@ -158,7 +156,7 @@ class Reader:
         log.warning("A message from %s in %s came without its key and cannot be read.", event.sender, room.id)
         name = plain_name(room.display_name(event.sender))
         notice = f"{name}, your message came without its encryption key, so it cannot be read. Please send it again."
-        async with self.services.db.transaction() as tx:
+        async with self.app.db.transaction() as tx:
             thread = await open_thread(tx, self.gateway.place(room))
             if thread.channel.on:  # once for each key, however many messages it locks
-                await self.services.outbox.put(tx, thread.id, f"no key:{thread.id}:{event.session_id}", notice)
+                await self.app.outbox.put(tx, thread.id, f"no key:{thread.id}:{event.session_id}", notice)

@@ -12,7 +12,7 @@ from bot.matrix.cross_signing import cross_sign
 from bot.matrix.gateway import MATRIX, MatrixGateway
 from bot.matrix.sync import Sync
 from bot.retry import retry_until_done
-from bot.wiring import Services
+from bot.wiring import App
 from config.errors import CoterieError
 from config.schema import MatrixLogin, MatrixSettings
 from engine.work.tasks import running
@@ -35,12 +35,12 @@ async def _keep_in_step(step: Callable[[], Awaitable[None]], key: str) -> None:
         await retry_until_done("Matrix", partial(_step, step, key))
 
 
-async def serve_matrix(services: Services, settings: MatrixSettings, prepare: Callable[[], Awaitable[None]]) -> None:
+async def serve_matrix(app: App, settings: MatrixSettings, prepare: Callable[[], Awaitable[None]]) -> None:
     """`prepare` runs after signing in, so that a wrong password is not found out after a long download."""
     async with AsyncExitStack() as stack:
 
         async def sign_in(login: MatrixLogin, key: str) -> Any:
-            client, seeds = await stack.enter_async_context(signed_in(settings.homeserver, login, services.home, key))
+            client, seeds = await stack.enter_async_context(signed_in(settings.homeserver, login, app.home, key))
             await exchange_keys(client)
             await cross_sign(client, *seeds)
             return client
@@ -52,8 +52,8 @@ async def serve_matrix(services: Services, settings: MatrixSettings, prepare: Ca
             voice = voices[agent_key] = Voice(await retry_until_done("Matrix", partial(sign_in, login, key)))
             await stack.enter_async_context(running(_keep_in_step(voice.step, key)))
         await prepare()
-        gateway = services.gateways[MATRIX] = MatrixGateway(client, voices, services.db)
-        sync = Sync(client, gateway, settings, services)
+        gateway = app.gateways[MATRIX] = MatrixGateway(client, voices, app.db)
+        sync = Sync(client, gateway, settings, app)
 
         async def step() -> None:
             try:
@@ -64,7 +64,7 @@ async def serve_matrix(services: Services, settings: MatrixSettings, prepare: Ca
             if not gateway.online:
                 log.info("Connected to Matrix as %s. Invite it to a room.", settings.user_id)
             gateway.online = True
-            services.jobs.wake()
+            app.jobs.wake()
 
         stack.callback(setattr, gateway, "online", False)
         await _keep_in_step(step, "matrix")

@@ -12,7 +12,7 @@ from bot.matrix.gateway import MATRIX, MatrixGateway
 from bot.matrix.late_keys import LateKeys
 from bot.matrix.reader import Reader
 from bot.matrix.rooms import Room
-from bot.wiring import Services
+from bot.wiring import App
 from config.schema import MatrixSettings
 from engine.chat.gateway import Refused, Unreachable, load_state, save_state
 from engine.chat.threads import move_threads
@@ -23,14 +23,14 @@ _FILTER = {"room": {"timeline": {"limit": 50}, "ephemeral": {"types": ["m.typing
 
 
 class Sync:
-    def __init__(self, client: Any, gateway: MatrixGateway, settings: MatrixSettings, services: Services) -> None:
+    def __init__(self, client: Any, gateway: MatrixGateway, settings: MatrixSettings, app: App) -> None:
         self._client = client
         self._gateway = gateway
         self._settings = settings
-        self._db = services.db
-        self._clock = services.clock
-        self._read_ahead = services.read_ahead
-        self._reader = Reader(client, gateway, settings, services)
+        self._db = app.db
+        self._clock = app.clock
+        self._read_ahead = app.read_ahead
+        self._reader = Reader(client, gateway, settings, app)
         self._key = f"matrix {settings.user_id}"
 
     async def step(self) -> None:

@@ -14,7 +14,7 @@ from prompt_toolkit.formatted_text import FormattedText, StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.utils import get_cwidth
 
-from bot.requests import Ask, Event, Result, Say, Typing, Watch
+from bot.requests import Ask, Event, Result, Say, Sit, Typing
 from bot.terminal.gateway import Seat, Shown
 from bot.terminal.streams import printable
 from engine.work.tasks import running
@@ -118,7 +118,7 @@ async def _drain(events: AsyncIterator[Event]) -> None:
 
 
 async def chat_on_screen(ask: Ask, seat: Seat) -> None:
-    async with aclosing(ask(Watch(seat))) as events:
+    async with aclosing(ask(Sit(seat))) as events:
         welcome = await anext(events)
         assert isinstance(welcome, Result)
         screen = _Screen(seat, welcome.data["cast"], welcome.data["words"])

@@ -63,7 +63,7 @@ async def world(request, tmp_path_factory):
         async with run_site() as site:
             site.pages["/audio/speech"] = speak
             await world.start((home / "coterie.toml").read_text().replace(SPEECH_URL, site.url))
-            async with running(world.services.work_unasked()):
+            async with running(world.services.work_in_background()):
                 with suppress(TimeoutError):  # the test of the queue names what is left
                     await eventually(is_idle, 60)
             world.queue = set(await world.services.jobs.tally())

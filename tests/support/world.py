@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from bot.requests import Say, perform
 from bot.terminal.gateway import Seat, Shown
-from bot.wiring import open_services
+from bot.wiring import open_app
 from config.loader import load_settings
 from engine.chat.gateway import Attachment, Incoming, Refused
 from engine.chat.people import Author
@@ -164,7 +164,7 @@ class World:
         await self.stop()
         if config:
             (self.home / "coterie.toml").write_text(config, "utf-8")
-        opening = open_services(
+        opening = open_app(
             self.home,
             load_settings(self.home),
             clock=self.clock,

@@ -233,7 +233,7 @@ async def test_the_scheduler_speaks_first_in_the_dm_of_someone_who_wants_that(wo
     await taker.reflect()
     world.pass_time(7 * DAY)
     taker.reply = "How did it go?"
-    async with running(world.services.work_unasked()):
+    async with running(world.services.work_in_background()):
         await eventually(lambda: "Ada: How did it go?" in world.platform.lines("dm-sam"))
 
 
