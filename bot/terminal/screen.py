@@ -50,14 +50,14 @@ class _Screen:
             key_bindings=keys,
             erase_when_done=True,  # or the half-written reply above the input would stay in the scrollback
         )
-        self._command_name = asyncio.Event()
-        self.session.default_buffer.on_text_changed += lambda buffer: self._command_name.set()
+        self._typed = asyncio.Event()
+        self.session.default_buffer.on_text_changed += lambda buffer: self._typed.set()
 
     async def report_typing(self, ask: Ask) -> None:
-        while await self._command_name.wait():
+        while await self._typed.wait():
             await _drain(ask(Typing(self._seat)))
             await asyncio.sleep(_TYPING_SECONDS)
-            self._command_name.clear()
+            self._typed.clear()
 
     def _name(self, speaker: str | None) -> tuple[str, str]:
         if speaker is None:
