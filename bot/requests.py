@@ -113,7 +113,7 @@ class Sit:
         names = [agent.name for agent in app.roster.cast(thread)]
         words = [f"@{name}" for name in (*(agent.name for agent in app.roster.available(thread.place)), *GROUPS)]
         words += sorted({f"/{command.name.split()[0]}" for command in COMMANDS})
-        app.read_ahead.hint(thread.id)
+        app.prefiller.hint(thread.id)
         with app.terminal.watching(self.seat.place, emit):
             emit(Result(", ".join(names) or "nobody", {"cast": names, "words": words}))
             await app.work_in_background()
@@ -127,7 +127,7 @@ class Typing:
 
     async def run(self, app: App, emit: Emit) -> None:
         """Start prefilling the prompt for the reply that is likely to be asked for."""
-        await app.read_ahead.typing(self.seat.place)
+        await app.prefiller.typing(self.seat.place)
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class App(Engine):
     terminal: TerminalGateway
     inbox: Inbox
     revisions: Revisions
-    read_ahead: Prefiller
+    prefiller: Prefiller
     initiative: Initiative
     tool_phase: ToolPhase
     _working: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -108,34 +108,38 @@ async def open_app(
         if not embedder and settings.embedder != EmbedderSettings():
             embedder = ConfiguredEmbedder(settings.embedder, home, clock, meter.charge)
             stack.push_async_callback(embedder.aclose)
-        memory = await stack.enter_async_context(open_memory(home, settings, jobs, roster, meter, embedder or default))
+        memory = await stack.enter_async_context(
+            open_memory(home, settings, db, clock, jobs, roster, outbox, pool, embedder or default)
+        )
         forget_topics_with(memory.forgetting)
         forget_uploads_with(memory.forgetting)
         classifiers = Classifiers(settings.reflection, home, pool.sub_models, default)
         stack.push_async_callback(classifiers.rest)
-        reflection = Reflection(ReflectionContext(db, jobs, roster, meter, classifiers, settings.reflection))
+        reflection = Reflection(
+            ReflectionContext(db, jobs, roster, meter, classifiers, settings.reflection, clock, settings.zone)
+        )
         sections = turn_sections(db, memory.recall, settings.memory, partial(results, db))
         rounds = Rounds(jobs, roster, pool, outbox, settings, clock)
         lines = AgentMessages(jobs, outbox, memory.forgetting, clock, settings.zone)
         outbox.guard = AudienceGuard(db, roster, gateways, lines)
         files = Files(home, db, jobs, gateways, web or Web(settings.web.allowed_networks))
-        seeing = partial(describe, meter, roster)
+        seeing = partial(describe, db, meter, roster)
         ingestion = Ingestion(db, jobs, files, Parsers(), memory.forgetting, pool.sub_models.transcribe, seeing)
-        upload_jobs, attachments = (
-            UploadJobs(ingestion, outbox, gateways, clock),
-            Attachments(ingestion, settings.limits, clock),
-        )
+        upload_jobs = UploadJobs(ingestion, outbox, gateways, clock)
+        attachments = Attachments(ingestion, settings.limits, clock)
         stack.push_async_callback(upload_jobs.aclose)
-        training = open_training(settings, roster, meter, upload_jobs, memory.forgetting, gateways)
+        training = open_training(settings, roster, outbox, clock, meter, upload_jobs, memory.forgetting, gateways)
         contexts = TurnContexts(db, roster, gateways, sections, training.adapters, clock, settings.zone)
-        read_ahead = Prefiller(contexts, pool, jobs, on=settings.pool.read_ahead)
-        tools = await stack.enter_async_context(open_tools(settings, roster, meter, memory, ingestion, default))
+        prefiller = Prefiller(contexts, pool, jobs, on=settings.pool.read_ahead)
+        tools = await stack.enter_async_context(
+            open_tools(settings, roster, outbox, clock, meter, memory, ingestion, default)
+        )
         tool_phase = ToolPhase(contexts, rounds, tools)
-        turns = Turns(db, jobs, outbox, rounds, lines, meter, contexts, read_ahead, upload_jobs, tool_phase)
+        turns = Turns(db, jobs, outbox, rounds, lines, meter, contexts, prefiller, upload_jobs, tool_phase)
         jobs.register("turn", turns.handler())
         proxies = Proxies(lines, rounds)
         forum = Forum(
-            db, jobs, roster, outbox, rounds, proxies, Affinity(default), read_ahead, attachments, upload_jobs, clock
+            db, jobs, roster, outbox, rounds, proxies, Affinity(default), prefiller, attachments, upload_jobs, clock
         )
         jobs.register(LISTEN, Handler(partial(attachments.listen, forum.hear), ready=outbox.reaches))
         engine = Engine(
@@ -146,7 +150,7 @@ async def open_app(
         inbox = Inbox(engine, forum, tool_phase, gateways)
         stack.push_async_callback(inbox.aclose)
 
-        for service in (pool.budget, read_ahead, jobs):
+        for service in (pool.budget, prefiller, jobs):
             await stack.enter_async_context(running(service.serve()))
         yield App(
             **vars(engine),
@@ -155,7 +159,7 @@ async def open_app(
             terminal=terminal,
             inbox=inbox,
             revisions=Revisions(db, lines, rounds, proxies),
-            read_ahead=read_ahead,
+            prefiller=prefiller,
             initiative=Initiative(contexts, rounds, memory.recall, tools.follow_up, settings.initiative),
             tool_phase=tool_phase,
         )

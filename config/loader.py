@@ -15,7 +15,7 @@ from config.models import EmbedderSettings
 from config.paths import CONFIG_NAME
 from config.schema import Settings, agent_name
 from config.text import HOME_CHARSET, decode
-from config.tools import BUILT_IN, BUILT_IN_NAMES, outside_faults
+from config.tools import outside_faults
 
 _TYPE_FIXES = {
     "string_type": "must be text in quotes",
@@ -124,22 +124,6 @@ def _embedder_conflicts(embedder: EmbedderSettings) -> Iterator[str]:
         yield 'embedder.base_url: only a server has one. Remove it, or set backend = "openai".'
 
 
-def grant_fault(settings: Settings, grant: str) -> str:
-    """Empty if an agent can be given it."""
-    known = [*BUILT_IN_NAMES, *settings.mcp, *settings.endpoints]
-    if grant not in known and grant.partition(".")[0] not in settings.mcp:
-        return f'"{grant}" is not a tool. {suggestion(grant, known)}'
-    needs_server = grant in ("pictures", *BUILT_IN["pictures"]) and not settings.pictures
-    return "Pictures need a server. Add a [pictures] table to coterie.toml." * needs_server
-
-
-def _tool_conflicts(settings: Settings) -> Iterator[str]:
-    yield from outside_faults(settings.mcp, settings.endpoints)
-    lists = {f"agents.{key}.tools": agent.tools for key, agent in settings.agents.items()}
-    for key, grants in (lists | {"tools.confirm": settings.tools.confirm}).items():
-        yield from (f"{key}: {fault}" for grant in grants if (fault := grant_fault(settings, grant)))
-
-
 def _conflicts(settings: Settings) -> Iterator[str]:
     """Faults that involve more than one setting."""
     for key, model in settings.models.items():
@@ -152,7 +136,7 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         if model.chat_template and not model.is_local:
             yield f"models.{key}.chat_template: a server applies its own. Set it there, and remove this."
     yield from _embedder_conflicts(settings.embedder)
-    yield from _tool_conflicts(settings)
+    yield from outside_faults(settings.mcp, settings.endpoints)
     yield from _undefined("reflection.model", settings.reflection.model, settings.models)
     yield from _undefined("training.model", settings.training.model, settings.models)
     for key in settings.training.nightly:

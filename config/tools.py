@@ -8,19 +8,6 @@ from pydantic import Field, SecretStr
 
 from config.fields import Table, Text, Url, Variable
 
-BUILT_IN = {
-    "memory": ("search_memory", "open_sources", "remember"),
-    "web": ("web_search", "read_page"),
-    "python": ("run_python",),
-    "reminders": ("set_reminder", "read_calendar", "cancel_reminder"),
-    "dice": ("roll_dice",),
-    "weather": ("get_weather",),
-    "speech": ("speak",),
-    "pictures": ("draw_picture",),
-    "skills": ("save_skill",),
-}
-"""Either a group or one of its tools can be granted."""
-BUILT_IN_NAMES = (*BUILT_IN, *(name for names in BUILT_IN.values() for name in names))
 SECRET = "{secret}"
 
 
@@ -122,7 +109,7 @@ def outside_faults(servers: dict[str, McpSettings], endpoints: dict[str, Endpoin
         for name, entry in entries.items():
             if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
                 yield f"{table}.{name}: a tool's name has up to 40 small letters, digits and underscores."
-            if name in (*BUILT_IN_NAMES, "none") or (table == "mcp" and name in endpoints):
+            if name == "none" or (table == "mcp" and name in endpoints):
                 yield f"{table}.{name}: another tool has that name."
             if SECRET in entry.model_dump_json() and not (entry.key or entry.key_env):
                 yield f"{table}.{name}.key: missing, though {SECRET} is used. Add key or key_env."

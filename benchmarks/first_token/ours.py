@@ -122,8 +122,8 @@ async def converse(setup: Setup, turns: int, pause: float, *, reflecting: bool) 
         await app.pool.preload(ModelChoice("main"))  # as the peers' models are
         for turn, message in enumerate(itertools.islice(script.messages(), turns)):
             if reflecting:
-                await app.read_ahead.typing(_SEAT.place)
-                await app.read_ahead.idle.wait()
+                await app.prefiller.typing(_SEAT.place)
+                await app.prefiller.idle.wait()
             async with running(_reflect(app, turn) if reflecting and turn % 2 else asyncio.sleep(0)):
                 await asyncio.sleep(pause)
                 run.timings.append(Timing())

@@ -111,9 +111,9 @@ class Reader:
     async def typing(self, channel_id: int, guild_id: int | None) -> None:
         if guild_id is None:  # only a DM that is known: a stranger's typing must cost nothing
             for thread in await threads_of(self.app.db, DISCORD, DMS, [str(channel_id)]):
-                self.app.read_ahead.hint(thread.id)
+                self.app.prefiller.hint(thread.id)
         elif (channel := self.client.get_channel(channel_id)) and self.gateway.serves_channel(channel):
-            await self.app.read_ahead.typing(place_of(channel))
+            await self.app.prefiller.typing(place_of(channel))
 
 
 async def _replied_to(message: Any) -> Any:

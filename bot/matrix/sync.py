@@ -29,7 +29,7 @@ class Sync:
         self._settings = settings
         self._db = app.db
         self._clock = app.clock
-        self._read_ahead = app.read_ahead
+        self._prefiller = app.prefiller
         self._reader = Reader(client, gateway, settings, app)
         self._key = f"matrix {settings.user_id}"
 
@@ -56,7 +56,7 @@ class Sync:
             await self._follow(room, info, kept["since"], late)
             typists = (user for event in info.ephemeral for user in getattr(event, "users", ()))
             if any(self._reader.hears(room, user) for user in typists):
-                await self._read_ahead.typing(self._gateway.place(room))
+                await self._prefiller.typing(self._gateway.place(room))
             for event in info.timeline.events:  # an upgrade invites nobody, but an open successor can be joined
                 if isinstance(event, nio.RoomUpgradeEvent) and self._reader.is_person(event.sender):
                     invitations[event.replacement_room] = event.sender

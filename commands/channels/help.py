@@ -31,7 +31,7 @@ async def usage(context: Context) -> Reply:
     meter = context.engine.meter
     if not any(model.is_paid for model in meter.pool.settings.values()):
         return Reply("No paid model is in use, so no token cap applies.")
-    allowances = await meter.allowances(meter.db, context.thread, meter.today)
+    allowances = await meter.allowances(context.thread)
     lines = [
         f"{allowance.whose}: {allowance.used:,} "
         + (

@@ -4,15 +4,12 @@ from commands.agents.goals import action_line
 from commands.framework.declare import ANY_AGENT, Context, Option, Reply, command
 from commands.framework.formatting import at_most
 from config.errors import CoterieError
-from config.loader import grant_fault
-from config.tools import BUILT_IN
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.services.goals import list_actions
 from engine.services.memories import announce
 from engine.tools.builtin.dice import roll_each
 from engine.tools.tool import brief
-from engine.tools.toolbox import is_among
 
 HEADING = "Tools"
 ORDER = 70
@@ -21,9 +18,12 @@ _LISTED = 30
 
 
 async def _detailed(context: Context, agent: Agent) -> list[str]:
-    toolbox, confirm = context.engine.tools.toolbox, context.engine.tools.toolbox.settings.confirm
-    own = [*(tool for tool in toolbox.fixed if is_among(tool, agent.tools)), *await toolbox.served(agent.tools)]
-    rows = [f"- {one.name}: {brief(one.description, 120)}" + " It asks first." * is_among(one, confirm) for one in own]
+    toolbox, confirm = context.engine.tools.toolbox, context.engine.settings.tools.confirm
+    own = [*(tool for tool in toolbox.fixed if toolbox.is_among(tool, agent.tools)), *await toolbox.served(agent.tools)]
+    rows = [
+        f"- {one.name}: {brief(one.description, 120)}" + " It asks first." * toolbox.is_among(one, confirm)
+        for one in own
+    ]
     lines = at_most(_LISTED, rows)
     if {"python", "run_python"} & {*agent.tools}:
         fault = await toolbox.python.full.fault()
@@ -37,12 +37,12 @@ async def _detailed(context: Context, agent: Agent) -> list[str]:
 
 async def _change(context: Context, agent: Agent, name: str, *, granted: bool) -> Reply:
     context.rights.require(Rank.OPERATOR, "grant and revoke tools")
-    if granted and (fault := grant_fault(context.engine.settings, name)):
+    if granted and (fault := context.engine.tools.toolbox.grant_fault(name)):
         raise CoterieError(fault)
-    own = list(agent.tools)
+    own, groups = list(agent.tools), context.engine.tools.toolbox.names
     if not granted:  # one tool out of a group leaves the rest of it
-        own = [one for grant in own for one in (BUILT_IN[grant] if name in BUILT_IN.get(grant, ()) else [grant])]
-    kept = [one for one in own if name not in (one, one.partition(".")[0]) and one not in BUILT_IN.get(name, ())]
+        own = [one for grant in own for one in (groups[grant] if name in groups.get(grant, ()) else [grant])]
+    kept = [one for one in own if name not in (one, one.partition(".")[0]) and one not in groups.get(name, ())]
     if not granted and kept == own:
         raise CoterieError(f"{agent.name} has no grant called {name}, only: {', '.join(own) or 'none'}.")
     await context.engine.roster.edit(agent, {"tools": (kept := kept + [name] * granted)})

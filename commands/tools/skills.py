@@ -98,7 +98,7 @@ async def skills(context: Context, action: str = "", name: str = "", text: str =
         return Reply("\n".join(_tree(current)) or "There are no skills here. Teach one to an agent that has skills.")
     if not name:
         raise CoterieError(f"Name a skill. {suggestion('', current)}")
-    name = skill_name(name, context.engine.settings.endpoints)
+    name = skill_name(name, {*context.engine.tools.toolbox.built_in, *context.engine.settings.endpoints})
     versions = [one for one in known if one.name == name]
     if action == "edit":
         return await _edit(context, name, text.strip(), versions)

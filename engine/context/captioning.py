@@ -6,19 +6,20 @@ from engine.context.prompt import wording
 from engine.context.subcontext import SubContext
 from engine.documents.uploads import Upload, UploadBatch
 from engine.models.usage import Meter
+from engine.storage.database import Reader
 from engine.work.priority_lock import Priority
 
 
-async def describe(meter: Meter, roster: Roster, batch: UploadBatch, upload: Upload, picture: str) -> str:
+async def describe(db: Reader, meter: Meter, roster: Roster, batch: UploadBatch, upload: Upload, picture: str) -> str:
     """Only a model that would hear of it anyway, and only if it was sent to an agent: a busy channel has many."""
-    cast = roster.cast(await get_thread(meter.db, upload.thread_id))
+    cast = roster.cast(await get_thread(db, upload.thread_id))
     keys = [
         agent.model for agent in cast if batch.owner_id in (None, agent.id) and meter.pool.settings[agent.model].vision
     ]
     if not keys or batch.manner == "unasked":
         return ""
     key = min(keys, key=lambda key: meter.pool.settings[key].is_paid)
-    thread = await get_thread(meter.db, batch.thread_id)
+    thread = await get_thread(db, batch.thread_id)
     return await SubContext(meter, ModelChoice(key), thread, wording("seer"), Priority.REPLY).text(
         wording("see"), picture=picture
     )

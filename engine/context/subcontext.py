@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -81,7 +80,7 @@ class SubContext:
 
     def _request(self, task: Parts) -> Request:
         messages = ChatMessage("system", self.role), ChatMessage("user", task)
-        return Request(messages, datetime.fromtimestamp(self.meter.clock(), self.meter.zone))
+        return Request(messages, self.meter.now())
 
     async def _ask(self, request: Request, accept: Callable[[Output], T]) -> T:
         """`accept` raises `ValueError` with what is wrong, and the model gets one chance to repair that."""

@@ -60,7 +60,7 @@ class Forum:
     rounds: Rounds
     proxies: Proxies
     fit: Affinity
-    read_ahead: Prefiller
+    prefiller: Prefiller
     attachments: Attachments
     upload_jobs: UploadJobs
     clock: Clock
@@ -79,7 +79,7 @@ class Forum:
             async with self.db.transaction(brief=is_brief) as tx:
                 is_new = await self._take(tx, await get_thread(tx, thread.id), incoming, fit)
         if is_new and not self.is_late(incoming):
-            self.read_ahead.hint(thread.id)
+            self.prefiller.hint(thread.id)
 
     async def hear_edit(self, edit: Incoming) -> None:
         """Answer a stored message, once, if it has had no answer and its author's prompt edit calls an agent."""

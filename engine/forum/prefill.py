@@ -106,6 +106,6 @@ class Prefiller:
 
     async def _read_prompt(self, route: Route, thread: Thread, agent: Agent, person: Person) -> float:
         choice = await self._contexts.choice(thread, agent)
-        async with self._pool.lease(route, choice, Priority.READ_AHEAD, Claim.SPARE) as lease:
+        async with self._pool.lease(route, choice, Priority.PREFILL, Claim.SPARE) as lease:
             context = await self._contexts.make(lease, await get_thread(self._db, thread.id), agent, person)
-            return await lease.read_ahead((await self._contexts.prompt(context)).request)
+            return await lease.prefill((await self._contexts.prompt(context)).request)

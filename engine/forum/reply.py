@@ -12,6 +12,7 @@ from config.models import Sampling
 from config.shipped import headings
 from engine.chat.agents import ModelChoice
 from engine.chat.cleaning import Cleaned, Doubt, clean
+from engine.chat.outbox import Outbox
 from engine.chat.splitting import close_fence
 from engine.chat.threads import Thread
 from engine.context.prompt import TurnContext, wording
@@ -42,12 +43,14 @@ class _Verdict(BaseModel):
     kind: Literal["list", "chat"]
 
 
-async def write_reply(meter: Meter, lease: Lease, context: TurnContext, request: Request, key: str) -> Reply:
+async def write_reply(
+    meter: Meter, outbox: Outbox, lease: Lease, context: TurnContext, request: Request, key: str
+) -> Reply:
     """Return the agent's reply, whose draft is shown under `key` meanwhile. Raises `ModelError` if there is none."""
     name = context.agent.name
     # A small model now and then writes only someone else's line. The second try starts it on its own.
     for attempt in (request, replace(request, opening=f"{name}:")):
-        output, cleaned = await _write(meter, lease, context, attempt, key)
+        output, cleaned = await _write(meter, outbox, lease, context, attempt, key)
         for what in cleaned.dropped:
             log.info("Dropped from %s's reply: %s.", name, what)
         if cleaned.text and output.cut_off and not cleaned.ended:
@@ -63,7 +66,7 @@ async def write_reply(meter: Meter, lease: Lease, context: TurnContext, request:
 
 
 async def _write(
-    meter: Meter, lease: Lease, context: TurnContext, request: Request, key: str
+    meter: Meter, outbox: Outbox, lease: Lease, context: TurnContext, request: Request, key: str
 ) -> tuple[Output, Cleaned]:
     agent, prompt = context.agent, "\n".join(message.text for message in request.messages)
     others = [name for name in context.speakers.names if name != agent.name]
@@ -71,7 +74,7 @@ async def _write(
     notes = [heading for heading in headings() if f"\n{heading}" in f"\n{prompt}"]
     cleaned = partial(clean, speaker=agent.name, others=others, headings=notes)
     output, shown = Output(), ""
-    async with meter.outbox.drafting(context.thread, key, agent) as show:
+    async with outbox.drafting(context.thread, key, agent) as show:
         async with aclosing(meter.stream(lease, context.thread, request)) as outputs:
             async for output in outputs:
                 if (so_far := cleaned(output.text, final=False)).ended:

@@ -61,7 +61,7 @@ class Turns:
     lines: AgentMessages
     meter: Meter
     contexts: TurnContexts
-    read_ahead: Prefiller
+    prefiller: Prefiller
     upload_jobs: UploadJobs
     tool_phase: ToolPhase
 
@@ -75,7 +75,7 @@ class Turns:
         try:
             await self._take_turn(job, thread, round_)
         finally:
-            self.read_ahead.hint(thread.id)
+            self.prefiller.hint(thread.id)
 
     async def _take_turn(self, job: Job, thread: Thread, round_: Round) -> None:
         agent = self.contexts.speaker(thread, round_.turns[job.cursor])
@@ -112,7 +112,7 @@ class Turns:
         return any(now == round_ for _, now in await self.rounds.queued(tx, job.ids["thread"]))
 
     def _has_expired(self, round_: Round) -> bool:
-        return self.meter.clock() - round_.touched > self.rounds.settings.expire_seconds
+        return self.contexts.clock() - round_.touched > self.rounds.settings.expire_seconds
 
     async def _answer(self, job: Job, round_: Round, lease: Lease) -> bool:
         """Take the turn with this model. Return False if there is nothing to answer any more."""
@@ -137,12 +137,14 @@ class Turns:
 
     async def _generate(self, job: Job, round_: Round, lease: Lease, context: TurnContext) -> _Draft:
         prompt = await self.contexts.prompt(context)
-        if job.due > self.meter.clock():  # the person may still add to a burst; meanwhile the prompt is read as it is
-            await lease.read_ahead(prompt.request)
+        if (
+            job.due > self.contexts.clock()
+        ):  # the person may still add to a burst; meanwhile the prompt is read as it is
+            await lease.prefill(prompt.request)
             await self.jobs.until_due(job)
         async with running(self._load_for_next(context.thread, round_.turns[job.cursor + 1 :])):
             request, thought = await think(self.meter, lease, context, prompt)
-            reply = await write_reply(self.meter, lease, context, request, job.key)
+            reply = await write_reply(self.meter, self.outbox, lease, context, request, job.key)
         return _Draft(context, prompt, reply, thought, {memory_id for _, memory_id in prompt.sources})
 
     async def _recheck_privacy(self, job: Job, round_: Round, draft: _Draft) -> Thread:

@@ -88,14 +88,14 @@ class Lease:
         cap = min(request.max_tokens or self.settings.reply_tokens, self.settings.reply_tokens)
         return replace(request, priority=self.priority, lora=self.lora, sampling=self.sampling, max_tokens=cap)
 
-    async def read_ahead(self, request: Request) -> float:
+    async def prefill(self, request: Request) -> float:
         """Prefill the request's prompt, and return the share of the cache that it takes."""
 
         def note(usage: Usage) -> None:
             if self.priority == Priority.REPLY:
                 self.route.last_prefill = request.cache_key, usage.cached or 0
 
-        return await self.model.read_ahead(self._with_settings(request), note)
+        return await self.model.prefill(self._with_settings(request), note)
 
     def stream(self, request: Request, on_usage: OnUsage) -> AsyncGenerator[Output]:
         """Yield the model's output so far. Only `Meter` calls this, so that all generation is counted."""

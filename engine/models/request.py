@@ -168,7 +168,7 @@ class Model(Protocol):
     async def count_request(self, request: Request) -> int:
         """Return the number of tokens in a whole prompt, including those that its chat template adds."""
 
-    async def read_ahead(self, request: Request, on_usage: OnUsage | None = None) -> float:
+    async def prefill(self, request: Request, on_usage: OnUsage | None = None) -> float:
         """Prefill up to the end of the last message, if possible. Return the share of the cache that this takes."""
 
     def reasoning_tokens(self, request: Request) -> int:

@@ -74,7 +74,7 @@ class SubModels:
 
         Someone is waiting for this, so it has priority over reflection.
         """
-        return str((await self._run("whisper", "transcribe", [samples], Priority.READ_AHEAD))[0])
+        return str((await self._run("whisper", "transcribe", [samples], Priority.PREFILL))[0])
 
     def is_loaded(self, task: _Task) -> bool:
         """Return True if the model for that task is loaded now."""

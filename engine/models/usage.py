@@ -34,28 +34,32 @@ class Allowance:
 class Meter:
     """Makes model calls, counting paid tokens against the daily caps."""
 
-    db: Database
+    _db: Database
     pool: Pool
-    outbox: Outbox
+    _outbox: Outbox
     limits: LimitSettings
-    clock: Clock
-    zone: tzinfo
+    _clock: Clock
+    _zone: tzinfo
 
-    def _now(self) -> datetime:
-        return datetime.fromtimestamp(self.clock(), self.zone)
+    def now(self) -> datetime:
+        """Return the installation's local time, by which the caps' days are counted."""
+        return datetime.fromtimestamp(self._clock(), self._zone)
 
     @property
     def today(self) -> str:
-        return self._now().date().isoformat()
+        return self.now().date().isoformat()
 
     @property
     def reset(self) -> str:
         """The time at which the caps next reset, as text for a message."""
-        midnight = datetime.combine(self._now().date() + timedelta(days=1), time(), self.zone)
+        midnight = datetime.combine(self.now().date() + timedelta(days=1), time(), self._zone)
         return f"{midnight:%H:%M %Z} on {midnight.day} {midnight:%B}"
 
-    async def allowances(self, db: Reader, thread: Thread, day: str) -> tuple[Allowance, Allowance]:
-        """Return that day's allowances for the thread's server and for the whole installation."""
+    async def allowances(self, thread: Thread) -> tuple[Allowance, Allowance]:
+        """Return today's allowances for the thread's server and for the whole installation."""
+        return await self._allowances(self._db, thread, self.today)
+
+    async def _allowances(self, db: Reader, thread: Thread, day: str) -> tuple[Allowance, Allowance]:
         used = {row[0]: row[1] for row in await db.all("SELECT server, tokens FROM usage WHERE day = ?", (day,))}
         return (
             Allowance("This server", used.get(thread.place.realm, 0), self.limits.server_daily_tokens),
@@ -114,7 +118,7 @@ class Meter:
 
         Raises `ModelError` if the day's total would exceed that `share` of the installation's cap.
         """
-        async with self.db.transaction() as tx:
+        async with self._db.transaction() as tx:
             used = await tx.value("SELECT total(tokens) FROM usage WHERE day = ?", (self.today,))
             if tokens > 0 and 0 < self.limits.daily_tokens * share < used + tokens:
                 raise ModelError(f"Its share of the paid tokens for today is used up. They reset at {self.reset}.")
@@ -123,12 +127,12 @@ class Meter:
     async def count_made(self, kind: str) -> int:
         """Count one more picture or recording for today, and return how many of that kind there have been."""
         sql = "INSERT INTO made VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1 RETURNING count"
-        async with self.db.transaction() as tx:
+        async with self._db.transaction() as tx:
             return int(await tx.value(sql, (self.today, kind)))
 
     async def _reserve(self, thread: Thread, day: str, tokens: int) -> None:
-        async with self.db.transaction() as tx:
-            for allowance in await self.allowances(tx, thread, day):
+        async with self._db.transaction() as tx:
+            for allowance in await self._allowances(tx, thread, day):
                 if allowance.cap and allowance.used + tokens > allowance.cap:
                     raise ModelError(
                         f"{allowance.whose} has too little left of its {allowance.cap:,} paid tokens for today. "
@@ -138,15 +142,15 @@ class Meter:
 
     async def _settle(self, thread: Thread, day: str, difference: int) -> None:
         """Correct the reserved tokens by the real cost, and post a warning if a cap is nearly used up."""
-        async with self.db.transaction() as tx:
+        async with self._db.transaction() as tx:
             await self._add(tx, thread.place.realm, day, difference)
-            for allowance in await self.allowances(tx, thread, day):
+            for allowance in await self._allowances(tx, thread, day):
                 if allowance.cap and allowance.used >= allowance.cap * _WARNING_SHARE:
                     warning = (
                         f"{allowance.whose} has used {_WARNING_SHARE:.0%} of its {allowance.cap:,} paid tokens for "
                         f"today. They reset at {self.reset}."
                     )
-                    await self.outbox.put(tx, thread.id, f"cap:{day}:{thread.place.realm}:{allowance.whose}", warning)
+                    await self._outbox.put(tx, thread.id, f"cap:{day}:{thread.place.realm}:{allowance.whose}", warning)
 
     async def _add(self, tx: Transaction, realm: str, day: str, tokens: int) -> None:
         await tx.run(

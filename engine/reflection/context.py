@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import tzinfo
 
 from config.models import Sampling
 from config.schema import ReflectionSettings
@@ -16,6 +17,7 @@ from engine.models.usage import Meter
 from engine.reflection.classifiers import Classifiers
 from engine.reflection.store import spend_tokens
 from engine.storage.database import Database, Reader, Transaction
+from engine.work.clock import Clock
 from engine.work.jobs import Job, Jobs, Postpone
 from engine.work.priority_lock import Priority
 from engine.work.progress import Report, unheard
@@ -47,6 +49,8 @@ class ReflectionContext:
     meter: Meter
     classifiers: Classifiers
     settings: ReflectionSettings
+    clock: Clock
+    zone: tzinfo
 
     async def queue(self, tx: Transaction, kind: str, thread_id: int, **ids: int) -> None:
         key = f"{kind}:{thread_id}:{':'.join(map(str, ids.values()))}"
@@ -106,7 +110,7 @@ class ReflectionContext:
         meter = self.meter
         if 0 < self.settings.daily_tokens < await self.tokens_today() + tokens:
             raise Held(f"reflection.daily_tokens is used up until {meter.reset}.")
-        allowances = await meter.allowances(self.db, thread, meter.today) if paid else ()
+        allowances = await meter.allowances(thread) if paid else ()
         if any(0 < allowance.cap * _PAID_SHARE < allowance.used + tokens for allowance in allowances):
             raise Held(f"The rest of today's paid tokens is kept for replies, until {meter.reset}.")
 

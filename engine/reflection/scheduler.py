@@ -86,14 +86,14 @@ class Reflection:
     async def wake(self) -> None:
         """Queue what has fallen due."""
         context, settings = self.context, self.context.settings
-        now, lost = context.meter.clock(), await backlog.to_remake(context.db)
+        now, lost = context.clock(), await backlog.to_remake(context.db)
         due = {
             thread_id
             for thread_id, (count, last) in (await backlog.unread(context.db)).items()
             if count >= settings.pile_messages or last <= now - settings.quiet_minutes * 60 or thread_id in lost
         }
         # By its date, so that a night on which the clocks change has one run too.
-        night = str((datetime.fromtimestamp(now, context.meter.zone) - timedelta(hours=settings.night_hour)).date())
+        night = str((datetime.fromtimestamp(now, context.zone) - timedelta(hours=settings.night_hour)).date())
         async with context.db.transaction() as tx:
             await self._queue(tx, "segment", due, asked=0)
             await self._queue(tx, "remake", lost)

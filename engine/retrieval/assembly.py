@@ -8,6 +8,7 @@ from pathlib import Path
 
 from config.schema import Settings
 from engine.chat.agents import Roster
+from engine.chat.outbox import Outbox
 from engine.memory.forgetting.expiry import Expiry
 from engine.memory.forgetting.forget import Forgetting
 from engine.memory.forgetting.scrubbing import SCRUBBING, Scrubbing
@@ -17,9 +18,11 @@ from engine.memory.memories import fill_terms
 from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING, KEYWORDS
 from engine.models.embedder import Embedder
 from engine.models.extras import has_extra
-from engine.models.usage import Meter
+from engine.models.pool import Pool
 from engine.retrieval.recall import Recall
 from engine.retrieval.reranking import Reranker
+from engine.storage.database import Database
+from engine.work.clock import Clock
 from engine.work.jobs import Handler, Jobs
 
 
@@ -37,21 +40,28 @@ class MemoryServices:
 
 @asynccontextmanager
 async def open_memory(
-    home: Path, settings: Settings, jobs: Jobs, roster: Roster, meter: Meter, embedder: Embedder
+    home: Path,
+    settings: Settings,
+    db: Database,
+    clock: Clock,
+    jobs: Jobs,
+    roster: Roster,
+    outbox: Outbox,
+    pool: Pool,
+    embedder: Embedder,
 ) -> AsyncIterator[MemoryServices]:
     """Open memory's services and register their jobs. Stop the jobs before leaving this."""
-    db, clock = meter.db, meter.clock
     async with AsyncExitStack() as stack:
         index = await choose_index(db, settings.memory, home)
         stack.push_async_callback(index.aclose)
-        embedding = Embedding(db, jobs, embedder, clock, meter.pool.lull)
+        embedding = Embedding(db, jobs, embedder, clock, pool.lull)
         indexing = Indexing(db, jobs, index, settings.memory)
-        reranker = Reranker(meter.pool.sub_models, clock) if settings.memory.rerank and has_extra("torch") else None
+        reranker = Reranker(pool.sub_models, clock) if settings.memory.rerank and has_extra("torch") else None
         if reranker:
             stack.push_async_callback(reranker.aclose)
         scrubbing = Scrubbing(db, jobs, indexing, clock)
         stack.push_async_callback(scrubbing.before_closing)
-        forgetting = Forgetting(jobs, roster, meter.outbox, meter.pool, scrubbing)
+        forgetting = Forgetting(jobs, roster, outbox, pool, scrubbing)
         stack.push_async_callback(forgetting.aclose)
         expiry = Expiry(db, jobs, forgetting, clock)
         jobs.register(KEYWORDS, Handler(partial(fill_terms, db, jobs)))

@@ -4,15 +4,15 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+from config.errors import CoterieError
+from config.paths import CONFIG_NAME
 from config.schema import Settings
 from engine.chat.agents import Roster
+from engine.chat.outbox import Outbox
 from engine.documents.ingestion import Ingestion
 from engine.models.embedder import Embedder
 from engine.models.usage import Meter
 from engine.retrieval.assembly import MemoryServices
-from engine.tools.builtin.dice import DICE
-from engine.tools.builtin.memory import MemoryTools
-from engine.tools.builtin.pictures import picture_tool
 from engine.tools.builtin.python import Python
 from engine.tools.builtin.reminders.ringing import Ringing
 from engine.tools.builtin.reminders.store import RING, Reminders
@@ -20,9 +20,7 @@ from engine.tools.builtin.reminders.tools import ReminderTools
 from engine.tools.builtin.sandbox.full import FullSandbox
 from engine.tools.builtin.skills.tools import SkillTools
 from engine.tools.builtin.speech import VOICE, Speech
-from engine.tools.builtin.weather import weather_tool
-from engine.tools.builtin.web import WebTools
-from engine.tools.endpoints import endpoint_tool
+from engine.tools.catalog import ToolParts, discover_tools
 from engine.tools.executor import ToolExecutor
 from engine.tools.follow_up import FollowUp
 from engine.tools.mcp_servers import McpServer
@@ -30,6 +28,7 @@ from engine.tools.selection import ToolSelector
 from engine.tools.shortlist import Shortlist
 from engine.tools.steps import Steps
 from engine.tools.toolbox import Toolbox
+from engine.work.clock import Clock
 from engine.work.jobs import Handler
 
 
@@ -44,24 +43,31 @@ class ToolServices:
 
 @asynccontextmanager
 async def open_tools(
-    settings: Settings, roster: Roster, meter: Meter, memory: MemoryServices, ingestion: Ingestion, embedder: Embedder
-) -> AsyncIterator[ToolServices]:
-    """Nothing is started until an agent needs it."""
-    db, jobs, outbox, home, web = meter.db, ingestion.jobs, meter.outbox, ingestion.files.home, ingestion.files.web
+    settings: Settings, roster: Roster, outbox: Outbox, clock: Clock, meter: Meter, memory: MemoryServices,
+    ingestion: Ingestion, embedder: Embedder,
+) -> AsyncIterator[ToolServices]:  # fmt: skip
+    """Put the tools together, and check the config's grants. No server or sandbox starts until an agent needs it."""
+    db, jobs, home = ingestion.db, ingestion.jobs, ingestion.files.home
     steps = Steps(Shortlist(embedder), ToolSelector(meter), settings)
     python = Python(db, ingestion.files, settings.tools, FullSandbox(settings.tools, home))
-    skills, speech = SkillTools(meter, jobs, python, steps), Speech(meter, jobs, roster, settings.speech, home)
-    reminders = Reminders(db, jobs, memory.forgetting, meter.clock, settings.zone)
-    fixed = [DICE, weather_tool(settings.tools), speech.tool(), skills.saving(), *ReminderTools(reminders).tools()]
-    fixed += [*MemoryTools(db, jobs, memory.recall).tools(), *WebTools(settings.web, web, ingestion.parsers).tools()]
-    fixed += [picture_tool(meter, web, settings.pictures)] if settings.pictures else []
-    fixed += [endpoint_tool(name, endpoint) for name, endpoint in settings.endpoints.items()]
-    servers = {name: McpServer(name, server, home, meter.clock) for name, server in settings.mcp.items()}
+    skills = SkillTools(db, meter, jobs, python, steps)
+    speech = Speech(db, outbox, meter, jobs, roster, settings.speech, home)
+    reminders = Reminders(db, jobs, memory.forgetting, clock, settings.zone)
+    parts = ToolParts(
+        settings=settings, db=db, jobs=jobs, meter=meter, recall=memory.recall, web=ingestion.files.web,
+        parsers=ingestion.parsers,
+    )  # fmt: skip
+    # These have jobs or state that the rest of the engine uses too.
+    own = {"speech": [speech.tool()], "skills": [skills.saving()], "reminders": ReminderTools(reminders).tools()}
+    servers = {name: McpServer(name, server, home, clock) for name, server in settings.mcp.items()}
+    toolbox = Toolbox(settings, discover_tools(parts) | own, python, skills, servers)
+    skills.reserved.update(toolbox.built_in)
+    if faults := list(toolbox.config_faults()):
+        raise CoterieError("\n".join(f"{home / CONFIG_NAME}: {fault}" for fault in faults))
     jobs.register(RING, Handler(Ringing(reminders, roster, outbox).ring, ready=outbox.reaches))
     jobs.register(VOICE, Handler(speech.read_out, ready=outbox.reaches))
     async with AsyncExitStack() as stack:
         for server in servers.values():
             stack.push_async_callback(server.aclose)
-        toolbox = Toolbox(settings.tools, fixed, python, skills, servers)
         executor = ToolExecutor(db, jobs, outbox, memory.recall, toolbox, steps)
         yield ToolServices(toolbox, executor, reminders, speech, FollowUp(db, jobs, settings))

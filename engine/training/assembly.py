@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
+from engine.chat.outbox import Outbox
 from engine.chat.policies import barred_from_training
 from engine.documents.upload_jobs import UploadJobs
 from engine.memory.forgetting.forget import Forgetting
@@ -15,6 +16,7 @@ from engine.training.nightly import NIGHTLY, Nightly
 from engine.training.planning import Planner
 from engine.training.runner import Runner
 from engine.training.sources import SourceCollector
+from engine.work.clock import Clock
 from engine.work.jobs import Handler, Job
 
 
@@ -29,14 +31,16 @@ class TrainingServices:
 def open_training(
     settings: Settings,
     roster: Roster,
+    outbox: Outbox,
+    clock: Clock,
     meter: Meter,
     upload_jobs: UploadJobs,
     forgetting: Forgetting,
     gateways: Mapping[str, Gateway],
 ) -> TrainingServices:
-    files, adapters = upload_jobs.files, AdapterSelector(meter.db, settings.models, upload_jobs.files.home)
-    gathering = SourceCollector(meter.db, files, barred_from_training(settings))
-    planner = Planner(settings, meter, files.jobs, roster, gathering, adapters, forgetting)
+    files, adapters = upload_jobs.files, AdapterSelector(upload_jobs.files.db, settings.models, upload_jobs.files.home)
+    collector = SourceCollector(files.db, files, barred_from_training(settings))
+    planner = Planner(settings, files.db, outbox, clock, meter, files.jobs, roster, collector, adapters, forgetting)
     runner, nightly = Runner(planner, gateways), Nightly(planner, gateways)
 
     async def is_serving(job: Job) -> bool:

@@ -25,12 +25,12 @@ class Nightly:
     """Starts a training on new facts each night, for the agents that are configured for it."""
 
     def __init__(self, planner: Planner, gateways: Mapping[str, Gateway]) -> None:
-        self._planner, self._gateways, self._db = planner, gateways, planner.meter.db
+        self._planner, self._gateways, self._db = planner, gateways, planner.db
 
     async def wake(self) -> None:
         """Only in the small hours: a night that was missed is not made up for by day."""
-        settings, meter = self._planner.settings, self._planner.meter
-        since = datetime.fromtimestamp(meter.clock(), meter.zone) - timedelta(hours=settings.reflection.night_hour)
+        settings, now = self._planner.settings, self._planner.clock()
+        since = datetime.fromtimestamp(now, settings.zone) - timedelta(hours=settings.reflection.night_hour)
         if (
             not settings.training.nightly
             or since.hour >= _NIGHT_HOURS
@@ -64,7 +64,7 @@ class Nightly:
         for thread in [await get_thread(self._db, row[0]) for row in rows]:
             scope = await make_scope(self._db, planner.roster, self._gateways.get(thread.place.gateway), thread, agent)
             ids = await new_facts(self._db, scope, agent)
-            if len((await planner.gathering.gather(agent, dict.fromkeys(ids, ""))).statements) >= _LEAST_NEW:
+            if len((await planner.collector.gather(agent, dict.fromkeys(ids, ""))).statements) >= _LEAST_NEW:
                 plan = await planner.plan(agent, thread, scope, Selection(ids, f"new facts from {thread.place.name}"))
                 await planner.start(plan, is_quiet=True)
                 return

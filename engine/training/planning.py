@@ -17,6 +17,7 @@ from config.errors import CoterieError, counted
 from config.paths import model_cache
 from config.schema import Settings
 from engine.chat.agents import Agent, Roster
+from engine.chat.outbox import Outbox
 from engine.chat.threads import Thread
 from engine.context.dates import duration
 from engine.context.passage_selection import spread
@@ -29,7 +30,7 @@ from engine.memory.scope import Scope
 from engine.models.counting import estimate
 from engine.models.extras import ask_once, require_extra
 from engine.models.usage import Meter
-from engine.storage.database import Reader
+from engine.storage.database import Database, Reader
 from engine.training import ollama
 from engine.training.adapters import AdapterSelector, base_of
 from engine.training.evaluation import one_line
@@ -39,6 +40,7 @@ from engine.training.selecting import Selection
 from engine.training.sources import Material, SourceCollector, Statement
 from engine.training.store import QUESTIONS, TRAIN, Training, add_training, trainings_unscoped
 from engine.training.trial import try_blank
+from engine.work.clock import Clock
 from engine.work.jobs import Jobs
 from engine.work.priority_lock import Priority
 from engine.work.progress import size, unheard
@@ -84,10 +86,13 @@ class Planner:
     """Plans trainings from a selection of memories, and queues them."""
 
     settings: Settings
+    db: Database
+    outbox: Outbox
+    clock: Clock
     meter: Meter
     jobs: Jobs
     roster: Roster
-    gathering: SourceCollector
+    collector: SourceCollector
     adapters: AdapterSelector
     forgetting: Forgetting
 
@@ -105,7 +110,7 @@ class Planner:
         self, agent: Agent, thread: Thread, material: Material, questions: Mapping[str, Sequence[str]]
     ) -> DataSet:
         others = [one.name for one in self.roster.cast(thread) if one.id != agent.id]
-        framing = Framing(agent, others, datetime.fromtimestamp(self.meter.clock(), self.meter.zone))
+        framing = Framing(agent, others, datetime.fromtimestamp(self.clock(), self.settings.zone))
         own = {one.text: questions[one.text] for one in self.quizzed(material) if questions.get(one.text)}
         return build(framing, own, material.texts, material.chats)
 
@@ -141,17 +146,17 @@ class Planner:
     ) -> Plan:
         """Plan a training. Unless it is `fresh`, it also covers all that the active LoRA was trained on."""
         await self.require_trainable(agent)
-        if await trainings_unscoped(self.meter.db, agent_id=agent.id, state="queued"):
+        if await trainings_unscoped(self.db, agent_id=agent.id, state="queued"):
             raise CoterieError(f"{agent.name} is being trained already. Wait for that, or cancel it.")
         chosen = {id: selection.voices.get(id, voice) for id in selection.ids}
-        if not (new := await self.gathering.gather(agent, chosen)).used:
+        if not (new := await self.collector.gather(agent, chosen)).used:
             raise CoterieError(f"There is nothing to learn in {selection.label}.{_left_out(new)}")
         present = await self.adapters.current(agent, scope)
         worn, material = None if fresh else present, new
         if worn:
-            kept = await still_true(self.meter.db, scope, worn)
-            outdated = await older_versions(self.meter.db, chosen.keys())
-            material = await self.gathering.gather(agent, {id: kept[id] for id in kept.keys() - outdated} | chosen)
+            kept = await still_true(self.db, scope, worn)
+            outdated = await older_versions(self.db, chosen.keys())
+            material = await self.collector.gather(agent, {id: kept[id] for id in kept.keys() - outdated} | chosen)
         known = await asyncio.to_thread(read_questions, worn.folder(self.adapters.home)) if worn else {}
         questions = {one.text: known[one.text] for one in self.quizzed(material) if one.text in known}
         unwritten = [one for one in self.quizzed(material) if one.text not in questions]
@@ -186,8 +191,8 @@ class Planner:
 
     async def start(self, plan: Plan, *, is_quiet: bool = False) -> Training:
         """Store a planned training and queue its job."""
-        agent, material, now = plan.agent, plan.material, self.meter.clock()
-        async with self.meter.db.transaction() as tx:
+        agent, material, now = plan.agent, plan.material, self.clock()
+        async with self.db.transaction() as tx:
             if not await all_exist(tx, material.origins):
                 raise CoterieError("Some of that has been forgotten meanwhile. Ask for a new plan.")
             if await trainings_unscoped(tx, agent_id=agent.id, state="queued"):

@@ -52,7 +52,7 @@ class Runner:
 
     def __init__(self, planner: Planner, gateways: Mapping[str, Gateway]) -> None:
         self._planner, self._gateways = planner, gateways
-        self._db, self._jobs, self._outbox = planner.meter.db, planner.jobs, planner.meter.outbox
+        self._db, self._jobs, self._outbox = planner.db, planner.jobs, planner.outbox
         self._home, self._pool = planner.adapters.home, planner.meter.pool
         self.is_serving = False
         """Otherwise a training runs only while its own place is reached: `coterie recall` starts none."""
@@ -119,7 +119,7 @@ class Runner:
         planner, folder = self._planner, training.folder(self._home)
         if await asyncio.to_thread((folder / DATA).exists):
             return
-        material = await planner.gathering.gather(agent, training.sources)
+        material = await planner.collector.gather(agent, training.sources)
         questions, wanted = await asyncio.to_thread(read_questions, folder), planner.quizzed(material)
         writer = planner.writer(agent, thread, Priority.BACKGROUND)
         for number, statement in enumerate(wanted):
@@ -148,7 +148,7 @@ class Runner:
         held = False
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            if child.pid and held != self._pool.is_busy(Priority.REPLY, Priority.READ_AHEAD):
+            if child.pid and held != self._pool.is_busy(Priority.REPLY, Priority.PREFILL):
                 held = not held
                 with suppress(ChildError):
                     await child.call("hold", held=held)

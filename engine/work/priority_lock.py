@@ -11,7 +11,7 @@ class Priority(IntEnum):
     """How urgent a piece of work is. A lower value is more urgent."""
 
     REPLY = 0
-    READ_AHEAD = 5
+    PREFILL = 5
     BACKGROUND = 10
 
 

@@ -40,7 +40,7 @@ class ScriptedModel:
         self.loads += 1
         yield self.window
 
-    async def read_ahead(self, request, on_usage=None):
+    async def prefill(self, request, on_usage=None):
         self.read.append(request)
         return 0.1
 

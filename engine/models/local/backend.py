@@ -132,12 +132,10 @@ class LocalModel:
         async with self._child() as child:
             return list(await child.call("tokenize", prompt=self._prompt(request)))
 
-    async def read_ahead(self, request: Request, on_usage: OnUsage | None = None) -> float:
+    async def prefill(self, request: Request, on_usage: OnUsage | None = None) -> float:
         arguments = {"prompt": self._prompt(request), "adapter": await self._adapter(request.lora)}
         async with self._child() as child:
-            *usage, share = [
-                item async for item in child.stream("read_ahead", cache_key=request.cache_key, **arguments)
-            ]
+            *usage, share = [item async for item in child.stream("prefill", cache_key=request.cache_key, **arguments)]
         if on_usage and usage:
             on_usage(Usage(**usage[0]))
         return float(share)

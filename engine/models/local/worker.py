@@ -85,7 +85,7 @@ class Worker:
         ends = {counts[0], prompt.get("stable_parts") or sum(counts[:-1]), sum(counts)} - {0}
         return [shared_length(self._prefix(prompt, end)[:-_JOINING_TOKENS], tokens) for end in ends]
 
-    def read_ahead(self, call: Call, prompt: dict[str, Any], cache_key: str, adapter: list[Any] | None) -> float:
+    def prefill(self, call: Call, prompt: dict[str, Any], cache_key: str, adapter: list[Any] | None) -> float:
         """Prefill and cache a prompt up to the end of its last message. Return the share of the cache that it takes."""
         tokens = self._prefix(prompt, sum(len(message["parts"]) for message in prompt["messages"]))
         slot = Slot(cache_key, Adapter(*adapter) if adapter else None, conversation=True)

@@ -167,7 +167,7 @@ class RemoteModel:
         counts = await self.count([message.text for message in request.messages])
         return sum(counts) + estimate(request.tools) + _TEMPLATE_TOKENS + _TOKENS_PER_MESSAGE * len(counts)
 
-    async def read_ahead(self, request: Request, on_usage: OnUsage | None = None) -> float:
+    async def prefill(self, request: Request, on_usage: OnUsage | None = None) -> float:
         """Do nothing. A server manages its own cache, and a prefill could evict what it was about to use."""
         return 1
 

@@ -56,7 +56,7 @@ def chunks(talk: Sequence[Utterance], tokens: int) -> list[list[Utterance]]:
 async def _checked(context: ReflectionContext, notes: Notes, talk: Sequence[Utterance]) -> list[Finding]:
     sql = f"SELECT value FROM tags WHERE memory_id {AMONG_IDS} AND kind IN ('person', 'place', 'group', 'name')"
     entities = await context.db.column(sql, with_ids(said.memory.id for said in talk))
-    zone = context.meter.zone
+    zone = context.zone
     found = await asyncio.to_thread(
         lambda: [
             *facts(notes.facts[:_MOST_NOTES], talk, zone),
@@ -89,7 +89,7 @@ async def _keep_summary(
 async def digest(context: ReflectionContext, job: Job) -> None:
     """Extract a summary, facts and relations from one chunk of a conversation. The cursor counts the chunks."""
     thread = await context.thread_of(job)
-    verdict = triage(await conversation_unscoped(context.db, context.meter.zone, job.ids["conversation"]))
+    verdict = triage(await conversation_unscoped(context.db, context.zone, job.ids["conversation"]))
     pieces = chunks(verdict.read, context.chunk_tokens(thread))
     talk = pieces[job.cursor] if job.cursor < len(pieces) else []
     notes, found = Notes(facts=[]), []

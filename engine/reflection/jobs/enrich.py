@@ -57,7 +57,7 @@ def search_words(talk: Sequence[Utterance], number: int) -> str:
 
 async def enrich(context: ReflectionContext, job: Job) -> None:
     """Tag a conversation's messages, and record the praise and corrections in it as feedback."""
-    talk = await conversation_unscoped(context.db, context.meter.zone, job.ids["conversation"])
+    talk = await conversation_unscoped(context.db, context.zone, job.ids["conversation"])
     rich = [said for said in talk if said.is_human and substance(said.text)]
     texts = [said.text for said in rich]
     rows = []
@@ -72,7 +72,7 @@ async def enrich(context: ReflectionContext, job: Job) -> None:
         (said.memory, line.memory, feedback)
         for said in talk
         if said.is_human and not said.roleplay and (feedback := feedback_in(said.text))
-        for line in await answered_by_unscoped(context.db, context.meter.zone, said, _RESPONSE_SECONDS)
+        for line in await answered_by_unscoped(context.db, context.zone, said, _RESPONSE_SECONDS)
         if line.memory.agent_id
     ]
     async with context.db.transaction() as tx:

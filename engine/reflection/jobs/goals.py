@@ -101,14 +101,14 @@ async def _note_steps_and_occasions(
                     owner_id=None, about=memory, details=Details(state, goal_id=stated.id),
                 )  # fmt: skip
         for event, day in coming_events(text, said.day):
-            over = datetime.combine(day + timedelta(1), time(), await zone_of(tx, memory.person_id, context.meter.zone))
+            over = datetime.combine(day + timedelta(1), time(), await zone_of(tx, memory.person_id, context.zone))
             await _plan(context, tx, thread, said, dated, _planned("follow_up", over.timestamp(), event))
 
 
 async def intentions(context: ReflectionContext, job: Job) -> None:
     """Store the goals and steps that people state in a conversation, and plan what to follow up."""
     thread = await context.thread_of(job)
-    talk = await conversation_unscoped(context.db, context.meter.zone, job.ids["conversation"])
+    talk = await conversation_unscoped(context.db, context.zone, job.ids["conversation"])
     stated = [
         (said, text, await context.ask(thread, "cues", wording("cues_task", text=text), Cues, _ANSWER_TOKENS))
         for said, text in await _new_goals(context, talk)

@@ -47,7 +47,7 @@ async def _lived(context: ReflectionContext, thread: Thread, agent: Agent, notes
     arrival = seats(context.roster, thread).get(agent.id, BEGINNING)
     found = []
     for note in (note for note in notes if note.position > arrival):
-        talk = await talk_behind_unscoped(context.db, context.meter.zone, note.id)
+        talk = await talk_behind_unscoped(context.db, context.zone, note.id)
         agents = {said.memory.agent_id for said in talk if said.memory.agent_id}
         if (agent.id in agents or not agents) and not any(RECASTS.search(said.text) for said in talk):
             found.append(note)
@@ -137,9 +137,7 @@ async def growth(context: ReflectionContext, job: Job) -> None:
         last = await read_state_unscoped(tx, "self", 1, owner_id=agent.id, thread_id=thread.id)
         if own and own not in [one.memory.text for one in last]:
             ids = [note.id for note in notes]
-            await add_agent_state(
-                tx, context.jobs, "self", own, ids, thread.id, context.meter.clock(), owner_id=agent.id
-            )
+            await add_agent_state(tx, context.jobs, "self", own, ids, thread.id, context.clock(), owner_id=agent.id)
         if new:
             await _pursue(context, tx, agent, new, aim, notes)
         await context.jobs.advance(tx, job, agent.id, 0)

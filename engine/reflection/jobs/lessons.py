@@ -19,10 +19,10 @@ _ANSWER_TOKENS = 250
 
 async def _episode(context: ReflectionContext, conversation_id: int) -> list[Utterance]:
     """From someone's trouble to their saying that it is over, which may be a day later."""
-    talk = await conversation_unscoped(context.db, context.meter.zone, conversation_id)
+    talk = await conversation_unscoped(context.db, context.zone, conversation_id)
     if not (end := next((said.memory for said in reversed(talk) if said.is_human and SOLVED.search(said.text)), None)):
         return []
-    before = await talk_until_unscoped(context.db, context.meter.zone, end, _LOOKED_BACK_SECONDS, _MOST_MESSAGES)
+    before = await talk_until_unscoped(context.db, context.zone, end, _LOOKED_BACK_SECONDS, _MOST_MESSAGES)
     solved = [number for number, said in enumerate(before[:-1]) if said.is_human and SOLVED.search(said.text)]
     before = before[solved[-1] + 1 :] if solved and solved[-1] < len(before) - 3 else before
     own = [number for number, said in enumerate(before) if said.memory.person_id == end.person_id]

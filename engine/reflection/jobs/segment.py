@@ -77,7 +77,7 @@ async def _cut(context: ReflectionContext, talk: Sequence[Utterance]) -> list[Se
 
 async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int, conversation_id: int) -> None:
     """Classify a conversation as it now stands, and queue what it deserves."""
-    talk = await conversation_unscoped(tx, context.meter.zone, conversation_id)
+    talk = await conversation_unscoped(tx, context.zone, conversation_id)
     verdict = triage(talk)
     await classify_conversation(tx, conversation_id, verdict.kind)
     if any(said.memory.agent_id for said in talk):
@@ -94,9 +94,9 @@ async def segment(context: ReflectionContext, job: Job) -> None:
     async with context.db.transaction() as tx:
         for conversation_id in await rejoin_conversations(tx, thread_id, _BATCH):
             await queue_work(context, tx, thread_id, conversation_id)
-    talk = await unsegmented_unscoped(context.db, context.meter.zone, thread_id, _BATCH)
+    talk = await unsegmented_unscoped(context.db, context.zone, thread_id, _BATCH)
     parts, more = await _cut(context, talk), len(talk) == _BATCH
-    quiet_since = context.meter.clock() - context.settings.quiet_minutes * 60
+    quiet_since = context.clock() - context.settings.quiet_minutes * 60
     if talk and (more or (talk[-1].memory.time > quiet_since and not job.ids["asked"])):
         parts.pop()
     async with context.db.transaction() as tx:

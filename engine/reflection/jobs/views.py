@@ -84,7 +84,7 @@ async def _standing(tx: Transaction, agent: Agent, talk: Sequence[Utterance]) ->
 
 
 async def _form(context: ReflectionContext, tx: Transaction, thread: Thread, agent: Agent, voice: int) -> None:
-    talk = (await exchanges_unscoped(tx, context.meter.zone, thread.id, voice, agent.id, _ANSWERED * 10))[-_ANSWERED:]
+    talk = (await exchanges_unscoped(tx, context.zone, thread.id, voice, agent.id, _ANSWERED * 10))[-_ANSWERED:]
     talk = [
         said for said in talk if not RECASTS.search(said.text) and (voice < 0 or (said.is_human and not said.roleplay))
     ]
@@ -107,7 +107,7 @@ async def _form(context: ReflectionContext, tx: Transaction, thread: Thread, age
     if (text := " ".join(filter(None, parts))) and text not in [one.memory.text for one in old]:
         await supersede(tx, context.jobs, [one.memory.id for one in old])
         await add_agent_state(
-            tx, context.jobs, "view", text, [one.id for one in origins], thread.id, context.meter.clock(),
+            tx, context.jobs, "view", text, [one.id for one in origins], thread.id, context.clock(),
             owner_id=agent.id, about=talk[-1].memory if voice > 0 else None,
             details=Details(other_id=-voice if voice < 0 else None),
         )  # fmt: skip

@@ -13,14 +13,14 @@ _WEEK_CONVERSATIONS = 12
 
 
 def _week_of(moment: float, context: ReflectionContext) -> tuple[float, float]:
-    day = datetime.fromtimestamp(moment, context.meter.zone).date()
-    monday = datetime.combine(day - timedelta(day.weekday()), time(), context.meter.zone)
+    day = datetime.fromtimestamp(moment, context.zone).date()
+    monday = datetime.combine(day - timedelta(day.weekday()), time(), context.zone)
     return monday.timestamp(), (monday + timedelta(7)).timestamp()
 
 
 async def week(context: ReflectionContext, job: Job) -> None:
     """Summarise one week in each step, once it is over."""
-    thread_id, now = job.ids["thread"], context.meter.clock()
+    thread_id, now = job.ids["thread"], context.clock()
     pending = await pending_unscoped(context.db, "week", thread_id, -1)
     start, end = _week_of(pending[0].position if pending else now, context)
     sql = f"""{SELECT_MEMORIES} WHERE kind = ? AND memories.thread_id = ? AND memories.position >= ?

@@ -4,6 +4,7 @@ import re
 import secrets
 
 from config.errors import CoterieError
+from engine.tools.catalog import ToolParts
 from engine.tools.tool import Result, Tool, ToolContext, brief, parameters
 
 _MOST_DICE, _MOST_SIDES, _LISTED = 1000, 1_000_000, 30
@@ -66,3 +67,8 @@ DICE = Tool(
         ("toss a coin, twice", {"dice": "1d2, 1d2"}),
     ],
 )
+
+
+def tools(parts: ToolParts) -> list[Tool]:
+    """Return the tool that rolls dice."""
+    return [DICE]

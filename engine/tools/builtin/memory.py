@@ -15,6 +15,7 @@ from engine.memory.memories import Memory, add_memory, all_exist, fetch, find_no
 from engine.retrieval.query import Query
 from engine.retrieval.recall import Recall
 from engine.storage.database import Database
+from engine.tools.catalog import ToolParts
 from engine.tools.tool import Result, Tool, ToolContext, brief, parameters
 from engine.work.jobs import Jobs
 
@@ -120,3 +121,8 @@ class MemoryTools:
                 ],
             ),
         ]
+
+
+def tools(parts: ToolParts) -> list[Tool]:
+    """Return the tools that search and add to memory."""
+    return MemoryTools(parts.db, parts.jobs, parts.recall).tools()

@@ -10,6 +10,7 @@ from config.tools import PictureSettings
 from engine.chat.gateway import File
 from engine.models.usage import Meter
 from engine.tools.builtin.media import order
+from engine.tools.catalog import ToolParts
 from engine.tools.http import json_object, send
 from engine.tools.tool import FILE_BYTES, Result, Tool, ToolContext, Uncertain, brief, parameters
 from engine.work.download import Web
@@ -38,7 +39,7 @@ async def _draw(meter: Meter, web: Web, settings: PictureSettings, context: Tool
     return Result(told, f"drew “{brief(prompt)}”.", files=[File(f"picture.{suffix}", data)])
 
 
-def picture_tool(meter: Meter, web: Web, settings: PictureSettings) -> Tool:
+def _picture_tool(meter: Meter, web: Web, settings: PictureSettings) -> Tool:
     return Tool(
         "draw_picture",
         "Draw a picture and post it. Not for charts.",
@@ -50,3 +51,8 @@ def picture_tool(meter: Meter, web: Web, settings: PictureSettings) -> Tool:
         examples=[("sketch a beehive in the snow", {"prompt": "a sketch of a beehive in the snow"})],
         patience=5,
     )
+
+
+def tools(parts: ToolParts) -> list[Tool]:
+    """Return the tool that draws, if a picture server is configured."""
+    return [_picture_tool(parts.meter, parts.web, parts.settings.pictures)] if parts.settings.pictures else []

@@ -15,10 +15,10 @@ from config.tools import SpeechSettings
 from engine.chat.agents import Agent, Roster
 from engine.chat.gateway import File
 from engine.chat.messages import Message, get_message
-from engine.chat.outbox import outbox_lane
+from engine.chat.outbox import Outbox, outbox_lane
 from engine.models.extras import ask_once
 from engine.models.usage import Meter
-from engine.storage.database import Transaction
+from engine.storage.database import Database, Transaction
 from engine.tools.builtin.media import order
 from engine.tools.calls import calls_for_unscoped
 from engine.tools.tool import FILE_BYTES, Result, Tool, ToolContext, parameters
@@ -52,6 +52,8 @@ def _speakable(text: str) -> str:
 class Speech:
     """Reads agents' replies aloud on request."""
 
+    db: Database
+    outbox: Outbox
     meter: Meter
     jobs: Jobs
     roster: Roster
@@ -112,7 +114,7 @@ class Speech:
                 await self.jobs.add(tx, VOICE, f"{VOICE}:{line.id}", lane=outbox_lane(line.thread_id), ids=ids)
 
     async def read_out(self, job: Job) -> None:
-        db, data = self.meter.db, None
+        db, data = self.db, None
         line = await get_message(db, job.ids["line"])
         if line and (agent := self.roster.get(line.agent_id)):
             try:
@@ -123,7 +125,7 @@ class Speech:
                 text = f"{agent.name} could not speak. {str(error) or 'It took too long.'}"
         async with db.transaction() as tx:
             if await self.jobs.finish(tx, job) and line and agent and await get_message(tx, line.id):
-                await self.meter.outbox.put(tx, line.thread_id, f"call:{job.ids['call']}:{job.key}", text, file=data)
+                await self.outbox.put(tx, line.thread_id, f"call:{job.ids['call']}:{job.key}", text, file=data)
 
     def tool(self) -> Tool:
         return Tool(

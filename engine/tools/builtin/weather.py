@@ -7,6 +7,7 @@ from typing import Any
 from config.tools import ToolSettings
 from engine.language.en.times import read_days
 from engine.tools.builtin.geocoding import OPEN_METEO, find_place
+from engine.tools.catalog import ToolParts
 from engine.tools.http import get_json, unreadable
 from engine.tools.tool import Result, Tool, ToolContext, brief, parameters
 
@@ -58,7 +59,7 @@ def _forecast(answer: dict[str, Any], asked: str, settings: ToolSettings) -> lis
     return lines
 
 
-def weather_tool(settings: ToolSettings) -> Tool:
+def _weather_tool(settings: ToolSettings) -> Tool:
     return Tool(
         "get_weather",
         "Get the weather and the forecast for a town.",
@@ -70,3 +71,8 @@ def weather_tool(settings: ToolSettings) -> Tool:
         likes=("what is the weather like there today?", "will it rain tomorrow?", "do I need a coat this weekend?"),
         examples=[("is it cold in Tromso?", {"place": "Tromso"})],
     )
+
+
+def tools(parts: ToolParts) -> list[Tool]:
+    """Return the tool that gets the weather."""
+    return [_weather_tool(parts.settings.tools)]

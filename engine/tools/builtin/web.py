@@ -13,6 +13,7 @@ from config.schema import WebSettings
 from engine.documents.parsers import Parsers
 from engine.language.terms import is_content_word, terms
 from engine.tools.builtin.search import search
+from engine.tools.catalog import ToolParts
 from engine.tools.tool import Arguments, Result, Tool, ToolContext, brief, parameters
 from engine.work.download import Download, Web, links_in, web_address
 
@@ -103,3 +104,8 @@ class WebTools:
                 is_risky=_is_new,
             ),
         ]
+
+
+def tools(parts: ToolParts) -> list[Tool]:
+    """Return the tools that search the web and read a page."""
+    return WebTools(parts.settings.web, parts.web, parts.parsers).tools()

@@ -40,11 +40,11 @@ async def test_a_cached_turn_gives_the_same_greedy_text_as_a_cold_one(model):
     turn, usage = request(talk + "Sam: What is the capital of France?", "trip"), []
     cold = await answer(model, turn, usage)
     assert len(cold) > 20
-    await model.read_ahead(request(talk, "trip"))
+    await model.prefill(request(talk, "trip"))
     assert "Rome" in await answer(model, ITALY)
     assert await answer(model, turn, usage) == cold
     await answer(model, request("Something else entirely.", "trip"))
-    await model.read_ahead(request(talk, "trip"))
+    await model.prefill(request(talk, "trip"))
     await answer(model, ITALY)
     assert await answer(model, turn, usage) == cold
     unread = [one.prompt - one.cached for one in usage]

@@ -107,8 +107,8 @@ def text_of(request):
     return "\n".join(message.text for message in request.messages)
 
 
-async def read_ahead(world):
-    await world.services.read_ahead.idle.wait()
+async def prefill(world):
+    await world.services.prefiller.idle.wait()
     read, world.model.read = world.model.read, []
     return {request.messages[0].text.split()[2].rstrip(","): text_of(request) for request in read}
 
@@ -117,7 +117,7 @@ async def test_all_but_the_message_and_its_recall_is_read_ahead_also_when_the_wi
     await world.start(LOCAL)
     await world.say("@Basil hello")
     for number in range(6):
-        ahead = await read_ahead(world)
+        ahead = await prefill(world)
         assert list(ahead) == ["Basil", "Ada", "Cleo"]
         await world.say(f"@Basil {' '.join(f'word{number}x{n}' for n in range(25))}")
         assert world.model.prompts[-1].startswith(ahead["Basil"].removesuffix("## From your memory"))
@@ -127,26 +127,26 @@ async def test_all_but_the_message_and_its_recall_is_read_ahead_also_when_the_wi
 async def test_an_order_of_speakers_that_repeats_is_foreseen(world):
     await world.start(LOCAL)
     for name in ("Ada", "Cleo", "Basil", "Ada"):
-        await read_ahead(world)
+        await prefill(world)
         await world.say(f"@{name} hello")
-    assert list(await read_ahead(world)) == ["Cleo", "Ada", "Basil"]
+    assert list(await prefill(world)) == ["Cleo", "Ada", "Basil"]
 
 
 async def test_typing_is_a_hint_but_not_where_people_talk_among_themselves(world):
     await world.start(LOCAL)
-    await world.services.read_ahead.typing(world.place())
-    assert len(await read_ahead(world)) == 3
+    await world.services.prefiller.typing(world.place())
+    assert len(await prefill(world)) == 3
     await world.chatter(20)
-    await read_ahead(world)
-    await world.services.read_ahead.typing(world.place())
-    assert await read_ahead(world) == {}
+    await prefill(world)
+    await world.services.prefiller.typing(world.place())
+    assert await prefill(world) == {}
 
 
 @pytest.mark.parametrize("config", [CONFIG, LOCAL + "[pool]\nread_ahead = false"])
 async def test_nothing_is_read_ahead_on_a_server_or_when_it_is_off(world, config):
     await world.start(config)
     await world.say("@Ada hello")
-    assert await read_ahead(world) == {}
+    assert await prefill(world) == {}
 
 
 async def test_the_wait_for_a_burst_is_spent_reading_and_the_next_model_loads_during_a_turn(world):

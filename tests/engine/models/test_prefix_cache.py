@@ -150,7 +150,7 @@ async def test_a_second_turn_on_a_recurrent_model_reads_only_what_follows_the_fi
     first, second = (replace(one, max_tokens=3, opening="") for one in world.model.requests)
     usage = []
     async with local(bench.settings["model"], threads=1) as model:
-        await model.read_ahead(first)
+        await model.prefill(first)
         for turn in (first, second, second):
             await answer(model, turn, usage)
         tokens = await model.tokenize(first)

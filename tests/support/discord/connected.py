@@ -3,7 +3,7 @@
 import time
 from contextlib import asynccontextmanager
 
-import discord as upload_jobs
+import discord as library
 import yarl
 
 from bot.discord.service import serve_discord
@@ -19,9 +19,9 @@ class Connected(DiscordStage):
         super().__init__(world.home, discord)
         self.world = world
         world.pass_time(time.time() - world.clock())  # Discord's ids hold the real time
-        monkeypatch.setattr(upload_jobs.http.Route, "BASE", f"{discord.url}/api/v10")
+        monkeypatch.setattr(library.http.Route, "BASE", f"{discord.url}/api/v10")
         address = yarl.URL(f"{discord.url.replace('http', 'ws')}/gateway")
-        monkeypatch.setattr(upload_jobs.gateway.DiscordWebSocket, "DEFAULT_GATEWAY", address)
+        monkeypatch.setattr(library.gateway.DiscordWebSocket, "DEFAULT_GATEWAY", address)
         self.hall, self._marks = self.channel("hall"), self.channel("marks")
 
     @asynccontextmanager

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from config.errors import CoterieError
-from config.tools import BUILT_IN_NAMES
 from engine.chat.people import Person
 from engine.chat.threads import Thread
 from engine.language.terms import terms
@@ -55,12 +54,12 @@ class Skill(Draft):
     time: float
 
 
-def skill_name(text: str, taken: Collection[str] = ()) -> str:
-    """It is also the name of a function."""
+def skill_name(text: str, taken: Collection[str]) -> str:
+    """Return a name that is fit for a function, and that is none of the `taken` ones."""
     name = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")[:40]
     if not name or name[0].isdigit():
         raise CoterieError("A skill's name needs Latin letters, and begins with one.")
-    is_taken = name in (*BUILT_IN_NAMES, *taken, "none") or keyword.iskeyword(name) or hasattr(builtins, name)
+    is_taken = name in (*taken, "none") or keyword.iskeyword(name) or hasattr(builtins, name)
     return f"{name}_skill" if is_taken else name
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from engine.context.prompt import wording
 from engine.context.subcontext import SubContext
 from engine.memory.layers.derived import origin_ids
 from engine.models.usage import Meter
+from engine.storage.database import Database
 from engine.tools.builtin.origins import ties
 from engine.tools.builtin.python import Python, code_in, told
 from engine.tools.builtin.skills.drafting import entry, from_code, from_words
@@ -45,10 +46,13 @@ def _as_meant(value: Any, field: dict[str, Any]) -> Any:
 class SkillTools:
     """The tools with which an agent saves skills and runs them."""
 
+    db: Database
     meter: Meter
     jobs: Jobs
     python: Python
     steps: Steps
+    reserved: set[str] = field(default_factory=set)
+    """The names of the built-in tools and their groups, which no skill may take."""
 
     async def _draft(
         self, context: ToolContext, name: str, description: str, inputs: Sequence[str], copied: list[int]
@@ -58,12 +62,12 @@ class SkillTools:
             return from_code(name, description, code)
         if _POINTS_BACK.search(context.text) and ":" not in context.text and len(context.text.split()) < _FEW_WORDS:
             calls = await calls_for(
-                self.meter.db, context.scope, context.agent.id, [one.message_id or 0 for one in context.talk]
+                self.db, context.scope, context.agent.id, [one.message_id or 0 for one in context.talk]
             )
             worked = {call.message_id: call for call in calls if (call.tool, call.stage) == ("run_python", "done")}
             for said in reversed(context.talk):
                 if call := worked.get(said.message_id or 0):
-                    context.drawn_on.update((await origin_ids(self.meter.db, [call.id]))[call.id] - {said.id})
+                    context.drawn_on.update((await origin_ids(self.db, [call.id]))[call.id] - {said.id})
                     copied.append(said.id)
                     return from_code(name, description, call.arguments.get("code") or code_in(said.text), said.text)
                 if said.person_id and (code := code_in(said.text)):
@@ -75,11 +79,11 @@ class SkillTools:
         return from_words(name, description, rest if is_lead else context.text, inputs)
 
     async def _save(self, context: ToolContext, name: str, description: str, inputs: Sequence[str] = ()) -> Result:
-        name = skill_name(name, [tool.name for tool in context.tools.values() if not tool.is_skill])
+        name = skill_name(name, {*self.reserved, *(tool.name for tool in context.tools.values() if not tool.is_skill)})
         draft = await self._draft(context, name, description, inputs, copied := list[int]())
         if draft.form == "python" and "run_python" not in context.tools:
             raise CoterieError(f"{context.agent.name} has no Python, and so could not run that.")
-        async with self.meter.db.transaction() as tx:
+        async with self.db.transaction() as tx:
             old = (await skills_in(tx, context.scope)).get(name)
             if (
                 old
@@ -107,7 +111,7 @@ class SkillTools:
         else:
             result = Result(await self._follow(skill, context, arguments), f"{did}.")
         if not result.failed:
-            async with self.meter.db.transaction() as tx:
+            async with self.db.transaction() as tx:
                 await count_use(tx, skill)
         return result
 
@@ -143,9 +147,7 @@ class SkillTools:
 
     async def saved(self, context: ToolContext, others: Collection[str]) -> list[Tool]:
         """Code is for an agent that has Python. `others` are the names of the tools that it has."""
-        skills = {
-            name: one for name, one in (await skills_in(self.meter.db, context.scope)).items() if name not in others
-        }
+        skills = {name: one for name, one in (await skills_in(self.db, context.scope)).items() if name not in others}
         return [
             Tool(
                 skill.name, skill.description, skill.schema, partial(self._run, skill), ("skills",), is_skill=True,
