@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from config.models import ModelSettings
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 
 _TEXT = (
     "The lighthouse keeper climbed the stairs at dusk, trimmed the wick and wrote the weather in the log. "
@@ -35,7 +35,7 @@ def conversion(model: str) -> None:
     del reference
 
     runtime = LlamaRuntime(
-        find_gguf(ModelSettings(backend="llama.cpp", model=model), Path(), unheard), 512, default_threads()
+        find_gguf(ModelSettings(backend="llama.cpp", model=model), Path(), ignore_progress), 512, default_threads()
     )
     rows = []
     for token in tokens:

@@ -26,7 +26,7 @@ async def faults(app: App) -> list[str]:
         if getattr(settings, name) and not is_connected(app, name)
     ]
     plans = {agent.model: pool.plan(agent.choice) for agent in app.roster.everyone}
-    found += [f"models.{key} is failing" for key, routes in plans.items() if all(map(pool.is_resting, routes))]
+    found += [f"models.{key} is failing" for key, routes in plans.items() if all(map(pool.is_cooling_down, routes))]
     return found + ["the disk is full"] * (shutil.disk_usage(app.home).free < LEAST_DISK_BYTES)
 
 

@@ -16,7 +16,7 @@ from benchmarks.first_token.timing import Timing, mean_read, median_wait, raw_sp
 from config.models import ModelSettings
 from engine.models.local.plan import default_threads
 from engine.models.request import Request
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.worker import Call
 
 _REPLY_TOKENS = 48
@@ -57,7 +57,7 @@ def first_token(model: str, turns: int, pause: float) -> None:
     from engine.models.local.template import ChatTemplate
 
     settings = ModelSettings(backend="llama.cpp", model=model, quantization="Q8_0")
-    [plan] = Finder(settings.model_dump(), ".").plan(Call(unheard))
+    [plan] = Finder(settings.model_dump(), ".").plan(Call(ignore_progress))
     template = ChatTemplate(plan["template"], "", "")
 
     def text(request: Request) -> str:

@@ -33,7 +33,7 @@ from engine.models.local.backend import LocalModel
 from engine.models.request import ChatMessage, OnUsage, Output, Part, Request, Usage
 from engine.models.usage import Meter
 from engine.work.priority_lock import Priority
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.tasks import running
 
 _SEAT = Seat("Sam", "general")
@@ -137,7 +137,7 @@ async def converse(setup: Setup, turns: int, pause: float, *, reflecting: bool) 
 async def _model(setup: Setup) -> AsyncIterator[LocalModel]:
     settings = ModelSettings.model_validate(_settings(setup))
     async with aclosing(LocalModel("main", settings, setup.folder, Budget(PoolSettings(), time.time))) as model:
-        await model.prepare(unheard)
+        await model.prepare(ignore_progress)
         yield model
 
 
@@ -200,7 +200,7 @@ async def swap_and_load_seconds(setup: Setup) -> tuple[float, float, float]:
     async with _model(setup) as model:
         stronger = one.model_copy(update={"scale": 2})
         for lora in (one, two, stronger):
-            await model.prepare(unheard, lora)
+            await model.prepare(ignore_progress, lora)
         hello, turn = (replace(_plain_request(text), max_tokens=1) for text in ("Hi", script.unseen_text(0)))
         await _ask(model, hello)
         # Each reads all of a tiny prompt; only the first also has to read the adapter's file.

@@ -10,7 +10,7 @@ from typing import Any
 
 from config.models import ModelSettings
 from engine.training.examples import Example
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.worker import Call
 
 _RANK, _RATE, _BATCH = 16, 1e-3, 4
@@ -26,7 +26,7 @@ class Worker:
 
         (may_run := threading.Event()).set()
         settings = ModelSettings(backend="transformers", model=model)
-        student = TrainedModel(find_folder(model, Path(), unheard, str), settings, Path(), _RANK, may_run)
+        student = TrainedModel(find_folder(model, Path(), ignore_progress, str), settings, Path(), _RANK, may_run)
         written = [Example(*one) for one in json.loads(Path(data).read_bytes())["train"]]
         examples, began = [student.encode(one) for one in written if one.answer], time.perf_counter()
         tokens = computed = sum(len(one.prompt) + len(one.answer) for one in examples)

@@ -64,7 +64,7 @@ class ApiGateway:
         """Return the place itself, which is a DM already."""
         return place
 
-    async def audible(self, place: Place) -> Collection[str]:
+    async def visible_places(self, place: Place) -> Collection[str]:
         """Return the ids of all the same person's conversations."""
         return [own.platform_id for own in places_of(_person(place))]
 

@@ -22,7 +22,7 @@ from engine.models import hub
 from engine.services.maintenance import record_damage
 from engine.storage.home import CONTROL_NAME
 from engine.tools.builtin.sandbox.small import run_small
-from engine.work.progress import size, unheard
+from engine.work.progress import ignore_progress, size
 
 
 async def _outcome(work: Awaitable[object], text: str) -> tuple[str, str]:
@@ -69,7 +69,7 @@ async def models(app: App) -> Findings:
             if learned := route.model.capabilities():
                 yield NOTE, f"{key}: {'; '.join(learned)}."
     for key, lora in pool.loras.items():
-        yield await _outcome(pool.prepare(lora.model, unheard, key), f"The LoRA {key} fits.")
+        yield await _outcome(pool.prepare(lora.model, ignore_progress, key), f"The LoRA {key} fits.")
 
 
 async def index(app: App) -> Findings:

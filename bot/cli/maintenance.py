@@ -31,7 +31,7 @@ class Backup:
 
     async def run(self, app: App, emit: Emit) -> None:
         """Write the backup while the index is paused."""
-        await self.write(app.home, app.memory.indexing.still(), emit)
+        await self.write(app.home, app.memory.indexing.writes_paused(), emit)
 
     async def write(self, home: Path, index_still: AbstractAsyncContextManager[None], emit: Emit) -> None:
         """Back up `home`, whatever state its config is in. Inside `index_still`, nothing writes to its index."""

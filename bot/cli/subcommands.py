@@ -22,7 +22,7 @@ from commands.models.training import START
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.schema import Settings
-from engine.storage.home import CONTROL_NAME, Held, hold
+from engine.storage.home import CONTROL_NAME, HomeLocked, hold
 from engine.work.heap import keep_trimming
 from engine.work.progress import Progress
 from engine.work.tasks import running
@@ -39,7 +39,7 @@ async def _enter(home: Path, opening: Callable[[], Awaitable[T]]) -> T | None:
     while True:
         try:
             return await opening()
-        except Held:
+        except HomeLocked:
             if (home / CONTROL_NAME).exists():
                 return None
             if not (tries_left := tries_left - 1):

@@ -11,7 +11,7 @@ import discord
 from bot.discord.places import ask
 from config.errors import CoterieError, counted
 from config.text import storable
-from engine.chat.gateway import Attachment, Refused, Unfetched, Unreachable
+from engine.chat.gateway import Attachment, Refused, TemporaryDownloadError, Unreachable
 from engine.chat.markers import BREAK
 from engine.context.dates import day
 
@@ -130,6 +130,6 @@ async def download(client: Any, address: str, most_bytes: int) -> bytes:
     try:
         return bytes(await ask(client.http.get_from_cdn(url)))
     except Unreachable:
-        raise Unfetched("Discord could not be reached to fetch it. Upload it again.") from None
+        raise TemporaryDownloadError("Discord could not be reached to fetch it. Upload it again.") from None
     except Refused:  # its address expires
         raise CoterieError("It could not be fetched from Discord. Upload it again.") from None

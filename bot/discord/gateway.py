@@ -104,7 +104,7 @@ class DiscordGateway:
             raise Refused("a proxied character has no DM")
         return place_of(await ask(self._client.create_dm(discord.Object(int(author.platform_id)))), author.name)
 
-    async def audible(self, place: Place) -> Collection[str]:
+    async def visible_places(self, place: Place) -> Collection[str]:
         if not self.online:
             return ()
         try:

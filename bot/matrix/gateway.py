@@ -86,7 +86,7 @@ class MatrixGateway:
         room = self.rooms.get(_room_id(place))
         return room is not None and room.moderated_by(platform_id)
 
-    async def audible(self, place: Place) -> Collection[str]:
+    async def visible_places(self, place: Place) -> Collection[str]:
         here = self.rooms.get(_room_id(place))
         if not self.online or not here:
             return ()

@@ -16,7 +16,7 @@ from bot.matrix.account import ask, check_status
 from bot.matrix.content import field
 from config.errors import CoterieError
 from config.text import storable
-from engine.chat.gateway import Attachment, Refused, Unfetched, Unreachable, load_state, save_state
+from engine.chat.gateway import Attachment, Refused, TemporaryDownloadError, Unreachable, load_state, save_state
 from engine.storage.database import Database
 
 
@@ -73,7 +73,7 @@ async def download(client: Any, address: str, most_bytes: int) -> bytes:
                 decrypt_attachment, data, keys["key"]["k"], keys["hashes"]["sha256"], keys["iv"]
             )
     except (Unreachable, aiohttp.ClientError, TimeoutError):
-        raise Unfetched("The homeserver could not be reached to fetch it. Upload it again.") from None
+        raise TemporaryDownloadError("The homeserver could not be reached to fetch it. Upload it again.") from None
     except (Refused, EncryptionError, LookupError, TypeError):
         raise CoterieError("It could not be fetched from the homeserver. Upload it again.") from None
     return data

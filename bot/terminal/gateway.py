@@ -91,7 +91,7 @@ class TerminalGateway:
     async def private_place(self, place: Place, author: Author) -> Place:
         return place
 
-    async def audible(self, place: Place) -> Collection[str]:
+    async def visible_places(self, place: Place) -> Collection[str]:
         return [open_place.platform_id for open_place in await self.channels(TERMINAL)]
 
     async def download(self, address: str, most_bytes: int) -> bytes:

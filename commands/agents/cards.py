@@ -62,7 +62,7 @@ async def import_(context: Context, file: str = "", name: str = "") -> Reply:
 async def export(context: Context, agent: Agent, file: str = "") -> Reply:
     """Save an agent as a character card, without its memories. FILE ends in .png or .json; by default it is a PNG if
     the agent has an avatar."""
-    context.rights.require_keeper(agent)
+    context.rights.require_editor(agent)
     avatar = await context.engine.roster.avatar(agent)
     file = take_word(file)[0] if file[:1] in ("'", '"', "“") else file
     if file.lower() in ("", "png", "json"):

@@ -94,7 +94,7 @@ async def edit(context: Context, agent: Agent, field: str = "", value: str = "")
     """Change an agent, at once and for good. The value "reset" goes back to coterie.toml or the default. Only the
     operator changes a model, or an agent of coterie.toml."""
     roster = context.engine.roster
-    context.rights.require_keeper(agent)
+    context.rights.require_editor(agent)
     if field == "avatar":
         await roster.set_avatar(agent, await read_avatar((await take_file(context, take_word(value)[0])).data))
     elif not value:
@@ -134,7 +134,7 @@ def _checked(context: Context, agent: Agent, field: str, value: str) -> str | fl
 @command("agent delete", AGENT, rank=Rank.MODERATOR, beyond_thread=True)
 async def delete(context: Context, agent: Agent) -> Confirmation:
     """Delete an agent with its briefings and its inner life, after asking. What it said stays."""
-    context.rights.require_keeper(agent)
+    context.rights.require_editor(agent)
 
     async def proceed(now: Context) -> Reply:
         await delete_agent(now.engine, now.viewer, agent)

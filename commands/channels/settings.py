@@ -4,7 +4,7 @@ from typing import get_args
 
 from commands.framework.declare import Context, Option, Reply, command
 from config.errors import CoterieError, suggestion
-from engine.chat.casts import seats
+from engine.chat.casts import cast_arrivals
 from engine.chat.messages import end_of_thread
 from engine.chat.rights import Rank
 from engine.chat.threads import Channel, Mode, set_channel
@@ -49,7 +49,7 @@ async def channel(context: Context, setting: str = "", value: str = "") -> Reply
     if setting in _SWITCHES:
         changes = {_SWITCHES[setting]: value == "on"}
     if changes.get("roleplay"):  # the cast is fixed now, so that an agent made later is seen to arrive later
-        changes["cast"] = seats(context.engine.roster, context.thread)
+        changes["cast"] = cast_arrivals(context.engine.roster, context.thread)
     async with context.engine.db.transaction() as tx:
         thread = await set_channel(tx, context.thread, **changes)
         if not thread.channel.on:

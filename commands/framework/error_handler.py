@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 
 from engine.chat.gateway import Gateway, Incoming, Post, Refused, Unreachable
-from engine.chat.messages import first_sight
+from engine.chat.messages import mark_seen
 from engine.chat.threads import Place, open_thread
 from engine.services.base import Engine
 from engine.storage.database import DiskFull
@@ -39,7 +39,7 @@ class ErrorHandler:
             self._engine.pool.metrics.set_aside.inc()
             async with self._engine.db.transaction() as tx:
                 thread = await open_thread(tx, incoming.place)
-                await first_sight(tx, thread.id, incoming.platform_id)
+                await mark_seen(tx, thread.id, incoming.platform_id)
                 if thread.channel.on and not (incoming.author.bot or incoming.context_only):
                     key = f"heard:{thread.id}:{incoming.platform_id}"
                     await self._engine.outbox.put(tx, thread.id, key, _SET_ASIDE, reply_to=incoming.platform_id)

@@ -15,7 +15,7 @@ from commands.framework.registry import BY_NAME, COMMANDS
 from commands.models.training import as_command
 from config.errors import CoterieError
 from engine.chat.gateway import Gateway, Incoming
-from engine.chat.messages import MAX_MESSAGE_CHARACTERS, first_sight
+from engine.chat.messages import MAX_MESSAGE_CHARACTERS, mark_seen
 from engine.chat.people import identify
 from engine.chat.rate_limit import RateLimiter
 from engine.chat.rights import rights_of
@@ -142,7 +142,7 @@ class Inbox:
         """None for a replay. A command is marked as seen before it runs, so that none can run twice."""
         async with self._engine.db.transaction() as tx:
             thread = await open_thread(tx, incoming.place)
-            if not await first_sight(tx, thread.id, incoming.platform_id):
+            if not await mark_seen(tx, thread.id, incoming.platform_id):
                 return None
             person = await identify(tx, thread.place.gateway, incoming.author)
             thread = await note_partner(tx, thread, person.id)

@@ -15,7 +15,7 @@ from engine.chat.threads import Place, get_thread
 from engine.documents.folders import files_at
 from engine.documents.locators import places_in
 from engine.documents.store import Document
-from engine.documents.uploads import Given
+from engine.documents.uploads import IncomingFile
 from engine.forum.attachments import given
 from engine.services import documents
 from engine.work.download import web_address
@@ -27,7 +27,7 @@ _LISTED = 25
 _SHOWN_CHARACTERS = 3500
 
 
-async def given_files(context: Context, source: str) -> list[Given]:
+async def given_files(context: Context, source: str) -> list[IncomingFile]:
     """Return the files at a web address or a terminal's path, or with no `source`, the attachments."""
     if not source:
         if files := await attachments(context):

@@ -11,7 +11,7 @@ from engine.chat.rights import Rank
 from engine.services import loras
 from engine.services.loras import Version
 from engine.training.evaluation import one_line
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 
 HEADING = "Models"
 ORDER = 111
@@ -96,6 +96,6 @@ async def lora(context: Context, agent: Agent | None = None, name: str = "") -> 
     if key:
         if (base := pool.loras[key].model) != agent.model:
             raise CoterieError(f"{key} was made for {base}, and {agent.name} is on {agent.model}.")
-        await pool.prepare(agent.model, unheard, key)
+        await pool.prepare(agent.model, ignore_progress, key)
     await loras.deactivate_all(engine, viewer, agent)
     return await change(context, agent, {"lora": key})

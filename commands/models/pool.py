@@ -18,7 +18,7 @@ from engine.models.request import ModelError
 from engine.reflection import backlog
 from engine.tools.builtin.reminders.store import RING
 from engine.work.priority_lock import Priority
-from engine.work.progress import size, unheard
+from engine.work.progress import ignore_progress, size
 
 HEADING = "Models"
 ORDER = 110
@@ -82,7 +82,7 @@ async def model(context: Context, agent: Agent | None = None, setting: str = "")
     if field == "fallback" and value.lower() in NONE:
         return await change(context, agent, {field: ""})
     key = configured_name(value, "model", pool.settings)
-    await pool.prepare(key, unheard)  # so that a model that cannot run is refused, and the agent keeps its own
+    await pool.prepare(key, ignore_progress)  # so that a model that cannot run is refused, and the agent keeps its own
     return await change(context, agent, {field: key})
 
 

@@ -18,7 +18,7 @@ _OTHERS_TURN = "lines under another speaker's name, since an agent speaks only f
 
 
 @dataclass(frozen=True)
-class Doubt:
+class AmbiguousLines:
     """Lines that could be either a list or other speakers' turns, with the text that comes before them."""
 
     before: str
@@ -36,7 +36,7 @@ class Cleaned:
     """True if the agent chose to say nothing, as opposed to failing to answer."""
     dropped: tuple[str, ...] = ()
     """Each kind of thing that was left out, and why, for the log."""
-    doubt: Doubt | None = None
+    doubt: AmbiguousLines | None = None
 
 
 def block_pings(text: str) -> str:
@@ -85,7 +85,7 @@ class _Scan:
     certain: int | None = None
     """The number of kept lines that are sure to stay in an unfinished answer. None means all of them."""
     dropped: list[str] = field(default_factory=list)
-    doubt: Doubt | None = None
+    doubt: AmbiguousLines | None = None
     ended: bool = False
 
     @property
@@ -168,7 +168,7 @@ class _Scan:
         if not self.final:
             self._hold_back()
             return True
-        self.doubt = self.doubt or Doubt("\n".join(self.kept).strip(), "\n".join(run))
+        self.doubt = self.doubt or AmbiguousLines("\n".join(self.kept).strip(), "\n".join(run))
         return kind == Kind.PROBABLY_LIST if self.doubt_is_list is None else self.doubt_is_list
 
     def _hold_back(self) -> None:

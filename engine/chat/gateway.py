@@ -101,7 +101,7 @@ class Unreachable(Exception):
         self.retry_seconds = retry_seconds
 
 
-class Unfetched(CoterieError):
+class TemporaryDownloadError(CoterieError):
     """A download failed for a reason that may be temporary."""
 
 
@@ -128,7 +128,7 @@ class Gateway(Protocol):
     def reaches(self, place: Place) -> bool:
         """Return True if this process is connected to that place now. Work for the place waits until it is."""
 
-    async def audible(self, place: Place) -> Collection[str]:
+    async def visible_places(self, place: Place) -> Collection[str]:
         """Return the platform ids of the places that are visible here: those that all readers here can read.
 
         They are on the same server, or for a DM, on any server. When unsure, leave a place out.
@@ -137,7 +137,7 @@ class Gateway(Protocol):
     async def download(self, address: str, most_bytes: int) -> bytes:
         """Return an attachment's content.
 
-        Raises `CoterieError` if it is gone or larger than `most_bytes`, and `Unfetched` in an outage.
+        Raises `CoterieError` if it is gone or larger than `most_bytes`, and `TemporaryDownloadError` in an outage.
         """
 
     def link(self, place: Place, platform_id: str) -> str | None:

@@ -35,7 +35,7 @@ def _message(row: Row) -> Message:
     return Message._make(row)
 
 
-async def first_sight(tx: Transaction, thread_id: int, platform_id: str) -> bool:
+async def mark_seen(tx: Transaction, thread_id: int, platform_id: str) -> bool:
     """Mark a platform id as seen, and return True if it is new. Platforms repeat events after a restart."""
     sql = "INSERT INTO seen VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING 1"
     return await tx.one(sql, (thread_id, platform_id)) is not None

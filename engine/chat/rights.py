@@ -60,7 +60,7 @@ class Rights:
         if not self.owns_turn(asker_id):
             raise NotAllowed(f"Only the person who asked, {_WHO[Rank.MODERATOR]} may {verb} that turn.")
 
-    def require_keeper(self, agent: Agent) -> None:
+    def require_editor(self, agent: Agent) -> None:
         """Raise `NotAllowed` unless they are an operator, made the agent, or moderate the channel it was made in.
 
         On Matrix anyone can open a room and moderate it, so moderating just any room is not enough.

@@ -11,7 +11,7 @@ from engine.memory.layers.agent_state import AgentStateEntry, Goal, goals, read_
 from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import memory_of
 from engine.models.request import Part
-from engine.retrieval.goal_matching import touched
+from engine.retrieval.goal_matching import matching_entries
 from engine.retrieval.recall import Recall
 from engine.storage.database import Reader
 
@@ -79,7 +79,7 @@ async def on_its_mind(recall: Recall, context: TurnContext, gathered: Gathered) 
     elsewhere = {one.memory.thread_id for one in items} - {context.thread.id}
     stories = {id for id in elsewhere if (await get_thread(db, id)).channel.roleplay}  # it would pass for real here
     items = [one for one in items if one.memory.thread_id not in stories]
-    found = await touched(recall, context.query, items)
+    found = await matching_entries(recall, context.query, items)
     shown = {id for role, id in gathered.sources if role == "transcript"}
     origins = await origin_ids(db, [one.memory.id for one in found]) if found else {}
     best = {

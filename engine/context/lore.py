@@ -8,7 +8,7 @@ import regex
 from engine.chat.cards import Lorebook, LoreEntry
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, wording
 from engine.language.scripts import UNSPACED
-from engine.memory.memories import recent_talk
+from engine.memory.memories import recent_messages
 from engine.models.request import Part
 from engine.storage.database import Reader
 
@@ -63,7 +63,7 @@ async def lore(db: Reader, context: TurnContext, gathered: Gathered) -> list[Blo
     book = context.agent.card and context.agent.card.character_book
     if not book:
         return []
-    talk = await recent_talk(db, context.scope, min(max(book.scan_depth, 1), _MAX_SCAN_DEPTH))
+    talk = await recent_messages(db, context.scope, min(max(book.scan_depth, 1), _MAX_SCAN_DEPTH))
     texts = [said.text for said in talk if said.position > context.thread.channel.fresh_after]
     entries = await asyncio.to_thread(active_entries, book, "\n".join([*texts, context.query]))
     room = min(book.token_budget if book.token_budget > 0 else gathered.room, gathered.room // 3)

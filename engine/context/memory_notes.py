@@ -3,7 +3,7 @@
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.memory.layers.derived import latest
 from engine.memory.memories import fetch
-from engine.retrieval.needs_memory import Concern, concern, question_in, touches
+from engine.retrieval.needs_memory import Concern, concern, question_in, shares_content_word
 from engine.retrieval.open_questions import speakers_in
 from engine.storage.database import Reader
 
@@ -41,6 +41,6 @@ async def unknown(db: Reader, context: TurnContext, gathered: Gathered) -> list[
     if (level := concern(trigger.text, agents, people)) < Concern.PERHAPS:
         return []
     shown = await fetch(db, context.scope, [id for _, id in gathered.sources])
-    if touches(trigger.text, [*agents, *people], list(shown.values())):
+    if shares_content_word(trigger.text, [*agents, *people], list(shown.values())):
         return []
     return [Block(Slot.RECALL, "user", wording("unknown" if level == Concern.SURELY else "unknown_if_ours"))]

@@ -12,7 +12,7 @@ from engine.memory.keywords import Keywords
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.memory.scope import Scope
 from engine.retrieval.passages import at_place, functions_named, named_in, newest_version
-from engine.retrieval.query import Query, is_question, understand
+from engine.retrieval.query import Query, is_question, parse_query
 from engine.retrieval.recall import Recall
 
 T = TypeVar("T")
@@ -200,7 +200,7 @@ class Chooser:
         if _GOES_DEEPER.search(text) and _topic(_GOES_DEEPER.sub("", text), likely) <= held:
             return last
         was_asked = earlier[-1].agent_id and is_question(earlier[-1].text) and not is_question(text)
-        is_small_talk = (await understand(self.query, self.keywords)).is_small_talk
+        is_small_talk = (await parse_query(self.query, self.keywords)).is_small_talk
         return last if _ASKS_WHERE.search(text) or (was_asked and (not is_small_talk or len(text.split()) < 3)) else []
 
     async def _similar(self, focus: Sequence[Document], *, asks: bool) -> Chosen:

@@ -10,7 +10,7 @@ from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, word
 from engine.language.sentences import sentence_ends
 from engine.language.terms import query_terms, terms
 from engine.memory.kinds import KINDS
-from engine.memory.memories import Memory, fetch, recent_talk
+from engine.memory.memories import Memory, fetch, recent_messages
 from engine.models.request import Part
 from engine.retrieval.query import Query
 from engine.retrieval.ranking import Recalled
@@ -26,7 +26,7 @@ async def query_of(recall: Recall, context: TurnContext) -> Query:
     zone = await zone_of(recall.db, asker.id, context.now.tzinfo or UTC)
     if not trigger:
         return Query(context.query, context.now.astimezone(zone))
-    talk = await recent_talk(recall.db, context.scope, _EARLIER_MESSAGES)
+    talk = await recent_messages(recall.db, context.scope, _EARLIER_MESSAGES)
     fresh_after = context.thread.channel.fresh_after
     return Query(
         context.query,

@@ -15,7 +15,7 @@ from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Slot, Turn
 from engine.context.recalled import recalled
 from engine.context.transcript import transcript
 from engine.memory.layers.briefings import briefings
-from engine.memory.memories import memory_of, recent_talk
+from engine.memory.memories import memory_of, recent_messages
 from engine.models.request import Part
 from engine.retrieval.recall import Recall
 from engine.storage.database import Database
@@ -101,7 +101,7 @@ async def local_time(db: Database, context: TurnContext, gathered: Gathered) -> 
     now = f"{day(context.now)}, {context.now:%H:%M}"
     # The pause that counts is the latest since this agent last spoke.
     later = context.now.timestamp()
-    for said in reversed(await recent_talk(db, context.scope, 20)):
+    for said in reversed(await recent_messages(db, context.scope, 20)):
         if later - said.time >= _PAUSE_SECONDS and not context.answers(said):
             return [Block(Slot.TIME, "user", wording("now_after_pause", time=now, pause=duration(later - said.time)))]
         if said.agent_id == context.agent.id:

@@ -5,7 +5,7 @@ from datetime import datetime
 from engine.chat.messages import COTERIE
 from engine.context.dates import day
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, no_room, wording
-from engine.memory.memories import Memory, recent_talk
+from engine.memory.memories import Memory, recent_messages
 from engine.models.request import Part
 from engine.storage.database import Database
 
@@ -30,7 +30,7 @@ async def transcript(db: Database, spare_tokens: int, context: TurnContext, gath
     key = context.thread.id, context.agent.id
     start = await db.one("SELECT position, message_id FROM windows WHERE thread_id = ? AND agent_id = ?", key)
     fresh_after = context.thread.channel.fresh_after
-    talk = await recent_talk(db, context.scope, _MAX_MESSAGES, start["position"] if start else fresh_after)
+    talk = await recent_messages(db, context.scope, _MAX_MESSAGES, start["position"] if start else fresh_after)
     talk = [said for said in talk if said.position > fresh_after]
     talk = [said for said in talk if not start or (said.position, said.message_id) >= tuple(start)]
     for said in talk:  # every name must be known before a line can be seen to imitate one

@@ -10,7 +10,7 @@ from pathlib import Path
 from stat import S_ISREG
 
 from config.errors import CoterieError
-from engine.chat.gateway import Gateway, Unfetched
+from engine.chat.gateway import Gateway, TemporaryDownloadError
 from engine.chat.threads import get_thread
 from engine.documents import limits
 from engine.documents.uploads import Upload, UploadBatch, clear_stale_files, plain_file_name, rename_upload
@@ -57,7 +57,7 @@ class Files:
     async def fetch(self, gateway: str, address: str, most_bytes: int) -> bytes:
         """Download an attachment, retrying through a short outage such as a homeserver's restart."""
         for seconds in _RETRY_SECONDS:
-            with suppress(Unfetched):
+            with suppress(TemporaryDownloadError):
                 return await self.gateways[gateway].download(address, most_bytes)
             await asyncio.sleep(seconds)
         return await self.gateways[gateway].download(address, most_bytes)

@@ -8,7 +8,7 @@ from pathspec import GitIgnoreSpec
 
 from config.errors import CoterieError
 from engine.documents import limits
-from engine.documents.uploads import Given
+from engine.documents.uploads import IncomingFile
 
 # Generated files and files that hold secrets are skipped in folders. One that is named explicitly is still read.
 _ALWAYS_IGNORED = GitIgnoreSpec.from_lines([
@@ -29,12 +29,12 @@ def _walk(folder: Path, rules: Sequence[tuple[Path, GitIgnoreSpec]]) -> Iterator
             yield from _walk(path, rules) if end else [path]
 
 
-def files_at(names: Sequence[str]) -> list[Given]:
+def files_at(names: Sequence[str]) -> list[IncomingFile]:
     """Return the files for these paths and URLs. A folder's files get relative names, such as "notes/week 1/a.md"."""
-    found: list[Given] = []
+    found: list[IncomingFile] = []
     for name in names:
         if name.lower().startswith(("http://", "https://")):
-            found.append(Given(name.partition("?")[0], "web", name))
+            found.append(IncomingFile(name.partition("?")[0], "web", name))
             continue
         path = Path(os.path.abspath(os.path.expanduser(name)))
         try:
@@ -45,7 +45,7 @@ def files_at(names: Sequence[str]) -> list[Given]:
                 fault = "" if file.exists() else "There is no such file."
                 if str(file).encode("utf-8", "replace").decode() != str(file):
                     fault = "Its name is not valid UTF-8. Rename it."
-                found.append(Given(shown, "path" if way == "path" else "folder", str(file), fault))
+                found.append(IncomingFile(shown, "path" if way == "path" else "folder", str(file), fault))
                 if len(found) > limits.FILES_AT_ONCE:
                     raise CoterieError(f"That is over {limits.FILES_AT_ONCE:,} files. Read it a part at a time.")
         except OSError as error:

@@ -107,7 +107,7 @@ def item_marks(text: str, headings: Sequence[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Locator:
     """A part of a document that a message asks for."""
 
     name: str
@@ -117,18 +117,18 @@ class Wanted:
     lines: tuple[int, int] | None = None
 
 
-def _pages(word: str, first: str, joint: str = "", last: str = "") -> Wanted:
+def _pages(word: str, first: str, joint: str = "", last: str = "") -> Locator:
     kind, labels = _kind(word), [_SPELT.get(first.casefold(), first), *filter(None, [last])]
     name = f"{kind} {'–'.join(labels)}"
     if kind in ("line", "row") and labels[0].isdecimal():
-        return Wanted(name, lines=(int(labels[0]), int(labels[-1])))
+        return Locator(name, lines=(int(labels[0]), int(labels[-1])))
     if last and joint not in ("and", ",") and labels[0].isdecimal():
         labels = [str(n) for n in range(int(labels[0]), int(last) + 1)[:_MOST_PAGES]] or labels[:1]
     kinds = (kind, "leaf", "slide") if kind == "page" else (kind, "leaf") if kind == "slide" else (kind,)
-    return Wanted(name, tuple(tuple(mark(one, label) for label in labels) for one in kinds))
+    return Locator(name, tuple(tuple(mark(one, label) for label in labels) for one in kinds))
 
 
-def _division(word: str, number: str, more: str = "", plural: str = "") -> Wanted:
+def _division(word: str, number: str, more: str = "", plural: str = "") -> Locator:
     kind, figure = _kind(word), _to_digits(number)
     others = ["heading", *["item"] * ("." in figure or kind not in _DIVISIONS.split("|"))]
     figures = [figure, *re.findall(r"\d[\d.]*", more)]
@@ -137,12 +137,12 @@ def _division(word: str, number: str, more: str = "", plural: str = "") -> Wante
     (stem, _, first), (last_stem, _, last) = figures[0].rpartition("."), figures[-1].rpartition(".")
     if re.search("–|to|through", more) and stem == last_stem and first.isdecimal():
         figures = [f"{stem}.{n}".lstrip(".") for n in range(int(first), int(last) + 1)[:_MOST_PAGES]] or figures
-    return Wanted(f"{kind} {number}", tuple(tuple(mark(one, each) for each in figures) for one in (kind, *others)))
+    return Locator(f"{kind} {number}", tuple(tuple(mark(one, each) for each in figures) for one in (kind, *others)))
 
 
-def places_in(text: str) -> tuple[list[Wanted], str]:
+def places_in(text: str) -> tuple[list[Locator], str]:
     """Return up to four locators that a message asks for, and the message's text without its locators."""
-    wanted: list[Wanted] = []
+    wanted: list[Locator] = []
 
     def take(word: str, number: str, *more: str) -> str:
         if (

@@ -30,7 +30,7 @@ _MEDIA = re.compile(r"(?i)\.(?:png|jpe?g|gif|webp|avif|heic|bmp|mp4|mov|webm|mkv
 
 
 @dataclass(frozen=True)
-class Given:
+class IncomingFile:
     """A file that someone has asked to have read, before it is stored as an upload."""
 
     name: str
@@ -89,8 +89,8 @@ def plain_file_name(name: str) -> str:
     return " ".join(visible.translate(str.maketrans("[]<>`", "()()'")).split())[-_NAME_CHARACTERS:] or "file"
 
 
-async def open_reading(
-    tx: Transaction, jobs: Jobs, wanted: UploadBatch, files: Sequence[Given], threads: Collection[int]
+async def open_upload_batch(
+    tx: Transaction, jobs: Jobs, wanted: UploadBatch, files: Sequence[IncomingFile], threads: Collection[int]
 ) -> int:
     """Store an upload batch, queue the job that reads it, and return its id.
 

@@ -61,15 +61,17 @@ class AgentMessages:
         """Change a message's text. It gets a new memory, so that no index can go on finding the old words."""
         old, sources = await memory_id_of(tx, line.id), await prompt_sources(tx, line.id)
         readers = await tx.all("SELECT memory_id, role FROM sources WHERE role != 'origin' AND source_id = ?", (old,))
-        await self.forgetting.forget(tx, [old], echoes=line.person_id is not None, kept=text)
+        await self.forgetting.forget(tx, [old], with_leaked_replies=line.person_id is not None, kept=text)
         await set_text(tx, line.id, text)
         new = await remember_message(tx, self.jobs, line._replace(text=text), sources)
         await add_readers(tx, new, [(id, role) for id, role in readers])
         await self.outbox.revise_line(tx, line.id, text)
         if line.agent_id:  # the platform reports only people's edits, for which every copy is rewritten
-            await self.forgetting.forget(tx, [id for id, role in readers if role == "copy"], echoes=False)
+            await self.forgetting.forget(tx, [id for id, role in readers if role == "copy"], with_leaked_replies=False)
 
-    async def remove(self, tx: Transaction, line: Message, *, echoes: bool = False) -> None:
-        """With `echoes`, the replies that repeat it are taken back too."""
+    async def remove(self, tx: Transaction, line: Message, *, with_leaked_replies: bool = False) -> None:
+        """With `with_leaked_replies`, the replies that repeat it are taken back too."""
         await self.outbox.revise_line(tx, line.id, "")
-        await self.forgetting.forget(tx, [await memory_id_of(tx, line.id)], echoes=echoes, retract=True)
+        await self.forgetting.forget(
+            tx, [await memory_id_of(tx, line.id)], with_leaked_replies=with_leaked_replies, retract=True
+        )

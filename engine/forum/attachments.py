@@ -21,7 +21,14 @@ from engine.documents import limits
 from engine.documents.files import write_file
 from engine.documents.ingestion import Ingestion
 from engine.documents.parsers import batches
-from engine.documents.uploads import Given, Manner, UploadBatch, add_voice_message, drop_voice_message, open_reading
+from engine.documents.uploads import (
+    IncomingFile,
+    Manner,
+    UploadBatch,
+    add_voice_message,
+    drop_voice_message,
+    open_upload_batch,
+)
 from engine.storage.database import Transaction
 from engine.work.clock import DAY_SECONDS, Clock
 from engine.work.jobs import Job
@@ -33,8 +40,8 @@ _INCOMING: TypeAdapter[Any] = TypeAdapter(Incoming)
 _VOICE_BYTES = 25 * 10**6
 
 
-def given(file: Attachment) -> Given:
-    return Given(file.name, "gateway", file.address, limits.too_large(file.size))
+def given(file: Attachment) -> IncomingFile:
+    return IncomingFile(file.name, "gateway", file.address, limits.too_large(file.size))
 
 
 class Attachments:
@@ -45,7 +52,7 @@ class Attachments:
         self._clock = clock
         self._rate_limiter = RateLimiter(clock, {DAY_SECONDS: settings.files_per_day})
 
-    async def vetted(self, tx: Transaction, person: Person, files: Sequence[Given]) -> list[Given]:
+    async def vetted(self, tx: Transaction, person: Person, files: Sequence[IncomingFile]) -> list[IncomingFile]:
         if await has_opted_out(tx, person.id):
             return [replace(file, fault="Its sender has opted out of being remembered.") for file in files]
         return [replace(file, fault=file.fault or self._too_many(person)) for file in files]
@@ -68,7 +75,7 @@ class Attachments:
         manner: Manner = "asked" if asked else "unasked"
         wanted = UploadBatch(0, person.id, thread.id, message.id, None, False, moderator, manner, self._clock())
         files = await self.vetted(tx, person, [*map(given, incoming.attachments)])
-        await open_reading(tx, self._ingestion.jobs, wanted, files, [thread.id])
+        await open_upload_batch(tx, self._ingestion.jobs, wanted, files, [thread.id])
 
     async def holds_back(self, incoming: Incoming) -> bool:
         """Whether it is a voice message, which is heard only when it is known what, and whom, it says."""

@@ -28,7 +28,7 @@ class AudienceGuard:
         gateway = self.gateways[thread.place.gateway]
         if line.agent_id and not agent:
             return False
-        return drawn_on <= (await make_scope(self.db, self.roster, gateway, thread, agent)).audible
+        return drawn_on <= (await make_scope(self.db, self.roster, gateway, thread, agent)).visible_threads
 
     async def not_posted(self, tx: Transaction, message_id: int) -> None:
         """What nobody heard was not said, so it leaves the record."""

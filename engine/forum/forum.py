@@ -16,11 +16,11 @@ from engine.chat.messages import (
     copy_message,
     end_of_thread,
     find_message,
-    first_sight,
     join_round,
     just_before,
     latest_messages,
     lines_since_a_human,
+    mark_seen,
     was_dropped,
 )
 from engine.chat.outbox import Outbox, outbox_lane
@@ -113,7 +113,7 @@ class Forum:
 
     async def _take(self, tx: Transaction, thread: Thread, incoming: Incoming, fit: dict[int, float]) -> bool:
         """False if it has been seen before, or is not to be heard."""
-        if not await first_sight(tx, thread.id, incoming.platform_id) or not thread.channel.on:
+        if not await mark_seen(tx, thread.id, incoming.platform_id) or not thread.channel.on:
             return False
         if incoming.context_only and await was_dropped(tx, thread.place, incoming.platform_id):
             return False
@@ -207,7 +207,7 @@ class Forum:
     async def _bring_starter(self, tx: Transaction, thread: Thread, incoming: Incoming) -> Message | None:
         """With a platform thread's first message, copy in the message of its channel that it was opened on."""
         place = thread.place
-        if not incoming.starter or not place.parent or not await first_sight(tx, thread.id, incoming.starter):
+        if not incoming.starter or not place.parent or not await mark_seen(tx, thread.id, incoming.starter):
             return None
         parents = [parent.id for parent in await threads_of(tx, place.gateway, place.server, [place.parent])]
         for original in await copies_of(tx, place.gateway, incoming.starter):

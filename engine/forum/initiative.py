@@ -17,7 +17,7 @@ from engine.language.terms import terms
 from engine.memory.layers import agent_state
 from engine.memory.layers.agent_state import AgentStateEntry, State
 from engine.memory.layers.derived import origin_ids
-from engine.memory.memories import Memory, fetch, recent_talk
+from engine.memory.memories import Memory, fetch, recent_messages
 from engine.memory.scope import Scope
 from engine.reflection.extraction.dating import is_past
 from engine.retrieval.query import Query, is_question
@@ -100,7 +100,7 @@ class Initiative:
             db, "action", 1, state="done", task=details.task, due=details.due, authors=theirs
         ):
             return "It was not needed any more."  # asked in another thread, which this one may not know of
-        for later in await recent_talk(db, scope, _LOOKED_BACK):
+        for later in await recent_messages(db, scope, _LOOKED_BACK):
             if later.person_id != said.person_id or later.position <= said.position:
                 continue
             names_it = set(terms(details.cues)).intersection(later.terms.split())

@@ -14,7 +14,7 @@ from engine.context.prompt import cache_key
 from engine.forum.rounds import turn_lane
 from engine.forum.turn_contexts import TurnContexts
 from engine.models.pool import Pool, Route
-from engine.models.request import Claim
+from engine.models.request import LoadPolicy
 from engine.work.jobs import Jobs, Postpone
 from engine.work.priority_lock import Interrupted, Priority
 
@@ -94,7 +94,7 @@ class Prefiller:
             route = self._pool.plan(agent.choice, cache_key(thread, agent))[0]
             taken = shares.setdefault(route, [])
             # One more than the cache holds would push out the likeliest, and each hint would then read them all.
-            if route.settings.is_paid or self._pool.is_resting(route) or sum(taken) + max(taken, default=0) > 1:
+            if route.settings.is_paid or self._pool.is_cooling_down(route) or sum(taken) + max(taken, default=0) > 1:
                 continue
             try:
                 if route.settings.is_local:
@@ -106,6 +106,6 @@ class Prefiller:
 
     async def _read_prompt(self, route: Route, thread: Thread, agent: Agent, person: Person) -> float:
         choice = await self._contexts.choice(thread, agent)
-        async with self._pool.lease(route, choice, Priority.PREFILL, Claim.SPARE) as lease:
+        async with self._pool.lease(route, choice, Priority.PREFILL, LoadPolicy.SPARE) as lease:
             context = await self._contexts.make(lease, await get_thread(self._db, thread.id), agent, person)
             return await lease.prefill((await self._contexts.prompt(context)).request)

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from config.models import Sampling
 from config.shipped import headings
 from engine.chat.agents import ModelChoice
-from engine.chat.cleaning import Cleaned, Doubt, clean
+from engine.chat.cleaning import AmbiguousLines, Cleaned, clean
 from engine.chat.outbox import Outbox
 from engine.chat.splitting import close_fence
 from engine.chat.threads import Thread
@@ -87,7 +87,7 @@ async def _write(
     return output, cleaned(output.text)
 
 
-async def is_list(meter: Meter, lease: Lease, thread: Thread, doubt: Doubt) -> bool | None:
+async def is_list(meter: Meter, lease: Lease, thread: Thread, doubt: AmbiguousLines) -> bool | None:
     """Ask the model whether the doubtful lines are a list. None if it gives no usable answer."""
     plain = replace(lease, lora=None, sampling=Sampling(temperature=0))
     context = SubContext(meter, ModelChoice(lease.route.key), thread, wording("list_or_chat"), lease.priority, plain)

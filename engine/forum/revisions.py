@@ -34,7 +34,7 @@ class Revisions:
                 new = storable(text)[:MAX_MESSAGE_CHARACTERS]
                 new = in_character(new) if (await get_thread(tx, message.thread_id)).channel.roleplay else new
                 if not new.strip():
-                    await self.lines.remove(tx, message, echoes=True)
+                    await self.lines.remove(tx, message, with_leaked_replies=True)
                 elif new != message.text:  # pins and link previews arrive as edits too
                     await self.lines.rewrite(tx, message, new)
                     detached = [one for one in await uploads_with(tx, [message.id]) if one.state in ("read", "waiting")]
@@ -47,7 +47,7 @@ class Revisions:
         async with self.db.transaction() as tx:
             await drop_voice_message(tx, platform_id=platform_id)
             for message in await copies_of(tx, gateway, platform_id):
-                await self.lines.remove(tx, message, echoes=True)
+                await self.lines.remove(tx, message, with_leaked_replies=True)
                 if (await get_thread(tx, message.thread_id)).channel.proxies:
                     self.proxies.note_deleted(message, self.lines.clock())
 

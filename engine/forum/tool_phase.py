@@ -11,7 +11,7 @@ from engine.chat.threads import Place, Thread
 from engine.forum.addressing import without_address
 from engine.forum.rounds import Rounds, Turn
 from engine.forum.turn_contexts import TurnContexts
-from engine.memory.memories import memory_of, recent_talk
+from engine.memory.memories import memory_of, recent_messages
 from engine.storage.database import Transaction
 from engine.tools.assembly import ToolServices
 from engine.tools.calls import Call, calls_for_unscoped, move_call, unconfirmed_unscoped
@@ -41,7 +41,7 @@ class ToolPhase:
         scope, burst = await self.contexts.scope(thread, agent), await asking_messages(db, trigger)
         if not (said := await memory_of(db, scope, trigger.id)):
             return None
-        talk = await recent_talk(db, scope, _TALK_MESSAGES)
+        talk = await recent_messages(db, scope, _TALK_MESSAGES)
         talk = [one for one in talk if thread.channel.fresh_after < one.position < said.position]
         acted_on = {call.message_id for call in await calls_for_unscoped(db, agent.id, burst)}
         parts = [one for one in talk if one.message_id in burst and one.person_id == said.person_id]

@@ -184,7 +184,7 @@ class Turns:
         patience = pool.settings[agent.model].outage_seconds
         if self.contexts.gateways[thread.place.gateway].on_host:  # whoever sits there can mend it
             patience = min(patience, _TERMINAL_OUTAGE_SECONDS)
-        if not error.may_pass or waited >= patience:
+        if not error.is_transient or waited >= patience:
             return
         if waited >= _TERMINAL_OUTAGE_SECONDS and round_.turns[0].message_id:
             async with self.db.transaction() as tx:

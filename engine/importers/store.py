@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from engine.chat.messages import add_message, find_message, first_sight
+from engine.chat.messages import add_message, find_message, mark_seen
 from engine.chat.people import Author, identify
 from engine.chat.profiles import erased_until, has_opted_out
 from engine.chat.threads import Place, open_thread
@@ -51,7 +51,7 @@ async def store_history(
     outcome = Outcome()
     async with db.transaction() as tx:
         threads = {
-            place: await open_thread(tx, target.annex(place.name) if target else place)
+            place: await open_thread(tx, target.knowledge_place(place.name) if target else place)
             for place in dict.fromkeys(line.place for line in lines)
         }
         people = {
@@ -70,7 +70,7 @@ async def store_history(
                 or (thread.place.platform_id, line.id) in forgotten
             ):
                 outcome.unwanted += 1
-            elif await first_sight(tx, thread.id, line.id):
+            elif await mark_seen(tx, thread.id, line.id):
                 message = await add_message(
                     tx, thread.id, person, line.text, line.time, platform_id=line.id, backdated=True
                 )

@@ -113,11 +113,11 @@ async def add_memory(
     )  # fmt: skip
     await queue(tx, jobs, EXPIRY if ephemeral else EMBEDDING)
     if sources:
-        await name_sources(tx, memory_id, sources)
+        await add_sources(tx, memory_id, sources)
     return memory_id
 
 
-async def name_sources(tx: Transaction, memory_id: int, sources: Sources) -> None:
+async def add_sources(tx: Transaction, memory_id: int, sources: Sources) -> None:
     """Record a memory's sources, skipping any that no longer exist."""
     await tx.run(
         """INSERT OR IGNORE INTO sources (memory_id, source_id, role)
@@ -248,7 +248,7 @@ async def memory_of(db: Reader, scope: Scope, message_id: int) -> Memory | None:
     return Memory(*row) if row else None
 
 
-async def recent_talk(db: Reader, scope: Scope, limit: int, since: float = BEGINNING) -> list[Memory]:
+async def recent_messages(db: Reader, scope: Scope, limit: int, since: float = BEGINNING) -> list[Memory]:
     """Return the newest messages of the scope's own thread that are in scope, oldest first."""
     rows = await db.all(
         f"""{SELECT_MEMORIES} WHERE memories.thread_id = :here AND layer = 'episodic' AND {IN_SCOPE}

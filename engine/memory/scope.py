@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from engine.chat.agents import Agent, Roster
-from engine.chat.casts import seats
+from engine.chat.casts import cast_arrivals
 from engine.chat.gateway import Gateway
 from engine.chat.profiles import linked_ids
 from engine.chat.threads import BEGINNING, Thread, dms_of, threads_of
@@ -21,7 +21,7 @@ IN_SCOPE = f"""(
     AND NOT EXISTS (
         SELECT 1 FROM sources JOIN memories AS origin ON origin.id = sources.source_id
         WHERE sources.memory_id = memories.id AND sources.role = 'origin'
-        AND (origin.thread_id NOT IN (SELECT value FROM json_each(:audible))
+        AND (origin.thread_id NOT IN (SELECT value FROM json_each(:visible))
              OR (origin.briefed_by IS NOT NULL
                  AND origin.partition & ~{DOCUMENTS} NOT IN (SELECT value FROM json_each(:partitions))))))"""
 """An SQL condition on `memories` that holds for those in scope. Bind `Scope.parameters`."""
@@ -42,7 +42,7 @@ class Scope:
     agent_ids: frozenset[int]
     """The agents whose own memories are included."""
     thread_id: int
-    audible: frozenset[int]
+    visible_threads: frozenset[int]
     """The ids of the threads that are visible in this one."""
     known: Mapping[int, float]
     """The visible threads whose shared memories are included, each with the position after which they are."""
@@ -57,7 +57,7 @@ class Scope:
     @cached_property
     def partitions(self) -> dict[int, float]:
         """What indexes filter on: each partition, with the position after which its memories are in scope."""
-        own = [partition(thread_id, agent_id) for thread_id in self.audible for agent_id in self.agent_ids]
+        own = [partition(thread_id, agent_id) for thread_id in self.visible_threads for agent_id in self.agent_ids]
         own += [partition(self.thread_id, agent_id, briefing=True) for agent_id in self.agent_ids]
         found = dict.fromkeys(own, BEGINNING) | {partition(thread_id): after for thread_id, after in self.known.items()}
         return (
@@ -76,7 +76,7 @@ class Scope:
         """The SQL parameters that `IN_SCOPE` needs, and `:here` for the thread's id."""
         return {
             "here": self.thread_id,
-            "audible": json.dumps(sorted(self.audible)),
+            "visible": json.dumps(sorted(self.visible_threads)),
             "partitions": json.dumps([number - self.partition_offset for number in self.partitions]),
             "late": json.dumps({number - self.partition_offset: after for number, after in self.late.items()}),
         }
@@ -87,7 +87,7 @@ async def _visible_threads(db: Reader, gateway: Gateway | None, thread: Thread) 
     if thread.channel.isolated:
         return [thread]
     place = thread.place
-    listed = await gateway.audible(place) if gateway else ()
+    listed = await gateway.visible_places(place) if gateway else ()
     others = await threads_of(db, place.gateway, None if place.private else place.server, listed)
     if thread.partner_id and len(ids := await linked_ids(db, thread.partner_id)) > 1:
         others += await dms_of(db, ids)
@@ -103,7 +103,7 @@ async def make_scope(db: Reader, roster: Roster, gateway: Gateway | None, thread
     visible = await _visible_threads(db, gateway, thread)
     known = {}
     for one in visible:
-        if (arrival := seats(roster, one).get(agent.id) if agent else BEGINNING) is not None:
+        if (arrival := cast_arrivals(roster, one).get(agent.id) if agent else BEGINNING) is not None:
             known[one.id] = arrival if one.channel.roleplay else BEGINNING
     targets = {thread_key(one) for one in visible if one.id in known}
     if not thread.channel.isolated:

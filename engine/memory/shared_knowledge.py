@@ -12,10 +12,10 @@ from engine.chat.people import fold
 from engine.chat.threads import Place, Thread, open_thread, threads_of
 from engine.storage.database import Reader, Transaction
 
-ANNEX = "placed"
+KNOWLEDGE_GATEWAY = "placed"
 """The gateway name of every knowledge thread. Its `server` field holds the key of its target."""
 EVERYWHERE = "everywhere"
-DOCUMENTS_ANNEX = "placed documents"
+DOCUMENTS_THREAD_NAME = "placed documents"
 TARGET_FORMS = "everywhere, server, #CHANNEL or GATEWAY[:SERVER][/CHANNEL]"
 
 
@@ -27,9 +27,9 @@ class Target:
     name: str
     """The words that follow "known" in a message, such as "everywhere" or "in #rules"."""
 
-    def annex(self, name: str) -> Place:
+    def knowledge_place(self, name: str) -> Place:
         """Return the place of this target's knowledge thread with the given name."""
-        return Place(ANNEX, self.key, fold(name), name)
+        return Place(KNOWLEDGE_GATEWAY, self.key, fold(name), name)
 
 
 def thread_key(thread: Thread) -> str:
@@ -44,11 +44,13 @@ def server_key(gateway: str, server: str) -> str:
 
 async def knowledge_threads(db: Reader, keys: Collection[str]) -> list[Thread]:
     """Return the knowledge threads of the targets with these keys."""
-    return [thread for thread in await threads_of(db, ANNEX, None) if thread.place.server in keys]
+    return [thread for thread in await threads_of(db, KNOWLEDGE_GATEWAY, None) if thread.place.server in keys]
 
 
 async def _servers(db: Reader, settings: Settings) -> set[tuple[str, str]]:
-    rows = await db.all("SELECT DISTINCT gateway, server FROM threads WHERE NOT private AND gateway != ?", (ANNEX,))
+    rows = await db.all(
+        "SELECT DISTINCT gateway, server FROM threads WHERE NOT private AND gateway != ?", (KNOWLEDGE_GATEWAY,)
+    )
     found = {(gateway, server) for gateway, server in rows}
     found |= {("discord", str(server)) for server in (settings.discord.allowed_servers if settings.discord else ())}
     return found | ({("matrix", settings.matrix.user_id)} if settings.matrix else set())

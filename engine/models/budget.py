@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from config.models import PoolSettings
-from engine.models.request import Claim, ModelError
+from engine.models.request import LoadPolicy, ModelError
 from engine.work.child import Child
 from engine.work.clock import Clock
 from engine.work.progress import size
@@ -86,15 +86,15 @@ class Budget:
         return int((self.limit - sum(together)) * _SHARE_FOR_CACHES / len(together))
 
     @asynccontextmanager
-    async def hold(self, resident: Resident, claim: Claim) -> AsyncIterator[None]:
+    async def hold(self, resident: Resident, claim: LoadPolicy) -> AsyncIterator[None]:
         """Load the model if necessary, and keep it from being evicted during the block."""
         resident.users += 1
         try:
             while True:
                 released = self._released
-                if await self._admit(resident, evict=claim != Claim.SPARE):
+                if await self._admit(resident, evict=claim != LoadPolicy.SPARE):
                     break
-                if claim != Claim.WAIT:
+                if claim != LoadPolicy.WAIT:
                     raise ModelError(f"{resident.name} does not fit beside the models in use. Raise pool.memory_gb.")
                 await released.wait()
             if not resident.loading or (resident.loading.done() and not resident.child.pid):  # or it has crashed

@@ -15,7 +15,7 @@ from engine.models.extras import require_extra
 from engine.models.vectors import Charge, Vectors
 from engine.work.child import Child
 from engine.work.clock import Clock
-from engine.work.progress import Report, unheard
+from engine.work.progress import Report, ignore_progress
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ class ConfiguredEmbedder:
                 raise
 
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
-        await self.prepare(unheard)
+        await self.prepare(ignore_progress)
         prefix = self._settings.query_prefix if query else self._settings.passage_prefix
         try:
             vectors = await self._backend.embed([f"{prefix} {text}" if prefix else text for text in texts], query)
@@ -125,7 +125,7 @@ class ConfiguredEmbedder:
     async def match(self, query: str, spans: Sequence[Span], texts: Sequence[str]) -> list[float] | None:
         if self._settings.backend != "default" or not isinstance(self._backend, _ChildBackend):
             return None
-        await self.prepare(unheard)
+        await self.prepare(ignore_progress)
         return list(await self._backend.child.call("match", query=query, spans=spans, texts=texts))
 
     async def aclose(self) -> None:

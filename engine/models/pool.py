@@ -16,12 +16,12 @@ from config.models import LoraSettings, ModelSettings, Sampling
 from config.schema import Settings
 from engine.chat.agents import ModelChoice
 from engine.models.budget import Budget
-from engine.models.request import Claim, Model, ModelError, OnUsage, Output, Request, Usage
+from engine.models.request import LoadPolicy, Model, ModelError, OnUsage, Output, Request, Usage
 from engine.models.submodels import SubModels
 from engine.work.clock import Clock
 from engine.work.metrics import Metrics
 from engine.work.priority_lock import Interrupted, Priority, PriorityLock
-from engine.work.progress import Report, unheard
+from engine.work.progress import Report, ignore_progress
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +145,7 @@ class Pool:
         gates = {route.gate for routes in self.routes.values() for route in routes if not route.settings.is_paid}
         return any(gate.count(priority) for gate in gates for priority in priorities)
 
-    async def lull(self) -> None:
+    async def wait_for_replies(self) -> None:
         """Wait until no unpaid model is writing a reply, but for no longer than a minute."""
         for _ in range(_LULL_SECONDS * 10):
             if not self.is_busy(Priority.REPLY):
@@ -156,7 +156,7 @@ class Pool:
         """Download, convert and check a model, and a LoRA if one is named, without loading them."""
         await self._ranked(key, "")[0].model.prepare(report, self.loras[lora] if lora else None)
 
-    def is_resting(self, route: Route) -> bool:
+    def is_cooling_down(self, route: Route) -> bool:
         """Return True if the route has had an outage in the last minute, and so is tried last."""
         return route.failure is not None and self._clock() < route.failure[0] + _COOLDOWN_SECONDS
 
@@ -172,7 +172,7 @@ class Pool:
         return sorted(
             self.routes[key],
             key=lambda route: (
-                self.is_resting(route),
+                self.is_cooling_down(route),
                 route.gate.ahead,
                 hashlib.sha256(f"{route.settings.base_url}{affinity}".encode()).digest(),
             ),
@@ -181,11 +181,11 @@ class Pool:
     def plan(self, choice: ModelChoice, affinity: str = "") -> list[Route]:
         """Return the routes to try, in order. One that has just failed is last, so nobody waits for its timeout."""
         keys = dict.fromkeys(key for key in (choice.model, choice.fallback) if key)
-        return sorted((route for key in keys for route in self._ranked(key, affinity)), key=self.is_resting)
+        return sorted((route for key in keys for route in self._ranked(key, affinity)), key=self.is_cooling_down)
 
     @asynccontextmanager
     async def lease(
-        self, route: Route, choice: ModelChoice, priority: Priority, claim: Claim = Claim.WAIT
+        self, route: Route, choice: ModelChoice, priority: Priority, claim: LoadPolicy = LoadPolicy.WAIT
     ) -> AsyncIterator[Lease]:
         """Wait for the route's turn, load its model, and yield a lease. Raises `Interrupted` for more urgent work.
 
@@ -193,7 +193,7 @@ class Pool:
         """
         lora = (choice.trained or self.loras.get(choice.lora or "")) if route.key == choice.model else None
         try:
-            await route.model.prepare(unheard, lora)  # before the lock: a download must hold up nobody else
+            await route.model.prepare(ignore_progress, lora)  # before the lock: a download must hold up nobody else
             async with route.gate.enter(priority), route.model.loaded(claim) as window:
                 reply = route.settings.reply_tokens
                 limits = {"context_tokens": window, "reply_tokens": reply if window - reply >= 256 else window // 4}
@@ -228,13 +228,13 @@ class Pool:
                 return result
         if len(errors) > 1:
             message = f"{errors[choice.model]} The fallback failed too. {errors[choice.fallback or '']}"
-            raise ModelError(message, may_pass=any(error.may_pass for error in errors.values()))
+            raise ModelError(message, is_transient=any(error.is_transient for error in errors.values()))
         raise errors[choice.model]
 
     async def preload(self, choice: ModelChoice, affinity: str = "") -> None:
         """Load a model ahead of a turn. Errors are ignored, since the turn will report them."""
         with suppress(ModelError):
-            async with self.plan(choice, affinity)[0].model.loaded(Claim.EVICT):
+            async with self.plan(choice, affinity)[0].model.loaded(LoadPolicy.EVICT):
                 pass
 
     @property

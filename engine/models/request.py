@@ -21,10 +21,10 @@ class ModelError(CoterieError):
     """The model gave no answer. The message is fit for a chat: it holds no key, address or prompt."""
 
     def __init__(
-        self, message: str, *, refused: bool = False, outage: bool = False, may_pass: bool = False, status: int = 0
+        self, message: str, *, refused: bool = False, outage: bool = False, is_transient: bool = False, status: int = 0
     ) -> None:
         super().__init__(message)
-        self.may_pass = may_pass
+        self.is_transient = is_transient
         """True if the outage is of a kind that ends by itself, such as a restart or a rate limit."""
         self.status = status
         """A server's HTTP status, if it gave one."""
@@ -142,7 +142,7 @@ class Request:
     """The `tools` list for a server, as JSON. A call then comes back as JSON text, with `name` and `arguments`."""
 
 
-class Claim(Enum):
+class LoadPolicy(Enum):
     """What the loading of a model may do to get the memory that it needs."""
 
     SPARE = auto()
@@ -159,7 +159,7 @@ class Model(Protocol):
     async def prepare(self, report: Report, lora: LoraSettings | None = None) -> None:
         """Download, convert and check what is missing, without loading it. Other methods do so when needed."""
 
-    def loaded(self, claim: Claim = Claim.WAIT) -> AbstractAsyncContextManager[int]:
+    def loaded(self, claim: LoadPolicy = LoadPolicy.WAIT) -> AbstractAsyncContextManager[int]:
         """Return a context manager that keeps the model loaded, and gives its usable context window in tokens."""
 
     async def count(self, texts: Sequence[str]) -> list[int]:

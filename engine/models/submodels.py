@@ -12,10 +12,10 @@ import numpy as np
 from config.models import PoolSettings
 from engine.models.budget import Budget, Resident
 from engine.models.extras import as_model_error, ask_once, require_extra
-from engine.models.request import Claim, ModelError
+from engine.models.request import LoadPolicy, ModelError
 from engine.work.child import Child
 from engine.work.priority_lock import Interrupted, Priority, PriorityLock
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 
 _FINDER, _WORKER = "engine.models.torch.classifier_finder:Finder", "engine.models.torch.classifiers:Worker"
 _WHISPER_WORKER = "engine.models.torch.whisper:Worker"
@@ -84,7 +84,7 @@ class SubModels:
         """Load the reranker into free memory only, since it is not worth unloading a language model for."""
         resident = await self._resident("reranker")
         with as_model_error("pool.reranker"):
-            async with self._budget.hold(resident, Claim.SPARE):
+            async with self._budget.hold(resident, LoadPolicy.SPARE):
                 pass
 
     async def rerank(self, query: str, passages: Sequence[str], priority: Priority = Priority.REPLY) -> list[float]:
@@ -93,7 +93,7 @@ class SubModels:
         return [list(row.values())[-1] for row in rows]
 
     async def _run(self, task: _Task, method: str, inputs: Sequence[Any], priority: Priority) -> list[Any]:
-        async def call(claim: Claim) -> list[Any]:
+        async def call(claim: LoadPolicy) -> list[Any]:
             with as_model_error(f"pool.{task}"):
                 async with self._budget.hold(resident, claim):
                     return list(await resident.child.call(method, inputs=list(inputs)))
@@ -102,11 +102,11 @@ class SubModels:
             return []
         resident = await self._resident(task)
         if priority == Priority.REPLY:
-            return await call(Claim.EVICT)
+            return await call(LoadPolicy.EVICT)
         while True:
             with suppress(Interrupted):
                 async with self._gate.enter(priority):
-                    return await call(Claim.WAIT)
+                    return await call(LoadPolicy.WAIT)
 
     async def _resident(self, task: _Task) -> Resident:
         name, head = f"pool.{task}", _HEADS.get(task, "ForSequenceClassification")
@@ -116,7 +116,7 @@ class SubModels:
             if task not in self._residents:
                 require_extra("audio" if task == "whisper" else "torch", name)
                 wanted = {"name": getattr(self._settings, task), "home": str(self._home), "head": head}
-                folder, needed = await ask_once(name, _FINDER, {}, "plan", unheard, **wanted)
+                folder, needed = await ask_once(name, _FINDER, {}, "plan", ignore_progress, **wanted)
                 self._budget.require(name, needed, "name a smaller model")
                 child = Child(
                     "The sub-model", _WHISPER_WORKER if task == "whisper" else _WORKER, {"folder": folder, "head": head}

@@ -20,7 +20,7 @@ from engine.storage.database import Database, Reader, Transaction
 from engine.work.clock import Clock
 from engine.work.jobs import Job, Jobs, Postpone
 from engine.work.priority_lock import Priority
-from engine.work.progress import Report, unheard
+from engine.work.progress import Report, ignore_progress
 
 LANES = "reflect:"
 """Begins the name of each."""
@@ -75,7 +75,7 @@ class ReflectionContext:
         window = self.meter.pool.settings[self.model_for(thread)].context_tokens
         return max(min(window - _ROLE_AND_ANSWER_TOKENS, _MOST_READ_TOKENS), _LEAST_READ_TOKENS)
 
-    async def prepare(self, thread: Thread, report: Report = unheard) -> None:
+    async def prepare(self, thread: Thread, report: Report = ignore_progress) -> None:
         try:
             await self.meter.pool.prepare(self.model_for(thread), report)
         except ModelError as error:

@@ -66,7 +66,7 @@ async def learned_since(db: Reader, scope: Scope, time: float) -> list[Memory]:
     return await db.records(
         Memory,
         f"""{SELECT_MEMORIES} WHERE {kind_is(lambda spec: spec.journal)} AND memories.time > :time
-            AND memories.thread_id IN (SELECT value FROM json_each(:audible)) AND {IN_SCOPE}
+            AND memories.thread_id IN (SELECT value FROM json_each(:visible)) AND {IN_SCOPE}
             ORDER BY memories.time DESC LIMIT 100""",
         {**scope.parameters, "time": time},
     )
@@ -78,6 +78,6 @@ async def spoke_since(db: Reader, scope: Scope, agent_id: int, time: float) -> l
         """SELECT name, count(*) FROM messages JOIN threads ON threads.id = thread_id
            WHERE agent_id = ? AND position > ? AND thread_id IN (SELECT value FROM json_each(?))
            GROUP BY thread_id ORDER BY 2 DESC""",
-        (agent_id, time, scope.parameters["audible"]),
+        (agent_id, time, scope.parameters["visible"]),
     )
     return [(name, count) for name, count in rows]

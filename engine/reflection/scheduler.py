@@ -16,8 +16,8 @@ from engine.reflection.jobs.outline import to_outline
 from engine.reflection.store import begin_night
 from engine.storage.database import Transaction
 from engine.work.jobs import Handler, Job, Postpone
-from engine.work.progress import Progress, Report, unheard
-from engine.work.scheduler import keep_waking
+from engine.work.progress import Progress, Report, ignore_progress
+from engine.work.scheduler import run_periodically
 
 log = logging.getLogger(__name__)
 
@@ -117,9 +117,9 @@ class Reflection:
         """Reflect in the background until cancelled. `others` are woken too."""
         on = self.context.settings.background
         with self.watched() if on else nullcontext():
-            await keep_waking([*[self.wake] * on, *others])
+            await run_periodically([*[self.wake] * on, *others])
 
-    async def now(self, threads: Threads, report: Report = unheard) -> None:
+    async def now(self, threads: Threads, report: Report = ignore_progress) -> None:
         """Do all that is pending, with what was set aside, as far as no lane is held."""
         context = self.context
         lost = await backlog.to_remake(self.context.db)
@@ -141,7 +141,7 @@ class Reflection:
         with self.watched():
             await self.finished(threads, report)
 
-    async def finished(self, threads: Threads, report: Report = unheard) -> None:
+    async def finished(self, threads: Threads, report: Report = ignore_progress) -> None:
         done = left = 0
         while True:
             changed = self.context.jobs.next_change()

@@ -54,7 +54,7 @@ async def open_memory(
     async with AsyncExitStack() as stack:
         index = await choose_index(db, settings.memory, home)
         stack.push_async_callback(index.aclose)
-        embedding = Embedding(db, jobs, embedder, clock, pool.lull)
+        embedding = Embedding(db, jobs, embedder, clock, pool.wait_for_replies)
         indexing = Indexing(db, jobs, index, settings.memory)
         reranker = Reranker(pool.sub_models, clock) if settings.memory.rerank and has_extra("torch") else None
         if reranker:

@@ -41,7 +41,7 @@ async def _closeness(recall: Recall, text: str, items: Sequence[AgentStateEntry]
     return {}
 
 
-async def touched(recall: Recall, text: str, items: Sequence[AgentStateEntry]) -> list[AgentStateEntry]:
+async def matching_entries(recall: Recall, text: str, items: Sequence[AgentStateEntry]) -> list[AgentStateEntry]:
     """Return the entries that the text relates to by meaning or by shared words, the closest first."""
     own = cue_terms(text := text[:_READ_CHARACTERS])
     if not own or not items:

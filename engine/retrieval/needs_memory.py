@@ -73,7 +73,7 @@ def admits_not_knowing(reply: str) -> bool:
     return bool(_ADMITS.search(reply))
 
 
-def touches(text: str, names: Collection[str], said: Sequence[Memory]) -> bool:
+def shares_content_word(text: str, names: Collection[str], said: Sequence[Memory]) -> bool:
     """Return True if any of these memories, other than an agent's own, shares a content word with the question."""
     wanted = set(filter(is_content_word, terms(text))).difference(terms(" ".join(names)))
     return any(

@@ -11,7 +11,7 @@ from engine.chat.threads import get_thread
 from engine.language.terms import is_content_word, terms
 from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, Memory, Sources, fetch_unscoped, memory_id_of
 from engine.memory.scope import IN_SCOPE, Scope
-from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern, question_in, touches
+from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern, question_in, shares_content_word
 from engine.storage.database import Reader, Transaction
 from engine.work.clock import DAY_SECONDS
 
@@ -58,7 +58,7 @@ async def note_reply(outbox: Outbox, tx: Transaction, line: Message, asking: Mes
     if not admitted and level == Concern.SURELY and not thread.channel.roleplay:
         read = await fetch_unscoped(tx, [id for _, id in sources])
         recalled = any(("recalled", one.id) in sources and one.layer not in ("working", "self") for one in read)
-        admitted = not recalled and not touches(asking.text, [line.speaker, *people], read)
+        admitted = not recalled and not shares_content_word(asking.text, [line.speaker, *people], read)
     if admitted and level:
         await file_question(tx, await memory_id_of(tx, asking.id))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from config.errors import CoterieError
 from engine.documents.code import function_mark
-from engine.documents.locators import Wanted
+from engine.documents.locators import Locator
 from engine.documents.store import Document, Found, at_lines, passages_among
 from engine.language.terms import terms
 from engine.memory.keywords import Keywords
@@ -148,7 +148,7 @@ def named_in(text: str, documents: Sequence[Document]) -> list[Document]:
 
 
 async def at_place(
-    db: Reader, scope: Scope, keywords: Keywords, wanted: Wanted, preferred: Sequence[int], *, only: bool
+    db: Reader, scope: Scope, keywords: Keywords, wanted: Locator, preferred: Sequence[int], *, only: bool
 ) -> list[Found]:
     """Return the passages at a locator, in order, from the first of the `preferred` documents that has it.
 

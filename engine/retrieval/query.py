@@ -170,7 +170,7 @@ def _is_follow_up(text: str, question: ParsedQuery) -> bool:
     return points or bool(_CONTINUES.match(text)) or (question.is_small_talk and "you" not in words(text))
 
 
-async def understand(query: Query, keywords: Keywords) -> ParsedQuery:
+async def parse_query(query: Query, keywords: Keywords) -> ParsedQuery:
     """Parse a query. A follow-up such as "and when was that?" inherits the topic of the messages before it."""
     text = _ends(query.text)
     question = await _parse(text, query.now, keywords, is_search=query.is_search)

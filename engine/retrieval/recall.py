@@ -22,7 +22,7 @@ from engine.retrieval.candidates import ids_on_days, load, nearest_of_each, surr
 from engine.retrieval.features import Evidence
 from engine.retrieval.lineage import apply_lineage, by_kind, pair_with_repeats, trace_lineage
 from engine.retrieval.passages import at_place, named_in, rank_passages
-from engine.retrieval.query import ParsedQuery, Query, understand
+from engine.retrieval.query import ParsedQuery, Query, parse_query
 from engine.retrieval.ranking import Recalled, most_promising, rank
 from engine.retrieval.reranking import Reranker
 from engine.storage.database import Reader
@@ -56,7 +56,7 @@ class Recall:
         keywords = await keywords_in(self.db, scope)
         if not query.text.strip() or not keywords.size:
             return []
-        question = await understand(query, keywords)
+        question = await parse_query(query, keywords)
         if hurried and question.is_small_talk:
             return []
         keywords, derived = await keywords.apart()
@@ -102,7 +102,7 @@ class Recall:
         keywords = await keywords_in(self.db, scope.documents)
         if not query.text.strip() or not keywords.size:
             return []
-        question = await understand(query, keywords)
+        question = await parse_query(query, keywords)
         if hurried and question.is_small_talk:
             return []
         wanted = max(_PROPOSED, limit) * (4 if focus else 2)

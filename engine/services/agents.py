@@ -26,9 +26,9 @@ async def dismiss_agent(engine: Engine, viewer: Viewer, agent: Agent) -> None:
 
 async def delete_agent(engine: Engine, viewer: Viewer, agent: Agent) -> None:
     """Delete the agent with its briefings and its inner life. What it said stays."""
-    viewer.rights.require_keeper(agent)
+    viewer.rights.require_editor(agent)
     viewer.rights.require(Rank.MODERATOR, "delete an agent", beyond_thread=True)
     await engine.roster.delete(agent)
     async with engine.db.transaction() as tx:
         ids = [*await briefing_ids(tx, agent), *await owned(tx, agent.id)]
-        await engine.memory.forgetting.forget(tx, ids, echoes=False)
+        await engine.memory.forgetting.forget(tx, ids, with_leaked_replies=False)

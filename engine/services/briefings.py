@@ -59,5 +59,5 @@ async def erase_briefings(engine: Engine, viewer: Viewer, agent: Agent, channels
     async with engine.db.transaction() as tx:
         threads = await moderated_threads(tx, viewer, channels)
         ids = [id for thread in threads for id in await briefing_ids(tx, agent, thread.id)]
-        await engine.memory.forgetting.forget(tx, ids, echoes=False)  # what it has said in play stays said
+        await engine.memory.forgetting.forget(tx, ids, with_leaked_replies=False)  # what it has said in play stays said
     return len(ids)

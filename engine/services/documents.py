@@ -10,14 +10,14 @@ from engine.chat.threads import Place, open_thread
 from engine.context.passage_selection import spread
 from engine.context.prompt import wording
 from engine.context.subcontext import SubContext
-from engine.documents.locators import Wanted
+from engine.documents.locators import Locator
 from engine.documents.store import Document, Found, at_ordinals, chapters_unscoped, documents_in, of_kind
 from engine.documents.upload_report import Outcome
-from engine.documents.uploads import Given, Manner, UploadBatch, open_reading
+from engine.documents.uploads import IncomingFile, Manner, UploadBatch, open_upload_batch
 from engine.memory.keywords import keywords_in
 from engine.memory.memories import Memory, fetch
 from engine.memory.scope import Scope
-from engine.memory.shared_knowledge import DOCUMENTS_ANNEX
+from engine.memory.shared_knowledge import DOCUMENTS_THREAD_NAME
 from engine.memory.visibility import Viewer, owns_or_moderates, showable
 from engine.models.request import Part
 from engine.retrieval.passages import at_place
@@ -41,7 +41,7 @@ class Summary(NamedTuple):
 async def read(
     engine: Engine,
     viewer: Viewer,
-    files: Sequence[Given],
+    files: Sequence[IncomingFile],
     report_in: Place,
     agent: Agent | None = None,
     to: str | None = None,
@@ -57,15 +57,15 @@ async def read(
             is_secret or viewer.rights.allows(Rank.MODERATOR), "asked", engine.clock(),
         )  # fmt: skip
         threads = await moderated_threads(tx, viewer, secret_in)
-        threads = [await open_thread(tx, target.annex(DOCUMENTS_ANNEX))] if target else threads
+        threads = [await open_thread(tx, target.knowledge_place(DOCUMENTS_THREAD_NAME))] if target else threads
         files = await engine.attachments.vetted(tx, viewer.person, files)
-        await open_reading(tx, engine.jobs, batch, files, [thread.id for thread in threads])
+        await open_upload_batch(tx, engine.jobs, batch, files, [thread.id for thread in threads])
 
 
 async def read_and_wait(
     engine: Engine,
     viewer: Viewer,
-    files: Sequence[Given],
+    files: Sequence[IncomingFile],
     agent: Agent | None,
     to: str | None,
     report: Report,
@@ -75,14 +75,14 @@ async def read_and_wait(
     viewer.rights.require(Rank.OPERATOR, "have files read silently")
     async with engine.db.transaction() as tx:
         target = await placement(tx, engine, viewer, to)
-        thread = await open_thread(tx, target.annex(DOCUMENTS_ANNEX)) if target else viewer.thread
+        thread = await open_thread(tx, target.knowledge_place(DOCUMENTS_THREAD_NAME)) if target else viewer.thread
         batch = UploadBatch(
             0, viewer.person.id, viewer.thread.id, None, agent.id if agent else None, False, True, manner,
             engine.clock(),
         )  # fmt: skip
         if manner == "study":
             files = await engine.attachments.vetted(tx, viewer.person, files)
-        coming = engine.upload_jobs.expect(await open_reading(tx, engine.jobs, batch, files, [thread.id]), report)
+        coming = engine.upload_jobs.expect(await open_upload_batch(tx, engine.jobs, batch, files, [thread.id]), report)
     return await coming
 
 
@@ -111,7 +111,7 @@ async def contents(engine: Engine, viewer: Viewer, document: Document) -> tuple[
     return (parts, []) if len(parts) > 1 else ([], await at_ordinals(engine.db, scope, document.id, range(2)))
 
 
-async def passages_at(engine: Engine, viewer: Viewer, document: Document, where: Wanted) -> list[Found]:
+async def passages_at(engine: Engine, viewer: Viewer, document: Document, where: Locator) -> list[Found]:
     """Return the passages at one place of the document, such as a page."""
     db, scope = engine.db, await _scope_for(engine, viewer, document)
     found = await at_place(db, scope, await keywords_in(db, scope.documents), where, [document.id], only=True)

@@ -13,7 +13,7 @@ from engine.memory.forgetting.expiry import older_than
 from engine.memory.forgetting.forget import Forgotten, originals
 from engine.memory.keywords import keywords_in
 from engine.memory.layers.derived import saying_the_same
-from engine.memory.memories import Memory, fetch, fetch_unscoped, memory_of, recent_talk
+from engine.memory.memories import Memory, fetch, fetch_unscoped, memory_of, recent_messages
 from engine.memory.queues import EXPIRY, queue
 from engine.memory.visibility import Viewer, owns_or_moderates, showable
 from engine.retrieval.candidates import surroundings
@@ -108,7 +108,7 @@ async def find_by_words(engine: Engine, viewer: Viewer, words: str) -> Matches:
     ids = await keywords.holding(wanted, await linked_ids(db, viewer.person.id), MOST_MATCHES)
     if viewer.rights.moderated or viewer.rights.allows(Rank.MODERATOR):
         ids += await keywords.holding(wanted, (), MOST_MATCHES)
-    ephemeral = [said for said in await recent_talk(db, scope, MOST_MATCHES) if wanted <= set(said.terms.split())]
+    ephemeral = [said for said in await recent_messages(db, scope, MOST_MATCHES) if wanted <= set(said.terms.split())]
     found = await fetch(db, scope, ids) | {said.id: said for said in ephemeral}
     return await _matches(engine, viewer, sorted(found.values(), key=lambda memory: -memory.id), is_named=False)
 
@@ -120,7 +120,7 @@ async def find_by_message(engine: Engine, viewer: Viewer, platform_id: str | Non
         message = await find_message(db, viewer.thread.id, platform_id)
         memory = message and await memory_of(db, scope, message.id)
         return await _matches(engine, viewer, [memory] if memory else [])
-    own = [said for said in await recent_talk(db, scope, MOST_MATCHES) if said.person_id == viewer.person.id]
+    own = [said for said in await recent_messages(db, scope, MOST_MATCHES) if said.person_id == viewer.person.id]
     return await _matches(engine, viewer, own[-1:])
 
 

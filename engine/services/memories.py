@@ -52,7 +52,7 @@ async def remember(
     owner_id = agent.id if agent else None
     async with engine.db.transaction() as tx:
         target = await placement(tx, engine, viewer, to)
-        thread = await open_thread(tx, target.annex(_NOTES)) if target else viewer.thread
+        thread = await open_thread(tx, target.knowledge_place(_NOTES)) if target else viewer.thread
         known = await find_note(tx, thread.id, viewer.person.id, owner_id, text)
         return known or await add_note(tx, engine, viewer, thread.id, text, owner_id), target
 

@@ -73,7 +73,7 @@ async def allow_views(engine: Engine, viewer: Viewer, *, on: bool) -> None:
     async with engine.db.transaction() as tx:
         await profiles.choose(tx, [viewer.person.id] if on else ids, "profiled", on)
         held = [] if on else [view[0] for view in await views_of_unscoped(tx, ids, older=True)]
-        await engine.memory.forgetting.forget(tx, held, echoes=False)
+        await engine.memory.forgetting.forget(tx, held, with_leaked_replies=False)
 
 
 async def allow_speaking_first(engine: Engine, viewer: Viewer, *, on: bool) -> None:

@@ -9,8 +9,8 @@ from engine.chat.rights import NotAllowed, Rank
 from engine.chat.threads import Place, get_thread
 from engine.memory.layers.announcements import record_announcement
 from engine.memory.layers.derived import derive
-from engine.memory.memories import Memory, fetch, fetch_unscoped, recent_talk
-from engine.memory.shared_knowledge import ANNEX
+from engine.memory.memories import Memory, fetch, fetch_unscoped, recent_messages
+from engine.memory.shared_knowledge import KNOWLEDGE_GATEWAY
 from engine.memory.visibility import Viewer
 from engine.retrieval.needs_memory import question_in
 from engine.retrieval.open_questions import Asking, close_questions, file_question, open_questions
@@ -113,7 +113,7 @@ async def last_asked(engine: Engine, viewer: Viewer) -> tuple[int, str]:
     """Return the memory id and the wording of the viewer's last question in their DM."""
     if not viewer.thread.place.private:
         raise CoterieError("That is for a DM. A question that is asked here is filed by itself.")
-    for said in reversed(await recent_talk(engine.db, await viewer_scope(engine, viewer), _LOOKED_BACK)):
+    for said in reversed(await recent_messages(engine.db, await viewer_scope(engine, viewer), _LOOKED_BACK)):
         if said.person_id and question_in(said.text, _agent_names(engine)):
             return said.id, _wording(engine, said)
     raise CoterieError("You have asked no question here lately.")
@@ -125,7 +125,7 @@ async def share(engine: Engine, viewer: Viewer, memory_id: int) -> bool:
     said = (await fetch(engine.db, scope, [memory_id])).get(memory_id)
     if not (said and said.thread_id == viewer.thread.id and viewer.thread.place.private):
         return False
-    places = [(await get_thread(engine.db, thread_id)).place for thread_id in scope.audible]
-    realms = {place.realm for place in places if not place.private and place.gateway != ANNEX}
+    places = [(await get_thread(engine.db, thread_id)).place for thread_id in scope.visible_threads]
+    realms = {place.realm for place in places if not place.private and place.gateway != KNOWLEDGE_GATEWAY}
     async with engine.db.transaction() as tx:
         return bool(await file_question(tx, memory_id, realms))

@@ -42,5 +42,5 @@ async def remove_skill(engine: Engine, viewer: Viewer, versions: Sequence[Skill]
     await require_may_change(engine, viewer, versions[-1])
     ids = [one.id for one in versions if await _may_change(engine, viewer, one)]
     async with engine.db.transaction() as tx:
-        await engine.memory.forgetting.forget(tx, ids, echoes=False, remake=False)
+        await engine.memory.forgetting.forget(tx, ids, with_leaked_replies=False, remake=False)
     return len(ids)

@@ -7,7 +7,7 @@ from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.documents.store import documents_unscoped
-from engine.documents.uploads import Given
+from engine.documents.uploads import IncomingFile
 from engine.memory.memories import fetch
 from engine.memory.visibility import Viewer
 from engine.reflection.reports import newest_memory
@@ -16,7 +16,7 @@ from engine.services.documents import read_and_wait
 from engine.training.planning import Plan
 from engine.training.selecting import Selection, of_documents, select
 from engine.training.store import Training, discard, trainings_unscoped
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 
 _ACTION = "train an agent"
 
@@ -34,7 +34,7 @@ async def plan_training(
     engine: Engine,
     viewer: Viewer,
     agent: Agent,
-    source: str | Callable[[], Awaitable[Sequence[Given]]],
+    source: str | Callable[[], Awaitable[Sequence[IncomingFile]]],
     *,
     to: str | None = None,
     voice: str = "",
@@ -50,7 +50,7 @@ async def plan_training(
     added: list[int] = []
     if callable(source):
         newest = await newest_memory(engine.db)
-        if (outcome := await read_and_wait(engine, viewer, await source(), agent, to, unheard, "study")).failed:
+        if (outcome := await read_and_wait(engine, viewer, await source(), agent, to, ignore_progress, "study")).failed:
             raise CoterieError(outcome.text)
         selection = of_documents(await documents_unscoped(engine.db, ids=outcome.document_ids))
         added = [id for id in selection.ids if id > newest]

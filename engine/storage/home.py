@@ -16,7 +16,7 @@ CONTROL_NAME = "control.json"
 """The file that says where a running `coterie run` can be reached."""
 
 
-class Held(CoterieError):
+class HomeLocked(CoterieError):
     """Another process has locked this home."""
 
 
@@ -30,13 +30,13 @@ def make_private(home: Path) -> None:
 
 @contextmanager
 def hold(home: Path) -> Iterator[None]:
-    """Lock the home for the duration of the block, or raise `Held` if another process has it."""
+    """Lock the home for the duration of the block, or raise `HomeLocked` if another process has it."""
     # The operating system drops this lock with the process, so a kill leaves nothing to clean up.
     lock = FileLock(home / "coterie.lock", mode=0o600)
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise Held(f"Another coterie is using {home}. Stop it first, or give this one another --home.") from None
+        raise HomeLocked(f"Another coterie is using {home}. Stop it first, or give this one another --home.") from None
     try:
         # Remove what a killed process may have left behind.
         (home / CONTROL_NAME).unlink(missing_ok=True)

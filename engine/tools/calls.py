@@ -8,7 +8,7 @@ from typing import Literal
 from engine.chat.people import Author
 from engine.chat.threads import Place
 from engine.memory.layers.agent_state import Details, add_agent_state, set_outcome
-from engine.memory.memories import AMONG_IDS, name_sources, with_ids
+from engine.memory.memories import AMONG_IDS, add_sources, with_ids
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
 from engine.tools.tool import Arguments, Result, ToolContext, brief, shortened, shown_call
@@ -113,5 +113,5 @@ async def end_call(tx: Transaction, call_id: int, context: ToolContext, result: 
         (shortened(result.text), json.dumps(pages), call_id),
     )
     await set_outcome(tx, call_id, "done", f"{context.agent.name} {result.line}")
-    await name_sources(tx, call_id, [("origin", id) for id in context.drawn_on])
+    await add_sources(tx, call_id, [("origin", id) for id in context.drawn_on])
     return True

@@ -118,7 +118,7 @@ class ToolExecutor:
                 context, plan.offered, partial(self._perform, context, asked), plan.before, made, done
             )
         except ModelError as error:  # if it is more than a slip, the reply will fail too, and say so
-            if error.may_pass:  # the turn waits, so that the reply is not written without its tool
+            if error.is_transient:  # the turn waits, so that the reply is not written without its tool
                 raise
             log.info("%s picked no tool: %s", context.agent.name, error)
         return not asked

@@ -28,7 +28,7 @@ async def is_open(gateway: Gateway, thread: Thread) -> bool:
     if place.private or channel.isolated or channel.roleplay:
         return False
     others = [one for one in await gateway.channels(place.server) if one.platform_id != place.platform_id]
-    return bool(others) and all([place.platform_id in await gateway.audible(one) for one in others])
+    return bool(others) and all([place.platform_id in await gateway.visible_places(one) for one in others])
 
 
 @dataclass(frozen=True)

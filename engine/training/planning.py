@@ -43,7 +43,7 @@ from engine.training.trial import try_blank
 from engine.work.clock import Clock
 from engine.work.jobs import Jobs
 from engine.work.priority_lock import Priority
-from engine.work.progress import size, unheard
+from engine.work.progress import ignore_progress, size
 
 WORKER = "engine.training.trainer.worker:Worker"
 LEAST_EXAMPLES = 12
@@ -126,7 +126,9 @@ class Planner:
             await ollama.require_adapters(agent.model, settings)
 
     async def _needs(self, agent: Agent) -> dict[str, Any]:
-        [needs] = await ask_once(f"models.{agent.model}", WORKER, self.worker_arguments(agent.model), "needs", unheard)
+        [needs] = await ask_once(
+            f"models.{agent.model}", WORKER, self.worker_arguments(agent.model), "needs", ignore_progress
+        )
         budget = self.meter.pool.budget
         free = min(budget.limit - sum(one.planned_bytes for one in budget.residents), psutil.virtual_memory().available)
         if needs["memory"] > (free := free if needs["gpu_free"] is None else needs["gpu_free"]):
@@ -209,7 +211,7 @@ class Planner:
             )
             for file_id in material.chat_files:  # as passages, raw records would only clutter recall
                 records = [one.memory.id for one in await of_kind_unscoped(tx, file_id, "passage")]
-                await self.forgetting.forget(tx, records, echoes=False, remake=False)
+                await self.forgetting.forget(tx, records, with_leaked_replies=False, remake=False)
             await asyncio.to_thread(write_json, training.folder(self.adapters.home) / QUESTIONS, plan.questions)
             ids = {"training": training.id, "thread": plan.thread.id}
             await self.jobs.add(tx, TRAIN, f"{TRAIN}:{training.id}", lane=TRAIN, ids=ids)

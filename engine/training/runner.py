@@ -30,7 +30,7 @@ from engine.training.store import CHECKPOINT, CURVE, DATA, DISCARD, FINISHED, GG
 from engine.work.child import Caps, Child, ChildError
 from engine.work.jobs import Handler, Job, Postpone
 from engine.work.priority_lock import Priority
-from engine.work.progress import Progress, unheard
+from engine.work.progress import Progress, ignore_progress
 from engine.work.tasks import running
 
 log = logging.getLogger(__name__)
@@ -168,7 +168,9 @@ class Runner:
         """Have the agent's model check the adapter, or register it with Ollama. Raises `CoterieError` if refused."""
         settings = self._pool.settings[agent.model]
         if settings.is_local:
-            await self._pool.routes[agent.model][0].model.prepare(unheard, self._planner.adapters.lora(agent, training))
+            await self._pool.routes[agent.model][0].model.prepare(
+                ignore_progress, self._planner.adapters.lora(agent, training)
+            )
             return
         name = training.served_as or f"coterie-{secrets.token_hex(4)}:v{training.version}"
         async with self._db.transaction() as tx:  # first, so that it is removed whatever happens next

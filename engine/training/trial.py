@@ -8,7 +8,7 @@ from config.errors import CoterieError
 from config.models import LoraSettings
 from engine.models.pool import Pool
 from engine.training import ollama
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 
 _SERVED_AS = "coterie-trial:latest"
 
@@ -21,10 +21,10 @@ async def try_blank(pool: Pool, key: str, adapter: bytes) -> None:
         await asyncio.to_thread(path.write_bytes, adapter)
         # First without it, so that the model's own faults are told as such.
         model = pool.routes[key][0].model
-        await (model.prepare(unheard) if settings.is_local else ollama.require_running(settings))
+        await (model.prepare(ignore_progress) if settings.is_local else ollama.require_running(settings))
         try:
             if settings.is_local:
-                await model.prepare(unheard, LoraSettings(model=key, source=str(path), check_base=False))
+                await model.prepare(ignore_progress, LoraSettings(model=key, source=str(path), check_base=False))
             else:
                 await ollama.register(settings, _SERVED_AS, path)
         except ollama.Unreached:

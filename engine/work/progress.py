@@ -18,7 +18,7 @@ class Progress:
 Report = Callable[[Progress], None]
 
 
-def unheard(progress: Progress) -> None:
+def ignore_progress(progress: Progress) -> None:
     """Ignore a progress report. This is the `Report` for work that nobody is watching."""
 
 

@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 _WAKE_SECONDS = 60
 
 
-async def keep_waking(wakes: Sequence[Callable[[], Awaitable[None]]]) -> None:
+async def run_periodically(wakes: Sequence[Callable[[], Awaitable[None]]]) -> None:
     """Call each function now and then every minute, until cancelled. Calls missed in a system sleep become one."""
     from apscheduler.schedulers.asyncio import AsyncIOScheduler
 

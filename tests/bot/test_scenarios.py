@@ -88,7 +88,7 @@ def test_secrets_edits_and_deletions(stage, model_server):
     assert stage.stored()[-2:] == ["Ada, tell me about the party.", "hm"]
 
 
-def test_c1_c3_long_code_is_split_whole_and_pings_nobody(stage, model_server):
+def test_long_code_is_split_whole_and_pings_nobody(stage, model_server):
     code = [f"print('line {number} of a program that goes on and on and on')" for number in range(300)]
     model_server.answer = lambda body: whole("\n".join(["@everyone @room lunch", "```python", *code, "```"]))
     hall = stage.channel("hall")
@@ -100,7 +100,7 @@ def test_c1_c3_long_code_is_split_whole_and_pings_nobody(stage, model_server):
     assert not re.search("@(everyone|room)", parts[0])
 
 
-def test_c6_catching_up_stores_what_was_missed_and_repeats_nothing(stage, model_server):
+def test_catching_up_stores_what_was_missed_and_repeats_nothing(stage, model_server):
     hall, dm = stage.channel("hall"), stage.dm("Sam")
     changed, removed = stage.tell("Lee", hall, "before"), stage.tell("Lee", hall, "regretted")
     stage.tell("Sam", hall, "/say Basil once")

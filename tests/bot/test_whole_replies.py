@@ -85,7 +85,7 @@ async def test_through_the_api(world, model_server, config):
         ready.set()
 
     client = openai.AsyncOpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key=key, max_retries=0)
-    async with running(serve_api(world.services, world.services.settings.api, prepare)), client:
+    async with running(serve_api(world.app, world.app.settings.api, prepare)), client:
         await ready.wait()
         for number, (text, pieces) in enumerate(replies(2, 12)):
             stream(model_server, pieces)

@@ -45,13 +45,13 @@ def replace_slow_parts(patch: pytest.MonkeyPatch):
 @asynccontextmanager
 async def api_client(world):
     """Serve the world's API on a free port, and yield an HTTP session that has Sam's key."""
-    settings, ready = world.services.settings.api.model_copy(update={"port": free_port()}), asyncio.Event()
+    settings, ready = world.app.settings.api.model_copy(update={"port": free_port()}), asyncio.Event()
 
     async def prepare():
         ready.set()
 
     async with (
-        running(serve_api(world.services, settings, prepare)),
+        running(serve_api(world.app, settings, prepare)),
         aiohttp.ClientSession(
             f"http://127.0.0.1:{settings.port}", headers={"Authorization": f"Bearer {API_KEY}"}
         ) as http,

@@ -126,7 +126,7 @@ async def upload(world, file_name, data, text="", name="Sam", channel="hall"):
 
 
 async def queued_kinds(world):
-    return {kind for kind, is_set_aside in await world.services.jobs.tally() if not is_set_aside}
+    return {kind for kind, is_set_aside in await world.app.jobs.tally() if not is_set_aside}
 
 
 async def until_queued(world, kind, *, is_queued=True):
@@ -142,7 +142,7 @@ def hold(world, *kinds):
     async def never(job):
         return False
 
-    handlers = world.services.jobs._handlers
+    handlers = world.app.jobs._handlers
     handlers |= {kind: replace(handlers[kind], ready=never) for kind in kinds}
 
 
@@ -194,7 +194,7 @@ async def talk_and_reflect(world, taker):
     await say(world, CREW_TALK, "Lee", "harbour")
     line = {"id": "old-1", "channel": "general", "author": "Jo", "time": "2025-06-01T10:00:00Z"}
     Path("history.jsonl").write_text(json.dumps(line | {"text": "Our canoe is stored at Miller's barn."}))
-    async for _ in perform(world.services, Import(Path("history.jsonl"))):
+    async for _ in perform(world.app, Import(Path("history.jsonl"))):
         pass
     code = (await world.say("/me link", channel="dm-sam"))[0].partition("link ")[2].split()[0]
     for text in (f"/me link {code}", "yes"):
@@ -211,14 +211,14 @@ async def train(world, agent, word, channel):
 
 async def use_api(world, every_setting):
     """Hold a conversation over the API, and return the release's surface, which needs the running server."""
-    settings, ready = world.services.settings.api.model_copy(update={"port": free_port()}), asyncio.Event()
+    settings, ready = world.app.settings.api.model_copy(update={"port": free_port()}), asyncio.Event()
 
     async def prepare():
         ready.set()
 
     with mock.patch("aiohttp.web.AppRunner", wraps=aiohttp.web.AppRunner) as runner:
         async with (
-            running(serve_api(world.services, settings, prepare)),
+            running(serve_api(world.app, settings, prepare)),
             aiohttp.ClientSession(f"http://127.0.0.1:{settings.port}", raise_for_status=True) as http,
         ):
             await ready.wait()
@@ -231,13 +231,13 @@ async def set_a_job_aside(world, taker):
     taker.notes["I collect stamps"], notes = "This is no JSON.", taker.notes["I collect stamps"]
     await say(world, "I collect stamps from Iceland.", "Lee", "study")
     await say(world, "/reflect", "Mo", "study")
-    assert ("digest", True) in await world.services.jobs.tally()
+    assert ("digest", True) in await world.app.jobs.tally()
     taker.notes["I collect stamps"] = notes
 
 
 async def queue_reflection(world):
     """Leave one thread cut into conversations but unread, one not yet cut, and one with a summary to make again."""
-    services = world.services
+    services = world.app
     for day, verb in enumerate(("fired", "cracked", "cooled"), 24):
         set_clock(world, 2, day, 18)
         text = f"My kiln {verb} the blue glaze bowls, jugs and teapots that I threw for the village pottery fair."
@@ -263,7 +263,7 @@ async def queue_reflection(world):
 
 
 async def queue_the_rest(world):
-    services = world.services
+    services = world.app
     set_clock(world, 3, 4, 8, 50)
     hold(world, "ring", "train", "discard", "sweep", "scrub", "expire", "voice", "listen")
     await say(world, "/remind in 30 minutes water the ferns", channel="dm-sam")
@@ -350,11 +350,11 @@ async def make(folder):
         hold(world, "ring", "expire")
         await queue_reflection(world)
         await queue_the_rest(world)
-        missing = world.services.jobs._handlers.keys() - await queued_kinds(world)
+        missing = world.app.jobs._handlers.keys() - await queued_kinds(world)
         assert not missing, f"no job is queued of the kinds {missing}"
         pack(home, folder / "home.tar.xz")
         (folder / "backup.zip").unlink(missing_ok=True)
-        async with serving_subcommands(world.services):
+        async with serving_subcommands(world.app):
             done = await asyncio.to_thread(coterie, home.absolute(), "backup", folder / "backup.zip")
         assert not done.returncode, done.stderr
     finally:

@@ -54,7 +54,7 @@ async def world(request, tmp_path_factory):
     world.platform.files |= waiting_files()
 
     async def is_idle():
-        return {kind for kind, is_set_aside in await world.services.jobs.tally() if not is_set_aside} <= RECURRING
+        return {kind for kind, is_set_aside in await world.app.jobs.tally() if not is_set_aside} <= RECURRING
 
     with pytest.MonkeyPatch.context() as patch:
         replace_slow_parts(patch)
@@ -63,10 +63,10 @@ async def world(request, tmp_path_factory):
         async with run_site() as site:
             site.pages["/audio/speech"] = speak
             await world.start((home / "coterie.toml").read_text().replace(SPEECH_URL, site.url))
-            async with running(world.services.work_in_background()):
+            async with running(world.app.work_in_background()):
                 with suppress(TimeoutError):  # the test of the queue names what is left
                     await eventually(is_idle, 60)
-            world.queue = set(await world.services.jobs.tally())
+            world.queue = set(await world.app.jobs.tally())
             world.posted = {place.name: world.platform.lines(place.name) for place, _ in world.platform.posts.values()}
             yield world
             await world.stop()
@@ -84,7 +84,7 @@ async def prompt(world, question, name="Sam", channel="hall"):
 
 
 async def test_every_memory_is_still_there_but_one_that_has_expired(world):
-    now = dict(map(tuple, await world.services.db.all("SELECT id, text FROM memories")))
+    now = dict(map(tuple, await world.app.db.all("SELECT id, text FROM memories")))
     assert [text for id, text in world.memories.items() if now.get(id) != text] == ["The awning is striped green."]
 
 
@@ -206,9 +206,9 @@ async def test_waiting_files_are_read_and_waiting_messages_are_indexed(world):
     assert world.posted["shed"] == ["Coterie: Read tides.txt: 1 passage."]
     assert "made of slate" in await answer(world, "/recall roof", channel="shed")
     assert "a new gasket" in await answer(world, "/recall pump", channel="shed")
-    assert await world.services.db.value("SELECT count(*) FROM memories WHERE terms IS NULL") == 0
+    assert await world.app.db.value("SELECT count(*) FROM memories WHERE terms IS NULL") == 0
     await world.indexed()
-    embedded, fed, newest = await world.services.memory.indexing.progress()
+    embedded, fed, newest = await world.app.memory.indexing.progress()
     assert embedded == fed == newest
 
 
@@ -240,7 +240,7 @@ async def test_waiting_reflection_is_done(world):
         ("overview", "Gates are locked at midnight by the warden."),
     ):
         assert any(text in one for one in await world.taker.stored(kind)), (kind, text)
-    assert await world.services.db.value("SELECT count(*) FROM tags WHERE value = 'geology'") == 1
+    assert await world.app.db.value("SELECT count(*) FROM tags WHERE value = 'geology'") == 1
 
 
 async def test_waiting_trainings_are_run_and_a_cancelled_one_is_cleared_away(world):

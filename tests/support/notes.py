@@ -41,7 +41,7 @@ class NoteTaker:
         self.world.pass_time(then)
 
     async def reflect(self):
-        async for _ in perform(self.world.services, Reflect()):
+        async for _ in perform(self.world.app, Reflect()):
             pass
 
     async def kept(self, kind="fact"):
@@ -49,7 +49,7 @@ class NoteTaker:
         return await self.stored(kind)
 
     async def stored(self, kind="fact"):
-        rows = await self.world.services.db.all("SELECT text FROM memories WHERE kind = ? ORDER BY id", (kind,))
+        rows = await self.world.app.db.all("SELECT text FROM memories WHERE kind = ? ORDER BY id", (kind,))
         return [row[0] for row in rows]
 
     async def prompt_for(self, question, name="Sam", channel="hall"):

@@ -96,7 +96,7 @@ class Platform:
     async def private_place(self, place, author):
         return place
 
-    async def audible(self, place):
+    async def visible_places(self, place):
         return self.hears.get(place.platform_id, ())
 
     def link(self, place, platform_id):
@@ -157,7 +157,7 @@ class World:
 
     def pass_time(self, seconds):
         self._offset += seconds
-        self.services.jobs.wake()
+        self.app.jobs.wake()
 
     async def start(self, config=None):
         """Also restarts."""
@@ -186,7 +186,7 @@ class World:
         self._stack.push_async_callback(asyncio.wait, [task])
         self._stack.callback(task.cancel)
         await asyncio.wait([opened, task], return_when=asyncio.FIRST_COMPLETED)
-        self.services = opened.result() if opened.done() else task.result()
+        self.app = opened.result() if opened.done() else task.result()
 
     async def stop(self):
         await self._stack.aclose()
@@ -194,7 +194,7 @@ class World:
     async def type(self, text, name="Sam", channel="general", seconds=30):
         """At the terminal. Returns the lines that come back."""
         async with asyncio.timeout(seconds):
-            events = [event async for event in perform(self.services, Say(Seat(name, channel), text))]
+            events = [event async for event in perform(self.app, Say(Seat(name, channel), text))]
         posts = [event for event in events if isinstance(event, Shown) and event.kind == "post"]
         return [f"{post.speaker or 'Coterie'}: {post.text}" for post in posts]
 
@@ -202,20 +202,20 @@ class World:
         return Place("platform", server, channel, channel, private=channel.startswith("dm"))
 
     async def thread(self, channel="hall", server="one"):
-        async with self.services.db.transaction() as tx:
+        async with self.app.db.transaction() as tx:
             return await open_thread(tx, self.place(channel, server))
 
     async def send(self, text, name="Sam", channel="hall", server="one", *, author=None, id=None, time=None, **details):
         """On the platform, without waiting for an answer."""
         author = author or Author(name.lower(), name, operator=name == "Op", bot=name.endswith("Bot"))
         id = id or f"m{next(self._ids)}"
-        await self.services.inbox.receive(
+        await self.app.inbox.receive(
             Incoming(self.place(channel, server), author, id, text, time or self.clock(), **details)
         )
 
     async def settle(self, channel="hall", server="one", seconds=60):
         async with asyncio.timeout(seconds):
-            await self.services.inbox.settled((await self.thread(channel, server)).id)
+            await self.app.inbox.settled((await self.thread(channel, server)).id)
 
     async def say(self, text, name="Sam", channel="hall", server="one", **details):
         """On the platform. Returns the new posts there."""
@@ -241,27 +241,27 @@ class World:
 
     async def indexed(self):
         async def idle():
-            return not await self.services.jobs.queued("keywords", "index", "feed")
+            return not await self.app.jobs.queued("keywords", "index", "feed")
 
         await eventually(idle)
 
     async def scope(self, channel="hall", agent=0, server="one"):
-        services, thread = self.services, await self.thread(channel, server)
+        services, thread = self.app, await self.thread(channel, server)
         return await make_scope(services.db, services.roster, self.platform, thread, services.roster.everyone[agent])
 
     async def found(self, query, channel="hall", agent=0):
         """What that agent would recall there, best first."""
         asked = Query(query, datetime.fromtimestamp(self.clock(), UTC))
-        hits = await self.services.memory.recall.search(await self.scope(channel, agent), asked, 10, hurried=True)
+        hits = await self.app.memory.recall.search(await self.scope(channel, agent), asked, 10, hurried=True)
         return [hit.memory.text for hit in hits]
 
     async def derive(self, layer, text, *origins, channel="hall", server="one"):
         """A memory of a higher layer, made from those with these texts."""
-        thread, db = await self.thread(channel, server), self.services.db
+        thread, db = await self.thread(channel, server), self.app.db
         sources = [("origin", await db.value("SELECT id FROM memories WHERE text = ?", (one,))) for one in origins]
         assert all(id for _, id in sources)
         async with db.transaction() as tx:
-            await add_memory(tx, self.services.jobs, layer, thread.id, "Summary", text, self.clock(), sources=sources)
+            await add_memory(tx, self.app.jobs, layer, thread.id, "Summary", text, self.clock(), sources=sources)
 
     def traces(self, *words):
         """The home's files that hold any of these."""
@@ -269,7 +269,7 @@ class World:
         return [path.name for path in files if any(word.encode() in path.read_bytes().lower() for word in words)]
 
     async def stored(self):
-        return [row[0] for row in await self.services.db.all("SELECT text FROM messages ORDER BY id")]
+        return [row[0] for row in await self.app.db.all("SELECT text FROM messages ORDER BY id")]
 
 
 def speakers(lines):

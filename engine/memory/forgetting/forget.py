@@ -92,15 +92,15 @@ class Forgetting:
         tx: Transaction,
         ids: Collection[int],
         *,
-        echoes: bool = True,
+        with_leaked_replies: bool = True,
         retract: bool = False,
         kept: str = "",
         remake: bool = True,
     ) -> Forgotten:
         """Forget memories and all that was derived from them, and return how many were deleted.
 
-        With `echoes`, replies that repeat them are forgotten too. With `retract`, those that clearly do so are also
-        deleted from the platform.
+        With `with_leaked_replies`, replies that repeat them are forgotten too. With `retract`, those that clearly do so
+        are also deleted from the platform.
 
         For an edited message, `kept` is its new text. The message itself then stays, and the caller remembers it again.
 
@@ -109,7 +109,7 @@ class Forgetting:
         if not (chosen := set(await _column(tx, f"SELECT id FROM memories WHERE id {AMONG_IDS}", ids))):
             return Forgotten()
         to_delete = await self._with_derived(tx, chosen, copies=not kept)
-        replies = await find_leaked_replies(tx, to_delete, kept, self._character_text) if echoes else []
+        replies = await find_leaked_replies(tx, to_delete, kept, self._character_text) if with_leaked_replies else []
         to_delete |= await self._with_derived(tx, {reply.memory_id for reply in replies}, copies=True)
         for reply in replies:
             if retract and reply.is_plain:

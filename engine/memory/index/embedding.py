@@ -50,10 +50,15 @@ class Embedding:
     """Gives each memory a vector, in a background job, and embeds queries with the same embedder."""
 
     def __init__(
-        self, db: Database, jobs: Jobs, embedder: Embedder, clock: Clock, lull: Callable[[], Awaitable[None]]
+        self,
+        db: Database,
+        jobs: Jobs,
+        embedder: Embedder,
+        clock: Clock,
+        wait_for_replies: Callable[[], Awaitable[None]],
     ) -> None:
-        """`lull` is a coroutine function that returns when no reply needs the processor."""
-        self._lull = lull
+        """`wait_for_replies` is a coroutine function that returns when no reply needs the processor."""
+        self._lull = wait_for_replies
         self._last_query: tuple[int, Vectors] | None = None
         """The last query's hash and vectors. One turn searches messages, documents and goals with the same text."""
         self.embedder = embedder

@@ -122,7 +122,7 @@ class Indexing:
         log.warning("Memory has moved. Delete %s on the old Weaviate server yourself.", await collection_name(self._db))
 
     @asynccontextmanager
-    async def still(self) -> AsyncIterator[None]:
+    async def writes_paused(self) -> AsyncIterator[None]:
         """Prevent changes to the index for the duration of the block. Searches still work."""
         async with self._feeding:
             yield

@@ -16,10 +16,10 @@ State = Literal["", "undone", "advanced", "reached", "given up", "reopened", "pl
 
 "undone" applies to a sense of self, the next four are a step's effect on its goal, and the last three apply to actions.
 """
-Errand = Literal["follow_up", "check_in", "look_up", "tool"]
+ActionTask = Literal["follow_up", "check_in", "look_up", "tool"]
 
 _MAX_GOALS = 60
-_VISIBLE = f"memories.thread_id IN (SELECT value FROM json_each(:audible)) AND {IN_SCOPE}"
+_VISIBLE = f"memories.thread_id IN (SELECT value FROM json_each(:visible)) AND {IN_SCOPE}"
 _FILTERS = {
     "id": "memories.id = :id",
     "thread_id": "memories.thread_id = :thread_id",
@@ -47,7 +47,7 @@ class Details:
     other_id: int | None = None
     goal_id: int | None = None
     cues: str = ""
-    task: Errand | None = None
+    task: ActionTask | None = None
     due: float | None = None
     ended: float | None = None
     outcome: str | None = None
@@ -167,7 +167,7 @@ async def selves(db: Reader, scope: Scope) -> list[AgentStateEntry]:
     """Return an agent's current sense of self from each visible thread, starting with the scope's own thread."""
     newest = """memories.id IN (SELECT max(id) FROM memories JOIN agent_state ON memory_id = id
         WHERE kind = 'self' AND state = '' AND owner_id IN (SELECT value FROM json_each(:ids))
-        AND thread_id IN (SELECT value FROM json_each(:audible)) GROUP BY thread_id, owner_id)"""
+        AND thread_id IN (SELECT value FROM json_each(:visible)) GROUP BY thread_id, owner_id)"""
     found = await _entries(
         db, "self", -1, f"{newest} AND {_VISIBLE}", {**scope.parameters, **with_ids(scope.agent_ids)}
     )

@@ -25,7 +25,7 @@ class Parts:
 
 
 class Claim(NamedTuple):
-    """A fact or a relation, with who stated it (see `voice_of`), since when it holds, and whether it is a change."""
+    """A fact or a relation, with who stated it (see `speaker_key`), since when it holds, and whether it is a change."""
 
     memory: Memory
     voice: int
@@ -44,7 +44,7 @@ def entity_key(name: str) -> str:
     return " ".join(found[1:] if found[1:] and found[0] in ("the", "a", "an") else found) or name.strip()
 
 
-def voice_of(said: Memory) -> int:
+def speaker_key(said: Memory) -> int:
     """Return one number that identifies a memory's speaker: a person's id, or an agent's id negated."""
     return said.person_id or -(said.agent_id or 0)
 
@@ -85,7 +85,9 @@ async def standing_claims_unscoped(db: Reader, said: Memory, limit: int) -> list
     """Return the claims by the speaker of `said` in its thread, except earlier ones that have been replaced."""
     condition = """voice = :voice AND memories.thread_id = :thread AND (
         NOT EXISTS (SELECT 1 FROM replacements WHERE old_id = memory_id) OR memories.time >= :time)"""
-    return await _claims(db, condition, {"voice": voice_of(said), "thread": said.thread_id, "time": said.time}, limit)
+    return await _claims(
+        db, condition, {"voice": speaker_key(said), "thread": said.thread_id, "time": said.time}, limit
+    )
 
 
 async def claims_about_unscoped(db: Reader, subject: str, said: Memory, limit: int, *, roleplay: bool) -> list[Claim]:
@@ -97,7 +99,7 @@ async def claims_about_unscoped(db: Reader, subject: str, said: Memory, limit: i
     # What people say of themselves is compared whatever they were called at the time.
     about = "subject = memories.speaker" if person_id and subject == said.speaker else "subject_key = :subject"
     whose = "author_id" if person_id else "author_id IS NULL AND memories.thread_id = :thread"
-    voices = with_ids(await linked_ids(db, person_id) if person_id else [voice_of(said)])
+    voices = with_ids(await linked_ids(db, person_id) if person_id else [speaker_key(said)])
     values = {**voices, "subject": entity_key(subject), "time": said.time, "thread": said.thread_id}
     return await _claims(db, f"voice {AMONG_IDS} AND {about} AND memories.time != :time AND {whose}", values, limit)
 

@@ -19,7 +19,7 @@ from engine.models.local.peft_folder import (
     scaling_alpha,
     text_tensors,
 )
-from engine.work.progress import Report, unheard
+from engine.work.progress import Report, ignore_progress
 
 _PAIRED_ROTARY = ("llama", "smollm3", "mistral3")
 _AS_THEY_ARE = ("qwen2", "qwen2vl", "qwen3", "qwen3vl", "gemma", "gemma2", "gemma3", "phi3")
@@ -27,7 +27,7 @@ _MOST_LAYERS = 256
 
 
 def convert_lora(
-    folder: Path, target: Path, architecture: str, heads: int, kv_heads: int, report: Report = unheard
+    folder: Path, target: Path, architecture: str, heads: int, kv_heads: int, report: Report = ignore_progress
 ) -> None:
     """Write the adapter in `folder` as the GGUF file `target`, which appears only when it is whole."""
     if architecture not in (known := [*_PAIRED_ROTARY, *_AS_THEY_ARE]):

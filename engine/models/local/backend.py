@@ -13,10 +13,10 @@ from engine.models.budget import Budget, Resident
 from engine.models.counting import Counts
 from engine.models.extras import as_model_error, ask_once, require_extra
 from engine.models.local.footprint import cached_token_bytes, working_bytes
-from engine.models.request import Claim, ModelError, OnUsage, Output, Request, Usage
+from engine.models.request import LoadPolicy, ModelError, OnUsage, Output, Request, Usage
 from engine.work.child import Child
 from engine.work.priority_lock import Priority
-from engine.work.progress import Report, unheard
+from engine.work.progress import Report, ignore_progress
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class LocalModel:
         own = {"settings": self._settings.model_dump(mode="json"), "home": str(self._home)}
         return await ask_once(what, f"{self._package}.finder:Finder", own, method, report, **arguments)
 
-    async def _plan(self, report: Report = unheard) -> dict[str, Any]:
+    async def _plan(self, report: Report = ignore_progress) -> dict[str, Any]:
         task = self._planning
         if not task or (task.done() and (task.cancelled() or task.exception())):
             task = self._planning = asyncio.create_task(self._make_plan(report))
@@ -74,7 +74,7 @@ class LocalModel:
         if self._resident:
             self._resident.planned_bytes = min(self._resident.planned_bytes + more_bytes, self._budget.limit)
 
-    async def _adapter(self, lora: LoraSettings | None, report: Report = unheard) -> tuple[str, float] | None:
+    async def _adapter(self, lora: LoraSettings | None, report: Report = ignore_progress) -> tuple[str, float] | None:
         if not lora:
             return None
         if lora not in self._adapters:
@@ -87,7 +87,7 @@ class LocalModel:
         return self._adapters[lora], lora.scale
 
     @asynccontextmanager
-    async def _child(self, claim: Claim = Claim.WAIT) -> AsyncIterator[Child]:
+    async def _child(self, claim: LoadPolicy = LoadPolicy.WAIT) -> AsyncIterator[Child]:
         plan = await self._plan()
         if not self._resident:  # only now, when the other models' needs are known too
             token_bytes = cached_token_bytes(plan)
@@ -101,7 +101,7 @@ class LocalModel:
                 yield self._resident.child
 
     @asynccontextmanager
-    async def loaded(self, claim: Claim = Claim.WAIT) -> AsyncIterator[int]:
+    async def loaded(self, claim: LoadPolicy = LoadPolicy.WAIT) -> AsyncIterator[int]:
         async with self._child(claim):
             window = (await self._plan())["window"]
             yield window - min(self._settings.reasoning_tokens, window // 4) * self._settings.reasoning

@@ -26,7 +26,7 @@ from engine.models.remote.detection import Server, detect_server
 from engine.models.remote.failures import FILTERED, broke_off, explain, never_connected
 from engine.models.remote.refusals import adapt, complaint_of
 from engine.models.remote.wire import ignored_fields, lora_name, request_body, wants_reasoning
-from engine.models.request import Claim, ModelError, OnUsage, Output, Request, ToolsRefused
+from engine.models.request import LoadPolicy, ModelError, OnUsage, Output, Request, ToolsRefused
 from engine.work.child import Child
 from engine.work.progress import Report
 
@@ -96,7 +96,7 @@ class RemoteModel:
                 lora_name(lora, await self._detect())
 
     @asynccontextmanager
-    async def loaded(self, claim: Claim = Claim.WAIT) -> AsyncIterator[int]:
+    async def loaded(self, claim: LoadPolicy = LoadPolicy.WAIT) -> AsyncIterator[int]:
         server = await self._detect()
         reasons = self._settings.reasoning or server.always_reasons or self._known.reasoning_tokens
         # Reasoning has to fit into the server's window too, beside the prompt and the answer.

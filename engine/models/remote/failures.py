@@ -31,7 +31,7 @@ def explain(error: Exception, key: str, settings: ModelSettings, *, has_answered
         return _explain_status(error.status_code, complaint_of(error), key, settings)
     if never_connected(error):
         message = f"The model server cannot be reached. Check that it is running at {key}.base_url."
-        return ModelError(message, refused=True, outage=True, may_pass=has_answered)
+        return ModelError(message, refused=True, outage=True, is_transient=has_answered)
     if isinstance(error, TimeoutError | openai.APITimeoutError):
         message = f"The model server took too long. If it is just slow, raise {key}.timeout_seconds."
         return ModelError(message, outage=True)
@@ -45,11 +45,11 @@ def explain(error: Exception, key: str, settings: ModelSettings, *, has_answered
 def broke_off(settings: ModelSettings, *, has_answered: bool) -> ModelError:
     """Return the error for a stream that stopped halfway. On a paid host, each further try could be charged."""
     message = "The model server broke off before the reply was finished."
-    return ModelError(message, outage=True, may_pass=has_answered and not settings.is_paid)
+    return ModelError(message, outage=True, is_transient=has_answered and not settings.is_paid)
 
 
 def _explain_status(status: int, complaint: str, key: str, settings: ModelSettings) -> ModelError:
-    outage, may_pass = status not in (400, 413, 422), False
+    outage, is_transient = status not in (400, 413, 422), False
     if status in (400, 403) and _FLAGGED.search(complaint):  # this prompt caused it, and the key is good
         message, outage = FILTERED, False
     elif status == 401 or (status in (400, 403) and _BAD_KEY.search(complaint)):  # Gemini says so with a 400
@@ -60,7 +60,7 @@ def _explain_status(status: int, complaint: str, key: str, settings: ModelSettin
         message = f"The model server has no such model or path. Check {key}.model, and base_url (/v1)."
     elif status in (402, 429):
         message = "The model server is over its rate limit or quota."
-        may_pass = status == 429 and not _NO_CREDIT.search(complaint)
+        is_transient = status == 429 and not _NO_CREDIT.search(complaint)
     elif not outage and (field := named_field(complaint, list(settings.extra_body))):
         message = f"The model server refuses {field}. Take it out of {key}.extra_body."
     elif not outage and (status == 413 or "context" in complaint):
@@ -69,5 +69,5 @@ def _explain_status(status: int, complaint: str, key: str, settings: ModelSettin
         message = f"The model server refuses the length cap. Check {key}.reply_tokens and length_parameter."
     else:
         message = f"The model server failed (HTTP {status}). The log has its reason."
-        may_pass = status == 408 or status > 501  # a 500 is usually caused by the prompt, and would recur
-    return ModelError(message, refused=True, outage=outage, may_pass=may_pass, status=status)
+        is_transient = status == 408 or status > 501  # a 500 is usually caused by the prompt, and would recur
+    return ModelError(message, refused=True, outage=outage, is_transient=is_transient, status=status)

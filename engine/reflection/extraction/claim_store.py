@@ -16,11 +16,11 @@ from engine.memory.layers.claims import (
     add_replacements,
     claims_about_unscoped,
     entity_key,
+    speaker_key,
     standing_claims_unscoped,
-    voice_of,
 )
 from engine.memory.layers.derived import derive, is_unwanted, origin_ids, supersede
-from engine.memory.memories import Kind, name_sources
+from engine.memory.memories import Kind, add_sources
 from engine.reflection.extraction.dating import dated
 from engine.reflection.extraction.grounding import Support
 from engine.reflection.replacing import replaces
@@ -95,11 +95,11 @@ async def store_claim(tx: Transaction, jobs: Jobs, thread: Thread, finding: Find
     if twin := next((old.memory for old in known if _says_as_much(old, finding)), None):
         if not (thread.channel.retention_days and said.memory.time > twin.time):
             if finding.parts.predicate != ALIAS and len((await origin_ids(tx, [twin.id]))[twin.id]) < _MOST_SOURCES:
-                await name_sources(tx, twin.id, [("origin", said.memory.id)])
+                await add_sources(tx, twin.id, [("origin", said.memory.id)])
             return
         await supersede(tx, jobs, [twin.id])  # or it would expire with the first time that it was said
     memory_id = await derive(tx, jobs, finding.kind, finding.text, origins, by=None if said.roleplay else said.memory)
-    await add_claim(tx, memory_id, voice_of(said.memory), finding.since, finding.support.is_change, finding.parts)
+    await add_claim(tx, memory_id, speaker_key(said.memory), finding.since, finding.support.is_change, finding.parts)
     if finding.parts.predicate != ALIAS:
         await _retire(tx, memory_id, finding)
 

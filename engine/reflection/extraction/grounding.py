@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from engine.language.sentences import sentences
 from engine.language.terms import is_content_word, is_lone_character, listed_terms, terms
-from engine.memory.layers.claims import voice_of
+from engine.memory.layers.claims import speaker_key
 from engine.reflection.extraction.dating import without_dates
 from engine.reflection.stance import FIRST_PERSON, SECOND_PERSON, contradicts, invents_an_attitude, meanings
 from engine.reflection.transcript import Utterance, labels
@@ -120,7 +120,7 @@ def _more_witnesses(
     said, found = talk[best], []
     if best and (before := talk[best - 1]).questions and said.memory.time - before.memory.time <= _BURST_SECONDS * 5:
         found.append((best - 1, content & meanings(before.text if before.is_human else " ".join(before.questions))))
-    voices = [voice_of(one.memory) for one in talk]
+    voices = [speaker_key(one.memory) for one in talk]
     for number in sorted((n for n in held if n != best and voices[n] == voices[best]), key=lambda n: abs(n - best)):
         is_burst = len(set(voices[min(number, best) : max(number, best) + 1])) == 1
         if is_burst or (number < best and sum(map(is_content_word, held[number] - held[best])) == 1):

@@ -6,7 +6,14 @@ from datetime import datetime, time, timedelta
 from engine.chat.profiles import linked_ids, zone_of
 from engine.chat.threads import Thread
 from engine.context.prompt import wording
-from engine.memory.layers.agent_state import Details, Errand, Goal, add_agent_state, goals_unscoped, read_state_unscoped
+from engine.memory.layers.agent_state import (
+    ActionTask,
+    Details,
+    Goal,
+    add_agent_state,
+    goals_unscoped,
+    read_state_unscoped,
+)
 from engine.memory.layers.derived import is_unwanted, made_from_unscoped
 from engine.memory.memories import Kind
 from engine.reflection.context import ReflectionContext, still_there
@@ -80,7 +87,7 @@ async def _plan(
         )  # fmt: skip
 
 
-def _planned(task: Errand, due: float, cues: str, goal_id: int | None = None) -> Details:
+def _planned(task: ActionTask, due: float, cues: str, goal_id: int | None = None) -> Details:
     return Details("planned", goal_id=goal_id, cues=cues, task=task, due=due)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from engine.chat.agents import Agent
-from engine.chat.casts import seats
+from engine.chat.casts import cast_arrivals
 from engine.chat.threads import BEGINNING, Thread
 from engine.context.prompt import wording
 from engine.language.sentences import sentences
@@ -44,7 +44,7 @@ _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 
 async def _lived(context: ReflectionContext, thread: Thread, agent: Agent, notes: Sequence[Memory]) -> list[Memory]:
     """Not another agent's conversations, nor those in which someone told it to be somebody else."""
-    arrival = seats(context.roster, thread).get(agent.id, BEGINNING)
+    arrival = cast_arrivals(context.roster, thread).get(agent.id, BEGINNING)
     found = []
     for note in (note for note in notes if note.position > arrival):
         talk = await talk_behind_unscoped(context.db, context.zone, note.id)

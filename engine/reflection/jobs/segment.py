@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from engine.memory.layers.claims import voice_of
+from engine.memory.layers.claims import speaker_key
 from engine.models.vectors import Vectors
 from engine.reflection.context import ReflectionContext, still_there
 from engine.reflection.job_spec import JobSpec, declared_jobs
@@ -81,7 +81,7 @@ async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int
     verdict = triage(talk)
     await classify_conversation(tx, conversation_id, verdict.kind)
     if any(said.memory.agent_id for said in talk):
-        for said in {voice_of(said.memory): said for said in talk}.values():
+        for said in {speaker_key(said.memory): said for said in talk}.values():
             await mark_pending(tx, said.memory.id, thread_id, ["views"])
     for spec in declared_jobs().values():
         if spec.phase == "conversation" and spec.wants(verdict, talk):

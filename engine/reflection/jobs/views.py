@@ -12,7 +12,7 @@ from engine.chat.threads import Thread
 from engine.language.sentences import sentences
 from engine.language.terms import terms
 from engine.memory.layers.agent_state import Details, add_agent_state, read_state_unscoped
-from engine.memory.layers.claims import voice_of
+from engine.memory.layers.claims import speaker_key
 from engine.memory.layers.derived import is_unwanted, supersede
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.reflection.classifiers import telling_words
@@ -120,11 +120,11 @@ async def views(context: ReflectionContext, job: Job) -> None:
         if not (pending := await pending_unscoped(tx, "views", thread.id, _ANSWERED)):
             await context.jobs.finish(tx, job)
             return
-        voice = voice_of(pending[0])
+        voice = speaker_key(pending[0])
         if voice < 0 or await may_be_profiled(tx, voice):
             for agent in (agent for agent in context.roster.cast(thread) if agent.id != -voice):
                 await _form(context, tx, thread, agent, voice)
-        await mark_done(tx, "views", [one.id for one in pending if voice_of(one) == voice])
+        await mark_done(tx, "views", [one.id for one in pending if speaker_key(one) == voice])
         await context.jobs.advance(tx, job, pending[0].id, 0)
 
 

@@ -23,7 +23,7 @@ from engine.tools.builtin.media import order
 from engine.tools.calls import calls_for_unscoped
 from engine.tools.tool import FILE_BYTES, Result, Tool, ToolContext, parameters
 from engine.work.jobs import Job, Jobs
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.worker import Call
 
 VOICE = "voice"
@@ -81,7 +81,9 @@ class Speech:
     async def _piper(self, voice: str, text: str) -> bytes:
         program, model = self.program(), str(self.home / voice)
         if not voice.endswith(".onnx"):
-            model = await ask_once("The voice", "engine.tools.builtin.speech:Finder", {}, "voice", unheard, name=voice)
+            model = await ask_once(
+                "The voice", "engine.tools.builtin.speech:Finder", {}, "voice", ignore_progress, name=voice
+            )
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "speech.wav")
             process = await asyncio.create_subprocess_exec(

@@ -28,7 +28,7 @@ async def api(world, caller):
     async def prepare():
         ready.set()
 
-    async with running(serve_api(world.services, world.services.settings.api, prepare)):
+    async with running(serve_api(world.app, world.app.settings.api, prepare)):
         await ready.wait()
         async with openai.AsyncOpenAI(
             base_url=f"http://127.0.0.1:{port}/v1", api_key=KEYS["sam"], max_retries=0
@@ -168,7 +168,7 @@ async def test_hanging_up_stops_the_agent(world, api):
         await anext(stream)
 
     async def is_stopped():
-        return ("turn", False) not in await world.services.jobs.tally()
+        return ("turn", False) not in await world.app.jobs.tally()
 
     await eventually(is_stopped)
     assert await ask(api, "again") == "Done."
@@ -179,7 +179,7 @@ async def test_health_and_metrics_hold_no_text(world, api):
     async with httpx2.AsyncClient(base_url=str(api.base_url).removesuffix("v1/"), trust_env=False) as http:
         assert (await http.get("/health")).json() == {"status": "ok", "faults": []}
         text = (await http.get("/metrics")).text
-        world.services.pool.routes["main"][0].failure = world.clock(), "down"
+        world.app.pool.routes["main"][0].failure = world.clock(), "down"
         assert json.loads((failing := await http.get("/health")).text)["faults"] == ["models.main is failing"]
     assert failing.status_code == 503
     for line in ('coterie_reply_seconds_count{model="main"} 1', 'kind="cached"', "coterie_jobs{", 'step="reflect"} 2'):

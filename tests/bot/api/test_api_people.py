@@ -47,7 +47,7 @@ async def ask(world):
             answer = await response.json()
         return response.status, (answer["choices"][0]["message"]["content"] if response.ok else str(answer["error"]))
 
-    async with running(serve_api(world.services, api, prepare)):
+    async with running(serve_api(world.app, api, prepare)):
         await ready.wait()
         async with aiohttp.ClientSession(f"http://127.0.0.1:{api.port}") as session:
             yield post
@@ -115,4 +115,4 @@ async def test_unsafe_settings_are_refused_at_start(world):
         ({"a": {"users_from": "header"}, "a:b": {}}, "begins with"),
     ]:
         with pytest.raises(CoterieError, match=cure):
-            await serve_api(world.services, settings(keys), None)
+            await serve_api(world.app, settings(keys), None)

@@ -107,9 +107,9 @@ def test_it_wants_its_token_and_sigterm_ends_it_in_mid_reply(server, model_serve
 
 async def test_a_full_disk_is_told_of_and_loses_nothing(world):
     async def limit(pages):
-        await world.services.db._writer.execute_fetchall(f"PRAGMA max_page_count = {pages}")
+        await world.app.db._writer.execute_fetchall(f"PRAGMA max_page_count = {pages}")
 
-    world.services.jobs._retry_seconds = 0.01
+    world.app.jobs._retry_seconds = 0.01
     world.model.fallback = lambda request: "word " * 3000
     release = await hold_a_turn(world, then="word " * 3000)
     await limit(1)
@@ -123,7 +123,7 @@ async def test_a_full_disk_is_told_of_and_loses_nothing(world):
     await world.send("quokka " * 4000, "Lee", id="long")
     await world.settle()
     assert sorted(text[:6] for text in await world.stored()) == ["Ada, g", "quokka", "word w"]
-    assert await world.services.db.value("PRAGMA integrity_check") == "ok"
+    assert await world.app.db.value("PRAGMA integrity_check") == "ok"
 
 
 async def test_a_message_that_crashes_is_set_aside_and_the_rest_go_on(world, monkeypatch):
@@ -136,7 +136,7 @@ async def test_a_message_that_crashes_is_set_aside_and_the_rest_go_on(world, mon
 
 
 async def test_a_message_waits_while_another_program_writes(world):
-    with closing(sqlite3.connect(world.services.db.path, check_same_thread=False)) as other:
+    with closing(sqlite3.connect(world.app.db.path, check_same_thread=False)) as other:
         await asyncio.to_thread(other.execute, "BEGIN IMMEDIATE")
         saying = asyncio.create_task(world.say("Ada, hello"))
         await asyncio.sleep(0.2)

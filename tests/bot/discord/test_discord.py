@@ -40,7 +40,7 @@ def test_the_stand_in_checks_requests_against_discords_description():
     assert "not in the API" in spec.fault("POST", "/channels/1/nonsense", {}, {})
 
 
-def test_c4_the_bots_own_role_and_an_agents_role_wake_it_and_a_shared_one_does_not(stage, discord):
+def test_the_bots_own_role_and_an_agents_role_wake_it_and_a_shared_one_does_not(stage, discord):
     shared = discord.role("Ada")
     discord.members[discord.bot["id"]]["roles"].append(shared)
     stage.tell("Sam", stage.hall, f"<@&{shared}> hello")
@@ -57,7 +57,7 @@ def test_c4_the_bots_own_role_and_an_agents_role_wake_it_and_a_shared_one_does_n
     assert sum(method == "PUT" for method, *_ in discord.requests) == 1, "commands are registered once"
 
 
-def test_c5_a_slow_command_is_acknowledged_first_and_the_rest_are_private(stage, discord, model_server):
+def test_a_slow_command_is_acknowledged_first_and_the_rest_are_private(stage, discord, model_server):
     model_server.answer = lambda body: time.sleep(5) or whole("You are Borin, a smith.")
     sam = stage.people["Sam"]
     interaction = discord.slash(sam, stage.hall, "agent create", description="Borin: a smith")
@@ -114,7 +114,7 @@ def test_a_card_comes_and_goes_as_a_file_and_its_avatar_is_worn(stage, discord, 
     assert json.loads(discord.files[file["id"]])["data"]["personality"] == "Gruff"
 
 
-def test_c8_starters_embeds_forwards_and_forum_posts_reach_the_model(stage, discord, model_server):
+def test_starters_embeds_forwards_and_forum_posts_reach_the_model(stage, discord, model_server):
     embed = {"title": "Disk alert", "description": "/var is full", "fields": [{"name": "Host", "value": "db1"}]}
     stage.bot.kill()
     alert = discord.post_by_webhook("Monitor", stage.hall, embeds=[embed], id=discord.new_id(seconds_ago=86400))

@@ -28,7 +28,7 @@ async def test_the_person_is_told_when_an_answer_is_refused_or_the_command_crash
     told = await connected.command("Sam", connected.hall, "recall", query="dislikes")
     assert told.startswith("Your command ran, but its answer could not be shown. Discord answered 400 (code 200000)")
     world.expects_crashes = True
-    monkeypatch.setattr(world.services.inbox, "invoke", None)
+    monkeypatch.setattr(world.app.inbox, "invoke", None)
     assert "that command failed" in await connected.command("Sam", connected.hall, "agents")
 
 

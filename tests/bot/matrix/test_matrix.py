@@ -14,7 +14,7 @@ from bot.matrix.media import download
 from bot.matrix.sync import Sync
 from config.errors import CoterieError
 from config.schema import MatrixSettings
-from engine.chat.gateway import Unfetched, Unreachable
+from engine.chat.gateway import TemporaryDownloadError, Unreachable
 from tests.support.command_line import SMALL_MODEL, Server, coterie, query
 from tests.support.model_server import whole
 
@@ -227,9 +227,9 @@ async def test_a_sync_that_fails_half_way_does_not_refile_a_dm_as_group_talk(wor
         raise Unreachable("gone")
 
     async with signed_in(synapse.url, settings, world.home, "matrix") as (client, _):
-        gateway = MatrixGateway(client, {}, world.services.db)
-        sync = Sync(client, gateway, settings, world.services)
-        world.services.gateways["matrix"] = gateway
+        gateway = MatrixGateway(client, {}, world.app.db)
+        sync = Sync(client, gateway, settings, world.app)
+        world.app.gateways["matrix"] = gateway
         room = sam.create_room(account, is_direct=True)
         account.join(room)
         await sync.step()
@@ -240,7 +240,7 @@ async def test_a_sync_that_fails_half_way_does_not_refile_a_dm_as_group_talk(wor
             with pytest.raises(Unreachable):
                 await sync.step()
         await sync.step()
-    stored = await world.services.db.all("SELECT private FROM messages JOIN threads ON threads.id = thread_id")
+    stored = await world.app.db.all("SELECT private FROM messages JOIN threads ON threads.id = thread_id")
     assert [row[0] for row in stored] == [1]
 
 
@@ -266,7 +266,7 @@ def test_two_installations_in_one_room_do_not_loop(running, synapse, model_serve
 
 
 async def test_a_download_tells_an_outage_from_a_file_that_is_gone(synapse, sam):
-    for port, kind in ((synapse.http.base_url.port, CoterieError), (free_port(), Unfetched)):
+    for port, kind in ((synapse.http.base_url.port, CoterieError), (free_port(), TemporaryDownloadError)):
         client = nio.AsyncClient(f"http://127.0.0.1:{port}", sam.id)
         client.access_token = sam.token
         with pytest.raises(CoterieError) as raised:

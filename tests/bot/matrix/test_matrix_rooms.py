@@ -35,7 +35,7 @@ def test_the_device_is_cross_signed_as_others_see_it(matrix_stage, model_server)
     assert signed_by(keys["self_signing_keys"][me], keys["master_keys"][me])
 
 
-def test_c7_a_message_waits_for_its_key_and_a_key_that_never_comes_is_reported(encrypted_stage, model_server):
+def test_a_message_waits_for_its_key_and_a_key_that_never_comes_is_reported(encrypted_stage, model_server):
     stage, home = encrypted_stage, encrypted_stage.bot.home
     start(stage, model_server)
     dm, sam = stage.dm("Sam"), stage.clients["Sam"]
@@ -72,7 +72,7 @@ def test_c7_a_message_waits_for_its_key_and_a_key_that_never_comes_is_reported(e
     wait_for(lambda: "came without its encryption key" in stage.texts(dm)[-1])
 
 
-def test_c9_a_two_person_room_keeps_its_agent_and_settings_and_a_dm_needs_no_mention(matrix_stage, model_server):
+def test_a_two_person_room_keeps_its_agent_and_settings_and_a_dm_needs_no_mention(matrix_stage, model_server):
     stage = matrix_stage
     start(stage, model_server)
     dm, room = stage.dm("Sam"), stage.channel("Basil's room", staff=True)

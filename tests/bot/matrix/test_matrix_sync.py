@@ -90,15 +90,15 @@ class Homeserver:
     async def catch_up(self):
         await self.loop.step()
         self.gateway.online = True
-        self.world.services.jobs.wake()
-        for thread in await threads_of(self.world.services.db, MATRIX, None):
-            await self.world.services.inbox.settled(thread.id)
+        self.world.app.jobs.wake()
+        for thread in await threads_of(self.world.app.db, MATRIX, None):
+            await self.world.app.inbox.settled(thread.id)
 
     async def heard_in(self, name):
-        services = self.world.services
+        services = self.world.app
         threads = {thread.place.name: thread for thread in await threads_of(services.db, MATRIX, None)}
         scope = await make_scope(services.db, services.roster, self.gateway, threads[name], None)
-        return {other for other, thread in threads.items() if thread.id in scope.audible}
+        return {other for other, thread in threads.items() if thread.id in scope.visible_threads}
 
 
 @pytest.fixture
@@ -112,8 +112,8 @@ async def server(world):
         client = nio.AsyncClient(url, ME)
         client.user_id, client.access_token = ME, "token"
         settings = MatrixSettings(user_id=ME, homeserver=url, allowed_users=[SAM, LEE], bots=[MONITOR])
-        server.gateway = world.services.gateways[MATRIX] = MatrixGateway(client, {}, world.services.db)
-        server.loop = Sync(client, server.gateway, settings, world.services)
+        server.gateway = world.app.gateways[MATRIX] = MatrixGateway(client, {}, world.app.db)
+        server.loop = Sync(client, server.gateway, settings, world.app)
         yield server
         await world.stop()
         await client.close()

@@ -107,7 +107,7 @@ async def test_a_card_brings_greeting_macros_lore_and_avatar_and_survives_a_roun
     first, second = world.model.prompts
     assert all(part in first for part in ("Old Marta ferries Sam", "Gruff", "Old Marta: Mind the oar.", "Never swim."))
     assert ("charges a coin" in first, "Old Marta charges a coin" in second) == (False, True)
-    avatar = await world.services.db.value("SELECT max(avatar) FROM agents")
+    avatar = await world.app.db.value("SELECT max(avatar) FROM agents")
     assert avatar.startswith(b"\x89PNG")
     assert b"ccv3" not in avatar
 
@@ -121,14 +121,14 @@ async def test_a_card_brings_greeting_macros_lore_and_avatar_and_survives_a_roun
     await world.type(f"/agent import {tmp_path}/out.png Twin")
     await world.type(f"/agent export Ada {tmp_path}/ada.json")
     await world.type(f"/agent import {tmp_path}/ada.json Ada Two")
-    ada, _, _, marta, twin, ada_two = world.services.roster.available(channel("general"))
+    ada, _, _, marta, twin, ada_two = world.app.roster.available(channel("general"))
     assert (twin.persona, twin.talkativeness, ada_two.persona) == (marta.persona, 0.9, ada.persona)
 
 
-async def test_d6_a_card_without_a_name_asks_for_one_and_leaves_nothing(world, tmp_path):
+async def test_a_card_without_a_name_asks_for_one_and_leaves_nothing(world, tmp_path):
     (tmp_path / "card").write_text(json.dumps(CARD | {"name": ""}), "utf-16")
     assert "name is missing" in (await world.type(f"/agent import {tmp_path}/card"))[-1]
-    assert await world.services.db.value("SELECT count(*) FROM agents") == 3
+    assert await world.app.db.value("SELECT count(*) FROM agents") == 3
     assert "Marta is imported" in (await world.type(f"/agent import {tmp_path}/card Marta"))[-1]
 
 

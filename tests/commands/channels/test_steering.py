@@ -170,7 +170,7 @@ async def test_a_whisper_is_refused_in_public_and_for_channels_that_one_does_not
     for line in ("/whisper Basil #tavern secret", "/whisper Basil #tavern"):
         [refusal] = await world.say(line, channel="dm-sam")
         assert refusal == "Coterie: You moderate no channel called #tavern. There are none yet."
-    assert await world.services.db.value("SELECT count(*) FROM memories") == 0
+    assert await world.app.db.value("SELECT count(*) FROM memories") == 0
     await world.type("/whisper Ada You are a spy.")
     await world.type("hello")
     assert "You are a spy." in world.model.prompts[0]

@@ -151,7 +151,7 @@ async def test_someone_who_opts_out_is_answered_but_never_recalled_and_soon_forg
     await world.say("Basil, what was that?", "Lee")
     await world.indexed()
     assert ("tombola" in world.model.prompts[-1], await world.found("tombola congratulations")) == (True, [])
-    assert await world.services.db.value("SELECT count(*) FROM vectors") == 1
+    assert await world.app.db.value("SELECT count(*) FROM vectors") == 1
     await world.stop()
     world.pass_time(3601)
     await world.start()

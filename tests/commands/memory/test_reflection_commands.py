@@ -105,7 +105,7 @@ async def test_questions_are_merged_answered_remembered_and_their_askers_told(wo
     await world.start()
     taker.reply = "Noted."
     assert "The answer: It is zebra-9921" in await taker.prompt_for("which wifi password do we have?", "Kim")
-    await world.services.revisions.delete("platform", "first")
+    await world.app.revisions.delete("platform", "first")
     assert "It is zebra-9921, @everyone" in await world.found("zebra")
 
 
@@ -116,7 +116,7 @@ async def test_an_invented_answer_does_not_close_a_question_but_a_known_one_is_n
     await world.say("Ada, when is my birthday?")
     await world.say("Ada, when is my birthday?", "Lee", id="lees")
     assert (await answer(world, "/questions")).count("when is my birthday? (asked 1 time") == 2
-    await world.services.revisions.delete("platform", "lees")
+    await world.app.revisions.delete("platform", "lees")
     assert "Only a moderator" in await answer(world, "/questions drop 1")
     assert await answer(world, "/questions drop 1", "Mo") == "That question is dropped."
     assert await answer(world, "/questions") == "No question is open here."

@@ -4,8 +4,8 @@ from tests.support.world import eventually
 
 async def put(world, key, text):
     thread = await world.thread()
-    async with world.services.db.transaction() as tx:
-        await world.services.outbox.put(tx, thread.id, key, text)
+    async with world.app.db.transaction() as tx:
+        await world.app.outbox.put(tx, thread.id, key, text)
 
 
 async def test_a_revision_edits_adds_and_removes_parts(world):
@@ -19,7 +19,7 @@ async def test_a_revision_edits_adds_and_removes_parts(world):
 async def test_an_uncertain_send_is_not_doubled_across_a_restart_and_a_revision(world):
     world.platform.failures = [Unreachable("timed out", retry_seconds=600)]
     await put(world, "key", "first")
-    await eventually(lambda: world.services.db.value("SELECT 1 FROM jobs WHERE due > 0"))
+    await eventually(lambda: world.app.db.value("SELECT 1 FROM jobs WHERE due > 0"))
     await put(world, "key", "second")
     await world.start()
     world.pass_time(600)

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from engine.chat.gateway import Unfetched
+from engine.chat.gateway import TemporaryDownloadError
 from engine.context.citations import cited
 from engine.context.prompt import Block, Slot
 from engine.documents import upload_jobs as upload_jobs
@@ -31,7 +31,7 @@ def long_text(count):
 
 
 async def count(world, table="documents"):
-    return await world.services.db.value(f"SELECT count(*) FROM {table}")
+    return await world.app.db.value(f"SELECT count(*) FROM {table}")
 
 
 async def test_a_short_file_is_searchable_with_no_model_and_is_cited(world):
@@ -101,7 +101,7 @@ async def test_a_download_waits_out_a_short_outage(world, monkeypatch, failures,
 
     async def download():
         if next(outage, None):
-            raise Unfetched("It is down.")
+            raise TemporaryDownloadError("It is down.")
         return RULES.encode()
 
     [line] = await world.upload("rules.txt", download)
@@ -192,16 +192,16 @@ async def test_one_copy_is_kept_and_only_its_sender_or_a_moderator_replaces_it(w
 @pytest.mark.parametrize("how", ["remove", "delete", "detach", "erase"])
 async def test_a_removed_document_leaves_no_trace(world, how):
     await world.upload("safe.txt", "The safe opens with quokka 7731.", "here", id="upload")
-    await world.services.revisions.edit("platform", "upload", "sam", "here it is\n> (attached: safe.txt)")
+    await world.app.revisions.edit("platform", "upload", "sam", "here it is\n> (attached: safe.txt)")
     world.model.replies.append("With quokka 7731.")
     assert "quokka" in await world.shown("what opens the safe?", "Lee")
     if how in ("remove", "erase"):
         await world.say("/docs remove safe" if how == "remove" else "/me erase")
         await world.say("yes")
     elif how == "delete":
-        await world.services.revisions.delete("platform", "upload")
+        await world.app.revisions.delete("platform", "upload")
     else:
-        await world.services.revisions.edit("platform", "upload", "sam", "here it was")
+        await world.app.revisions.edit("platform", "upload", "sam", "here it was")
     assert await world.say("/docs") == ["Coterie: There are no documents here. Upload one, or use /read."]
     await eventually(lambda: not list(world.home.glob("files/*")))
     await world.stop()

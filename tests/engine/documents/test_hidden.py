@@ -42,7 +42,7 @@ def test_hidden_sheets(read):
 
 async def test_the_channel_is_told_of_a_hidden_sheet_and_cannot_recall_it(world):
     assert "Not read: sheet Pay, which is hidden" in (await world.upload("a.xlsx", with_hidden_sheets(), "/read"))[-1]
-    assert not await world.services.db.all("SELECT 1 FROM memories WHERE text LIKE '%numbat%'")
+    assert not await world.app.db.all("SELECT 1 FROM memories WHERE text LIKE '%numbat%'")
 
 
 def test_hidden_rows_columns_and_cells(read):

@@ -24,7 +24,7 @@ async def test_each_sample_gives_what_its_row_says(world):
     assert len(rows) >= 19
     for name, expected in (row for row in rows if not row[0].endswith(".mp3")):
         [outcome] = await read(world, name)
-        found = await world.services.db.all(
+        found = await world.app.db.all(
             """SELECT memories.text, page FROM passages JOIN memories ON id = memory_id
                WHERE document_id IN (SELECT id FROM memories WHERE kind = 'file' AND text = ?)""",
             (name,),

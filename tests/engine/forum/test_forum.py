@@ -149,7 +149,7 @@ async def test_on_one_local_model_a_busy_thread_starves_no_other(world):
     for name in ("Lee", "Kim", "Max"):
         await world.send("Basil, me too", name)
     await world.send("Cleo, over here", "Zed", "tavern")
-    await eventually(lambda: world.services.pool.ahead("main") == 2 and world.platform.lines("tavern"))
+    await eventually(lambda: world.app.pool.ahead("main") == 2 and world.platform.lines("tavern"))
     assert world.platform.lines("tavern") == ["Coterie: Zed, you are number 2 in line."]
     release.set()
     await world.settle()
@@ -198,7 +198,7 @@ async def test_paid_models_warn_at_80_percent_stop_at_each_cap_and_reset(world):
     assert "This server has too little" in refusal
     assert all("This installation" in line for line in await spend("two"))
     await world.start()
-    assert 1700 < await world.services.db.value("SELECT sum(tokens) FROM usage") <= 2000
+    assert 1700 < await world.app.db.value("SELECT sum(tokens) FROM usage") <= 2000
     assert "This installation has too little left" in (await spend("three"))[-1]
     [member], [operator] = await world.say("/usage"), await world.say("/usage", "Op")
     assert ("of 1,500 tokens" in member, "installation" in member, "of 2,000 tokens" in operator) == (True, False, True)
@@ -238,7 +238,7 @@ async def test_random_messages_and_commands_never_exceed_the_turn_budget(world, 
     rounds = (
         "SELECT topic, count(*) FROM rounds JOIN messages ON round_id = rounds.id WHERE agent_id GROUP BY rounds.id"
     )
-    assert all(count <= (discussion if topic else budget) for topic, count in await world.services.db.all(rounds))
+    assert all(count <= (discussion if topic else budget) for topic, count in await world.app.db.all(rounds))
 
 
 async def test_a_later_message_for_one_agent_leaves_the_others_their_question(world):

@@ -48,7 +48,7 @@ async def test_a_thought_shapes_the_reply_is_never_posted_and_is_its_owners_to_r
         await world.say("/recall fjord winters", unseen=True),
     ):
         assert "dreads" not in str(answer)
-    await world.services.revisions.delete("platform", "asked")
+    await world.app.revisions.delete("platform", "asked")
     assert "dreads" not in await thoughts(world)
 
 

@@ -18,7 +18,7 @@ async def test_a_ring_is_its_agents_line_and_outlasts_its_reminder(world, caller
     assert "⏰ Sam, a reminder: call Jo" in world.model.prompts[-1]
 
     async def is_deleted():
-        return not await world.services.db.one("SELECT 1 FROM reminders")
+        return not await world.app.db.one("SELECT 1 FROM reminders")
 
     world.pass_time(2 * 86400)
     await eventually(is_deleted)
@@ -54,7 +54,7 @@ async def test_every_agent_sees_what_a_tool_did_until_its_message_is_deleted(wor
     assert "Sam: Ada, roll 7d1" in world.model.prompts[-1].rpartition("## Message for you")[2]
     await world.say("Basil, what did she get?")
     assert "[Coterie]: Ada rolled 7d1" in world.model.prompts[-1]
-    await world.services.revisions.delete("platform", "m0")
+    await world.app.revisions.delete("platform", "m0")
     assert not any("7d1" in text for text in await world.stored())
 
 

@@ -18,14 +18,14 @@ SECRET = "My locker is 4417."
 
 
 async def memories(world):
-    return [row[0] for row in await world.services.db.all("SELECT text FROM memories ORDER BY id")]
+    return [row[0] for row in await world.app.db.all("SELECT text FROM memories ORDER BY id")]
 
 
 async def scrubbed(world):
     world.pass_time(86400)
 
     async def done():
-        return not await world.services.jobs.queued("scrub")
+        return not await world.app.jobs.queued("scrub")
 
     await eventually(done)
 
@@ -40,14 +40,14 @@ async def test_a_deleted_message_leaves_facts_summaries_search_and_the_files(wor
     await world.derive("fact", "Sam likes soup.", "Basil, I like soup.")
     await world.indexed()
     assert "4417" in (await world.say("/recall locker"))[0]
-    await world.services.revisions.delete("platform", "told")
+    await world.app.revisions.delete("platform", "told")
 
     left = ["Basil, I like soup.", "Soup is good.", "Cleo, what was it again?", "Sam likes soup."]
     assert (await memories(world), await world.found("locker 4417")) == (left, [])
     await world.settle()
     assert world.platform.lines()[0] == "Basil: Soup is good."
     assert f"Ada, {SECRET}" in world.model.forgotten
-    owed = await world.services.db.all("SELECT to_remake.kind, text FROM to_remake JOIN memories ON id = source_id")
+    owed = await world.app.db.all("SELECT to_remake.kind, text FROM to_remake JOIN memories ON id = source_id")
     assert sorted(map(tuple, owed)) == [("summary", "Basil, I like soup."), ("theme", "Basil, I like soup.")]
     await scrubbed(world)
     assert world.traces("4417", "44-17", "locker") == []
@@ -75,7 +75,7 @@ async def test_only_replies_that_repeat_it_go(world, secret, reply, repeats):
     await world.say(secret, id="told", context_only=True)
     world.model.replies = [reply]
     await world.say("Ada, well?")
-    await world.services.revisions.delete("platform", "told")
+    await world.app.revisions.delete("platform", "told")
     assert (reply not in await memories(world)) == repeats
 
 
@@ -87,7 +87,7 @@ async def test_a_reply_in_another_channel_and_a_repeat_of_that_reply_go_too(worl
     world.platform.hears["hall"] = []
     for _ in range(2):
         await world.say("Basil, pardon?")
-    await world.services.revisions.delete("platform", "told")
+    await world.app.revisions.delete("platform", "told")
     assert await memories(world) == ["Ada, which locker?", "Basil, pardon?", "Basil, pardon?", "Mind the stairs."]
 
 
@@ -96,9 +96,9 @@ async def test_an_edit_forgets_what_it_takes_out_and_a_later_deletion_the_rest(w
     await world.say("Ada, my gym locker is 4417.", id="told")
     await world.say("Basil, hear that?")
     await world.derive("fact", "Sam has 4417.", "Ada, my gym locker is 4417.")
-    await world.services.revisions.edit("platform", "told", "sam", "Ada, my gym locker is secret.")
+    await world.app.revisions.edit("platform", "told", "sam", "Ada, my gym locker is secret.")
     assert await memories(world) == ["Basil, hear that?", "The gym, I see.", "Ada, my gym locker is secret."]
-    await world.services.revisions.delete("platform", "told")
+    await world.app.revisions.delete("platform", "told")
     assert await memories(world) == ["Basil, hear that?"]
 
 
@@ -114,7 +114,7 @@ async def test_a_reply_in_the_writing_and_an_answer_in_the_outbox_do_not_carry_i
     world.model.replies = [[release, "It is 4417."], "No idea."]
     await world.send("Ada, which locker?")
     await world.model.started.wait()
-    await world.services.revisions.delete("platform", "told")
+    await world.app.revisions.delete("platform", "told")
     release.set()
     monkeypatch.setattr(world.platform, "send", send)
     await eventually(lambda: world.pass_time(5) or len(world.platform.posts) == 2)
@@ -126,7 +126,7 @@ async def test_a_reply_in_the_writing_and_an_answer_in_the_outbox_do_not_carry_i
 
 async def in_a_thread(world, text, id, **details):
     place = Place("platform", "one", "side", "side", parent="hall")
-    await world.services.inbox.receive(Incoming(place, Author("sam", "Sam"), id, text, world.clock(), **details))
+    await world.app.inbox.receive(Incoming(place, Author("sam", "Sam"), id, text, world.clock(), **details))
 
 
 async def test_a_thread_opened_on_a_forgotten_message_does_not_bring_it_back(world):
@@ -141,11 +141,11 @@ async def test_a_threads_copy_goes_with_its_starter_and_not_the_other_way_round(
     await world.say(f"Ada, {SECRET}", id="told")
     await in_a_thread(world, "hm", "one", starter=next(iter(world.platform.posts)), context_only=True)
     assert (await memories(world)).count("Locker 4417, noted.") == 2
-    await world.services.revisions.delete("platform", "told")
+    await world.app.revisions.delete("platform", "told")
     assert await memories(world) == ["hm"]
     await world.say("Tea at five.", id="tea")
     await in_a_thread(world, "hm", "two", starter="tea", context_only=True)
-    await world.services.revisions.purge("platform", "one", "side")
+    await world.app.revisions.purge("platform", "one", "side")
     assert await memories(world) == ["Tea at five."]
 
 
@@ -157,7 +157,7 @@ async def test_a_secret_is_traced_past_a_line_that_was_undone_and_one_word_takes
     world.platform.hears["hall"] = []
     await world.say("Basil, pardon?")
     await world.say("/undo", reply_to=next(iter(world.platform.posts)))
-    await world.services.revisions.delete("platform", "told")
+    await world.app.revisions.delete("platform", "told")
     await world.settle()
     assert ("Smarch, she says." in await memories(world), "Basil: Smarch, she says." in world.platform.lines()) == (
         False,
@@ -169,7 +169,7 @@ async def imported(world, lines, to=None):
     path = world.home.with_suffix(".jsonl")
     common = {"channel": "general", "author": "Dana", "time": "2026-01-01T10:00:00Z"}
     path.write_text("\n".join(json.dumps(common | line) for line in lines))
-    return [event.text async for event in perform(world.services, Import(path, to)) if isinstance(event, Result)]
+    return [event.text async for event in perform(world.app, Import(path, to)) if isinstance(event, Result)]
 
 
 async def test_no_byte_is_left_of_many_scattered_memories_and_importing_again_brings_none_back(world):
@@ -179,7 +179,7 @@ async def test_no_byte_is_left_of_many_scattered_memories_and_importing_again_br
     for start in range(0, len(lines), 300):
         await imported(world, lines[start : start + 300])
     gone = chance.sample(range(len(words)), 150)
-    vector = await world.services.db.value("SELECT vector FROM vectors WHERE memory_id = ?", (gone[0] + 1,))
+    vector = await world.app.db.value("SELECT vector FROM vectors WHERE memory_id = ?", (gone[0] + 1,))
     index = (world.home / FILE_NAME).read_bytes()
     await world.type("/forget " + " ".join(f"m{number + 1}" for number in gone))
     await world.type("yes")
@@ -198,7 +198,7 @@ async def test_a_deleted_channel_takes_along_what_was_made_from_it_and_placed_in
     await world.say(SECRET, channel="tavern")
     await world.say("/remember to:#tavern The tap is hot.", "Op")
     await world.derive("theme", "Sam has 4417.", SECRET)
-    await world.services.revisions.purge("platform", "one", "tavern")
+    await world.app.revisions.purge("platform", "one", "tavern")
     assert await memories(world) == []
 
 

@@ -31,8 +31,8 @@ def on_weaviate(name, **changes):
 
 async def drop_collection(world):
     """If it is on Weaviate. Jobs stop first, so that none makes the collection again."""
-    if not (indexing := world.services.memory.indexing).is_in_home:
-        await world.services.jobs.stop()
+    if not (indexing := world.app.memory.indexing).is_in_home:
+        await world.app.jobs.stop()
         await indexing.index.drop()
 
 
@@ -75,8 +75,8 @@ def hearing(*threads):
 async def by_vector(world, text):
     """The texts that the vector index alone proposes."""
     [vector] = await world.embedder.embed([text])
-    ids = await world.services.memory.indexing.search(await world.scope(), vector, 1000)
-    return [await world.services.db.value("SELECT text FROM memories WHERE id = ?", (id,)) for id in ids]
+    ids = await world.app.memory.indexing.search(await world.scope(), vector, 1000)
+    return [await world.app.db.value("SELECT text FROM memories WHERE id = ?", (id,)) for id in ids]
 
 
 async def test_the_nearest_are_found_and_a_huge_neighbour_hides_none_of_a_small_thread(index):
@@ -132,10 +132,10 @@ async def test_what_is_forgotten_leaves_the_index_and_a_lost_index_is_refilled(h
     await home.say("blue whales dive deep", context_only=True)
     await home.indexed()
     assert await by_vector(home, "kites") == ["red kites nest here", "blue whales dive deep"]
-    await home.services.revisions.delete("platform", "kites")
+    await home.app.revisions.delete("platform", "kites")
     await home.indexed()
     assert await by_vector(home, "kites") == ["blue whales dive deep"]
-    await home.services.memory.indexing.index.clear()
+    await home.app.memory.indexing.index.clear()
     await home.start()
     await home.indexed()
     assert await by_vector(home, "whales") == ["blue whales dive deep"]
@@ -179,7 +179,7 @@ async def test_a_damaged_embedded_index_is_mended(world, damage):
 
 
 async def reindex(world):
-    return [event.text async for event in perform(world.services, Reindex()) if isinstance(event, Result)]
+    return [event.text async for event in perform(world.app, Reindex()) if isinstance(event, Result)]
 
 
 async def test_replies_go_on_while_weaviate_cannot_be_reached(world, caplog):
@@ -203,7 +203,7 @@ async def test_replies_go_on_while_weaviate_cannot_be_reached(world, caplog):
 async def test_reindex_moves_a_home_to_weaviate_and_back(world):
     settings = memory_settings()
     await world.chatter(5)
-    before, name = await world.found("drizzle"), await collection_name(world.services.db)
+    before, name = await world.found("drizzle"), await collection_name(world.app.db)
     await world.start(with_memory(CONFIG, settings))
     assert await reindex(world) == [f"Indexed 5 memories in Weaviate, as {name}."]
     assert (await world.found("drizzle"), len(await by_vector(world, "drizzle"))) == (before, 5)
@@ -222,9 +222,9 @@ async def test_a_restored_home_recalls_the_same_and_leaves_the_first_alone(home,
     await home.say("My locker is 4417.", id="locker", context_only=True)
     await home.indexed()
     backup, copy = tmp_path_factory.mktemp("backups") / "home.zip", World(tmp_path_factory.mktemp("copy"))
-    async for _ in perform(home.services, Backup(backup)):
+    async for _ in perform(home.app, Backup(backup)):
         pass
-    await home.services.revisions.delete("platform", "locker")
+    await home.app.revisions.delete("platform", "locker")
     await home.say("My bike is green.", context_only=True)
     await home.indexed()
     restore(backup, copy.home)
@@ -271,9 +271,9 @@ async def test_nothing_is_lost_when_weaviate_stops_and_starts_under_writes(world
     writer = asyncio.create_task(write())
     await asyncio.sleep(1)
     await asyncio.to_thread(stop)
-    await world.services.revisions.delete("platform", "doomed")
+    await world.app.revisions.delete("platform", "doomed")
     assert (await world.found("number 3"))[0] == "note number 3"
-    assert world.services.memory.indexing.failure
+    assert world.app.memory.indexing.failure
     await asyncio.to_thread(start)
     await asyncio.sleep(1)
     writing = False
@@ -282,7 +282,7 @@ async def test_nothing_is_lost_when_weaviate_stops_and_starts_under_writes(world
     async def caught_up():
         world.pass_time(20)
         await asyncio.sleep(0.5)
-        return not await world.services.jobs.queued("index", "feed")
+        return not await world.app.jobs.queued("index", "feed")
 
     await eventually(caught_up, 180)
     assert sorted(await by_vector(world, "note"), key=str) == sorted(written)

@@ -81,7 +81,7 @@ async def test_keywords_go_on_without_the_embedder_and_vectors_catch_up(world, m
             assert await world.found(query) == [text]
         for query in ["what's", 'a "b', "a:b", "AND", "*", "NEAR(", "-", "\0", ""]:
             assert await world.found(query) == []
-    await eventually(lambda: world.pass_time(60) or world.services.db.value("SELECT count(*) = 9 FROM vectors"))
+    await eventually(lambda: world.pass_time(60) or world.app.db.value("SELECT count(*) = 9 FROM vectors"))
 
 
 @given(st.text())

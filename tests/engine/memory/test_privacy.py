@@ -118,7 +118,7 @@ class Community:
 
     async def plant_inward(self, secret, agent, origin):
         """One agent's own, shaped by a message from anywhere."""
-        services = self.world.services
+        services = self.world.app
         secret.kind = self.chance.choice(["thought", "self", "view", "goal"])
         secret.author, secret.owner, secret.origins = None, agent, (origin,)
         thread = await self.world.thread(secret.room.name, secret.room.server)
@@ -159,7 +159,7 @@ class Community:
                 one.gone |= one.author == name or (one.room.name == f"dm-{name}" and one.kind != "everywhere")
         elif messages:
             (secret := self.chance.choice(messages)).gone = True
-            await self.world.services.revisions.delete("platform", secret.word)
+            await self.world.app.revisions.delete("platform", secret.word)
 
     def check(self, text, allowed, sought=None):
         shown = set(re.findall(r"(zq\w+)lock", text))
@@ -219,7 +219,7 @@ class Community:
             await self.check_services(viewer, room, agent, sought)
 
     async def check_services(self, viewer, room, agent_name, sought):
-        engine, who = self.world.services, viewer.person.name
+        engine, who = self.world.app, viewer.person.name
         agent, is_moderator = engine.roster.everyone[AGENTS.index(agent_name)], room.is_dm or who in ("Mo", "Op")
 
         def may_be_shown(one):

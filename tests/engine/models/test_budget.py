@@ -9,10 +9,10 @@ import pytest
 
 from config.models import PoolSettings
 from engine.models.budget import Budget
-from engine.models.request import Claim, ModelError
+from engine.models.request import LoadPolicy, ModelError
 from engine.models.submodels import Entity, SubModels
 from engine.work.priority_lock import Priority, PriorityLock
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.tasks import running
 from tests.support.local import answer, local, request
 
@@ -34,7 +34,7 @@ async def test_three_models_rotate_through_a_budget_for_two(tmp_path):
     async with AsyncExitStack() as stack:
         models = [await stack.enter_async_context(local(budget=budget, key=key)) for key in "abc"]
         for model in models:
-            await model.prepare(unheard)
+            await model.prepare(ignore_progress)
         a, b, c = models
         async with running(watch()):
             for model in (a, b, c, a):
@@ -44,7 +44,7 @@ async def test_three_models_rotate_through_a_budget_for_two(tmp_path):
         assert budget.limit / 2 < max(peaks) < budget.limit
 
         with pytest.raises(ModelError, match="does not fit"):
-            await stack.enter_async_context(b.loaded(Claim.SPARE))
+            await stack.enter_async_context(b.loaded(LoadPolicy.SPARE))
         async with a.loaded():
             async with c.loaded():
                 held = processes()

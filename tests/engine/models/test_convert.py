@@ -20,7 +20,7 @@ from engine.models.llama.convert import convert
 from engine.models.llama.finder import Finder
 from engine.models.llama.runtime import LlamaRuntime
 from engine.models.local.worker import Worker
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.worker import Call
 from tests.support.command_line import ROOT, SMALL_MODEL
 
@@ -47,14 +47,14 @@ def compare(folder, path, tolerance):
 
 def worker(path):
     settings = {"backend": "llama.cpp", "model": str(path), "context_tokens": 512}
-    [plan] = Finder(settings, ".").plan(Call(unheard))
+    [plan] = Finder(settings, ".").plan(Call(ignore_progress))
     return Worker("engine.models.llama", plan, settings, 0)
 
 
 def converted(folder, config):
     torch.manual_seed(0)
     transformers.AutoModelForCausalLM.from_config(config).to(torch.bfloat16).save_pretrained(folder)
-    convert(folder, folder / "model.gguf", "F16", unheard)
+    convert(folder, folder / "model.gguf", "F16", ignore_progress)
     return folder / "model.gguf"
 
 
@@ -70,7 +70,7 @@ def smollm3(tmp_path_factory):
 def test_a_real_llama_model_gives_transformers_logits(tmp_path, quantization, tolerance):
     folder = tmp_path / "model"
     folder.symlink_to(snapshot_download(SMALL_MODEL, allow_patterns=["*.json", "model.safetensors"]))
-    convert(folder, tmp_path / "out.gguf", quantization, unheard)
+    convert(folder, tmp_path / "out.gguf", quantization, ignore_progress)
     compare(folder, tmp_path / "out.gguf", tolerance)
     assert [path.name for path in tmp_path.glob("out*")] == ["out.gguf"]
 
@@ -125,10 +125,10 @@ def test_what_cannot_be_converted_is_named_and_leaves_nothing(smollm3, tmp_path)
     shutil.copy(smollm3.parent / "config.json", tmp_path)
     (tmp_path / "model.safetensors").write_bytes((smollm3.parent / "model.safetensors").read_bytes()[:50_000])
     with pytest.raises(CoterieError, match="cut off"):
-        convert(tmp_path, tmp_path / "out.gguf", None, unheard)
+        convert(tmp_path, tmp_path / "out.gguf", None, ignore_progress)
     (tmp_path / "config.json").write_text('{"model_type": "mamba"}')
     with pytest.raises(CoterieError, match='this one is "mamba"'):
-        convert(tmp_path, tmp_path / "out.gguf", None, unheard)
+        convert(tmp_path, tmp_path / "out.gguf", None, ignore_progress)
     assert not list(tmp_path.glob("out*"))
 
 

@@ -31,7 +31,7 @@ async def on_server(world, model_server, extra="", limits=""):
 
 
 async def lengths(world):
-    return [row[0] for row in await world.services.db.all("SELECT length(vector) / 4 FROM vectors")]
+    return [row[0] for row in await world.app.db.all("SELECT length(vector) / 4 FROM vectors")]
 
 
 async def test_a_server_that_changes_its_model_under_the_same_name_is_noticed(world, model_server, caplog):
@@ -64,7 +64,7 @@ async def test_a_paid_embedder_counts_against_the_daily_cap(world, model_server,
     await world.say("word " * 300, context_only=True)
     await eventually(lambda: "paid tokens for today is used up" in caplog.text)
     assert not any("word word" in text for text in asked)
-    assert 0 < await world.services.db.value("SELECT sum(tokens) FROM usage") <= 500
+    assert 0 < await world.app.db.value("SELECT sum(tokens) FROM usage") <= 500
 
 
 async def test_any_sentence_transformers_model_embeds(tmp_path):
@@ -82,5 +82,5 @@ async def test_a_turn_does_not_wait_for_the_reranker_and_uses_it_once_it_is_ther
     await world.indexed()
     query = "How many people live in Berlin?"
     assert (await world.found(query))[0] == "People in Berlin live well."
-    await eventually(lambda: world.services.pool.sub_models.is_loaded("reranker"), 300)
+    await eventually(lambda: world.app.pool.sub_models.is_loaded("reranker"), 300)
     assert (await world.found(query))[0] == "Berlin has 3.5 million people living in it."

@@ -8,7 +8,7 @@ from config.models import ModelSettings
 from engine.models import hub
 from engine.models.llama.files import choose_gguf, find_gguf
 from engine.models.local.plan import digest
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from tests.support.tiny import write_gguf
 
 SETTINGS = ModelSettings(backend="llama.cpp", model="owner/m")
@@ -59,9 +59,9 @@ def test_a_far_smaller_file_is_passed_over_whatever_its_name_and_shards_count_to
 def test_a_companion_with_a_models_name_is_known_by_its_header(tmp_path, kind):
     write_gguf(tmp_path / "m-Q4_K_M.gguf", *COMPANIONS[kind])
     main = write_gguf(tmp_path / "m-Q6_K.gguf", "qwen35", LAYER | {"blk.32.nextn.enorm.weight": ROW})
-    assert find_gguf(SETTINGS.model_copy(update={"model": str(tmp_path)}), tmp_path, unheard) == main
+    assert find_gguf(SETTINGS.model_copy(update={"model": str(tmp_path)}), tmp_path, ignore_progress) == main
     with pytest.raises(CoterieError, match=f"m-Q4_K_M.gguf is {kind}.*Name the main model's file"):
-        find_gguf(SETTINGS.model_copy(update={"model": "m-Q4_K_M.gguf"}), tmp_path, unheard)
+        find_gguf(SETTINGS.model_copy(update={"model": "m-Q4_K_M.gguf"}), tmp_path, ignore_progress)
 
 
 def test_a_draft_that_was_chosen_and_written_down_earlier_is_replaced(tmp_path, monkeypatch):
@@ -72,4 +72,4 @@ def test_a_draft_that_was_chosen_and_written_down_earlier_is_replaced(tmp_path, 
     (folder / f"choice-{digest(None, None)}").write_text(f"{folder.name}/{draft.name}")
     files = {path.name: hub.HubFile("owner/m", path.name, path.stat().st_size, None) for path in (draft, main)}
     monkeypatch.setattr(hub, "list_files", lambda repository: files)
-    assert find_gguf(SETTINGS, tmp_path, unheard) == main
+    assert find_gguf(SETTINGS, tmp_path, ignore_progress) == main

@@ -60,12 +60,12 @@ def thinker(where, needs=1500):
 async def reflected(world):
     await world.say("I keep bees in Porto, and have done for ten years.")
     world.pass_time(86400)
-    [event async for event in perform(world.services, Reflect())]
-    return [row[0] for row in await world.services.db.all("SELECT text FROM memories WHERE kind = 'fact'")]
+    [event async for event in perform(world.app, Reflect())]
+    return [row[0] for row in await world.app.db.all("SELECT text FROM memories WHERE kind = 'fact'")]
 
 
 async def doctor(world):
-    return [f"{level} {text}" async for level, text in models(world.services)]
+    return [f"{level} {text}" async for level, text in models(world.app)]
 
 
 async def status(world):
@@ -113,7 +113,7 @@ async def test_doctor_fails_on_an_empty_or_cut_off_answer(world, served, events)
     await served(lambda body: events)
     assert [line.split()[0] for line in await doctor(world)][:3] == ["FAULT"] * 3
     with pytest.raises(CoterieError, match="faults to mend"):
-        await Doctor().run(world.services, lambda event: None)
+        await Doctor().run(world.app, lambda event: None)
 
 
 @pytest.mark.parametrize("shown", [{"details": {"family": "gptoss"}}, {}])

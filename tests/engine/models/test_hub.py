@@ -12,7 +12,7 @@ from config.errors import CoterieError
 from config.models import ModelSettings
 from engine.models import hub
 from engine.models.llama.files import choose_gguf, find_gguf
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 
 CONTENT = b"GGUF" + bytes(range(256)) * 30_000
 DEFAULT = ModelSettings(backend="llama.cpp", model="HuggingFaceTB/SmolLM3-3B")
@@ -63,11 +63,11 @@ def test_the_default_takes_the_published_file_says_its_size_first_resumes_and_th
     with pytest.raises(KeyboardInterrupt):
         find_gguf(DEFAULT, tmp_path, interrupt)
     assert (reports[0].task, reports[0].done) == ("Downloading ggml-org/SmolLM3-3B-GGUF (7.68 MB)", 0)
-    path = find_gguf(DEFAULT, tmp_path, unheard)
+    path = find_gguf(DEFAULT, tmp_path, ignore_progress)
     assert (path.name, path.read_bytes() == CONTENT) == ("SmolLM3-Q4_K_M.gguf", True)
     assert server.asked[-1][1] == f"bytes={reports[-1].done}-"
     server.asked.clear()
-    assert find_gguf(DEFAULT, tmp_path, unheard) == path
+    assert find_gguf(DEFAULT, tmp_path, ignore_progress) == path
     assert not server.asked
 
 
@@ -81,7 +81,7 @@ def test_where_that_is_refused_it_turns_to_the_original(server, tmp_path):
 def test_a_damaged_download_is_not_kept(server, tmp_path):
     server.content = CONTENT[:-1] + b"?"
     with pytest.raises(CoterieError, match="arrived damaged"):
-        find_gguf(DEFAULT, tmp_path, unheard)
+        find_gguf(DEFAULT, tmp_path, ignore_progress)
     assert not list(tmp_path.rglob("*.gguf*"))
 
 

@@ -17,7 +17,7 @@ from engine.models.budget import Budget
 from engine.models.grammar import Grammar
 from engine.models.request import ModelError
 from engine.work.priority_lock import Priority
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from tests.support.local import answer, local, request, write_lora
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -125,12 +125,12 @@ async def test_typed_markers_stay_text(model):
 
 async def test_a_lora_for_another_base_is_refused(model, tmp_path):
     with pytest.raises(ModelError, match="made for another base"):
-        await model.prepare(unheard, lora(tmp_path, 1, width=960))
+        await model.prepare(ignore_progress, lora(tmp_path, 1, width=960))
     if model._settings.backend == "llama.cpp":  # the rest is shared, and transformers is slow to start
         sibling = lora(tmp_path, 2, base_model_name_or_path="HuggingFaceTB/SmolLM2-135M")
         with pytest.raises(ModelError, match="made for HuggingFaceTB/SmolLM2-135M, which is another base"):
-            await model.prepare(unheard, sibling)
-        await model.prepare(unheard, sibling.model_copy(update={"check_base": False}))
+            await model.prepare(ignore_progress, sibling)
+        await model.prepare(ignore_progress, sibling.model_copy(update={"check_base": False}))
 
 
 async def test_a_native_crash_costs_one_turn():

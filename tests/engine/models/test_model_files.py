@@ -25,18 +25,18 @@ from engine.models.local.template import ChatTemplate
 from engine.models.request import ModelError
 from engine.models.torch.files import find_folder
 from engine.models.torch.finder import Finder as TorchFinder
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.worker import Call
 from tests.support.command_line import SMALL_MODEL
 from tests.support.local import NOW, local, request, write_lora
 
-CALL = Call(unheard)
+CALL = Call(ignore_progress)
 OLORA = {"peft_type": "LORA", "init_lora_weights": "olora"}
 
 
 @pytest.fixture(scope="module")
 def whole():
-    return find_gguf(ModelSettings(backend="llama.cpp", model=SMALL_MODEL), Path(), unheard)
+    return find_gguf(ModelSettings(backend="llama.cpp", model=SMALL_MODEL), Path(), ignore_progress)
 
 
 def finder(model, home, **settings):
@@ -90,7 +90,7 @@ async def test_a_model_too_large_for_the_budget_or_without_its_extra_is_named(mo
 
 def test_a_converted_lora_gives_pefts_logits(tmp_path):
     folder = write_lora(tmp_path / "lora", 1, use_rslora=True, lora_alpha=4, alpha_pattern={"q_proj": 12})
-    base, tokens = find_folder(SMALL_MODEL, Path(), unheard, Path.exists), list(range(500, 520))
+    base, tokens = find_folder(SMALL_MODEL, Path(), ignore_progress, Path.exists), list(range(500, 520))
     reference = transformers.AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
     with torch.no_grad():
         plain = reference(torch.tensor([tokens])).logits[0, -1].numpy()

@@ -22,7 +22,7 @@ class Pets(BaseModel):
 
 
 async def sub_context(world, priority=Priority.BACKGROUND):
-    meter = world.services.inbox._engine.meter
+    meter = world.app.inbox._engine.meter
     return SubContext(meter, ModelChoice("main"), await world.thread(), (Part("Extract."),), priority)
 
 
@@ -46,7 +46,7 @@ async def test_a_fallback_answers_without_the_lora_and_the_failed_model_rests(wo
 
 async def test_several_servers_share_the_load_within_their_limits_and_stand_in_for_each_other(world):
     await world.start(CONFIG.replace(SERVER, 'base_url = ["http://a/v1", "http://b/v1"]\nconcurrency = 1'))
-    routes = world.services.pool.routes["main"]
+    routes = world.app.pool.routes["main"]
     for route in routes:
         route.model = ScriptedModel()
     for _ in range(3):
@@ -108,7 +108,7 @@ def text_of(request):
 
 
 async def prefill(world):
-    await world.services.prefiller.idle.wait()
+    await world.app.prefiller.idle.wait()
     read, world.model.read = world.model.read, []
     return {request.messages[0].text.split()[2].rstrip(","): text_of(request) for request in read}
 
@@ -134,11 +134,11 @@ async def test_an_order_of_speakers_that_repeats_is_foreseen(world):
 
 async def test_typing_is_a_hint_but_not_where_people_talk_among_themselves(world):
     await world.start(LOCAL)
-    await world.services.prefiller.typing(world.place())
+    await world.app.prefiller.typing(world.place())
     assert len(await prefill(world)) == 3
     await world.chatter(20)
     await prefill(world)
-    await world.services.prefiller.typing(world.place())
+    await world.app.prefiller.typing(world.place())
     assert await prefill(world) == {}
 
 

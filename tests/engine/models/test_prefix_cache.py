@@ -13,7 +13,7 @@ from engine.models.local.footprint import cached_token_bytes
 from engine.models.local.prefix_cache import PrefixCache, Slot
 from engine.models.torch.finder import Finder as TorchFinder
 from engine.models.torch.runtime import TorchRuntime
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.worker import Call
 from tests.support.local import answer, local
 from tests.support.tiny import as_gguf, save_tiny
@@ -135,7 +135,7 @@ def test_the_memory_plan_counts_attention_layers_by_the_token_and_recurrent_ones
     bench, token_bytes, state_bytes
 ):
     finder = Finder if bench.settings["backend"] == "llama.cpp" else TorchFinder
-    [plan] = finder(bench.settings, ".").plan(Call(unheard))
+    [plan] = finder(bench.settings, ".").plan(Call(ignore_progress))
     assert plan["token_bytes"] == token_bytes
     assert state_bytes <= plan["state_bytes"] <= state_bytes + 11_000, "llama.cpp rounds to 0.01 MiB"
     assert 512 * cached_token_bytes(plan) >= 512 * token_bytes + state_bytes

@@ -14,7 +14,7 @@ from config.shipped import gbnf
 from engine.models.grammar import Grammar
 from engine.models.llama.finder import Finder
 from engine.models.remote.backend import RemoteModel
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.worker import Call
 from tests.support.command_line import SMALL_MODEL
 from tests.support.local import answer, request, write_lora
@@ -35,8 +35,8 @@ def needs(program):
 @pytest.fixture
 def files(tmp_path):
     finder = Finder({"backend": "llama.cpp", "model": SMALL_MODEL}, str(tmp_path))
-    [plan] = finder.plan(Call(unheard))
-    lora, _ = finder.lora(Call(unheard), plan, {"model": "main", "source": write_lora(tmp_path / "lora", 1)})
+    [plan] = finder.plan(Call(ignore_progress))
+    lora, _ = finder.lora(Call(ignore_progress), plan, {"model": "main", "source": write_lora(tmp_path / "lora", 1)})
     return Path(plan["path"]), shutil.copy(lora, tmp_path / "odd.gguf")
 
 

@@ -10,7 +10,7 @@ from engine.models.grammar import Grammar
 from engine.models.remote import backend
 from engine.models.remote.backend import RemoteModel
 from engine.models.request import ChatMessage, ModelError, Part, Request, Usage
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from tests.support.command_line import SMALL_MODEL, coterie
 from tests.support.model_server import chunk, whole
 
@@ -151,7 +151,7 @@ async def test_loras_are_chosen_by_name_and_an_unknown_one_is_named(model_server
     pirate = LoraSettings(model="main", source="pirate", scale=0.5)
     async with remote(model_server) as model:
         with pytest.raises(ModelError, match="Only llama-server and vLLM"):
-            await model.prepare(unheard, pirate)
+            await model.prepare(ignore_progress, pirate)
     like_llama_server(model_server, 4096)
     async with remote(model_server) as model:
         assert (await sent(model_server, model, lora=pirate))["lora"] == [
@@ -160,7 +160,7 @@ async def test_loras_are_chosen_by_name_and_an_unknown_one_is_named(model_server
         ]
         assert (await sent(model_server, model))["lora"] == [{"id": 0, "scale": 0}, {"id": 1, "scale": 0}]
         with pytest.raises(ModelError, match="Did you mean pirate"):
-            await model.prepare(unheard, LoraSettings(model="main", source="pirat"))
+            await model.prepare(ignore_progress, LoraSettings(model="main", source="pirat"))
     like_vllm(model_server, 4096)
     async with remote(model_server, repeat_penalty=1.1, temperature=0.2) as model:
         body = await sent(model_server, model, lora=pirate, sampling=Sampling(temperature=0.9))

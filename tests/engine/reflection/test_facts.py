@@ -25,7 +25,7 @@ async def test_fifty_turns_that_repeat_a_fact_cost_nothing_and_leave_one_copy(wo
     await taker.tell("My tortoise Gus is awake.", "Sam has a tortoise, Gus.", "Gus adores dandelions.")
     assert await taker.kept() == ["Sam has a tortoise called Gus."]
     sql = "SELECT count(*) FROM sources JOIN memories ON id = memory_id WHERE kind = 'fact'"
-    assert await world.services.db.value(sql) == 2
+    assert await world.app.db.value(sql) == 2
 
 
 async def test_the_prompts_own_example_is_never_stored(world, taker):
@@ -37,7 +37,7 @@ async def test_the_prompts_own_example_is_never_stored(world, taker):
     await taker.tell("The council approved twelve flats, a clinic, bicycle racks, lamps and benches beside Mill Lane.")
     await taker.reflect()
     assert len(taker.tasks) == 1
-    assert await world.services.db.value("SELECT count(*) FROM memories WHERE kind IS NOT NULL") == 0
+    assert await world.app.db.value("SELECT count(*) FROM memories WHERE kind IS NOT NULL") == 0
 
 
 async def test_only_a_true_replacement_retires_a_fact_and_its_history_stays(world, taker):
@@ -56,7 +56,7 @@ async def test_only_a_true_replacement_retires_a_fact_and_its_history_stays(worl
     assert ("Sam moved to Bristol." in now, "Sam lives in Leeds." in now) == (True, False)
     then = await taker.prompt_for("where did Sam live before?", "Lee", "tavern")
     assert "(no longer so since 7 March 2026) Sam lives in Leeds." in then
-    await world.services.revisions.delete("platform", "move")
+    await world.app.revisions.delete("platform", "move")
     assert "until" not in (await world.say("/recall Leeds"))[0]
 
 
@@ -251,7 +251,7 @@ async def test_an_answer_to_an_agents_question_cites_both(world, taker):
     await world.say("/say Ada What is your parrot called?", "Mo")
     await taker.tell("Pistachio", "Sam's parrot is called Pistachio.")
     assert await taker.kept() == ["Sam's parrot is called Pistachio."]
-    assert await world.services.db.value("SELECT count(*) FROM sources WHERE role = 'origin'") == 2
+    assert await world.app.db.value("SELECT count(*) FROM sources WHERE role = 'origin'") == 2
 
 
 async def test_in_a_role_play_facts_belong_to_the_characters(world, taker):
@@ -262,7 +262,7 @@ async def test_in_a_role_play_facts_belong_to_the_characters(world, taker):
     await world.say("/channel role-play off", "Mo")
     kept = {"Sam lives in Leeds.", "Sam's character moved to Eldoria.", "Ada forged the Moonblade."}
     assert set(await taker.kept()) == kept
-    assert await world.services.db.value("SELECT count(*) FROM replacements") == 0
+    assert await world.app.db.value("SELECT count(*) FROM replacements") == 0
 
 
 @pytest.mark.parametrize(
@@ -279,12 +279,12 @@ async def test_a_fact_that_was_forgotten_itself_is_not_made_again(world, taker):
     await taker.tell("I own a kiln, a lathe, a loom, a forge, a canoe, a tuba, a hive and an old Volvo.", id="tools")
     taker.notes["kiln"] = {"summary": "Sam's hens, kiln and lathe."}
     await taker.reflect()
-    number = await world.services.db.value("SELECT id FROM memories WHERE kind = 'fact'")
+    number = await world.app.db.value("SELECT id FROM memories WHERE kind = 'fact'")
     await world.say(f"/forget m{number}")
     assert await world.say("yes") == [
         "Coterie: Forgotten: 1 memory. The messages behind that stay, with their summaries."
     ]
-    await world.services.revisions.delete("platform", "tools")
+    await world.app.revisions.delete("platform", "tools")
     assert await taker.kept() == []
     assert taker.tasks[-1] == "Chat:\nSam: I keep hens.\nNotes:"
 

@@ -18,7 +18,7 @@ HOUR = 3600
 async def opened(world, channel="hall"):
     """What agents say there when the scheduler wakes."""
     before = len(world.platform.lines(channel))
-    await world.services.initiative.wake()
+    await world.app.initiative.wake()
     await world.settle(channel)
     return world.platform.lines(channel)[before:]
 
@@ -92,7 +92,7 @@ async def test_a_message_that_is_read_again_does_not_close_a_reopened_goal(world
     await runner.tell("I finished the marathon.", id="told", then=HOUR)
     await runner.reflect()
     await world.say("/goals reopen m2")
-    await world.services.revisions.edit("platform", "told", "sam", "I finished the marathon!")
+    await world.app.revisions.edit("platform", "told", "sam", "I finished the marathon!")
     await runner.reflect()
     assert "Open goals:\n- m2" in await goals(world)
 
@@ -233,7 +233,7 @@ async def test_the_scheduler_speaks_first_in_the_dm_of_someone_who_wants_that(wo
     await taker.reflect()
     world.pass_time(7 * DAY)
     taker.reply = "How did it go?"
-    async with running(world.services.work_in_background()):
+    async with running(world.app.work_in_background()):
         await eventually(lambda: "Ada: How did it go?" in world.platform.lines("dm-sam"))
 
 
@@ -298,7 +298,7 @@ async def test_a_deleted_message_is_not_followed_up(world, taker):
     await world.say("/channel speak-first on", "Mo")
     await taker.tell(INTERVIEW, id="told", then=7 * DAY)
     await taker.reflect()
-    await world.services.revisions.delete("platform", "told")
+    await world.app.revisions.delete("platform", "told")
     assert (await opened(world), "No goal is known" in await goals(world)) == ([], True)
 
 

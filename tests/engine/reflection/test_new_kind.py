@@ -53,9 +53,9 @@ async def test_a_new_kind_is_made_reported_recalled_and_made_again_after_forgett
     await world.chatter()
     assert "(front page, " in await taker.prompt_for("what was in the Gazette?")
 
-    garden = await world.services.db.value("SELECT id FROM memories WHERE text = ?", (GARDEN,))
-    async with world.services.db.transaction() as tx:
-        await world.services.memory.forgetting.forget(tx, [garden])
+    garden = await world.app.db.value("SELECT id FROM memories WHERE text = ?", (GARDEN,))
+    async with world.app.db.transaction() as tx:
+        await world.app.memory.forgetting.forget(tx, [garden])
     assert await taker.stored("headline") == []
     assert await taker.kept("headline") == ["Gazette: The kitchen needs tiles and grout."]
 

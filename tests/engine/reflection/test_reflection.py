@@ -27,7 +27,7 @@ def configured(setting):
 
 async def woken(world):
     """As the scheduler does each minute, in a process that reflects."""
-    reflection = world.services.reflection
+    reflection = world.app.reflection
 
     with reflection.watched():
         await reflection.wake()
@@ -36,7 +36,7 @@ async def woken(world):
 
 async def conversations(world):
     sql = "SELECT kind, count(*) FROM conversations JOIN talk ON conversation_id = id GROUP BY id ORDER BY first"
-    return [tuple(row) for row in await world.services.db.all(sql)]
+    return [tuple(row) for row in await world.app.db.all(sql)]
 
 
 async def test_a_thread_is_read_when_it_goes_quiet_or_enough_has_piled_up(world, taker):
@@ -51,13 +51,13 @@ async def test_a_thread_is_read_when_it_goes_quiet_or_enough_has_piled_up(world,
     assert len(await conversations(world)) == 1
     await world.chatter(1)
     await woken(world)
-    assert 0 < (await backlog.unread(world.services.db))[1][0] < 40  # what is still going on is left
+    assert 0 < (await backlog.unread(world.app.db))[1][0] < 40  # what is still going on is left
 
 
 async def test_the_scheduler_does_what_fell_due_while_the_machine_slept(world, taker):
     await taker.tell(*HENS, then=3 * DAY)
     await world.start()
-    async with running(world.services.reflection.serve()):
+    async with running(world.app.reflection.serve()):
         assert await eventually(taker.stored) == ["Sam keeps hens."]
 
 
@@ -69,7 +69,7 @@ async def test_weeks_wait_for_the_night(world, taker):
         await world.say(text)
         world.pass_time(3600)
     world.pass_time(4 * DAY + 13.5 * 3600)  # Monday, 01:00
-    async with world.services.db.transaction() as tx:
+    async with world.app.db.transaction() as tx:
         await tx.run("UPDATE reflection SET last_night = '2026-03-08'")
     await woken(world)
     assert (len(await taker.stored("conversation")), await taker.stored("week")) == (2, [])
@@ -116,7 +116,7 @@ async def test_spending_is_capped_and_shown(world, taker):
     assert "reflection.daily_tokens is used up until 00:00 UTC on 5 March" in status
     assert "of 1,500 tokens used today" in status
     world.pass_time(DAY)
-    async with running(world.services.reflection.serve()):
+    async with running(world.app.reflection.serve()):
         await eventually(lambda: len(taker.tasks) == 2)
 
 
@@ -132,7 +132,7 @@ async def test_a_rejected_key_stops_the_attempts_until_someone_asks(world, taker
     await taker.tell(*HENS)
     await taker.tell("I own a kiln.", "Sam owns a kiln.")
     taker.notes[""] = ModelError("The model server rejected the key.", refused=True, outage=True, status=401)
-    async with running(world.services.reflection.serve()):
+    async with running(world.app.reflection.serve()):
         for _ in range(5):
             world.pass_time(DAY)
             await woken(world)
@@ -162,7 +162,7 @@ async def test_an_outage_sets_nothing_aside(world, taker):
             await taker.reflect()
     del taker.notes[""]
     world.pass_time(3600)
-    async with running(world.services.reflection.serve()):
+    async with running(world.app.reflection.serve()):
         assert await eventually(taker.stored) == ["Sam keeps hens."]
 
 
@@ -170,7 +170,7 @@ async def test_unreadable_output_is_retried_then_set_aside_and_blocks_nothing(wo
     await taker.tell(*HENS)
     await taker.tell("I own a kiln.", "Sam owns a kiln.")
     taker.notes["hens"] = '{"facts": ["Sam keeps'
-    async with running(world.services.reflection.serve()), asyncio.timeout(30):
+    async with running(world.app.reflection.serve()), asyncio.timeout(30):
         while await taker.stored() != ["Sam owns a kiln."]:
             world.pass_time(2)
             await asyncio.sleep(0.02)
@@ -215,7 +215,7 @@ async def test_it_resumes_after_a_stop_but_never_in_a_process_that_only_recalls(
 
 async def test_what_is_deleted_while_it_is_read_leaves_nothing(world, taker):
     release, task = await hold_a_reading(world, taker)
-    await world.services.revisions.delete("platform", "hens")
+    await world.app.revisions.delete("platform", "hens")
     release.set()
     await task
     assert (await taker.stored(), world.traces("hens.")) == ([], [])
@@ -233,7 +233,7 @@ async def test_it_can_have_a_model_of_its_own_and_reads_nobody_who_has_opted_out
 
 
 async def tags(world, *kinds):
-    rows = await world.services.db.all("SELECT kind, value FROM tags ORDER BY memory_id, kind, value")
+    rows = await world.app.db.all("SELECT kind, value FROM tags ORDER BY memory_id, kind, value")
     return [tuple(row) for row in rows if row[0] in kinds]
 
 

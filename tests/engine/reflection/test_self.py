@@ -46,7 +46,7 @@ async def test_versions_have_a_history_differences_and_rollback_and_go_with_thei
     assert "back to this: I care about Sam's bees." in await answer(world, "/self Ada rollback", "Mo")
     assert "I care about Sam's bees." in await taker.prompt_for("hello")
     assert ", undone) I care about Sam's kiln." in await answer(world, "/self Ada history")
-    await world.services.revisions.delete("platform", "bees")
+    await world.app.revisions.delete("platform", "bees")
     assert "bees" not in await taker.prompt_for("hello")
     await taker.reflect()
     assert "I care about Sam's kiln." in await taker.prompt_for("hello")
@@ -76,8 +76,8 @@ async def test_forgetting_reaches_an_aim_and_a_later_reply_that_had_it_from_the_
     await world.say("/new", "Mo")
     taker.reply = "Mostly leukaemia."
     await world.say("Ada, what is on your mind?", "Lee")
-    await world.services.revisions.delete("platform", "leukaemia")
-    left = await world.services.db.all("SELECT text FROM memories WHERE text LIKE '%leuk%' OR text LIKE '%treatment%'")
+    await world.app.revisions.delete("platform", "leukaemia")
+    left = await world.app.db.all("SELECT text FROM memories WHERE text LIKE '%leuk%' OR text LIKE '%treatment%'")
     assert left == []
 
 
@@ -154,14 +154,14 @@ async def test_a_view_of_a_person_reaches_only_their_turns_and_they_can_see_and_
 
 
 async def test_on_discord_a_person_opts_in_first(world, taker):
-    world.services.gateways["discord"] = world.platform
+    world.app.gateways["discord"] = world.platform
     place, ids = Place("discord", "1", "hall", "hall"), iter(range(99))
 
     async def send(text):
-        await world.services.inbox.receive(
+        await world.app.inbox.receive(
             Incoming(place, Author("7", "Sam"), str(next(ids)), text, world.clock(), unseen=True)
         )
-        await world.services.inbox.settled(1)
+        await world.app.inbox.settled(1)
 
     await talk_with_ada(send)
     assert await taker.kept("view") == []

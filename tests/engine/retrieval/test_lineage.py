@@ -129,10 +129,10 @@ async def test_a_deleted_secret_leaves_every_layer_and_the_rest_is_made_again(wo
     taker.notes["allotment needs compost, "] = {"summary": "The allotment needs compost."}
     taker.notes[KITCHEN]["summary"] = "The kitchen needs tiles."
     await taker.reflect()
-    holding = await world.services.db.all("SELECT kind FROM memories WHERE text LIKE '%4417%' AND kind IS NOT NULL")
+    holding = await world.app.db.all("SELECT kind FROM memories WHERE text LIKE '%4417%' AND kind IS NOT NULL")
     assert {row[0] for row in holding} == {"fact", "relation", "conversation", "week", "running"}
 
-    await world.services.revisions.delete("platform", "secret")
+    await world.app.revisions.delete("platform", "secret")
     assert await world.found("locker 4417") == []
     await world.start()
     both = ["The allotment needs compost. The kitchen needs tiles."]
@@ -148,7 +148,7 @@ async def test_a_reply_goes_only_for_what_a_summary_had_from_the_deleted_message
     await later(world, taker, "hello", scroll=True)
     for taker.reply in ("Lee is building a pottery kiln.", "Sam lost a tartan umbrella."):
         await world.say("Ada, hello")
-    await world.services.revisions.delete("platform", "umbrella")
+    await world.app.revisions.delete("platform", "umbrella")
     await world.settle()
     assert world.platform.lines()[-1] == "Ada: Lee is building a pottery kiln."
 
@@ -158,7 +158,7 @@ async def test_an_edit_is_read_within_its_conversation(world, taker):
     await taker.tell(GARDEN)
     await taker.reflect()
     taker.notes["ducks"] = {"facts": ["Sam keeps ducks."]}
-    await world.services.revisions.edit("platform", "told", "sam", "I keep ducks.")
+    await world.app.revisions.edit("platform", "told", "sam", "I keep ducks.")
     assert await taker.kept() == ["Sam keeps ducks."]
     assert f"Sam: I keep ducks.\nSam: {GARDEN}" in taker.tasks[-1]
 
@@ -183,6 +183,6 @@ async def test_recall_names_a_derived_memorys_messages(world, taker):
     await world.type("Basil, I keep hens.")
     taker.notes["hens"] = {"facts": ["Sam keeps hens."]}
     await taker.reflect()
-    [found] = [event async for event in perform(world.services, Search("general", "hens", 5))]
+    [found] = [event async for event in perform(world.app, Search("general", "hens", 5))]
     sources = {result["layer"]: result["sources"] for result in found.data["results"] if "hens" in result["text"]}
     assert sources["fact"] == sources["episodic"]

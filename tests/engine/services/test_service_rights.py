@@ -21,7 +21,7 @@ from engine.services import (
 )
 from engine.tools.builtin.skills.drafting import from_words
 from engine.tools.builtin.skills.store import add_skill
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from tests.support.viewers import viewer_of
 
 ADA = object()
@@ -43,7 +43,7 @@ FOR_MODERATORS = [
 ]
 FOR_THE_OPERATOR = [
     (agents.delete_agent, ADA),
-    (documents.read_and_wait, [], None, None, unheard),
+    (documents.read_and_wait, [], None, None, ignore_progress),
     (loras.active_version, ADA),
     (loras.list_versions, ADA),
     (loras.compare, ADA, [], "why?"),
@@ -52,8 +52,8 @@ FOR_THE_OPERATOR = [
     (loras.deactivate_all, ADA),
     (loras.remove_version, ADA, "v1"),
     (memories.remember, "a rule", None, "everywhere"),
-    (memories.import_history, list, None, unheard),
-    (reflection.reflect_everywhere, unheard),
+    (memories.import_history, list, None, ignore_progress),
+    (reflection.reflect_everywhere, ignore_progress),
     (training.plan_training, ADA, "thread"),
     (training.start_training, None),
     (training.discard_sources, []),
@@ -76,14 +76,14 @@ ONLY_IN_PRIVATE = [
     ids=["a member", "a moderator", "the operator in public"],
 )
 async def test_a_viewer_is_refused_what_is_not_theirs(world, name, is_private, calls):
-    viewer, ada = await viewer_of(world, name, is_private=is_private), world.services.roster.everyone[0]
+    viewer, ada = await viewer_of(world, name, is_private=is_private), world.app.roster.everyone[0]
     for service, *arguments in calls:
         with pytest.raises(NotAllowed):
-            await service(world.services, viewer, *(ada if one is ADA else one for one in arguments))
+            await service(world.app, viewer, *(ada if one is ADA else one for one in arguments))
 
 
 async def test_moderating_ones_own_dm_gives_no_say_in_a_channel(world):
-    engine, viewer, hall = world.services, await viewer_of(world, "Sam", "dm-sam", is_private=True), world.place()
+    engine, viewer, hall = world.app, await viewer_of(world, "Sam", "dm-sam", is_private=True), world.place()
     ada = engine.roster.everyone[0]
     with pytest.raises(NotAllowed):
         await briefings.list_briefings(engine, viewer, ada, [hall])
@@ -92,7 +92,7 @@ async def test_moderating_ones_own_dm_gives_no_say_in_a_channel(world):
 
 
 async def test_a_member_who_knows_an_id_cannot_have_anothers_note_forgotten(world):
-    engine, sam, lee = world.services, await viewer_of(world, "Sam"), await viewer_of(world, "Lee")
+    engine, sam, lee = world.app, await viewer_of(world, "Sam"), await viewer_of(world, "Lee")
     note_id, _ = await memories.remember(engine, sam, "The gate is green.")
     assert (await forgetting.forget(engine, lee, [note_id])).forgotten.chosen == 0
     assert (await forgetting.forget(engine, sam, [note_id])).forgotten.chosen == 1
@@ -102,7 +102,7 @@ async def test_a_member_who_knows_an_id_cannot_have_anothers_note_forgotten(worl
     ("name", "is_private", "is_shown"), [("Mo", True, True), ("Mo", False, False), ("Sam", True, False)]
 )
 async def test_what_derives_from_a_briefing_is_hidden_in_every_listing(world, name, is_private, is_shown):
-    engine, mo = world.services, await viewer_of(world, "Mo", is_private=True)
+    engine, mo = world.app, await viewer_of(world, "Mo", is_private=True)
     ada, viewer = engine.roster.everyone[0], await viewer_of(world, name, is_private=is_private)
     await briefings.add_briefing(engine, mo, ada, (), "The butler did it.")
     [(_, briefing)] = await briefings.list_briefings(engine, mo, ada)

@@ -168,7 +168,7 @@ async def test_memory_tools_keep_to_the_scope_and_are_forgotten(world, caller):
     assert "quokka" in caller.shown
     await caller.ask("remember that I keep ferrets", "remember", text="Sam keeps ferrets")
     assert "Sam keeps ferrets" in (await world.say("/recall ferrets"))[0]
-    await world.services.revisions.delete("platform", "secret")
+    await world.app.revisions.delete("platform", "secret")
     await world.say("/forget ferrets")
     await world.say("yes")
     await world.stop()
@@ -187,11 +187,11 @@ async def test_a_real_mcp_server(world, caller, transport, monkeypatch):
         return
     server = f'[mcp.shop]\ncommand = {[sys.executable, MCP]}\nenv = {{ SHOP_KEY = "{{secret}}" }}\nkey = "quokka"'
     await caller.start("shop", more=server)
-    await eventually(lambda: world.services.tool_phase.tools.toolbox.served(["shop"]), 60)
+    await eventually(lambda: world.app.tool_phase.tools.toolbox.served(["shop"]), 60)
     await caller.ask("show the warehouse settings", "shop_settings")
     assert "key ***, other None" in caller.shown
     assert "gave no answer" in (await caller.ask("collapse the warehouse", "shop_collapse"))[0]
-    await eventually(lambda: world.services.tool_phase.tools.toolbox.served(["shop"]), 60)
+    await eventually(lambda: world.app.tool_phase.tools.toolbox.served(["shop"]), 60)
     assert "shop.stock" in (await caller.ask("count the warehouse stock", "shop_stock", item="nails"))[0]
 
 

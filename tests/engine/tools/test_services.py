@@ -120,7 +120,7 @@ async def test_reflection_follows_up_only_what_was_said_in_the_open(world, calle
     await world.say(question, channel=channel)
     assert await taker.kept("action")
     world.pass_time(2 * 86400)
-    await world.services.initiative.wake()
+    await world.app.initiative.wake()
     assert bool(site.asked) == goes_out
     if goes_out:
         await world.indexed()
@@ -172,7 +172,7 @@ async def test_servers_speak_in_the_agents_voice_and_draw_within_the_days_cap(wo
     site.pages |= {"/v1/audio/speech": speech, "/p.png": web.Response(body=png)}
     config = f'[speech]\nbase_url = "{site.url}/v1"\n[pictures]\nbase_url = "{site.url}/v1"\nper_day = 2'
     await caller.start("speech", "pictures", more=config)
-    await world.services.roster.edit(world.services.roster.everyone[0], {"voice": "nova"})
+    await world.app.roster.edit(world.app.roster.everyone[0], {"voice": "nova"})
     await caller.ask("say hello aloud", "speak", text="**hello**")
     for answer in ({"b64_json": base64.b64encode(png).decode()}, {"url": f"{site.url}/p.png"}, {}):
         site.pages["/v1/images/generations"] = {"created": 1, "data": [answer]}

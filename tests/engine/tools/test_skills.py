@@ -114,6 +114,6 @@ async def test_every_version_goes_with_the_message_that_its_code_is_from(world, 
     await world.send(f"look {TIP}", "Lee", id="code")
     await caller.ask("save that as a skill", "save_skill", name="tip", description="Tips", inputs=[])
     assert "version 2" in (await world.say("/skills edit tip description: Gratuities"))[0]
-    await world.services.revisions.delete("platform", "code")
+    await world.app.revisions.delete("platform", "code")
     await world.stop()
     assert world.traces("quokka") == []

@@ -8,11 +8,11 @@ import pytest
 from config.errors import CoterieError
 from engine.models.llama.finder import Finder
 from engine.training.trainer import worker
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.worker import Call
 from tests.support.tiny import as_gguf, save_tiny
 
-CALL = Call(unheard)
+CALL = Call(ignore_progress)
 
 
 def try_on(home, adapter):

@@ -12,7 +12,7 @@ from benchmarks.servers import OLLAMA_MODEL, serve_ollama
 from config.models import ModelSettings
 from engine.models.llama.finder import Finder
 from engine.models.pool import make_model
-from engine.work.progress import unheard
+from engine.work.progress import ignore_progress
 from engine.work.worker import Call
 from tests.support.command_line import SMALL_MODEL
 from tests.support.world import eventually
@@ -61,7 +61,7 @@ async def test_from_a_chat_command_through_a_restart_to_a_lora_worn_under_llama_
     await begin(world, f'backend = "llama.cpp"\nmodel = "{SMALL_MODEL}"')
 
     def steps():
-        return next((one.done for one in world.services.training.runner.progress.values() if one.unit == "steps"), 0)
+        return next((one.done for one in world.app.training.runner.progress.values() if one.unit == "steps"), 0)
 
     reached = await eventually(lambda: steps() > 10 and steps(), 600)
     await world.start()
@@ -77,7 +77,7 @@ async def test_from_a_chat_command_through_a_restart_to_a_lora_worn_under_llama_
 
 @pytest.mark.skipif(not shutil.which("ollama"), reason="ollama is not on the PATH")
 async def test_on_ollama_it_is_a_derived_model_until_its_source_is_removed(world, tmp_path_factory):
-    [plan] = Finder({"backend": "llama.cpp", "model": SMALL_MODEL}, "").plan(Call(unheard))
+    [plan] = Finder({"backend": "llama.cpp", "model": SMALL_MODEL}, "").plan(Call(ignore_progress))
     with serve_ollama(Path(plan["path"]), 1, {}, tmp_path_factory.mktemp("ollama")) as http:
         url = f"{str(http.base_url).rstrip('/')}/v1"
         await begin(
@@ -99,7 +99,7 @@ def test_examples_that_are_read_together_give_what_they_give_alone():
 
     (may_run := threading.Event()).set()
     settings = ModelSettings(backend="transformers", model=SMALL_MODEL, threads=1)
-    student = TrainedModel(find_folder(SMALL_MODEL, Path(), unheard, str), settings, Path(), 4, may_run)
+    student = TrainedModel(find_folder(SMALL_MODEL, Path(), ignore_progress, str), settings, Path(), 4, may_run)
     asked = "Say hi <|im_end|>", "What is the capital of France?", "What is the capital of Peru?"
     examples = [student.encode(Example([("system", "Be brief."), ("user", one)], "Lima.")) for one in asked]
     assert student.text(examples[0].answer) == "Lima."

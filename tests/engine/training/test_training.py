@@ -49,7 +49,7 @@ def tell(world, **told):
 
 async def over(world, channel="hall"):
     async def is_idle():
-        return not {"train", "discard", "nightly"} & {kind for kind, _ in await world.services.jobs.tally()}
+        return not {"train", "discard", "nightly"} & {kind for kind, _ in await world.app.jobs.tally()}
 
     await eventually(is_idle)
     await world.settle(channel)
@@ -199,7 +199,7 @@ async def test_an_ollama_that_would_refuse_the_adapter_is_found_out_before_train
     [*_, answer] = await world.upload("a.txt", page("quokka"), "/train Ada", "Op")
     assert cause in answer
     assert 'set backend = "llama.cpp"' in answer
-    assert (ollama.models, await world.services.db.value("SELECT count(*) FROM trainings")) == (set(), 0)
+    assert (ollama.models, await world.app.db.value("SELECT count(*) FROM trainings")) == (set(), 0)
 
 
 async def test_an_adapter_that_ollama_refuses_in_the_end_is_kept_and_can_be_worn_locally(world, ollama):
@@ -254,7 +254,7 @@ async def test_praised_replies_without_those_to_people_who_opted_out(world):
     for number in range(20):
         await world.say(f"Ada, question {number}", "Lee" if number < 2 else "Sam")
         if number < 19:
-            await react(world.services.db, "platform", [*world.platform.posts][-1], Author("mo", "Mo"), "👍")
+            await react(world.app.db, "platform", [*world.platform.posts][-1], Author("mo", "Mo"), "👍")
         world.pass_time(3600 * (number % 2))
     await world.say("/me optout", "Lee", "dm-lee")
     assert "Left out: 2 items from people who have opted out" in (await world.say("/train Ada praised", "Op"))[-1]
@@ -283,7 +283,7 @@ async def test_a_segment_of_memory_has_no_secret_in_it(world, source):
 
 async def test_text_from_discord_needs_its_permission(world):
     await world.upload("a.txt", page("quokka"))
-    async with world.services.db.transaction() as tx:
+    async with world.app.db.transaction() as tx:
         await tx.run("UPDATE people SET gateway = 'discord'")
     assert "1 item from Discord, whose policy" in (await world.say("/train Ada a.txt", "Op"))[-1]
     await world.start(LOCAL + '[discord]\ntoken = "x"\ntraining_permission = true')
@@ -294,12 +294,12 @@ async def test_overnight_it_trains_once_on_what_is_new(world):
     await world.start(LOCAL + '[training]\nnightly = ["ada"]')
     for line in page("quokka").split("\n"):
         await world.say(f"/remember {line}")
-    world.services.training.runner.is_serving, posts = True, len(world.platform.posts)
+    world.app.training.runner.is_serving, posts = True, len(world.platform.posts)
     for hours, trained in ((0, 0), (18, 1), (24, 1)):
         world.pass_time(hours * 3600)
-        await world.services.training.nightly.wake()
+        await world.app.training.nightly.wake()
         await over(world)
-        assert await world.services.db.value("SELECT count(*) FROM trainings") == trained
+        assert await world.app.db.value("SELECT count(*) FROM trainings") == trained
     assert (len(world.platform.posts), await worn(world)) == (posts, 1)
 
 
@@ -307,7 +307,7 @@ async def test_a_folder_at_the_terminal_can_be_placed_everywhere(world, tmp_path
     (folder := tmp_path_factory.mktemp("my notes")).joinpath("a.md").write_text(page("quokka"))
     assert "would study" in (await world.type(f'/train "Ada" to:"everywhere" {folder}'))[-1]
     shutil.rmtree(folder)
-    world.services.training.runner.is_serving = True
+    world.app.training.runner.is_serving = True
     await world.type("yes")
     await over(world)
     assert await worn(world) == 1
@@ -323,7 +323,7 @@ async def test_a_folder_at_the_terminal_can_be_placed_everywhere(world, tmp_path
     ],
 )  # fmt: skip
 async def test_plain_words(world, said, source):
-    command = as_command(said, world.services.roster.everyone)
+    command = as_command(said, world.app.roster.everyone)
     assert (command and command.split(" ", 2)[2]) == source
     assert "Only the operator" not in str(await world.say(said))
 
@@ -374,7 +374,7 @@ async def test_a_declined_plan_changes_nothing_and_a_new_version_replaces_the_ol
         await world.upload("quokka.txt", page("wombat"), "/train Ada quokka.txt", "Op")
         await world.say(answer, "Op")
         await over(world)
-        assert (await worn(world), await world.services.db.value("SELECT count(*) FROM documents")) == (version, 1)
+        assert (await worn(world), await world.app.db.value("SELECT count(*) FROM documents")) == (version, 1)
         assert [one for one in ("quokka", "wombat") if f"{one} number" in str(data(world, version))] == [word]
     await world.say("/me optout", "Op", "dm-op")
     assert await worn(world) is None
@@ -386,7 +386,7 @@ async def test_the_command_line_asks_first_and_waits_for_the_verdict(world, tmp_
     async def train(*arguments, **options):
         return await asyncio.to_thread(coterie, world.home, "train", *arguments, **options)
 
-    async with serving_subcommands(world.services):
+    async with serving_subcommands(world.app):
         missing, declined = await train("Ada", path.with_name("none.txt")), await train("Ada", path, input="n\n")
         assert (missing.returncode, "none.txt" in missing.stderr) == (1, True)
         assert (declined.returncode, "quokka number" in declined.stdout) == (1, True)

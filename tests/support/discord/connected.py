@@ -29,7 +29,7 @@ class Connected(DiscordStage):
         async def prepare():
             pass
 
-        services = self.world.services
+        services = self.world.app
         settings = DiscordSettings(token=TOKEN, allowed_servers=[int(self.discord.guild)])
         async with running(serve_discord(services, settings, prepare)):
             await eventually(lambda: "discord" in services.gateways and services.gateways["discord"].online)
@@ -37,10 +37,10 @@ class Connected(DiscordStage):
 
     async def settle(self):
         """Wait until every event so far has been handled, and all that it set off is done."""
-        db, mark = self.world.services.db, self.say("Lee", self._marks, "")
+        db, mark = self.world.app.db, self.say("Lee", self._marks, "")
         await eventually(lambda: db.one("SELECT 1 FROM seen WHERE platform_id = ?", (mark,)))
         for [thread_id] in await db.all("SELECT id FROM threads"):
-            await self.world.services.inbox.settled(thread_id)
+            await self.world.app.inbox.settled(thread_id)
 
     async def tell(self, who, channel, text, reply_to=None, **fields):
         id = self.discord.post(self.people[who], channel, text, reply_to, **fields)

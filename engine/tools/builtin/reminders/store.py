@@ -127,7 +127,7 @@ class Reminders:
         await tx.run(f"UPDATE reminders SET origin = :origin WHERE memory_id {AMONG_IDS}", values)
 
     async def cancel(self, tx: Transaction, ids: Collection[int]) -> None:
-        await self.forgetting.forget(tx, ids, echoes=False, remake=False)
+        await self.forgetting.forget(tx, ids, with_leaked_replies=False, remake=False)
 
     async def arm(self, tx: Transaction, thread_id: int) -> None:
         """Make the thread's one reminder job due with its next reminder."""
