@@ -6,6 +6,7 @@ import pytest
 
 import commands.tools
 from commands.framework import inbox, registry
+from tests.support.docs import example
 
 FLIP = '''
 from commands.framework.declare import Context, Reply, command
@@ -27,8 +28,8 @@ def add_file(monkeypatch, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tools")
     monkeypatch.setattr(commands.tools, "__path__", [*commands.tools.__path__, str(folder)])
 
-    def add(heading, name="flip"):
-        (folder / "coin.py").write_text(FLIP.format(heading=heading, name=name))
+    def add(heading="", name="flip", source=""):
+        (folder / "coin.py").write_text(source or FLIP.format(heading=heading, name=name))
         return registry.discover()
 
     yield add
@@ -42,6 +43,14 @@ async def test_one_new_file_gives_a_command_that_runs_and_has_help(world, add_fi
     monkeypatch.setattr(inbox, "COMMANDS", [command for group in groups.values() for command in group])
     assert await world.say("/flip") == ["Coterie: Heads."]
     assert await world.say("/help flip") == ["Coterie: /flip - Flip a coin."]
+
+
+async def test_the_manuals_command_recalls_through_a_service(world, add_file, monkeypatch):
+    groups = add_file(source=example("Add a command"))
+    monkeypatch.setattr(inbox, "COMMANDS", [command for group in groups.values() for command in group])
+    await world.say("The boiler reads 93.")
+    await world.indexed()
+    assert await world.say("/first Ada the boiler") == ["Coterie: The boiler reads 93."]
 
 
 def test_a_new_heading_comes_last(add_file):

@@ -9,9 +9,12 @@ FOR_EVERYONE = {"help", "usage", "agents", "speak", "stop", "undo", "retry", "ag
 FOR_EVERYONE |= {"remember", "recall", "why", "forget", "retention", "me"}
 FOR_EVERYONE |= {"reflect", "graph", "questions", "self", "goals", "journal", "read", "docs"}
 FOR_EVERYONE |= {"tools", "roll", "skills", "remind", "calendar import", "calendar export"}
+FOR_STAFF = {"invite", "dismiss", "mute", "unmute", "discuss", "say", "edit", "channel", "scene", "new", "whisper"}
+FOR_STAFF |= {"unwhisper", "answer", "thoughts", "agent create", "agent edit", "agent delete", "agent restore"}
+FOR_STAFF |= {"agent import", "agent export", "model", "status", "lora", "train", "train status", "train cancel"}
 
 
-@pytest.mark.parametrize("name", [command.name for command in COMMANDS if command.name not in FOR_EVERYONE])
+@pytest.mark.parametrize("name", [command.name for command in COMMANDS if command.rank > Rank.MEMBER])
 async def test_a_member_is_refused_and_told_who_may(world, name):
     [refusal] = await world.say(f"/{name} Ada something")
     assert refusal.startswith("Coterie: Only ")
@@ -24,7 +27,7 @@ async def test_help_shows_only_what_one_can_use(world):
         text = "\n".join(await world.say("/help", name))
         shown = {command.name for command in COMMANDS if f"{command.usage('/')} - " in text}
         assert shown == {command.name for command in COMMANDS if command.rank <= rank}
-        assert name != "Sam" or shown == FOR_EVERYONE
+        assert name != "Sam" or shown & (FOR_EVERYONE | FOR_STAFF) == FOR_EVERYONE
     assert "It still listens." in (await world.say("/help /mute", "Mo"))[0]
     assert "Only a moderator" in (await world.say("/help mute"))[0]
 
