@@ -1,1 +1,1 @@
-"""Prompts within a token budget."""
+"""Builds an agent's prompt from sections, within a token budget."""

@@ -1,4 +1,4 @@
-"""A sub-context: an agent's model describes a picture."""
+"""Asks an agent's model to describe a picture, in a sub-context."""
 
 from engine.chat.agents import ModelChoice, Roster
 from engine.chat.threads import get_thread
@@ -11,7 +11,11 @@ from engine.work.priority_lock import Priority
 
 
 async def describe(db: Reader, meter: Meter, roster: Roster, batch: UploadBatch, upload: Upload, picture: str) -> str:
-    """Only a model that would hear of it anyway, and only if it was sent to an agent: a busy channel has many."""
+    """Return a caption for the picture, or "" if no suitable vision model is in the cast.
+
+    Only a model that would see the upload anyway is used. Pictures that were not sent to an agent are skipped, because
+    a busy channel has many.
+    """
     cast = roster.cast(await get_thread(db, upload.thread_id))
     keys = [
         agent.model for agent in cast if batch.owner_id in (None, agent.id) and meter.pool.settings[agent.model].vision

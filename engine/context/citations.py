@@ -1,4 +1,4 @@
-"""What stands under a reply: its sources, chosen by code from what was in its prompt, so that none is invented."""
+"""Writes the footer under a reply. Code picks its sources from the prompt, so the model cannot invent one."""
 
 import logging
 import re
@@ -12,9 +12,9 @@ from engine.work.download import links_in
 
 log = logging.getLogger(__name__)
 
-_MOST = 3
+_MAX_CITATIONS = 3
 _LEAST_SHARED = 1.5
-# Only at its end, and not as one item of a list: "- Source: where carriers enter" is about transistors.
+# Matches only at a reply's end, and not in a list item: "- Source: where carriers enter" is about transistors.
 _OWN_SOURCES = re.compile(
     r"(?i)(?:(?:^|(?<=\n)|(?<=[.!?]) )[*_(\[]*(?:sources?|citations?|references?)[*_]*:[^\n]{0,200}\s*)+\Z"
 )
@@ -25,7 +25,7 @@ _PAGE = re.compile(
 
 
 def cited(text: str, asked: str, blocks: Sequence[Block]) -> tuple[str, str]:
-    """The reply without any page or source of the model's own making, and its footer."""
+    """Return the reply with invented pages, sources and links removed, and the footer to post under it."""
     offered, written = [block for block in blocks if block.citation], text
     lines = list(dict.fromkeys(block.notice for block in blocks if block.notice))
     if shown := [block.text for block in blocks if block.citation or block.slot == Slot.DOCUMENTS]:
@@ -34,13 +34,13 @@ def cited(text: str, asked: str, blocks: Sequence[Block]) -> tuple[str, str]:
         text = _without_new_links(text, {link for block in blocks for link in links_in(block.text)})
     if text != written:
         log.info("Dropped from a reply: a source, page or link, since its prompt did not have it.")
-    if offered and (used := _drawn_on(text, asked, offered)):
+    if offered and (used := _used_citations(text, asked, offered)):
         lines.insert(0, f"Source{'s' * (len(used) > 1)}: {_joined(used)}")
     return text, "".join(f"\n{line}" for line in lines)
 
 
 def _without_new_links(text: str, known: Collection[str]) -> str:
-    """A page can talk a model into writing a secret into an address."""
+    """Remove links that were not in the prompt: a web page can trick a model into putting a secret in a URL."""
     for link in sorted(set(links_in(text)), key=len, reverse=True):
         if not any(one.startswith(link.rstrip("/")) for one in known):
             text = re.sub(rf"\[([^\[\]]*)\]\({re.escape(link)}\)|{re.escape(link)}", lambda at: at[1] or "(link)", text)
@@ -48,6 +48,7 @@ def _without_new_links(text: str, known: Collection[str]) -> str:
 
 
 def _without_inventions(text: str, known: str) -> str:
+    """Remove the model's own source lines, and page or line numbers that `known` does not mention."""
     pages = {number for found in _PAGE.finditer(known) for number in re.findall(r"\d+", found[3])}
     spans = [range(int(a), int(b or a) + 1) for a, b in re.findall(r"(?i)lines? (\d{1,9})(?:[-–](\d{1,9}))?", known)]
 
@@ -62,33 +63,36 @@ def _without_inventions(text: str, known: str) -> str:
     return "".join(kept).strip() or text
 
 
-def _drawn_on(text: str, asked: str, offered: Sequence[Block]) -> list[str]:
-    """The fewest that account for its words. A word counts for less if several have it, or the question did."""
-    held = [set(terms(block.text)) for block in offered]
-    spread, echoed = Counter(term for own in held for term in own), set(terms(asked))
+def _used_citations(text: str, asked: str, offered: Sequence[Block]) -> list[str]:
+    """Return the citations of the fewest blocks that account for the reply's words.
+
+    A word counts for less if several blocks contain it, or if the question did.
+    """
+    block_terms = [set(terms(block.text)) for block in offered]
+    frequency, asked_terms = Counter(term for own in block_terms for term in own), set(terms(asked))
     left = {
-        term: (1 if is_content_word(term) else 0.4) * (0.4 if term in echoed else 1)
+        term: (1 if is_content_word(term) else 0.4) * (0.4 if term in asked_terms else 1)
         for term in terms(text)
-        if term in spread
+        if term in frequency
     }
     chosen: list[str] = []
-    for _ in range(_MOST):
-        gains = [sum(left.get(term, 0) / spread[term] ** 0.5 for term in own) for own in held]
+    for _ in range(_MAX_CITATIONS):
+        gains = [sum(left.get(term, 0) / frequency[term] ** 0.5 for term in own) for own in block_terms]
         best = gains.index(max(gains))
         if gains[best] < _LEAST_SHARED * (1 + len(chosen)):
             break
         chosen.append(offered[best].citation)
-        left = {term: weight for term, weight in left.items() if term not in held[best]}
+        left = {term: weight for term, weight in left.items() if term not in block_terms[best]}
     if not chosen and not admits_not_knowing(text):
-        # A bare "Yes." has no words to go by, so then the question's decide.
-        scores = [(gain, len(own & echoed)) for gain, own in zip(gains, held, strict=True)]
+        # A bare "Yes." shares no words with any block, so the question's words break the tie.
+        scores = [(gain, len(own & asked_terms)) for gain, own in zip(gains, block_terms, strict=True)]
         sure = [(score, block.citation) for score, block in zip(scores, offered, strict=True) if block.is_sure]
         chosen = [max(sure, key=lambda entry: entry[0])[1]] if sure else []
     return list(dict.fromkeys(chosen))
 
 
 def _joined(citations: Sequence[str]) -> str:
-    """A file is named once."""
+    """Join the citations into one line that names each file once."""
     places: dict[str, list[str]] = {}
     for citation in citations:
         name, _, place = citation.partition(", ")

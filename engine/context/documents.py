@@ -1,4 +1,4 @@
-"""The section that shows passages of documents, and says what could not be read."""
+"""Builds the prompt section that shows chunks of documents and says what could not be read."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from config.schema import MemorySettings
 from engine.chat.gateway import ATTACHED
 from engine.chat.messages import round_messages
 from engine.context.dates import short_day
-from engine.context.passage_selection import Chooser, Chosen
+from engine.context.passage_selection import Chosen, PassageSelector
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.context.recalled import query_of
 from engine.documents.store import Document, Found, chapters_unscoped, documents_in
@@ -21,7 +21,7 @@ from engine.retrieval.recall import Recall
 from engine.storage.database import Reader
 
 _TOKENS = {False: 1000, True: 2500}
-"""By whether the model is paid. Others are likely to run on a CPU, where each token delays the first word."""
+"""The default budget, by whether the model is paid. Unpaid ones often run on a CPU, where each token adds delay."""
 _FUNCTION_TOKENS = 1500
 _LEAST_ROOM = 60
 _OUTLINE_CHARACTERS = 600
@@ -29,21 +29,21 @@ _NOTES = 4
 
 
 async def documents(recall: Recall, settings: MemorySettings, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """Return the prompt's blocks of document passages that bear on this turn."""
+    """Return the prompt's blocks of document chunks that are relevant to this turn."""
     db, scope = recall.db, context.scope
     if not context.query.strip() or gathered.room < _LEAST_ROOM:
         return []
-    uploads = await _brought(db, context)
+    uploads = await _attached_uploads(db, context)
     keywords = await keywords_in(db, scope.documents)
     if not uploads and not keywords.size:
         return []
-    brought = await documents_in(db, scope, [one.document_id for one in uploads if one.document_id])
+    attached = await documents_in(db, scope, [one.document_id for one in uploads if one.document_id])
     query = await query_of(recall, context)
     earlier = [said._replace(text=ATTACHED.sub("", said.text)) for said in query.earlier]
     query = replace(query, text=ATTACHED.sub("", query.text), earlier=earlier)
-    chosen = await Chooser(recall, scope, keywords, query, brought).choose() if keywords.size else Chosen()
+    chosen = await PassageSelector(recall, scope, keywords, query, attached).choose() if keywords.size else Chosen()
     shown = await documents_in(db, scope, {one.document_id or 0 for one in chosen.found[:_NOTES]})
-    blocks = _notes(uploads, [*brought, *(one for one in shown if one not in brought)], chosen.missing)
+    blocks = _notes(uploads, [*attached, *(one for one in shown if one not in attached)], chosen.missing)
     if chosen.outlined and len(listed := await chapters_unscoped(db, chosen.outlined.id)) > 1:
         text = "; ".join(chapter for chapter, _ in listed)[:_OUTLINE_CHARACTERS]
         parts = wording("outline", name=chosen.outlined.title or chosen.outlined.name, text=text)
@@ -61,7 +61,8 @@ async def documents(recall: Recall, settings: MemorySettings, context: TurnConte
     return [heading, *blocks, *passages] if blocks or passages else []
 
 
-async def _brought(db: Reader, context: TurnContext) -> list[Upload]:
+async def _attached_uploads(db: Reader, context: TurnContext) -> list[Upload]:
+    """Return the uploads attached to the message being answered, to its round, or to the message it replies to."""
     if not (trigger := context.trigger):
         return []
     burst = await round_messages(db, trigger.round_id) if trigger.round_id else []
@@ -69,6 +70,8 @@ async def _brought(db: Reader, context: TurnContext) -> list[Upload]:
 
 
 def _notes(uploads: Sequence[Upload], known: Sequence[Document], missing: Sequence[str]) -> list[Block]:
+    """Return notes for the model about missing places, and about files that are unreadable or only partly read."""
+
     def note(key: str, notice: str = "", **values: str) -> Block:
         return Block(Slot.DOCUMENTS, "user", wording(key, **values), notice=notice)
 
@@ -90,6 +93,7 @@ def _notes(uploads: Sequence[Upload], known: Sequence[Document], missing: Sequen
 
 
 async def _passages(db: Reader, context: TurnContext, chosen: Chosen, shown: Collection[int], room: int) -> list[Block]:
+    """Return blocks for the selected chunks that fit in `room` tokens, skipping code that is already shown."""
     pasted = await origin_ids(db, [one.memory.id for one in chosen.found if one.memory.kind == "code"])
     taken: list[tuple[Found, Block]] = []
     newest: dict[str, Found] = {}
@@ -109,7 +113,7 @@ async def _passages(db: Reader, context: TurnContext, chosen: Chosen, shown: Col
         text = text if taken else await clip(context.model, text, room - 1)
         if (cost := (await context.model.count([text]))[0] + 1) <= room:
             room -= cost
-            # With its message, so that recall does not bring a piece of the same code again.
+            # The code's message counts as a source too, so that recall does not show the same code again.
             sources: list[tuple[SourceRole, int]] = [("recalled", id) for id in (found.memory.id, *messages)]
             citation = "" if found.is_briefing else found.citation
             taken.append(

@@ -1,4 +1,4 @@
-"""The sections from an agent's inner life: who it has become, whom it is talking to, and what it has in mind."""
+"""Builds the prompt sections that show agent state: sense of self, views, goals and planned actions."""
 
 from datetime import datetime
 
@@ -20,23 +20,27 @@ _LEAST_ROOM = 200
 
 
 def _block(slot: Slot, parts: tuple[Part, ...], *items: AgentStateEntry) -> Block:
-    # Not in the system's voice: all of it is made from what people said.
+    # This gets the user role rather than the system role, because it is derived from what people said.
     return Block(slot, "user", parts, tuple(("recalled", item.memory.id) for item in items))
 
 
-async def _short(context: TurnContext, text: str) -> str:
+async def _clipped(context: TurnContext, text: str) -> str:
     return await clip(context.model, " ".join(text.split()), _TOKENS)
 
 
-async def own_self(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+async def sense_of_self(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the agent's latest sense of self in this thread."""
     found = [one for one in await selves(db, context.scope) if one.memory.thread_id == context.thread.id]
     if not found or gathered.room < _LEAST_ROOM:
         return []
-    return [_block(Slot.SELF, wording("grown", text=await _short(context, found[0].memory.text)), found[0])]
+    return [_block(Slot.SELF, wording("grown", text=await _clipped(context, found[0].memory.text)), found[0])]
 
 
 async def view(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """Return the agent's view of whoever is being answered. It can be prefilled: that is most often who spoke last."""
+    """Return the agent's view of whoever is being answered.
+
+    It can usually be prefilled, because that is most often the person who spoke last.
+    """
     trigger, asker = context.trigger, context.asker
     if trigger and trigger.agent_id:
         name, found = trigger.speaker, await read_state(db, context.scope, "view", other_id=trigger.agent_id)
@@ -47,24 +51,28 @@ async def view(db: Reader, context: TurnContext, gathered: Gathered) -> list[Blo
     if not found or gathered.room < _LEAST_ROOM:
         return []
     best = min(found, key=lambda one: one.memory.thread_id != context.thread.id)
-    return [_block(Slot.VIEW, wording("view", name=name, text=await _short(context, best.memory.text)), best)]
+    return [_block(Slot.VIEW, wording("view", name=name, text=await _clipped(context, best.memory.text)), best)]
 
 
 async def _goal_block(context: TurnContext, goal: Goal) -> Block:
     stated, last = goal.stated.memory, goal.progress[-1:]
-    text = await _short(context, stated.text)
+    text = await _clipped(context, stated.text)
     if not stated.person_id:
         return _block(Slot.ON_ITS_MIND, wording("own_goal", text=text), goal.stated)
     step = "".join(
-        [part.text for one in last for part in wording("goal_step", text=await _short(context, one.memory.text))]
+        [part.text for one in last for part in wording("goal_step", text=await _clipped(context, one.memory.text))]
     )
     said = short_day(datetime.fromtimestamp(stated.time, context.now.tzinfo))
     parts = wording("goal", day=said, name=context.speakers.label(stated), text=text, step=step)
     return _block(Slot.ON_ITS_MIND, parts, goal.stated, *last)
 
 
-async def on_its_mind(recall: Recall, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """Return at most one goal of the asker or someone named, one of its own, and one sense of self from elsewhere."""
+async def relevant_agent_state(recall: Recall, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the goals and sense of self that are relevant to the message.
+
+    There is at most one of each: a goal of the asker or of someone named, a goal of the agent's own, and a sense of
+    self from another thread.
+    """
     db, scope = recall.db, context.scope
     if not context.query.strip() or gathered.room < 2 * _LEAST_ROOM:
         return []
@@ -77,7 +85,7 @@ async def on_its_mind(recall: Recall, context: TurnContext, gathered: Gathered) 
         if one.owner_id or one.memory.person_id in own or named & set(terms(one.memory.speaker))
     ]
     elsewhere = {one.memory.thread_id for one in items} - {context.thread.id}
-    stories = {id for id in elsewhere if (await get_thread(db, id)).channel.roleplay}  # it would pass for real here
+    stories = {id for id in elsewhere if (await get_thread(db, id)).channel.roleplay}  # fiction would seem real
     items = [one for one in items if one.memory.thread_id not in stories]
     found = await matching_entries(recall, context.query, items)
     shown = {id for role, id in gathered.sources if role == "transcript"}
@@ -88,20 +96,20 @@ async def on_its_mind(recall: Recall, context: TurnContext, gathered: Gathered) 
     blocks = [
         await _goal_block(context, open_goals[one])
         if one in open_goals
-        else _block(Slot.ON_ITS_MIND, (Part(f"- {await _short(context, one.memory.text)}"),), one)
+        else _block(Slot.ON_ITS_MIND, (Part(f"- {await _clipped(context, one.memory.text)}"),), one)
         for one in best.values()
     ]
     return [Block(Slot.ON_ITS_MIND, "user", wording("on_your_mind")), *blocks] if blocks else []
 
 
-async def occasion(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """Why it speaks first."""
+async def reason_to_speak(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the instruction that tells the agent why it is speaking first, as in a follow-up or check-in."""
     trigger = context.trigger
     said = trigger and context.task != "answer" and await memory_of(db, context.scope, trigger.id)
     if not said:
         return []
     parts = wording(
         f"task_{context.task}", name=context.agent.name, asker=context.speakers.label(said),
-        day=day(datetime.fromtimestamp(said.time, context.now.tzinfo)), text=await _short(context, said.text),
+        day=day(datetime.fromtimestamp(said.time, context.now.tzinfo)), text=await _clipped(context, said.text),
     )  # fmt: skip
     return [Block(Slot.CUE, "user", parts, (("recalled", said.id),))]

@@ -1,4 +1,4 @@
-"""The section that brings in the entries of a card's lorebook whose keys have just come up."""
+"""Builds the prompt section of lorebook entries whose keys appear in recent messages."""
 
 import asyncio
 import time
@@ -19,6 +19,7 @@ _LETTER = regex.compile(rf"[^\W{UNSPACED}]")
 
 
 def _mentions(text: str, key: str, entry: LoreEntry, deadline: float) -> bool:
+    """Return True if the text matches a lorebook key, which is either plain words or a regular expression."""
     key, flags = key.strip(), 0 if entry.case_sensitive else regex.IGNORECASE
     if not key or (left := deadline - time.monotonic()) <= 0:
         return False
@@ -42,7 +43,7 @@ def _mentions(text: str, key: str, entry: LoreEntry, deadline: float) -> bool:
 
 
 def active_entries(book: Lorebook, text: str) -> list[LoreEntry]:
-    """The most important first."""
+    """Return the lorebook entries that the text triggers, most important first."""
     deadline = time.monotonic() + _SCAN_SECONDS
     active: dict[int, LoreEntry] = {}
 
@@ -60,11 +61,12 @@ def active_entries(book: Lorebook, text: str) -> list[LoreEntry]:
 
 
 async def lore(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the triggered entries of the agent's lorebook that fit in its token budget."""
     book = context.agent.card and context.agent.card.character_book
     if not book:
         return []
-    talk = await recent_messages(db, context.scope, min(max(book.scan_depth, 1), _MAX_SCAN_DEPTH))
-    texts = [said.text for said in talk if said.position > context.thread.channel.fresh_after]
+    messages = await recent_messages(db, context.scope, min(max(book.scan_depth, 1), _MAX_SCAN_DEPTH))
+    texts = [said.text for said in messages if said.position > context.thread.channel.fresh_after]
     entries = await asyncio.to_thread(active_entries, book, "\n".join([*texts, context.query]))
     room = min(book.token_budget if book.token_budget > 0 else gathered.room, gathered.room // 3)
     chosen = []

@@ -1,4 +1,4 @@
-"""The sections that say what has scrolled away, and that memory has no answer."""
+"""Builds the prompt sections for the running summary, and for the note that memory has no answer."""
 
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.memory.layers.derived import latest
@@ -21,21 +21,25 @@ async def running_summary(db: Reader, context: TurnContext, gathered: Gathered) 
     if any(said.position <= found[0].position for said in (await fetch(db, context.scope, first)).values()):
         return []  # the transcript still shows it all
     text = await clip(context.model, " ".join(found[0].text.split()), room)
-    # Not in the system's voice: it is made of what people said.
+    # This gets the user role rather than the system role, because it is derived from what people said.
     return [Block(Slot.SUMMARY, "user", wording("running_summary", text=text), (("recalled", found[0].id),))]
 
 
-async def unknown(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """Small models forget the same rule in the character, and invent an answer. In role-play, that is their job."""
+async def no_answer_note(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return a note that memory has no answer, if the message asks about something that the prompt lacks.
+
+    Small models overlook the same rule in the system prompt and invent an answer. Role-play gets no note, because
+    inventing is wanted there.
+    """
     trigger, agents = context.trigger, [agent.name for agent in (context.agent, *context.others)]
     if not trigger or context.task != "answer" or context.thread.channel.roleplay or gathered.room < _NOTE_TOKENS:
         return []
-    if context.worn or any(
+    if context.adapter_id or any(
         block.slot in (Slot.RECALL, Slot.ON_ITS_MIND, Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO)
         for block in gathered.blocks
     ):
         return []
-    if not question_in(trigger.text, agents):  # most messages, which then cost no query
+    if not question_in(trigger.text, agents):  # true of most messages, so they cost no query
         return []
     people = await speakers_in(db, context.thread.id)
     if (level := concern(trigger.text, agents, people)) < Concern.PERHAPS:

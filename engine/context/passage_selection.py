@@ -1,4 +1,7 @@
-"""Which passages a turn is shown: by place, by name, as an overview, by similarity, or again from the last turn."""
+"""Selects the chunks of documents that a turn is shown.
+
+They are found by place (a page or chapter), by name, as an overview, by similarity, or from the previous turn.
+"""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +20,7 @@ from engine.retrieval.recall import Recall
 
 T = TypeVar("T")
 
-_OFFERED = 20
+_LIMIT = 20
 _WHOLE_PASSAGES = 4
 _SURE = 0.75
 _RECENT_SECONDS = 1800
@@ -25,7 +28,7 @@ _A_DOCUMENT = (
     r"(?:e?book|textbook|rulebook|handbook|manual|document|doc|file|pdf|paper|article|report|slides|deck|presentation"
     r"|spreadsheet|e-?mail|page|upload|attachment|picture|image|photo|screenshot|recording|text|notes|code|repo)s?"
 )
-_POINTS = re.compile(rf"(?i)\b(?:this|that|these|the|my|our) {_A_DOCUMENT}\b")
+_REFERS_TO_DOCUMENT = re.compile(rf"(?i)\b(?:this|that|these|the|my|our) {_A_DOCUMENT}\b")
 _ASKS_FOR_THE_WHOLE = re.compile(
     r"(?i)\b(?:summar\w+|overview|gist|tl;?dr|outline|main (?:points?|ideas?)|about ?(?:\?|$))"
 )
@@ -56,52 +59,57 @@ _A_FILE = re.compile(r"(?i)[\w-]{1,80}\.(?:pdf|epub|docx|pptx|xlsx|odt|rtf|md|tx
 
 @dataclass(frozen=True)
 class Chosen:
+    """The chunks selected for a turn, with what else the prompt should say about the documents."""
+
     found: Sequence[Found] = ()
-    """The most needed first."""
+    """The chunks, most important first."""
     is_sure: bool = True
     outlined: Document | None = None
-    """Its list of chapters is wanted."""
+    """A document whose list of chapters should be shown."""
     missing: Sequence[str] = field(default_factory=tuple)
     """Places that were asked for, and that no document has."""
 
 
 def spread(items: Sequence[T]) -> list[T]:
-    """In an order of which any beginning covers the whole evenly."""
+    """Reorder the items so that any prefix of the result is an even sample of them all."""
     golden = (int(step * 0.618034 % 1 * len(items)) for step in range(len(items) * 3))
     return [items[number] for number in dict.fromkeys(golden)]
 
 
 @dataclass(frozen=True)
-class Chooser:
+class PassageSelector:
+    """Selects the chunks of documents for one query."""
+
     recall: Recall
     scope: Scope
     keywords: Keywords
     query: Query
-    brought: Sequence[Document]
-    """With the message, or with the one that it replies to."""
+    attached: Sequence[Document]
+    """The documents attached to the message, or to the one that it replies to."""
 
     async def choose(self) -> Chosen:
+        """Return the chunks at the place that the message names, or else those that best fit what it asks."""
         db, text = self.recall.db, self.query.text
-        # A briefing is reached by its subject alone, or any player could have "this book" read out.
+        # A briefing is found only by its topic. Otherwise any player could have "this book" read out.
         known = [one for one in await documents_in(db, self.scope) if not one.is_briefing]
-        last, used = await self._used_lately()
-        meant = [*self.brought, *named_in(text, known)]
+        last, used = await self._recently_shown()
+        meant = [*self.attached, *named_in(text, known)]
         # "The book" is the one that is being talked of, or else the newest.
         likely = [one for one in known if any(one.id == old.document_id for old in last)] or known[:1]
         is_fresh = bool(known) and self.query.now.timestamp() - known[0].time < _RECENT_SECONDS
         wanted, rest = places_in(text)
-        asks = bool(is_question(text) or _REQUESTS.search(text) or self.brought or not terms(rest))
+        asks = bool(is_question(text) or _REQUESTS.search(text) or self.attached or not terms(rest))
         if wanted and not meant and (file := _A_FILE.search(text)):
             return Chosen(missing=[file[0]])
-        if wanted and (placed := await self._placed(text, meant, likely, used)):
+        if wanted and (placed := await self._by_locator(text, meant, likely, used)):
             return Chosen(placed, is_sure=asks)
-        is_missed = wanted and asks and known and (meant or last or is_fresh or _POINTS.search(text))
-        if is_missed and not self.brought and not _topic(rest, [*meant, *likely]):
+        is_missed = wanted and asks and known and (meant or last or is_fresh or _REFERS_TO_DOCUMENT.search(text))
+        if is_missed and not self.attached and not _topic(rest, [*meant, *likely]):
             return Chosen(missing=[one.name for one in wanted])
-        chosen = await self._unplaced(meant, likely, last, used, is_fresh=is_fresh, asks=asks)
+        chosen = await self._without_locator(meant, likely, last, used, is_fresh=is_fresh, asks=asks)
         return replace(chosen, missing=[one.name for one in wanted if is_missed])
 
-    async def _unplaced(
+    async def _without_locator(
         self,
         meant: Sequence[Document],
         likely: Sequence[Document],
@@ -111,23 +119,24 @@ class Chooser:
         is_fresh: bool,
         asks: bool,
     ) -> Chosen:
+        """Select chunks when the message names no page, chapter or other place that could be found."""
         db, text = self.recall.db, self.query.text
         if last and (turn := _TURNS_THE_PAGE.search(text)):
             return Chosen(await beside_page(db, self.scope, last, 1 if turn[1] else -1))
         if functions := await functions_named(db, self.scope, self.keywords, text):
             return Chosen(await self._newest_first(functions), is_sure=asks)
-        is_pointed_at = _POINTS.search(text) or ((last or is_fresh) and _ASKS_FOR_THE_WHOLE.search(text))
+        is_pointed_at = _REFERS_TO_DOCUMENT.search(text) or ((last or is_fresh) and _ASKS_FOR_THE_WHOLE.search(text))
         focus = meant or (likely if asks and is_pointed_at and not _topic(text, likely) else [])
         if focus and sum(one.stored for one in focus) <= _WHOLE_PASSAGES:
             return Chosen([part for one in focus for part in await of_kind(db, self.scope, one.id, "passage")], asks)
         if focus and not _topic(text, focus):
             return await self._overview(focus[:3])
-        if last and (again := await self._going_on(last, used, likely)):
+        if last and (again := await self._follow_up(last, used, likely)):
             return Chosen(again, is_sure=bool(_ASKS_WHERE.search(text)))
         return await self._similar(focus, asks=asks)
 
-    async def _used_lately(self) -> tuple[list[Found], set[int]]:
-        """What the last agent's line was shown, if the talk is still on it, and all that the last few were."""
+    async def _recently_shown(self) -> tuple[list[Found], set[int]]:
+        """Return the chunks shown for the last recent reply, and the ids of those shown for all recent replies."""
         since = self.query.now.timestamp() - _RECENT_SECONDS
         lines = [said.id for said in self.query.earlier if said.agent_id and said.time > since]
         sql = f"""SELECT sources.memory_id, source_id FROM sources JOIN passages ON passages.memory_id = source_id
@@ -137,9 +146,10 @@ class Chooser:
         found = await passages_among(self.recall.db, self.scope, last)
         return [one for one in found if not one.is_briefing], {source_id for _, source_id in rows}
 
-    async def _placed(
+    async def _by_locator(
         self, text: str, meant: Sequence[Document], likely: Sequence[Document], used: set[int]
     ) -> list[Found]:
+        """Return the chunks at the places that the text names, taking from each place in turn."""
         preferred, lists = meant or likely, list[list[Found]]()
         # In "page 3 of a.pdf and page 5 of b.pdf", each place goes with its own file.
         for clause in re.split(r" (?:and|with|to|vs\.?) (?!\d)", text) if meant[1:] else [text]:
@@ -148,15 +158,19 @@ class Chooser:
                 if found := await at_place(self.recall.db, self.scope, self.keywords, place, ids, only=bool(meant)):
                     lists.append(found)
         rest = places_in(text)[1]
-        if len(lists) > 1:  # "exercise 3 on page 40" is where the two meet
+        if len(lists) > 1:  # "exercise 3 on page 40" means the chunks that are in both places
             lists = [met] if (met := [one for one in lists[0] if one in lists[1]]) else lists
         ordered = [await self._within(found, rest, preferred, used) for found in lists]
-        return [found[n] for n in range(_OFFERED) for found in ordered if n < len(found)]
+        return [found[n] for n in range(_LIMIT) for found in ordered if n < len(found)]
 
     async def _within(
         self, found: Sequence[Found], rest: str, documents: Sequence[Document], used: set[int]
     ) -> list[Found]:
-        """A page is given whole. Of a chapter, the parts that are asked about, its summary, or a sample."""
+        """Order the chunks of one place.
+
+        A short place, such as a page, is given whole. A long one starts with the chunks that were asked about, then its
+        summaries, then an even sample.
+        """
         passages = [one for one in found if one.memory.kind == "passage"]
         if len(passages) <= _WHOLE_PASSAGES * 1.5:
             return passages
@@ -174,37 +188,40 @@ class Chooser:
         return list(dict.fromkeys([*first, *sorted(spread(passages), key=lambda one: one.memory.id in used)]))
 
     async def _overview(self, documents: Sequence[Document]) -> Chosen:
+        """Return each document's summaries, or an even sample of its chunks where it has no chapter summaries."""
         db, lists = self.recall.db, list[list[Found]]()
         for document in documents:
             whole = await of_kind(db, self.scope, document.id, "overview")
             notes = await of_kind(db, self.scope, document.id, "chapter") if whole else []
-            ordinals = spread(range(document.stored))[:_OFFERED] if document.stored > _OFFERED else range(_OFFERED)
+            ordinals = spread(range(document.stored))[:_LIMIT] if document.stored > _LIMIT else range(_LIMIT)
             samples = {one.ordinal: one for one in await at_ordinals(db, self.scope, document.id, ordinals)}
             lists.append(
                 [*whole, *spread(notes)] if notes else [*whole, *(samples[n] for n in ordinals if n in samples)]
             )
-        return Chosen([found[n] for n in range(_OFFERED) for found in lists if n < len(found)], outlined=documents[0])
+        return Chosen([found[n] for n in range(_LIMIT) for found in lists if n < len(found)], outlined=documents[0])
 
-    async def _going_on(self, last: list[Found], used: set[int], likely: Sequence[Document]) -> list[Found]:
-        """In a quiz, an answer needs the passage that the question came from, and "next" needs a new one."""
+    async def _follow_up(self, last: list[Found], used: set[int], likely: Sequence[Document]) -> list[Found]:
+        """Return the chunks for a message that continues the previous turn, or nothing if it does not.
+
+        In a quiz, an answer needs the chunk that the question came from, and "next" needs a new one.
+        """
         text, earlier = self.query.text, self.query.earlier
         if _MOVES_ON.search(text) and not _topic(_MOVES_ON.sub("", text), likely):
             for said in reversed(earlier):
                 if said.person_id and (wanted := places_in(said.text)[0]):
-                    return await self._placed(f"quiz {wanted[0].name}", (), likely, used)
+                    return await self._by_locator(f"quiz {wanted[0].name}", (), likely, used)
             after = max(one.ordinal for one in last) + 1
-            return await at_ordinals(
-                self.recall.db, self.scope, last[0].document_id or 0, range(after, after + _OFFERED)
-            )
-        held = {term for one in last for term in terms(one.memory.text)}
-        if _GOES_DEEPER.search(text) and _topic(_GOES_DEEPER.sub("", text), likely) <= held:
+            return await at_ordinals(self.recall.db, self.scope, last[0].document_id or 0, range(after, after + _LIMIT))
+        shown_terms = {term for one in last for term in terms(one.memory.text)}
+        if _GOES_DEEPER.search(text) and _topic(_GOES_DEEPER.sub("", text), likely) <= shown_terms:
             return last
         was_asked = earlier[-1].agent_id and is_question(earlier[-1].text) and not is_question(text)
         is_small_talk = (await parse_query(self.query, self.keywords)).is_small_talk
         return last if _ASKS_WHERE.search(text) or (was_asked and (not is_small_talk or len(text.split()) < 3)) else []
 
     async def _similar(self, focus: Sequence[Document], *, asks: bool) -> Chosen:
-        ranked = await self.recall.passages(self.scope, self.query, _OFFERED, {one.id for one in focus}, hurried=True)
+        """Return the chunks that retrieval finds, or an overview of the `focus` documents if it finds none."""
+        ranked = await self.recall.passages(self.scope, self.query, _LIMIT, {one.id for one in focus}, hurried=True)
         if not ranked:
             return await self._overview(focus[:3]) if focus else Chosen()
         found = {
@@ -215,12 +232,13 @@ class Chooser:
         return Chosen(await self._newest_first(ordered), is_sure=asks and (bool(focus) or ranked[0].match >= _SURE))
 
     async def _newest_first(self, found: Sequence[Found]) -> list[Found]:
+        """Put the newest version of each function ahead of any older versions that were found."""
         db = self.recall.db
         newest = [await newest_version(db, self.scope, self.keywords, one) if one.symbol else one for one in found]
         return list(dict.fromkeys([*newest, *found]))
 
 
 def _topic(text: str, documents: Sequence[Document]) -> set[str]:
-    """Its words, but for those that only point at a document or say what to do with one."""
+    """Return the text's content words, except those that only refer to a document or say what to do with it."""
     names = terms(" ".join(f"{one.name} {one.title}" for one in documents))
     return {term for term in terms(text) if is_content_word(term)} - _ABOUT_READING - {*names}

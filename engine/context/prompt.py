@@ -1,7 +1,7 @@
-"""Putting a prompt together from sections, within the model's window.
+"""Builds a prompt from sections, within the model's context window.
 
-Sections are asked in order of need, each told how much room is left. Their blocks are then laid out
-from stable to volatile, because only an unchanged beginning can be cached.
+Sections are called in order of importance, and each is told how many tokens are left. Their blocks are then laid out
+from stable to volatile, because only an unchanged prefix can be cached.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -30,6 +30,8 @@ Task = Literal["answer", "speak", "open", "object", "illustrate", "propose", "su
 
 
 class Slot(IntEnum):
+    """A block's position in the prompt. Earlier slots change less often."""
+
     CHARACTER = auto()
     STANDING = auto()
     SELF = auto()
@@ -38,7 +40,7 @@ class Slot(IntEnum):
     LORE = auto()
     VIEW = auto()
     TIME = auto()
-    """Before recall, since it can be known, and read, before the message comes."""
+    """This precedes recall because it can be prefilled before the message arrives."""
     RECALL = auto()
     ON_ITS_MIND = auto()
     DOCUMENTS = auto()
@@ -51,16 +53,18 @@ class Slot(IntEnum):
 
 @dataclass(frozen=True)
 class Block:
+    """One piece of a prompt, with its position, its role and the memories that it shows."""
+
     slot: Slot
     role: Role
     parts: tuple[Part, ...]
     sources: tuple[tuple[SourceRole, int], ...] = ()
     citation: str = ""
-    """What a reply that draws on it names as its source."""
+    """The source to cite if the reply uses this block."""
     is_sure: bool = False
-    """It is plainly what was asked for, so it is cited even by a bare "yes"."""
+    """True if this is clearly what was asked for, so that even a bare "yes" cites it."""
     notice: str = ""
-    """What is said under the reply in any case."""
+    """A line to post under the reply, whether or not the reply uses this block."""
 
     @property
     def text(self) -> str:
@@ -69,7 +73,7 @@ class Block:
 
 @dataclass(frozen=True)
 class TurnContext:
-    """One agent, about to take a turn."""
+    """Everything that the prompt for one agent's turn is built from."""
 
     agent: Agent
     others: Sequence[Agent]
@@ -80,30 +84,34 @@ class TurnContext:
     trigger: Message | None
     """The message to answer, if that is the task."""
     query: str
-    """What to recall by: what was asked, or the topic."""
+    """The text to search memory with: what was asked, or the discussion's topic."""
     now: datetime
     speakers: Speakers
     model: Model
     limits: ModelSettings
-    worn: int | None = None
-    """The memory that stands for the trained LoRA that it wears."""
+    adapter_id: int | None = None
+    """The id of the memory that represents the active adapter, if there is one."""
 
     @property
-    def is_guess(self) -> bool:
-        """No message has come yet, and the prompt is only built in order to be read ahead."""
+    def is_prefill(self) -> bool:
+        """Return True if no message has arrived yet, and the prompt is being built only for prefill."""
         return self.task == "answer" and self.trigger is None
 
     def fill(self, text: str) -> str:
+        """Return the text with character card macros, such as {{char}} and {{user}}, filled in."""
         return fill_macros(text, self.agent, self.asker.name, self.now, seed=self.thread.id)
 
     def answers(self, said: Memory) -> bool:
+        """Return True if this turn answers the given message."""
         return self.task == "answer" and self.trigger is not None and said.message_id == self.trigger.id
 
 
 @dataclass
 class Gathered:
+    """The blocks that the sections have produced so far, and the room that remains."""
+
     room: int
-    """Tokens left."""
+    """The number of tokens left."""
     blocks: list[Block] = field(default_factory=list)
 
     @property
@@ -116,17 +124,19 @@ Section = Callable[[TurnContext, Gathered], Awaitable[list[Block]]]
 
 @dataclass(frozen=True)
 class Prompt:
+    """A finished request to the model, with its blocks and the memories that it shows."""
+
     request: Request
     sources: list[tuple[SourceRole, int]]
     blocks: Sequence[Block]
 
     def ending_in(self, context: TurnContext, parts: tuple[Part, ...]) -> Request:
-        """All before that stays as it was, and so stays cached."""
+        """Return the request with `parts` appended. Everything before them is unchanged, so it stays cached."""
         return _request(context, [*self.blocks, Block(Slot.THOUGHT, "user", parts)])
 
 
 def wording(key: str, /, **values: str) -> tuple[Part, ...]:
-    """One of the shipped prompts. Its own words are trusted, and the values put into it are not."""
+    """Return a shipped prompt with its values filled in. Its own text is marked as trusted, and the values are not."""
     parts = []
     for literal, name, _, _ in Formatter().parse(prompts()[key]):
         parts += [Part(literal, trusted=True), *([Part(values[name])] if name else [])]
@@ -134,7 +144,7 @@ def wording(key: str, /, **values: str) -> tuple[Part, ...]:
 
 
 async def clip(model: Model, text: str, tokens: int) -> str:
-    """`text` within `tokens`, cut in the middle: a long paste has its question at one end or the other."""
+    """Shorten the text to `tokens` by cutting out the middle, because a long paste has its question at one end."""
     keep, clipped = len(text), text
     while keep and (used := (await model.count([clipped]))[0]) > tokens:
         keep = max(int(keep * tokens / used * 0.95), 0)
@@ -143,6 +153,7 @@ async def clip(model: Model, text: str, tokens: int) -> str:
 
 
 async def build_prompt(context: TurnContext, sections: Sequence[Section]) -> Prompt:
+    """Call each section and return the prompt. Raise `ModelError` if it cannot be made to fit the context window."""
     model, limits = context.model, context.limits
     budget = limits.context_tokens - limits.reply_tokens
     bare = [Block(Slot.CHARACTER, "system", (Part("."),)), Block(Slot.CUE, "user", (Part("."),))]
@@ -154,16 +165,17 @@ async def build_prompt(context: TurnContext, sections: Sequence[Section]) -> Pro
             gathered.blocks += blocks
             gathered.room -= sum(await model.count([block.text for block in blocks])) + len(blocks)
         request = _request(context, gathered.blocks)
-        # Counted again as a whole: only the template knows what it adds around each message.
+        # Count the whole request again, because only the chat template knows what it adds around each message.
         excess = await model.count_request(request) - budget
         if excess <= 0:
-            worn: list[tuple[SourceRole, int]] = [("recalled", context.worn)] if context.worn else []
-            return Prompt(request, [*gathered.sources, *worn], gathered.blocks)
+            adapter_id: list[tuple[SourceRole, int]] = [("recalled", context.adapter_id)] if context.adapter_id else []
+            return Prompt(request, [*gathered.sources, *adapter_id], gathered.blocks)
         room -= excess + max(gathered.room, 0)
-    raise no_room(context)
+    raise no_room_error(context)
 
 
-def no_room(context: TurnContext) -> ModelError:
+def no_room_error(context: TurnContext) -> ModelError:
+    """Return the error for a persona that leaves no room for the conversation."""
     return ModelError(
         f"{context.agent.name}'s character leaves no room for the conversation. Shorten the persona, "
         f"or raise models.{context.agent.model}.context_tokens."
@@ -186,4 +198,5 @@ def _request(context: TurnContext, blocks: Sequence[Block]) -> Request:
 
 
 def cache_key(thread: Thread, agent: Agent) -> str:
+    """Return the key under which a model caches this agent's prompt in this thread."""
     return f"{thread.id}:{agent.id}"

@@ -1,4 +1,4 @@
-"""The section that brings back what the transcript no longer shows."""
+"""Builds the prompt section of retrieved memories that the transcript does not show."""
 
 from datetime import UTC, datetime
 
@@ -22,32 +22,34 @@ _LEAST_ROOM = 24
 
 
 async def query_of(recall: Recall, context: TurnContext) -> Query:
+    """Return the retrieval query for this turn, with the asker's local time and the preceding messages."""
     trigger, asker = context.trigger, context.asker
     zone = await zone_of(recall.db, asker.id, context.now.tzinfo or UTC)
     if not trigger:
         return Query(context.query, context.now.astimezone(zone))
-    talk = await recent_messages(recall.db, context.scope, _EARLIER_MESSAGES)
+    messages = await recent_messages(recall.db, context.scope, _EARLIER_MESSAGES)
     fresh_after = context.thread.channel.fresh_after
     return Query(
         context.query,
         datetime.fromtimestamp(trigger.time, zone),
         await linked_ids(recall.db, trigger.person_id) if trigger.person_id else frozenset(),
-        [said for said in talk if fresh_after < said.position < trigger.position],
+        [said for said in messages if fresh_after < said.position < trigger.position],
     )
 
 
 async def recalled(recall: Recall, settings: MemorySettings, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the relevant memories that are not yet in the prompt, within the recall budget."""
     heading = Block(Slot.RECALL, "user", wording("recalled"))
     room = min(settings.recall_tokens, gathered.room) - (await context.model.count([heading.text]))[0] - 1
     if room < _LEAST_ROOM or not settings.recall_limit:
         return []
     if not context.query.strip():
-        return [heading] if context.is_guess else []
+        return [heading] if context.is_prefill else []
     shown = {memory_id for _, memory_id in gathered.sources}
     query = await query_of(recall, context)
     relevant = await recall.search(context.scope, query, settings.recall_limit * 5, shown, hurried=True)
     chosen: list[tuple[Memory, str]] = []
-    # The same words again, as when a question is asked twice, tell nothing new.
+    # Skip exact repeats, such as a question that was asked twice, because they add nothing.
     said = {(memory.speaker, memory.text) for memory in (await fetch(recall.db, context.scope, shown)).values()}
     for found in relevant:
         memory = found.memory
@@ -68,6 +70,7 @@ async def recalled(recall: Recall, settings: MemorySettings, context: TurnContex
 
 
 def _line(context: TurnContext, found: Recalled) -> str:
+    """Format a retrieved memory as one prompt line, with its date and speaker or kind."""
     memory, zone = found.memory, context.now.tzinfo
     date, text = short_day(datetime.fromtimestamp(memory.time, zone)), excerpt(memory.text, context.query)
     over = f"(no longer so since {short_day(datetime.fromtimestamp(found.until, zone))}) " if found.until else ""
@@ -78,7 +81,7 @@ def _line(context: TurnContext, found: Recalled) -> str:
         return f"({describe_kind(memory)}, {date}) {text}"
     if over:
         return over + text
-    # With its speaker if it is hearsay, and with the day on which it was said unless it names a better one.
+    # Add the speaker if the claim is hearsay, and the day it was said unless the claim has its own date.
     label = context.speakers.label(memory) if memory.person_id else ""
     notes = [*([] if found.names_a_year else [date]), *([] if text.startswith(label) else [f"from {label}"])]
     return f"({', '.join(notes)}) {text}" if notes else text
@@ -94,7 +97,7 @@ def describe_kind(memory: Memory) -> str:
 
 
 def excerpt(text: str, query: str) -> str:
-    """The stretch of a long message that holds the most words of the query."""
+    """Return the part of a long text that best matches the query. A short text is returned whole."""
     if len(text) <= _EXCERPT_CHARACTERS:
         return text
     wanted = query_terms(query)
@@ -103,12 +106,12 @@ def excerpt(text: str, query: str) -> str:
         {min(start, last) for start in (*sentence_ends(text), *range(0, len(text), _EXCERPT_CHARACTERS // 2))}
     )
 
-    def merit(start: int) -> float:
+    def score(start: int) -> float:
         # Words in the first half count for more, so that what follows a match is not cut off.
         found = terms(text[start : start + _EXCERPT_CHARACTERS])
         whole, early = set(found), set(found[: len(found) // 2])
         return sum(weight * ((term in whole) * 4 + (term in early)) for term, weight in wanted.items())
 
-    start = max(starts, key=merit)
+    start = max(starts, key=score)
     cut = prompts()["cut"]
     return f"{cut if start else ''}{text[start : start + _EXCERPT_CHARACTERS]}{cut if start < last else ''}".strip()

@@ -1,4 +1,4 @@
-"""The short sections of a turn's prompt, and the list of all of them."""
+"""Lists all the sections of a turn's prompt, and defines the short ones."""
 
 import re
 from functools import partial
@@ -8,9 +8,9 @@ from config.schema import MemorySettings
 from engine.chat.messages import is_answered
 from engine.context.dates import day, duration
 from engine.context.documents import documents
-from engine.context.inner_life import occasion, on_its_mind, own_self, view
+from engine.context.inner_life import reason_to_speak, relevant_agent_state, sense_of_self, view
 from engine.context.lore import lore
-from engine.context.memory_notes import running_summary, unknown
+from engine.context.memory_notes import no_answer_note, running_summary
 from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Slot, TurnContext, clip, wording
 from engine.context.recalled import recalled
 from engine.context.transcript import transcript
@@ -29,48 +29,50 @@ _STANDING_BRIEFINGS = 8
 
 
 def turn_sections(db: Database, recall: Recall, memory: MemorySettings, results: Section) -> list[Section]:
-    """In order of need. `results` shows what tools have given."""
+    """Return the prompt's sections, most important first. `results` is the section that shows tool results."""
     return [
         character,
         scene,
         task,
-        partial(occasion, db),
+        partial(reason_to_speak, db),
         partial(local_time, db),
-        partial(secrets, db),
+        partial(standing_briefings, db),
         partial(lore, db),
         card_guidance,
         partial(transcript, db, memory.recall_tokens + _QUOTE_TOKENS),
         partial(cue, db),
         results,
         partial(replied_to, db),
-        partial(own_self, db),
+        partial(sense_of_self, db),
         partial(running_summary, db),
         partial(view, db),
         partial(documents, recall, memory),
         partial(recalled, recall, memory),
-        partial(on_its_mind, recall),
-        partial(unknown, db),
+        partial(relevant_agent_state, recall),
+        partial(no_answer_note, db),
     ]
 
 
 async def character(context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the system prompt: the persona, the rules and the names of the other agents."""
     parts = [Part(context.fill(context.agent.persona)), NEW_LINE]
     parts += wording("roleplay_rules" if context.thread.channel.roleplay else "rules")
-    # Names only: given each other's traits, agents blur into one.
+    # Give names only, because agents that see each other's traits start to sound alike.
     if names := [other.name for other in context.others[:_NAMES_SHOWN]]:
         parts += wording("company", names=listed(names, "and"))
     return [Block(Slot.CHARACTER, "system", tuple(parts))]
 
 
 async def scene(context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the channel's scene, if it has one."""
     if not (text := context.thread.channel.scene):
         return []
     text = await clip(context.model, context.fill(text), gathered.room // 3)
     return [Block(Slot.STANDING, "system", wording("scene", text=text))]
 
 
-async def secrets(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """The newest briefings always stand in the prompt. Older ones come back by recall."""
+async def standing_briefings(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the newest briefings, which are always in the prompt. Older ones are found by retrieval."""
     room, blocks = gathered.room // 4, list[Block]()
     for briefing in await briefings(db, context.scope, _STANDING_BRIEFINGS):
         text = context.fill(briefing.text)
@@ -83,7 +85,7 @@ async def secrets(db: Database, context: TurnContext, gathered: Gathered) -> lis
 
 
 async def card_guidance(context: TurnContext, gathered: Gathered) -> list[Block]:
-    """A card's example talk, and the instruction that it wants read last."""
+    """Return a character card's example dialogue and its post-history instruction."""
     if not (card := context.agent.card):
         return []
     blocks = []
@@ -98,8 +100,9 @@ async def card_guidance(context: TurnContext, gathered: Gathered) -> list[Block]
 
 
 async def local_time(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the current time, and the length of any long pause in the conversation."""
     now = f"{day(context.now)}, {context.now:%H:%M}"
-    # The pause that counts is the latest since this agent last spoke.
+    # Report only the latest pause since this agent last spoke.
     later = context.now.timestamp()
     for said in reversed(await recent_messages(db, context.scope, 20)):
         if later - said.time >= _PAUSE_SECONDS and not context.answers(said):
@@ -110,23 +113,24 @@ async def local_time(db: Database, context: TurnContext, gathered: Gathered) -> 
     return [Block(Slot.TIME, "user", wording("now", time=now))]
 
 
-async def _voice(context: TurnContext, gathered: Gathered) -> str:
+async def _short_persona(context: TurnContext, gathered: Gathered) -> str:
+    """Return the persona, shortened, as a reminder of how the agent speaks."""
     persona = " ".join(context.fill(context.agent.persona).split())
     return await clip(context.model, persona, min(_VOICE_TOKENS, gathered.room // 4))
 
 
 async def task(context: TurnContext, gathered: Gathered) -> list[Block]:
-    """What to do in a turn that answers no message."""
+    """Return the instruction for a turn that answers no message, such as a turn in a discussion."""
     if context.task == "answer" or context.trigger:
         return []
     topic = await clip(context.model, " ".join(context.query.split()), gathered.room // 4)
-    voice = await _voice(context, gathered)
+    voice = await _short_persona(context, gathered)
     parts = wording(f"task_{context.task}", name=context.agent.name, topic=topic, voice=voice)
     return [Block(Slot.CUE, "user", parts)]
 
 
 async def replied_to(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """Quotes what the message replies to, unless that is plain from the transcript."""
+    """Quote the message that is being replied to, unless it is among the last two in the transcript."""
     trigger = context.trigger
     if not trigger or not trigger.person_id or not trigger.reply_to or context.task != "answer":
         return []
@@ -140,14 +144,14 @@ async def replied_to(db: Database, context: TurnContext, gathered: Gathered) -> 
 
 
 async def cue(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """Marks the message to answer, and quotes it if the transcript has not put it last."""
+    """Mark the message to answer, and quote it if the transcript has not put it last."""
     if not context.trigger or context.task != "answer":
         return []
     heading = Block(Slot.CUE, "user", wording("cue", name=context.agent.name))
     if any(block.slot == Slot.QUESTION for block in gathered.blocks):
         return [heading]
     if await is_answered(db, context.trigger):
-        parts = wording("cue_again", name=context.agent.name, voice=await _voice(context, gathered))
+        parts = wording("cue_again", name=context.agent.name, voice=await _short_persona(context, gathered))
         heading = Block(Slot.CUE, "user", parts)
     text = await clip(context.model, context.trigger.text, min(_QUOTE_TOKENS, gathered.room // 2))
     quoted = await memory_of(db, context.scope, context.trigger.id)

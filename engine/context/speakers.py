@@ -1,4 +1,4 @@
-"""How people and agents are named in one prompt, so that nobody can pass for anybody else."""
+"""Labels the speakers in a prompt so that nobody can impersonate anybody else."""
 
 import re
 from collections.abc import Collection
@@ -14,13 +14,16 @@ _ROLES = ("system", "user", "assistant")
 
 
 class Speakers:
+    """Gives each speaker in one prompt a unique label, and formats their messages."""
+
     def __init__(self, agents: Collection[str]) -> None:
         self.names = list(agents)
-        """Every label in use. A reply may hold no line under any but its own."""
+        """Every label in use. A reply may not contain a line under another speaker's label."""
         self._taken = {fold(name) for name in (*agents, *_ROLES)}
         self._people: dict[tuple[int | None, str], str] = {}
 
     def label(self, said: Memory | Message) -> str:
+        """Return the speaker's label. A person whose name is already taken gets a number, as in "Sam (2)"."""
         if said.agent_id is not None or (
             isinstance(said, Memory) and said.message_id is None and said.speaker == BRIEFED
         ):
@@ -37,7 +40,10 @@ class Speakers:
         return self._people[key]
 
     def contain(self, text: str) -> str:
-        """Only a real line starts at the margin: a message's later lines are indented, and imitations quoted."""
+        """Indent every line after the first, and quote any that imitates a speaker or a heading.
+
+        Only a real message then starts at the margin.
+        """
         first, *rest = text.strip().splitlines() or [""]
         return "\n".join([first, *(f"  > {line}" if self._imitates(line) else f"  {line}" for line in rest)])
 
@@ -46,4 +52,5 @@ class Speakers:
         return bool(line.lstrip().startswith(headings()) or (label and fold(label["name"]) in self._taken))
 
     def line(self, said: Memory | Message, text: str | None = None) -> str:
+        """Format a message as "label: text". If `text` is given, it replaces the message's own."""
         return f"{self.label(said)}: {self.contain(said.text if text is None else text)}"

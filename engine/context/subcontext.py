@@ -1,4 +1,4 @@
-"""Sub-contexts: a short prompt of its own for one task, which leaves every conversation as it was."""
+"""Runs one task in a short prompt of its own, which leaves every conversation's prompt unchanged."""
 
 import json
 import re
@@ -29,21 +29,24 @@ _WRONG_TWICE = "The model twice wrote nothing in the form that was asked for."
 
 
 class Unusable(ModelError):
-    """The model works, but could not do this."""
+    """The model is working, but gave no usable answer to this task."""
 
 
 @dataclass(frozen=True)
 class SubContext:
-    """Its methods raise `ModelError`. In the background they give way to replies, and go on afterwards."""
+    """Asks a model to do one task, outside any conversation.
+
+    Its methods raise `ModelError`. At background priority they yield to replies, and resume afterwards.
+    """
 
     meter: Meter
     choice: ModelChoice
     thread: Thread
-    """Whose server pays."""
+    """The thread whose server is charged for the tokens."""
     role: Parts
     priority: Priority
     lease: Lease | None = None
-    """For a caller that holds the model already, and would wait for itself if it asked the pool."""
+    """The caller's lease, if it already holds the model. Asking the pool again would deadlock."""
 
     async def text(self, task: Parts, *, opening: str = "", max_tokens: int | None = None, picture: str = "") -> str:
         """Return the model's free text. If it was cut off, it ends in a mark that shows this."""
@@ -58,12 +61,12 @@ class SubContext:
         )
 
     async def matching(self, task: Parts, grammar_name: str) -> str:
-        """Text that a file in config/grammars allows."""
+        """Return text that matches the named grammar in config/grammars."""
         grammar = Grammar(gbnf=gbnf(grammar_name))
 
         def allowed(output: Output) -> str:
             text = "" if output.cut_off else output.text.strip()
-            # A server that knows no grammars adds a label, quotes, bold and full stops.
+            # A server without grammar support may add a label, quotes, bold and full stops.
             for candidate in (text, text.rpartition(":")[2].strip("\"'“”*`. ")):
                 if grammar.allows(candidate):
                     return candidate
@@ -72,7 +75,11 @@ class SubContext:
         return await self._ask(replace(self._request(task), grammar=grammar), allowed)
 
     async def data(self, task: Parts, shape: type[Data], *, shown: bool = False, max_tokens: int | None = None) -> Data:
-        """If the role has `shown` the form, the schema is left out: unlike the role, it would never be cached."""
+        """Return the model's answer, parsed as `shape`.
+
+        Pass `shown` if the system prompt already shows the format. The schema is then left out of the task, where it
+        would never be cached.
+        """
         schema = json.dumps(shape.model_json_schema())
         request = self._request(task if shown else (*task, NEW_LINE, *wording("json", schema=schema)))
         request = replace(request, grammar=Grammar(schema=schema), max_tokens=max_tokens)
@@ -83,12 +90,15 @@ class SubContext:
         return Request(messages, self.meter.now())
 
     async def _ask(self, request: Request, accept: Callable[[Output], T]) -> T:
-        """`accept` raises `ValueError` with what is wrong, and the model gets one chance to repair that."""
+        """Send the request, and return what `accept` makes of the output.
+
+        If `accept` raises `ValueError`, the model is told what was wrong and gets one more attempt.
+        """
         repairing = False
 
         async def work(lease: Lease) -> T:
-            nonlocal request, repairing  # an interrupted repair goes on as a repair
-            if request.grammar and request.max_tokens:  # data is no use cut off, however short replies are to be
+            nonlocal request, repairing  # so that an interrupted second attempt resumes as the second
+            if request.grammar and request.max_tokens:  # truncated data is useless, so ignore the reply limit
                 lease = replace(lease, settings=lease.settings.model_copy(update={"reply_tokens": request.max_tokens}))
             while True:
                 room = lease.settings.context_tokens - (request.max_tokens or lease.settings.reply_tokens)
@@ -102,21 +112,21 @@ class SubContext:
                 except ValueError as fault:
                     if repairing:
                         raise Unusable(_CUT_TWICE if output.cut_off else _WRONG_TWICE) from None
-                    said = ChatMessage("assistant", (Part(output.text.strip() or "…"),))
+                    attempt = ChatMessage("assistant", (Part(output.text.strip() or "…"),))
                     why = "It was too long, and was cut off. Keep it shorter." if output.cut_off else str(fault)
                     repair = ChatMessage("user", wording("repair", fault=why))
-                    request, repairing = replace(request, messages=(*request.messages, said, repair)), True
+                    request, repairing = replace(request, messages=(*request.messages, attempt, repair)), True
 
         return await (work(self.lease) if self.lease else self.meter.pool.use(self.choice, self.priority, work))
 
 
 def parse(text: str, shape: type[Data]) -> Data:
-    """The first JSON object in the text, which models like to wrap in prose or a code fence."""
+    """Parse the first JSON object in the text, which models often wrap in prose or a code fence."""
     for start in re.finditer(r"\{", text):
         with suppress(json.JSONDecodeError, RecursionError):
             _, end = json.JSONDecoder().raw_decode(text, start.start())
             break
-        # What lies inside an object that was cut off must not pass for the whole.
+        # An object nested in a truncated one must not be mistaken for the whole answer.
         if re.match(r'\{\s*"', text[start.start() :]):
             raise ValueError("Its JSON is broken or unfinished.")
     else:
