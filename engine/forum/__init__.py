@@ -1,1 +1,1 @@
-"""Who speaks next, and the turn."""
+"""Decides which agent speaks next, and runs its turn."""

@@ -1,4 +1,4 @@
-"""Finding the agents that a message calls by name."""
+"""Finds the agents that a message addresses by name."""
 
 import re
 from collections import Counter
@@ -23,14 +23,15 @@ _END = rf"(?:(?<=[{UNSPACED}])|(?!{_LETTER}|[-.]{_LETTER}|:[\w-]+[.:]\w))"
 
 
 def spoken(text: str) -> str:
-    """Folded, and without the code, quotations and links in which a name calls nobody."""
+    """Return the folded text without code, quotations and links, where a name addresses nobody."""
     return fold(_NOT_SPEECH.sub(" ", text)).strip()
 
 
 def spellings(agents: Sequence[Agent], *, short: bool = True) -> dict[str, Agent]:
-    """Each agent's name, also without its spaces, and its first word where no other shares it.
+    """Map each accepted spelling of a name to its agent.
 
-    That `short` form is for use after an @: without one, "No, ..." would call No Face.
+    The spellings are the name, the name with its spaces removed or replaced, and, with `short`, its first word if that
+    is unique. The short form is only for use after an @: otherwise "No, ..." would address No Face.
     """
     first_words = Counter(fold(agent.name).split()[0] for agent in agents)
     table = {}
@@ -47,6 +48,7 @@ def _one_of(names: Sequence[str]) -> str:
 
 
 def _patterns(names: Sequence[str], at_names: Sequence[str] = ()) -> tuple[str, list[str]]:
+    """Return a pattern that matches any of the names, and the patterns for the ways to address someone."""
     name, any_name = _one_of(names), _one_of([*names, *at_names])
     several = rf"{name}(?:{_AND}{name}){{0,8}}"
     return any_name, [
@@ -59,7 +61,7 @@ def _patterns(names: Sequence[str], at_names: Sequence[str] = ()) -> tuple[str, 
 
 
 def called(text: str, names: Sequence[str], at_names: Sequence[str] = ()) -> list[str]:
-    """Those of the folded `names` that the text addresses, in its order. `at_names` count only after an @."""
+    """Return the folded `names` that the text addresses, in order. `at_names` count only after an @."""
     speech = spoken(text)
     if not any(name in speech for name in (*names, *at_names)):
         return []
@@ -74,16 +76,18 @@ def called(text: str, names: Sequence[str], at_names: Sequence[str] = ()) -> lis
 
 
 def addressed(text: str, agents: Sequence[Agent]) -> list[Agent]:
+    """Return the agents that the text addresses, in order."""
     table = spellings(agents)
     return list(dict.fromkeys(table[name] for name in called(text, list(spellings(agents, short=False)), list(table))))
 
 
 def at_words(text: str) -> list[str]:
+    """Return the first 20 words that follow an @, folded."""
     return re.findall(rf"{AT}(\w{{1,40}}){_END}", spoken(text))[:20]
 
 
 def misspelt(text: str, agents: Sequence[Agent], people: Sequence[str]) -> tuple[str, Agent] | None:
-    """An @word that is nobody's name but is close to an agent's, and that agent."""
+    """Return an @word that is nobody's name but is close to an agent's, with that agent, or None."""
     table = spellings(agents)
     for word in at_words(text):
         if word not in (*table, *RESERVED_NAMES) and not any(word in name.split() for name in people):
@@ -93,18 +97,19 @@ def misspelt(text: str, agents: Sequence[Agent], people: Sequence[str]) -> tuple
 
 
 def without_address(text: str, agent: Agent) -> str:
-    """What is asked, apart from who is asked: the name would match every message ever sent to that agent."""
+    """Remove the words that address the agent. In a search, its name would match every message sent to it."""
     _, patterns = _patterns([agent.name, *spellings([agent], short=False)], [*spellings([agent]), *GROUPS])
     return re.sub("|".join(patterns), " ", text.strip(), flags=re.IGNORECASE).strip(" ,:")
 
 
 def without_mentions(text: str, agents: Sequence[Agent]) -> str:
+    """Remove the @mentions of these agents and of groups such as @all."""
     names = [*spellings(agents), *(agent.name for agent in agents), *GROUPS]
     return re.sub(rf"{AT}{_one_of(names)}{_END}[\s,:]*(?:and (?=@))?", "", text, flags=re.IGNORECASE).strip()
 
 
 def in_character(text: str) -> str:
-    """Without ((asides)) and lines that start with //. Empty if that leaves only punctuation and mentions."""
+    """Remove ((asides)) and lines that start with //. Return "" if only punctuation and mentions remain."""
     plain = re.sub(r"(?m)^[ \t]*+//.*\n?", "", text)
     kept, position, start, depth = "", 0, 0, 0
     for bracket in re.finditer(r"[()]", plain):

@@ -1,4 +1,4 @@
-"""How well a message suits each agent's character and expertise. No language model is called."""
+"""Scores how well a message suits each agent's persona and expertise, without calling a language model."""
 
 import re
 from collections.abc import Sequence
@@ -17,12 +17,15 @@ _EXPERTISE = re.compile(
     r"(?i)\b(?:knows?|expert|speciali[sz]\w+|teach(?:es)?|stud(?:y|ies)|loves?)\b(?: about| in| on)?"
 )
 _TRAIT_WEIGHT = 0.7
-# All short texts are somewhat alike to the embedder. What these have in common is taken out of every vector.
+# All short texts are somewhat alike to the embedder. The mean of these is projected out of every vector.
 _SMALL_TALK = ("hello", "ok thanks", "haha yes", "good morning", "how are you?", "I see", "something", "people")
 
 
 def _phrases(agent: Agent) -> dict[str, float]:
-    """With weights. A whole character is close to nothing in particular; "food" is close to a question about soup."""
+    """Split the persona into phrases, with more weight for expertise than for traits.
+
+    A whole persona is similar to nothing in particular, whereas "food" is similar to a question about soup.
+    """
     found: dict[str, float] = {}
     for sentence in sentences(re.sub(r"\{\{\w+\}\}", "", agent.persona)):
         for number, stretch in enumerate(_EXPERTISE.split(sentence.rstrip(".!?。"), maxsplit=1)):
@@ -34,13 +37,15 @@ def _phrases(agent: Agent) -> dict[str, float]:
 
 
 class Affinity:
+    """Compares messages with personas, and caches each persona's vectors."""
+
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._common: Vectors | None = None
         self._known: dict[int, tuple[str, Vectors]] = {}
 
     async def scores(self, text: str, agents: Sequence[Agent]) -> dict[int, float]:
-        """By agent id: under 0.1 for an unrelated message, and 0.2 or more for one in its field."""
+        """Return a score by agent id: under 0.1 for an unrelated message, and 0.2 or more for one in its field."""
         try:
             [message] = await self._embed([text])
             return {agent.id: float((await self._vectors(agent) @ message).max()) for agent in agents}

@@ -1,4 +1,4 @@
-"""An agent's lines: posted, corrected or taken back in the record, in memory and on the platform together."""
+"""Posts, edits and removes messages in the record, in memory and on the platform together."""
 
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
@@ -39,7 +39,10 @@ class AgentMessages:
         sources: Sources = (),
         footer: str = "",
     ) -> Message:
-        """The `footer` is posted and not remembered: a model that saw one in its transcript would make up its own."""
+        """Store an agent's message, queue it for delivery, and return it.
+
+        The `footer` is posted but not remembered, because a model that saw one in its transcript would invent its own.
+        """
         line = await add_message(
             tx, thread_id, agent, text, self.clock(), reply_to=answering.id if answering else None, round_id=round_id
         )
@@ -53,6 +56,7 @@ class AgentMessages:
         return line
 
     async def greet(self, tx: Transaction, thread_id: int, agent: Agent, person: Person, greeting: str) -> None:
+        """Post an agent's greeting with its macros filled in, unless it is empty."""
         now = datetime.fromtimestamp(self.clock(), self.zone)
         if text := fill_macros(greeting, agent, person.name, now).strip():
             await self.post(tx, thread_id, agent, text)
@@ -70,7 +74,7 @@ class AgentMessages:
             await self.forgetting.forget(tx, [id for id, role in readers if role == "copy"], with_leaked_replies=False)
 
     async def remove(self, tx: Transaction, line: Message, *, with_leaked_replies: bool = False) -> None:
-        """With `with_leaked_replies`, the replies that repeat it are taken back too."""
+        """Delete and forget a message. With `with_leaked_replies`, also remove the replies that repeat it."""
         await self.outbox.revise_line(tx, line.id, "")
         await self.forgetting.forget(
             tx, [await memory_id_of(tx, line.id)], with_leaked_replies=with_leaked_replies, retract=True

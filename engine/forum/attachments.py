@@ -1,4 +1,4 @@
-"""Files that come with a message: documents go to be read, and a voice message is first written down."""
+"""Handles a message's files: documents are queued for ingestion, and voice messages are transcribed first."""
 
 import asyncio
 import logging
@@ -41,6 +41,7 @@ _VOICE_BYTES = 25 * 10**6
 
 
 def given(file: Attachment) -> IncomingFile:
+    """Convert a platform's attachment to an `IncomingFile`, noting a fault if it is too large."""
     return IncomingFile(file.name, "gateway", file.address, limits.too_large(file.size))
 
 
@@ -53,17 +54,20 @@ class Attachments:
         self._rate_limiter = RateLimiter(clock, {DAY_SECONDS: settings.files_per_day})
 
     async def vetted(self, tx: Transaction, person: Person, files: Sequence[IncomingFile]) -> list[IncomingFile]:
+        """Return the files, with a fault on each one if its sender has opted out or is over the daily limit."""
         if await has_opted_out(tx, person.id):
             return [replace(file, fault="Its sender has opted out of being remembered.") for file in files]
         return [replace(file, fault=file.fault or self._too_many(person)) for file in files]
 
     def _too_many(self, person: Person) -> str:
+        """Count one file against the person's daily limit, and return the refusal if it is over, or else ""."""
         too_fast = not person.operator and self._rate_limiter.take(person.id)
         return f"That is too many files for one day. Send it again in {duration(too_fast.seconds)}." if too_fast else ""
 
     async def take(
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, message: Message, *, asked: bool
     ) -> None:
+        """Open an upload batch for a message's attachments. `asked` means that an agent is to answer it."""
         if not incoming.attachments or incoming.context_only or incoming.author.bot:
             return
         if not asked and await has_opted_out(tx, person.id):
@@ -77,8 +81,11 @@ class Attachments:
         files = await self.vetted(tx, person, [*map(given, incoming.attachments)])
         await open_upload_batch(tx, self._ingestion.jobs, wanted, files, [thread.id])
 
-    async def holds_back(self, incoming: Incoming) -> bool:
-        """Whether it is a voice message, which is heard only when it is known what, and whom, it says."""
+    async def queue_if_voice(self, incoming: Incoming) -> bool:
+        """Queue a voice message for transcription, and return True if the caller should leave it until then.
+
+        Until it is transcribed, nobody knows what it says or whom it addresses.
+        """
         if incoming.context_only or incoming.author.bot or not any(file.is_voice for file in incoming.attachments[:1]):
             return False
         async with self._ingestion.db.transaction() as tx:
@@ -101,8 +108,8 @@ class Attachments:
         if stored := await db.value(sql, (job.ids["voice"],)):
             incoming: Incoming = _INCOMING.validate_json(stored)
             voice, *others = incoming.attachments
-            # On the last attempt, or with no words, it goes on as an ordinary file, whose outcome says what is wrong.
-            words = await self._words(incoming, voice, job) if job.attempts < 2 else ""
+            # On the last attempt, or with no words, treat it as an ordinary file, whose report says what is wrong.
+            words = await self._transcribe(incoming, voice, job) if job.attempts < 2 else ""
             files = others if words else [replace(voice, is_voice=False), *others]
             if await db.value(sql, (job.ids["voice"],)):  # or it has been deleted meanwhile
                 await hear(replace(incoming, text=f"{incoming.text} {words}".strip(), attachments=tuple(files)))
@@ -110,7 +117,8 @@ class Attachments:
             await drop_voice_message(tx, id=job.ids["voice"])
             await self._ingestion.jobs.finish(tx, job)
 
-    async def _words(self, incoming: Incoming, voice: Attachment, job: Job) -> str:
+    async def _transcribe(self, incoming: Incoming, voice: Attachment, job: Job) -> str:
+        """Download and transcribe a voice message. Return "" if that fails."""
         ingestion = self._ingestion
         path = ingestion.files.path(-job.ids["voice"])
         try:

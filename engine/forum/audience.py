@@ -1,4 +1,4 @@
-"""The last check before an agent's line leaves: its audience may have widened while it waited in the outbox."""
+"""Checks privacy just before a message is posted, because its audience may have grown while it was in the outbox."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,12 +15,15 @@ from engine.storage.database import Database, Transaction
 
 @dataclass(frozen=True)
 class AudienceGuard:
+    """Stops the outbox from posting a message whose sources are no longer visible in its thread."""
+
     db: Database
     roster: Roster
     gateways: Mapping[str, Gateway]
     lines: AgentMessages
 
     async def may_post(self, message_id: int) -> bool:
+        """Return True if every thread that the message's prompt drew on is still visible where it is to be posted."""
         line = await get_message(self.db, message_id)
         if not line or not (drawn_on := await prompt_threads(self.db, message_id) - {line.thread_id}):
             return True
@@ -31,7 +34,7 @@ class AudienceGuard:
         return drawn_on <= (await make_scope(self.db, self.roster, gateway, thread, agent)).visible_threads
 
     async def not_posted(self, tx: Transaction, message_id: int) -> None:
-        """What nobody heard was not said, so it leaves the record."""
+        """Remove an undelivered message from the record, since nobody saw it, and tell the channel."""
         if line := await get_message(tx, message_id):
             await self.lines.remove(tx, line)
             notice = f"{line.speaker}'s reply could not be posted here. Ask again."

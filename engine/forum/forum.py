@@ -1,4 +1,4 @@
-"""Where a person's message is recorded, and the round that answers it is opened."""
+"""Records each incoming message, and opens the round that answers it."""
 
 import re
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ from engine.forum.attachments import Attachments
 from engine.forum.prefill import Prefiller
 from engine.forum.proxies import WAIT_SECONDS, Proxies
 from engine.forum.rounds import Declined, Rounds, Turn, own_rounds, turn_lane
-from engine.forum.speaker_selection import Choice, Setting, needs_fit, who_answers
+from engine.forum.speaker_selection import Choice, Setting, needs_affinity, who_answers
 from engine.memory.memories import memory_id_of
 from engine.storage.database import Database, Reader, Transaction
 from engine.work.clock import Clock
@@ -44,14 +44,14 @@ from engine.work.jobs import Jobs
 _TOO_LONG = f"That message is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read."
 _RECENT_MESSAGES = 30
 _EDIT_SECONDS = 60
-"""An edit can still call an agent for this long after its message. Later, the talk has moved on."""
+"""An edit can address an agent for this long after the message. After that, the conversation has moved on."""
 _BURST_SECONDS = 20
-"""A reply that is being written starts again for a further message, but only this long: it must come at last."""
+"""A further message restarts a reply in progress, but only for this long, so that the reply does arrive."""
 
 
 @dataclass(frozen=True)
 class Forum:
-    """Hears people's messages: it stores each, selects who answers, and opens a round of turns."""
+    """Receives people's messages: it stores each, selects who answers, and opens a round of turns."""
 
     db: Database
     jobs: Jobs
@@ -66,18 +66,18 @@ class Forum:
     clock: Clock
 
     async def hear(self, incoming: Incoming) -> None:
-        """The message, its memory and its round commit together, once for each platform id."""
-        if await self.attachments.holds_back(incoming):
+        """Handle an incoming message. It commits together with its memory and its round, once for each platform id."""
+        if await self.attachments.queue_if_voice(incoming):
             return
         text, is_brief = incoming.text[:MAX_MESSAGE_CHARACTERS], not incoming.author.proxy  # a proxy's may forget
         async with self.db.transaction(brief=is_brief) as tx:
             thread = await open_thread(tx, incoming.place)
-            wants_fit = not incoming.context_only and thread.channel.on and needs_fit(text, thread.channel)
-            is_new = not wants_fit and await self._take(tx, thread, incoming, {})
+            wants_fit = not incoming.context_only and thread.channel.on and needs_affinity(text, thread.channel)
+            is_new = not wants_fit and await self._receive(tx, thread, incoming, {})
         if wants_fit:  # between two transactions, so that the one writer is not held while the embedder runs
-            fit = await self._fit(text, thread)
+            fit = await self._affinity_scores(text, thread)
             async with self.db.transaction(brief=is_brief) as tx:
-                is_new = await self._take(tx, await get_thread(tx, thread.id), incoming, fit)
+                is_new = await self._receive(tx, await get_thread(tx, thread.id), incoming, fit)
         if is_new and not self.is_late(incoming):
             self.prefiller.hint(thread.id)
 
@@ -86,7 +86,7 @@ class Forum:
         if edit.author.bot or self.is_late(edit) or not (message := await self._unanswered(self.db, edit)):
             return
         thread = await get_thread(self.db, message.thread_id)
-        fit = await self._fit(message.text, thread) if "any" in at_words(message.text) else {}
+        fit = await self._affinity_scores(message.text, thread) if "any" in at_words(message.text) else {}
         async with self.db.transaction() as tx:
             thread, message = await get_thread(tx, thread.id), await self._unanswered(tx, edit)
             if not message or not thread.channel.on:
@@ -100,7 +100,7 @@ class Forum:
                 await self.outbox.put(tx, thread.id, f"heard:{thread.id}:{edit.platform_id}", notice)
 
     async def _unanswered(self, db: Reader, edit: Incoming) -> Message | None:
-        """The edited message, if it is the editor's own, is recent, and has never been in a round."""
+        """Return the edited message if it is the editor's own, is recent, and has never been in a round."""
         copies = await copies_of(db, edit.place.gateway, edit.platform_id)
         message = min(copies, default=None)  # a platform thread has a later copy of its starter
         if not message or not message.person_id or message.round_id or edit.time - message.time > _EDIT_SECONDS:
@@ -108,11 +108,11 @@ class Forum:
         [author, *_] = await profiles(db, message.person_id)
         return message if author.platform_id == edit.author.platform_id else None
 
-    async def _fit(self, text: str, thread: Thread) -> dict[int, float]:
+    async def _affinity_scores(self, text: str, thread: Thread) -> dict[int, float]:
         return await self.fit.scores(re.sub(r"(?i)@any\b", "", text), self.roster.cast(thread))
 
-    async def _take(self, tx: Transaction, thread: Thread, incoming: Incoming, fit: dict[int, float]) -> bool:
-        """False if it has been seen before, or is not to be heard."""
+    async def _receive(self, tx: Transaction, thread: Thread, incoming: Incoming, fit: dict[int, float]) -> bool:
+        """Process a message within the transaction. Return False if it was seen before or is to be ignored."""
         if not await mark_seen(tx, thread.id, incoming.platform_id) or not thread.channel.on:
             return False
         if incoming.context_only and await was_dropped(tx, thread.place, incoming.platform_id):
@@ -122,7 +122,7 @@ class Forum:
         if len(incoming.text) > MAX_MESSAGE_CHARACTERS:
             opening = replace(incoming, text=incoming.text[:1000])
             setting = Setting(opening, thread.channel, self.roster.cast(thread), self.roster.available(thread.place))
-            notice = _TOO_LONG if who_answers(setting).agents else ""  # people's talk is not ours to comment on
+            notice = _TOO_LONG if who_answers(setting).agents else ""  # say nothing unless an agent would answer
         else:
             text = in_character(incoming.whole_text) if thread.channel.roleplay else incoming.whole_text
             notice = await self._record(tx, thread, replace(incoming, text=text), fit) if text.strip() else ""
@@ -137,10 +137,10 @@ class Forum:
             return ""
         thread = await note_partner(tx, thread, person.id)
         target = await find_message(tx, thread.id, incoming.reply_to) if incoming.reply_to else None
-        if starter := await self._bring_starter(tx, thread, incoming):
+        if starter := await self._copy_starter(tx, thread, incoming):
             target = target or (starter if starter.agent_id else None)  # opening a thread on a line is replying to it
         choice = await self._select_speakers(tx, thread, person, incoming, target, fit)
-        arrival = await end_of_thread(tx, thread.id)  # so that even in role-play an agent hears what summoned it
+        arrival = await end_of_thread(tx, thread.id)  # so that even in role-play an agent sees what summoned it
         message = await self._store(tx, thread, person, incoming, target)
         await self.attachments.take(tx, thread, person, incoming, message, asked=bool(choice.agents))
         return await self._respond(tx, thread, person, incoming, message, choice, arrival)
@@ -149,7 +149,7 @@ class Forum:
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, target: Message | None,
         fit: dict[int, float],
     ) -> Choice:  # fmt: skip
-        """Choose who answers, from the talk as it stands before this message is stored."""
+        """Choose who answers, from the transcript as it stands before this message is stored."""
         reposted = incoming.author.proxy and not incoming.author.bot
         answered = reposted and await self.proxies.drop_original(tx, thread, incoming)
         late = self.is_late(incoming)
@@ -174,6 +174,7 @@ class Forum:
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, target: Message | None,
         fit: dict[int, float],
     ) -> Setting:  # fmt: skip
+        """Gather everything that speaker selection needs for this message."""
         recent = await latest_messages(tx, thread.id, _RECENT_MESSAGES, thread.channel.fresh_after)
         # Coterie's announcements take no part in who is talking with whom.
         recent = [message for message in recent if message.speaker != COTERIE]
@@ -188,7 +189,7 @@ class Forum:
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, message: Message, choice: Choice,
         arrival: float,
     ) -> str:  # fmt: skip
-        """Open the round, seat any summoned agent at `arrival`, and return a notice for the channel if there is one."""
+        """Open the round, add any summoned agent to the cast at `arrival`, and return any notice for the channel."""
         cast = self.roster.cast(thread)
         try:
             notice = await self._open_round(tx, thread, person, incoming, message, choice)
@@ -202,9 +203,10 @@ class Forum:
         return notice
 
     def is_late(self, incoming: Incoming) -> bool:
+        """Return True if the message is older than the catch-up limit, as after downtime."""
         return self.clock() - incoming.time > self.rounds.settings.catch_up_seconds
 
-    async def _bring_starter(self, tx: Transaction, thread: Thread, incoming: Incoming) -> Message | None:
+    async def _copy_starter(self, tx: Transaction, thread: Thread, incoming: Incoming) -> Message | None:
         """With a platform thread's first message, copy in the message of its channel that it was opened on."""
         place = thread.place
         if not incoming.starter or not place.parent or not await mark_seen(tx, thread.id, incoming.starter):
@@ -220,6 +222,7 @@ class Forum:
     async def _open_round(
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, message: Message, choice: Choice
     ) -> str:
+        """Open a round for the chosen agents, or join the author's burst. Return any notice for the channel."""
         delay = 0 if incoming.expects_answer else self.rounds.settings.burst_seconds
         if thread.channel.proxies and not incoming.author.proxy:  # it may be about to be deleted and reposted
             delay = max(delay, WAIT_SECONDS)
@@ -242,6 +245,7 @@ class Forum:
     async def _joins_burst(
         self, tx: Transaction, thread: Thread, message: Message, choice: Choice, delay: float
     ) -> bool:
+        """Redirect the author's unanswered round to this message if it continues a burst, and return True if so."""
         own = [entry for entry in await self.rounds.queued(tx, thread.id) if entry[1].person_id == message.person_id]
         if not own:
             return False
@@ -250,9 +254,9 @@ class Forum:
             return False
         now, chosen = self.clock(), {agent.id for agent in choice.agents}
         same_agents = bool(chosen) and chosen <= {turn.agent_id for turn in round_.turns}
-        goes_on = not choice.named and now - round_.touched <= _BURST_SECONDS
+        continues = not choice.named and now - round_.touched <= _BURST_SECONDS
         young = now - round_.opened <= _BURST_SECONDS
-        if not (same_agents or goes_on) or not (young or (chosen and not self.jobs.is_running(job))):
+        if not (same_agents or continues) or not (young or (chosen and not self.jobs.is_running(job))):
             return False
         later = [
             Turn(turn.agent_id, message.id) for turn in round_.turns if not choice.named or turn.agent_id in chosen
@@ -265,7 +269,7 @@ class Forum:
         """Wait until the thread has no file left to read, no turn left to take and nothing left to post."""
         while True:
             changed = self.jobs.next_change()
-            # In the order in which one leads to the other.
+            # Check in this order, because an upload can lead to a turn, and a turn to a post.
             if not (
                 await self.upload_jobs.is_busy(thread_id)
                 or await self.jobs.queued(turn_lane(thread_id), outbox_lane(thread_id))

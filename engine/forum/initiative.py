@@ -1,4 +1,4 @@
-"""Carrying out the actions that reflection has planned. Most of them are speaking first."""
+"""Carries out the actions that reflection has planned. In most of them, an agent speaks first."""
 
 import re
 from contextlib import suppress
@@ -10,7 +10,7 @@ from engine.chat.agents import Agent
 from engine.chat.people import get_person
 from engine.chat.profiles import has_opted_out, is_approachable, linked_ids, zone_of
 from engine.chat.threads import Thread, get_thread
-from engine.forum.openings import is_left_waiting, note_opening
+from engine.forum.openings import has_unanswered_opening, record_opening
 from engine.forum.rounds import Declined, Rounds, Turn
 from engine.forum.turn_contexts import TurnContexts
 from engine.language.terms import terms
@@ -28,7 +28,7 @@ from engine.work.clock import DAY_SECONDS
 _STALE_SECONDS = 4 * DAY_SECONDS
 _BUSY_SECONDS = 300
 _RETRY_SECONDS = 3 * 3600
-_LOOKED_BACK = 400
+_RECENT_MESSAGES = 400
 _CALLED_OFF = re.compile(r"(?i)\b(?:cancell?ed|postponed|rescheduled|moved to|called off|pushed back)\b")
 _REPORTS = re.compile(
     r"(?i)\b(?:(?:it|that) went|just got back|nailed it|i (?:passed|failed)|(?:got|offered me) the job)\b"
@@ -36,6 +36,7 @@ _REPORTS = re.compile(
 
 
 def is_quiet(hour: int, settings: InitiativeSettings) -> bool:
+    """Return True if this hour of the day is within the quiet hours."""
     return (hour - settings.quiet_from) % 24 < (settings.quiet_until - settings.quiet_from) % 24
 
 
@@ -60,6 +61,7 @@ class Initiative:
             await agent_state.end_action(tx, action.memory.id, state, outcome, self.contexts.clock())
 
     async def _consider(self, action: AgentStateEntry, now: float) -> None:
+        """Carry out one due action, drop it, or leave it to be tried again later."""
         db, details = self.contexts.db, action.details
         thread = await get_thread(db, action.memory.thread_id)
         if not (agent := self.contexts.speaker(thread, Turn(action.owner_id or 0))):
@@ -73,14 +75,15 @@ class Initiative:
             return await self._end(action, "dropped", "What it was about can no longer be recalled.")
         if details.task == "look_up":
             return await self._end(action, "done", await self._look_up(thread, agent, scope, action, said))
-        if needless := await self._needless(scope, action, said):
-            return await self._end(action, "dropped", needless)
+        if reason := await self._reason_to_drop(scope, action, said):
+            return await self._end(action, "dropped", reason)
         return await self._speak(thread, agent, action, said)
 
     async def _look_up(self, thread: Thread, agent: Agent, scope: Scope, action: AgentStateEntry, said: Memory) -> str:
+        """Search memory, and then the web if allowed, for an open question. Return the action's outcome."""
         query = Query(action.details.cues, datetime.fromtimestamp(said.time, self.contexts.zone), is_search=True)
         found = await self.recall.search(scope, query, 5, [said.id], hurried=True)
-        # Only from this thread, whose readers are those of the action.
+        # Use only this thread's memories, because the outcome is visible to this thread's readers.
         own = [one.memory for one in found if one.memory.thread_id == said.thread_id and one.memory.person_id]
         own = [memory for memory in own if not is_question(memory.text) and memory.person_id != said.person_id]
         if own:
@@ -89,7 +92,8 @@ class Initiative:
             return await self.follow_up.look_up(action.details.cues, said)
         return "Memory has nothing on it."
 
-    async def _needless(self, scope: Scope, action: AgentStateEntry, said: Memory) -> str:
+    async def _reason_to_drop(self, scope: Scope, action: AgentStateEntry, said: Memory) -> str:
+        """Return why the follow-up or check-in is no longer needed, or "" if it still is."""
         db, details = self.contexts.db, action.details
         if details.goal_id:
             found = await agent_state.goals(db, scope, id=details.goal_id)
@@ -100,7 +104,7 @@ class Initiative:
             db, "action", 1, state="done", task=details.task, due=details.due, authors=theirs
         ):
             return "It was not needed any more."  # asked in another thread, which this one may not know of
-        for later in await recent_messages(db, scope, _LOOKED_BACK):
+        for later in await recent_messages(db, scope, _RECENT_MESSAGES):
             if later.person_id != said.person_id or later.position <= said.position:
                 continue
             names_it = set(terms(details.cues)).intersection(later.terms.split())
@@ -114,6 +118,7 @@ class Initiative:
         return ""
 
     async def _obstacle(self, thread: Thread, action: Memory, now: float) -> str:
+        """Return why an agent may not speak first here and now, or "" if it may."""
         db, gateway = self.contexts.db, self.contexts.gateways.get(thread.place.gateway)
         person_id = action.person_id or 0
         wish = await is_approachable(db, person_id)
@@ -127,7 +132,7 @@ class Initiative:
         opened = await db.column("SELECT time FROM openings WHERE thread_id = ?", (thread.id,))
         if sum(now - time < DAY_SECONDS for time in opened) >= self.settings.daily_openings:
             return "The day's openings were used up."
-        if await is_left_waiting(db, await linked_ids(db, person_id)):
+        if await has_unanswered_opening(db, await linked_ids(db, person_id)):
             return "The last opening has had no answer."
         sql = "SELECT 1 FROM messages WHERE thread_id = ? AND position > ? LIMIT 1"
         is_busy = any(now - time < _BUSY_SECONDS for time in opened) or await db.one(
@@ -136,7 +141,7 @@ class Initiative:
         return "Others were talking." if is_busy else ""
 
     async def _speak(self, thread: Thread, agent: Agent, action: AgentStateEntry, said: Memory) -> None:
-        """The action ends and its round opens in one commit, so it happens once, whenever Coterie stops."""
+        """End the action and open its round in one commit, so that it happens once even if Coterie stops."""
         db, now, task = self.contexts.db, self.contexts.clock(), action.details.task
         assert said.person_id
         assert task in ("follow_up", "check_in")
@@ -145,4 +150,4 @@ class Initiative:
                 if await agent_state.end_action(tx, action.memory.id, "done", "Asked.", now):
                     person, turn = await get_person(tx, said.person_id), Turn(agent.id, said.message_id, task)
                     round_id = await self.rounds.open(tx, thread, person, [turn], 1, paced=False)
-                    await note_opening(tx, round_id, thread.id, person.id, action.memory.id, now)
+                    await record_opening(tx, round_id, thread.id, person.id, action.memory.id, now)

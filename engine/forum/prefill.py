@@ -1,4 +1,4 @@
-"""Reading each agent's next prompt while nobody is waiting, as far as it can be known."""
+"""Prefills the predictable part of each agent's next prompt while nobody is waiting."""
 
 import asyncio
 import logging
@@ -28,18 +28,24 @@ _SETTLE_SECONDS = 0.25  # for the last reply to be posted, and so that a flood o
 
 
 def likely_speakers(thread: Thread, cast: Sequence[Agent], recent: Sequence[Message]) -> list[Agent]:
-    """The likeliest first: whoever came after the last speaker the time before, then those who spoke last."""
+    """Return the agents likely to speak next, likeliest first.
+
+    First comes whoever followed the last speaker the previous time, and then those who spoke most recently.
+    """
     order = [message.agent_id for message in recent if message.agent_id]
     if not thread.channel.on or (len(recent) >= _LIVE_MESSAGES and not order):
         return []
     followers = [later for earlier, later in pairwise(order) if earlier == order[-1]]
     likelihood = {agent_id: number for number, agent_id in enumerate([*order, *followers[-1:]])}
-    voices = [agent for agent in cast if agent.id not in thread.channel.muted]
-    return sorted(voices, key=lambda agent: -likelihood.get(agent.id, -1))[:_MOST_AGENTS]
+    unmuted = [agent for agent in cast if agent.id not in thread.channel.muted]
+    return sorted(unmuted, key=lambda agent: -likelihood.get(agent.id, -1))[:_MOST_AGENTS]
 
 
 class Prefiller:
-    """Guesses are not jobs: after a restart there is no cache to keep up, and nothing is lost with them."""
+    """Prefills prompts in the background for threads that have changed.
+
+    This work is not stored as jobs, because a restart empties the cache anyway and nothing is lost by skipping it.
+    """
 
     def __init__(self, contexts: TurnContexts, pool: Pool, jobs: Jobs, *, on: bool) -> None:
         self._contexts = contexts
@@ -52,14 +58,14 @@ class Prefiller:
         self.idle = asyncio.Event()
 
     def hint(self, thread_id: int) -> None:
-        """The thread has changed, or is about to."""
+        """Ask for a thread to be prefilled, because it has changed or is about to."""
         if self._on:
             self._wanted = [*(other for other in self._wanted if other != thread_id), thread_id][-_MOST_THREADS:]
             self._asked.set()
             self.idle.clear()
 
     async def typing(self, place: Place) -> None:
-        """Someone who is served is typing there, perhaps its very first message."""
+        """Ask for a prefill where someone is typing, creating the thread if this will be its first message."""
         if known := await threads_of(self._db, place.gateway, place.server, [place.platform_id]):
             self.hint(known[0].id)
         elif self._on:
@@ -68,6 +74,7 @@ class Prefiller:
             self.hint(thread.id)
 
     async def serve(self) -> None:
+        """Prefill the hinted threads, newest hint first, until cancelled."""
         while True:
             if not self._wanted:
                 self._asked.clear()
@@ -76,14 +83,15 @@ class Prefiller:
             await asyncio.sleep(_SETTLE_SECONDS)
             thread_id = self._wanted.pop()
             try:
-                await self._read(thread_id)
+                await self._prefill_thread(thread_id)
             except Interrupted:
                 if thread_id not in self._wanted:
                     self._wanted.insert(0, thread_id)
             except Exception:
                 log.exception("Reading ahead failed.")
 
-    async def _read(self, thread_id: int) -> None:
+    async def _prefill_thread(self, thread_id: int) -> None:
+        """Prefill the prompts of a thread's likely speakers, as far as each model's cache has room."""
         thread = await get_thread(self._db, thread_id)
         recent = await latest_messages(self._db, thread_id, _LIVE_MESSAGES, BEGINNING)
         person = next((Person(m.person_id, m.speaker) for m in reversed(recent) if m.person_id), Person(0, "User"))
@@ -93,18 +101,19 @@ class Prefiller:
                 return  # those turns will change it all, and hint again
             route = self._pool.plan(agent.choice, cache_key(thread, agent))[0]
             taken = shares.setdefault(route, [])
-            # One more than the cache holds would push out the likeliest, and each hint would then read them all.
+            # One more than the cache holds would push out the likeliest, and each hint would prefill them all.
             if route.settings.is_paid or self._pool.is_cooling_down(route) or sum(taken) + max(taken, default=0) > 1:
                 continue
             try:
                 if route.settings.is_local:
-                    taken.append(await self._read_prompt(route, thread, agent, person))
+                    taken.append(await self._prefill_agent(route, thread, agent, person))
                 elif len(shares) == 1:  # a server has a budget of its own, which a second guess might overrun
                     await self._pool.preload(agent.choice, cache_key(thread, agent))
             except (CoterieError, Postpone) as error:  # a real turn will say so
                 log.debug("Nothing is read ahead for %s: %s", agent.name, error)
 
-    async def _read_prompt(self, route: Route, thread: Thread, agent: Agent, person: Person) -> float:
+    async def _prefill_agent(self, route: Route, thread: Thread, agent: Agent, person: Person) -> float:
+        """Prefill one agent's prompt, and return the share of the model's cache that it takes."""
         choice = await self._contexts.choice(thread, agent)
         async with self._pool.lease(route, choice, Priority.PREFILL, LoadPolicy.SPARE) as lease:
             context = await self._contexts.make(lease, await get_thread(self._db, thread.id), agent, person)

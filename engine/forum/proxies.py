@@ -1,4 +1,4 @@
-"""Pairing a proxy bot's repost with the message that it replaces, so that the two get one answer."""
+"""Pairs a proxy bot's repost with the message that it replaces, so that the two get one answer."""
 
 import re
 from collections import deque
@@ -11,32 +11,37 @@ from engine.forum.rounds import Rounds
 from engine.storage.database import Transaction
 
 WAIT_SECONDS = 2.5
-"""For a repost to follow its original."""
+"""How long an answer waits in case the message is reposted."""
 
 _PAIR_SECONDS = 30
 _TAG = re.compile(r"(?:\S{1,20}(?: \S{1,20}[^\w\s])?)?")
 
 
 def is_repost(repost: str, original: str) -> bool:
-    """The same text, less a tag such as "e:" or brackets. A sentence that merely ends alike is not."""
+    """Return True if the repost is the original without a proxy tag, such as "e:" or brackets.
+
+    A sentence that merely ends in the same words does not count.
+    """
     before, found, after = original.rpartition(repost)
     tags = before.strip(), after.strip()
     return bool(found) and all(_TAG.fullmatch(tag) and not tag.isalpha() for tag in tags)
 
 
 class Proxies:
+    """Finds and removes the original of a message that a proxy bot has reposted."""
+
     def __init__(self, lines: AgentMessages, rounds: Rounds) -> None:
         self._lines = lines
         self._rounds = rounds
         self._deleted: deque[Message] = deque(maxlen=20)
 
     def note_deleted(self, message: Message, now: float) -> None:
-        """Some bots delete first and repost afterwards."""
+        """Remember a deleted message briefly, because some bots delete first and repost afterwards."""
         kept = [one for one in (*self._deleted, message) if now - one.time <= _PAIR_SECONDS]
         self._deleted = deque(kept, self._deleted.maxlen)
 
     async def drop_original(self, tx: Transaction, thread: Thread, repost: Incoming) -> bool:
-        """Returns whether it has had its answer."""
+        """Remove the repost's original and stop its unanswered round. Return True if it was already answered."""
         present = await latest_messages(tx, thread.id, 10, thread.channel.fresh_after)
         for message in reversed([*present, *(one for one in self._deleted if one.thread_id == thread.id)]):
             recent = repost.time - message.time <= _PAIR_SECONDS

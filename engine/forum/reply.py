@@ -1,4 +1,4 @@
-"""Having a model write one agent's reply, showing it as it grows, and keeping only that agent's words."""
+"""Streams one agent's reply from the model, shows the draft as it grows, and keeps only that agent's words."""
 
 import logging
 from contextlib import aclosing
@@ -30,7 +30,7 @@ _JUDGED_CHARACTERS = 400
 
 @dataclass(frozen=True)
 class Reply:
-    """What an agent has to say. Its text is empty where it chose silence."""
+    """An agent's finished reply. Its text is empty if the agent chose to stay silent."""
 
     text: str
     reasoning: str
@@ -48,7 +48,7 @@ async def write_reply(
 ) -> Reply:
     """Return the agent's reply, whose draft is shown under `key` meanwhile. Raises `ModelError` if there is none."""
     name = context.agent.name
-    # A small model now and then writes only someone else's line. The second try starts it on its own.
+    # A small model now and then writes only someone else's line. The second try begins with the agent's name.
     for attempt in (request, replace(request, opening=f"{name}:")):
         output, cleaned = await _write(meter, outbox, lease, context, attempt, key)
         for what in cleaned.dropped:
@@ -68,6 +68,7 @@ async def write_reply(
 async def _write(
     meter: Meter, outbox: Outbox, lease: Lease, context: TurnContext, request: Request, key: str
 ) -> tuple[Output, Cleaned]:
+    """Stream one attempt at the reply, and return the raw output with its cleaned text."""
     agent, prompt = context.agent, "\n".join(message.text for message in request.messages)
     others = [name for name in context.speakers.names if name != agent.name]
     # "## Keep in mind" is a heading that any reply may have, unless this prompt has it too.
@@ -88,14 +89,14 @@ async def _write(
 
 
 async def is_list(meter: Meter, lease: Lease, thread: Thread, doubt: AmbiguousLines) -> bool | None:
-    """Ask the model whether the doubtful lines are a list. None if it gives no usable answer."""
+    """Ask the model whether ambiguous lines are a list rather than dialogue. Return None if it cannot say."""
     plain = replace(lease, lora=None, sampling=Sampling(temperature=0))
-    context = SubContext(meter, ModelChoice(lease.route.key), thread, wording("list_or_chat"), lease.priority, plain)
+    judge = SubContext(meter, ModelChoice(lease.route.key), thread, wording("list_or_chat"), lease.priority, plain)
     task = wording(
         "list_or_chat_task", message=doubt.before[-_JUDGED_CHARACTERS:], text=doubt.lines[:_JUDGED_CHARACTERS]
     )
     try:
-        return (await context.data(task, _Verdict, shown=True, max_tokens=_VERDICT_TOKENS)).kind == "list"
+        return (await judge.data(task, _Verdict, shown=True, max_tokens=_VERDICT_TOKENS)).kind == "list"
     except ModelError as error:
         log.info("The model could not say whether lines in a reply are a list: %s", error)
         return None

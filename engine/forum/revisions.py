@@ -1,4 +1,4 @@
-"""What people change on the platform afterwards: edited and deleted messages, and whole channels."""
+"""Applies later changes on the platform: edited messages, deleted messages and deleted channels."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,10 @@ class Revisions:
     proxies: Proxies
 
     async def edit(self, gateway: str, platform_id: str, author_id: str, text: str) -> None:
-        """Only its author's edit counts: Matrix delivers anyone's. `Forum.hear_edit` may then answer it."""
+        """Apply an edit if the message's author made it, since Matrix delivers anyone's.
+
+        `Forum.hear_edit` may then answer it.
+        """
         async with self.db.transaction() as tx:
             for message in await copies_of(tx, gateway, platform_id):
                 sql = "SELECT 1 FROM people WHERE id = ? AND platform_id = ?"

@@ -1,4 +1,4 @@
-"""Rounds: the turns that one message or command sets off, and their place in the queue.
+"""Stores and queues rounds. A round is all the turns that one message or command sets off.
 
 A round is one job in its thread's lane, so a thread's turns run in order and threads run side by side.
 """
@@ -31,15 +31,19 @@ _PLACES_PER_PERSON = 3
 
 @dataclass(frozen=True)
 class Turn:
+    """One planned turn: which agent speaks, with what task, and in answer to which message."""
+
     agent_id: int
     message_id: int | None = None
     task: Task = "answer"
     forced: bool = False
-    """A moderator has called on a muted agent."""
+    """True if a moderator has called on the agent, so that it speaks even if muted."""
 
 
 @dataclass(frozen=True)
 class Round:
+    """The turns that one person's message or command has set off. There are at most `budget` of them."""
+
     id: int
     thread_id: int
     person_id: int
@@ -51,11 +55,11 @@ class Round:
 
 
 class Declined(CoterieError):
-    """No round was opened. The message is empty where the person has just been told the same."""
+    """No round was opened. The error's text is empty if the person has just been given the same reason."""
 
 
 def discussion(speakers: Sequence[int], length: int) -> list[Turn]:
-    """`length` turns round the speakers, and a summary. No speaker makes the same move twice running."""
+    """Plan `length` turns that cycle through the speakers, then a summary. Each speaker's task varies."""
     moves: tuple[Task, ...] = ("propose", "object", "illustrate")
     middle = [moves[sum(divmod(number, len(speakers))) % len(moves)] for number in range(1, length)]
     tasks: list[Task] = ["open", *middle, "summarise"]
@@ -63,6 +67,7 @@ def discussion(speakers: Sequence[int], length: int) -> list[Turn]:
 
 
 def turn_lane(thread_id: int) -> str:
+    """Return the name of the job lane for a thread's turns."""
     return f"turn:{thread_id}"
 
 
@@ -77,16 +82,18 @@ def _json(turns: Sequence[Turn]) -> str:
 
 
 async def get_round(db: Reader, round_id: int | None) -> Round | None:
+    """Return the round with this id, or None."""
     row = await db.one("SELECT * FROM rounds WHERE id = ?", (round_id,))
     return _round(row) if row else None
 
 
 async def last_round(db: Reader, thread_id: int) -> Round | None:
+    """Return the thread's newest round, or None."""
     return await get_round(db, await db.value("SELECT max(id) FROM rounds WHERE thread_id = ?", (thread_id,)))
 
 
 async def own_rounds(db: Reader, person_id: int, said: Sequence[Message]) -> set[int]:
-    """Those rounds of these messages that the person set off."""
+    """Return the ids of the rounds, among those of these messages, that the person set off."""
     if not any(message.round_id for message in said):
         return set()
     rows = await db.all(
@@ -97,6 +104,8 @@ async def own_rounds(db: Reader, person_id: int, said: Sequence[Message]) -> set
 
 
 class Rounds:
+    """Opens, advances and stops rounds, within the rate limits and the queue's length."""
+
     def __init__(
         self, jobs: Jobs, roster: Roster, pool: Pool, outbox: Outbox, settings: Settings, clock: Clock
     ) -> None:
@@ -111,6 +120,7 @@ class Rounds:
         self._rate_limiter = RateLimiter(clock, spans)
 
     async def queued(self, tx: Transaction, thread_id: int) -> list[tuple[Job, Round]]:
+        """Return the thread's unfinished rounds with their jobs, in queue order."""
         jobs = await self._jobs.queued(turn_lane(thread_id), db=tx)
         return [(job, round_) for job in jobs if (round_ := await get_round(tx, job.ids["round"]))]
 
@@ -126,7 +136,10 @@ class Rounds:
         delay: float = 0,
         paced: bool = True,
     ) -> int:
-        """Raises `Declined`, before writing anything, if the queue is full or the person is going too fast."""
+        """Queue a round and return its id. Tell the person their place in line if others are ahead.
+
+        Raise `Declined`, before writing anything, if the queue is full or the person is over the rate limit.
+        """
         ahead = [round_ for _, round_ in await self.queued(tx, thread.id)]
         if paced and not person.operator and (too_fast := self._rate_limiter.take(person.id)):
             reason = (
@@ -172,11 +185,14 @@ class Rounds:
         await self._jobs.restart(tx, job, self._clock() + delay if delay else 0)
 
     def may_notify(self, person: Person) -> bool:
-        """A notice in place of an answer counts as one, or it could be used to flood a channel."""
+        """Count a notice against the person's rate limit, and return True if it may be posted.
+
+        Otherwise, notices could be used to flood a channel.
+        """
         return person.operator or not self._rate_limiter.take(person.id)
 
     async def step(self, tx: Transaction, job: Job, round_: Round, called: Sequence[Turn] = ()) -> None:
-        """One turn is over. Agents that it `called` get a turn, as far as the budget goes."""
+        """Move on after a turn. The `called` turns are added to the round, as far as its budget allows."""
         cursor = job.cursor + 1
         waiting = {turn.agent_id for turn in round_.turns[cursor:]}
         turns = [*round_.turns, *(turn for turn in called if turn.agent_id not in waiting)][: round_.budget]
@@ -190,20 +206,22 @@ class Rounds:
             await self._queue(tx, round_.thread_id, round_.id, cursor, 0)
 
     async def close(self, tx: Transaction, job: Job) -> None:
+        """Finish a round's job, and withdraw its notice about the place in line."""
         await self._jobs.finish(tx, job)
         await self._outbox.revise(tx, f"place:{job.ids['round']}", "")
 
     async def stop(self, tx: Transaction, job: Job) -> None:
-        """Close a round from outside, also in mid-sentence."""
+        """Close a round from outside, interrupting any reply in progress."""
         await self._jobs.restart(tx, job, 0)
         await self.close(tx, job)
 
     async def stop_all(self, tx: Transaction, thread_id: int) -> None:
+        """Stop every round in a thread."""
         for job, _ in await self.queued(tx, thread_id):
             await self.stop(tx, job)
 
     async def stop_for(self, tx: Transaction, people: Collection[int]) -> None:
-        """All rounds that they have set off, anywhere."""
+        """Stop every round that these people have set off, in any thread."""
         sql = "SELECT DISTINCT thread_id FROM rounds WHERE person_id IN (SELECT value FROM json_each(?))"
         for [thread_id] in await tx.all(sql, (json.dumps(list(people)),)):
             for job, round_ in await self.queued(tx, thread_id):

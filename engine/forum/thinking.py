@@ -1,4 +1,7 @@
-"""A private thought before speaking. It costs one short generation, and none where the model reasons by itself."""
+"""Lets an agent think privately before it replies.
+
+This costs one short generation, and is skipped for models that reason by themselves.
+"""
 
 import re
 from dataclasses import replace
@@ -20,14 +23,15 @@ _CALLS_FOR_IT = re.compile(
 )
 
 
-def calls_for_thought(text: str) -> bool:
+def needs_thought(text: str) -> bool:
+    """Return True if the text asks for advice, poses a puzzle or shows distress."""
     return bool(_CALLS_FOR_IT.search(text))
 
 
 async def think(meter: Meter, lease: Lease, context: TurnContext, prompt: Prompt) -> tuple[Request, str]:
-    """The request for the reply, and the thought that shapes it, if any."""
+    """Return the request for the reply, and the thought that was added to it ("" if there was none)."""
     agent, limits = context.agent, lease.settings
-    if agent.think == "off" or limits.reasoning or (agent.think == "auto" and not calls_for_thought(context.query)):
+    if agent.think == "off" or limits.reasoning or (agent.think == "auto" and not needs_thought(context.query)):
         return prompt.request, ""
     asking = replace(prompt.ending_in(context, wording("think", name=agent.name)), max_tokens=_THOUGHT_TOKENS)
     if await lease.model.count_request(asking) + _THOUGHT_TOKENS > limits.context_tokens - limits.reply_tokens:

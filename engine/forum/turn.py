@@ -1,4 +1,4 @@
-"""One agent's go at answering: scope, act, gather, think, speak."""
+"""Runs one agent's turn: use tools, build the prompt, think, write the reply and post it."""
 
 import logging
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from engine.context.prompt import Prompt, TurnContext, cache_key
 from engine.documents.upload_jobs import UploadJobs
 from engine.forum.addressing import addressed
 from engine.forum.agent_messages import AgentMessages
-from engine.forum.openings import take_back_opening
+from engine.forum.openings import cancel_opening
 from engine.forum.prefill import Prefiller
 from engine.forum.reply import Reply, write_reply
 from engine.forum.rounds import Round, Rounds, Turn, get_round
@@ -66,6 +66,7 @@ class Turns:
     tool_phase: ToolPhase
 
     def handler(self) -> Handler:
+        """Return the job handler that runs turns."""
         return Handler(self._take, ready=self.outbox.reaches, on_set_aside=self._apologise, starts_early=True)
 
     async def _take(self, job: Job) -> None:
@@ -78,6 +79,7 @@ class Turns:
             self.prefiller.hint(thread.id)
 
     async def _take_turn(self, job: Job, thread: Thread, round_: Round) -> None:
+        """Run the round's current turn. If it is skipped or fails, report any failure and move the round on."""
         agent = self.contexts.speaker(thread, round_.turns[job.cursor])
         failure = None
         if agent:
@@ -94,7 +96,7 @@ class Turns:
             except CoterieError as error:
                 log.info("%s could not answer in %s: %s", agent.name, thread.place.name, error)
                 if isinstance(error, ModelError):
-                    await self._wait_out(job, thread, round_, agent, error)
+                    await self._await_recovery(job, thread, round_, agent, error)
                 failure = f"{error} Your message is kept." if round_.turns[0].message_id else str(error)
         async with self.db.transaction() as tx:
             if await self._still_wanted(tx, job, round_):
@@ -104,11 +106,12 @@ class Turns:
                 await (self.rounds.close(tx, job) if failure and round_.topic else self.rounds.step(tx, job, round_))
 
     async def _load_for_next(self, thread: Thread, later: tuple[Turn, ...]) -> None:
+        """Start loading the next speaker's model while this reply is being written."""
         if later and (agent := self.contexts.speaker(thread, later[0])):
             await self.meter.pool.preload(agent.choice, cache_key(thread, agent))
 
     async def _still_wanted(self, tx: Transaction, job: Job, round_: Round) -> bool:
-        """False if the round was stopped, or pointed at a later message, while this turn ran."""
+        """Return False if the round was stopped, or redirected to a later message, while this turn ran."""
         return any(now == round_ for _, now in await self.rounds.queued(tx, job.ids["thread"]))
 
     def _has_expired(self, round_: Round) -> bool:
@@ -137,9 +140,7 @@ class Turns:
 
     async def _generate(self, job: Job, round_: Round, lease: Lease, context: TurnContext) -> _Draft:
         prompt = await self.contexts.prompt(context)
-        if (
-            job.due > self.contexts.clock()
-        ):  # the person may still add to a burst; meanwhile the prompt is read as it is
+        if job.due > self.contexts.clock():  # the person may still add to a burst, so prefill while waiting
             await lease.prefill(prompt.request)
             await self.jobs.until_due(job)
         async with running(self._load_for_next(context.thread, round_.turns[job.cursor + 1 :])):
@@ -149,7 +150,7 @@ class Turns:
 
     async def _recheck_privacy(self, job: Job, round_: Round, draft: _Draft) -> Thread:
         """Return the thread as it is now, or start the turn again if the draft may no longer be posted there."""
-        # A reply can take a minute, in which someone may have joined who must not hear what it drew on.
+        # A reply can take a minute, in which someone may have joined who must not see what it drew on.
         thread = await get_thread(self.db, round_.thread_id)
         allowed = await fetch(self.db, await self.contexts.scope(thread, draft.context.agent), draft.used)
         if not self.contexts.speaker(thread, round_.turns[job.cursor]) or len(allowed) < len(draft.used):
@@ -174,15 +175,15 @@ class Turns:
         if (thought := thought or as_thought(reply.reasoning)) and agent.think != "off":
             origins = {*used, await memory_id_of(tx, line.id)}
             await add_agent_state(tx, self.jobs, "thought", thought, origins, thread.id, line.time, owner_id=agent.id)
-        # Agents hear each other here, on the finished line, and never through the platform's echo.
+        # Agents trigger each other here, from the finished reply, and never through the platform's echo of it.
         others = [other for other in context.others if other.id not in thread.channel.muted]
         return [Turn(other.id, line.id) for other in addressed(text, others)]
 
-    async def _wait_out(self, job: Job, thread: Thread, round_: Round, agent: Agent, error: ModelError) -> None:
+    async def _await_recovery(self, job: Job, thread: Thread, round_: Round, agent: Agent, error: ModelError) -> None:
         """Postpone the turn if its model's host may soon be back. Return if that has been waited for long enough."""
         pool, waited = self.meter.pool, self.meter.pool.outage_seconds(agent.choice)
         patience = pool.settings[agent.model].outage_seconds
-        if self.contexts.gateways[thread.place.gateway].on_host:  # whoever sits there can mend it
+        if self.contexts.gateways[thread.place.gateway].on_host:  # whoever is at the terminal can fix it
             patience = min(patience, _TERMINAL_OUTAGE_SECONDS)
         if not error.is_transient or waited >= patience:
             return
@@ -198,7 +199,8 @@ class Turns:
         await self._notify(tx, job, "Sorry, answering that failed three times. The log has the details.")
 
     async def _notify(self, tx: Transaction, job: Job, text: str) -> None:
-        if await take_back_opening(tx, job.ids["round"]):
+        """Post a failure notice. If the agent was to speak first, plan that action again instead."""
+        if await cancel_opening(tx, job.ids["round"]):
             return
         self.meter.pool.metrics.failures.inc()
         # Keyed by the round, so that three agents on one dead server give one notice.

@@ -1,4 +1,4 @@
-"""From a turn, or the guess of one, to all that its prompt is built from."""
+"""Gathers everything that a prompt is built from, for a turn or for prefill."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,22 +37,23 @@ class TurnContexts:
     zone: tzinfo
 
     def speaker(self, thread: Thread, turn: Turn) -> Agent | None:
-        """None if it has been dismissed or muted since it was asked."""
+        """Return the turn's agent, or None if it has been dismissed or muted since it was asked."""
         if turn.agent_id in thread.channel.muted and not turn.forced:
             return None
         return next((agent for agent in self.roster.cast(thread) if agent.id == turn.agent_id), None)
 
     async def scope(self, thread: Thread, agent: Agent) -> Scope:
+        """Return the memory scope for this agent in this thread, as of now."""
         return await make_scope(self.db, self.roster, self.gateways.get(thread.place.gateway), thread, agent)
 
     async def choice(self, thread: Thread, agent: Agent) -> ModelChoice:
-        """With the trained LoRA that it may wear there, if it has one."""
+        """Return the agent's model choice, with the trained adapter that may be active in this thread, if any."""
         if not await self.adapters.has_any(agent):
             return agent.choice
         return replace(agent.choice, trained=await self.adapters.worn(agent, await self.scope(thread, agent)))
 
     async def of_turn(self, lease: Lease, round_: Round, turn: Turn) -> TurnContext | None:
-        """None if there is nothing to answer any more."""
+        """Return the context for a queued turn, or None if its agent or its message is gone."""
         thread = await get_thread(self.db, round_.thread_id)
         agent = self.speaker(thread, turn)
         trigger = await get_message(self.db, turn.message_id) if turn.message_id else None
@@ -78,8 +79,8 @@ class TurnContexts:
         # A channel keeps one zone, or each speaker's dates would cost the others their cached prompt.
         zone = await zone_of(self.db, thread.partner_id, self.zone) if thread.partner_id else self.zone
         scope = await self.scope(thread, agent)
-        worn = lease.lora.memory_id if isinstance(lease.lora, TrainedLora) else None
-        if worn and not await fetch(self.db, scope, [worn]):  # since it was chosen
+        adapter_id = lease.lora.memory_id if isinstance(lease.lora, TrainedLora) else None
+        if adapter_id and not await fetch(self.db, scope, [adapter_id]):  # out of scope since it was selected
             raise Postpone(0)
         return TurnContext(
             agent=agent,
@@ -94,8 +95,9 @@ class TurnContexts:
             speakers=Speakers([member.name for member in self.roster.available(thread.place)]),
             model=lease.model,
             limits=lease.settings,
-            worn=worn,
+            adapter_id=adapter_id,
         )
 
     async def prompt(self, context: TurnContext) -> Prompt:
+        """Build the prompt for this context."""
         return await build_prompt(context, self.sections)
