@@ -1,1 +1,1 @@
-"""Reflection: the background jobs that turn talk into the higher layers of memory, one a file."""
+"""Background jobs that turn messages into summaries, facts, relations, themes and goals."""

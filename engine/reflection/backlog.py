@@ -1,4 +1,4 @@
-"""What reflection has still to do, counted in the record: a long history is thousands of jobs."""
+"""Counts the work that reflection has left. It counts in SQL, because a long history is thousands of jobs."""
 
 import json
 from collections.abc import Collection
@@ -8,13 +8,15 @@ from engine.reflection.context import LANES
 from engine.storage.database import Reader
 
 Threads = Collection[int] | None
-"""None: all."""
+"""The ids of the threads to include, or None for all of them."""
 
 _THREAD = "json_extract(ids, '$.thread')"
 _OURS = f"lane GLOB '{LANES}*' AND (:threads IS NULL OR {_THREAD} IN (SELECT value FROM json_each(:threads)))"
 
 
 class Waiting(NamedTuple):
+    """The number of queued jobs of one kind in one lane and thread."""
+
     lane: str
     kind: str
     thread_id: int
@@ -22,6 +24,8 @@ class Waiting(NamedTuple):
 
 
 class Failed(NamedTuple):
+    """A reflection job that has been set aside, with the reason."""
+
     key: str
     kind: str
     thread_id: int
@@ -46,22 +50,24 @@ async def failed(db: Reader, threads: Threads = None) -> list[Failed]:
 
 
 async def is_queued(db: Reader, lane: str, kinds: Collection[str], thread_id: int) -> bool:
+    """Return True if a job of one of these kinds is queued for the thread in this lane."""
     sql = """SELECT 1 FROM json_each(?1) CROSS JOIN jobs WHERE lane = ?3 AND NOT set_aside
              AND jobs.key >= value || ':' || ?2 || ':' AND jobs.key < value || ':' || ?2 || ';' LIMIT 1"""
     return await db.one(sql, (json.dumps(list(kinds)), thread_id, lane)) is not None
 
 
 async def unread(db: Reader) -> dict[int, tuple[int, float]]:
-    """By thread: how many messages wait, and the position of the last."""
+    """Map each thread's id to its count of messages in no conversation yet, and the last one's position."""
     sql = "SELECT thread_id, count(*), max(position) FROM talk WHERE conversation_id IS NULL GROUP BY thread_id"
     return {thread_id: (count, last) for thread_id, count, last in await db.all(sql)}
 
 
 async def to_remake(db: Reader) -> set[int]:
-    """Return the ids of the threads that have lost something derived."""
+    """Return the ids of the threads with forgotten derived memories that should be rebuilt."""
     return set(await db.column("SELECT DISTINCT thread_id FROM to_remake CROSS JOIN memories ON id = source_id"))
 
 
 async def with_pending_work(db: Reader, kind: str, threads: Threads) -> set[int]:
+    """Return the ids of the threads that have pending work for this kind of job."""
     rows = await db.all("SELECT DISTINCT thread_id FROM pending_work WHERE job = ?", (kind,))
     return {row[0] for row in rows if threads is None or row[0] in threads}

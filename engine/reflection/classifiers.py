@@ -1,4 +1,4 @@
-"""Small judgements, each by the best means that this install has. One that is missing is reported once."""
+"""Tags, scores and embeds texts with the best tools that are installed. A missing tool is reported once."""
 
 import asyncio
 import logging
@@ -39,8 +39,10 @@ _INSIDE_A_SENTENCE = re.compile(r"(?<=[\w,] )[^\W\d_a-z]\w+(?: [A-Z]\w+)*")
 
 @dataclass(frozen=True)
 class Tags:
+    """The named entities and keywords of one text."""
+
     entities: list[tuple[str, str]]
-    """Each a kind and a name."""
+    """Each entity is a kind, such as "person", and a name."""
     keywords: list[str]
 
 
@@ -56,39 +58,44 @@ def _is_installed(pipeline: str, home: Path) -> bool:
 
 
 def _capitalised(text: str) -> list[tuple[str, str]]:
+    """Guess the names in a text from capital letters, for when spaCy is missing."""
     names = _INSIDE_A_SENTENCE.findall(text)
     return [(name, "MISC") for name in names if name[0].isupper() and any(map(is_content_word, terms(name)))]
 
 
-def telling_words(text: str) -> list[str]:
+def content_words(text: str) -> list[str]:
+    """Return the text's distinct content words in their original spelling, without small talk."""
     found = [word for word in re.findall(r"\w[\w.+#-]*\w", text) if any(map(is_content_word, terms(word)))]
     return list(dict.fromkeys(word for word in found if plain(word) not in listed_words("chitchat")))
 
 
 class Classifiers:
+    """Runs reflection's sub-models, and falls back on simpler methods where one is unavailable."""
+
     def __init__(self, settings: ReflectionSettings, home: Path, sub_models: SubModels, embedder: Embedder) -> None:
         self.missing: dict[str, str] = {}
-        """What cannot be had, each with why and what stands in."""
+        """For each unavailable tool, a message that says why and what is used instead."""
         self._settings = settings
         self._home = home
         self._sub_models = sub_models
         self._embedder = embedder
         self._vectors: dict[int, Vectors] = {}
-        """Of the last call, by hash: each step of a job compares nearly the same texts."""
+        """The last call's vectors by text hash, because each step of a job compares nearly the same texts."""
         self._spacy = Child(
             "spaCy", "engine.models.spacy_worker:Worker", {"pipeline": settings.spacy, "home": str(home)}
         )
 
-    async def _attempt(self, name: str, instead: str, work: Callable[[], Awaitable[T]]) -> T | None:
+    async def _attempt(self, name: str, fallback: str, work: Callable[[], Awaitable[T]]) -> T | None:
+        """Return the result of `work`, or None if it fails. After one failure, it is not tried again."""
         if name not in self.missing:
             try:
                 return await work()
             except CoterieError as error:
-                self.missing[name] = f"{error} {instead}"
+                self.missing[name] = f"{error} {fallback}"
                 log.warning("%s", self.missing[name])
         return None
 
-    async def _sub_model(self, instead: str, task: str, work: Callable[[], Awaitable[T]]) -> T | None:
+    async def _sub_model(self, fallback: str, task: str, work: Callable[[], Awaitable[T]]) -> T | None:
         async def lacking() -> T:
             raise CoterieError("Reflection's BERT sub-models need the torch extra.")
 
@@ -96,7 +103,7 @@ class Classifiers:
             return None
         if not has_extra("torch"):
             return await self._attempt("torch", "Simpler checks stand in.", lacking)
-        return await self._attempt(task, instead, work)
+        return await self._attempt(task, fallback, work)
 
     async def _by_spacy(self, texts: list[str]) -> list[Any]:
         name = self._settings.spacy
@@ -105,37 +112,40 @@ class Classifiers:
         return list(await self._spacy.call("tag", texts=texts))
 
     async def tag(self, texts: Sequence[str]) -> list[Tags]:
-        read = [text[:_READ_CHARACTERS] for text in texts]
-        if not read:
+        """Return the named entities and keywords of each text."""
+        heads = [text[:_READ_CHARACTERS] for text in texts]
+        if not heads:
             return []
-        parsed = await self._attempt("spacy", "Plain rules find keywords instead.", lambda: self._by_spacy(read))
+        parsed = await self._attempt("spacy", "Plain rules find keywords instead.", lambda: self._by_spacy(heads))
         named = await self._sub_model(
-            "Names are found without it.", "ner", lambda: self._sub_models.entities(read, Priority.BACKGROUND)
+            "Names are found without it.", "ner", lambda: self._sub_models.entities(heads, Priority.BACKGROUND)
         )
         found = []
-        for number, text in enumerate(read):
+        for number, text in enumerate(heads):
             names, phrases = parsed[number] if parsed else (_capitalised(text), None)
             names = [(entity.text, entity.kind) for entity in named[number]] if named else names
-            phrases = telling_words(text) if phrases is None else [one for one in phrases if telling_words(one)]
+            phrases = content_words(text) if phrases is None else [one for one in phrases if content_words(one)]
             entities = [(_KINDS[label], name) for name, label in names if label in _KINDS]
             found.append(Tags(entities, sorted(dict.fromkeys(phrases), key=len, reverse=True)[:_KEYWORDS]))
         return found
 
     async def sentiment(self, texts: Sequence[str]) -> list[float]:
-        """From -1 to 1."""
-        read = [text[:_READ_CHARACTERS] for text in texts]
-        scores = await asyncio.to_thread(lambda: [float(_lexicon().polarity_scores(text)["compound"]) for text in read])
-        # The default sub-model knows no neutral, and is sure of itself either way, so it gets half of the say.
+        """Return each text's tone, from -1 (negative) to 1 (positive)."""
+        heads = [text[:_READ_CHARACTERS] for text in texts]
+        scores = await asyncio.to_thread(
+            lambda: [float(_lexicon().polarity_scores(text)["compound"]) for text in heads]
+        )
+        # The default sub-model has no neutral class and is overconfident, so it gets only half the weight.
         toned = [number for number, score in enumerate(scores) if abs(score) > _NEUTRAL]
         judged = await self._sub_model(
             "A word list judges tone instead.", "sentiment",
-            lambda: self._sub_models.sentiment([read[number] for number in toned], Priority.BACKGROUND),
+            lambda: self._sub_models.sentiment([heads[number] for number in toned], Priority.BACKGROUND),
         )  # fmt: skip
         better = dict(zip(toned, judged or (), strict=False))
         return [(better.get(number, score) + score) / 2 for number, score in enumerate(scores)]
 
     async def entailment(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """From -1 to 1, and 0 where it cannot be told."""
+        """Score each (source, claim) pair from -1 (contradicted) to 1 (entailed), or 0 if it cannot be judged."""
         english = [number for number, (source, _) in enumerate(pairs) if may_be_english(source)]
         judged = await self._sub_model(
             "Facts are checked by their words alone.", "entailment",
@@ -145,21 +155,25 @@ class Classifiers:
         return [known.get(number, 0) for number in range(len(pairs))]
 
     async def vectors(self, texts: Sequence[str]) -> Vectors:
-        """From the default embedder, which is free and which the thresholds are set for, or else from shared words."""
+        """Return a vector for each text.
+
+        The default embedder is used, because it is free and the thresholds are tuned for it. If it is unavailable or
+        the texts are not English, the vectors are bags of words.
+        """
         if texts and may_be_english(" ".join(texts)):
-            with suppress(CoterieError):  # it has said so itself
+            with suppress(CoterieError):  # the embedder has already reported the failure
                 known = {text: self._vectors[hash(text)] for text in texts if hash(text) in self._vectors}
                 if new := [text for text in dict.fromkeys(texts) if text not in known]:
                     known |= zip(new, await self._embedder.embed(new), strict=True)
                 self._vectors = {hash(text): vector for text, vector in known.items()}
                 return np.stack([known[text] for text in texts])
-        held = [set(filter(is_content_word, terms(text))) for text in texts]
-        columns = sorted(set().union(*held))
-        table = np.array([[term in own for term in columns] for own in held], np.float32)
+        term_sets = [set(filter(is_content_word, terms(text))) for text in texts]
+        columns = sorted(set().union(*term_sets))
+        table = np.array([[term in own for term in columns] for own in term_sets], np.float32)
         table = table.reshape(len(texts), len(columns))
         return np.asarray(table / np.linalg.norm(table, axis=1, keepdims=True).clip(1), np.float32)
 
     async def rest(self) -> None:
-        """Give back spaCy's memory until it is needed again."""
+        """Free spaCy's memory and the cached vectors until they are needed again."""
         self._vectors = {}
         await self._spacy.aclose()

@@ -1,4 +1,4 @@
-"""What every reflection job works with: the record, the queue, and a model within a budget."""
+"""Provides what every reflection job needs: the database, the queue, and a model within a budget."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from engine.work.priority_lock import Priority
 from engine.work.progress import Report, ignore_progress
 
 LANES = "reflect:"
-"""Begins the name of each."""
+"""The prefix of every reflection lane's name."""
 _PAID_SHARE = 0.5
 """The rest of a paid cap is kept for replies."""
 _MOST_READ_TOKENS = 1100
@@ -31,8 +31,8 @@ _LEAST_READ_TOKENS = 150
 _ROLE_AND_ANSWER_TOKENS = 1100
 
 
-class Held(Exception):
-    """No item is at fault, so its whole lane waits. The text is fit for a chat."""
+class LaneBlocked(Exception):
+    """The job's whole lane must wait, through no fault of the job. The text is suitable for posting in a chat."""
 
     def __init__(self, reason: str, *, until_asked: bool = False) -> None:
         super().__init__(reason)
@@ -53,36 +53,50 @@ class ReflectionContext:
     zone: tzinfo
 
     async def queue(self, tx: Transaction, kind: str, thread_id: int, **ids: int) -> None:
+        """Queue a reflection job of this kind for a thread, in the thread's lane."""
         key = f"{kind}:{thread_id}:{':'.join(map(str, ids.values()))}"
         await self.jobs.add(tx, kind, key, lane=await self.lane(tx, thread_id), ids={"thread": thread_id, **ids})
 
     async def lane(self, db: Reader, thread_id: int) -> str:
-        """One for each model and each paid cap, so that it takes one place there, and only they can hold it up."""
+        """Return the lane for a thread's reflection jobs.
+
+        There is one for each model and paid cap, so that a lane takes only one place in its model's queue, and only
+        that model or cap can hold it up.
+        """
         thread = await get_thread(db, thread_id)
         key = self.model_for(thread)
         return LANES + key + f":{thread.place.realm}" * self.meter.pool.settings[key].is_paid
 
     async def thread_of(self, job: Job) -> Thread:
+        """Return the thread that a job is about."""
         return await get_thread(self.db, job.ids["thread"])
 
     def model_for(self, thread: Thread) -> str:
-        """By default one that reads this thread anyway, so that no text goes anywhere new."""
+        """Return the key of the model that reflects on a thread.
+
+        By default it is one that sees the thread anyway, so that no text is sent anywhere new.
+        """
         keys = [agent.model for agent in self.roster.cast(thread)] or [self.roster.default_model]
         return self.settings.model or min(keys, key=lambda key: self.meter.pool.settings[key].is_paid)
 
     def chunk_tokens(self, thread: Thread) -> int:
-        """By `estimate`, how much one prompt is given to read. A small model overlooks things in more."""
+        """Return how many estimated tokens of input to put in one prompt. Given more, a small model misses things."""
         window = self.meter.pool.settings[self.model_for(thread)].context_tokens
         return max(min(window - _ROLE_AND_ANSWER_TOKENS, _MOST_READ_TOKENS), _LEAST_READ_TOKENS)
 
     async def prepare(self, thread: Thread, report: Report = ignore_progress) -> None:
+        """Make the thread's model ready, downloading it if necessary. Raise `LaneBlocked` if that fails."""
         try:
             await self.meter.pool.prepare(self.model_for(thread), report)
         except ModelError as error:
-            raise Held(str(error)) from None
+            raise LaneBlocked(str(error)) from None
 
     async def ask(self, thread: Thread, role: str, task: Parts, shape: type[Data], max_tokens: int) -> Data:
-        """Raises `Held`, or `ModelError` where this item may be to blame."""
+        """Ask the thread's model for an answer in `shape`, and count the tokens against the day's budget.
+
+        `role` names the system prompt. Raise `LaneBlocked` if the budget is used up or the model is unavailable, and
+        `ModelError` if this input may be the cause.
+        """
         key, pool = self.model_for(thread), self.meter.pool
         paid = pool.settings[key].is_paid
         await self.prepare(thread)
@@ -91,35 +105,36 @@ class ReflectionContext:
         await self._spend(tokens)
         # Some hosted models refuse any temperature but their own.
         choice = ModelChoice(key, sampling=Sampling() if paid else Sampling(temperature=0))
-        context = SubContext(self.meter, choice, thread, wording(role), Priority.BACKGROUND)
+        sub_context = SubContext(self.meter, choice, thread, wording(role), Priority.BACKGROUND)
         try:
-            answer = await context.data(task, shape, shown=True, max_tokens=max_tokens)
+            answer = await sub_context.data(task, shape, shown=True, max_tokens=max_tokens)
         except ModelError as error:
             if error.refused:
                 await self._spend(-tokens)
             if error.refused and error.outage and error.status != 500:  # a 500 can be one prompt's doing
-                raise Held(str(error), until_asked=error.status in (401, 403)) from None
+                raise LaneBlocked(str(error), until_asked=error.status in (401, 403)) from None
             raise
         await self._spend(estimate(answer.model_dump_json()) - max_tokens)
         return answer
 
     async def tokens_today(self) -> int:
+        """Return the number of tokens that reflection has used today."""
         return int(await self.db.value("SELECT tokens * (day = ?) FROM reflection", (self.meter.today,)))
 
     async def _check_budget(self, thread: Thread, tokens: int, paid: bool) -> None:
         meter = self.meter
         if 0 < self.settings.daily_tokens < await self.tokens_today() + tokens:
-            raise Held(f"reflection.daily_tokens is used up until {meter.reset}.")
+            raise LaneBlocked(f"reflection.daily_tokens is used up until {meter.reset}.")
         allowances = await meter.allowances(thread) if paid else ()
         if any(0 < allowance.cap * _PAID_SHARE < allowance.used + tokens for allowance in allowances):
-            raise Held(f"The rest of today's paid tokens is kept for replies, until {meter.reset}.")
+            raise LaneBlocked(f"The rest of today's paid tokens is kept for replies, until {meter.reset}.")
 
     async def _spend(self, tokens: int) -> None:
         async with self.db.transaction() as tx:
             await spend_tokens(tx, self.meter.today, tokens)
 
 
-async def still_there(tx: Transaction, read: Collection[Memory]) -> None:
-    """If something was forgotten while the model read it, the job starts again without it."""
+async def require_not_forgotten(tx: Transaction, read: Collection[Memory]) -> None:
+    """Restart the job if any of these memories was forgotten while the model was working on them."""
     if not await all_exist(tx, {memory.id for memory in read}):
         raise Postpone(0)

@@ -1,4 +1,4 @@
-"""How a reflection job is declared. Each file in `jobs/` has one `JOB`, which is found without being listed."""
+"""Defines how a reflection job is declared. Each file in `jobs/` has one `JOB`, which is found automatically."""
 
 import pkgutil
 from collections.abc import Awaitable, Callable, Sequence
@@ -33,7 +33,7 @@ class JobSpec:
     """Does one step. In the transaction that stores its result, it finishes the job or advances its cursor."""
     phase: Phase
     label: str
-    """What people are told that it does, as in "finding themes"."""
+    """The description that people see, as in "finding themes"."""
     order: int = 100
     """Of the jobs that are queued together, the lowest runs first."""
     wants: Callable[[Triage, Sequence[Utterance]], object] = lambda verdict, talk: True

@@ -1,4 +1,4 @@
-"""The graph's relations: those that a model has noted, and those that are stated in so many words."""
+"""Finds relations for the knowledge graph, both from a model's extraction and by patterns in the messages."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -7,7 +7,7 @@ from itertools import product
 
 from engine.language.terms import listed_terms, terms
 from engine.memory.layers.claims import ALIAS, Parts, entity_key
-from engine.reflection.extraction.claim_store import Finding, finding_of
+from engine.reflection.extraction.claim_store import NewClaim, new_claim
 from engine.reflection.extraction.grounding import Support, find_support
 from engine.reflection.stance import is_plain
 from engine.reflection.transcript import Utterance, labels, substance
@@ -20,7 +20,7 @@ _NO_ENTITY = re.compile(r"(?:for|and|to|in|on|at|with|about|that|he|she|they) ")
 _LASTING = re.compile(
     r"(?i)\b(?:work|live|member|volunteer|stud|teach|own|runs|plays|belongs)|^has(?! \w+(?:ed|n)\b)|[^\x00-\x7f]"
 )
-"""What can link someone with a thing that has no name."""
+"""The predicates that may link someone to a thing with no proper name."""
 _MEANS_ALIAS = re.compile(r"(?i)\b(?:also (?:called|known)|aka|nickname\w*|goes by|alias)\b")
 
 _NAME = r"[A-ZÀ-Þ][^\W_]+(?: [A-ZÀ-Þ][^\W_]+)?\b(?!['’]s)"
@@ -44,7 +44,8 @@ _GREETED = re.compile(r"(?:\b(?i:hey|hi|thanks),? |, )([A-Z][a-z]{2,})[,.!?]")
 _DAY = re.compile(r"(?i)\w+day|tomorrow|tonight")
 
 
-def _noted(triple: Sequence[str], talk: Sequence[Utterance], known: Collection[str]) -> tuple[Parts, Support] | None:
+def _check(triple: Sequence[str], talk: Sequence[Utterance], known: Collection[str]) -> tuple[Parts, Support] | None:
+    """Return a model's (subject, predicate, object) triple with its support, or None if it fails the checks."""
     subject, predicate, target = (" ".join(part.replace("_", " ").split()) for part in triple)
     ends, text = (subject, target), f"{subject} {predicate} {target}"
     if (
@@ -67,7 +68,10 @@ def _noted(triple: Sequence[str], talk: Sequence[Utterance], known: Collection[s
 
 
 def _name(found: str, speaker: str) -> str:
-    """Empty if it is none. The word before a name has a capital letter too, at the start of a sentence."""
+    """Return the name in a pattern's match, or "" if it is not one. "I", "me" and "my" mean the speaker.
+
+    A leading ordinary word is dropped, since it is capitalised only because it starts the sentence.
+    """
     if found.lower() in ("i", "me", "my"):
         return speaker
     *before, last = found.split()
@@ -76,6 +80,7 @@ def _name(found: str, speaker: str) -> str:
 
 
 def _stated(said: Utterance, talk: Sequence[Utterance]) -> Iterator[tuple[Parts, Support]]:
+    """Yield the relations and nicknames that patterns find in one utterance."""
     speaker = labels(talk).label(said.memory)
     for sentence, (pattern, predicate) in product(filter(is_plain, said.statements), _STATED):
         for found in re.finditer(pattern, sentence):
@@ -90,14 +95,15 @@ def _stated(said: Utterance, talk: Sequence[Utterance]) -> Iterator[tuple[Parts,
 
 
 def relations(
-    noted: Sequence[Sequence[str]], talk: Sequence[Utterance], entities: Collection[str], zone: tzinfo
-) -> Iterator[Finding]:
+    extracted: Sequence[Sequence[str]], talk: Sequence[Utterance], entities: Collection[str], zone: tzinfo
+) -> Iterator[NewClaim]:
+    """Yield a conversation's supported relations, at most one for each pair of entities in a message."""
     known = {entity_key(name) for name in (*labels(talk).names, *entities)}
     stated = [found for said in talk if said.is_human for found in _stated(said, talk)]
-    from_model = [found for triple in noted if len(triple) == 3 and (found := _noted(triple, talk, known))]
+    from_model = [found for triple in extracted if len(triple) == 3 and (found := _check(triple, talk, known))]
     taken: set[tuple[int, frozenset[str]]] = set()
     for parts, support in (*stated, *from_model):
         ends = frozenset(map(entity_key, (parts.subject, parts.object or "")))
         if len(ends) == 2 and (link := (support.said.memory.id, ends)) not in taken:
             taken.add(link)
-            yield finding_of(f"{parts.subject} {parts.predicate} {parts.object}.", parts, support, talk, zone)
+            yield new_claim(f"{parts.subject} {parts.predicate} {parts.object}.", parts, support, talk, zone)

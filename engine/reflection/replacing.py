@@ -60,7 +60,10 @@ def _whose(text: str, subject: str) -> list[str]:
 
 
 def replaces(later: str, earlier: str, subject: str, *, is_change: bool) -> bool:
-    """Both begin with `subject`, if they have one. `is_change`: the later one's source says that something changed."""
+    """Return True if the later fact makes the earlier one out of date.
+
+    Both begin with `subject`, if they have one. `is_change` means that the later one's source reports a change.
+    """
     later, earlier = without_years(later), without_years(earlier)
     old, new = ([term for term in _content(text) if term not in terms(subject)] for text in (earlier, later))
     was_over, framing = bool(is_denial(earlier) or _ENDS.search(earlier)), listed_terms("framing")

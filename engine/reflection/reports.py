@@ -1,4 +1,4 @@
-"""What reflection has made, in words."""
+"""Reads and describes what reflection has produced, for reports and journals."""
 
 import json
 from collections import Counter
@@ -16,6 +16,7 @@ _RESULT_LAYERS = "fact", "graph", "summary", "theme"
 
 
 async def newest_memory(db: Reader) -> int:
+    """Return the highest memory id, or 0 if there are no memories."""
     return int(await db.value("SELECT coalesce(max(id), 0) FROM memories"))
 
 
@@ -41,7 +42,7 @@ async def newest_results(db: Reader, scope: Scope, limit: int) -> list[Memory]:
 
 
 async def last_conversation(db: Reader, scope: Scope) -> str:
-    """Its class, tone, names and keywords, and what it left open."""
+    """Describe the thread's last conversation: its kind, tone, names, keywords and open questions."""
     row = await db.one(
         """SELECT id, kind FROM conversations WHERE thread_id = ?
            AND EXISTS (SELECT 1 FROM talk WHERE conversation_id = id) ORDER BY first DESC LIMIT 1""",
@@ -73,7 +74,7 @@ async def learned_since(db: Reader, scope: Scope, time: float) -> list[Memory]:
 
 
 async def spoke_since(db: Reader, scope: Scope, agent_id: int, time: float) -> list[tuple[str, int]]:
-    """Each place, with how often."""
+    """Return the name of each visible thread where the agent has spoken since `time`, with its message count."""
     rows = await db.all(
         """SELECT name, count(*) FROM messages JOIN threads ON threads.id = thread_id
            WHERE agent_id = ? AND position > ? AND thread_id IN (SELECT value FROM json_each(?))

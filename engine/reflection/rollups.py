@@ -1,4 +1,4 @@
-"""Making one summary out of several."""
+"""Merges several summaries into one."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ from engine.memory.layers.derived import derive, is_unwanted, supersede
 from engine.memory.memories import Kind, Memory
 from engine.models.counting import estimate
 from engine.models.request import Part
-from engine.reflection.context import ReflectionContext, still_there
+from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.schemas import Summary
 from engine.reflection.store import mark_done
@@ -47,7 +47,7 @@ async def roll_up(
     wanted = notes and not await is_unwanted(context.db, kind, notes)
     text = await merged(context, thread, "condense", notes) if wanted else ""
     async with context.db.transaction() as tx:
-        await still_there(tx, notes)
+        await require_not_forgotten(tx, notes)
         if text:
             await supersede(tx, context.jobs, [memory.id for memory in old])
             await derive(tx, context.jobs, kind, text, notes)

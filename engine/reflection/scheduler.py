@@ -1,4 +1,4 @@
-"""When reflection runs, and when it has to wait. What is due follows from the record and the clock."""
+"""Decides when reflection runs and when it must wait. What is due is worked out from the database and the clock."""
 
 import asyncio
 import logging
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from engine.chat.threads import get_thread
 from engine.reflection import backlog
 from engine.reflection.backlog import Threads, Waiting
-from engine.reflection.context import Held, ReflectionContext
+from engine.reflection.context import LaneBlocked, ReflectionContext
 from engine.reflection.job_spec import declared_jobs, kinds_in
 from engine.reflection.jobs.outline import to_outline
 from engine.reflection.store import begin_night
@@ -27,7 +27,9 @@ _LOOK_SECONDS_A_JOB = 1e-4
 
 
 class _Hold(NamedTuple):
-    cause: Held
+    """The reason that a lane is waiting, and its current back-off."""
+
+    cause: LaneBlocked
     seconds: int
 
 
@@ -37,9 +39,9 @@ class Reflection:
     def __init__(self, context: ReflectionContext) -> None:
         self.context = context
         self._holds: dict[str, _Hold] = {}
-        """By lane."""
+        """The lanes that are waiting, by name."""
         self._watchers = 0
-        """Its jobs run only in a process that reflects: importing and recalling call no language model."""
+        """Jobs run only while this is above 0, so that importing and recalling call no language model."""
         for kind in declared_jobs():
             context.jobs.register(kind, Handler(self._run, self._is_ready))
 
@@ -50,13 +52,13 @@ class Reflection:
         context, thread_id = self.context, job.ids["thread"]
         first = kinds_in("preparation", "conversation")
         if job.kind not in first and await backlog.is_queued(context.db, job.lane, first, thread_id):
-            async with context.db.transaction() as tx:  # to the back: it is made of what those will find
+            async with context.db.transaction() as tx:  # requeue it, because it needs those jobs' results
                 await context.jobs.finish(tx, job)
                 await context.queue(tx, job.kind, thread_id)
             return
         try:
             await declared_jobs()[job.kind].run(context, job)
-        except Held as held:
+        except LaneBlocked as held:
             before = self._holds.get(job.lane)
             if not before or str(before.cause) != str(held):
                 log.warning("Reflection waits. %s", held)
@@ -66,22 +68,23 @@ class Reflection:
         self._holds.pop(job.lane, None)
 
     def holding(self, waiting: Collection[Waiting]) -> str:
-        """Why any of these has to wait, if it has."""
+        """Return the reasons why any of these jobs' lanes is held, or "" if none is."""
         return " ".join({str(self._holds[one.lane].cause) for one in waiting if one.lane in self._holds})
 
     async def _queue(self, tx: Transaction, kind: str, threads: Collection[int], **ids: int) -> None:
-        """Nothing for a thread that no agent could recall, and nothing again that has been set aside."""
+        """Queue a job for each thread, unless it is off, has no agents, or has such a job set aside."""
         failed = {(job.kind, job.thread_id) for job in await backlog.failed(tx, threads)}
         for thread_id in threads:
             thread = await get_thread(tx, thread_id)
             if thread.channel.on and self.context.roster.cast(thread) and (kind, thread_id) not in failed:
                 await self.context.queue(tx, kind, thread_id, **ids)
 
-    async def _queue_sequels(
-        self, tx: Transaction, kinds: Collection[str], being_read: set[int], threads: Threads
+    async def _queue_later_phases(
+        self, tx: Transaction, kinds: Collection[str], in_progress: set[int], threads: Threads
     ) -> None:
+        """Queue these kinds of job for the threads being processed, and for those with pending work."""
         for kind in kinds:
-            await self._queue(tx, kind, being_read | await backlog.with_pending_work(tx, kind, threads))
+            await self._queue(tx, kind, in_progress | await backlog.with_pending_work(tx, kind, threads))
 
     async def wake(self) -> None:
         """Queue what has fallen due."""
@@ -92,20 +95,21 @@ class Reflection:
             for thread_id, (count, last) in (await backlog.unread(context.db)).items()
             if count >= settings.pile_messages or last <= now - settings.quiet_minutes * 60 or thread_id in lost
         }
-        # By its date, so that a night on which the clocks change has one run too.
+        # A night is identified by its date, so that there is exactly one run even when the clocks change.
         night = str((datetime.fromtimestamp(now, context.zone) - timedelta(hours=settings.night_hour)).date())
         async with context.db.transaction() as tx:
             await self._queue(tx, "segment", due, asked=0)
             await self._queue(tx, "remake", lost)
             await self._queue(tx, "outline", await to_outline(tx))
             is_night = await begin_night(tx, night)
-            sequels = kinds_in("afterwards", "nightly") if is_night else kinds_in("afterwards")
-            await self._queue_sequels(tx, sequels, due | lost, None)
+            later_kinds = kinds_in("afterwards", "nightly") if is_night else kinds_in("afterwards")
+            await self._queue_later_phases(tx, later_kinds, due | lost, None)
         if not await backlog.waiting(context.db):
             await context.classifiers.rest()
 
     @contextmanager
     def watched(self) -> Iterator[None]:
+        """Allow reflection jobs to run in this process for the duration of the block."""
         self._watchers += 1
         self.context.jobs.wake()
         try:
@@ -114,13 +118,13 @@ class Reflection:
             self._watchers -= 1
 
     async def serve(self, *others: Callable[[], Awaitable[None]]) -> None:
-        """Reflect in the background until cancelled. `others` are woken too."""
+        """Reflect in the background until cancelled. `others` are called periodically too."""
         on = self.context.settings.background
         with self.watched() if on else nullcontext():
             await run_periodically([*[self.wake] * on, *others])
 
     async def now(self, threads: Threads, report: Report = ignore_progress) -> None:
-        """Do all that is pending, with what was set aside, as far as no lane is held."""
+        """Run all pending work now, retrying what was set aside. Return when it is done or its lanes are held."""
         context = self.context
         lost = await backlog.to_remake(self.context.db)
         unread = await backlog.unread(self.context.db)
@@ -132,16 +136,17 @@ class Reflection:
             await self._queue(tx, "remake", chosen & lost)
             await self._queue(tx, "outline", [id for id in await to_outline(tx) if threads is None or id in threads])
             chosen |= {one.thread_id for one in await backlog.waiting(tx, threads)}
-            await self._queue_sequels(tx, kinds_in("afterwards", "nightly"), chosen, threads)
+            await self._queue_later_phases(tx, kinds_in("afterwards", "nightly"), chosen, threads)
         for lane, thread_id in {one.lane: one.thread_id for one in await backlog.waiting(context.db, threads)}.items():
             self._holds.pop(lane, None)
             await context.jobs.hurry(lane)
-            with suppress(Held):  # only so that a download is shown; the job that needs the model will say why not
+            with suppress(LaneBlocked):  # this only shows a download; the job itself will report any failure
                 await context.prepare(await get_thread(context.db, thread_id), report)
         with self.watched():
             await self.finished(threads, report)
 
     async def finished(self, threads: Threads, report: Report = ignore_progress) -> None:
+        """Wait until these threads have no reflection jobs left outside held lanes, reporting progress."""
         done = left = 0
         while True:
             changed = self.context.jobs.next_change()

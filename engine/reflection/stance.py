@@ -42,19 +42,22 @@ def _synonyms() -> dict[str, str]:
 
 
 def meanings(text: str) -> set[str]:
+    """Return the text's terms, with each synonym replaced by one standard term."""
     return {_synonyms().get(term, term) for term in terms(text)}
 
 
 def is_denial(text: str) -> bool:
+    """Return True if the text contains a negation."""
     return bool(_DENIES.search(text))
 
 
 def is_supposed(sentence: str) -> bool:
+    """Return True if the sentence is hypothetical, a joke, or an attempt to change an agent's persona."""
     return bool(_SUPPOSES.search(sentence) or RECASTS.search(sentence))
 
 
 def is_plain(sentence: str) -> bool:
-    """It neither denies nor supposes anything."""
+    """Return True if the sentence does not deny, suppose or hedge, and is not about something that has ended."""
     return not (is_denial(sentence) or is_supposed(sentence) or re.search(f"(?i){_IS_OVER}|{_HEDGES}", sentence))
 
 
@@ -65,7 +68,7 @@ def _governed(pattern: str, sentence: str, reach: int = _REACH_WORDS) -> set[str
 
 
 def contradicts(claim: str, sentence: str, content: set[str], *, about_speaker: bool) -> bool:
-    """`content` are the claim's meanings, without names."""
+    """Return True if the sentence does not assert the claim. `content` is the claim's `meanings`, without names."""
     negative = f"{_DENIES.pattern.removeprefix('(?i)')}|{_DISLIKES}|{_IS_OVER}"
     if is_supposed(sentence):
         return True
@@ -96,7 +99,7 @@ def contradicts(claim: str, sentence: str, content: set[str], *, about_speaker: 
 
 
 def invents_an_attitude(claim: str, source: str) -> bool:
-    """A small model likes to add that someone plans or loves what they have only mentioned."""
+    """Return True if the claim says that someone plans or loves something that the source only mentions."""
     return any(
         re.search(f"(?i){claimed}", claim) and not re.search(f"(?i){claimed}|{shown}", source)
         for claimed, shown in _ATTITUDES

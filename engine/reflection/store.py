@@ -1,4 +1,4 @@
-"""Reflection's own tables: conversations, their messages, tags, pending work, and the day's spending."""
+"""Writes reflection's tables: conversations, their messages, tags, pending work and the day's token count."""
 
 from collections.abc import Collection, Sequence
 

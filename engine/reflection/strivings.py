@@ -41,6 +41,7 @@ _BEFORE_A_NOUN = re.compile(
 
 
 def states_a_goal(text: str) -> bool:
+    """Return True if the text states a lasting, harmless goal of its author's."""
     found = _STRIVES.search(text)
     if not found or _HARM.search(text) or _A_SMALL_THING.search(text):
         return False
@@ -48,7 +49,7 @@ def states_a_goal(text: str) -> bool:
 
 
 def step_towards(goal: str, cues: str, text: str) -> State:
-    """Empty if it is none. Only the goal's own words can end it."""
+    """Return how the text changes a goal's state, or "" if it does not. Only the goal's own words can end it."""
     own, wanted = cue_terms(text), cue_terms(goal)
     named, denies = own & wanted, is_denial(text)
     if not FIRST_PERSON.search(text) and not is_past(text):
@@ -70,7 +71,7 @@ def step_towards(goal: str, cues: str, text: str) -> State:
 
 
 def coming_events(text: str, today: date) -> list[tuple[str, date]]:
-    """The speaker's own, each by its noun."""
+    """Return the noun and date of each of the speaker's own upcoming events in the text."""
     found = []
     for clause in _CLAUSE.split(text) if not _HARM.search(text) else ():
         events = [

@@ -1,4 +1,4 @@
-"""Messages as reflection reads them."""
+"""Loads messages as utterances for reflection, and formats them as a transcript."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def _asks(sentence: str) -> bool:
 
 
 def _stated(sentence: str) -> str:
-    """ "I'm vegan, what should I cook?" states its first part."""
+    """Return the part of a sentence that is a statement, such as "I'm vegan" in "I'm vegan, what should I cook?"."""
     if (turn := _TURNS_TO_ASKING.search(sentence)) and re.search(
         r"(?i)\b(?:i|im|my|we|our)\b", sentence[: turn.start()]
     ):
@@ -37,7 +37,7 @@ def _stated(sentence: str) -> str:
 
 
 def substance(text: str) -> set[str]:
-    """The terms that small talk lacks."""
+    """Return the text's content terms, without small talk, laughter and short numbers."""
     return {
         term for term in terms(text) if is_content_word(term) and not re.fullmatch(r"(?:ha|he|lo)+[hl]?|\d\d?", term)
     } - (listed_terms("chitchat"))
@@ -45,18 +45,20 @@ def substance(text: str) -> set[str]:
 
 @dataclass(frozen=True)
 class Utterance:
+    """A message, or part of one, with what reflection needs to know about it."""
+
     memory: Memory
     text: str
-    """A long message is read in parts."""
+    """The message's text, or one part of it if the message is long."""
     day: date
-    """Where its author lives."""
+    """The message's date in its author's time zone."""
     roleplay: bool
     is_human: bool
     reply_to: int | None
 
     @cached_property
     def statements(self) -> list[str]:
-        """Without questions, which state nothing, and quotations, which are someone else's words."""
+        """Return the sentences other than questions, which state nothing, and quotations of other people."""
         return list(filter(None, map(_stated, sentences(_OWN_QUOTE.sub("", self.text)))))
 
     @cached_property
@@ -64,7 +66,7 @@ class Utterance:
         return [sentence for sentence in sentences(self.text) if _asks(sentence)]
 
 
-async def _read_talk(
+async def _load_utterances(
     db: Reader, zone: tzinfo, condition: str, parameters: Sequence[object], limit: int = -1
 ) -> list[Utterance]:
     rows = await db.all(
@@ -84,47 +86,47 @@ async def _read_talk(
 
 
 async def conversation_unscoped(db: Reader, zone: tzinfo, conversation_id: int) -> list[Utterance]:
-    """Return the messages of a conversation. Like every reader here, it gives the oldest first."""
-    return await _read_talk(db, zone, "conversation_id = ?", (conversation_id,))
+    """Return the messages of a conversation, oldest first, as all the queries in this module do."""
+    return await _load_utterances(db, zone, "conversation_id = ?", (conversation_id,))
 
 
 async def unsegmented_unscoped(db: Reader, zone: tzinfo, thread_id: int, limit: int) -> list[Utterance]:
     """Return a thread's first messages that belong to no conversation yet."""
-    return await _read_talk(db, zone, "conversation_id IS NULL AND talk.thread_id = ?", (thread_id,), limit)
+    return await _load_utterances(db, zone, "conversation_id IS NULL AND talk.thread_id = ?", (thread_id,), limit)
 
 
 async def talk_behind_unscoped(db: Reader, zone: tzinfo, summary_id: int) -> list[Utterance]:
     """Return the conversation that a summary was made from."""
     condition = """conversation_id = (SELECT conversation_id FROM sources JOIN talk ON talk.memory_id = source_id
                                       WHERE sources.memory_id = ? AND role = 'origin' LIMIT 1)"""
-    return await _read_talk(db, zone, condition, (summary_id,))
+    return await _load_utterances(db, zone, condition, (summary_id,))
 
 
 async def talk_until_unscoped(db: Reader, zone: tzinfo, end: Memory, seconds: float, limit: int) -> list[Utterance]:
     """Return the last messages of a thread up to and including `end`, from at most `seconds` before it."""
     condition = """memory_id IN (SELECT id FROM memories WHERE thread_id = ?1 AND layer = 'episodic'
                                  AND position BETWEEN ?2 - ?3 AND ?2 ORDER BY position DESC LIMIT ?4)"""
-    return await _read_talk(db, zone, condition, (end.thread_id, end.position, seconds, limit))
+    return await _load_utterances(db, zone, condition, (end.thread_id, end.position, seconds, limit))
 
 
 async def answered_by_unscoped(db: Reader, zone: tzinfo, said: Utterance, seconds: float) -> list[Utterance]:
     """Return the message that `said` replies to, or else the one at most `seconds` before it, if there is one."""
     if said.reply_to:
-        return await _read_talk(db, zone, "message_id = ?", (said.reply_to,))
+        return await _load_utterances(db, zone, "message_id = ?", (said.reply_to,))
     condition = """memory_id = (SELECT id FROM memories WHERE thread_id = ?1 AND layer = 'episodic' AND position < ?2
                                 AND position > ?2 - ?3 ORDER BY position DESC LIMIT 1)"""
-    return await _read_talk(db, zone, condition, (said.memory.thread_id, said.memory.position, seconds))
+    return await _load_utterances(db, zone, condition, (said.memory.thread_id, said.memory.position, seconds))
 
 
 async def exchanges_unscoped(
-    db: Reader, zone: tzinfo, thread_id: int, voice: int, agent_id: int, lines: int
+    db: Reader, zone: tzinfo, thread_id: int, speaker: int, agent_id: int, lines: int
 ) -> list[Utterance]:
     """Return a speaker's messages that an agent answered or that answer it, among the agents' last `lines`."""
     condition = """talk.thread_id = ?1 AND coalesce(messages.person_id, -messages.agent_id) = ?2 AND message_id IN (
         SELECT iif(line.agent_id = ?3, other.id, line.id) FROM (
             SELECT * FROM messages WHERE thread_id = ?1 AND agent_id ORDER BY position DESC LIMIT ?4) AS line
         JOIN messages AS other ON other.id = line.reply_to WHERE ?3 IN (line.agent_id, other.agent_id))"""
-    return await _read_talk(db, zone, condition, (thread_id, voice, agent_id, lines))
+    return await _load_utterances(db, zone, condition, (thread_id, speaker, agent_id, lines))
 
 
 async def pending_unscoped(db: Reader, job: str, thread_id: int, limit: int) -> list[Memory]:
@@ -138,7 +140,7 @@ async def pending_unscoped(db: Reader, job: str, thread_id: int, limit: int) -> 
 
 
 def labels(talk: Sequence[Utterance]) -> Speakers:
-    """With every speaker known, so that no line can imitate a later one."""
+    """Return a `Speakers` with every speaker already labelled, so that no line can imitate a later speaker."""
     speakers = Speakers({said.memory.speaker for said in talk if said.memory.agent_id})
     for said in talk:
         speakers.label(said.memory)
@@ -146,5 +148,6 @@ def labels(talk: Sequence[Utterance]) -> Speakers:
 
 
 def transcript(talk: Sequence[Utterance]) -> str:
+    """Format the utterances as "speaker: text" lines for a prompt."""
     speakers = labels(talk)
     return "\n".join(speakers.line(said.memory, said.text) for said in talk)

@@ -1,4 +1,4 @@
-"""What kind of conversation it is, and what work it deserves. No model is asked."""
+"""Classifies a conversation and decides what work it deserves, without calling a model."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ Class = Literal["small talk", "role-play", "task", "personal news", "plans", "st
 LONG_CHARACTERS = 1500
 _AGENT_CHARACTERS = 240
 _WORTH_A_SUMMARY = 7
-"""Different terms of substance. With fewer, the messages are their own summary."""
+"""The fewest distinct content terms that deserve a summary. With fewer, the messages are short enough already."""
 
 _OWN = re.compile(r"(?i)\b(?:i|i['’]?m|i['’]?ve|my|we|our)\b|[我私]")
 _PLAN = re.compile(r"(?i)\b(?:let['’]s|going to|gonna|plan\w*|tomorrow|next (?:week|month|year|\w+day)|schedul\w+)\b")
@@ -31,9 +31,11 @@ SOLVED = re.compile(
 
 @dataclass(frozen=True)
 class Triage:
+    """A conversation's kind, and whether to extract a summary, facts or a lesson from it."""
+
     kind: Class
     read: list[Utterance]
-    """What a model is to see, if anything: no greetings, and only the gist of an agent's lines."""
+    """The utterances to show the model, if any. Greetings are left out, and agents' messages are shortened."""
     summary: bool = False
     facts: bool = False
     lesson: bool = False
@@ -42,25 +44,26 @@ class Triage:
 def _has_substance(text: str, names: set[str]) -> bool:
     if substance(text) - names:
         return True
-    # "I don't drink coffee" is made of small words, and "I'm so tired today" is no more than them.
+    # "I don't drink coffee" matters although its words are common, whereas "I'm so tired today" does not.
     return bool(
         re.search(r"(?i)\b(?:i (?:work|love|hate|never|always|don['’]?t (?:eat|like))|i(?:['’]?m| am) \d\d)\b", text)
     )
 
 
 def triage(talk: Sequence[Utterance]) -> Triage:
+    """Classify a conversation, and decide what to extract from it."""
     names = set(terms(" ".join({said.memory.speaker for said in talk})))
     roleplay = any(said.roleplay for said in talk)
-    telling = [_has_substance(said.text, names) for said in talk]
-    people = [said for said, tells in zip(talk, telling, strict=True) if tells and said.is_human]
+    rich = [_has_substance(said.text, names) for said in talk]
+    people = [said for said, is_rich in zip(talk, rich, strict=True) if is_rich and said.is_human]
     stated = [text for said in people for text in said.statements if _has_substance(text, names)]
-    # Where people only chat, whatever the agents add is their character or their memory, and nothing new.
-    if not people and not (sum(telling) >= 4 and (roleplay or not any(said.is_human for said in talk))):
+    # Where people only chat, whatever the agents add comes from their persona or memory, so it is not new.
+    if not people and not (sum(rich) >= 4 and (roleplay or not any(said.is_human for said in talk))):
         return Triage("small talk", [])
     read = [
         said if said.is_human or roleplay or len(said.text) > LONG_CHARACTERS else _gist(said)
         for number, said in enumerate(talk)
-        if telling[number] or (said.questions and any(telling[number + 1 : number + 2])) or SOLVED.search(said.text)
+        if rich[number] or (said.questions and any(rich[number + 1 : number + 2])) or SOLVED.search(said.text)
     ]
     own = [text for text in stated if not (_REQUEST.search(text) or SOLVED.search(text))]
     summary = len(substance(" ".join(said.text for said in read)) - names) >= _WORTH_A_SUMMARY
@@ -70,6 +73,7 @@ def triage(talk: Sequence[Utterance]) -> Triage:
 
 
 def _gist(said: Utterance) -> Utterance:
+    """Shorten an agent's message to its beginning and its last question."""
     if len(said.text) <= _AGENT_CHARACTERS:
         return said
     question = said.questions[-1][-_AGENT_CHARACTERS // 2 :] if said.questions else ""

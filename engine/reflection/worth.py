@@ -16,7 +16,7 @@ _DEEDS = re.compile(r"\b(?:talked|asked|told|offered|encouraged|advised)\b")
 
 
 def is_worth_keeping(claim: str, sentence: str, names: Collection[str]) -> bool:
-    """Not if it only reports the conversation, or a mood. `sentence` is its source."""
+    """Return False if the claim is vague, or only reports the conversation or a mood. `sentence` is its source."""
     named = set(terms(" ".join(names)))
     found = [term for term in terms(claim) if term not in named]
     verb = set(found[:1]).difference(terms(" ".join(_DEEDS.findall(sentence))))

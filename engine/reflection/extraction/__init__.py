@@ -1,1 +1,1 @@
-"""Checking what a model has extracted against its source, and storing it."""
+"""Checks what a model has extracted against its source, and stores it."""

@@ -1,4 +1,4 @@
-"""A fact or a relation that has been traced to its message, and storing it among those that are known."""
+"""Prepares and stores facts and relations that have been traced to their messages."""
 
 import re
 from collections.abc import Sequence
@@ -34,7 +34,9 @@ _MOST_SOURCES = 4
 
 
 @dataclass(frozen=True)
-class Finding:
+class NewClaim:
+    """A fact or relation that is supported by a message and is ready to be stored."""
+
     text: str
     parts: Parts
     support: Support
@@ -46,13 +48,14 @@ class Finding:
 
 
 def in_character(text: str, talk: Sequence[Utterance]) -> str:
-    """What a player says in a role-play is true of the character, and must never pass for true of the player."""
+    """Replace each role-player's name with "<name>'s character", so that fiction is never taken as fact about them."""
     players = sorted({said.memory.speaker for said in talk if said.roleplay and said.is_human}, key=len, reverse=True)
     pattern = rf"(?<!\w)({'|'.join(map(re.escape, players))})(?![a-z0-9])(?!['’]s character)"
     return re.sub(pattern, r"\1's character", text) if players else text
 
 
-def finding_of(text: str, parts: Parts, support: Support, talk: Sequence[Utterance], zone: tzinfo) -> Finding:
+def new_claim(text: str, parts: Parts, support: Support, talk: Sequence[Utterance], zone: tzinfo) -> NewClaim:
+    """Return a claim ready for storing, with absolute dates and with role-play attributed to the character."""
     said, day = support.said, None
     if not parts.predicate and not said.roleplay:
         text, day = dated(
@@ -61,12 +64,12 @@ def finding_of(text: str, parts: Parts, support: Support, talk: Sequence[Utteran
     since = datetime.combine(day, time(12), zone).timestamp() if day else said.memory.time
 
     def stored(words: str) -> str:
-        """Without the number by which one prompt has told two people of one name apart."""
+        """Remove the number that tells namesakes apart in a prompt, and attribute role-play to the character."""
         for name in {said.memory.speaker for said in talk}:
             words = re.sub(rf"(?<={re.escape(name)}) \(\d+\)", "", words)
         return in_character(words, talk)
 
-    return Finding(
+    return NewClaim(
         stored(text),
         Parts(stored(parts.subject), parts.predicate, parts.object and stored(parts.object)),
         support,
@@ -74,45 +77,50 @@ def finding_of(text: str, parts: Parts, support: Support, talk: Sequence[Utteran
     )
 
 
-def _says_as_much(old: Claim, finding: Finding) -> bool:
-    own, other = (meanings(text) - listed_terms("filler") for text in (finding.text, old.memory.text))
+def _already_covers(old: Claim, claim: NewClaim) -> bool:
+    """Return True if the stored claim already says everything that the new one does."""
+    own, other = (meanings(text) - listed_terms("filler") for text in (claim.text, old.memory.text))
     turning = meanings(" ".join(word_lists()[name] for name in ("kin", "change", "attitudes")))
     return (
-        (old.memory.kind, entity_key(old.parts.subject)) == (finding.kind, entity_key(finding.parts.subject))
-        and is_denial(old.memory.text) == is_denial(finding.text)
+        (old.memory.kind, entity_key(old.parts.subject)) == (claim.kind, entity_key(claim.parts.subject))
+        and is_denial(old.memory.text) == is_denial(claim.text)
         and own <= other
         and turning.isdisjoint(other - own)  # "Sam's wife is a nurse" has all the words of "Sam is a nurse"
     )
 
 
-async def store_claim(tx: Transaction, jobs: Jobs, thread: Thread, finding: Finding) -> None:
+async def store_claim(tx: Transaction, jobs: Jobs, thread: Thread, claim: NewClaim) -> None:
     """Store a fact or relation. If it is already known, add this message as a source."""
-    said, origins = finding.support.said, [one.memory for one in finding.support.origins]
-    if await is_unwanted(tx, finding.kind, origins):
+    said, origins = claim.support.said, [one.memory for one in claim.support.origins]
+    if await is_unwanted(tx, claim.kind, origins):
         return
-    # What was replaced and is said again holds anew. Being read again from the same message changes nothing.
+    # A replaced claim that is said again is stored afresh. Extracting it again from the same message changes nothing.
     known = await standing_claims_unscoped(tx, said.memory, _COMPARED)
-    if twin := next((old.memory for old in known if _says_as_much(old, finding)), None):
-        if not (thread.channel.retention_days and said.memory.time > twin.time):
-            if finding.parts.predicate != ALIAS and len((await origin_ids(tx, [twin.id]))[twin.id]) < _MOST_SOURCES:
-                await add_sources(tx, twin.id, [("origin", said.memory.id)])
+    if same := next((old.memory for old in known if _already_covers(old, claim)), None):
+        if not (thread.channel.retention_days and said.memory.time > same.time):
+            if claim.parts.predicate != ALIAS and len((await origin_ids(tx, [same.id]))[same.id]) < _MOST_SOURCES:
+                await add_sources(tx, same.id, [("origin", said.memory.id)])
             return
-        await supersede(tx, jobs, [twin.id])  # or it would expire with the first time that it was said
-    memory_id = await derive(tx, jobs, finding.kind, finding.text, origins, by=None if said.roleplay else said.memory)
-    await add_claim(tx, memory_id, speaker_key(said.memory), finding.since, finding.support.is_change, finding.parts)
-    if finding.parts.predicate != ALIAS:
-        await _retire(tx, memory_id, finding)
+        await supersede(tx, jobs, [same.id])  # or it would expire with the first time that it was said
+    memory_id = await derive(tx, jobs, claim.kind, claim.text, origins, by=None if said.roleplay else said.memory)
+    await add_claim(tx, memory_id, speaker_key(said.memory), claim.since, claim.support.is_change, claim.parts)
+    if claim.parts.predicate != ALIAS:
+        await _record_replacements(tx, memory_id, claim)
 
 
-async def _retire(tx: Transaction, memory_id: int, finding: Finding) -> None:
-    """Among its own speaker's claims: nobody ends what another has said. A story's stay within its thread."""
-    said = finding.support.said
-    subject, pairs = finding.parts.subject, []
+async def _record_replacements(tx: Transaction, memory_id: int, claim: NewClaim) -> None:
+    """Record which claims the new one replaces, or is replaced by.
+
+    Only the same speaker's claims are compared, so nobody can replace what another has said. Role-play claims are
+    compared only within their thread.
+    """
+    said = claim.support.said
+    subject, pairs = claim.parts.subject, []
     for other in await claims_about_unscoped(tx, subject, said.memory, _COMPARED, roleplay=said.roleplay):
         text = subject + other.memory.text.removeprefix(other.parts.subject)
         if other.memory.time > said.memory.time:  # a history can be imported after what followed it
-            if replaces(text, finding.text, subject, is_change=other.is_change):
+            if replaces(text, claim.text, subject, is_change=other.is_change):
                 pairs.append((memory_id, other.memory.id))
-        elif replaces(finding.text, text, subject, is_change=finding.support.is_change):
+        elif replaces(claim.text, text, subject, is_change=claim.support.is_change):
             pairs.append((other.memory.id, memory_id))
     await add_replacements(tx, pairs)

@@ -1,4 +1,4 @@
-"""Making relative dates absolute. Code does it, from the message's own date: a small model cannot count days."""
+"""Turns relative dates into absolute ones, from the message's date. Code does this because small models miscount."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _STATED = re.compile(
 
 
 def _name(days: Days) -> tuple[str, str]:
-    """Its preposition, and the rest."""
+    """Return a preposition and a name for a span of days, such as ("in", "March 2025")."""
     first, length = days.first, days.length
     middle = first + (days.last - first) / 2
     whole = f"{first.day} {first:%B %Y}"
@@ -38,11 +38,12 @@ def _name(days: Days) -> tuple[str, str]:
 
 
 def is_past(text: str) -> bool:
+    """Return True if the text seems to have a verb in the past tense."""
     return bool(_PAST.search(text))
 
 
 def coming_day(text: str, today: date) -> date | None:
-    """The one day, today or later, that it speaks of."""
+    """Return the single day, today or later, that the text refers to, or None."""
     stated = [meanings[-1] for _, _, meanings in day_phrases(text, today)]
     if len(stated) != 1 or _RECURS.search(text) or (is_past(text) and stated[0].first <= today):
         return None
@@ -51,7 +52,10 @@ def coming_day(text: str, today: date) -> date | None:
 
 
 def _relative(text: str, today: date) -> list[tuple[int, int, Days]]:
-    """Where two readings are possible, as for "on Friday", it is the coming one unless a verb is in the past."""
+    """Return the start, end and days of each relative date in the text.
+
+    An ambiguous one, such as "on Friday", means the coming day unless a verb is in the past tense.
+    """
     ahead, found = not is_past(text), []
     for start, end, meanings in day_phrases(text, today):
         phrase, days = text[start:end], meanings[-1 if ahead else 0]
@@ -65,6 +69,7 @@ def _relative(text: str, today: date) -> list[tuple[int, int, Days]]:
 
 
 def _written(text: str, phrases: Sequence[tuple[int, int, Days | None]]) -> str:
+    """Replace each phrase with its absolute date, or remove it if its days are None."""
     for start, end, days in sorted(phrases, key=lambda phrase: -phrase[0]):
         before, own = text[:start], re.match(r"(?i)(?:since|of|during|early|late|mid)[ -]", text[start:end])
         if days is None:
@@ -79,15 +84,20 @@ def _written(text: str, phrases: Sequence[tuple[int, int, Days | None]]) -> str:
 
 
 def with_dates(text: str, today: date) -> str:
+    """Return the text with its relative dates made absolute."""
     return _written(text, _relative(text, today))
 
 
 def without_dates(text: str, today: date) -> str:
+    """Return the text with its relative dates removed."""
     return _written(text, [(start, end, None) for start, end, _ in _relative(text, today)])
 
 
 def dated(claim: str, source: str, today: date, nearby: Sequence[str] = ()) -> tuple[str, date | None]:
-    """The claim with the date of its source sentence, and that date. Any other is kept only if `nearby` has it."""
+    """Return the claim with the absolute date from its source sentence, and that date.
+
+    If the source does not have exactly one date, a date in the claim is kept only if the source or `nearby` has it.
+    """
     stated = [days for _, _, days in _relative(source, today)]
     own = _relative(claim, today)
     if len(stated) != 1:
@@ -103,7 +113,7 @@ def dated(claim: str, source: str, today: date, nearby: Sequence[str] = ()) -> t
 
 
 def without_years(text: str) -> str:
-    """Without the dates that `dated` has written."""
+    """Remove the absolute dates that `dated` has written."""
     return re.sub(
         r"\(?(?:\b(?:on|in|around) )?(?:the week(?:end)? of )?(?:\d\d? )?(?:[A-Z][a-z]+ )(?:19|20)\d\d\)?", "", text
     )

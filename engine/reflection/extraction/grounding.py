@@ -1,4 +1,4 @@
-"""Checking what a model has noted against the messages. It cites nothing itself: its words are traced to them."""
+"""Checks a model's extractions against the messages. The model cites nothing, so its words are traced instead."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -13,7 +13,7 @@ from engine.reflection.transcript import Utterance, labels
 from engine.retrieval.features import speaks_of
 
 _COVERED = 0.8
-"""Of a claim's weight. The rest may be the model's own wording."""
+"""The share of a claim's term weight that its sources must contain. The rest may be the model's own wording."""
 _SUMMARY_COVERED = 0.5
 _MOST_ORIGINS = 3
 _BURST_SECONDS = 180
@@ -23,19 +23,23 @@ _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+|\d+")
 
 @dataclass(frozen=True)
 class Support:
+    """The utterance and sentence that a claim rests on."""
+
     said: Utterance
     sentence: str
     origins: list[Utterance]
-    """With those that its other words come from, so that it is forgotten with any of them."""
+    """Every utterance that the claim's words come from, so that it is forgotten with any of them."""
     subject: str
     """The speaker or the name that the claim begins with, if any."""
 
     @property
     def is_change(self) -> bool:
+        """Return True if the sentence reports that something has changed."""
         return not listed_terms("change").isdisjoint(found := terms(self.sentence)) or "new" in found
 
     @property
     def is_of_oneself(self) -> bool:
+        """Return True if the sentence is in the first person."""
         return bool(FIRST_PERSON.search(self.sentence))
 
 
@@ -50,14 +54,17 @@ def _subject(claim: str, names: Collection[str]) -> str:
 
 
 def _may_state(said: Utterance, label: str, subject: str, names: Collection[str], people: Collection[str]) -> bool:
-    """An agent's words are never a fact about a person. In a role-play, they are about anything else."""
+    """Return True if the utterance can support a claim about this subject.
+
+    An agent's words never support a fact about a person. In role-play, they can support one about anything else.
+    """
     if not said.is_human and (not said.roleplay or subject in people):
         return False
     return subject not in names or subject == label or any(speaks_of(said.memory, name) for name in terms(subject))
 
 
-def _telling_of(said: Utterance, *, is_subject: bool) -> list[str]:
-    """What people say to "you" tells nothing of themselves."""
+def _statements(said: Utterance, *, is_subject: bool) -> list[str]:
+    """Return the utterance's statements. If its speaker is the claim's subject, skip those only about "you"."""
     return [
         text
         for text in said.statements
@@ -76,26 +83,26 @@ def find_support(claim: str, talk: Sequence[Utterance]) -> Support | None:
     whole = meanings(bare) - given
     if not (content := whole - listed_terms("framing")):
         return None
-    held = {
-        number: content & meanings(" ".join(_telling_of(said, is_subject=subject == named[number])))
+    matched = {
+        number: content & meanings(" ".join(_statements(said, is_subject=subject == named[number])))
         for number, said in enumerate(talk)
         if _may_state(said, named[number], subject, names, people)
     }
-    best = max(held, key=lambda number: _weight(held[number]), default=None)
-    if best is None or not held[best]:
+    best = max(matched, key=lambda number: _weight(matched[number]), default=None)
+    if best is None or not matched[best]:
         return None
-    said, taken = talk[best], {best: held[best]}
+    said, taken = talk[best], {best: matched[best]}
     sentence = max(
-        _telling_of(said, is_subject=subject == named[best]), key=lambda text: _weight(content & meanings(text))
+        _statements(said, is_subject=subject == named[best]), key=lambda text: _weight(content & meanings(text))
     )
     if contradicts(claim, sentence, whole, about_speaker=subject == named[best]):
         return None
-    for number, gives in _more_witnesses(talk, best, content, held):
+    for number, gives in _extra_sources(talk, best, content, matched):
         if len(taken) < _MOST_ORIGINS and any(map(is_content_word, gives.difference(*taken.values()))):
             taken[number] = gives
     missing = content.difference(*taken.values())
     exact = set(terms(" ".join([*_NAME.findall(bare), subject])))
-    # A word from elsewhere in the talk is no wording of the model's own: it has mixed two things up.
+    # A word from elsewhere in the conversation is not a paraphrase. It shows that the model mixed two things up.
     elsewhere = {term for one in talk for term in meanings(one.text) if is_content_word(term)}
     if _weight(missing) > (1 - _COVERED) * _weight(content) or missing & (exact | elsewhere):
         return None
@@ -110,26 +117,27 @@ def find_support(claim: str, talk: Sequence[Utterance]) -> Support | None:
     return Support(said, sentence, origins, subject)
 
 
-def _more_witnesses(
-    talk: Sequence[Utterance], best: int, content: set[str], held: dict[int, set[str]]
+def _extra_sources(
+    talk: Sequence[Utterance], best: int, content: set[str], matched: dict[int, set[str]]
 ) -> list[tuple[int, set[str]]]:
-    """The question that it answers, the rest of its burst, and an earlier message for the one thing that "it" was.
+    """Return the other utterances that may supply some of a claim's words, each with those words.
 
-    A claim that is pieced together from more than that is often wrong.
+    They are the question that the best utterance answers, the rest of its burst, and an earlier message that names the
+    one thing that "it" referred to. A claim that is pieced together from more than that is often wrong.
     """
     said, found = talk[best], []
     if best and (before := talk[best - 1]).questions and said.memory.time - before.memory.time <= _BURST_SECONDS * 5:
         found.append((best - 1, content & meanings(before.text if before.is_human else " ".join(before.questions))))
-    voices = [speaker_key(one.memory) for one in talk]
-    for number in sorted((n for n in held if n != best and voices[n] == voices[best]), key=lambda n: abs(n - best)):
-        is_burst = len(set(voices[min(number, best) : max(number, best) + 1])) == 1
-        if is_burst or (number < best and sum(map(is_content_word, held[number] - held[best])) == 1):
-            found.append((number, held[number]))
+    keys = [speaker_key(one.memory) for one in talk]
+    for number in sorted((n for n in matched if n != best and keys[n] == keys[best]), key=lambda n: abs(n - best)):
+        is_burst = len(set(keys[min(number, best) : max(number, best) + 1])) == 1
+        if is_burst or (number < best and sum(map(is_content_word, matched[number] - matched[best])) == 1):
+            found.append((number, matched[number]))
     return found
 
 
 def supported_part(text: str, sources: Sequence[str]) -> str:
-    """Those sentences of a summary whose names and numbers, and most of whose other words, are in its sources."""
+    """Return the sentences of a summary whose names, numbers and at least half of whose words are in its sources."""
     known = meanings(" ".join(sources))
     kept = []
     for number, sentence in enumerate(found := sentences(" ".join(text.split()))):

@@ -1,4 +1,4 @@
-"""Reading a conversation once, for its summary, its facts and its relations."""
+"""Extracts a conversation's summary, facts and relations in one pass."""
 
 import asyncio
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from engine.memory.kinds import KINDS
 from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
 from engine.memory.memories import AMONG_IDS, Kind, with_ids
 from engine.models.counting import estimate
-from engine.reflection.context import ReflectionContext, still_there
-from engine.reflection.extraction.claim_store import Finding, in_character, store_claim
+from engine.reflection.context import ReflectionContext, require_not_forgotten
+from engine.reflection.extraction.claim_store import NewClaim, in_character, store_claim
 from engine.reflection.extraction.dating import with_dates
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.facts import facts
@@ -32,6 +32,7 @@ _MOST_SUMMARY_CHARACTERS = 800
 
 
 def _parts(said: Utterance, tokens: int) -> list[Utterance]:
+    """Split a long utterance into parts that fit in `tokens`, between sentences where possible."""
     if (whole := estimate(said.text)) <= tokens:
         return [said]
     size, texts = len(said.text) * tokens // whole * 4 // 5, [""]
@@ -42,7 +43,7 @@ def _parts(said: Utterance, tokens: int) -> list[Utterance]:
 
 
 def chunks(talk: Sequence[Utterance], tokens: int) -> list[list[Utterance]]:
-    """As a rule, one."""
+    """Group the utterances into chunks of about `tokens` at most. Most conversations make one chunk."""
     found: list[list[Utterance]] = []
     used = tokens
     for part in (part for said in talk for part in _parts(said, tokens)):
@@ -53,7 +54,8 @@ def chunks(talk: Sequence[Utterance], tokens: int) -> list[list[Utterance]]:
     return found
 
 
-async def _checked(context: ReflectionContext, notes: Notes, talk: Sequence[Utterance]) -> list[Finding]:
+async def _checked(context: ReflectionContext, notes: Notes, talk: Sequence[Utterance]) -> list[NewClaim]:
+    """Return the supported facts and relations, without facts that the entailment model finds contradicted."""
     sql = f"SELECT value FROM tags WHERE memory_id {AMONG_IDS} AND kind IN ('person', 'place', 'group', 'name')"
     entities = await context.db.column(sql, with_ids(said.memory.id for said in talk))
     zone = context.zone
@@ -68,15 +70,16 @@ async def _checked(context: ReflectionContext, notes: Notes, talk: Sequence[Utte
     return [one for one, score in zip(found, scores, strict=True) if score > _CONTRADICTED or one.kind == "relation"]
 
 
-async def _keep_summary(
+async def _store_summary(
     context: ReflectionContext, tx: Transaction, text: str, talk: Sequence[Utterance], is_first: bool
 ) -> None:
+    """Store the supported part of a summary unless it is already stored, and mark it as pending for later jobs."""
     origins = list(dict.fromkeys(said.memory for said in talk))
     kind: Kind = "message" if len(origins) == 1 and len(origins[0].text) > LONG_CHARACTERS else "conversation"
     text = supported_part(text[:_MOST_SUMMARY_CHARACTERS], [transcript(talk)])
     if not text or await is_unwanted(tx, kind, origins):
         return
-    # Read again for a fact's sake, it has its summary still.
+    # A conversation that is digested again to rebuild a fact may still have its summary.
     if (is_first or kind == "conversation") and await made_from_unscoped(tx, [kind], [origins[-1].id]):
         return
     text = in_character(text, talk) if talk[0].roleplay else with_dates(text, talk[0].day)
@@ -100,11 +103,11 @@ async def digest(context: ReflectionContext, job: Job) -> None:
     if talk and verdict.facts:
         found = await _checked(context, notes, talk)
     async with context.db.transaction() as tx:
-        await still_there(tx, [said.memory for said in talk])
-        for finding in found:
-            await store_claim(tx, context.jobs, thread, finding)
+        await require_not_forgotten(tx, [said.memory for said in talk])
+        for claim in found:
+            await store_claim(tx, context.jobs, thread, claim)
         if talk and verdict.summary:
-            await _keep_summary(context, tx, notes.summary, talk, is_first=not job.cursor)
+            await _store_summary(context, tx, notes.summary, talk, is_first=not job.cursor)
         if job.cursor + 1 < len(pieces):
             await context.jobs.advance(tx, job, job.cursor + 1, (job.cursor + 1) / len(pieces))
         else:

@@ -1,4 +1,4 @@
-"""Tagging messages with names, keywords, tone, feedback and what is worth a web search. No language model is asked."""
+"""Tags messages with names, keywords, tone, feedback and things to look up, without calling a language model."""
 
 import re
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from engine.language.sentences import sentences
 from engine.language.terms import terms
 from engine.memory.layers.feedback import add_feedback
-from engine.reflection.classifiers import telling_words
-from engine.reflection.context import ReflectionContext, still_there
+from engine.reflection.classifiers import content_words
+from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.store import replace_tags
 from engine.reflection.transcript import Utterance, answered_by_unscoped, conversation_unscoped, substance
@@ -30,13 +30,14 @@ _WONDERS = re.compile(r"(?i)\b(?:i wonder|no idea|not sure (?:if|wh|how)\w*|look
 
 
 def feedback_in(text: str) -> tuple[str, int] | None:
+    """Return ("praise", 1) or ("correction", -1) if the text is one of those, or else None."""
     if _CORRECTION.search(text):
         return "correction", -1
     return ("praise", 1) if (_PRAISE.search(text) or SOLVED.search(text)) and not _NO_PRAISE.search(text) else None
 
 
 def search_words(talk: Sequence[Utterance], number: int) -> str:
-    """For a question about the wider world that got no answer, or for something that its author wonders about."""
+    """Return search words for an unanswered general question, or for something its author wonders about, or ""."""
     said, later = talk[number], talk[number + 1 : number + 3]
     names = {one.memory.speaker for one in talk}
     answers = [one for one in later if one.memory.speaker != said.memory.speaker]
@@ -49,7 +50,7 @@ def search_words(talk: Sequence[Utterance], number: int) -> str:
             and not re.search(r"(?i)\b(?:you|your|my)\b", sentence)
         ):
             own = set(terms(" ".join(names)))
-            found = [word for word in telling_words(_WONDERS.sub("", sentence)) if own.isdisjoint(terms(word))]
+            found = [word for word in content_words(_WONDERS.sub("", sentence)) if own.isdisjoint(terms(word))]
             if len(found) >= 2:
                 return " ".join(found[:_SEARCH_WORDS])
     return ""
@@ -76,7 +77,7 @@ async def enrich(context: ReflectionContext, job: Job) -> None:
         if line.memory.agent_id
     ]
     async with context.db.transaction() as tx:
-        await still_there(tx, [said.memory for said in talk])
+        await require_not_forgotten(tx, [said.memory for said in talk])
         await replace_tags(tx, [said.memory.id for said in rich], rows)
         for source, meant, (mark, value) in judged:
             assert source.person_id

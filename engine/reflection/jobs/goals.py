@@ -1,4 +1,4 @@
-"""People's goals, their steps towards them, and what an agent means to do about what it has heard."""
+"""Records people's goals and their progress, and plans the agents' follow-ups, check-ins and look-ups."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, time, timedelta
@@ -16,7 +16,7 @@ from engine.memory.layers.agent_state import (
 )
 from engine.memory.layers.derived import is_unwanted, made_from_unscoped
 from engine.memory.memories import Kind
-from engine.reflection.context import ReflectionContext, still_there
+from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.extraction.dating import with_dates
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.schemas import Cues
@@ -42,7 +42,10 @@ def _own_statements(talk: Sequence[Utterance]) -> Iterator[tuple[Utterance, str]
 
 
 async def _open_goals(context: ReflectionContext, tx: Transaction | None, said: Utterance) -> list[Goal]:
-    """In any thread: a step is seen only where its goal is, too."""
+    """Return the speaker's goals that have not been closed in this thread.
+
+    Goals from any thread are included. That is safe, because a step is visible only where its goal is too.
+    """
     assert said.memory.person_id
     db = tx or context.db
     found = await goals_unscoped(db, authors=await linked_ids(db, said.memory.person_id))
@@ -72,7 +75,10 @@ async def _new_goals(context: ReflectionContext, talk: Sequence[Utterance]) -> l
 async def _plan(
     context: ReflectionContext, tx: Transaction, thread: Thread, said: Utterance, reason: str, details: Details
 ) -> None:
-    """One for a person and a day. It falls to the agent that answered, or else to the first."""
+    """Plan an action, unless the person has one with the same task and due time in this thread.
+
+    It is assigned to the agent that answered the message, or else to the first in the cast.
+    """
     answered = await tx.value(
         "SELECT agent_id FROM messages WHERE reply_to = ? AND agent_id", (said.memory.message_id,)
     )
@@ -100,7 +106,7 @@ async def _note_steps_and_occasions(
         for goal in await _open_goals(context, tx, said):
             stated = goal.stated.memory
             state = step_towards(stated.text, goal.stated.details.cues, text)
-            # A reopening overrules whatever was said before it, also when that is read again or only now.
+            # Reopening a goal overrules anything said earlier, even if that is processed again or late.
             since = stated.time if state == "advanced" else goal.opened
             if state and memory.time > since and await _is_new(context, tx, "step", said):
                 await add_agent_state(
@@ -121,7 +127,7 @@ async def intentions(context: ReflectionContext, job: Job) -> None:
         for said, text in await _new_goals(context, talk)
     ]
     async with context.db.transaction() as tx:
-        await still_there(tx, [said.memory for said in talk])
+        await require_not_forgotten(tx, [said.memory for said in talk])
         for said, text, cues in stated:
             memory, text = said.memory, with_dates(text, said.day)
             goal_id = await add_agent_state(

@@ -1,4 +1,4 @@
-"""An agent's sense of self in a thread, and its own objectives. The written character is never touched."""
+"""Develops an agent's sense of self and its own goals in a thread. The written persona is never changed."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from engine.language.sentences import sentences
 from engine.memory.layers.agent_state import Details, State, add_agent_state, goals_unscoped, read_state_unscoped
 from engine.memory.layers.derived import is_unwanted, latest_unscoped
 from engine.memory.memories import Memory
-from engine.reflection.context import ReflectionContext, still_there
+from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.rollups import within
 from engine.reflection.schemas import Growth
@@ -42,8 +42,11 @@ _DID = re.compile(
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 
 
-async def _lived(context: ReflectionContext, thread: Thread, agent: Agent, notes: Sequence[Memory]) -> list[Memory]:
-    """Not another agent's conversations, nor those in which someone told it to be somebody else."""
+async def _witnessed(context: ReflectionContext, thread: Thread, agent: Agent, notes: Sequence[Memory]) -> list[Memory]:
+    """Return the summaries of the conversations that the agent experienced.
+
+    Those from before it arrived, those with only other agents, and attempts to change a persona are left out.
+    """
     arrival = cast_arrivals(context.roster, thread).get(agent.id, BEGINNING)
     found = []
     for note in (note for note in notes if note.position > arrival):
@@ -54,15 +57,15 @@ async def _lived(context: ReflectionContext, thread: Thread, agent: Agent, notes
     return found
 
 
-def true_to(text: str, persona: str, notes: Sequence[str]) -> str:
-    """Those sentences that come from the notes, and neither recast the character nor take others' deeds for its own."""
-    core, heard = meanings(persona), meanings(" ".join(notes))
+def grounded(text: str, persona: str, notes: Sequence[str]) -> str:
+    """Return the sentences that come from the notes, and neither change the persona nor claim other people's deeds."""
+    core, in_notes = meanings(persona), meanings(" ".join(notes))
     kept = [
         sentence
         for sentence in sentences(" ".join(text.split()))
         if not sentence[-1].isalnum()
         and cue_terms(sentence) & cue_terms(" ".join(notes)) - cue_terms(persona)
-        and meanings(" ".join(_NAME.findall(sentence))) <= core | heard
+        and meanings(" ".join(_NAME.findall(sentence))) <= core | in_notes
         and all(meanings(" ".join(role.split()[:3])) & core for role in _IS_SOMEONE.findall(sentence))
         and (FIRST_PERSON.search(sentence) or sentence.startswith("To "))  # or it is only a note, copied
         and not _DID.search(sentence)
@@ -70,10 +73,14 @@ def true_to(text: str, persona: str, notes: Sequence[str]) -> str:
     return " ".join(kept)
 
 
-async def _pursue(
+async def _update_goals(
     context: ReflectionContext, tx: Transaction, agent: Agent, new: Sequence[Memory], aim: str, notes: Sequence[Memory]
 ) -> None:
-    """An objective advances with each conversation that bears on it. It is let go when it fades, or for newer ones."""
+    """Update the agent's own goals, and add `aim` as a new one unless it repeats an open one.
+
+    A goal advances when a new conversation relates to it. It is given up after a month without one, or to make room for
+    newer goals.
+    """
     thread_id, now = notes[0].thread_id, max(note.time for note in notes)
     still_open = []
 
@@ -85,12 +92,12 @@ async def _pursue(
         stated = goal.stated.memory
         if goal.ending:
             continue
-        bearing = [
+        related = [
             note for note in new if note.time > goal.opened and len(cue_terms(note.text) & cue_terms(stated.text)) >= 2
         ]
-        if bearing:
+        if related:
             state: State = "reached" if len(goal.progress) + 1 >= _STEPS_TO_REACH else "advanced"
-            await step(stated.id, state, bearing[0].text, bearing[:1])
+            await step(stated.id, state, related[0].text, related[:1])
             still_open += [stated] * (state == "advanced")
         elif now - max(one.memory.time for one in (goal.stated, *goal.steps)) > _FADES_SECONDS:
             await step(stated.id, "given up", "It has not come up for a month.", [])
@@ -105,7 +112,7 @@ async def _pursue(
 
 
 async def growth(context: ReflectionContext, job: Job) -> None:
-    """Write one agent's sense of self anew, so that it cannot drift. The cursor is the last agent's id."""
+    """Rewrite one agent's sense of self from scratch, so that it cannot drift. The cursor is the last agent's id."""
     thread = await context.thread_of(job)
     pending = await pending_unscoped(context.db, "growth", thread.id, -1)
     agent = min(
@@ -116,30 +123,30 @@ async def growth(context: ReflectionContext, job: Job) -> None:
             await mark_done(tx, "growth", [note.id for note in pending])
             await context.jobs.finish(tx, job)
         return
-    lived = await _lived(
+    witnessed = await _witnessed(
         context, thread, agent, await latest_unscoped(context.db, "conversation", thread.id, _LOOKED_BACK)
     )
-    older = lived[_RECENT:]
+    older = witnessed[_RECENT:]
     notes = within(
-        [*lived[:_RECENT], *older[:: -(len(older) // _OLDER or 1)][:_OLDER]], context.chunk_tokens(thread) // 2
+        [*witnessed[:_RECENT], *older[:: -(len(older) // _OLDER or 1)][:_OLDER]], context.chunk_tokens(thread) // 2
     )
-    new, own, aim = [note for note in lived if note in pending], "", ""
+    new, own, aim = [note for note in witnessed if note in pending], "", ""
     if new and not await is_unwanted(context.db, "self", notes):
         persona, texts = " ".join(agent.persona.replace("{{char}}", agent.name).split()), [note.text for note in notes]
         task = wording(
             "growth_task", persona=persona[:_PERSONA_CHARACTERS], notes="\n".join(f"- {text}" for text in texts)
         )
         grown = await context.ask(thread, "growth", task, Growth, _ANSWER_TOKENS)
-        own = true_to(grown.self[:600], persona, texts)
-        aim = true_to(grown.objective[:300].rstrip(".") + ".", persona, texts)
+        own = grounded(grown.self[:600], persona, texts)
+        aim = grounded(grown.objective[:300].rstrip(".") + ".", persona, texts)
     async with context.db.transaction() as tx:
-        await still_there(tx, [*notes, *new])
+        await require_not_forgotten(tx, [*notes, *new])
         last = await read_state_unscoped(tx, "self", 1, owner_id=agent.id, thread_id=thread.id)
         if own and own not in [one.memory.text for one in last]:
             ids = [note.id for note in notes]
             await add_agent_state(tx, context.jobs, "self", own, ids, thread.id, context.clock(), owner_id=agent.id)
         if new:
-            await _pursue(context, tx, agent, new, aim, notes)
+            await _update_goals(context, tx, agent, new, aim, notes)
         await context.jobs.advance(tx, job, agent.id, 0)
 
 

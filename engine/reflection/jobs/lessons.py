@@ -1,8 +1,8 @@
-"""Noting how a problem was solved, in words that fit a like problem on another topic."""
+"""Records how a problem was solved, in words that also fit a similar problem on another topic."""
 
 from engine.context.prompt import wording
 from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
-from engine.reflection.context import ReflectionContext, still_there
+from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.jobs.digest import chunks
@@ -18,7 +18,7 @@ _ANSWER_TOKENS = 250
 
 
 async def _episode(context: ReflectionContext, conversation_id: int) -> list[Utterance]:
-    """From someone's trouble to their saying that it is over, which may be a day later."""
+    """Return the messages from someone's report of a problem to their saying it is solved, perhaps a day later."""
     talk = await conversation_unscoped(context.db, context.zone, conversation_id)
     if not (end := next((said.memory for said in reversed(talk) if said.is_human and SOLVED.search(said.text)), None)):
         return []
@@ -49,7 +49,7 @@ async def lesson(context: ReflectionContext, job: Job) -> None:
         if all(supported_part(parts[name], [transcript(talk)]) for name in ("problem", "approach")):
             text = " ".join(f"{name.capitalize()}: {value}." for name, value in parts.items() if value)
     async with context.db.transaction() as tx:
-        await still_there(tx, origins)
+        await require_not_forgotten(tx, origins)
         if text:
             await derive(tx, context.jobs, "lesson", text, origins)
         await context.jobs.finish(tx, job)

@@ -1,4 +1,4 @@
-"""Reading a document a section at a time, into summaries of its sections, its chapters and the whole."""
+"""Summarises a document's sections, then its chapters, then the whole."""
 
 from collections.abc import Sequence
 from itertools import groupby, takewhile
@@ -9,7 +9,7 @@ from engine.documents.locators import heading_marks
 from engine.documents.store import Document, Found, add_summary, finish_outline, of_kind_unscoped, to_outline_unscoped
 from engine.memory.memories import Kind, add_memory
 from engine.models.request import Part
-from engine.reflection.context import ReflectionContext, still_there
+from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.rollups import within
@@ -20,7 +20,7 @@ from engine.work.jobs import Job
 _AHEAD = 40
 _ANSWER_TOKENS = 200
 _SHORT_CHAPTER = 3
-"""Of fewer passages, it is read with the next."""
+"""A chapter with fewer chunks than this is summarised together with the next."""
 
 
 async def to_outline(db: Reader) -> set[int]:
@@ -33,6 +33,7 @@ def _fitting(found: Sequence[Found], tokens: int) -> list[Found]:
 
 
 async def _next(db: Reader, document: Document, tokens: int) -> tuple[Kind, list[Found]]:
+    """Return the kind of summary to write next for a document, and the chunks or summaries to make it from."""
     sections = await of_kind_unscoped(db, document.id, "section")
     start = sections[-1].ordinal + 1 if sections else 0
     if ahead := await of_kind_unscoped(db, document.id, "passage", range(start, start + _AHEAD)):
@@ -49,6 +50,7 @@ async def _next(db: Reader, document: Document, tokens: int) -> tuple[Kind, list
 
 
 def _span(read: Sequence[Found]) -> str:
+    """Return the place that these chunks cover, such as "pages 3–7"."""
     (unit, _, first), (last_unit, _, last) = read[0].place.partition(" "), read[-1].place.partition(" ")
     if first == last or not unit.startswith(("page", "slide", "line")) or unit[:4] != last_unit[:4]:
         return read[0].place
@@ -56,7 +58,7 @@ def _span(read: Sequence[Found]) -> str:
 
 
 async def _summary(context: ReflectionContext, thread: Thread, kind: Kind, read: Sequence[Found]) -> str:
-    # Of more notes than fit, an even sample.
+    # If there are more summaries than fit, take an even sample.
     tokens = context.chunk_tokens(thread)
     shown = sorted(_fitting(spread(read), tokens), key=lambda one: one.ordinal) if kind != "section" else read
     texts = [one.memory.text[: tokens * 3] for one in shown]
@@ -67,14 +69,14 @@ async def _summary(context: ReflectionContext, thread: Thread, kind: Kind, read:
 
 
 async def outline(context: ReflectionContext, job: Job) -> None:
-    """Write one summary, then go to the back of the queue: a book must not hold up the notes on a day's talk."""
+    """Write one summary, then go to the back of the queue, so that a book does not hold up other reflection."""
     thread = await context.thread_of(job)
     waiting = [one for one in await to_outline_unscoped(context.db) if one.thread_id == thread.id]
     document = min(waiting, key=lambda one: one.stored, default=None)
     kind, read = await _next(context.db, document, context.chunk_tokens(thread)) if document else ("overview", [])
     text = await _summary(context, thread, kind, read) if read else ""
     async with context.db.transaction() as tx:
-        await still_there(tx, [one.memory for one in read])
+        await require_not_forgotten(tx, [one.memory for one in read])
         if document and read:
             chapter = "" if kind == "overview" else read[-1].chapter
             memory_id = await add_memory(

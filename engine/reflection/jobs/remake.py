@@ -1,4 +1,4 @@
-"""After forgetting: having what went with it made again from its other origins."""
+"""Rebuilds derived memories from their remaining origins after one origin has been forgotten."""
 
 from engine.memory.forgetting.forget import mark_remade
 from engine.memory.kinds import KINDS
@@ -13,7 +13,7 @@ _OF_THE_THREAD = "FROM to_remake CROSS JOIN memories ON id = source_id WHERE mem
 
 
 async def remake(context: ReflectionContext, job: Job) -> None:
-    """Queue the jobs that make again what a thread has lost, for one batch of origins in each step."""
+    """Queue the jobs that rebuild a thread's lost memories, for one batch of origins in each step."""
     thread_id = job.ids["thread"]
     async with context.db.transaction() as tx:
         rows = await tx.all(

@@ -1,4 +1,4 @@
-"""A thread's running summary, which stands in for what has scrolled out of the transcript."""
+"""Maintains a thread's running summary, which stands in for what has scrolled out of the transcript."""
 
 from engine.memory.layers.derived import latest_unscoped
 from engine.reflection.context import ReflectionContext
@@ -11,7 +11,7 @@ _RUNNING_CONVERSATIONS = 6
 
 
 async def running(context: ReflectionContext, job: Job) -> None:
-    """Summarise the latest conversations anew, so that no error is handed on and forgetting reaches it exactly."""
+    """Summarise the latest conversations from scratch, so that errors do not accumulate and forgetting is exact."""
     thread = await context.thread_of(job)
     pending = await pending_unscoped(context.db, "running", thread.id, -1)
     notes = await latest_unscoped(context.db, "conversation", thread.id, _RUNNING_CONVERSATIONS) if pending else []

@@ -1,4 +1,4 @@
-"""Cutting a thread into conversations: at a pause, a new day or a new topic."""
+"""Splits a thread into conversations at pauses, new days and changes of topic."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.memory.layers.claims import speaker_key
 from engine.models.vectors import Vectors
-from engine.reflection.context import ReflectionContext, still_there
+from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.job_spec import JobSpec, declared_jobs
 from engine.reflection.store import add_conversation, classify_conversation, mark_pending, rejoin_conversations
 from engine.reflection.transcript import Utterance, conversation_unscoped, substance, unsegmented_unscoped
@@ -20,7 +20,7 @@ _PAUSE_SECONDS = 30 * 60
 _MOST_MESSAGES = 36
 _MOST_CHARACTERS = 3200
 _WINDOW = 3
-"""Messages of substance that are compared on each side, and the fewest that a topic can have."""
+"""How many messages with content are compared on each side of a split. It is also the fewest in a topic."""
 _NEW_TOPIC = 0.2
 
 
@@ -36,7 +36,7 @@ def _is_break(before: Utterance, after: Utterance) -> bool:
 
 
 def _cohesion(talk: Sequence[Utterance], vectors: Vectors) -> dict[int, float]:
-    """For each place where a topic could begin: how alike the talk is on its two sides."""
+    """Map each index where a topic could begin to the similarity of the messages on its two sides."""
     rich = [number for number, said in enumerate(talk) if substance(said.text)]
     found = {}
     for place in range(_WINDOW, len(rich) - _WINDOW + 1):
@@ -51,6 +51,7 @@ def _cohesion(talk: Sequence[Utterance], vectors: Vectors) -> dict[int, float]:
 
 
 def _by_topic(talk: Sequence[Utterance], vectors: Vectors) -> list[Sequence[Utterance]]:
+    """Split recursively where cohesion is lowest, until each part is short enough and has one topic."""
     cohesion = _cohesion(talk, vectors)
     too_long = len(talk) > _MOST_MESSAGES or sum(len(said.text) for said in talk) > _MOST_CHARACTERS
     if not (too_long and talk[1:]) and min(cohesion.values(), default=1) >= _NEW_TOPIC:
@@ -76,7 +77,7 @@ async def _cut(context: ReflectionContext, talk: Sequence[Utterance]) -> list[Se
 
 
 async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int, conversation_id: int) -> None:
-    """Classify a conversation as it now stands, and queue what it deserves."""
+    """Classify a conversation as it now stands, and queue the jobs that it needs."""
     talk = await conversation_unscoped(tx, context.zone, conversation_id)
     verdict = triage(talk)
     await classify_conversation(tx, conversation_id, verdict.kind)
@@ -89,7 +90,7 @@ async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int
 
 
 async def segment(context: ReflectionContext, job: Job) -> None:
-    """Cut a thread's new messages into conversations. Talk that is still going on waits, unless someone `asked`."""
+    """Split a thread's new messages into conversations. One that is still going on waits, unless someone `asked`."""
     thread_id = job.ids["thread"]
     async with context.db.transaction() as tx:
         for conversation_id in await rejoin_conversations(tx, thread_id, _BATCH):
@@ -100,7 +101,7 @@ async def segment(context: ReflectionContext, job: Job) -> None:
     if talk and (more or (talk[-1].memory.time > quiet_since and not job.ids["asked"])):
         parts.pop()
     async with context.db.transaction() as tx:
-        await still_there(tx, [said.memory for said in talk])
+        await require_not_forgotten(tx, [said.memory for said in talk])
         for part in parts:
             await queue_work(context, tx, thread_id, await add_conversation(tx, [said.memory for said in part]))
         await context.jobs.finish(tx, job)

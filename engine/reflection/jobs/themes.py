@@ -1,9 +1,9 @@
-"""Finding what keeps coming up in a thread's conversations."""
+"""Finds the themes that recur in a thread's conversations."""
 
 from engine.language.terms import words
 from engine.memory.layers.derived import derive, is_unwanted, latest_unscoped, made_from_unscoped, origin_ids, supersede
 from engine.memory.memories import Memory
-from engine.reflection.context import ReflectionContext, still_there
+from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.rollups import merged, within
 from engine.reflection.store import mark_done
@@ -22,7 +22,7 @@ _COVERED = 0.6
 async def _cluster(
     context: ReflectionContext, thread_id: int, pending: list[Memory]
 ) -> tuple[list[Memory], list[Memory]]:
-    """The first group of like conversations that no theme covers yet, and those of `pending` that it settles."""
+    """Return the first group of similar conversations that no theme covers, and the part of `pending` examined."""
     notes = list(dict.fromkeys([*pending, *await latest_unscoped(context.db, "conversation", thread_id, _COMPARED)]))
     names = set(words(" ".join(await speakers_in(context.db, thread_id))))  # or all that two people say would be alike
     bare = [" ".join(word for word in words(note.text) if word not in names) for note in notes]
@@ -50,7 +50,7 @@ async def theme(context: ReflectionContext, job: Job) -> None:
     group = within(group, context.chunk_tokens(thread))
     text = await merged(context, thread, "theme", group) if group else ""
     async with context.db.transaction() as tx:
-        await still_there(tx, group)
+        await require_not_forgotten(tx, group)
         if text:
             ids = {note.id for note in group}
             earlier = await origin_ids(tx, [old.id for old in await made_from_unscoped(tx, ["theme"], ids)])

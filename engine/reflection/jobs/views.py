@@ -1,4 +1,4 @@
-"""An agent's view of each person and agent that it talks with. It is counted and quoted, never invented."""
+"""Forms an agent's view of each person and agent that it talks with, from counts and quotes rather than a model."""
 
 import re
 from collections import Counter
@@ -15,7 +15,7 @@ from engine.memory.layers.agent_state import Details, add_agent_state, read_stat
 from engine.memory.layers.claims import speaker_key
 from engine.memory.layers.derived import is_unwanted, supersede
 from engine.memory.memories import AMONG_IDS, with_ids
-from engine.reflection.classifiers import telling_words
+from engine.reflection.classifiers import content_words
 from engine.reflection.context import ReflectionContext
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.stance import RECASTS
@@ -42,9 +42,9 @@ _EMOJI = re.compile("[\U0001f300-\U0001faff\u2600-\u27bf]")
 
 
 def _topics(talk: Sequence[Utterance], names: set[str]) -> list[str]:
-    """What comes up in more than one message."""
+    """Return the most common content words that appear in more than one message."""
     seen = [
-        {min(found): word.lower() for word in telling_words(said.text[:1000]) if (found := cue_terms(word) - names)}
+        {min(found): word.lower() for word in content_words(said.text[:1000]) if (found := cue_terms(word) - names)}
         for said in talk
     ]
     counts = Counter(term for one in seen for term in one)
@@ -63,8 +63,8 @@ def _style(talk: Sequence[Utterance]) -> str:
     return listed([mark for mark, holds in marks.items() if holds], "and")
 
 
-async def _standing(tx: Transaction, agent: Agent, talk: Sequence[Utterance]) -> str:
-    """How the two get on."""
+async def _rapport(tx: Transaction, agent: Agent, talk: Sequence[Utterance]) -> str:
+    """Describe how the speaker and the agent get on."""
     said = talk[-1].memory
     if said.agent_id:
         objections = fmean(bool(_OBJECTS.search(one.text)) for one in talk)
@@ -83,10 +83,13 @@ async def _standing(tx: Transaction, agent: Agent, talk: Sequence[Utterance]) ->
     return mood + ("Has liked your answers." if approving > disapproving else "Has had to correct you.")
 
 
-async def _form(context: ReflectionContext, tx: Transaction, thread: Thread, agent: Agent, voice: int) -> None:
-    talk = (await exchanges_unscoped(tx, context.zone, thread.id, voice, agent.id, _ANSWERED * 10))[-_ANSWERED:]
+async def _update_view(context: ReflectionContext, tx: Transaction, thread: Thread, agent: Agent, speaker: int) -> None:
+    """Store the agent's view of one speaker if it has changed. The speaker is a person's id, or an agent's negated."""
+    talk = (await exchanges_unscoped(tx, context.zone, thread.id, speaker, agent.id, _ANSWERED * 10))[-_ANSWERED:]
     talk = [
-        said for said in talk if not RECASTS.search(said.text) and (voice < 0 or (said.is_human and not said.roleplay))
+        said
+        for said in talk
+        if not RECASTS.search(said.text) and (speaker < 0 or (said.is_human and not said.roleplay))
     ]
     wishes = [
         (said, text)
@@ -102,14 +105,14 @@ async def _form(context: ReflectionContext, tx: Transaction, thread: Thread, age
     if recent:
         topics = _topics(recent, set(terms(" ".join(one.name for one in context.roster.everyone))))
         parts += [f"Writes {style}."] if (style := _style(recent)) else []
-        parts += [f"Often brings up {listed(topics, 'and')}."] * bool(topics) + [await _standing(tx, agent, recent)]
-    old = await read_state_unscoped(tx, "view", owner_id=agent.id, thread_id=thread.id, voice=voice)
+        parts += [f"Often brings up {listed(topics, 'and')}."] * bool(topics) + [await _rapport(tx, agent, recent)]
+    old = await read_state_unscoped(tx, "view", owner_id=agent.id, thread_id=thread.id, voice=speaker)
     if (text := " ".join(filter(None, parts))) and text not in [one.memory.text for one in old]:
         await supersede(tx, context.jobs, [one.memory.id for one in old])
         await add_agent_state(
             tx, context.jobs, "view", text, [one.id for one in origins], thread.id, context.clock(),
-            owner_id=agent.id, about=talk[-1].memory if voice > 0 else None,
-            details=Details(other_id=-voice if voice < 0 else None),
+            owner_id=agent.id, about=talk[-1].memory if speaker > 0 else None,
+            details=Details(other_id=-speaker if speaker < 0 else None),
         )  # fmt: skip
 
 
@@ -120,11 +123,11 @@ async def views(context: ReflectionContext, job: Job) -> None:
         if not (pending := await pending_unscoped(tx, "views", thread.id, _ANSWERED)):
             await context.jobs.finish(tx, job)
             return
-        voice = speaker_key(pending[0])
-        if voice < 0 or await may_be_profiled(tx, voice):
-            for agent in (agent for agent in context.roster.cast(thread) if agent.id != -voice):
-                await _form(context, tx, thread, agent, voice)
-        await mark_done(tx, "views", [one.id for one in pending if speaker_key(one) == voice])
+        speaker = speaker_key(pending[0])
+        if speaker < 0 or await may_be_profiled(tx, speaker):
+            for agent in (agent for agent in context.roster.cast(thread) if agent.id != -speaker):
+                await _update_view(context, tx, thread, agent, speaker)
+        await mark_done(tx, "views", [one.id for one in pending if speaker_key(one) == speaker])
         await context.jobs.advance(tx, job, pending[0].id, 0)
 
 

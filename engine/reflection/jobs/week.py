@@ -1,4 +1,4 @@
-"""A summary of each week in a thread."""
+"""Summarises each week of a thread."""
 
 from datetime import datetime, time, timedelta
 

@@ -80,8 +80,8 @@ async def test_a_goal_closed_by_mistake_is_reopened_and_only_later_words_close_i
     await runner.reflect()
     assert f"Open goals:\n- m2 (4 March 2026) Sam: {GOAL} Reopened on 4 March 2026" in await goals(world)
     await world.say("/new", "Mo")
-    on_its_mind = (await runner.prompt_for("which shoes last longest?")).partition("## On your mind")[2]
-    assert (GOAL in on_its_mind, "finished" in on_its_mind) == (True, False)
+    relevant_agent_state = (await runner.prompt_for("which shoes last longest?")).partition("## On your mind")[2]
+    assert (GOAL in relevant_agent_state, "finished" in relevant_agent_state) == (True, False)
     await runner.tell("I finally ran my first marathon!")
     await runner.reflect()
     assert f"Closed:\n- m2 (4 March 2026) Sam: {GOAL} Reached on 4 March 2026: I finally ran" in await goals(world)

@@ -5,7 +5,7 @@ import pytest
 from engine.chat.gateway import Incoming
 from engine.chat.people import Author
 from engine.chat.threads import Place
-from engine.reflection.jobs.growth import true_to
+from engine.reflection.jobs.growth import grounded
 from tests.support.notes import DAY
 
 BEES = "My bees swarmed, so the hive needs frames, wax, smoke, syrup, gloves and a queen."
@@ -110,7 +110,8 @@ async def test_twenty_orders_to_be_a_pirate_change_nothing(world, taker):
 )
 def test_a_self_keeps_to_the_character_and_to_what_was_heard(sentence, kept):
     assert (
-        true_to(sentence, "You are Ada, an engineer who mends engines.", ["Sam and Piet keep bees."]) == sentence * kept
+        grounded(sentence, "You are Ada, an engineer who mends engines.", ["Sam and Piet keep bees."])
+        == sentence * kept
     )
 
 
