@@ -1,4 +1,4 @@
-"""Whether everyone who can read one channel can read another, from permissions alone.
+"""Decide from permissions alone whether everyone who can read one channel can read another.
 
 Listing a server's members takes a privileged intent, so this reasons about every member there could be.
 """
@@ -12,11 +12,13 @@ CONNECT = 1 << 20
 _ADMINISTRATOR = 1 << 3
 
 Overwrite = tuple[int, int]
-"""The bits that it allows, and those that it denies."""
+"""A permission overwrite: the bits that it allows, and the bits that it denies."""
 
 
 @dataclass(frozen=True)
 class Access:
+    """A channel's permission overwrites, by role id and member id, and whether it is a voice or age-restricted one."""
+
     roles: Mapping[int, Overwrite]
     members: Mapping[int, Overwrite]
     voice: bool = False
@@ -24,18 +26,21 @@ class Access:
 
     @property
     def needs(self) -> tuple[int, ...]:
-        """A voice channel's chat is closed to whoever may see the channel but not join it."""
+        """The permission bits needed to read the channel. Reading a voice channel's chat also takes Connect."""
         return (VIEW, HISTORY, CONNECT) if self.voice else (VIEW, HISTORY)
 
 
 @dataclass(frozen=True)
 class Server:
+    """A Discord server's roles and their server-wide permissions."""
+
     everyone: int
     """The id of the role that all members hold."""
     permissions: Mapping[int, int]
-    """By role."""
+    """The server-wide permission bits of each role, by role id."""
 
     def grants(self, bit: int, channel: Access, roles: Collection[int], member: int | None) -> bool:
+        """Return True if a member with these roles has the permission `bit` in the channel."""
         held = 0
         for role in (self.everyone, *roles):
             held |= self.permissions.get(role, 0)
@@ -53,7 +58,8 @@ class Server:
                 granted = False
         return granted
 
-    def may_hear(self, here: Access, source: Access) -> bool:
+    def can_see(self, here: Access, source: Access) -> bool:
+        """Return True if everyone who can read `here` can also read `source`."""
         if source.adult and not here.adult:
             return False
         # If anyone can read here and not there, so can someone with just two roles: one that lets them in

@@ -1,4 +1,4 @@
-"""What happened on Discord during downtime. A fresh session replays nothing, so it is read from history."""
+"""Read what happened on Discord during downtime from channel history, since a new session replays no events."""
 
 import json
 import logging
@@ -26,14 +26,18 @@ _ARCHIVED_SECONDS = 30 * 86400  # each archived thread costs a request at every 
 
 @dataclass
 class _Progress:
+    """How far Discord has been read. It is stored as JSON."""
+
     read_up_to: int
-    """Never further back than the first start."""
+    """The id up to which messages have been handled. It is never earlier than Coterie's first start."""
     owed: dict[str, int] = field(default_factory=dict)
     """Servers and channels that could not be read, each with the id from which it still has to be."""
     servers: list[str] = field(default_factory=list)
 
 
 class CatchUp:
+    """Finds the messages, edits and deletions that were missed while offline, and passes them to the engine."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._client, self._gateway, self._app = reader.client, reader.gateway, reader.app
@@ -60,7 +64,10 @@ class CatchUp:
             await self._save(progress)
 
     async def run(self, *, only_owed: bool = False) -> bool:
-        """Returns whether anything is still owed. What fails holds up nothing else."""
+        """Read what was missed, and return True if some of it has to be retried later.
+
+        A channel that fails does not hold up the others. With `only_owed`, only those that failed before are read.
+        """
         now, progress = self._now(), await self._load()
         present = [str(guild.id) for guild in self._client.guilds]
         for server in set(progress.servers) - set(present):  # by this bot's own list, so a new token erases nothing
@@ -117,7 +124,10 @@ class CatchUp:
             after = page[-1].id
 
     async def _uncached(self, thread: Thread) -> Any:
-        """A DM, which bots cannot list, an archived thread, or a channel that has been deleted."""
+        """Fetch a channel that is not cached: a DM (bots cannot list those) or an archived thread.
+
+        Return None for one that is too stale to be worth a request. If it has been deleted, purge its memory.
+        """
         place, last = thread.place, await latest_messages(self._db, thread.id, 1, BEGINNING)
         stale = not last or (place.parent and self._app.clock() - last[0].time > _ARCHIVED_SECONDS)
         if stale and not place.private:
@@ -130,7 +140,7 @@ class CatchUp:
             raise
 
     async def _recheck(self, thread: Thread, channel: Any, since: int) -> None:
-        """Edits and deletions made meanwhile show only by fetching again. So does a draft that a kill left behind."""
+        """Fetch recent messages again to find edits, deletions and drafts that were left behind by a crash."""
         stored = await latest_platform_ids(self._db, thread.id, 2 * _PAGE)  # first: a reply may be posted meanwhile
         fetched: dict[int, Any] = {}
         oldest = channel_id(thread.place) + 1
@@ -152,6 +162,6 @@ class CatchUp:
 
 
 async def _history(channel: Any, **bounds: int | None) -> list[Any]:
-    """A page: the one `after` an id, oldest first, or else the newest `before` one."""
+    """Return one page of messages: those `after` an id, oldest first, or else the newest `before` an id."""
     marks = {side: discord.Object(message_id) for side, message_id in bounds.items() if message_id}
     return [message async for message in channel.history(limit=_PAGE, **marks)]

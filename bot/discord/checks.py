@@ -1,4 +1,4 @@
-"""What to tell the operator at start."""
+"""Startup checks that warn the operator about the bot's setup on Discord."""
 
 import logging
 from typing import Any
@@ -21,15 +21,18 @@ _NEEDED = (
 
 
 def needed_permissions(settings: DiscordSettings) -> tuple[str, ...]:
+    """Return the names of the Discord permissions that the bot needs with these settings."""
     return (*_NEEDED, "manage_roles") if settings.agent_roles else _NEEDED
 
 
 def invite_url(application_id: int, settings: DiscordSettings) -> str:
+    """Return the URL that invites the bot to a server with the permissions that it needs."""
     permissions = discord.Permissions(**dict.fromkeys(needed_permissions(settings), True))
     return str(discord.utils.oauth_url(application_id, permissions=permissions))
 
 
 def report_gaps(client: Any, gateway: DiscordGateway, settings: DiscordSettings, roster: Roster) -> None:
+    """Log a warning for each server that is not served, missing permission, and agent name that Discord refuses."""
     for guild in client.guilds:
         if guild.id not in settings.allowed_servers:
             log.warning("%s is not served. To serve it, add %d to discord.allowed_servers.", guild.name, guild.id)

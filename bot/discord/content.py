@@ -1,4 +1,4 @@
-"""From a Discord message to Coterie's text."""
+"""Convert a Discord message to Coterie's text and attachments."""
 
 import re
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ def _embed_lines(embed: Any) -> list[str]:
 
 
 def _component_lines(component: Any) -> list[str]:
-    """What a component and those inside it show. A Components V2 message has no other text."""
+    """Return the text that a component and its children show. A Components V2 message has no other text."""
     if isinstance(component, discord.TextDisplay):
         return [component.content]
     if isinstance(component, discord.Button):
@@ -52,7 +52,7 @@ def _poll_lines(poll: Any) -> list[str]:
 
 
 def _shown_lines(message: Any) -> list[str]:
-    """All that a message, or a forwarded copy of one, shows besides its own text and its files."""
+    """Return the text of the embeds, components, poll and stickers of a message or a forwarded copy."""
     poll, components = getattr(message, "poll", None), getattr(message, "components", ())  # either can be unset
     return [
         *(line for embed in message.embeds for line in _embed_lines(embed)),
@@ -63,7 +63,7 @@ def _shown_lines(message: Any) -> list[str]:
 
 
 def with_dates(text: str, zone: tzinfo) -> str:
-    """The text with each of Discord's timestamps, outside code, written out as a date in that zone."""
+    """Return the text with each Discord timestamp outside code written out as a date in `zone`."""
 
     def written(stamp: re.Match[str]) -> str:
         if stamp["seconds"] is None:
@@ -78,7 +78,10 @@ def with_dates(text: str, zone: tzinfo) -> str:
 
 
 def text_of(message: Any, own_ids: set[int], agent_roles: Mapping[int, str], zone: tzinfo) -> str:
-    """All but the author's own words is quoted, so that a name in it calls nobody and a command does not run."""
+    """Return a message as plain text, with mentions written as names.
+
+    All but the author's own words is quoted, so that a name in it addresses no agent and a command does not run.
+    """
     guild = message.guild
     people = {user.id: user.display_name for user in message.mentions}
 
@@ -104,13 +107,17 @@ def text_of(message: Any, own_ids: set[int], agent_roles: Mapping[int, str], zon
 
 
 def proxied_reply(text: str) -> tuple[str, str | None]:
-    """A webhook cannot reply, so proxy bots quote the target with a link. Gives the text without that, and its id."""
+    """Return a proxy bot's text without its reply quotation, and the id of the message replied to, if any.
+
+    A webhook cannot reply, so proxy bots quote the target with a link instead.
+    """
     link = re.search(r"(?im)^> \W*reply(?:ing)? to.*?discord(?:app)?\.com/channels/\d+/\d+/(\d+)", text)
     own = re.sub(r"(?m)^> .*\n?", "", text).strip()
     return (own, link[1]) if link and own else (text, None)
 
 
 def attachments_of(files: list[Any]) -> tuple[Attachment, ...]:
+    """Convert Discord's files to attachments, each with an address that `download` accepts."""
     return tuple(
         Attachment(storable(file.filename), f"{file.size} {file.url}", file.size, file.is_voice_message())
         for file in files
@@ -118,12 +125,16 @@ def attachments_of(files: list[Any]) -> tuple[Attachment, ...]:
 
 
 def files_of(message: Any) -> tuple[Attachment, ...]:
-    """A message's files and those of what it forwards. A forwarded voice message is not its sender speaking."""
+    """Return a message's files and those that it forwards.
+
+    A forwarded voice message counts as an ordinary file, because it is not the sender speaking.
+    """
     forwarded = attachments_of([file for forward in message.message_snapshots for file in forward.attachments])
     return (*attachments_of(message.attachments), *(replace(file, is_voice=False) for file in forwarded))
 
 
 async def download(client: Any, address: str, most_bytes: int) -> bytes:
+    """Return an attachment's bytes. Raise `CoterieError` if it is too large or cannot be fetched."""
     size, _, url = address.partition(" ")
     if int(size) > most_bytes:
         raise CoterieError(f"It is over the limit of {most_bytes // 10**6} MB.")

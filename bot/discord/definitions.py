@@ -25,7 +25,7 @@ def _option(option: Option) -> dict[str, Any]:
 
 
 def _definition(name: str, command: Command) -> dict[str, Any]:
-    required_first = sorted(command.options, key=lambda option: not option.required)  # Discord insists
+    required_first = sorted(command.options, key=lambda option: not option.required)  # as Discord requires
     options = [_option(option) for option in required_first if option.kind != "path"]
     if command.upload:
         options.append({"type": _ATTACHMENT, "name": UPLOAD, "description": command.upload, "required": False})
@@ -34,7 +34,10 @@ def _definition(name: str, command: Command) -> dict[str, Any]:
 
 
 def definitions() -> list[dict[str, Any]]:
-    """With no default permissions: those hold for a whole group, and would hide commands from the operator too."""
+    """Return every slash command in the form that Discord's API takes.
+
+    None has default permissions: those apply to a whole group, and would hide commands from the operator too.
+    """
     top: dict[str, dict[str, Any]] = {}
     for name, command in BY_NAME.items():
         group, _, word = name.partition(" ")
@@ -47,7 +50,7 @@ def definitions() -> list[dict[str, Any]]:
 
 
 async def register(client: Any, db: Database) -> None:
-    """Only when they have changed: Discord allows 200 creations a day."""
+    """Send the slash commands to Discord, but only if they have changed: it allows 200 creations a day."""
     key, wanted = f"discord {client.application_id} commands", definitions()
     digest = hashlib.sha256(json.dumps(wanted).encode()).hexdigest()
     if await load_state(db, key) != digest:

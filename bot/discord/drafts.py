@@ -1,4 +1,4 @@
-"""Streaming a reply by paced edits. The finished line takes over its draft's message."""
+"""Stream a reply by editing a draft message at intervals. The finished reply then reuses that message."""
 
 import asyncio
 from contextlib import suppress
@@ -11,7 +11,7 @@ from engine.chat.splitting import split
 from engine.chat.threads import Place
 
 CURSOR = "\u2009▌"
-"""Ends every draft, which is also how one that a kill has left behind is found."""
+"""The mark at the end of every draft. It also identifies drafts that a crash has left behind."""
 
 _PACE_SECONDS = 1.5  # all agents of a channel share one webhook's rate limit
 _CLAIM_SECONDS = 3
@@ -19,6 +19,8 @@ _CLAIM_SECONDS = 3
 
 @dataclass
 class _Draft:
+    """A reply that is being written, and the Discord message that shows it."""
+
     post: Post
     claimed: asyncio.Event = field(default_factory=asyncio.Event)
     message_id: int | None = None
@@ -26,29 +28,33 @@ class _Draft:
 
 
 def _first_part(post: Post) -> str:
-    """As much of an unfinished reply as one message can show."""
+    """Return as much of an unfinished reply as fits in one message."""
     parts = split(draft_for_discord(post.text), lambda text: fits(prefixed(replace(post, text=text + CURSOR))))
     return parts[0] if parts else ""
 
 
 class Drafts:
+    """Shows the replies that are being written, with one draft for each speaker in each place."""
+
     def __init__(self, poster: Poster) -> None:
         self._poster = poster
         self._drafts: dict[tuple[str, str | None], _Draft] = {}
 
     def show(self, place: Place, post: Post) -> None:
+        """Start or update the speaker's draft. A post with no text marks the draft as finished."""
         key = place.platform_id, post.speaker
         if draft := self._drafts.get(key):
             draft.post = post
         elif post.text:
             draft = self._drafts[key] = _Draft(post)
-            draft.task = asyncio.create_task(self._keep_up(place, draft))
+            draft.task = asyncio.create_task(self._keep_updating(place, draft))
 
     def is_live(self, message_id: int) -> bool:
+        """Return True if the message is a draft that is still being updated."""
         return any(draft.message_id == message_id for draft in self._drafts.values())
 
     async def claim(self, place: Place, speaker: str | None) -> int | None:
-        """The message of that speaker's finished draft, if it got as far as having one."""
+        """Stop updating the speaker's finished draft, and return its message id, or None if it has no message."""
         key = place.platform_id, speaker
         if not (draft := self._drafts.get(key)) or draft.post.text:
             return None
@@ -58,8 +64,8 @@ class Drafts:
         await asyncio.wait([draft.task])
         return draft.message_id
 
-    async def _keep_up(self, place: Place, draft: _Draft) -> None:
-        """One request at a time, and only ever the newest text."""
+    async def _keep_updating(self, place: Place, draft: _Draft) -> None:
+        """Keep the draft's message up to date, one request at a time, and delete it if nobody claims it."""
         shown, idle, broken = "", 0.0, False
         while idle < _CLAIM_SECONDS:
             with suppress(TimeoutError):
@@ -81,6 +87,7 @@ class Drafts:
                 await self._poster.delete(place, draft.message_id)
 
     async def aclose(self) -> None:
+        """Stop updating all drafts."""
         tasks = [draft.task for draft in self._drafts.values() if draft.task]
         for task in tasks:
             task.cancel()

@@ -1,4 +1,4 @@
-"""Telling a person that their slash command has failed, by the most private way that still works."""
+"""Tell a person that their slash command has failed, in the most private way that still works."""
 
 import logging
 from contextlib import suppress
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 async def report_failure(
     gateway: DiscordGateway, app: App, interaction: Any, notice: str, unsent: Reply | None = None
 ) -> None:
-    """Try a follow-up, then a DM that also carries what is `unsent`, and last a post in the channel."""
+    """Send the notice as a follow-up, or else by DM with the `unsent` reply, or else post a hint in the channel."""
     with suppress(Refused, Unreachable):
         await ask(interaction.followup.send(notice, ephemeral=True))
         return

@@ -1,4 +1,4 @@
-"""Discord as the engine sees it: places, their audiences, and sending."""
+"""The engine's interface to Discord: its places, who can read them, and sending to them."""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection
@@ -25,6 +25,8 @@ _TYPING_SECONDS = 8
 
 
 class DiscordGateway:
+    """The `Gateway` for Discord."""
+
     command_prefix = "/"
     on_host = False
 
@@ -37,22 +39,25 @@ class DiscordGateway:
         self.drafts = Drafts(self.poster)
         self._members: dict[tuple[int, int], Any] = {}
         self.online = False
-        """Permissions are current. While they are not, nothing is sent and no other channel is heard."""
+        """True while cached permissions are current. Otherwise nothing is sent and no other channel is visible."""
 
     def guilds(self) -> list[Any]:
+        """Return the allowed servers that are currently available."""
         guilds = (self._client.get_guild(guild_id) for guild_id in self._settings.allowed_servers)
         return [guild for guild in guilds if guild and not guild.unavailable]
 
     def serves_channel(self, channel: Any) -> bool:
+        """Return True if the settings allow this server channel or thread."""
         allowed = self._settings.allowed_channels
         ids = (channel.id, getattr(channel, "parent_id", None))
         return channel.guild.id in self._settings.allowed_servers and (not allowed or any(id in allowed for id in ids))
 
-    def _takes_part(self, channel: Any) -> bool:
-        """Whether a channel may share memory with others. One whose readers are unknown neither gives nor takes."""
+    def _shares_memory(self, channel: Any) -> bool:
+        """Return True if a channel may share memory with others: it is served, and its readers are known."""
         return self._visibility.shows_readers(channel) and self.serves_channel(channel)
 
     async def serves(self, channel: Any, user: Any) -> bool:
+        """Return True if Coterie serves this channel or, for a DM, this user."""
         if getattr(channel, "guild", None):
             return self.serves_channel(channel)
         if not isinstance(channel, discord.DMChannel):  # a group DM, or a channel of a server that is not cached
@@ -62,6 +67,7 @@ class DiscordGateway:
         return self._settings.member_dms and any([await self.member(guild, user.id) for guild in self.guilds()])
 
     def author(self, user: Any, webhook_id: int | None = None) -> Author:
+        """Convert a Discord user to an `Author`, and remember a member's current roles."""
         if webhook_id:  # all of a webhook's characters share its id
             return Author(f"{webhook_id}:{user.name}", user.name, bot=True, proxy=True)
         if isinstance(user, discord.Member):  # each event brings its sender's roles as they are now
@@ -69,14 +75,14 @@ class DiscordGateway:
         return Author(str(user.id), user.display_name, user.id in self._settings.operators, user.bot)
 
     async def member(self, guild: Any, user_id: int) -> Any:
-        """Asked afresh: without the members intent, nobody tells us when roles change."""
+        """Fetch a server's member, or return None. Without the members intent, cached roles would go out of date."""
         try:
             return await ask(guild.fetch_member(user_id))
         except Refused:
             return None
 
     def _parent(self, place: Place) -> Any:
-        """The channel whose permissions hold there."""
+        """Return the channel whose permissions apply in the place: a thread's parent, or the channel itself."""
         return self._client.get_channel(int(place.parent or channel_id(place)))
 
     def reaches(self, place: Place) -> bool:
@@ -120,24 +126,28 @@ class DiscordGateway:
         ]
 
     async def _readable_from(self, place: Place) -> set[str]:
-        """A private thread's readers are some of its channel's, so the channel's answer is a safe one."""
+        """Return the ids of the channels that are visible in a place on a server.
+
+        A private thread's readers are a subset of its channel's, so using the channel's answer is safe.
+        """
         if not self._visibility.shows_readers(here := self._parent(place)):
             return set()
         server, access = server_of(here.guild), access_of(here)
-        heard = {here, *(other for other in here.guild.channels if server.may_hear(access, access_of(other)))}
-        return {str(channel.id) for channel in heard if self._takes_part(channel)}
+        visible = {here, *(other for other in here.guild.channels if server.can_see(access, access_of(other)))}
+        return {str(channel.id) for channel in visible if self._shares_memory(channel)}
 
     async def _readable_in_dm(self, place: Place) -> set[str]:
+        """Return the ids of the server channels that the DM's person can read, except age-restricted ones."""
         dm = self._client.get_channel(channel_id(place))
         partner = (dm and dm.recipient) or (await ask(self._client.fetch_channel(channel_id(place)))).recipient
-        heard = set()
+        visible = set()
         for guild in self.guilds():
             if member := await self.member(guild, partner.id):
-                for channel in filter(self._takes_part, guild.channels):
+                for channel in filter(self._shares_memory, guild.channels):
                     rights, access = channel.permissions_for(member).value, access_of(channel)
-                    if all(rights & bit for bit in access.needs) and not access.adult:  # no bot is told an age
-                        heard.add(str(channel.id))
-        return heard
+                    if all(rights & bit for bit in access.needs) and not access.adult:  # bots cannot check ages
+                        visible.add(str(channel.id))
+        return visible
 
     async def download(self, address: str, most_bytes: int) -> bytes:
         return await download(self._client, address, most_bytes)

@@ -36,6 +36,7 @@ Press = Callable[[Any], Awaitable[None]]
 
 
 def _invocation(data: Mapping[str, Any]) -> tuple[str, list[Any]]:
+    """Return the full name of the command that was invoked, and its options."""
     options = data.get("options", [])
     if options and options[0]["type"] == discord.AppCommandOptionType.subcommand.value:
         return f"{data['name']} {options[0]['name']}", options[0].get("options", [])
@@ -44,11 +45,14 @@ def _invocation(data: Mapping[str, Any]) -> tuple[str, list[Any]]:
 
 @dataclass(frozen=True)
 class Interactions:
+    """Runs slash commands and shows their answers."""
+
     gateway: DiscordGateway
     roles: AgentRoles
     app: App
 
     async def handle(self, interaction: Any) -> None:
+        """Run a slash command, or answer a request for autocompletion."""
         if interaction.type == discord.InteractionType.application_command:
             await self._guarded(self._command, interaction)
         elif interaction.type == discord.InteractionType.autocomplete:
@@ -159,7 +163,7 @@ class Interactions:
         return view
 
     def _confirm_buttons(self, confirmation: Confirmation) -> Any:
-        """On a private message, so only the person who asked can press them."""
+        """Return Confirm and Cancel buttons. They go on a private message, so only the asker can press them."""
 
         async def confirm(press: Any) -> None:
             view.stop()
@@ -177,7 +181,10 @@ class Interactions:
         return view
 
     def _form_button(self, form: Form) -> Any:
-        """A modal must be an interaction's first answer, and a command's first answer is always its deferral."""
+        """Return a button that opens the form as a modal.
+
+        A modal must be an interaction's first response, and a command's first response is always its deferral.
+        """
         fields = dict([item for item in form.fields.items() if len(item[1]) <= _MODAL_CHARACTERS][:_MODAL_FIELDS])
 
         async def open_modal(press: Any) -> None:

@@ -18,19 +18,19 @@ _NESTING = re.compile(r"(?:[ \t>]|[-*+] |\d+[.)] )*")
 _NOT_IN_CODE = re.compile(r"https?://|\]\(|<(?:[@#]|t:|a?:\w+:)|```|~~|\|\|")
 """Links, mentions, times, emoji, struck text and spoilers would not work in a code block, and a fence would end it."""
 _KEEPS_ITS_PIPES = re.compile(r"`[^`]+`|(?<=\s)\|\|[^|\s][^|]*\|\|")
-"""Code, and a spoiler."""
+"""Matches inline code and spoilers, whose pipes do not separate cells."""
 _IMAGE = re.compile(r"(?P<code>(`+).+?\2)|!\[(?P<title>[^\[\]\n]*)\]\((?P<address>https?://[^\s()]+)\)")
 _TASK = re.compile(rf"\A({_NESTING.pattern}(?<=[-*+.)] ))\[([ xX])\] ")
 
 
 def for_discord(text: str) -> str:
-    """The text with its tables, rules, small headings, task lists and images in forms that Discord shows.
+    """Return the text with its tables, rules, small headings, task lists and images in forms that Discord shows.
 
     What is inside a code fence stays as it is.
     """
     lines = text.split("\n")
     changed: dict[int, str | None] = {}
-    """By line number. None takes the line out."""
+    """The replacements, by line number. None removes the line."""
     for token in BLOCKS.parse(text.replace("\r", " ")):
         if token.map:
             changed |= _block(token, lines, range(*token.map))
@@ -42,7 +42,7 @@ def for_discord(text: str) -> str:
 
 
 def draft_for_discord(text: str) -> str:
-    """The same for an unfinished text, less its last lines if they may yet become the header of a table."""
+    """Rewrite an unfinished text like `for_discord`, leaving out last lines that may become a table's header."""
     start = re.search(r"(?m)^\|[^\n]*(?:\n[-|: ]*)?\Z", text)
     if start and not any(text.count("\n", 0, start.start()) in table for table in find_tables(text)):
         text = text[: start.start()].rstrip()
@@ -50,6 +50,7 @@ def draft_for_discord(text: str) -> str:
 
 
 def _block(token: Token, lines: Sequence[str], span: range) -> dict[int, str | None]:
+    """Return the replacements for the lines of one fence, rule or heading, by line number."""
     first, last = lines[span.start], lines[span[-1]] if span else ""
     if token.type == "fence":
         kept: dict[int, str | None] = {number: lines[number] for number in span}
@@ -80,7 +81,7 @@ def _as_link(image: re.Match[str]) -> str:
 
 
 def _table(lines: Sequence[str]) -> str:
-    """An aligned code block, or a list where the table is too wide for one or would lose something in it."""
+    """Return a table as an aligned code block, or as a list if it is too wide or would lose something in one."""
     margin = re.sub(r"[^ \t>].*", "", lines[1])
     # Not the parser's cells: it drops those of a row that has more than the header.
     header, rule, *rows = [_cells(line[len(margin) :] if line.startswith(margin) else line) for line in lines]
@@ -101,7 +102,7 @@ def _cells(row: str) -> list[str]:
 
 
 def _plain(cell: str) -> str:
-    """The cell's words without their emphasis, which a code block would show as marks."""
+    """Return a cell's text without emphasis, which a code block would show as literal marks."""
     if re.search(r"\w\*+\w|__\w+__|\w:\\", cell):  # multiplication, a name in code, or a Windows path
         return cell.replace("`", "")
     return "".join(token.content for token in _INLINE.parseInline(cell)[0].children or ())

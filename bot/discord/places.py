@@ -1,4 +1,4 @@
-"""Discord's channels as places, and calls to Discord with their failures sorted."""
+"""Convert Discord's channels to places and permissions, and its errors to `Refused` or `Unreachable`."""
 
 from collections.abc import Awaitable
 from typing import Any, TypeVar
@@ -19,7 +19,11 @@ T = TypeVar("T")
 
 
 async def ask(call: Awaitable[T]) -> T:
-    """discord.py has by then waited out rate limits and retried what it can."""
+    """Await a discord.py call.
+
+    Raise `Unreachable` if trying later may work, and `Refused` otherwise. By then, discord.py has already waited out
+    rate limits and retried what it can.
+    """
     try:
         return await call
     except discord.HTTPException as error:
@@ -31,10 +35,12 @@ async def ask(call: Awaitable[T]) -> T:
 
 
 def code_of(refusal: Refused) -> int:
+    """Return Discord's error code for a refusal, or 0 if it has none."""
     return int(getattr(refusal.__cause__, "code", 0))
 
 
 def place_of(channel: Any, partner: str = "someone") -> Place:
+    """Return the place for a channel, thread or DM. `partner` is the name of the person in a DM."""
     if not getattr(channel, "guild", None):
         return Place(DISCORD, DMS, str(channel.id), f"{partner}'s DM", private=True)
     if isinstance(channel, discord.Thread):
@@ -45,23 +51,27 @@ def place_of(channel: Any, partner: str = "someone") -> Place:
 
 
 def channel_id(place: Place) -> int:
+    """Return the Discord id of a place's channel, thread or DM."""
     return int(place.platform_id.removesuffix(_PRIVATE))
 
 
 def thread_ids(thread_id: int) -> tuple[str, str]:
-    """The platform ids that a thread may have, where it is not known whether it was private."""
+    """Return both platform ids that a thread may have: the one if it is public, and the one if it is private."""
     return str(thread_id), f"{thread_id}{_PRIVATE}"
 
 
 def is_private_thread(place: Place) -> bool:
+    """Return True if the place is a private thread."""
     return place.platform_id.endswith(_PRIVATE)
 
 
 def server_of(guild: Any) -> Server:
+    """Return a server's roles and their permissions, leaving out the bot's own role."""
     return Server(guild.id, {role.id: role.permissions.value for role in guild.roles if not _ours(guild, role.id)})
 
 
 def access_of(channel: Any) -> Access:
+    """Return a channel's permission overwrites, leaving out those for the bot."""
     roles: dict[int, Overwrite] = {}
     members: dict[int, Overwrite] = {}
     for target, overwrite in channel.overwrites.items():

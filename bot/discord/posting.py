@@ -1,4 +1,4 @@
-"""Posting under an agent's name: through one webhook a channel, or else as the bot with a name prefix."""
+"""Post under an agent's name: through one webhook for each channel, or else as the bot with a name prefix."""
 
 import asyncio
 import hashlib
@@ -27,12 +27,13 @@ _FURTHEST_BACK = 2000
 
 
 def prefixed(post: Post) -> str:
+    """Return a post's text as the bot itself sends it, with the speaker's name and any ping in front."""
     text = f"<@{post.ping}> {post.text}" if post.ping else post.text
     return f"**{discord.utils.escape_markdown(post.speaker)}:** {_own_line(text)}" if post.speaker else text
 
 
 def fits(text: str) -> bool:
-    """Whether Discord takes the text as one message. It is counted in UTF-16 units, the stricter way."""
+    """Return True if the text fits in one message. It is counted in UTF-16 units, which is the stricter way."""
     return len(text.encode("utf-16-le")) // 2 <= MAX_CHARACTERS
 
 
@@ -41,16 +42,18 @@ def _own_line(text: str) -> str:
 
 
 class Poster:
+    """Sends, edits and deletes Coterie's messages on Discord."""
+
     def __init__(self, client: Any, db: Database) -> None:
         self._client = client
         self._db = db
         self._hooks: dict[int, Any] = {}
         self._finding = asyncio.Lock()
         self.deleted: dict[int, None] = {}
-        """What we have deleted ourselves lately. Its echo is no person's wish to forget."""
+        """The ids of messages that we deleted lately. Their deletion events are not requests to forget them."""
 
     async def _hook(self, place: Place, *, create: bool = True) -> Any:
-        """None in a DM, without Manage Webhooks, or where the channel has its fifteen."""
+        """Return the channel's webhook, or None in a DM, without Manage Webhooks, or at Discord's limit of fifteen."""
         parent_id = int(place.parent or channel_id(place))
         channel = self._client.get_channel(parent_id)
         if place.private or not channel or not channel.permissions_for(channel.guild.me).manage_webhooks:
@@ -66,6 +69,7 @@ class Poster:
             return self._hooks.get(parent_id)
 
     async def is_ours(self, place: Place, message: Any) -> bool:
+        """Return True if Coterie sent the message, as the bot or through its webhook."""
         if message.author.id == self._client.user.id or message.application_id == self._client.application_id:
             return True
         hook = message.webhook_id and await self._hook(place, create=False)
@@ -79,7 +83,10 @@ class Poster:
         return {"thread": discord.Object(channel_id(place))} if place.parent else {}
 
     async def send(self, place: Place, post: Post) -> int:
-        """Links get no preview: Discord would fetch whatever address a model has been talked into writing."""
+        """Send a post and return its message id.
+
+        Link previews are off, or Discord would fetch any address that a model has been talked into writing.
+        """
         if not place.private and (channel := self._client.get_channel(int(place.parent or channel_id(place)))):
             rights = channel.permissions_for(channel.guild.me)  # a webhook would post all the same
             if not (rights.send_messages_in_threads if place.parent else rights.send_messages):
@@ -120,7 +127,10 @@ class Poster:
         return int((await ask(self._channel(place).send(prefixed(post), suppress_embeds=True))).id)
 
     async def _since_last_delivery(self, place: Place) -> list[Any]:
-        """A thread's posts go out in order, so an uncertain one lies after the last known one. Its draft may not."""
+        """Return the recent messages, back to at least the last one that is known to be delivered.
+
+        Posts go out in order, so an uncertain one comes after that. Its draft may be earlier, hence `_LOOK_BACK`.
+        """
         found = []
         async for message in self._channel(place).history(limit=_FURTHEST_BACK):
             found.append(message)
@@ -129,7 +139,7 @@ class Poster:
         return found
 
     async def unrecorded(self, place: Place, post: Post) -> list[int]:
-        """Our recent messages that say what `post` says, and that the outbox does not know of."""
+        """Return the ids of our recent messages that match `post` and that the outbox does not know of."""
 
         def matches(message: Any) -> bool:
             if post.file:
@@ -146,6 +156,7 @@ class Poster:
         ]
 
     async def edit(self, place: Place, message_id: int, post: Post) -> None:
+        """Replace the text of one of our messages."""
         if post.speaker and (hook := await self._hook(place, create=False)):
             try:
                 await ask(hook.edit_message(message_id, content=post.text, **self._thread(place)))
@@ -155,6 +166,7 @@ class Poster:
         await ask(self._channel(place).get_partial_message(message_id).edit(content=prefixed(post)))
 
     async def delete(self, place: Place, message_id: int) -> None:
+        """Delete one of our messages. One that is already gone is not an error."""
         self.deleted = dict.fromkeys([*list(self.deleted)[-200:], message_id])
         if hook := await self._hook(place, create=False):
             try:
@@ -169,13 +181,17 @@ class Poster:
                 raise
 
     def _forget_if_dead(self, hook: Any, refusal: Refused) -> None:
+        """Drop a webhook that has been deleted. Raise the refusal again unless that or the message is unknown."""
         if code_of(refusal) == _UNKNOWN_WEBHOOK:
             self._hooks.pop(hook.channel_id, None)
         elif code_of(refusal) != _UNKNOWN_MESSAGE:
             raise refusal
 
     async def _avatar_url(self, picture: bytes | None) -> str | None:
-        """A webhook takes only an address. An application's emoji has a lasting one, and shows in no channel."""
+        """Return a URL for an avatar, or None if it has none or cannot be uploaded.
+
+        A webhook takes only a URL, so it is uploaded as an application emoji, which lasts and shows in no channel.
+        """
         if not picture:
             return None
         name = f"avatar_{hashlib.sha256(picture).hexdigest()[:20]}"

@@ -1,4 +1,4 @@
-"""What a bot token is good for, found out without opening a session."""
+"""Check a bot token and the bot's setup without opening a session."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ from engine.chat.gateway import Refused, Unreachable
 
 @dataclass(frozen=True)
 class Probed:
+    """What a probe found: the bot's name, its owner, its servers' names by id, and any problems."""
+
     name: str
     owner_id: int
     servers: dict[int, str]
@@ -21,6 +23,7 @@ class Probed:
 
 
 async def probe(settings: DiscordSettings) -> Probed:
+    """Sign in and report on the bot. Raise `CoterieError` if the token is bad or Discord cannot be reached."""
     if not ((token := settings.secret("token") or "").isascii() and token.isprintable()):
         raise CoterieError(BAD_TOKEN)
     async with discord.Client(intents=discord.Intents.none()) as client:

@@ -21,6 +21,8 @@ _SPEECH = (discord.MessageType.default, discord.MessageType.reply)
 
 @dataclass(frozen=True)
 class Reader:
+    """Passes Discord's messages, edits, deletions and typing to the engine."""
+
     client: Any
     gateway: DiscordGateway
     roles: AgentRoles
@@ -54,6 +56,7 @@ class Reader:
             message.channel = await ask(self.client.fetch_channel(message.channel.id))
 
     async def message(self, message: Any) -> None:
+        """Pass a new message to the inbox, after any message that it replies to or that started its thread."""
         await self._complete(message)
         place = place_of(message.channel, message.author.display_name)
         if message.type not in _SPEECH or await self.gateway.poster.is_ours(place, message):
@@ -82,11 +85,14 @@ class Reader:
         await self.app.inbox.receive(incoming)
 
     async def _fetch_starter(self, place: Place, thread: Any) -> None:
-        """A thread shares the id of the message that it was opened on, which lives in the parent channel."""
+        """Store the message that a thread was opened on, if it is not known yet.
+
+        That message has the same id as the thread, and is in the parent channel.
+        """
         if await was_seen(self.app.db, place, str(thread.id)):
             return
         home = thread if isinstance(thread.parent, discord.ForumChannel) else thread.parent
-        with suppress(Refused):  # it was opened on nothing
+        with suppress(Refused):  # the thread was not opened on a message
             if home and not await copies_of(self.app.db, DISCORD, str(thread.id)):
                 await self._as_context(place, await ask(home.fetch_message(thread.id)))
 
@@ -95,6 +101,7 @@ class Reader:
             await self.app.inbox.receive(replace(await self._incoming(place, message), context_only=True))
 
     async def edited(self, message: Any) -> None:
+        """Update the stored copy of an edited message, and tell the inbox if its author made the edit."""
         await self._complete(message)
         incoming = await self._incoming(place_of(message.channel), message)
         if any(file.is_voice for file in incoming.attachments):  # it cannot be edited, and this lacks its words
@@ -105,10 +112,12 @@ class Reader:
             await self.app.inbox.receive_edit(replace(incoming, time=time))
 
     async def deleted(self, message_id: int) -> None:
+        """Forget a deleted message, unless Coterie deleted it itself."""
         if message_id not in self.gateway.poster.deleted:
             await self.app.revisions.delete(DISCORD, str(message_id))
 
     async def typing(self, channel_id: int, guild_id: int | None) -> None:
+        """Tell the prefiller that someone is typing in a served channel or a known DM."""
         if guild_id is None:  # only a DM that is known: a stranger's typing must cost nothing
             for thread in await threads_of(self.app.db, DISCORD, DMS, [str(channel_id)]):
                 self.app.prefiller.hint(thread.id)
@@ -117,7 +126,7 @@ class Reader:
 
 
 async def _replied_to(message: Any) -> Any:
-    """The message that this one replies to, or None if it is gone. Discord does not always send it along."""
+    """Return the message that this one replies to, or None if it is gone. Discord does not always include it."""
     target = message.reference.resolved
     if target is None and message.reference.message_id:
         with suppress(Refused):

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 
 class AgentRoles:
+    """Keeps a mentionable role for each agent on each server."""
+
     def __init__(self, db: Database, roster: Roster, enabled: bool) -> None:
         self._db = db
         self._roster = roster
@@ -25,10 +27,11 @@ class AgentRoles:
         self._syncing = asyncio.Lock()
 
     def names(self) -> dict[int, str]:
+        """Return the agents' names, by role id."""
         return {role: agent.name for role, agent_id in self._agents.items() if (agent := self._roster.get(agent_id))}
 
     async def sync(self, guild: Any) -> None:
-        """Only roles that we made are ever renamed or removed."""
+        """Create, rename and delete a server's roles to match its agents. Only roles that we made are changed."""
         if not self._enabled:
             return
         async with self._syncing:

@@ -34,7 +34,10 @@ _START_SECONDS = 120
 
 
 async def serve_discord(app: App, settings: DiscordSettings, prepare: Callable[[], Awaitable[None]]) -> None:
-    """`prepare` runs after signing in, so that a wrong token is not found out after a long download."""
+    """Sign in to Discord and serve it until cancelled.
+
+    `prepare` runs after signing in, so that a wrong token is reported before a long download.
+    """
     token = settings.secret("token") or ""
     if not (token.isascii() and token.isprintable()):
         raise CoterieError(BAD_TOKEN)
@@ -82,7 +85,10 @@ async def _register(client: Any, app: App) -> None:
 
 
 async def _connect(client: Any, app: App) -> None:
-    """Discord resets the token after 1,000 fresh sessions in a day, which a crash loop would reach."""
+    """Open a session, waiting first if there have been many today.
+
+    Discord resets the token after 1,000 new sessions in a day, which a crash loop would reach.
+    """
     key, today = f"discord {client.user.id} starts", str(int(app.clock() // 86400))
     day, _, count = (await load_state(app.db, key) or "").partition(" ")
     starts = int(count) + 1 if day == today else 1

@@ -1,4 +1,4 @@
-"""Whether Discord lets the bot see who can read a channel."""
+"""Track whether Discord lets the bot see who can read a channel."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,7 +10,7 @@ _OBFUSCATED = 1 << 17
 
 
 class Visibility:
-    """Discord obfuscates a channel that the bot cannot view: its name and its overwrites are made up."""
+    """Tracks the channels that the bot cannot view, whose names and overwrites Discord replaces with fake ones."""
 
     def __init__(self, client: Any) -> None:
         self._hidden: set[int] = set()
@@ -28,7 +28,7 @@ class Visibility:
         parse(event)
 
     def shows_readers(self, channel: Any) -> bool:
-        """Whether the cached permissions of `channel`, which may be None, are the real and current ones."""
+        """Return True if the cached permissions of `channel`, which may be None, are the real and current ones."""
         if not isinstance(channel, discord.abc.GuildChannel) or channel.id in self._hidden:
             return False
         guild = channel.guild

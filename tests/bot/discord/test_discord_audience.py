@@ -19,7 +19,7 @@ access = st.builds(
 def test_the_shortcut_agrees_with_trying_every_possible_member(permissions, here, source):
     server = Server(EVERYONE, permissions)
     every_set = list(chain.from_iterable(combinations(ROLES, size) for size in range(5)))
-    assert server.may_hear(here, source) == all(
+    assert server.can_see(here, source) == all(
         server.grants(VIEW, source, roles, member) and server.grants(HISTORY, source, roles, member)
         for roles in every_set
         for member in (None, *MEMBERS)
@@ -30,6 +30,6 @@ def test_the_shortcut_agrees_with_trying_every_possible_member(permissions, here
 def test_a_members_own_overwrite_counts():
     server = Server(EVERYONE, {EVERYONE: VIEW | HISTORY, 2: 0})
     open_, staff = Access({}, {}), Access({EVERYONE: (0, VIEW), 2: (VIEW, 0)}, {})
-    assert (server.may_hear(staff, open_), server.may_hear(open_, staff)) == (True, False)
-    assert not server.may_hear(Access(staff.roles, {10: (VIEW, 0)}), staff)
-    assert not server.may_hear(open_, Access({}, {10: (0, VIEW)}))
+    assert (server.can_see(staff, open_), server.can_see(open_, staff)) == (True, False)
+    assert not server.can_see(Access(staff.roles, {10: (VIEW, 0)}), staff)
+    assert not server.can_see(open_, Access({}, {10: (0, VIEW)}))
