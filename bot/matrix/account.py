@@ -22,7 +22,7 @@ class Rejected(Unreachable):
 
 
 async def ask(call: Awaitable[Any]) -> Any:
-    """The response to one nio call. nio returns a server's refusals; here they are raised."""
+    """Await a nio call and return its response. Raise `Refused` or `Unreachable` for the errors that nio returns."""
     try:
         response = await call
     except (aiohttp.ClientError, TimeoutError) as error:
@@ -41,7 +41,7 @@ async def ask(call: Awaitable[Any]) -> Any:
 
 
 async def call(client: Any, method: str, path: str, body: object = None) -> Any:
-    """For the parts of the API that nio lacks."""
+    """Call a client API endpoint that nio lacks, and return its JSON."""
     headers = {"Authorization": f"Bearer {client.access_token}", "Content-Type": "application/json"}
     data = None if body is None else json.dumps(body)
     try:
@@ -54,17 +54,19 @@ async def call(client: Any, method: str, path: str, body: object = None) -> Any:
 
 
 def check_status(response: aiohttp.ClientResponse) -> None:
+    """Raise `Unreachable` for a rate limit or a server error, and `Refused` for any other HTTP error."""
     if not response.ok:
         raise (Unreachable if response.status == 429 or response.status >= 500 else Refused)(f"HTTP {response.status}")
 
 
 async def edits_of(client: Any, room_id: str, event_id: str, sender: str) -> list[str]:
-    """The ids of that sender's edits, newest first."""
+    """Return the ids of the sender's edits of an event, newest first."""
     path = f"v1/rooms/{quote(room_id, safe='')}/relations/{quote(event_id, safe='')}/m.replace?limit=100"
     return [edit["event_id"] for edit in (await call(client, "GET", path))["chunk"] if edit["sender"] == sender]
 
 
 async def exchange_keys(client: Any) -> None:
+    """Upload, query and claim any encryption keys that are due, and send waiting to-device messages."""
     with suppress(Refused):
         if client.should_upload_keys:
             await ask(client.keys_upload())
@@ -79,9 +81,11 @@ async def exchange_keys(client: Any) -> None:
 async def signed_in(
     homeserver: str, settings: MatrixLogin, home: Path, key: str
 ) -> AsyncIterator[tuple[Any, list[str]]]:
-    """A nio client, and the seeds of its two cross-signing keys. `key` is where the config has this login.
+    """Yield a signed-in nio client and the seeds of its two cross-signing keys.
 
-    Token, device and key store stay together in the home: logins are tightly rate-limited."""
+    `key` is the login's config key. The token, device and key store are kept together in the home, because logins have
+    a tight rate limit.
+    """
     folder = home / "matrix" / hashlib.sha256(settings.user_id.encode()).hexdigest()[:16]
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = folder / "login.json"
@@ -111,6 +115,7 @@ def _save(path: Path, login: dict[str, str]) -> None:
 async def _credentials(
     client: Any, homeserver: str, settings: MatrixLogin, key: str, login: dict[str, str]
 ) -> dict[str, str]:
+    """Return a working login, using the configured token, or else the saved token, or else the password."""
     given = settings.secret("access_token")
     if given and not (given.isascii() and given.isprintable()):
         raise CoterieError(f"{key}.access_token holds a character that no token has. Copy it again.")
@@ -142,7 +147,10 @@ def _password(settings: MatrixLogin, key: str) -> str:
 
 
 async def check_login(homeserver: str, settings: MatrixLogin, home: Path, key: str) -> None:
-    """The login is kept, so this costs `run` none of the few that a homeserver allows."""
+    """Raise `CoterieError` if signing in fails.
+
+    The login is saved, so `run` does not use up another of the few that a homeserver allows.
+    """
     try:
         async with signed_in(homeserver, settings, home, key):
             pass

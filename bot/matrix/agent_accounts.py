@@ -1,4 +1,4 @@
-"""Agents with accounts of their own. These only speak: the main account does all the listening."""
+"""Agents' own Matrix accounts. They only send messages: the main account does all the reading."""
 
 import asyncio
 from typing import Any
@@ -10,14 +10,16 @@ _FILTER = {"room": {"timeline": {"limit": 1}, "ephemeral": {"types": []}}, "pres
 _JOIN_SECONDS = 10
 
 
-class Voice:
+class AgentAccount:
+    """The Matrix account of one agent."""
+
     def __init__(self, client: Any) -> None:
         self.client = client
         self._synced = asyncio.Condition()
         self._left: set[str] = set()
 
     async def step(self) -> None:
-        """It follows the server only to know each room's members and keys."""
+        """Sync once. The account syncs only to learn each room's members and keys."""
         response = await ask(self.client.sync(30_000 if self.client.next_batch else 0, _FILTER))
         await exchange_keys(self.client)
         self._left = (self._left | set(response.rooms.leave)) - set(response.rooms.join)
@@ -25,7 +27,7 @@ class Voice:
             self._synced.notify_all()
 
     async def enter(self, main: Any, room_id: str, membership: str | None) -> None:
-        """Be in that room, on the main account's invitation. Raises `Refused` where it may not."""
+        """Join a room, invited by the main account, and wait until it is synced. Raise `Refused` if not allowed."""
         if membership != "join":
             if membership != "invite":
                 await ask(main.room_invite(room_id, self.client.user_id))

@@ -1,4 +1,4 @@
-"""Between Matrix's message content and Coterie's text."""
+"""Convert between Matrix's message content and Coterie's text."""
 
 import html
 import json
@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from engine.chat.gateway import Post
 
 AGENT_MARK = "coterie.agent"
-"""On every agent's line, so that two installations in one room know each other for bots."""
+"""A key on every agent's message, so that two installations in one room recognise each other as bots."""
 
 _UNSTABLE_POLL = "org.matrix.msc3381.poll.start"
 # An event may have 65,536 bytes, and encryption adds a third.
@@ -24,6 +24,7 @@ _markdown = (
 
 
 def message_content(post: Post, avatar_url: str | None, *, own_account: bool = False) -> dict[str, Any]:
+    """Return the event content for a post. It names the speaker, unless the agent has its `own_account`."""
     rendered = _markdown.render(post.text).strip()
     if rendered.startswith("<p>") and rendered.endswith("</p>") and rendered.count("<p>") == 1:
         rendered = rendered[3:-4]
@@ -49,6 +50,7 @@ def message_content(post: Post, avatar_url: str | None, *, own_account: bool = F
 
 
 def relation(reply_to: str | None, root: str | None) -> dict[str, Any]:
+    """Return the content that makes a message a reply, puts it in the thread `root`, or both."""
     if not root:
         return {"m.relates_to": {"m.in_reply_to": {"event_id": reply_to}}} if reply_to else {}
     in_thread = {"rel_type": "m.thread", "event_id": root, "is_falling_back": not reply_to}
@@ -56,12 +58,14 @@ def relation(reply_to: str | None, root: str | None) -> dict[str, Any]:
 
 
 def thread_root(content: Mapping[str, Any]) -> str | None:
+    """Return the id of the event that starts the message's thread, or None if it is in no thread."""
     root = field(content, "m.relates_to", "event_id")
     in_thread = field(content, "m.relates_to", "rel_type") == "m.thread"
     return root if in_thread and isinstance(root, str) and re.fullmatch(r"\$[!-~]{1,254}", root) else None
 
 
 def edit_content(post: Post, event_id: str, avatar_url: str | None, *, own_account: bool = False) -> dict[str, Any]:
+    """Return the content of an event that replaces the text of `event_id` with the post."""
     new = message_content(post, avatar_url, own_account=own_account)
     return {
         "msgtype": new["msgtype"],
@@ -73,27 +77,32 @@ def edit_content(post: Post, event_id: str, avatar_url: str | None, *, own_accou
 
 
 def fits(post: Post) -> bool:
-    """Measured as an edit, the larger form, so that a part can always be revised."""
+    """Return True if the post fits in one event.
+
+    It is measured as an edit, which is larger, so that it can be edited.
+    """
     return len(json.dumps(edit_content(post, "$" * 64, "m" * 255))) <= _MAX_CONTENT_BYTES
 
 
 def field(content: object, *path: str) -> Any:
-    """A nested value, or None. Content is whatever its sender made it."""
+    """Return the nested value at `path`, or None. A sender can give content any shape."""
     for key in path:
         content = content.get(key) if isinstance(content, Mapping) else None
     return content
 
 
 def reply_target(content: Mapping[str, Any]) -> str | None:
+    """Return the id of the event that the message replies to, or None."""
     target = field(content, "m.relates_to", "m.in_reply_to", "event_id")
     # In a thread, every message points at the one before, for clients that have no threads.
     return target if isinstance(target, str) and not field(content, "m.relates_to", "is_falling_back") else None
 
 
 def as_message(event: Mapping[str, Any], *, notices: bool = False) -> dict[str, Any] | None:
-    """An event's content as a message's, or None if it is none. A sticker, poll or location becomes a quotation.
+    """Return an event's content as message content, or None if the event is not a message.
 
-    With `notices`, so does another bot's notice, which is read only when someone refers to it.
+    A sticker, poll or location becomes a quotation. With `notices`, so does another bot's notice, which is read only
+    when someone refers to it.
     """
     kind, body = event.get("type"), event.get("content")
     if not isinstance(body, dict):
@@ -121,7 +130,7 @@ def _poll_text(poll: object) -> str:
 
 
 def _plain_text(block: object) -> str:
-    """The text of a part of an extensible event (MSC1767), in any of the forms that clients send."""
+    """Return the text of a part of an extensible event (MSC1767), in any of the forms that clients send."""
     text = field(block, "m.text") or field(block, "org.matrix.msc1767.text") or field(block, "body")
     if isinstance(text, list):
         text = next((field(one, "body") for one in text if field(one, "mimetype") in (None, "text/plain")), "")
@@ -129,7 +138,7 @@ def _plain_text(block: object) -> str:
 
 
 def spoken_text(content: Mapping[str, Any]) -> str | None:
-    """What the sender said, or None for anything else. Notices are other bots', and are never answered."""
+    """Return the text of a message, emote or caption, or else None. Notices are from bots, and are never answered."""
     body = content.get("body")
     captioned = (
         content.get("msgtype") in ("m.file", "m.image", "m.video", "m.audio") and content.get("filename", body) != body
@@ -142,6 +151,7 @@ def spoken_text(content: Mapping[str, Any]) -> str | None:
 
 
 def mentions(content: Mapping[str, Any], user_id: str) -> bool:
+    """Return True if the message mentions the user."""
     listed = field(content, "m.mentions", "user_ids")
     if "m.mentions" in content:
         return isinstance(listed, list) and user_id in listed
@@ -150,11 +160,15 @@ def mentions(content: Mapping[str, Any], user_id: str) -> bool:
 
 
 def mentions_others(content: Mapping[str, Any], ours: frozenset[str]) -> bool:
+    """Return True if the message mentions anyone besides our own accounts."""
     listed = field(content, "m.mentions", "user_ids")
     return isinstance(listed, list) and any(str(user) not in ours for user in listed)
 
 
 def without_pill(text: str, user_id: str, display_name: str) -> str:
-    """Without an opening "Coterie: ", so that a name or command after it is seen. An account called Ada keeps hers."""
+    """Remove an opening mention such as "Coterie: " if a name or command follows, so that this is recognised.
+
+    Otherwise the mention stays, since the account may have an agent's name.
+    """
     rest = re.sub(rf"\A(?:{re.escape(user_id)}|@?{re.escape(display_name)})[:,]?\s+", "", text)
     return rest if re.match(r"!|[^\n,:]{1,40}[,:]", rest) else text

@@ -31,7 +31,7 @@ def _signed(thing: dict[str, Any], user_id: str, seed: str) -> dict[str, Any]:
 
 
 async def cross_sign(client: Any, master_seed: str, signing_seed: str) -> None:
-    """An identity that the account already has is never replaced."""
+    """Sign our own device, or log a warning if that fails. An account's existing identity is never replaced."""
     me, device_id = client.user_id, client.device_id
 
     def described(usage: str, seed: str) -> dict[str, Any]:

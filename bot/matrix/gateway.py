@@ -1,4 +1,4 @@
-"""Matrix as the engine sees it: places, their audiences, and sending."""
+"""The engine's interface to Matrix: its places, who can read them, and sending to them."""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Mapping
@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from bot.matrix import content, media
 from bot.matrix.account import ask, call, edits_of
-from bot.matrix.agent_accounts import Voice
+from bot.matrix.agent_accounts import AgentAccount
 from bot.matrix.rooms import Room
 from engine.chat.gateway import Post, Refused, Unreachable
 from engine.chat.people import Author
@@ -22,21 +22,24 @@ _TYPING_SECONDS = 30
 
 
 class MatrixGateway:
+    """The `Gateway` for Matrix."""
+
     command_prefix = "!"  # clients take a leading slash as a command of their own
     on_host = False
 
-    def __init__(self, client: Any, voices: Mapping[str, Voice], db: Database) -> None:
+    def __init__(self, client: Any, accounts: Mapping[str, AgentAccount], db: Database) -> None:
         self._client = client
         self._db = db
-        self.voices = voices
-        self.voice_ids = frozenset(voice.client.user_id for voice in voices.values())
+        self.accounts = accounts
+        self.account_ids = frozenset(account.client.user_id for account in accounts.values())
         self.rooms: dict[str, Room] = {}
         self._created: set[str] = set()
         self.online = False
-        """The rooms' state is current. While it is not, nothing is sent and no other room is heard."""
+        """True while the rooms' state is current. Otherwise nothing is sent and no other room is visible."""
 
     def place(self, room: Room, thread_root: str | None = None) -> Place:
-        # A DM is a thread of the room and the person. If a third joins, talk goes on in another thread,
+        """Return the place for a room, or for the thread in it that starts at `thread_root`."""
+        # A DM's id has both the room and the person. If a third person joins, the room becomes another thread,
         # and what the two said stays out of it.
         if partner := room.partner:
             whole = Place(MATRIX, room.me, f"{room.id} {partner}", f"{partner}'s DM", private=True)
@@ -72,7 +75,7 @@ class MatrixGateway:
         return Place(MATRIX, me, f"{room_id} {user}", f"{user}'s DM", private=True)
 
     async def _list_as_direct(self, user: str, room_id: str) -> None:
-        """Only a hint, for whoever opens our account in a client."""
+        """Add the room to the account's list of DMs. That is only a hint for whoever opens the account in a client."""
         path, direct = f"v3/user/{quote(self._client.user_id, safe='')}/account_data/m.direct", {}
         with suppress(Refused, Unreachable):
             with suppress(Refused):  # there is no list until the first is written
@@ -93,13 +96,11 @@ class MatrixGateway:
         sources = [room for room in self.rooms.values() if room.my_membership == "join" and not room.hides_readers]
         if here.hides_readers:  # its threads have the same readers, whoever those are
             sources = [here]
-        heard = {room.id for room in sources if room is here or here.may_hear(room)}
+        visible = {room.id for room in sources if room is here or here.can_see(room)}
         if here.partner:
-            heard |= {self.place(room).platform_id for room in sources if room.partner == here.partner}
+            visible |= {self.place(room).platform_id for room in sources if room.partner == here.partner}
         threads = await threads_of(self._db, MATRIX, place.server)
-        return [
-            thread.place.platform_id for thread in threads if (thread.place.parent or thread.place.platform_id) in heard
-        ]
+        return [one.place.platform_id for one in threads if (one.place.parent or one.place.platform_id) in visible]
 
     async def download(self, address: str, most_bytes: int) -> bytes:
         return await media.download(self._client, address, most_bytes)
@@ -130,15 +131,15 @@ class MatrixGateway:
                 await ask(self._client.room_typing(_room_id(place), state, _TYPING_SECONDS * 1000))
 
     def draft(self, place: Place, post: Post) -> None:
-        """Not shown: edits share one small rate limit with every room's messages."""
+        """Do nothing. Drafts are not shown, because edits share one small rate limit with every room's messages."""
 
     async def send(self, place: Place, post: Post, transaction_id: str) -> str:
         room, client = self._room(place), self._client
         # Never in a DM, which a third account would turn into a group.
-        if not place.private and (voice := self.voices.get(post.agent_key or "")):
+        if not place.private and (account := self.accounts.get(post.agent_key or "")):
             with suppress(Refused):  # it may not be invited here, so it speaks through the main account
-                await voice.enter(self._client, room.id, room.membership(voice.client.user_id))
-                client = voice.client
+                await account.enter(self._client, room.id, room.membership(account.client.user_id))
+                client = account.client
         if post.file:
             body = await media.file_content(client, room.id, post.text, post.file)
         else:
@@ -158,10 +159,11 @@ class MatrixGateway:
             await ask(client.room_redact(room_id, event_id, tx_id=f"{transaction_id}-{event_id[-12:]}"))
 
     async def _sender_of(self, place: Place, event_id: str) -> Any:
-        if not self.voices:
+        """Return the client of the account that sent the event."""
+        if not self.accounts:
             return self._client
         sender = (await ask(self._client.room_get_event(_room_id(place), event_id))).event.sender
-        return next((voice.client for voice in self.voices.values() if voice.client.user_id == sender), self._client)
+        return next((one.client for one in self.accounts.values() if one.client.user_id == sender), self._client)
 
     async def _avatar(self, post: Post) -> str | None:
         return await media.avatar_url(self._client, self._db, post.avatar) if post.avatar else None

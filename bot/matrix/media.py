@@ -1,4 +1,4 @@
-"""Files to and from the homeserver."""
+"""Upload files to the homeserver, and download them from it."""
 
 import asyncio
 import hashlib
@@ -35,6 +35,7 @@ async def _upload(client: Any, name: str, data: bytes, *, encrypt: bool) -> tupl
 
 
 async def file_content(client: Any, room_id: str, name: str, data: bytes) -> dict[str, Any]:
+    """Upload a file, encrypted if the room is, and return the content of a message that carries it."""
     url, keys = await _upload(client, name, data, encrypt=client.rooms[room_id].encrypted)
     kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
     # A card is never m.image: clients would offer a thumbnail to save, which has lost what is inside.
@@ -45,7 +46,7 @@ async def file_content(client: Any, room_id: str, name: str, data: bytes) -> dic
 
 
 async def avatar_url(client: Any, db: Database, picture: bytes) -> str | None:
-    """Uploaded once. None if the homeserver will not have it: the message matters more."""
+    """Return an avatar's URL, uploading it only once. Return None on failure, so that the message is still sent."""
     key = f"matrix {client.user_id} avatar {hashlib.sha256(picture).hexdigest()}"
     if not (url := await load_state(db, key)):
         try:
@@ -57,6 +58,7 @@ async def avatar_url(client: Any, db: Database, picture: bytes) -> str | None:
 
 
 def attachment(content: Any) -> Attachment | None:
+    """Return the file in a message's content, or None if it has none."""
     if not (url := _url(content)):
         return None
     name, size = storable(str(content.get("filename") or content.get("body")))[:100], field(content, "info", "size")
@@ -65,6 +67,7 @@ def attachment(content: Any) -> Attachment | None:
 
 
 async def download(client: Any, address: str, most_bytes: int) -> bytes:
+    """Download and decrypt an attachment. Raise `CoterieError` if it is too large or cannot be fetched."""
     url, keys = json.loads(address)
     try:
         data = await _download(client, url, most_bytes)
@@ -85,7 +88,7 @@ def _url(content: object) -> str | None:
 
 
 async def _download(client: Any, url: str, limit: int) -> bytes:
-    """Not nio's, which reads a file of any size into memory. The size that a message states is only a claim."""
+    """Download at most `limit` bytes. nio's own download has no limit, and a message's stated size may be false."""
     server, _, media = url.removeprefix("mxc://").partition("/")
     if not server.strip(".") or not media.strip("."):
         raise Refused("not a media address")

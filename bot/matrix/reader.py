@@ -25,20 +25,25 @@ log = logging.getLogger(__name__)
 
 
 def listed_user(user_id: str, patterns: list[str]) -> bool:
+    """Return True if the patterns include the user, by full id or as `@*:homeserver`."""
     return user_id in patterns or f"@*:{user_id.partition(':')[2]}" in patterns
 
 
 @dataclass(frozen=True)
 class Reader:
+    """Passes Matrix messages, edits, redactions and reactions to the engine."""
+
     client: Any
     gateway: MatrixGateway
     settings: MatrixSettings
     app: App
 
     def is_person(self, user_id: str) -> bool:
+        """Return True if the user is an allowed user or an operator."""
         return listed_user(user_id, self.settings.allowed_users + self.settings.operators)
 
-    def hears(self, room: Room, sender: str) -> bool:
+    def accepts(self, room: Room, sender: str) -> bool:
+        """Return True if Coterie accepts this sender's events in this room."""
         # Clients send a DM's first message before its invitation can have been accepted.
         present = room.my_membership == "join" or (room.my_membership == "invite" and room.partner)
         served = room.partner or not self.settings.allowed_rooms or room.id in self.settings.allowed_rooms
@@ -46,7 +51,7 @@ class Reader:
         return bool(present and served and known and sender not in room.ours)
 
     async def read(self, room: Room, event: Any) -> None:
-        """One that crashes is passed over: it would come again at every start, and hold up all later ones."""
+        """Handle one event. One that hits a bug is skipped, or it would recur at every start and block later ones."""
         try:
             await self._read(room, event)
         except (Unreachable, Refused, DiskFull):
@@ -66,12 +71,12 @@ class Reader:
                 await self._undo_edit(room, original)
             else:
                 await withdraw_reaction(self.app.db, f"{room.id} {target}")
-        elif source.get("type") == "m.reaction" and self.hears(room, sender) and self.is_person(sender):
+        elif source.get("type") == "m.reaction" and self.accepts(room, sender) and self.is_person(sender):
             target, emoji = (content.field(body, "m.relates_to", name) for name in ("event_id", "key"))
             if isinstance(target, str) and isinstance(emoji, str) and await self._is_in(room, target):
                 author = Author(sender, room.display_name(sender))
                 await react(self.app.db, MATRIX, target, author, emoji, f"{room.id} {source['event_id']}")
-        elif content.as_message(source) and self.hears(room, sender):
+        elif content.as_message(source) and self.accepts(room, sender):
             if content.field(body, "m.relates_to", "rel_type") == "m.replace":
                 await self._edit(room, source)
             elif incoming := self._incoming(room, source):
@@ -81,7 +86,7 @@ class Reader:
                 await self.app.inbox.receive(incoming)
 
     async def _is_in(self, room: Room, event_id: str) -> bool:
-        """An event may name any id, and only its own room's are its business."""
+        """Return True if the stored message belongs to this room. An event can name any id, even another room's."""
         copies = await copies_of(self.app.db, MATRIX, event_id)
         threads = [await get_thread(self.app.db, message.thread_id) for message in copies]
         line = [room.id]  # after an upgrade, its messages are filed under its successor
@@ -101,7 +106,7 @@ class Reader:
             await self.app.inbox.receive_edit(replace(edited, platform_id=target))
 
     async def _undo_edit(self, room: Room, event_id: str) -> None:
-        """An edit has been redacted, so the message again says what it did before."""
+        """Restore a message's text from its original and its remaining edits, after one edit was redacted."""
         with suppress(Refused):
             source = (await ask(self.client.room_get_event(room.id, event_id))).event.source
             if original := self._incoming(room, source, notices=True):
@@ -110,12 +115,12 @@ class Reader:
                 await self._edit(room, (await ask(self.client.room_get_event(room.id, edit))).event.source)
 
     async def _fetch_unknown(self, room: Room, place: Place, event_id: str | None) -> None:
-        """Bring in a message that is referred to but predates us."""
+        """Fetch and store a message that is referred to but is not stored yet."""
         if event_id and not await copies_of(self.app.db, MATRIX, event_id):
             with suppress(Refused):
                 source = (await ask(self.client.room_get_event(room.id, event_id))).event.source
-                if self.hears(room, source.get("sender", "")) and (known := self._incoming(room, source, notices=True)):
-                    await self.app.inbox.receive(replace(known, place=place, starter=None, context_only=True))
+                if self.accepts(room, source.get("sender", "")) and (old := self._incoming(room, source, notices=True)):
+                    await self.app.inbox.receive(replace(old, place=place, starter=None, context_only=True))
 
     def _incoming(self, room: Room, source: Event, *, notices: bool = False) -> Incoming | None:
         if not (body := content.as_message(source, notices=notices)):
@@ -127,9 +132,9 @@ class Reader:
         text, reply_to, root = text or "", content.reply_target(body), content.thread_root(body)
         if mentions_us := content.mentions(body, room.me):
             text = content.without_pill(text, room.me, room.display_name(room.me))
-        for key, voice in self.gateway.voices.items():  # a pill holds only a display name, which may be any
+        for key, own in self.gateway.accounts.items():  # a pill holds only a display name, which may be any
             agent = next((a for a in self.app.roster.available(self.gateway.place(room)) if a.key == key), None)
-            if agent and not reply_to and content.mentions(body, voice.client.user_id) and not addressed(text, [agent]):
+            if agent and not reply_to and content.mentions(body, own.client.user_id) and not addressed(text, [agent]):
                 text = f"@{agent.name} {text}"
         bot = listed_user(sender, self.settings.bots) or content.AGENT_MARK in body
         return Incoming(
@@ -153,6 +158,7 @@ class Reader:
         return None
 
     async def report_unreadable(self, room: Room, event: Any) -> None:
+        """Tell a sender that their message could not be decrypted."""
         log.warning("A message from %s in %s came without its key and cannot be read.", event.sender, room.id)
         name = plain_name(room.display_name(event.sender))
         notice = f"{name}, your message came without its encryption key, so it cannot be read. Please send it again."

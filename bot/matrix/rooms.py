@@ -1,4 +1,4 @@
-"""What a room's state says about who can read it. Pure: it is fed raw state events."""
+"""Work out who can read a room from its raw state events. This module does no I/O."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -11,12 +11,14 @@ _BRIDGES = ("m.bridge", "uk.half-shot.bridge")
 
 @dataclass
 class Room:
+    """The state of one Matrix room, as the account `me` sees it."""
+
     id: str
     me: str
     meant_as_dm: bool = False
     ever_restricted: bool = False
     """Some of its messages were sent while history was hidden from later members."""
-    voices: frozenset[str] = frozenset()
+    accounts: frozenset[str] = frozenset()
     """The agents' own accounts."""
     incomplete: bool = False
     """The homeserver has left out some of its state, and would not give the rest."""
@@ -24,9 +26,11 @@ class Room:
     _members: dict[str, Event] = field(default_factory=dict)
 
     def copy(self) -> "Room":
+        """Return a copy whose state can be changed independently."""
         return replace(self, _state=dict(self._state), _members=dict(self._members))
 
     def apply(self, event: Event) -> None:
+        """Update the state with an event. An event that is not a state event is ignored."""
         self._set(event, event.get("content"))
 
     def undo(self, event: Event) -> None:
@@ -48,12 +52,12 @@ class Room:
             self.ever_restricted |= any(v.get("history_visibility") in ("joined", "invited") for v in versions)
 
     def knows(self, event: Event) -> bool:
-        """Whether any version of that piece of state has been seen."""
+        """Return True if any version of that piece of state has been seen."""
         kind, key = event.get("type", ""), event.get("state_key", "")
         return key in self._members if kind == "m.room.member" else (kind, key) in self._state
 
     def lacks_state(self, joined: int | None, invited: int | None) -> bool:
-        """Whether state is missing, given the server's counts of members where it has sent them."""
+        """Return True if state is missing, judging by the server's member counts where it has sent them."""
         known = Counter(content.get("membership") for content in self._members.values())
         return (
             ("m.room.create", "") not in self._state
@@ -63,21 +67,24 @@ class Room:
 
     @property
     def hides_readers(self) -> bool:
-        """Its state does not say who reads it: some is missing, or a bridge copies the room to another network."""
+        """True if the readers are unknown: state is missing, or a bridge copies the room to another network."""
         return self.incomplete or any(kind in _BRIDGES and content for (kind, _), content in self._state.items())
 
     def _get(self, kind: str, key: str) -> Any:
         return self._state.get((f"m.room.{kind}", ""), {}).get(key)
 
     def _with(self, *memberships: str) -> set[str]:
+        """Return the users who have one of these memberships, except our own accounts."""
         found = {user for user, content in self._members.items() if content.get("membership") in memberships}
         return found - self.ours
 
     @property
     def ours(self) -> frozenset[str]:
-        return self.voices | {self.me}
+        """The ids of the main account and the agents' accounts."""
+        return self.accounts | {self.me}
 
     def membership(self, user: str) -> str | None:
+        """Return a user's membership, such as "join" or "invite", or None if there is none."""
         return self._members.get(user, {}).get("membership")
 
     @property
@@ -102,11 +109,12 @@ class Room:
         return str(self._get("name", "name") or self._get("canonical_alias", "alias") or "")
 
     def display_name(self, user: str) -> str:
+        """Return a user's display name in this room, or else the local part of their id."""
         return str(self._members.get(user, {}).get("displayname") or user[1:].partition(":")[0])
 
     @property
     def audience(self) -> set[str]:
-        """Invitees count: they can join at any moment, and are given the keys."""
+        """The other members and invitees. Invitees count because they can join at any moment, and get the keys."""
         return self._with("join", "invite")
 
     @property
@@ -115,12 +123,12 @@ class Room:
 
     @property
     def _closed(self) -> bool:
-        """Nobody outside its audience can get in unasked."""
+        """True if nobody outside the audience can join or read without an invitation."""
         return self._get("join_rules", "join_rule") in ("invite", "knock", None) and not self._world_readable
 
     @property
     def _open_to_all(self) -> bool:
-        """Anyone who is not banned can join, whichever homeserver they are on."""
+        """True if anyone who is not banned can join, whichever homeserver they are on."""
         acl = self._state.get(("m.room.server_acl", ""))
         shuts_out = self._get("create", "m.federate") is False or (
             acl and (acl.get("deny") or acl.get("allow") != ["*"])
@@ -135,7 +143,7 @@ class Room:
         return None
 
     def moderated_by(self, user: str) -> bool:
-        """Whether that member may kick others, which is what clients call a moderator."""
+        """Return True if the member may kick others, which is what clients call a moderator."""
         if self.membership(user) != "join":
             return False
         # From room version 12 on, creators outrank everyone and are left out of the power levels.
@@ -152,8 +160,8 @@ class Room:
         except (TypeError, ValueError, AttributeError):
             return False
 
-    def may_hear(self, source: "Room") -> bool:
-        """Whether everyone who can read this room can read all of `source`."""
+    def can_see(self, source: "Room") -> bool:
+        """Return True if everyone who can read this room can read all of `source`."""
         if source.ever_restricted or source.hides_readers or self.hides_readers:
             return False
         if source._world_readable:

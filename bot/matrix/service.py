@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from bot.matrix.account import Rejected, exchange_keys, signed_in
-from bot.matrix.agent_accounts import Voice
+from bot.matrix.agent_accounts import AgentAccount
 from bot.matrix.cross_signing import cross_sign
 from bot.matrix.gateway import MATRIX, MatrixGateway
 from bot.matrix.sync import Sync
@@ -36,7 +36,10 @@ async def _keep_in_step(step: Callable[[], Awaitable[None]], key: str) -> None:
 
 
 async def serve_matrix(app: App, settings: MatrixSettings, prepare: Callable[[], Awaitable[None]]) -> None:
-    """`prepare` runs after signing in, so that a wrong password is not found out after a long download."""
+    """Sign in to Matrix and serve it until cancelled.
+
+    `prepare` runs after signing in, so that a wrong password is reported before a long download.
+    """
     async with AsyncExitStack() as stack:
 
         async def sign_in(login: MatrixLogin, key: str) -> Any:
@@ -46,13 +49,13 @@ async def serve_matrix(app: App, settings: MatrixSettings, prepare: Callable[[],
             return client
 
         client = await retry_until_done("Matrix", partial(sign_in, settings, "matrix"))
-        voices = {}
+        accounts = {}
         for agent_key, login in settings.accounts.items():
             key = f"matrix.accounts.{agent_key}"
-            voice = voices[agent_key] = Voice(await retry_until_done("Matrix", partial(sign_in, login, key)))
-            await stack.enter_async_context(running(_keep_in_step(voice.step, key)))
+            account = accounts[agent_key] = AgentAccount(await retry_until_done("Matrix", partial(sign_in, login, key)))
+            await stack.enter_async_context(running(_keep_in_step(account.step, key)))
         await prepare()
-        gateway = app.gateways[MATRIX] = MatrixGateway(client, voices, app.db)
+        gateway = app.gateways[MATRIX] = MatrixGateway(client, accounts, app.db)
         sync = Sync(client, gateway, settings, app)
 
         async def step() -> None:

@@ -23,6 +23,8 @@ _FILTER = {"room": {"timeline": {"limit": 50}, "ephemeral": {"types": ["m.typing
 
 
 class Sync:
+    """Syncs the main account with the homeserver, updates the rooms' state, and passes events to the reader."""
+
     def __init__(self, client: Any, gateway: MatrixGateway, settings: MatrixSettings, app: App) -> None:
         self._client = client
         self._gateway = gateway
@@ -34,7 +36,7 @@ class Sync:
         self._key = f"matrix {settings.user_id}"
 
     async def step(self) -> None:
-        """One round. Its token is saved only after its messages, so a kill repeats them and loses none."""
+        """Sync once and handle the events. The sync token is saved last, so a crash repeats messages but loses none."""
         saved = await load_state(self._db, self._key)
         kept = json.loads(saved) if saved else {"since": None, "rooms": {}, "invitations": {}}
         fresh = not self._gateway.online
@@ -49,13 +51,13 @@ class Sync:
         for room_id, info in sorted(response.rooms.join.items(), key=lambda item: _has_predecessor(item[1])):
             room = self._gateway.rooms.get(room_id)
             if fresh or not room:
-                # From nothing, since a failed round may have left it ahead of the events that now come again.
+                # Start afresh: a failed sync may have left the state ahead of the events that now come again.
                 saved_flags = kept["rooms"].get(room_id, (False, False))
                 dm, restricted = (room.meant_as_dm, room.ever_restricted) if room else saved_flags
-                room = Room(room_id, self._settings.user_id, dm, restricted, self._gateway.voice_ids)
+                room = Room(room_id, self._settings.user_id, dm, restricted, self._gateway.account_ids)
             await self._follow(room, info, kept["since"], late)
             typists = (user for event in info.ephemeral for user in getattr(event, "users", ()))
-            if any(self._reader.hears(room, user) for user in typists):
+            if any(self._reader.accepts(room, user) for user in typists):
                 await self._prefiller.typing(self._gateway.place(room))
             for event in info.timeline.events:  # an upgrade invites nobody, but an open successor can be joined
                 if isinstance(event, nio.RoomUpgradeEvent) and self._reader.is_person(event.sender):
@@ -82,7 +84,7 @@ class Sync:
             await save_state(self._db, self._key, state)
 
     async def _answer_invitations(self, invitations: dict[str, str]) -> None:
-        """Removes those that are settled. One that has to wait holds up no room, and is tried next round."""
+        """Accept or decline each invitation, and remove it. One that has to wait is kept for the next sync."""
         for room_id, inviter in list(invitations.items()):
             try:
                 if self._reader.is_person(inviter):
@@ -99,6 +101,7 @@ class Sync:
             del invitations[room_id]
 
     async def _follow(self, room: Room, info: Any, since: str | None, late: LateKeys) -> None:
+        """Update a room's state from a sync, and handle its new events, including any in a gap."""
         for event in info.state:
             room.apply(event.source)
         # A message belongs to the room as it was when it was sent, so the state is wound back past any gap.
@@ -127,7 +130,7 @@ class Sync:
                 late.drop(then, event.redacts)
             if not isinstance(event, nio.MegolmEvent):
                 await self._reader.read(then, event)
-            elif self._reader.hears(then, event.sender):
+            elif self._reader.accepts(then, event.sender):
                 late.hold(then, event, self._clock())
         room.ever_restricted |= then.ever_restricted
         room.meant_as_dm |= then.meant_as_dm
@@ -147,10 +150,10 @@ class Sync:
         room.incomplete = then.incomplete = room.lacks_state(0, 0)
 
     async def _missed(self, room: Room, timeline: Any, since: str) -> list[Any]:
-        """The events between the last sync and this one's timeline, oldest first.
+        """Return the events between the last sync and this one's timeline, oldest first.
 
-        It pages forwards: some servers stop at `to` only if it is exactly an event's token, which `since` seldom is,
-        so paging backwards would run through the room's whole history.
+        It pages forwards: some servers stop at `to` only if it is exactly an event's token, which `since` seldom is, so
+        paging backwards would run through the room's whole history.
         """
         events: list[Any] = []
         later = {event.source.get("event_id") for event in timeline.events}

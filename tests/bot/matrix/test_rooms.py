@@ -33,7 +33,7 @@ def room(joined, invited="", banned="", rule="invite", history="shared", name="A
     ],
 )
 def test_a_room_hears_another_only_if_all_its_readers_can_read_it(here, source, heard):
-    assert here.may_hear(source) == heard
+    assert here.can_see(source) == heard
 
 
 def test_what_counts_as_a_dm():
@@ -48,4 +48,4 @@ def test_what_counts_as_a_dm():
 def test_a_public_room_that_shuts_out_other_servers_informs_only_its_members(kind, content):
     source = room("a b", rule="public")
     source.apply({"type": f"m.room.{kind}", "state_key": "", "content": content})
-    assert (room("a c").may_hear(source), room("a").may_hear(source)) == (False, True)
+    assert (room("a c").can_see(source), room("a").can_see(source)) == (False, True)
