@@ -19,12 +19,14 @@ TERMINAL = "terminal"
 
 
 def person(name: str) -> Author:
+    """Return the author for a name. Everyone at the terminal is an operator."""
     if not name.strip():
         raise CoterieError("A person's name must not be empty.")
     return Author(fold(name.strip()), name.strip(), operator=True)
 
 
 def channel(name: str) -> Place:
+    """Return the place for a channel's name, which may start with #."""
     if not (bare := name.strip().removeprefix("#")):
         raise CoterieError("A channel's name must not be empty.")
     return Place(TERMINAL, TERMINAL, f"#{fold(bare)}", f"#{bare}")
@@ -32,11 +34,11 @@ def channel(name: str) -> Place:
 
 @dataclass(frozen=True)
 class Seat:
-    """Who is at the keyboard, and where."""
+    """The person at the keyboard, their channel and their working folder."""
 
     name: str
     channel: str | None
-    """None: their DM."""
+    """The channel's name, or None for the person's DM."""
     folder: str = field(default_factory=os.getcwd)
 
     @property
@@ -48,17 +50,21 @@ class Seat:
 
 @dataclass(frozen=True)
 class Shown:
+    """Something for the terminal to display, such as a post, a draft or a typing indicator."""
+
     kind: Literal["typing", "draft", "idle", "post", "edit"]
     speaker: str | None
     text: str = ""
 
 
 class TerminalGateway:
+    """The `Gateway` for the terminal. A place can be reached only while someone is watching it."""
+
     command_prefix = "/"
     on_host = True
 
     def __init__(self, db: Reader, on_reach: Callable[[], None], folder: Path) -> None:
-        """Files that are posted go to `folder`."""
+        """Posted files are written to `folder`. `on_reach` is called whenever someone starts watching a place."""
         self._folder = folder
         self._db = db
         self._on_reach = on_reach
@@ -66,6 +72,7 @@ class TerminalGateway:
 
     @contextmanager
     def watching(self, place: Place, show: Callable[[Shown], None]) -> Iterator[None]:
+        """Pass everything that is displayed in the place to `show`, until the block ends."""
         watcher = place.platform_id, show
         self._watchers.append(watcher)
         self._on_reach()
@@ -132,4 +139,4 @@ class TerminalGateway:
         self._show(place, Shown("edit", post.speaker, post.text))
 
     async def delete(self, place: Place, platform_id: str, transaction_id: str) -> None:
-        """What has been printed stays printed."""
+        """Do nothing, since printed text cannot be taken back."""

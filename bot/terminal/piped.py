@@ -10,7 +10,7 @@ from engine.work.progress import Progress
 
 
 async def print_posts(ask: Ask, request: Request) -> dict[str, Any]:
-    """Returns the data of its result."""
+    """Send a request, print its posts and progress, and return the data of its result."""
     data: dict[str, Any] = {}
     with closing(ProgressBars()) as bars:
         async for event in ask(request):
@@ -25,6 +25,7 @@ async def print_posts(ask: Ask, request: Request) -> dict[str, Any]:
 
 
 async def chat_piped(ask: Ask, seat: Seat) -> None:
+    """Send each line of standard input and print its replies. At the end, wait for any training to finish."""
     async for line in input_lines():
         if line.strip():
             await print_posts(ask, Say(seat, line))

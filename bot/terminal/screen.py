@@ -25,6 +25,8 @@ _TYPING_SECONDS = 3
 
 
 class _Words(Completer):
+    """Completes the word before the cursor from a fixed list."""
+
     def __init__(self, words: list[str]) -> None:
         self._words = words
 
@@ -36,6 +38,8 @@ class _Words(Completer):
 
 
 class _Screen:
+    """The input line, with the current draft above it and finished posts above that."""
+
     def __init__(self, seat: Seat, cast: list[str], words: list[str]) -> None:
         self._seat = seat
         self._cast = cast
@@ -54,6 +58,7 @@ class _Screen:
         self.session.default_buffer.on_text_changed += lambda buffer: self._typed.set()
 
     async def report_typing(self, ask: Ask) -> None:
+        """Tell the engine every few seconds while the person is typing."""
         while await self._typed.wait():
             await _drain(ask(Typing(self._seat)))
             await asyncio.sleep(_TYPING_SECONDS)
@@ -78,14 +83,16 @@ class _Screen:
         return [name, ("", "\n".join(lines)[len(name[1]) :] + "\n"), *own]
 
     async def print(self, *fragments: tuple[str, str]) -> None:
+        """Print styled text above the input line."""
         await run_in_terminal(lambda: print_formatted_text(FormattedText(fragments)))
 
     async def follow(self, events: AsyncIterator[Event]) -> None:
+        """Display posts, edits and drafts as they arrive."""
         async for event in events:
             if not isinstance(event, Shown):
                 continue
             if event.kind in ("post", "edit"):
-                if self.draft and self.draft.speaker is None:  # the progress that this is the outcome of
+                if self.draft and self.draft.speaker is None:  # this post replaces a progress message
                     self.draft = None
                 note = " (edited)" if event.kind == "edit" else ""
                 name, text = self._name(event.speaker), printable(event.text)
@@ -99,7 +106,7 @@ class _Screen:
 
 
 def _wrapped(text: str, columns: int) -> Iterator[str]:
-    """Rows broken between words, and measured in cells, of which a Chinese character takes two."""
+    """Yield rows that are broken between words. Width is measured in cells, of which a Chinese character takes two."""
     for line in text.expandtabs(4).split("\n"):
         row = ""
         for char in line:
@@ -118,6 +125,7 @@ async def _drain(events: AsyncIterator[Event]) -> None:
 
 
 async def chat_on_screen(ask: Ask, seat: Seat) -> None:
+    """Run an interactive chat until the person leaves. Ctrl-C stops a reply that is being written."""
     async with aclosing(ask(Sit(seat))) as events:
         welcome = await anext(events)
         assert isinstance(welcome, Result)

@@ -1,4 +1,4 @@
-"""Standard input, output and error: results to the one, progress to the other."""
+"""Helpers for the standard streams. Results go to standard output, and progress to standard error."""
 
 import asyncio
 import codecs
@@ -20,19 +20,19 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def printable(text: str) -> str:
-    """Without the control characters with which a message could take over the terminal."""
+    """Return the text without the control characters with which a message could take over the terminal."""
     return _CONTROLS.sub("", text)
 
 
 def use_utf8() -> None:
-    """A pipe on Windows, or under a bare locale, would otherwise fail on the first emoji."""
+    """Make piped output UTF-8. On Windows, or with no locale, it would otherwise fail on the first emoji."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
 
 
 async def input_lines() -> AsyncIterator[str]:
-    """Each line of standard input as soon as it is complete."""
+    """Yield each line of standard input as soon as it is complete."""
     loop = asyncio.get_running_loop()
     chunks: asyncio.Queue[bytes] = asyncio.Queue()
     wanted = threading.Semaphore()
@@ -64,7 +64,7 @@ async def input_lines() -> AsyncIterator[str]:
 
 
 class ProgressBars:
-    """A bar for each task on a terminal. In a log, a line at the start and one every quarter minute."""
+    """Shows a bar for each task on a terminal. In a log, it prints a line at the start and then every 15 seconds."""
 
     def __init__(self) -> None:
         self._bar: tqdm[Any] | None = None
@@ -72,6 +72,7 @@ class ProgressBars:
         self._printed = 0.0
 
     def show(self, progress: Progress) -> None:
+        """Display a task's progress, closing the previous task's bar if this is a new task."""
         new = progress.task != self._task
         if new:
             self.close()
@@ -88,6 +89,7 @@ class ProgressBars:
         self._bar.update(progress.done - self._bar.n)
 
     def close(self) -> None:
+        """Close the current bar, if there is one."""
         if self._bar is not None:
             self._bar.close()
         self._bar, self._task = None, ""
