@@ -11,21 +11,23 @@ LOG_TEXT = "COTERIE_LOG_TEXT"
 
 
 class CoterieError(Exception):
-    """Its message names the cause and, where there is one, the fix. It never holds a secret."""
+    """A failure to show to a person. Its message names the cause and any fix, and never holds a secret."""
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
+    """Return the known name that is most like the word, ignoring case, or None if none is close."""
     by_folded = {name.casefold(): name for name in known}
     matches = get_close_matches(word.casefold()[:100], by_folded, n=1, cutoff=0.6)
     return by_folded[matches[0]] if matches else None
 
 
 def listed(names: Sequence[str], last: str = "or") -> str:
-    """Names as a phrase: "a, b or c"."""
+    """Join names into a phrase such as "a, b or c"."""
     return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return a sentence that suggests the nearest known name, or else lists the choices."""
     names = list(known)
     if match := nearest(word, names):
         return f"Did you mean {match}?"
@@ -33,11 +35,15 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun in the right number, such as "1 memory" or "2 memories"."""
     return f"{count:,} {noun if count == 1 else noun[:-1] + 'ies' if noun[-2:] in ('ry', 'ly') else noun + 's'}"
 
 
 def trace(error: BaseException) -> str:
-    """Its traceback and those of its causes, less what each says, which could quote a message or a secret."""
+    """Return the tracebacks of an error and its causes, for the log.
+
+    Error messages that could quote a chat message or a secret are left out, unless `LOG_TEXT` is set.
+    """
     parts: list[str] = []
     pending, seen = [error], set[int]()
     while pending and len(parts) < 10:

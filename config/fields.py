@@ -27,6 +27,7 @@ def _url(value: str) -> str:
 
 
 def check_zone(value: str) -> str:
+    """Return the time zone's name if it is valid. Otherwise raise `ValueError` with a suggestion."""
     zones = available_timezones()
     if value in zones:
         return value
@@ -57,6 +58,7 @@ def _json(value: object) -> object:
 
 
 def check_agent_name(value: str) -> str:
+    """Return the name with its spaces tidied. Raise `ValueError` if an agent may not have it."""
     name = " ".join(value.split())
     if not 0 < len(name) <= 40 or not name.isprintable() or not re.search(r"\w", name):
         raise ValueError("a name needs 1 to 40 printable characters, with a letter or digit among them")
@@ -84,12 +86,14 @@ def _sendable(key: str, secret: str) -> str:
 
 
 class Table(BaseModel):
+    """The base class of every table in coterie.toml. It is strict and frozen, and refuses unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True, str_strip_whitespace=True
     )
 
     def secret(self, key: str) -> str | None:
-        """The secret set as KEY, or in the environment variable that KEY_env names."""
+        """Return the secret in the environment variable that KEY_env names, or else the one set as KEY, or None."""
         if variable := getattr(self, f"{key}_env"):
             if value := os.environ.get(variable, "").strip():
                 return _sendable(key, value)

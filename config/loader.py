@@ -15,7 +15,7 @@ from config.models import EmbedderSettings
 from config.paths import CONFIG_NAME
 from config.schema import Settings, agent_name
 from config.text import HOME_CHARSET, decode
-from config.tools import outside_faults
+from config.tools import external_tool_faults
 
 _TYPE_FIXES = {
     "string_type": "must be text in quotes",
@@ -32,6 +32,7 @@ _TYPE_FIXES = {
 
 
 def load_settings(home: Path) -> Settings:
+    """Read and validate the home's coterie.toml. Raise `CoterieError` if it is missing or wrong."""
     path = home / CONFIG_NAME
     try:
         text = decode(path.read_bytes(), str(path), HOME_CHARSET)
@@ -41,6 +42,7 @@ def load_settings(home: Path) -> Settings:
 
 
 def parse_settings(text: str, path: Path) -> Settings:
+    """Parse and validate a config's text. Raise `CoterieError` with a line for each problem."""
     try:
         settings = Settings.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
@@ -70,7 +72,7 @@ def _syntax_fix(text: str, error: str) -> str:
 
 
 def table_of(annotation: object) -> type[Table] | None:
-    """The settings class inside an annotation such as `dict[str, X]` or `X | None`."""
+    """Return the settings class inside an annotation such as `dict[str, X]` or `X | None`, if there is one."""
     options = (annotation, *get_args(annotation))
     return next((kind for kind in options if isinstance(kind, type) and issubclass(kind, Table)), None)
 
@@ -86,6 +88,7 @@ def _keys_at(location: tuple[int | str, ...]) -> list[str]:
 
 
 def explain(detail: ErrorDetails) -> str:
+    """Turn one of pydantic's validation errors into a sentence that names the key and the fix."""
     location, kind = detail["loc"], detail["type"]
     key = ".".join(part for part in location if isinstance(part, str))
     word = str(location[-1])
@@ -125,7 +128,7 @@ def _embedder_conflicts(embedder: EmbedderSettings) -> Iterator[str]:
 
 
 def _conflicts(settings: Settings) -> Iterator[str]:
-    """Faults that involve more than one setting."""
+    """Yield a message for each problem that involves more than one setting."""
     for key, model in settings.models.items():
         if model.backend == "openai" and not model.base_url:
             yield f'models.{key}.base_url: missing. For Ollama, add base_url = "http://127.0.0.1:11434/v1".'
@@ -136,7 +139,7 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         if model.chat_template and not model.is_local:
             yield f"models.{key}.chat_template: a server applies its own. Set it there, and remove this."
     yield from _embedder_conflicts(settings.embedder)
-    yield from outside_faults(settings.mcp, settings.endpoints)
+    yield from external_tool_faults(settings.mcp, settings.endpoints)
     yield from _undefined("reflection.model", settings.reflection.model, settings.models)
     yield from _undefined("training.model", settings.training.model, settings.models)
     for key in settings.training.nightly:
@@ -148,8 +151,8 @@ def _conflicts(settings: Settings) -> Iterator[str]:
         yield from _undefined(f"agents.{key}.model", agent.model, settings.models)
         yield from _undefined(f"agents.{key}.fallback", agent.fallback, settings.models)
         yield from _undefined(f"agents.{key}.lora", agent.lora, settings.loras)
-        if (worn := settings.loras.get(agent.lora or "")) and worn.model != agent.model:
-            yield f"agents.{key}.lora: it is for models.{worn.model}, and this agent is on models.{agent.model}."
+        if (active := settings.loras.get(agent.lora or "")) and active.model != agent.model:
+            yield f"agents.{key}.lora: it is for models.{active.model}, and this agent is on models.{agent.model}."
         try:
             name = check_agent_name(agent_name(key, agent))
         except ValueError as error:

@@ -10,6 +10,8 @@ from config.fields import Json, Table, Text, Url, Variable
 
 
 class Sampling(Table):
+    """The sampling settings that both models and agents can have."""
+
     temperature: float | None = Field(default=None, ge=0, le=2)
     """How random replies are. 0 always takes the likeliest token. Unset: 0.6 locally, or else the server's default."""
     top_p: float | None = Field(default=None, gt=0, le=1)
@@ -22,7 +24,7 @@ class Sampling(Table):
     """How strongly repeated tokens are discouraged. 1 means not at all. Unset: 1.05 locally."""
 
     def chosen(self) -> dict[str, float]:
-        """The sampling settings that are set."""
+        """Return the sampling settings that are set."""
         return self.model_dump(include=set(Sampling.model_fields), exclude_none=True)
 
 

@@ -9,10 +9,11 @@ CONFIG_NAME = "coterie.toml"
 
 
 def default_home() -> Path:
+    """Return the default home, which is in the user's data folder."""
     return platformdirs.user_data_path("coterie", appauthor=False)
 
 
 def model_cache() -> Path:
-    """Outside the home, so that several homes share one copy of a model and backups stay small."""
+    """Return the models' folder. It is outside the home, so that homes share models and backups stay small."""
     cache = os.environ.get("COTERIE_CACHE") or platformdirs.user_cache_path("coterie", appauthor=False)
     return Path(cache).expanduser().resolve() / "models"

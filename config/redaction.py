@@ -54,7 +54,7 @@ def _known_keys() -> frozenset[str]:
 
 
 def _may_be_secret(key: str, value: str) -> bool:
-    """Tell whether a key, perhaps misspelt, takes a secret, or has one where the name of a variable belongs."""
+    """Return True if a key, perhaps misspelt, takes a secret, or has one where a variable's name belongs."""
     meant = nearest(key, _known_keys()) or ""
     if meant.endswith("_env"):
         return not re.fullmatch(r"[A-Z_][A-Z0-9_]*", value.partition("#")[0].strip("\"'“” \t"))
@@ -90,7 +90,7 @@ def _replace_in_comments(config: str, count: int) -> tuple[str, int]:
 
 
 def _replace_in_broken_text(config: str) -> tuple[str, int]:
-    """Replace the rest of the line after each secret's key, in a text that is not TOML. Its quotes tell nothing."""
+    """Replace the rest of the line after each secret's key, in invalid TOML, whose quotes cannot be trusted."""
     kept, position = [], 0
     for key in _SETTING_KEY.finditer(config):
         value = _LOOSE_VALUE.match(config, key.end())

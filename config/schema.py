@@ -282,4 +282,5 @@ class Settings(Table):
 
 
 def agent_name(key: str, agent: AgentSettings) -> str:
+    """Return an agent's configured name, or else its key with a capital first letter."""
     return agent.name or key[:1].upper() + key[1:]

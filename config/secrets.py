@@ -1,4 +1,4 @@
-"""Where secrets come from, and keeping them out of what is written down."""
+"""Read and write the home's secrets.env, and find the secrets in the settings."""
 
 import os
 import re
@@ -39,6 +39,7 @@ def _parse_line(line: str) -> dict[str, str]:
 
 
 def read_secrets(home: Path) -> dict[str, str]:
+    """Return the secrets in the home's file, by name. Raise `CoterieError` for a malformed line."""
     found: dict[str, str] = {}
     for number, line in enumerate(_lines(home), 1):
         try:
@@ -49,12 +50,12 @@ def read_secrets(home: Path) -> dict[str, str]:
 
 
 def load_secrets(home: Path) -> None:
-    """A variable that is set already wins."""
+    """Copy the home's secrets into the environment, except for variables that already have a value."""
     os.environ.update({name: value for name, value in read_secrets(home).items() if not os.environ.get(name)})
 
 
 def write_privately(path: Path, text: str) -> None:
-    """Whole or not at all."""
+    """Write a file atomically, so that only its owner can read it."""
     fresh = path.with_name(f"{path.name}.new")
     fresh.touch(mode=0o600)
     fresh.write_text(text, "utf-8")
@@ -78,7 +79,7 @@ def _line_for(name: str, value: str) -> str:
 
 
 def secret_keys(table: Table, path: str = "") -> Iterator[tuple[str, Table, str]]:
-    """Each secret that is set, at any depth: its full name, its table and its key."""
+    """Yield the full name, table and key of each secret that is set, at any depth."""
     for name, value in table:
         if f"{name}_env" in type(table).model_fields and (value or getattr(table, f"{name}_env")):
             yield f"{path}{name}", table, name
@@ -88,6 +89,7 @@ def secret_keys(table: Table, path: str = "") -> Iterator[tuple[str, Table, str]
 
 
 def secret_values(table: Table) -> set[str]:
+    """Return the values of all the secrets that are set, at any depth."""
     found = set()
     for _, own, key in secret_keys(table):
         with suppress(CoterieError):

@@ -26,12 +26,14 @@ _ENCODINGS = (
         "cp949",
     ),
 )
-"""Those that today's programs save in. Each further one is another way to guess wrong about a short file."""
+"""The encodings that current programs save in. Adding more would make wrong guesses about short files likelier."""
 HOME_CHARSET = "iso-8859-1"
-"""For the home's own files, where they are not Unicode. One accent in a password is too little to guess from."""
+"""The encoding of home files that are not Unicode. One accent in a password is too little to guess from."""
 
 
 class Decoded(NamedTuple):
+    """A file's text, with a notice if its encoding was guessed."""
+
     text: str
     notice: str
     """A sentence for the file's owner if the encoding is a guess, and otherwise empty."""
@@ -88,5 +90,5 @@ def _with_line_feeds(text: str) -> str:
 
 
 def storable(text: str) -> str:
-    """Without NULs and halves of surrogate pairs, which JSON and terminals allow and SQLite does not."""
+    """Return the text without NULs and lone surrogates, which JSON and terminals allow but SQLite does not."""
     return re.sub("[\ud800-\udfff]", "\ufffd", text).replace("\0", "")

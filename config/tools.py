@@ -37,6 +37,8 @@ class ToolSettings(Table):
 
 
 class _WithSecret(Table):
+    """The settings that MCP servers and endpoints share."""
+
     headers: dict[str, str] = {}
     """The headers to send with each request, as in `{ Authorization = "Bearer {secret}" }`."""
     key: SecretStr | None = None
@@ -70,6 +72,8 @@ class EndpointSettings(_WithSecret):
 
 
 class _Service(Table):
+    """The settings that speech and picture servers share."""
+
     api_key: SecretStr | None = None
     """The server's API key, if it requires one."""
     api_key_env: Variable | None = None
@@ -104,7 +108,8 @@ class PictureSettings(_Service):
     """The maximum number of pictures in a day. 0 means no limit."""
 
 
-def outside_faults(servers: dict[str, McpSettings], endpoints: dict[str, EndpointSettings]) -> Iterator[str]:
+def external_tool_faults(servers: dict[str, McpSettings], endpoints: dict[str, EndpointSettings]) -> Iterator[str]:
+    """Yield a message for each problem in the settings of the MCP servers and the endpoints."""
     for table, entries in (("mcp", servers), ("endpoints", endpoints)):
         for name, entry in entries.items():
             if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", name):
