@@ -1,4 +1,4 @@
-"""The tools' services, put together, with their jobs registered."""
+"""Build the tool services and register their jobs."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -34,6 +34,8 @@ from engine.work.jobs import Handler
 
 @dataclass(frozen=True)
 class ToolServices:
+    """The tool services that the rest of the engine uses."""
+
     toolbox: Toolbox
     executor: ToolExecutor
     reminders: Reminders

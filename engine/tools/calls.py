@@ -1,4 +1,4 @@
-"""The record of tool calls. Each is an action of its agent, and is forgotten with the message that asked for it."""
+"""Store tool calls. Each is an action of its agent, and is forgotten with the message that asked for it."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -15,7 +15,7 @@ from engine.tools.tool import Arguments, Result, ToolContext, brief, shortened, 
 from engine.work.jobs import Jobs
 
 Stage = Literal["asked", "approved", "refused", "started", "done", "failed"]
-"""The first three are of a call that needs a confirmation. One that stays "started" is never run again."""
+"""The first three apply only to calls that need confirmation. A call that stays "started" is never run again."""
 
 _MOST_READ = 50
 _FOR_MESSAGES = f"calls.message_id {AMONG_IDS} AND owner_id = :agent"
@@ -29,6 +29,8 @@ _OUTCOMES: dict[Stage, str] = {
 
 @dataclass(frozen=True)
 class Call:
+    """A stored tool call, with its stage and its result."""
+
     id: int
     message_id: int
     agent_id: int
@@ -41,11 +43,12 @@ class Call:
 
     @property
     def outcome(self) -> str:
+        """The call's result, or a sentence that says why it has none."""
         return _OUTCOMES.get(self.stage, self.result)
 
 
 async def _calls(db: Reader, condition: str, values: Mapping[str, object]) -> list[Call]:
-    """The latest, oldest first."""
+    """Return the latest calls that match the condition, oldest first."""
     rows = await db.all(
         f"""SELECT id, calls.message_id, owner_id, time, tool, arguments, stage, result, pages
             FROM calls CROSS JOIN memories ON id = memory_id WHERE {condition} ORDER BY id DESC LIMIT {_MOST_READ}""",
@@ -82,10 +85,11 @@ async def unconfirmed_unscoped(db: Reader, place: Place, author: Author) -> list
 async def add_call(
     tx: Transaction, jobs: Jobs, context: ToolContext, tool: str, arguments: Arguments, stage: Stage
 ) -> int:
+    """Store a new tool call as an action of the agent, and return its id."""
     details = Details(
         "done", task="tool", outcome=f"{context.agent.name} has no result of {brief(shown_call(tool, arguments))}."
     )
-    # Its arguments can be from the talk before, which has the same readers, or from an earlier result.
+    # Its arguments can be from earlier messages, which has the same readers, or from an earlier result.
     call_id = await add_agent_state(
         tx, jobs, "action", brief(shown_call(tool, arguments), 200), {context.said.id, *context.drawn_on},
         context.thread.id, context.now.timestamp(), owner_id=context.agent.id, about=context.said, details=details,
@@ -98,7 +102,7 @@ async def add_call(
 
 
 async def move_call(tx: Transaction, call_id: int, old: Stage, new: Stage) -> bool:
-    """False if it has moved on already, or is forgotten."""
+    """Change a call's stage. Return False if it is no longer at the stage `old`, or has been forgotten."""
     sql = "UPDATE calls SET stage = ? WHERE memory_id = ? AND stage = ? RETURNING 1"
     return await tx.one(sql, (new, call_id, old)) is not None
 

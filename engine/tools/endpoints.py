@@ -16,7 +16,10 @@ from engine.tools.tool import Result, Tool, ToolContext, brief, parameters, show
 
 
 def redacted(text: str, secret: str | None) -> str:
-    """Servers echo a key in their errors, and some in every answer."""
+    """Return the text with the secret, in any common encoding, replaced by ***.
+
+    Servers echo keys in their errors, and some do so in every response.
+    """
     if not secret:
         return text
     encoded = base64.b64encode(secret.encode()).decode(), json.dumps(secret)[1:-1], secret.replace("/", "\\/")
@@ -30,6 +33,8 @@ def _plain(value: Any) -> str:
 
 
 def endpoint_tool(name: str, settings: EndpointSettings) -> Tool:
+    """Return a tool that calls a configured HTTP endpoint."""
+
     async def run(context: ToolContext, /, **arguments: Any) -> Result:
         secret, rest = settings.secret("key"), dict(arguments)
 

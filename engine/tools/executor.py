@@ -1,4 +1,4 @@
-"""A turn's part with tools. It comes before the reply, and holds no model while a tool runs."""
+"""The tool phase of a turn. It comes before the reply, and holds no model's lease while a tool runs."""
 
 import logging
 import re
@@ -20,7 +20,7 @@ from engine.storage.database import Database, Transaction
 from engine.tools.calls import Call, add_call, calls_for, calls_for_unscoped, end_call, move_call
 from engine.tools.selection import Pick
 from engine.tools.steps import Steps, is_finished, report
-from engine.tools.tool import Result, Tool, ToolContext, brief, check, guarded, run_tool, shown_call, with_inner
+from engine.tools.tool import Result, Tool, ToolContext, brief, check, run_tool, shown_call, to_confirm, with_inner
 from engine.tools.toolbox import Toolbox
 from engine.work.download import links_in
 from engine.work.jobs import Jobs
@@ -38,10 +38,12 @@ _GOES_ON = re.compile(r"(?i)\b(?:again|another|(?:once|one) more|instead|(?:what
 
 @dataclass(frozen=True)
 class Plan:
+    """The tools to offer for a message, the calls already made for it, and any call that was just approved."""
+
     context: ToolContext
     offered: Sequence[Tool]
     made: Sequence[Call]
-    """For this message and the rest of its burst."""
+    """The calls already made for this message and the rest of its burst."""
     before: str
     approved: Call | None
 
@@ -75,7 +77,7 @@ class ToolExecutor:
         context.links.update(address for call in (*earlier, *made) for address, _ in call.pages)
         asked = [said.message_id for said in talk if said.person_id][-1:]
         last = next((call for call in reversed(earlier) if call.message_id in asked), None)
-        also = [last.tool, *["read_page"] * bool(last.pages)] if last and _may_go_on(context.text) else []
+        also = [last.tool, *["read_page"] * bool(last.pages)] if last and _may_follow_up(context.text) else []
         offered = await self.steps.offered(context, [*also, *(call.tool for call in own)])
         if not offered and "web_search" in context.tools and await self._memory_has_nothing(context):
             offered = [context.tools["web_search"]]
@@ -83,7 +85,7 @@ class ToolExecutor:
         return Plan(context, offered, made, before, own[-1] if own else None) if offered or own else None
 
     async def _memory_has_nothing(self, context: ToolContext) -> bool:
-        """Whether it is a question about the world, on which neither talk nor documents have anything."""
+        """Return True if the message is a question about the world that no message or document answers."""
         people = {said.speaker for said in (*context.talk, context.said) if said.person_id}
         if context.thread.channel.roleplay or not (asked := question_in(context.text, ())):
             return False
@@ -95,6 +97,7 @@ class ToolExecutor:
         return not told and not await self.recall.passages(context.scope, query, 1, hurried=True)
 
     def _before(self, context: ToolContext, last: Call | None) -> str:
+        """Return the background that the model sees when it picks a tool: the time, recent messages and last call."""
         lines = [] if context.is_small else [f"It is {day(context.now)}, {context.now:%H:%M}."]
         if not context.is_small or last or _REFERS_BACK.search(context.text):
             lines += [f"Earlier, {said.speaker}: {brief(said.text, 240)}" for said in context.talk[-_EARLIER_MESSAGES:]]
@@ -104,7 +107,10 @@ class ToolExecutor:
         return "".join(f"{line}\n" for line in lines)
 
     async def act(self, plan: Plan) -> bool:
-        """False if a call waits for a confirmation, and so the reply does too."""
+        """Make the plan's tool calls.
+
+        Return False if a call is waiting for confirmation, so that the reply must wait.
+        """
         context, asked = plan.context, list[int]()
         made = [Pick(context.tools[call.tool], call.arguments) for call in plan.made if call.tool in context.tools]
         shown = await calls_for(self.db, context.scope, context.agent.id, [context.said.message_id or 0])
@@ -117,31 +123,32 @@ class ToolExecutor:
             await self.steps.take(
                 context, plan.offered, partial(self._perform, context, asked), plan.before, made, done
             )
-        except ModelError as error:  # if it is more than a slip, the reply will fail too, and say so
+        except ModelError as error:  # if the model is broken, the reply will fail too, and report it
             if error.is_transient:  # the turn waits, so that the reply is not written without its tool
                 raise
             log.info("%s picked no tool: %s", context.agent.name, error)
         return not asked
 
     async def _perform(self, context: ToolContext, asked: list[int], pick: Pick) -> Result | None:
-        wanting = guarded(context, *pick) if _is_askable(pick) else []
+        """Store a call and run it. Return None if it needs confirmation, or if its sources have been forgotten."""
+        unconfirmed = to_confirm(context, *pick) if _is_askable(pick) else []
         async with self.db.transaction() as tx:
             if not await all_exist(tx, {context.said.id, *context.drawn_on}):
                 return None
             call_id = await add_call(
-                tx, self.jobs, context, pick.tool.name, pick.arguments, "asked" if wanting else "started"
+                tx, self.jobs, context, pick.tool.name, pick.arguments, "asked" if unconfirmed else "started"
             )
-            if wanting:
+            if unconfirmed:
                 asked.append(call_id)
-                await self._ask(tx, context, call_id, pick, wanting)
+                await self._ask(tx, context, call_id, pick, unconfirmed)
                 return None
         return await self._run(context, call_id, pick)
 
     async def _ask(
-        self, tx: Transaction, context: ToolContext, call_id: int, pick: Pick, wanting: Sequence[str]
+        self, tx: Transaction, context: ToolContext, call_id: int, pick: Pick, unconfirmed: Sequence[str]
     ) -> None:
         call = shown_call(pick.tool.name, pick.arguments).replace("`", "\\u0060")
-        through = "".join(f" It uses {name}." for name in wanting if name != pick.tool.name)
+        through = "".join(f" It uses {name}." for name in unconfirmed if name != pick.tool.name)
         question = (
             f"{context.agent.name} wants to run `{call}`.{through} {context.said.speaker}, answer yes to go ahead."
         )
@@ -166,7 +173,7 @@ class ToolExecutor:
             if not await move_call(tx, call.id, "approved", "started" if tool else "refused") or not tool:
                 return None
         return await self._run(
-            replace(context, approved=guarded(context, tool, call.arguments)), call.id, Pick(tool, call.arguments)
+            replace(context, approved=to_confirm(context, tool, call.arguments)), call.id, Pick(tool, call.arguments)
         )
 
     async def _run(self, context: ToolContext, call_id: int, pick: Pick) -> Result | None:
@@ -185,7 +192,10 @@ class ToolExecutor:
 
 
 def _is_askable(pick: Pick) -> bool:
-    """Nobody is asked to confirm what is malformed, or too long to be shown whole. Running it then fails."""
+    """Return True if a call is valid and short enough to be shown whole for confirmation.
+
+    Otherwise nobody is asked, and a call that needs confirmation fails.
+    """
     try:
         check(*pick)
     except CoterieError:
@@ -193,7 +203,7 @@ def _is_askable(pick: Pick) -> bool:
     return len(shown_call(pick.tool.name, pick.arguments)) <= _ASKED_CHARACTERS
 
 
-def _may_go_on(text: str) -> bool:
-    """As "and in Oslo?" or "again" does, and "thanks" does not."""
+def _may_follow_up(text: str) -> bool:
+    """Return True if a message may follow up on the last call, as "and in Oslo?" does and "thanks" does not."""
     is_short = len(text.split()) <= _FOLLOW_UP_WORDS
     return is_short and bool(_GOES_ON.search(text) or ("?" in text and any(map(is_content_word, terms(text)))))

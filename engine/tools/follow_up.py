@@ -1,4 +1,4 @@
-"""Looking up on the web, unasked, a question that nobody could answer."""
+"""Search the web, without being asked, for a question that nobody could answer."""
 
 import re
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ _MAY_IDENTIFY = re.compile(r"(?i)[@/]|\d{5}|\d[-. ]\d|[a-z]\d.*\d|password|secre
 
 
 async def is_open(gateway: Gateway, thread: Thread) -> bool:
-    """Whether everyone on its server can read it. A server's only room may be a family's, so that does not count."""
+    """Return True if everyone on the server can read the thread.
+
+    A server's only room does not count, since it may be a family's.
+    """
     place, channel = thread.place, thread.channel
     if place.private or channel.isolated or channel.roleplay:
         return False
@@ -33,11 +36,14 @@ async def is_open(gateway: Gateway, thread: Thread) -> bool:
 
 @dataclass(frozen=True)
 class FollowUp:
+    """Searches the web for unanswered questions, and stores what it finds."""
+
     db: Database
     jobs: Jobs
     settings: Settings
 
     async def may_search(self, gateway: Gateway | None, thread: Thread, agent: Agent, said: Memory) -> bool:
+        """Return True if the agent may search the web, the thread is public, and the message is not personal."""
         if not self.settings.web.follow_up or _NAMES.isdisjoint(agent.tools) or _NAMES & {*self.settings.tools.confirm}:
             return False
         is_personal = _MAY_IDENTIFY.search(re.sub(r"^@\S+", "", said.text)) or await has_opted_out(
@@ -46,7 +52,7 @@ class FollowUp:
         return not is_personal and gateway is not None and await is_open(gateway, thread)
 
     async def look_up(self, keywords: str, said: Memory) -> str:
-        """Returns the outcome. What it finds is remembered for as long as the question is."""
+        """Search the web, store the findings for as long as the question is kept, and describe the outcome."""
         if not set(terms(" ".join(await speakers_in(self.db, said.thread_id)))).isdisjoint(terms(keywords)):
             return "It is about someone here, so the web was not asked."
         try:

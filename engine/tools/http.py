@@ -14,6 +14,8 @@ _MOST_BYTES = 2 * 10**6
 
 
 class BadStatus(CoterieError):
+    """A server answered with an HTTP status outside the 200s."""
+
     def __init__(self, who: str, status: int, body: bytes) -> None:
         advice = {401: " Check its key.", 429: " It is over its rate limit."}.get(status, "")
         super().__init__(f"{who} answered with HTTP {status}.{advice}")
@@ -29,7 +31,11 @@ async def send(
     body: Any = None,
     most_bytes: int = _MOST_BYTES,
 ) -> bytes:
-    """No redirect is followed, since it could take a secret elsewhere. No error names the address: it may hold one."""
+    """Send a request and return the response's body.
+
+    `who` names the server in errors. Redirects are not followed, since they could take a secret elsewhere, and errors
+    never quote the URL, which may hold one.
+    """
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=10)) as session,
@@ -54,6 +60,7 @@ def unreadable(who: str) -> CoterieError:
 
 
 def json_object(who: str, data: bytes) -> dict[str, Any]:
+    """Parse a response as a JSON object, or raise `CoterieError`."""
     try:
         if isinstance(found := json.loads(data), dict):
             return found
@@ -63,4 +70,5 @@ def json_object(who: str, data: bytes) -> dict[str, Any]:
 
 
 async def get_json(who: str, url: str, **query: str | float) -> dict[str, Any]:
+    """Send a GET request with these query parameters, and return its JSON object."""
     return json_object(who, await send(who, "GET", URL(url).update_query(query)))

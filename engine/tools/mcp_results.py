@@ -76,12 +76,12 @@ def _leaves(data: Any) -> Iterator[Any]:
 
 
 def _repeats(text: str, data: Any) -> bool:
-    """Tell whether the text has every value of the data already, as it does on most servers."""
+    """Return True if the text already has every value in the data, as it does on most servers."""
     return bool(text) and all(str(leaf) in text or json.dumps(leaf) in text for leaf in _leaves(data))
 
 
 def mcp_result(answer: Any, called: str, secret: str | None) -> Result:
-    """Convert the result of a call, which is shown in the chat as `called`. The server's key is struck out."""
+    """Convert the result of a call, which is shown in the chat as `called`. The server's key is redacted."""
     files: list[File] = []
     text, value = "\n".join(_describe(part, files, secret) for part in answer.content).strip(), None
     if answer.structured_content is not None:

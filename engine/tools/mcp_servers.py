@@ -30,6 +30,8 @@ _MOST_TOOLS = 500
 
 
 class McpServer:
+    """The connection to one MCP server, and the tools that it offers."""
+
     def __init__(self, name: str, settings: McpSettings, home: Path, clock: Clock) -> None:
         self._name, self._settings, self._home, self._clock = name, settings, home, clock
         self.fault = ""
@@ -42,7 +44,7 @@ class McpServer:
         self._task: asyncio.Task[None] | None = None
 
     async def tools(self) -> list[Tool]:
-        """None while it is down."""
+        """Return the server's tools, connecting first if necessary. The list is empty while the server is down."""
         if self._leave.is_set() and self._task:
             await asyncio.wait([self._task])
         if (not self._task or self._task.done()) and self._clock() >= self._started + _RETRY_SECONDS * bool(self.fault):
@@ -73,7 +75,7 @@ class McpServer:
             program, *arguments = (part.replace(SECRET, secret) for part in settings.command)
             started = mcp.StdioServerParameters(command=program, args=arguments, env=env, cwd=self._home)
             # What it prints may hold its key, or what people asked.
-            transport = stdio_client(started, errlog=stack.enter_context(_nowhere()))
+            transport = stdio_client(started, errlog=stack.enter_context(_devnull()))
         # A result that differs from its tool's own schema is still of use to a model.
         return await stack.enter_async_context(mcp.Client(transport, validate_tool_results=False))
 
@@ -82,7 +84,10 @@ class McpServer:
             self._http_error = response
 
     async def _stay_connected(self) -> None:
-        """In a task of its own, since a connection has to be closed by the task that opened it."""
+        """Connect, list the tools, and keep the connection open until told to leave.
+
+        This runs in its own task, since a connection has to be closed by the task that opened it.
+        """
         try:
             async with asyncio.timeout(_START_SECONDS) as starting, AsyncExitStack() as stack:
                 self._client = await self._connect(stack)
@@ -150,6 +155,7 @@ class McpServer:
         return Result(text, f"could not use {called}", failed=True, is_uncertain=is_uncertain)
 
     async def aclose(self) -> None:
+        """Close the connection and wait for its task to end."""
         if self._task:
             self._leave.set()
             if not self._settled.is_set():
@@ -157,5 +163,5 @@ class McpServer:
             await asyncio.wait([self._task])
 
 
-def _nowhere() -> Any:
+def _devnull() -> Any:
     return open(os.devnull, "w")

@@ -12,28 +12,29 @@ from engine.tools.calls import calls_for
 from engine.tools.tool import brief, shown_call
 
 _TOKENS = {False: 600, True: 2500}
-"""By whether the model is paid."""
+"""The most tokens that results may take, by whether the model is paid."""
 _WANTS_A_REMINDER = re.compile(r"(?i)\bremind me (?:at|in \d|in an?|on|to|tomorrow|tonight|every|next|\w+day)\b")
 
 
 async def asking_messages(db: Reader, trigger: Message) -> list[int]:
-    """With the rest of its burst."""
+    """Return the ids of the triggering message and of the other messages in its burst."""
     burst = await round_messages(db, trigger.round_id) if trigger.round_id else []
     return [trigger.id, *(said.id for said in burst if said.person_id)]
 
 
 async def results(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the prompt blocks that show this turn's tool results, clipped to their share of the tokens."""
     trigger = context.trigger
     if not trigger or not trigger.person_id or context.task != "answer":
         return []
     calls = []
     if context.agent.tools:
         calls = await calls_for(db, context.scope, context.agent.id, await asking_messages(db, trigger))
-    if not calls:  # left to itself, a model promises one
-        is_owed = _WANTS_A_REMINDER.search(context.query) and not context.thread.channel.roleplay
-        return [Block(Slot.RESULTS, "user", wording("no_reminder"))] if is_owed else []
-    mended = {call.tool for call in calls if call.stage == "done"}
-    calls = [call for call in calls if call.stage != "failed" or call.tool not in mended]
+    if not calls:  # unless it is told, a model promises a reminder that was never set
+        is_wanted = _WANTS_A_REMINDER.search(context.query) and not context.thread.channel.roleplay
+        return [Block(Slot.RESULTS, "user", wording("no_reminder"))] if is_wanted else []
+    succeeded = {call.tool for call in calls if call.stage == "done"}
+    calls = [call for call in calls if call.stage != "failed" or call.tool not in succeeded]
     origins, asked = await origin_ids(db, [call.id for call in calls]), await memory_id_of(db, trigger.id)
     entries: list[tuple[str, str, set[int]]] = []
     for call in calls:

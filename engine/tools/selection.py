@@ -1,4 +1,4 @@
-"""The sub-context in which a model picks a tool and its arguments. It sees no character and no recall."""
+"""The sub-context in which a model picks a tool and its arguments. It sees no persona and no recalled memories."""
 
 import json
 from collections.abc import Sequence
@@ -28,16 +28,21 @@ _DESCRIPTION_CHARACTERS = 300
 
 
 class Pick(NamedTuple):
+    """A tool that a model has picked, with its arguments."""
+
     tool: Tool
     arguments: Arguments
 
 
+# A tool call as a model writes it.
 class _Written(BaseModel):
     name: str
     arguments: dict[str, Any] = Field(default={}, validation_alias=AliasChoices("arguments", "parameters"))
 
 
 def call_schema(tools: Sequence[Tool]) -> str:
+    """Return a JSON schema that allows a call to one of these tools, or to none."""
+
     def call(name: str, **more: Schema) -> Schema:
         properties = {"name": {"const": name}, **more}
         return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
@@ -51,6 +56,7 @@ def call_schema(tools: Sequence[Tool]) -> str:
 
 
 def _listed(tool: Tool) -> str:
+    """Describe a tool in text, for a model that is asked for JSON."""
     properties: Schema = tool.schema.get("properties", {})
     names = ", ".join(name + "?" * (name not in tool.schema.get("required", ())) for name in properties)
     lines = [f"{tool.name}({names}): {brief(tool.description, _DESCRIPTION_CHARACTERS)}"]
@@ -63,6 +69,7 @@ def _listed(tool: Tool) -> str:
 
 
 def _declared(tool: Tool) -> Schema:
+    """Describe a tool in the form that OpenAI-compatible servers take."""
     function = {"name": tool.name, "description": tool.description[:1000], "parameters": tool.schema}
     return {"type": "function", "function": function}
 
@@ -80,12 +87,14 @@ class Task(NamedTuple):
 
 
 class ToolSelector:
+    """Asks an agent's model which tool to call."""
+
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
 
     async def pick(self, context: ToolContext, tools: Sequence[Tool], before: str, done: str) -> Pick | None:
         """Return the tool that the agent's model picks for the message, if any. Raises `ModelError`."""
-        # A voice is no help here. Hosted reasoning models refuse any temperature.
+        # The agent's LoRA is no help here. Hosted reasoning models refuse any temperature.
         is_paid = self._meter.pool.settings[context.agent.model].is_paid
         choice = replace(context.agent.choice, lora=None, sampling=Sampling() if is_paid else _EXACT)
         work = partial(ask_for_call, self._meter, tools, Task(context.thread, context.now, context.text, before, done))

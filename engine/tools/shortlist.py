@@ -1,4 +1,4 @@
-"""Which tools a message may call for. No language model is asked, so most messages cost none."""
+"""Shortlist the tools that a message may need. This asks no language model, so most messages cost no extra call."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -13,13 +13,14 @@ from engine.models.vectors import Vectors
 from engine.tools.tool import Tool
 
 _ALIKE = {True: 0.42, False: 0.3}
-"""By whether the tool has a cue, which finds most of its messages already."""
+"""The least similarity that shortlists a tool. It is higher if the tool has a cue, which finds most uses already."""
 _CUED = 0.25
 _READ_CHARACTERS = 600
 _KEPT = 2000
 
 
 def is_cued(tool: Tool, text: str) -> bool:
+    """Return True if the text names the tool or matches its cue pattern."""
     spelt = re.escape(tool.name).replace("_", "[_ ]")
     is_a_word = tool.cue and "_" not in tool.name  # such as "remember"
     return bool(
@@ -37,13 +38,16 @@ def _shared_words(text: str, tool: Tool) -> float:
 
 
 class Shortlist:
+    """Picks the tools that suit a message, by their cues and by similarity of words and meaning."""
+
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._vectors: dict[str, Vectors] = {}
 
-    async def likeness(self, text: str, tools: Sequence[Tool]) -> list[float]:
+    async def similarity(self, text: str, tools: Sequence[Tool]) -> list[float]:
+        """Return how similar the text is to each tool's sample messages, or else to its description."""
         found = [_shared_words(text, tool) for tool in tools]
-        with suppress(CoterieError):  # words have to do
+        with suppress(CoterieError):  # without the embedder, shared words are used alone
             if may_be_english(text) or not self._embedder.english_only:
                 known = self._vectors = self._vectors if len(self._vectors) < _KEPT else {}
                 new = [*{one for tool in tools for one in _wordings(tool)} - known.keys()]
@@ -54,11 +58,11 @@ class Shortlist:
         return found
 
     async def fitting(self, text: str, tools: Sequence[Tool], most: int, also: Collection[str] = ()) -> list[Tool]:
-        """The best first. Those named in `also` fit for some other reason."""
+        """Return up to `most` tools that suit the text, best first. Those named in `also` always qualify."""
         text = text[:4000]
-        alike = dict(zip((tool.name for tool in tools), await self.likeness(text, tools), strict=True))
+        alike = dict(zip((tool.name for tool in tools), await self.similarity(text, tools), strict=True))
         cued = {tool.name for tool in tools if is_cued(tool, text)}
-        # Each further one is a way for a small model to go wrong, so a mere likeness counts only where no cue does.
+        # Each extra tool can mislead a small model, so once a cue matches, other tools with cues need theirs to match.
         own = [one for one in tools if not (one.cue and cued) and alike[one.name] >= _ALIKE[bool(one.cue)]]
         found = [one for one in tools if one.name in cued or one in own or one.name in also]
         return sorted(found, key=lambda one: -alike[one.name] - _CUED * (one.name in cued))[:most]

@@ -10,22 +10,25 @@ from engine.tools.shortlist import Shortlist
 from engine.tools.tool import Arguments, Result, Tool, ToolContext, shortened, shown_call
 
 _OFFERED = {True: 3, False: 12}
-"""By whether the model is small."""
+"""The length of the shortlist, by whether the model is small."""
 _SEVERAL = re.compile(r"(?i)\b(?:then|also|as well|both|after that|and)\b|;|\?.+\?|\n")
 _LEADS_TO = {"web_search": "read_page", "search_memory": "open_sources"}
 _SHOWN_CHARACTERS = 700
 
 Perform = Callable[[Pick], Awaitable[Result | None]]
-"""None if nothing more is to be done for now."""
+"""Runs a tool call. It returns None to stop the loop."""
 
 
 @dataclass(frozen=True)
 class Steps:
+    """Runs the loop of picking and calling tools."""
+
     shortlist: Shortlist
     selector: ToolSelector
     settings: Settings
 
     async def offered(self, context: ToolContext, also: Sequence[str] = ()) -> list[Tool]:
+        """Return the tools to offer the model: the shortlist, followed by the rest if `tools.offer` is "all"."""
         tools = list(context.tools.values())
         fitting = await self.shortlist.fitting(context.text, tools, _OFFERED[context.is_small], also) if tools else []
         return fitting + [tool for tool in tools if self.settings.tools.offer == "all" and tool not in fitting]
@@ -39,7 +42,10 @@ class Steps:
         made: Sequence[Pick] = (),
         reported: Sequence[str] = (),
     ) -> str:
-        """Returns the calls with their results, after those `reported`. None is made twice, nor one of those `made`."""
+        """Pick and perform tool calls until done, and return their reports after those already `reported`.
+
+        No call is made twice, and none of those in `made` is repeated.
+        """
         done, picks, failures = list(reported), list(made), 0
         for _ in range(self.settings.tools.steps - len(done)):
             pick = await self.selector.pick(context, offered, before, "\n".join(done)) if offered else None
@@ -59,10 +65,11 @@ class Steps:
 
 
 def is_finished(context: ToolContext, result: Result) -> bool:
-    """Asking again costs a slow model as much as its answer."""
+    """Return True if no further tool should be picked. Asking again costs a slow model as much as its reply."""
     return result.is_last or (context.is_small and not result.failed and not _SEVERAL.search(context.text))
 
 
 def report(tool: str, arguments: Arguments, result: Result) -> str:
+    """Return a call and its shortened result, as the model sees them in later steps."""
     pages = "".join(f"\n{address} {text[:120]}" for address, text in result.pages)
     return f"{shown_call(tool, arguments)}\n{shortened(result.text + pages, _SHOWN_CHARACTERS)}"

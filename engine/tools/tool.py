@@ -24,36 +24,38 @@ Schema = dict[str, Any]
 
 RESULT_CHARACTERS = 8000
 FILE_BYTES = 8 * 10**6
-"""Within what Discord takes."""
+"""The largest file that a tool may post. It is within Discord's limit."""
 _ARGUMENT_CHARACTERS = 20_000
 _DEEPEST, _MOST_INNER_CALLS = 6, 50
 
 
 class Uncertain(CoterieError):
-    """The request went out, and no answer came."""
+    """A tool call failed in a way that leaves it unknown whether it took effect."""
 
 
 @dataclass(frozen=True)
 class Result:
+    """The result of a tool call."""
+
     text: str
-    """For the model."""
+    """The text that the model sees."""
     line: str
-    """For the chat, after the agent's name: "rolled 2d6: 7"."""
+    """The text that is posted in the chat after the agent's name, as in "rolled 2d6: 7"."""
     pages: Sequence[tuple[str, str]] = ()
     """Addresses with their text. A reply cites those that it draws on."""
     files: Sequence[File] = ()
     value: Any = None
-    """For code that called it, if not the text."""
+    """The value that is returned to code that called the tool. If it is None, `text` is returned."""
     failed: bool = False
     is_uncertain: bool = False
-    """It failed, but may have taken effect."""
+    """True if the call failed but may have taken effect."""
     is_last: bool = False
-    """It has used up the message, as when that was a lesson rather than a request."""
+    """True if no further tool should run, as when the message taught a skill rather than asked to run one."""
 
 
 @dataclass(frozen=True)
 class ToolContext:
-    """One agent acting on one person's message."""
+    """What a tool call knows of its situation: the agent, the thread and the person's message (`said`)."""
 
     agent: Agent
     thread: Thread
@@ -62,17 +64,17 @@ class ToolContext:
     text: str
     """What was asked, without the agent's name."""
     talk: Sequence[Memory]
-    """What came before it, oldest first."""
+    """The messages before this one, oldest first."""
     now: datetime
-    """In the person's time zone."""
+    """The current time, in the person's time zone."""
     is_small: bool
-    """Its model is not a paid one, and so is likely to be small and slow."""
+    """True if the agent's model is not a paid one, and so is likely to be small and slow."""
     tools: Mapping[str, "Tool"] = field(default_factory=dict)
-    """All that the agent has here. Nothing that a tool or a skill does adds to them."""
+    """All the tools that the agent has here. Nothing that a tool or a skill does adds to them."""
     links: set[str] = field(default_factory=set)
     """Addresses that a person typed or a search returned."""
     drawn_on: set[int] = field(default_factory=set)
-    """The memories that results have come from."""
+    """The ids of the memories that results have come from."""
     inner: list[tuple[str, Result | None]] = field(default_factory=list)
     """The calls that code and skills have made, with their results once they have them."""
     approved: Collection[str] = ()
@@ -85,19 +87,21 @@ class ToolContext:
 
 @dataclass(frozen=True)
 class Tool:
+    """A function that an agent can call, with what is needed to shortlist it and describe it to a model."""
+
     name: str
     description: str
     schema: Schema
     run: Callable[..., Awaitable[Result]]
-    """Gets a `ToolContext`, and its arguments by name. Raises `CoterieError`."""
+    """The function to call, with a `ToolContext` and the arguments by name. It raises `CoterieError` to fail."""
     grants: tuple[str, ...] = ()
     """The names under which it can be granted, or marked as needing a confirmation."""
     cue: str = ""
-    """A pattern for messages that may call for it."""
+    """A regular expression. A message that matches it puts the tool on the shortlist."""
     likes: tuple[str, ...] = ()
-    """Messages that call for it. Those of a like meaning may too."""
+    """Sample messages that need the tool. A message with a similar meaning can put it on the shortlist."""
     examples: Sequence[tuple[str, Arguments]] = ()
-    """Messages with their arguments, for a small model."""
+    """Sample messages with the right arguments for each, which are shown to a model that is asked for JSON."""
     is_risky: Callable[[ToolContext, Arguments], bool] | None = None
     """Whether a call needs a confirmation that the tool otherwise does not."""
     calls: tuple[str, ...] = ()
@@ -106,11 +110,15 @@ class Tool:
     confirm: bool = False
     seconds: float = 60
     patience: int = 1
-    """Times the configured seconds."""
+    """The tool's time limit, as a multiple of `tools.seconds`."""
 
 
 def parameters(described: Mapping[str, str]) -> Schema:
-    """As the config declares an endpoint's: {"days?": "integer: how many"}."""
+    """Build the JSON schema of a tool's arguments from descriptions such as {"days?": "integer: how many"}.
+
+    A name that ends in ? is optional. A description may start with `number:`, `integer:`, `boolean:` or `array:`, and
+    otherwise the argument is a string.
+    """
     properties = {}
     for name, text in described.items():
         typed = re.match(r"(number|integer|boolean|array):\s*", text)
@@ -122,20 +130,23 @@ def parameters(described: Mapping[str, str]) -> Schema:
 
 
 def shortened(text: str, most: int = RESULT_CHARACTERS) -> str:
+    """Cut the text to `most` characters, with a note of how many were cut."""
     return storable(text if len(text) <= most else f"{text[:most]} [cut: {len(text) - most:,} characters more]")
 
 
 def brief(text: str, most: int = 80) -> str:
-    """One line, which as Markdown is no link or code."""
+    """Return the text as one line of at most `most` characters, with no Markdown link or code in it."""
     plain = " ".join(storable(text[: most * 4]).replace("`", "'").replace("](", "] (").split())
     return plain if len(plain) <= most else f"{plain[: most - 1]}…"
 
 
 def shown_call(name: str, arguments: Arguments) -> str:
+    """Format a tool call for display, as in `roll_dice(dice="2d6")`."""
     return f"{name}({', '.join(f'{key}={json.dumps(value, ensure_ascii=False)}' for key, value in arguments.items())})"
 
 
 def check(tool: Tool, arguments: Any) -> None:
+    """Raise `CoterieError` unless the arguments match the tool's schema and are within the size limit."""
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
     from referencing import Registry
@@ -147,14 +158,14 @@ def check(tool: Tool, arguments: Any) -> None:
         fault = best_match(Draft202012Validator(tool.schema, registry=Registry()).iter_errors(arguments))
     except CoterieError:
         raise
-    except Exception:  # a broken schema can bring out any
+    except Exception:  # a broken schema can raise anything
         raise CoterieError("Its arguments are not plain data, or its schema is broken.") from None
     if fault:
         raise CoterieError(f"Its arguments are wrong: {' '.join(map(str, fault.path))} {brief(fault.message, 160)}.")
 
 
-def guarded(context: ToolContext, tool: Tool, arguments: Arguments) -> list[str]:
-    """The tools that this call would use and that need a yes."""
+def to_confirm(context: ToolContext, tool: Tool, arguments: Arguments) -> list[str]:
+    """Return the names of the tools that this call would use, directly or not, and that need confirmation."""
     found = [tool.name] * (tool.confirm or bool(tool.is_risky and tool.is_risky(context, arguments)))
     reached = list(tool.calls)
     for name in reached:
@@ -163,11 +174,11 @@ def guarded(context: ToolContext, tool: Tool, arguments: Arguments) -> list[str]
 
 
 async def run_tool(context: ToolContext, tool: Tool, arguments: Arguments) -> Result:
-    """The only way that a tool is run. Whatever goes wrong becomes a short note."""
+    """Check and run a tool call, turning any failure into a failed `Result`. Every call goes through here."""
     try:
         check(tool, arguments)
-        if wanting := [name for name in guarded(context, tool, arguments) if name not in context.approved]:
-            raise CoterieError(f"{wanting[0]} needs a person's confirmation, which only a short, direct call can get.")
+        if pending := [name for name in to_confirm(context, tool, arguments) if name not in context.approved]:
+            raise CoterieError(f"{pending[0]} needs a person's confirmation, which only a short, direct call can get.")
         async with asyncio.timeout(tool.seconds):
             return await tool.run(context, **arguments)
     except CoterieError as error:
@@ -185,7 +196,7 @@ async def run_tool(context: ToolContext, tool: Tool, arguments: Arguments) -> Re
 
 
 async def run_inner(context: ToolContext, tool: Tool, arguments: Arguments) -> Result:
-    """For a call that code or a skill makes."""
+    """Run a tool call that code or a skill makes, within the limits on the depth and number of such calls."""
     if context.depth >= _DEEPEST or len(context.inner) >= _MOST_INNER_CALLS:
         raise CoterieError(f"Skills may go {_DEEPEST} deep, and make {_MOST_INNER_CALLS} calls for one answer.")
     context.inner.append((tool.name, None))
@@ -197,7 +208,7 @@ async def run_inner(context: ToolContext, tool: Tool, arguments: Arguments) -> R
 
 
 def with_inner(result: Result, inner: Sequence[tuple[str, Result | None]]) -> Result:
-    """With the files, pages and names of the calls that were made on the way."""
+    """Return the result with the names, pages and files of the inner calls added to it."""
     if not inner:
         return result
     others = [one for _, one in inner if one]

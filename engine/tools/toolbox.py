@@ -63,13 +63,15 @@ class Toolbox:
             yield from (f"{key}: {fault}" for grant in grants if (fault := self.grant_fault(grant)))
 
     async def served(self, grants: Collection[str]) -> list[Tool]:
+        """Return the granted tools of the MCP servers, connecting to those servers if necessary."""
         servers = [server for name, server in self.servers.items() if name in {one.partition(".")[0] for one in grants}]
         listed = await asyncio.gather(*(server.tools() for server in servers))
         return [tool for tools in listed for tool in tools if self.is_among(tool, grants)]
 
     async def of(self, context: ToolContext) -> dict[str, Tool]:
+        """Return all the tools that the agent has in this turn, by name, with their confirmation and time limit set."""
         grants = context.agent.tools
-        # A server's come first, so that none of them can take the place of one of ours.
+        # MCP tools come first, so that a built-in tool of the same name replaces them.
         tools = [*await self.served(grants), *(tool for tool in self.fixed if self.is_among(tool, grants))]
         if "python" in grants or "run_python" in grants:
             tools.append(await self.python.tool(context))

@@ -12,7 +12,7 @@ _TERM = re.compile(r"([+-])(?:(\d{0,9})d(\d{1,9}|%|f)(?:(k[hl]?|d[hl]?)(\d{0,9})
 
 
 def roll(notation: str) -> tuple[int, str]:
-    """The total, and how it came about."""
+    """Roll dice in a notation such as 2d6+3, and return the total and a line that shows the working."""
     text = re.sub(r"\s+", "", notation[:100].lower().replace("−", "-"))
     signed = text if text.startswith(("+", "-")) else f"+{text}"
     if len(notation) > 100 or re.search(r"\d\s+[\dd]", notation) or _TERM.sub("", signed) or "d" not in text:
@@ -27,6 +27,7 @@ def roll(notation: str) -> tuple[int, str]:
 
 
 def _thrown(count: int, sides: str, keep: str, number: int) -> tuple[int, str]:
+    """Roll one group of dice, keeping or dropping `number` of them, and return the total and the dice as text."""
     faces = range(-1, 2) if sides == "f" else range(1, (100 if sides == "%" else int(sides)) + 1)
     if not (0 < count <= _MOST_DICE and 0 < len(faces) <= _MOST_SIDES) or number > count:
         raise CoterieError(f"Roll 1 to {_MOST_DICE:,} dice of up to {_MOST_SIDES:,} sides, and keep no more than that.")
@@ -39,14 +40,14 @@ def _thrown(count: int, sides: str, keep: str, number: int) -> tuple[int, str]:
 
 
 def roll_each(dice: str) -> tuple[list[int], str]:
-    """Words after a roll say what it is for."""
+    """Make up to ten rolls, and return their totals and working. Words after a roll are kept as its label."""
     parts = [re.split(r"\s+(?=[^\W\d]{2})", one.strip(), maxsplit=1) for one in re.split(r",|;| and ", dice)[:10]]
     rolls = [(*roll(notation), "".join(purpose)) for notation, *purpose in parts]
     return [total for total, _, _ in rolls], "; ".join(f"{text} {brief(why, 40)}".strip() for _, text, why in rolls)
 
 
 async def _roll(context: ToolContext, dice: str) -> Result:
-    # The better of one die can only mean advantage.
+    # Keeping the best or worst of a single d20 can only mean advantage or disadvantage, which takes two.
     totals, working = roll_each(re.sub(r"(?i)\b1?(d20k[hl]1)\b", r"2\1", dice))
     told = f"The roll came to {' and '.join(map(str, totals))}."
     return Result(told, f"rolled {working}", value=totals if totals[1:] else totals[0])

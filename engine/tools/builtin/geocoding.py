@@ -22,6 +22,8 @@ _INFORMAL_NAMES = {"GB": ("Britain", "Great Britain"), "US": ("America",), "NL":
 
 @dataclass(frozen=True)
 class Location:
+    """A place that the geocoder has found."""
+
     name: str
     latitude: float
     longitude: float
@@ -110,7 +112,7 @@ def _loose_names(location: Location, region: str) -> set[str]:
 
 
 def _consists_of(words: Sequence[str], names: Collection[str]) -> bool:
-    """Tell whether the words are some of these names one after another, as "maine usa" is."""
+    """Return True if the words are some of these names one after another, as "maine usa" is."""
     ends = {0}
     for end in range(1, len(words) + 1):
         if any(" ".join(words[start:end]) in names for start in ends):

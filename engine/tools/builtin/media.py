@@ -11,7 +11,10 @@ from engine.tools.tool import FILE_BYTES
 
 
 async def order(meter: Meter, settings: SpeechSettings | PictureSettings, path: str, body: Mapping[str, Any]) -> bytes:
-    """Counted first, so that neither parallel turns nor a kill get past the day's cap."""
+    """Send a request to the speech or picture server, and return the response's body.
+
+    The request is counted first, so that neither parallel turns nor a crash can exceed the daily cap.
+    """
     table, key = "speech" if isinstance(settings, SpeechSettings) else "pictures", settings.secret("api_key")
     count = await meter.count_made(table)
     if 0 < settings.per_day < count:

@@ -32,7 +32,10 @@ class MemoryTools:
     recall: Recall
 
     async def _usable(self, context: ToolContext, memories: Sequence[Memory]) -> list[Memory]:
-        """A result can go on into another tool's arguments, where no briefing or private thought belongs."""
+        """Return the memories except briefings, agent state and the request itself.
+
+        A result can end up in another tool's arguments, where no briefing or private thought belongs.
+        """
         secret = await briefers(self.db, [memory.id for memory in memories])
         return [one for one in memories if one.id not in secret and one.layer != "self" and one.id != context.said.id]
 
@@ -43,6 +46,7 @@ class MemoryTools:
         )
 
     def _listed(self, context: ToolContext, memories: Sequence[Memory], query: str) -> str:
+        """Format memories as a list for the model, and record them as sources of the result."""
         context.drawn_on.update(memory.id for memory in memories)
         lines = []
         for one in memories:
@@ -53,10 +57,12 @@ class MemoryTools:
         return "\n".join(lines) or "Memory has nothing on it."
 
     async def search(self, context: ToolContext, query: str) -> Result:
+        """Search all memory in scope, and list the best matches."""
         found = (await self._found(context, query))[:_FOUND]
         return Result(self._listed(context, found, query), f"searched memory for “{brief(query)}”.")
 
     async def open(self, context: ToolContext, about: str) -> Result:
+        """List the messages that a summary or fact was made from, given its id or its subject."""
         if number := re.fullmatch(r"m?(\d{1,15})", about.strip()):
             found = await self._usable(context, [*(await fetch(self.db, context.scope, [int(number[1])])).values()])
         else:
@@ -71,6 +77,7 @@ class MemoryTools:
         return Result(self._listed(context, said, about), f"opened {counted(len(said), 'message')} behind m{made.id}.")
 
     async def remember(self, context: ToolContext, text: str) -> Result:
+        """Store a note from the person, unless they have opted out."""
         if not (text := " ".join(text.split())) or len(text) > 2000:
             raise CoterieError("A note has 1 to 2,000 characters.")
         async with self.db.transaction() as tx:
@@ -85,6 +92,7 @@ class MemoryTools:
         return Result("It is noted.", f"noted “{brief(text, 200)}” (m{note}).")
 
     def tools(self) -> list[Tool]:
+        """Return the tools that search memory, open sources and store notes."""
         return [
             Tool(
                 "search_memory",

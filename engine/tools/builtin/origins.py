@@ -1,4 +1,4 @@
-"""What ties a reminder or a skill to the messages that it is from."""
+"""Link a reminder or a skill to the messages that it came from."""
 
 from collections.abc import Collection
 
@@ -9,7 +9,11 @@ from engine.tools.tool import ToolContext
 
 
 async def ties(db: Reader, context: ToolContext, earlier: Collection[int] = ()) -> list[tuple[SourceRole, int]]:
-    """It goes when one is forgotten. Its own request merely running out is no reason, but others' words may be one."""
+    """Return the sources of a new reminder or skill, so that it is forgotten with any of them.
+
+    A request that will expire by itself is left out, since that is no reason to lose what it made. Other sources always
+    count, as they may hold other people's words.
+    """
     if not await all_exist(db, origins := {*earlier, *context.drawn_on}) or not await all_exist(db, [context.said.id]):
         raise CoterieError("That has been forgotten meanwhile.")
     ephemeral = await db.one(f"SELECT 1 FROM memories WHERE ephemeral AND id {AMONG_IDS}", with_ids([context.said.id]))

@@ -1,4 +1,4 @@
-"""Running Python, in the smallest sandbox that will do."""
+"""The tool that runs Python: in the small sandbox, or in the full one if the code needs it."""
 
 import ast
 import asyncio
@@ -16,7 +16,7 @@ from engine.documents.files import Files
 from engine.documents.store import Document, at_ordinals, documents_in
 from engine.storage.database import Database
 from engine.tools.builtin.sandbox.full import FullSandbox
-from engine.tools.builtin.sandbox.running import Ran, parsed, with_value
+from engine.tools.builtin.sandbox.running import RunResult, parsed, with_value
 from engine.tools.builtin.sandbox.small import run_small
 from engine.tools.tool import Result, Tool, ToolContext, brief, parameters, run_inner, shortened
 
@@ -38,11 +38,12 @@ _LIKES = "calculate this number exactly", "write a program and run it", "what is
 
 
 def code_in(text: str) -> str:
+    """Return the Python code in the text's fenced blocks, or an empty string."""
     return "\n".join(_FENCED.findall(text))
 
 
-def mended(code: str) -> str:
-    """A small model slips where its code ends and the JSON around it goes on."""
+def repaired(code: str) -> str:
+    """Fix a stray } or a missing ) at the end of code. Small models slip there, where the JSON around it resumes."""
     for guess in (code, code.removesuffix("}"), f"{code})"):
         with suppress(CoterieError):
             parsed(guess)
@@ -51,7 +52,7 @@ def mended(code: str) -> str:
 
 
 def called_names(code: str) -> set[str]:
-    """Those that it uses and does not define."""
+    """Return the names that the code uses but does not define."""
     nodes = list(ast.walk(parsed(code)))
     names = [node for node in nodes if isinstance(node, ast.Name)]
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
@@ -59,7 +60,8 @@ def called_names(code: str) -> set[str]:
     return {node.id for node in names} - own - {node.id for node in names if isinstance(node.ctx, ast.Store)}
 
 
-def told(ran: Ran, did: str) -> Result:
+def as_result(ran: RunResult, did: str) -> Result:
+    """Convert a sandbox run to a tool's result. `did` starts the line for the chat, as in "ran Python"."""
     value = f"{ran.value:.12g}" if isinstance(ran.value, float) else "" if ran.value is None else str(ran.value)
     text = ran.output.strip() if value in ran.output else f"{ran.output.strip()}\n{value}".strip()
     if ran.error:
@@ -73,13 +75,15 @@ def told(ran: Ran, did: str) -> Result:
 
 @dataclass(frozen=True)
 class Python:
+    """Runs agents' Python code, and builds the `run_python` tool for each turn."""
+
     db: Database
     files: Files
     settings: ToolSettings
     full: FullSandbox
 
     async def _uploads(self, context: ToolContext) -> dict[str, Document]:
-        """The thread's own, newest first."""
+        """Return the newest files that were uploaded in this thread, by file name, except briefings."""
         found = await documents_in(self.db, context.scope)
         own = [one for one in found if one.thread_id == context.thread.id and not one.is_briefing][:_UPLOADS]
         named: dict[str, Document] = {}
@@ -89,14 +93,18 @@ class Python:
         return named
 
     def _fitting(self, uploads: Mapping[str, Document]) -> dict[str, Path]:
+        """Return the paths of as many uploads as fit within the size limit, by file name."""
         paths, room = {}, _UPLOAD_BYTES
         for name, document in uploads.items():
             if (path := self.files.path(document.upload_id)).exists() and path.stat().st_size <= room:
                 paths[name], room = path, room - path.stat().st_size
         return paths
 
-    async def execute(self, context: ToolContext, code: str, callable_names: Collection[str]) -> Ran:
-        """Of the agent's tools, the code may call those that are named."""
+    async def execute(self, context: ToolContext, code: str, callable_names: Collection[str]) -> RunResult:
+        """Run code in the small sandbox, and again in the full one if it needs more of Python.
+
+        The code may call those of the agent's tools that are in `callable_names`.
+        """
         names, code = called_names(code), with_value(code)
         called = [context.tools[name] for name in names if name in callable_names]
         ran = await run_small(code, self.settings, {tool.name: partial(_call, context, tool) for tool in called})
@@ -104,7 +112,7 @@ class Python:
         if called or not _BEYOND_THE_SMALL_ONE.match(ran.error):
             return ran
         if fault := await self.full.fault():
-            return Ran(ran.output, error=f"{ran.error} (Only a part of Python is here, with no files: {fault}.)")
+            return RunResult(ran.output, error=f"{ran.error} (Only a part of Python is here, with no files: {fault}.)")
         uploads = await self._uploads(context)
         # Code that lists no folder gets only the files that it names, and so depends on no others.
         if not re.search(r"listdir|glob|iterdir|scandir|walk", code):
@@ -114,9 +122,10 @@ class Python:
 
     async def _run(self, context: ToolContext, code: str) -> Result:
         skills = [name for name, tool in context.tools.items() if tool.is_skill]
-        return told(await self.execute(context, code_in(code) or mended(code), skills), "ran Python")
+        return as_result(await self.execute(context, code_in(code) or repaired(code), skills), "ran Python")
 
     async def tool(self, context: ToolContext) -> Tool:
+        """Return the `run_python` tool, with a description that suits this message and the thread's files."""
         description, files = "Run Python, for any arithmetic, dates, counting or data. Print the result.", []
         uploads = await self._uploads(context)
         tables = [
@@ -147,6 +156,7 @@ class Python:
 
 
 async def _call(context: ToolContext, tool: Tool, /, *values: Any, **named: Any) -> Any:
+    """Call a tool on behalf of sandboxed code, and return its value."""
     if len(values) > len(names := list(tool.schema.get("properties", ()))):
         raise CoterieError(f"{tool.name} takes only: {', '.join(names) or 'nothing'}.")
     result = await run_inner(context, tool, dict(zip(names, values, strict=False)) | named)

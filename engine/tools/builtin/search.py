@@ -17,14 +17,17 @@ _QUERY_CHARACTERS = 300
 
 
 class Hit(NamedTuple):
+    """One search result: its address, and its title with an excerpt."""
+
     address: str
     text: str
 
 
 class Worker:
-    """In a child, since ddgs has threads and native code that cannot be cancelled."""
+    """Runs ddgs in a child process, since it has threads and native code that cannot be cancelled."""
 
     def search(self, call: Call, query: str) -> list[dict[str, Any]]:
+        """Return the search engines' results in the form that SearXNG uses."""
         from ddgs import DDGS
         from ddgs.exceptions import DDGSException
 
@@ -60,6 +63,7 @@ async def _searxng(url: str, query: str) -> Any:
 
 
 async def search(settings: WebSettings, query: str) -> list[Hit]:
+    """Search the web and return the first few results. Raise `CoterieError` if the search fails."""
     if not query.strip() or len(query) > _QUERY_CHARACTERS:
         raise CoterieError(f"A search has 1 to {_QUERY_CHARACTERS} characters.")
     if settings.searxng:

@@ -1,4 +1,4 @@
-"""Speech out. Piper is under the GPL, so it is only ever run as a separate program."""
+"""Text-to-speech. Piper is under the GPL, so it is only ever run as a separate program."""
 
 import asyncio
 import re
@@ -29,12 +29,15 @@ from engine.work.worker import Call
 VOICE = "voice"
 _SECONDS = 120
 _CHARACTERS = 2000
-"""About two minutes, which as WAV is within what a platform takes."""
+"""The longest text to speak. It lasts about two minutes, which as WAV is within the platforms' upload limits."""
 _VOICES = "rhasspy/piper-voices"
 
 
 class Finder:
+    """Downloads Piper voices, in a child process."""
+
     def voice(self, call: Call, name: str) -> str:
+        """Download the named voice if necessary, and return the path of its model."""
         from engine.models.hub import fetch
 
         if not (parts := re.fullmatch(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)", name)):
@@ -61,6 +64,7 @@ class Speech:
     home: Path
 
     async def record(self, agent: Agent, text: str) -> File:
+        """Return an audio file of the text in the agent's voice."""
         settings, voice = self.settings, agent.voice or self.settings.voice
         if not (text := _speakable(text)):
             raise CoterieError("There is nothing in that to say aloud.")
@@ -70,6 +74,7 @@ class Speech:
         return File("speech.mp3", await order(self.meter, settings, "/audio/speech", body))
 
     def program(self) -> str:
+        """Return the path of the Piper program, or raise `CoterieError` if it is not installed."""
         name = self.settings.piper
         found = (
             shutil.which(name) or shutil.which(name, path=Path(sys.executable).parent) or shutil.which(self.home / name)
@@ -109,13 +114,14 @@ class Speech:
         return Result("The recording has been posted.", "spoke.", files=[await self.record(context.agent, text)])
 
     async def after(self, tx: Transaction, line: Message) -> None:
-        """Has the line read aloud once it is posted, if that was asked for."""
+        """Queue a job to read an agent's reply aloud after it is posted, if a `speak` call asked for that."""
         for call in await calls_for_unscoped(tx, line.agent_id or 0, [line.reply_to or 0]):
             if (call.tool, call.stage) == ("speak", "done") and not call.arguments.get("text", "").strip():
                 ids = {"thread": line.thread_id, "line": line.id, "call": call.id}
                 await self.jobs.add(tx, VOICE, f"{VOICE}:{line.id}", lane=outbox_lane(line.thread_id), ids=ids)
 
     async def read_out(self, job: Job) -> None:
+        """Run the job that records a reply, and post the recording or the reason that there is none."""
         db, data = self.db, None
         line = await get_message(db, job.ids["line"])
         if line and (agent := self.roster.get(line.agent_id)):
@@ -130,6 +136,7 @@ class Speech:
                 await self.outbox.put(tx, line.thread_id, f"call:{job.ids['call']}:{job.key}", text, file=data)
 
     def tool(self) -> Tool:
+        """Return the `speak` tool."""
         return Tool(
             "speak",
             "Say something aloud, as a recording. With an empty text, your own coming answer is read aloud.",

@@ -16,7 +16,7 @@ _SKIES = {
     61: "light rain", 63: "rain", 65: "heavy rain", 66: "freezing rain", 71: "light snow", 73: "snow",
     75: "heavy snow", 77: "snow grains", 80: "showers", 85: "snow showers", 95: "thunderstorms",
 }  # fmt: skip
-"""By the first of their WMO codes."""
+"""Descriptions of the weather, each under the first WMO code of its range."""
 _DAILY = "weather_code", "temperature_2m_min", "temperature_2m_max", "precipitation_probability_max"
 
 
@@ -39,7 +39,7 @@ async def _weather(settings: ToolSettings, context: ToolContext, place: str) -> 
 
 
 def _forecast(answer: dict[str, Any], asked: str, settings: ToolSettings) -> list[str]:
-    """Only the days that are asked about: a small model picks the wrong row."""
+    """Return forecast lines for only the days that were asked about, since a small model picks the wrong row."""
     degrees, speed = ("°F", "mph") if settings.fahrenheit else ("°C", "km/h")
     now, days = answer["current"], [date.fromisoformat(day) for day in answer["daily"]["time"]]
     spans = read_days(asked, days[0])[0]

@@ -23,7 +23,10 @@ _PASSAGES_KEPT = {True: 3, False: 10}
 
 
 def known_address(context: ToolContext, url: str) -> str | None:
-    """As it was typed or found. What is fetched is never the model's own spelling, which could carry a message."""
+    """Return the link that a person typed or a search found and that matches `url`, or None.
+
+    That link is fetched instead of the model's own spelling of it, which could smuggle out a message.
+    """
 
     def bare(address: str) -> str:
         return address.strip("<> ").partition("#")[0].split("://", 1)[-1].rstrip("/")
@@ -36,7 +39,7 @@ def _is_new(context: ToolContext, arguments: Arguments) -> bool:
 
 
 def _best(passages: Sequence[str], asked: str, most: int) -> str:
-    """Those with the rarest words of the question, and otherwise the first, in the page's order."""
+    """Return the passages with the question's rarest words, or else the first ones, joined in the page's order."""
     for link in links_in(asked):
         asked = asked.replace(link, "")
     wanted = set(filter(is_content_word, terms(asked)))
@@ -48,17 +51,21 @@ def _best(passages: Sequence[str], asked: str, most: int) -> str:
 
 @dataclass(frozen=True)
 class WebTools:
+    """The tools with which an agent searches the web and reads pages."""
+
     settings: WebSettings
     web: Web
     parsers: Parsers
 
     async def search(self, context: ToolContext, query: str) -> Result:
+        """Search the web, and return the results as pages that a reply can cite."""
         hits = await search(self.settings, query)
         value = [{"url": hit.address, "text": hit.text} for hit in hits]
         text = "It found these pages." if hits else "It found nothing."
         return Result(text, f"searched the web for “{brief(query)}”.", hits, value=value)
 
     async def read(self, context: ToolContext, url: str) -> Result:
+        """Download a page, and return the passages that best match the person's message."""
         address = str(web_address(known_address(context, url) or (url if "://" in url else f"https://{url}")))
         if not (passages := await self._passages(await self.web.get(address, _PAGE_BYTES))):
             raise CoterieError("That page has no text. It may need scripts, which are not run.")
@@ -82,6 +89,7 @@ class WebTools:
         return passages
 
     def tools(self) -> list[Tool]:
+        """Return the `web_search` and `read_page` tools."""
         return [
             Tool(
                 "web_search",

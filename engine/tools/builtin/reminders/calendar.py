@@ -25,6 +25,8 @@ _ALL_DAY = time(9)
 
 @dataclass(frozen=True)
 class Event:
+    """An upcoming calendar event, with the time at which its reminder is next due."""
+
     uid: str
     text: str
     schedule: Schedule
@@ -37,10 +39,10 @@ class Calendar:
 
     name: str
     is_invitation: bool
-    """It tells of some events, such as a changed meeting, and is not a whole calendar."""
+    """True if the file describes only some events, such as a changed meeting, and is not a whole calendar."""
     notice: str
     events: list[Event] = field(default_factory=list)
-    """The coming ones, soonest first."""
+    """The upcoming events, soonest first."""
     unread: list[str] = field(default_factory=list)
     """The events that cannot be read, each with the cause."""
     keys: set[str] = field(default_factory=set)
@@ -53,6 +55,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _on_clock(moment: date, zone: tzinfo, at: time) -> datetime:
+    """Return a moment as a wall-clock time in `zone`. A date with no time gets the time `at`."""
     if not isinstance(moment, datetime):
         return datetime.combine(moment, at)
     return wall(moment.astimezone(zone) if moment.tzinfo else moment)
@@ -108,7 +111,7 @@ def _repeating_zone(component: Any, start: date, zones: Zones) -> tzinfo | None:
 
 
 def _lead(component: Any, start: date, first: datetime) -> float:
-    """By its last alarm. A whole day's alarms count from its midnight."""
+    """Return how many seconds before the event its last alarm rings. All-day alarms count from midnight."""
     begins, rings = first if isinstance(start, datetime) else datetime.combine(start, time(), first.tzinfo), []
     for trigger in (alarm["TRIGGER"] for alarm in component.walk("VALARM") if "TRIGGER" in alarm):
         if isinstance(trigger.dt, timedelta):
@@ -121,6 +124,7 @@ def _lead(component: Any, start: date, first: datetime) -> float:
 
 
 def _schedules(component: Any, moved: Sequence[date], now: datetime, zones: Zones) -> list[Schedule]:
+    """Return a schedule for each of an event's repeat rules and extra dates, skipping the `moved` times."""
     if "EXRULE" in component:
         raise CoterieError("it has an EXRULE, which iCalendar has dropped")
     start = (component.get("DUE") or component["DTSTART"]).dt
@@ -169,7 +173,7 @@ def _parse(data: bytes) -> tuple[list[Any], str]:
     try:
         # As bytes: given text, the library would take one line for the path of a file.
         calendars = icalendar.Calendar.from_ical(text.encode(), multiple=True)
-    except Exception:  # a broken file brings out any
+    except Exception:  # a broken file can raise anything
         calendars = []
     if not calendars:
         raise CoterieError("That is no iCalendar (.ics) file, or it is cut off.")

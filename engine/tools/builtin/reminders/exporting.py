@@ -9,6 +9,7 @@ from engine.tools.builtin.reminders.store import Reminder
 
 
 def write_calendar(reminders: Sequence[Reminder], now: datetime) -> bytes:
+    """Return an iCalendar file with an event and an alarm for each reminder."""
     import icalendar
 
     calendar = icalendar.Calendar({"VERSION": "2.0", "PRODID": "-//Coterie//Reminders//EN"})
@@ -37,4 +38,5 @@ def write_calendar(reminders: Sequence[Reminder], now: datetime) -> bytes:
 
 
 def own_uid(reminder: Reminder) -> str:
+    """Return the UID under which a reminder is exported."""
     return f"m{reminder.id}-{reminder.person_id}@coterie"

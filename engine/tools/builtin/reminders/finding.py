@@ -1,4 +1,4 @@
-"""Telling which words of a request are its time, and which its subject."""
+"""Split a request for a reminder into its time and its subject."""
 
 import re
 from contextlib import suppress
@@ -26,13 +26,14 @@ _MAY_BE_SUBJECT = re.compile(r"(?i)(?:\d+|an?|one|first|last|may|sun|\w+ly|morni
 
 
 def _is_loose(run: list[str]) -> bool:
-    """Whether its last word belongs to what follows. That of "10 minutes before" does not."""
+    """Return True if the run's last word belongs to the text after it. In "10 minutes before" it does not."""
     last = run[-1].strip(",.")
     counts = re.search(r"(?i)(?<!in )\b\w+ (?:min|hour|day|week)\w* (?:before|after)$", " ".join(run))
     return last.lower() in _LOOSE_ENDS and last != "May" and not counts
 
 
 def _runs(words: list[str]) -> list[range]:
+    """Return the index ranges of consecutive words that may describe a time."""
     runs: list[range] = []
     for number, word in enumerate(words):
         names_a_zone = (
@@ -57,7 +58,10 @@ def _read(words: list[str], places: list[int], now: datetime) -> tuple[Schedule,
 
 
 def find_when(text: str, now: datetime, hint: str = "") -> tuple[Schedule, str]:
-    """Also gives the rest. The time is the one that has the words of `hint`, or else opens or closes the text."""
+    """Return the schedule that the text describes, and the rest of the text.
+
+    The time is the phrase that contains `hint`, or else the one that opens the text, or else the last one.
+    """
     runs, wanted = _runs(words := text.split()), hint.casefold().strip(" .")
     if wanted:
         own = [run for run in runs if wanted in " ".join(words[run.start : run.stop]).casefold()][-1:]
@@ -65,7 +69,7 @@ def find_when(text: str, now: datetime, hint: str = "") -> tuple[Schedule, str]:
         own = [run for run in runs if run.start == (words[0].lower() == "me")] or runs[-1:]
     if not own:
         raise CoterieError(f"There is no time in that. {EXAMPLES}")
-    # In "tomorrow call Jo at 9" it has two parts. If they clash, the second is of the subject.
+    # In "tomorrow call Jo at 9" it has two parts. If they clash, the second belongs to the subject.
     if (last := runs[-1]) != own[0] and not wanted and last.stop == len(words) and _BEGINS_ONE.match(words[last[0]]):
         with suppress(CoterieError):
             return _read(words, [*own[0], *last], now)

@@ -14,6 +14,8 @@ from engine.tools.builtin.reminders.store import MOST_A_PERSON, Origin, Reminder
 
 @dataclass(frozen=True)
 class Imported:
+    """The outcome of importing a calendar: how many events were set, left out and removed."""
+
     count: int
     over_limit: int
     removed: list[str]
@@ -64,7 +66,7 @@ def _from_same_calendar(own: Sequence[Reminder], calendar: Calendar, origin: Ori
 
 
 def _is_same(old: Origin, made: Sequence[Reminder], new: Origin, calendar: Calendar) -> bool:
-    """Tell whether `calendar` is the one that `made` came from.
+    """Return True if `calendar` is the one that the reminders in `made` came from.
 
     Few files have an id, and no one sign is enough: many are called "Calendar" or basic.ics, and two calendars can
     share an event.

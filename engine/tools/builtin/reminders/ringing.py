@@ -1,4 +1,4 @@
-"""The job that rings reminders. No model is called, so one comes even while that is down."""
+"""The job that posts reminders. It calls no model, so reminders arrive even while the model is down."""
 
 import asyncio
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ _LATE_SECONDS = 120
 
 @dataclass(frozen=True)
 class Ringing:
+    """Posts reminders when they are due."""
+
     reminders: Reminders
     roster: Roster
     outbox: Outbox

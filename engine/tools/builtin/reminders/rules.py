@@ -10,7 +10,7 @@ from config.errors import CoterieError
 _LEAST_GAP = timedelta(minutes=5)
 _SAMPLED_TIMES = 30
 _CYCLE_YEARS = 400
-"""After so many, the Gregorian calendar repeats exactly."""
+"""After this many years, the Gregorian calendar repeats exactly."""
 
 
 def rule_parts(rule: str) -> dict[str, str]:
@@ -22,6 +22,7 @@ def rule_parts(rule: str) -> dict[str, str]:
 
 
 def rule_text(parts: dict[str, str]) -> str:
+    """Join a rule's parts into the text of an RRULE."""
     return ";".join(f"{name}={value}" for name, value in parts.items())
 
 

@@ -1,4 +1,4 @@
-"""When something comes round. It goes by the wall clock, so "at 9" stays at 9 when the clocks change."""
+"""When a reminder is due. Schedules follow the wall clock, so "at 9" stays at 9 when the clocks change."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,28 +19,34 @@ _UNITS = {
 
 @dataclass(frozen=True)
 class Schedule:
+    """The time of an event, how it repeats, and how many seconds early (`lead`) its reminder rings."""
+
     start: datetime
-    """With no zone."""
+    """The first time, on the wall clock and with no zone."""
     zone: str | None = None
-    """None: the person's own."""
+    """The name of the time zone, or None for the person's own."""
     rule: str = ""
     """An RRULE, whose UNTIL is on the same clock."""
     skipped: tuple[str, ...] = ()
     lead: float = 0
 
     def times(self, own: tzinfo, after: float) -> Iterator[datetime]:
-        """Of the thing itself. A time that the clocks jump over comes an hour later, and a doubled one comes once."""
+        """Yield the event's times after `after`, in the person's zone `own`, without subtracting `lead`.
+
+        A time that the clocks skip comes an hour later, and one that they repeat comes once.
+        """
         zone = ZoneInfo(self.zone) if self.zone else own
         for time in rrulestr(self.rule, dtstart=self.start) if self.rule else [self.start]:
             if (moment := time.replace(tzinfo=zone).timestamp()) > after and time.isoformat() not in self.skipped:
                 yield datetime.fromtimestamp(moment, own)
 
     def rings_after(self, own: tzinfo, after: float) -> float | None:
+        """Return the timestamp at which the reminder next rings after `after`, or None if it never does."""
         return next((time.timestamp() - self.lead for time in self.times(own, after + self.lead)), None)
 
     @property
     def repeats(self) -> str:
-        """As in ", every 2 weeks (MO, TH)"."""
+        """A phrase such as ", every 2 weeks (MO, TH)", or an empty string if there is no repeat."""
         if not self.rule:
             return ""
         parts = dict(part.split("=") for part in self.rule.split(";"))
@@ -53,9 +59,11 @@ class Schedule:
 
 
 def wall(moment: datetime) -> datetime:
+    """Return the wall-clock time of a moment, with no zone and no microseconds."""
     return moment.replace(tzinfo=None, microsecond=0, fold=0)
 
 
 def spoken(moment: datetime, now: datetime) -> str:
+    """Format a moment for people, as in "Friday 3 May at 18:30 CEST", with the year if it is not this one."""
     year = f" {moment.year}" * (moment.year != now.year)
     return f"{moment:%A} {moment.day} {moment:%B}{year} at {moment:%H:%M %Z}"

@@ -1,4 +1,4 @@
-"""Reminders in the record, each with the time at which it is next due."""
+"""Store reminders, each with the time at which it is next due."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -21,7 +21,7 @@ RING = "ring"
 MOST_A_PERSON = 500
 TEXT_CHARACTERS = 500
 SPENT = "spent"
-"""The rule of one that has rung for the last time. It is kept for a day, while its post may still be waiting."""
+"""The rule of a reminder that has rung for the last time. It is kept for a day, as its post may still be queued."""
 _PENDING = f"author_id {AMONG_IDS} AND rule != '{SPENT}'"
 
 
@@ -36,6 +36,8 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Reminder:
+    """A stored reminder. Its id is that of its memory."""
+
     id: int
     thread_id: int
     person_id: int
@@ -47,6 +49,7 @@ class Reminder:
     origin: Origin | None = None
 
     def when(self, now: datetime) -> str:
+        """Describe the event's next time, and how it repeats."""
         return spoken(datetime.fromtimestamp(self.due + self.schedule.lead, now.tzinfo), now) + self.schedule.repeats
 
 
@@ -99,7 +102,7 @@ class Reminders:
         origin: Origin | None = None,
         ties: Sources = (),
     ) -> Reminder:
-        """The same one twice, as when two agents are asked, is set once."""
+        """Store and return a reminder. If the same one exists, as when two agents are asked, return that instead."""
         if len(text := " ".join(text.split())) > TEXT_CHARACTERS:
             raise CoterieError(f"A reminder can have {TEXT_CHARACTERS} characters.")
         mine = f"author_id = :person AND rule != '{SPENT}'"
@@ -123,14 +126,16 @@ class Reminders:
         return Reminder(own_id, thread_id, person.id, text, agent_id, uid, due, schedule, origin)
 
     async def set_origin(self, tx: Transaction, ids: Collection[int], origin: Origin) -> None:
+        """Record which calendar import these reminders belong to."""
         values = {"origin": json.dumps(origin), **with_ids(ids)}
         await tx.run(f"UPDATE reminders SET origin = :origin WHERE memory_id {AMONG_IDS}", values)
 
     async def cancel(self, tx: Transaction, ids: Collection[int]) -> None:
+        """Delete these reminders."""
         await self.forgetting.forget(tx, ids, with_leaked_replies=False, remake=False)
 
     async def arm(self, tx: Transaction, thread_id: int) -> None:
-        """Make the thread's one reminder job due with its next reminder."""
+        """Schedule the thread's single reminder job for the time of its next reminder."""
         sql = "SELECT min(due) FROM reminders CROSS JOIN memories ON id = memory_id WHERE thread_id = ?"
         key, due = f"{RING}:{thread_id}", await tx.value(sql, (thread_id,))
         await self.jobs.remove(tx, key)
@@ -147,9 +152,14 @@ class Reminders:
                 await self.arm(tx, one.thread_id)
 
     async def due_in(self, thread_id: int, now: float) -> list[Reminder]:
+        """Return the thread's reminders that are due by `now`, the earliest first."""
         return await _where(self.db, "thread_id = :thread AND due <= :now", {"thread": thread_id, "now": now})
 
     async def advance(self, tx: Transaction, one: Reminder, due: float | None) -> bool:
+        """Move a reminder to its next time, or mark it as spent if `due` is None.
+
+        Return False if it has been moved or cancelled meanwhile.
+        """
         schedule = one.schedule if due else replace(one.schedule, rule=SPENT)
         is_typed = not (one.uid or one.origin)
         if due and is_typed and "FREQ=MINUTELY" in schedule.rule:  # or each time would count from the first again

@@ -23,12 +23,15 @@ _LISTED = 15
 
 
 def subject(text: str) -> str:
-    """Of "me to call Jo"."""
+    """Return a reminder's subject without its opening words, so that "me to call Jo" gives "call Jo"."""
     return re.sub(r"(?i)^\W*(?:me\b\W*)?(?:(?:to|that|about|of) )?", "", text).strip(" ,") or "It is time."
 
 
 def _schedule(asked: str, when: str, said_at: datetime) -> Schedule:
-    """The person's own words count where they can be found: a model may drop a part, or work out a wrong date."""
+    """Return the schedule for a request, from the person's own words if possible, or else from `when`.
+
+    A model may drop a part of the time, or work out a wrong date.
+    """
     if when.strip() and when.casefold().strip(" .") in asked.casefold():
         try:
             return find_when(asked[:2000], said_at, when)[0]
@@ -42,7 +45,7 @@ def _schedule(asked: str, when: str, said_at: datetime) -> Schedule:
 
 
 def meant(words: str, reminders: Sequence[Reminder]) -> Reminder:
-    """By its id, or by having all of the words."""
+    """Return the one reminder that has this id or contains all these words, or raise `CoterieError`."""
     wanted = set(terms(words)) - set(terms("reminder remind cancel timer alarm"))
     best = [one for one in reminders if words.strip().lower().removeprefix("m") == str(one.id)]
     best = best or [one for one in reminders if wanted <= set(terms(one.text))]
@@ -54,7 +57,7 @@ def meant(words: str, reminders: Sequence[Reminder]) -> Reminder:
 
 
 def agenda(reminders: Sequence[Reminder], asked: str, now: datetime) -> list[str]:
-    """Those of the days that are asked about, or else each one's next time."""
+    """Return a line for each reminder on the days that were asked about, or else for each one's next time."""
     assert now.tzinfo
     if not (spans := [span for span in read_days(asked, now.date())[0] if span.last >= now.date()]):
         return [f"- m{one.id} {one.when(now)}: {one.text}" for one in reminders]
@@ -66,6 +69,8 @@ def agenda(reminders: Sequence[Reminder], asked: str, now: datetime) -> list[str
 
 @dataclass(frozen=True)
 class ReminderTools:
+    """The tools with which an agent manages a person's reminders."""
+
     reminders: Reminders
 
     async def _set(self, context: ToolContext, when: str, what: str) -> Result:
@@ -96,6 +101,7 @@ class ReminderTools:
         return Result("It is cancelled.", f"cancelled the reminder for {one.when(context.now)}: {brief(one.text)}")
 
     def tools(self) -> list[Tool]:
+        """Return the tools that set, list and cancel reminders."""
         return [
             Tool(
                 "set_reminder",

@@ -1,4 +1,4 @@
-"""Reading "Friday at 9" or "every other week". Code does it, since small models get dates wrong."""
+"""Parse times such as "Friday at 9" or "every other week". Code does this, since small models get dates wrong."""
 
 import re
 from collections.abc import Sequence
@@ -63,13 +63,14 @@ def _weekdays(text: str) -> str:
     return ",".join(dict.fromkeys(days))
 
 
-class _Reading:
-    """Takes the words of time out of a text, one kind after another."""
+class _TimeParser:
+    """Parses a time in stages. Each method removes the words that it understands from `rest`."""
 
     def __init__(self, text: str, now: datetime) -> None:
         self.rest, self.now = text, now
 
     def take(self, pattern: str) -> re.Match[str] | None:
+        """Search the remaining text for a pattern, remove the match, and return it."""
         if found := re.search(pattern, self.rest):
             self._drop(*found.span())
         return found
@@ -78,6 +79,7 @@ class _Reading:
         self.rest = f"{self.rest[:start]} {self.rest[end:]}"
 
     def rule(self) -> str:
+        """Parse how the time repeats, and return an RRULE or an empty string."""
         every, place = r"\b(?:every|each) ", "|".join(_ORDER)
         if found := self.take(rf"\b(?:every |the )?({place}) ({_DAY}|day) of (?:the|every|each) month\b") or self.take(
             rf"{every}(?!second)({place}) ({_DAY})"
@@ -116,6 +118,7 @@ class _Reading:
         return f"FREQ=WEEKLY;BYDAY={','.join(day for day in days if day not in left_out.split(','))}"
 
     def until(self) -> str:
+        """Parse when the repeats end, and return the RRULE's UNTIL part or an empty string."""
         if found := self.take(rf"\bfor (?:the next )?({_COUNT}) (day|week|month|year)s?\b"):
             span: Any = {f"{found[2]}s": int(_number(found[1]))}
             return f";UNTIL={self.now + relativedelta(**span):%Y%m%dT%H%M%S}"
@@ -127,7 +130,10 @@ class _Reading:
         return ""
 
     def delay(self) -> timedelta | relativedelta | None:
-        """A timedelta is time that passes. Days and months go by the calendar."""
+        """Parse a delay such as "in 20 minutes".
+
+        A timedelta is elapsed time, and a relativedelta follows the calendar.
+        """
         one = rf"{_COUNT} ?{_UNIT}"
         span = rf"((?:{one}(?:,? and | ?)(?=\d|\w+ {_UNIT}))*{one}(?: and a half)?)"
         if not (
@@ -143,7 +149,7 @@ class _Reading:
         return relativedelta(months=months, seconds=round(seconds)) if is_days else timedelta(seconds=seconds)
 
     def clock(self) -> list[time]:
-        """The likelier first: "at 9" is in the morning, unless that is over."""
+        """Parse the time of day, and return its possible meanings with the likelier first: "at 9" is 9:00 or 21:00."""
         half = r"(?: ?(?P<half>[ap])\.?m\b\.?)"
         hour = rf"(?P<hour>[0-2]?\d|{_SPELT.replace(' ', '|')})"
         found = (
@@ -177,7 +183,7 @@ class _Reading:
         return [day for day in days if day >= self.now.date()] or [days[-1] + relativedelta(years=1)]
 
     def days(self) -> list[date]:
-        """The readings that are not over, the earlier first."""
+        """Parse the date, and return the days that it may mean, the earlier first."""
         today, later = self.now.date(), timedelta()
         if found := self.take(rf"\bnext week,? (?:on )?({_DAY})|\b({_DAY}),? next week\b"):
             return [today + timedelta(7 - today.weekday() + _DAYS.index(_weekdays(found[1] or found[2])))]
@@ -196,7 +202,7 @@ class _Reading:
             return [day + later for day in days]
         if found := re.search(rf"\b\d\d?(?:st|nd|rd|th)? (?:of )?{_MONTH}|\b{_MONTH} \d\d", self.rest):
             raise CoterieError(f"There is no {found[0].title()} this year. Give its year, or another day.")
-        self.rest += " days" * bool(later)  # from nothing that could be read
+        self.rest += " days" * bool(later)  # an offset from no readable date is left over, and so is refused
         return []
 
 
@@ -209,6 +215,7 @@ def _slashed(found: re.Match[str]) -> str:
 
 
 def _respelt(text: str) -> str:
+    """Return the text in lower case, with numbers, days and abbreviations in the forms that the parser expects."""
     text = re.sub(r"\b(\d\d?)/(\d\d?)(?:/(\d{2,4}))?\b", _slashed, " ".join(text.lower().split()))
     text = re.sub(
         rf"\b(twenty|thirty|forty|fifty)(?:[ -]({_ONES}))?\b",
@@ -223,7 +230,11 @@ def _respelt(text: str) -> str:
 
 
 def read_when(text: str, now: datetime) -> Schedule:
-    """`now` is in the person's zone. Any word that is not understood is refused: a guess would ring wrongly."""
+    """Parse a time into a schedule.
+
+    `now` is in the person's zone. Any word that is not understood raises `CoterieError`, since a guess could ring at
+    the wrong time.
+    """
     assert now.tzinfo
     with suppress(ValueError):
         exact = datetime.fromisoformat(text.strip())
@@ -232,22 +243,22 @@ def read_when(text: str, now: datetime) -> Schedule:
     if zone := re.search(rf"(?i)\b(?:{ZONES}|\w+ time)\b", text):
         raise CoterieError(f"Times are read in your own zone, which is {now.tzinfo}. Leave out {zone[0]}.")
     try:
-        schedule = _schedule(parse := _Reading(_respelt(text), now), now)
+        schedule = _schedule(parser := _TimeParser(_respelt(text), now), now)
     except (OverflowError, ValueError):
         raise CoterieError(f"That is too far ahead, or no date. {EXAMPLES}") from None
-    if left := [word for word in re.findall(r"\w+", parse.rest) if word not in FILLERS]:
+    if left := [word for word in re.findall(r"\w+", parser.rest) if word not in FILLERS]:
         raise CoterieError(f'"{" ".join(left)[:40]}" does not fit in that time. {EXAMPLES} Set each time by itself.')
     return _checked(schedule, now)
 
 
-def _schedule(parse: _Reading, now: datetime) -> Schedule:
-    rule, here = parse.rule(), wall(now)
-    rule += parse.until() if rule else ""
-    if isinstance(delay := parse.delay(), timedelta) and not rule:
+def _schedule(parser: _TimeParser, now: datetime) -> Schedule:
+    rule, here = parser.rule(), wall(now)
+    rule += parser.until() if rule else ""
+    if isinstance(delay := parser.delay(), timedelta) and not rule:
         return Schedule(wall(now.astimezone(UTC) + delay), "UTC")
-    is_tonight = "tonight" in parse.rest
-    times, short = parse.clock(), re.match(r"FREQ=(MINUTELY|HOURLY);INTERVAL=(\d+)", rule)
-    days = [(here + delay).date()] if delay else parse.days()
+    is_tonight = "tonight" in parser.rest
+    times, short = parser.clock(), re.match(r"FREQ=(MINUTELY|HOURLY);INTERVAL=(\d+)", rule)
+    days = [(here + delay).date()] if delay else parser.days()
     days = [day + timedelta(is_tonight and times[0].hour < 5) for day in days]
     if not (times or days or rule):
         raise CoterieError(f"There is no time in that. {EXAMPLES}")

@@ -1,1 +1,1 @@
-"""Running code that nobody has checked. There is no way round these two sandboxes."""
+"""The two sandboxes for untrusted code. Such code is never run outside them."""

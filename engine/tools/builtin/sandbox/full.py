@@ -18,7 +18,7 @@ import psutil
 from config.tools import ToolSettings
 from engine.chat.gateway import File
 from engine.documents.uploads import plain_file_name
-from engine.tools.builtin.sandbox.running import OUTPUT_BYTES, Ran
+from engine.tools.builtin.sandbox.running import OUTPUT_BYTES, RunResult
 from engine.tools.tool import FILE_BYTES
 from engine.work.tasks import running
 
@@ -35,12 +35,15 @@ _ENVIRONMENT = {
 _LIBRARIES = "[name for name in ('numpy', 'pandas', 'matplotlib', 'scipy', 'sympy') if find_spec(name)]"
 
 
-def _prefix_cache(python: str) -> list[str]:
+def _install_folders(python: str) -> list[str]:
+    """Return the folders that an interpreter is installed in: its `sys.prefix` and `sys.base_prefix`."""
     asked = [python, "-I", "-c", "import sys; print(sys.prefix, sys.base_prefix, sep='\\n')"]
     return subprocess.run(asked, capture_output=True, text=True, check=True, timeout=20).stdout.splitlines()
 
 
 class FullSandbox:
+    """Runs code in a real Python interpreter under bubblewrap."""
+
     def __init__(self, settings: ToolSettings, home: Path) -> None:
         self._settings, self._home = settings, home.resolve()
         self._python, self._folders = "", list[str]()
@@ -49,7 +52,7 @@ class FullSandbox:
         self._probing, self._places = asyncio.Lock(), asyncio.Semaphore(_AT_ONCE)
 
     async def fault(self) -> str:
-        """Empty if it works here, which is found out by trying."""
+        """Return why this sandbox cannot be used, or an empty string if it can. The first call tries it out."""
         async with self._probing:
             if self._fault is None:
                 self._fault = await self._probe()
@@ -61,7 +64,7 @@ class FullSandbox:
         chosen = self._settings.python
         for python in [str(self._home / chosen)] if chosen else [sys.executable, "/usr/bin/python3"]:
             with suppress(OSError, subprocess.SubprocessError):
-                self._python, self._folders = python, await asyncio.to_thread(_prefix_cache, python)
+                self._python, self._folders = python, await asyncio.to_thread(_install_folders, python)
                 ran = await self.run(f"from importlib.util import find_spec\n_value = {_LIBRARIES}", {}, 20)
                 if isinstance(ran.value, list):
                     self.libraries = ran.value
@@ -83,7 +86,8 @@ class FullSandbox:
         program = Path(__file__).with_name("inside.py").read_text("utf-8")
         return [*command, "--remount-ro", "/", "--remount-ro", "/dev", "--chdir", "/data", self._python, "-c", program]
 
-    async def run(self, code: str, uploads: Mapping[str, Path], seconds: float | None = None) -> Ran:
+    async def run(self, code: str, uploads: Mapping[str, Path], seconds: float | None = None) -> RunResult:
+        """Run code with the uploads as read-only files in its folder, within the time and memory limits."""
         seconds, memory = seconds or self._settings.code_seconds, self._settings.code_memory_mb * 10**6
         limits = {"RLIMIT_AS": memory, "RLIMIT_NPROC": _PROCESSES, "RLIMIT_FSIZE": FILE_BYTES, "RLIMIT_NOFILE": 64}
         order = {
@@ -104,9 +108,9 @@ class FullSandbox:
                 )  # fmt: skip
             try:
                 async with asyncio.timeout(seconds), running(_watch_memory(process, memory)):
-                    return _ran(await _exchange(process, json.dumps(order).encode()))
+                    return _parse_report(await _exchange(process, json.dumps(order).encode()))
             except TimeoutError:
-                return Ran("", error=f"It took more than {seconds:g} seconds, and was stopped.")
+                return RunResult("", error=f"It took more than {seconds:g} seconds, and was stopped.")
             finally:
                 with suppress(ProcessLookupError):
                     process.kill()  # and with it, all in its namespace
@@ -125,7 +129,7 @@ async def _exchange(process: Process, order: bytes) -> bytes:
 
 
 async def _watch_memory(process: Process, most: int) -> None:
-    """The kernel's limit holds for each process alone."""
+    """Kill the sandbox if its processes together use too much memory. The kernel limits each only separately."""
     while True:
         await asyncio.sleep(0.1)
         with suppress(psutil.Error, ProcessLookupError):
@@ -133,14 +137,14 @@ async def _watch_memory(process: Process, most: int) -> None:
                 process.kill()
 
 
-def _ran(data: bytes) -> Ran:
-    """The code itself may have written this."""
+def _parse_report(data: bytes) -> RunResult:
+    """Parse the sandbox's report. It is untrusted, since the code itself may have written it."""
     try:
         told = json.loads(data)
         files = [
             File(plain_file_name(name).replace("/", "_").replace("@", "_"), base64.b64decode(packed))
             for name, packed in [*told["files"].items()][:_FILES]
         ]
-        return Ran(str(told["output"]), told["value"], str(told["error"]), [file for file in files if file.data])
+        return RunResult(str(told["output"]), told["value"], str(told["error"]), [file for file in files if file.data])
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return Ran("", error="It crashed, or passed its memory limit.")
+        return RunResult("", error="It crashed, or passed its memory limit.")

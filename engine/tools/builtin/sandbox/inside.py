@@ -11,6 +11,7 @@ from typing import Any
 
 
 def main() -> None:
+    """Run the code in the JSON on standard input, and write its output, value, error and files as JSON."""
     order = json.load(sys.stdin)
     answer = os.fdopen(os.dup(1), "w")
     printed = os.open("/tmp/.printed", os.O_RDWR | os.O_CREAT | os.O_APPEND)
@@ -53,7 +54,7 @@ def main() -> None:
         value = None if "matplotlib" in repr(value) else str(value)
     json.dump({"output": output, "value": value, "error": error, "files": files}, answer)
     answer.flush()
-    os._exit(0)  # whatever threads it has left
+    os._exit(0)  # exit even if the code left threads running
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What both sandboxes take and give."""
+"""The code preparation and the result type that both sandboxes share."""
 
 import ast
 from collections.abc import Sequence
@@ -12,7 +12,9 @@ OUTPUT_BYTES = 100_000
 
 
 @dataclass(frozen=True)
-class Ran:
+class RunResult:
+    """The result of running code: what it printed, its last value, any error, and the files that it saved."""
+
     output: str
     value: Any = None
     error: str = ""
@@ -20,6 +22,7 @@ class Ran:
 
 
 def parsed(code: str) -> ast.Module:
+    """Parse code, and raise `CoterieError` if its syntax is wrong."""
     try:
         return ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -28,7 +31,10 @@ def parsed(code: str) -> ast.Module:
 
 
 def with_value(code: str) -> str:
-    """It ends in its last value, cut if that is huge. Small models often assign their result, and print nothing."""
+    """Rewrite code to end by evaluating its last expression or assigned variable, cut short if that is huge.
+
+    Small models often assign their result and print nothing.
+    """
     if not (body := parsed(code).body):
         raise CoterieError("There is no code.")
     ending = "_value = None"

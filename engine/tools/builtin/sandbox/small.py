@@ -5,14 +5,14 @@ from typing import Any
 
 from config.errors import CoterieError
 from config.tools import ToolSettings
-from engine.tools.builtin.sandbox.running import OUTPUT_BYTES, Ran
+from engine.tools.builtin.sandbox.running import OUTPUT_BYTES, RunResult
 
 Function = Callable[..., Awaitable[Any]]
-"""Raises `CoterieError`."""
+"""A function that sandboxed code can call. It raises `CoterieError` to fail."""
 
 
-async def run_small(code: str, settings: ToolSettings, functions: Mapping[str, Function]) -> Ran:
-    """The code calls `functions` as plain ones, with no await."""
+async def run_small(code: str, settings: ToolSettings, functions: Mapping[str, Function]) -> RunResult:
+    """Run code in Monty. The code calls `functions` as ordinary functions, with no await."""
     import pydantic_monty as monty
 
     printed, seconds = monty.CollectString(OUTPUT_BYTES), settings.code_seconds
@@ -31,8 +31,8 @@ async def run_small(code: str, settings: ToolSettings, functions: Mapping[str, F
                     step = await step.resume(answer)
                 else:
                     step = await step.resume_auto()
-        return Ran(printed.output, step.output)
+        return RunResult(printed.output, step.output)
     except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
-        return Ran(printed.output, error=error.display("type-msg"))
+        return RunResult(printed.output, error=error.display("type-msg"))
     except monty.MontyError:
-        return Ran(printed.output, error="It passed its time or memory limit, and was stopped.")
+        return RunResult(printed.output, error="It passed its time or memory limit, and was stopped.")

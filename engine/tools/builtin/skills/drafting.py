@@ -1,4 +1,4 @@
-"""From code or from someone's words to a skill. No model rewrites either, so what worked goes on working."""
+"""Draft a skill from code or from someone's words. No model rewrites either, so what worked goes on working."""
 
 import ast
 import re
@@ -17,7 +17,7 @@ _MOST_PARAMETERS = 8
 
 
 def entry(code: str, name: str) -> ast.FunctionDef | None:
-    """The function that is the skill: the one of its name, or else the last."""
+    """Return the function that a skill calls: the one with its name, or else the last one, or None."""
     functions = [node for node in parsed(code).body if isinstance(node, ast.FunctionDef)]
     return next((node for node in functions if node.name == name), functions[-1] if functions else None)
 
@@ -42,8 +42,8 @@ def _literal(node: ast.AST) -> Any:
     return None
 
 
-class _Lifting(ast.NodeTransformer):
-    """Makes parameters of the values that came from the request, or with no request, of all that have a name."""
+class _InputFinder(ast.NodeTransformer):
+    """Turns the values that came from the request into parameters. With no request, all named values become ones."""
 
     def __init__(self, asked: str, script: ast.Module) -> None:
         self._asked = re.sub(r"(?<=\d),(?=\d{3})", "", asked).casefold()
@@ -53,8 +53,11 @@ class _Lifting(ast.NodeTransformer):
         self._stored, self._met = Counter(node.id for node in names), Counter[float]()
         self.found: dict[str, str] = {}
 
-    def opening(self, node: ast.stmt) -> bool:
-        """Whether it sets an input, and so is to go. A value that a loop goes on to change is none."""
+    def takes_input(self, node: ast.stmt) -> bool:
+        """Return True if the statement assigns an input, and record that as a parameter to replace it.
+
+        A variable that is assigned again, as in a loop, is not an input.
+        """
         if not (isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name)):
             return False
         value = _literal(node.value)
@@ -70,6 +73,7 @@ class _Lifting(ast.NodeTransformer):
         return True
 
     def visit(self, node: ast.AST) -> Any:
+        """Replace each number that came from the request with a parameter."""
         value: Any = _literal(node) if isinstance(node, ast.Constant | ast.UnaryOp) else None
         if type(value) not in (int, float):
             return self.generic_visit(node)
@@ -87,23 +91,27 @@ class _Lifting(ast.NodeTransformer):
 
 
 def _as_function(code: str, name: str, asked: str) -> str:
+    """Rewrite a script as a function that takes its inputs as parameters and returns its last value."""
     script = parsed(code)
-    lifting = _Lifting(asked, script)
+    finder = _InputFinder(asked, script)
     imports = [node for node in script.body if isinstance(node, ast.Import | ast.ImportFrom)]
-    body = [*map(lifting.visit, [node for node in script.body if node not in imports and not lifting.opening(node)])]
+    body = [*map(finder.visit, [node for node in script.body if node not in imports and not finder.takes_input(node)])]
     match body[-1] if body else None:
         case ast.Expr(value=ast.Call(func=ast.Name(id="print"), args=[value], keywords=[])) | ast.Expr(value=value):
             body[-1] = ast.Return(value)
         case ast.Assign(targets=[ast.Name(id=own)]):
             body.append(ast.Return(ast.Name(own)))
-    [function] = parsed(f"def {name}({', '.join(f'{own}: {kind}' for own, kind in lifting.found.items())}): pass").body
+    [function] = parsed(f"def {name}({', '.join(f'{own}: {kind}' for own, kind in finder.found.items())}): pass").body
     assert isinstance(function, ast.FunctionDef)
     function.body = body or function.body
     return "\n".join(map(ast.unparse, [*imports, function]))
 
 
 def _without_trials(code: str, function: ast.FunctionDef) -> str | None:
-    """Less the lines that try the function out. None if they do more, and it is only their helper."""
+    """Return the code without the closing lines that try the function out.
+
+    Return None if those lines do real work, so that the function is only their helper.
+    """
     later = [node for node in parsed(code).body if node.lineno > function.lineno]
     trials = [node for node in later if not isinstance(node, ast.FunctionDef | ast.ClassDef)]
     nodes = [node for trial in trials for node in ast.walk(trial)]
@@ -115,7 +123,7 @@ def _without_trials(code: str, function: ast.FunctionDef) -> str | None:
 
 
 def from_code(name: str, description: str, code: str, asked: str = "") -> Draft:
-    """`asked` is the request that the code was written for."""
+    """Draft a Python skill. `asked` is the request that the code was written for."""
     function = entry(code, name)
     code = (function and _without_trials(code, function)) or _as_function(code, name, asked)
     function = entry(code, name)
@@ -124,7 +132,7 @@ def from_code(name: str, description: str, code: str, asked: str = "") -> Draft:
 
 
 def from_words(name: str, description: str, steps: str, inputs: Sequence[str] = ()) -> Draft:
-    """Words in braces are parameters too."""
+    """Draft a skill from written steps. Its parameters are the words in braces, or else `inputs`."""
     names = [re.sub(r"\W+", "_", one).strip("_")[:30] for one in re.findall(r"\{(\w+)\}", steps) or inputs]
     schema = parameters(dict.fromkeys([*filter(None, names)][:_MOST_PARAMETERS], ""))
     schema["properties"] = {own: {"type": ["string", "number"]} for own in schema["properties"]}

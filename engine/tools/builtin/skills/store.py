@@ -1,4 +1,4 @@
-"""Skills in the record. Each version is a memory, and so is known only where its channel is heard."""
+"""Store skills. Each version is a memory, and so can be used only where its channel is visible."""
 
 import builtins
 import json
@@ -25,6 +25,8 @@ _MOST_A_PERSON = 100
 
 @dataclass(frozen=True)
 class Draft:
+    """The definition of a skill, which is either Python code or written steps."""
+
     name: str
     description: str
     form: Literal["python", "steps"]
@@ -36,7 +38,7 @@ class Draft:
         return f"{self.name}({', '.join(self.schema['properties'])})"
 
     def uses_of(self, names: Collection[str]) -> list[str]:
-        """Those of the names that its body calls."""
+        """Return those of the names that the skill's body calls."""
         if self.form == "python":
             return sorted(called_names(self.body).intersection(names) - {self.name})
         spelt = {name: name.replace("_", "[_ ]") for name in names if name != self.name}
@@ -45,6 +47,8 @@ class Draft:
 
 @dataclass(frozen=True)
 class Skill(Draft):
+    """A stored version of a skill."""
+
     id: int
     version: int
     uses: int
@@ -64,7 +68,10 @@ def skill_name(text: str, taken: Collection[str]) -> str:
 
 
 async def versions_in(db: Reader, scope: Scope) -> list[Skill]:
-    """Oldest first, and a DM's own last: what its person has taught there outranks a namesake."""
+    """Return every skill version in scope, oldest first.
+
+    Those from a DM come last, so that what a person taught there overrides a skill of the same name.
+    """
     rows = await db.all(
         f"""SELECT skills.name, description, form, schema, body, memories.id, version, uses, thread_id, author_id,
                 speaker, time FROM skills CROSS JOIN memories ON memories.id = memory_id
@@ -75,6 +82,7 @@ async def versions_in(db: Reader, scope: Scope) -> list[Skill]:
 
 
 async def skills_in(db: Reader, scope: Scope) -> dict[str, Skill]:
+    """Return the current version of each skill in scope, by name."""
     return {skill.name: skill for skill in await versions_in(db, scope)}
 
 
@@ -88,7 +96,7 @@ async def add_skill(
     old: Skill | None,
     ties: Sources = (),
 ) -> int:
-    """Returns its version. It has the old one as an origin, since it may repeat it."""
+    """Store a skill and return its version number. The old version is an origin, since the new one may repeat it."""
     if len(draft.body) > BODY_CHARACTERS:
         raise CoterieError(f"A skill can have {BODY_CHARACTERS:,} characters. Split it into skills that call others.")
     sql = "SELECT count(DISTINCT name) FROM skills JOIN memories ON id = memory_id WHERE author_id = ?"

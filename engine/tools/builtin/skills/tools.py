@@ -15,7 +15,7 @@ from engine.memory.layers.derived import origin_ids
 from engine.models.usage import Meter
 from engine.storage.database import Database
 from engine.tools.builtin.origins import ties
-from engine.tools.builtin.python import Python, code_in, told
+from engine.tools.builtin.python import Python, as_result, code_in
 from engine.tools.builtin.skills.drafting import entry, from_code, from_words
 from engine.tools.builtin.skills.store import Draft, Skill, add_skill, count_use, skill_name, skills_in
 from engine.tools.calls import calls_for
@@ -36,7 +36,7 @@ _FEW_WORDS = 25
 
 
 def _as_meant(value: Any, field: dict[str, Any]) -> Any:
-    """Where no type is declared, models put numbers in quotes. And `range` takes no 4.0."""
+    """Convert an argument to the number that was meant. Models quote untyped numbers, and `range` refuses 4.0."""
     if isinstance(value, str) and not field and re.fullmatch(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?", value):
         value = float(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value
@@ -57,7 +57,10 @@ class SkillTools:
     async def _draft(
         self, context: ToolContext, name: str, description: str, inputs: Sequence[str], copied: list[int]
     ) -> Draft:
-        """Adds to `copied` the earlier message that it is from."""
+        """Draft a skill from the message or from earlier code.
+
+        If it uses an earlier message, add that id to `copied`.
+        """
         if code := code_in(context.text):
             return from_code(name, description, code)
         if _POINTS_BACK.search(context.text) and ":" not in context.text and len(context.text.split()) < _FEW_WORDS:
@@ -100,14 +103,14 @@ class SkillTools:
 
     async def _run(self, skill: Skill, context: ToolContext, /, **arguments: Any) -> Result:
         context.drawn_on.add(skill.id)
-        context.links.update(links_in(skill.body))  # written before anything that they could carry out
+        context.links.update(links_in(skill.body))  # these predate this turn, so they cannot leak its data
         arguments = {name: _as_meant(value, skill.schema["properties"][name]) for name, value in arguments.items()}
         did = f"used the skill {brief(shown_call(skill.name, arguments))}"
         if skill.form == "python":
             function = entry(skill.body, skill.name)
             assert function
             code = f"{skill.body}\n{function.name}(**{arguments!r})"
-            result = told(await self.python.execute(context, code, context.tools.keys() - _NOT_CALLABLE), did)
+            result = as_result(await self.python.execute(context, code, context.tools.keys() - _NOT_CALLABLE), did)
         else:
             result = Result(await self._follow(skill, context, arguments), f"{did}.")
         if not result.failed:
@@ -116,6 +119,7 @@ class SkillTools:
         return result
 
     async def _follow(self, skill: Skill, context: ToolContext, arguments: dict[str, Any]) -> str:
+        """Carry out a skill's written steps, calling tools as needed, and return the model's answer."""
         text = re.sub(r"\{(\w+)\}", lambda found: str(arguments.get(found[1], found[0])), skill.body)
         text += "".join(f"\n{name}: {value}" for name, value in arguments.items() if f"{{{name}}}" not in skill.body)
         tools = {name: tool for name, tool in context.tools.items() if name not in ("save_skill", skill.name)}
@@ -126,6 +130,7 @@ class SkillTools:
         return await writer.text(wording("steps", text=text, given=done))
 
     def saving(self) -> Tool:
+        """Return the `save_skill` tool."""
         return Tool(
             "save_skill",
             "Save steps or code as a skill for later, when someone teaches one or asks to keep it.",
@@ -146,7 +151,10 @@ class SkillTools:
         )
 
     async def saved(self, context: ToolContext, others: Collection[str]) -> list[Tool]:
-        """Code is for an agent that has Python. `others` are the names of the tools that it has."""
+        """Return the skills in scope as tools.
+
+        `others` names the agent's other tools, which must include `run_python` for Python skills to be offered.
+        """
         skills = {name: one for name, one in (await skills_in(self.db, context.scope)).items() if name not in others}
         return [
             Tool(
