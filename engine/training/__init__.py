@@ -1,1 +1,1 @@
-"""From a source to a LoRA that an agent wears."""
+"""Training a LoRA for an agent, from choosing its sources to activating it."""

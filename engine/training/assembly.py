@@ -1,4 +1,4 @@
-"""Training's services, put together, with their jobs registered."""
+"""Build the training services and register their jobs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ from engine.work.jobs import Handler, Job
 
 @dataclass(frozen=True)
 class TrainingServices:
+    """The training services that the rest of the engine uses."""
+
     adapters: AdapterSelector
     planner: Planner
     runner: Runner
@@ -38,6 +40,7 @@ def open_training(
     forgetting: Forgetting,
     gateways: Mapping[str, Gateway],
 ) -> TrainingServices:
+    """Build the training services and register their jobs."""
     files, adapters = upload_jobs.files, AdapterSelector(upload_jobs.files.db, settings.models, upload_jobs.files.home)
     collector = SourceCollector(files.db, files, barred_from_training(settings))
     planner = Planner(settings, files.db, outbox, clock, meter, files.jobs, roster, collector, adapters, forgetting)

@@ -18,19 +18,24 @@ _ROLES = {"assistant": True, "gpt": True, "model": True, "user": False, "human":
 
 
 class Line(NamedTuple):
+    """One message in a chat that is used for training."""
+
     speaker: str
     text: str
     is_own: bool
-    """It is the voice that is to be learned."""
+    """True if the line is by the speaker whose style is being learned."""
 
 
 class Chats(NamedTuple):
+    """The chats in a file, and how many lines are left out because of an opt-out or their length."""
+
     found: list[list[Line]]
     opted_out: int
     too_long: int
 
 
 def _records(text: str, name: str) -> list[Any]:
+    """Return the records in a JSON or JSON Lines text, or an empty list if it is neither."""
     records, position, decoder = list[Any](), 0, json.JSONDecoder(strict=False)
     text = re.sub(r"(?m)^(?:#|//|```).*", "", text)
     while start := re.compile(r"[^\s\ufeff]").search(text, position):
@@ -46,7 +51,7 @@ def _records(text: str, name: str) -> list[Any]:
 
 
 def _turns(record: dict[str, Any]) -> Any:
-    """None for one message of a history."""
+    """Return a record's list of turns, or None if the record is a single message of a history."""
     for asked, answer in _PAIRS:
         if asked in record and answer in record:
             question = "\n".join(filter(None, [record[asked], record.get("input")]))
@@ -78,13 +83,16 @@ def _lines(record: dict[str, Any], voice: str) -> Iterator[Line]:
 
 
 def _joined(lines: list[Line]) -> list[Line]:
-    """People send one reply as several messages."""
+    """Join consecutive lines from one speaker, since people send one reply as several messages."""
     runs = groupby((line for line in lines if line.text), key=lambda line: (line.speaker, line.is_own))
     return [Line(speaker, "\n".join(one.text for one in run), is_own) for (speaker, is_own), run in runs]
 
 
 def read_chats(data: bytes, name: str, voice: str, opted_out: Collection[str]) -> Chats | None:
-    """None if it is some other JSON. In a history, the lines of the author `voice` are the ones to learn."""
+    """Parse a file of chats, or return None if it is some other JSON.
+
+    In a history, the lines by the author `voice` are the ones to learn.
+    """
     if not any(map(_is_chat, (records := _records(decode(data, name), name))[:2])):
         return None
     chats: dict[object, list[Line]] = {}

@@ -1,4 +1,4 @@
-"""Whether a LoRA is fit to be worn, in words and as a picture."""
+"""Evaluate whether a trained LoRA is good enough to activate, and plot its loss."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,26 +10,30 @@ from PIL import Image, ImageDraw, ImageFont
 _LEAST_GAIN = 0.05
 _MOST_PROSE_LOSS = 1.25
 _LEAST_KEPT = 0.6
-"""Of the general questions that the base got right. One slip is always allowed."""
+"""The share of the base model's score on general questions that must remain. One more miss is always allowed."""
 _WIDTH, _HEIGHT, _MARGIN = 720, 400, 56
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Evaluation:
+    """The evaluation of a LoRA: any reason not to activate it, its figures, and sample answers."""
+
     fault: str
-    """Empty if it is good."""
+    """Why the LoRA should not be activated, or an empty string if it is good."""
     figures: str
     answers: str
 
 
 def one_line(text: str, most: int = 160) -> str:
+    """Return the text as one line of at most `most` characters."""
     line = " ".join(text.split())
     return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
-def judge(results: Mapping[str, Any]) -> Verdict:
+def judge(results: Mapping[str, Any]) -> Evaluation:
+    """Evaluate a LoRA by comparing the test results from before and after training."""
     before, after, fault = results["before"], results["after"], ""
-    # Written so that a loss that is no number fails.
+    # Written so that a loss of NaN fails.
     if not after["loss"] <= before["loss"] * (1 - _LEAST_GAIN):
         fault = "It is no better than the base model on what was held out."
     elif not after["prose"] <= before["prose"] * _MOST_PROSE_LOSS or after["right"] < min(
@@ -45,11 +49,11 @@ def judge(results: Mapping[str, Any]) -> Verdict:
     lines = [
         f"> {one_line(asked)}\n- Before: {one_line(old)}\n- After: {one_line(new)}" for (asked, old), (_, new) in pairs
     ]
-    return Verdict(fault, figures, "\n".join(lines))
+    return Evaluation(fault, figures, "\n".join(lines))
 
 
 def curve(results: Mapping[str, Any]) -> bytes:
-    """A PNG."""
+    """Return a PNG plot of the training loss and the held-out loss."""
     training, held = list(enumerate(results["losses"], 1)), [(0, results["before"]["loss"]), *results["held_out"]]
     top, steps = max(loss for _, loss in (*training, *held)) * 1.05 or 1, len(training)
     image, font = Image.new("RGB", (_WIDTH, _HEIGHT), "white"), ImageFont.load_default(15)

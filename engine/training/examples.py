@@ -23,36 +23,47 @@ Messages = list[tuple[str, str]]
 
 
 class Example(NamedTuple):
+    """One training example: a prompt and the answer to learn."""
+
     messages: Messages
-    """Roles and texts. None for plain text."""
+    """The prompt, as pairs of role and text. It is empty for an example of plain text."""
     answer: str
-    """The loss is on this alone. If it is empty, the base model's own answer is taken."""
+    """The loss is computed on this alone. If it is empty, the base model's own answer is taken."""
 
     @property
     def asked(self) -> str:
+        """The text of the message that the example answers."""
         return self.messages[-1][1].rpartition("## Message for you")[2].partition("\n")[2].partition(": ")[2]
 
 
 @dataclass
 class DataSet:
+    """The examples to train on, those that are held out, and the checks of general ability."""
+
     train: list[Example] = field(default_factory=list)
     held_out: list[Example] = field(default_factory=list)
     checks: list[Example] = field(default_factory=list)
-    """Of general ability. Their answers are patterns."""
+    """Questions that test general ability. Their answers are regular expressions."""
 
 
 @dataclass(frozen=True)
 class Framing:
+    """Wraps training questions in prompts like those that the agent gets in chat."""
+
     agent: Agent
     others: Sequence[str]
     now: datetime
 
     def frame(self, text: str, number: int = 0, speaker: str = "", earlier: Sequence[Line] = ()) -> Messages:
-        """There are few different beginnings, since the examples that share one are read together."""
+        """Return the prompt for one question.
+
+        `number` varies the asker, the wording and the earlier messages. There are few different prefixes, since
+        examples that share one are processed together.
+        """
         shipped, name = prompts(), self.agent.name
         company = shipped["company"].format(names=" and ".join(self.others[:8])) * bool(self.others)
         system = f"{fill_macros(self.agent.persona, self.agent, _ASKERS[0], self.now)}\n{shipped['rules']}{company}"
-        if number % 2:  # it has to hold in the midst of a talk too
+        if number % 2:  # the answer must also be learned for the middle of a conversation
             earlier = [Line(_ASKERS[1], f"Hello, {name}.", False), Line("", "Hello. What can I do for you?", True)]
         turns = [
             ("assistant", one.text) if one.is_own else ("user", f"{one.speaker or _ASKERS[0]}: {one.text}")
@@ -71,7 +82,10 @@ class Framing:
 
 
 def _dialogue(framing: Framing, chats: Sequence[Sequence[Line]]) -> list[list[Example]]:
-    """By conversation. If there are too few to hold any out, each counts as several, which do not look back."""
+    """Return the chats' examples, grouped by conversation.
+
+    If there are too few conversations to hold any out, each is cut into several that share no context.
+    """
     cut = [chat[start : start + _RUN_LINES] for chat in chats for start in range(0, len(chat), _RUN_LINES)]
     runs = chats if len(chats) >= _HELD_OUT_EVERY else cut
     seen, sources = set[str](), []
@@ -92,7 +106,11 @@ def _dialogue(framing: Framing, chats: Sequence[Sequence[Line]]) -> list[list[Ex
 def build(
     framing: Framing, questions: Mapping[str, Sequence[str]], texts: Sequence[str], chats: Sequence[Sequence[Line]]
 ) -> DataSet:
-    """`questions` are by statement. A fact is held out in another wording, and a voice by whole sources."""
+    """Build the data set.
+
+    `questions` maps each statement to its questions. For a fact, one wording of its question is held out. For chats,
+    whole conversations are.
+    """
     data, seen = DataSet(), set[str]()
     for place, (statement, wordings) in enumerate(questions.items()):
         own = [one for one in wordings if " ".join(words(one)) not in seen]
@@ -104,7 +122,7 @@ def build(
     random.Random(0).shuffle(sources)
     for number, source in enumerate(sources):
         (data.held_out if sources[1:] and number % _HELD_OUT_EVERY == 0 else data.train).extend(source)
-    if not sources:  # with a voice, the base's own answers are just what is to be unlearned
+    if not sources:  # chats teach a style, which rehearsing the base model's own answers would undo
         rehearsed = general["rehearsal"][: len(data.train) // 3]
         data.train += [Example(framing.frame(one, number), "") for number, one in enumerate(rehearsed)]
     for number, text in enumerate(texts, 1):  # code has no questions, so some of it is held out itself

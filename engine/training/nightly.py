@@ -1,4 +1,4 @@
-"""Training overnight on newly learned facts. Nobody is asked or told: only a good verdict changes anything."""
+"""Train overnight on newly learned facts. Nobody is asked or told, and only a good evaluation changes anything."""
 
 import logging
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ class Nightly:
         self._planner, self._gateways, self._db = planner, gateways, planner.db
 
     async def wake(self) -> None:
-        """Only in the small hours: a night that was missed is not made up for by day."""
+        """Queue tonight's jobs, once, if it is the night hour or soon after. A missed night is not made up by day."""
         settings, now = self._planner.settings, self._planner.clock()
         since = datetime.fromtimestamp(now, settings.zone) - timedelta(hours=settings.reflection.night_hour)
         if (
@@ -45,6 +45,7 @@ class Nightly:
                 )
 
     async def run(self, job: Job) -> None:
+        """Run one agent's nightly job, which starts a training if there are enough new facts."""
         try:
             if agent := self._planner.roster.get(job.ids["agent"]):
                 await self._begin(agent)
@@ -54,7 +55,10 @@ class Nightly:
             await self._planner.jobs.finish(tx, job)
 
     async def _begin(self, agent: Agent) -> None:
-        """From one thread, the one with most that is new: a LoRA from two can be worn only where both are heard."""
+        """Start a training on the one thread with the most new facts.
+
+        A LoRA that was trained on two threads could be active only where both are visible.
+        """
         planner = self._planner
         rows = await self._db.all(
             f"""SELECT thread_id FROM memories WHERE {NEW_FACTS} GROUP BY thread_id HAVING count(*) >= {_LEAST_NEW}

@@ -1,4 +1,4 @@
-"""Making a LoRA a derived model on Ollama, which cannot swap one."""
+"""Register a LoRA with Ollama as a derived model, since Ollama cannot swap adapters."""
 
 import asyncio
 import hashlib
@@ -31,7 +31,7 @@ async def _client(url: str, settings: ModelSettings) -> AsyncIterator[httpx2.Asy
 
 
 class Unreached(CoterieError):
-    pass
+    """The model server cannot be reached."""
 
 
 def _field(answer: httpx2.Response, name: str) -> str:
@@ -47,8 +47,8 @@ def _reason(answer: httpx2.Response) -> str:
     return f"HTTP {answer.status_code}: {words}" if words else f"HTTP {answer.status_code}"
 
 
-def cure(key: str) -> str:
-    """Say how to run the model of that key so that it can wear a LoRA."""
+def local_advice(key: str) -> str:
+    """Return advice on running the model of that key locally, so that it can use a LoRA."""
     return (
         f'To wear a LoRA, run the model in Coterie: under [models.{key}], set backend = "llama.cpp", set model to a '
         "GGUF of it, keep trainable and remove base_url."
@@ -67,10 +67,11 @@ async def require_adapters(key: str, settings: ModelSettings) -> None:
         version = tuple(map(int, re.findall(r"\d+", _field(answer, "version"))[:3]))
         if version >= _FIRST_WITHOUT_ADAPTERS:
             number = ".".join(map(str, version))
-            raise CoterieError(f"Ollama {number} takes no LoRAs: 0.34.0 was the last that did. {cure(key)}")
+            raise CoterieError(f"Ollama {number} takes no LoRAs: 0.34.0 was the last that did. {local_advice(key)}")
 
 
 async def register(settings: ModelSettings, name: str, adapter: Path) -> None:
+    """Create the derived model `name` on each of the model's servers, and check that it runs."""
     data = await asyncio.to_thread(adapter.read_bytes)
     digest = f"sha256:{(await asyncio.to_thread(hashlib.sha256, data)).hexdigest()}"
     order = {"model": name, "from": settings.model, "adapters": {adapter.name: digest}, "stream": False}
@@ -96,6 +97,7 @@ async def require_running(settings: ModelSettings) -> None:
 
 
 async def unregister(settings: ModelSettings, name: str) -> None:
+    """Unload and delete the derived model `name` on each of the model's servers."""
     for url in settings.base_url:
         async with _client(url, settings) as client:
             await client.post("/api/generate", json={"model": name, "keep_alive": 0})

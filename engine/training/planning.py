@@ -37,7 +37,7 @@ from engine.training.evaluation import one_line
 from engine.training.examples import DataSet, Framing, build
 from engine.training.questions import WORDINGS, Writer
 from engine.training.selecting import Selection
-from engine.training.sources import Material, SourceCollector, Statement
+from engine.training.sources import SourceCollector, Statement, TrainingData
 from engine.training.store import QUESTIONS, TRAIN, Training, add_training, trainings_unscoped
 from engine.training.trial import try_blank
 from engine.work.clock import Clock
@@ -50,33 +50,37 @@ LEAST_EXAMPLES = 12
 _SAMPLES = 2
 
 Questions = dict[str, list[str]]
-"""By statement."""
+"""The questions about each statement, by the statement's text."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A training that is ready to start, with the text that describes it to the operator."""
+
     agent: Agent
     thread: Thread
     label: str
-    material: Material
+    collected: TrainingData
     questions: Questions
-    """Those that are written already."""
+    """The questions that have been written already."""
     text: str
 
 
-def require_enough(data: DataSet, material: Material) -> None:
+def require_enough(data: DataSet, collected: TrainingData) -> None:
+    """Raise `CoterieError` if there are too few examples to train on, or none to hold out."""
     if (count := sum(bool(one.answer) for one in data.train)) < LEAST_EXAMPLES or not data.held_out:
         raise CoterieError(
             f"That gives {counted(count, 'example')}, and training needs {LEAST_EXAMPLES} and some to hold out: five "
-            f"facts or more, or twenty replies. For less, a note or an upload works better.{_left_out(material)}"
+            f"facts or more, or twenty replies. For less, a note or an upload works better.{_left_out(collected)}"
         )
 
 
-def _left_out(material: Material) -> str:
-    return "".join(f" Left out: {counted(count, 'item')} {reason}." for reason, count in material.left_out.items())
+def _left_out(collected: TrainingData) -> str:
+    return "".join(f" Left out: {counted(count, 'item')} {reason}." for reason, count in collected.left_out.items())
 
 
 def read_questions(folder: Path) -> Questions:
+    """Return the questions that are saved in a training's folder, if any."""
     path = folder / QUESTIONS
     return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
@@ -97,24 +101,29 @@ class Planner:
     forgetting: Forgetting
 
     def worker_arguments(self, model: str) -> dict[str, Any]:
+        """Return the arguments with which the trainer's child process is started for a model."""
         own = self.settings.models[model].model_dump(mode="json", exclude={"api_key"})
         return {"settings": own, "home": str(self.adapters.home), "rank": self.settings.training.rank}
 
     def writer(self, agent: Agent, thread: Thread, priority: Priority) -> Writer:
+        """Return the question writer for an agent's training."""
         return Writer(self.meter, self.settings.training.model or agent.model, thread, priority)
 
-    def quizzed(self, material: Material) -> list[Statement]:
-        return spread(material.statements)[: self.settings.training.most_statements]
+    def quizzed(self, collected: TrainingData) -> list[Statement]:
+        """Return the statements that get questions, spread evenly through the source if there are too many."""
+        return spread(collected.statements)[: self.settings.training.most_statements]
 
     def data_set(
-        self, agent: Agent, thread: Thread, material: Material, questions: Mapping[str, Sequence[str]]
+        self, agent: Agent, thread: Thread, collected: TrainingData, questions: Mapping[str, Sequence[str]]
     ) -> DataSet:
+        """Build the agent's data set from the training data and the questions about its statements."""
         others = [one.name for one in self.roster.cast(thread) if one.id != agent.id]
         framing = Framing(agent, others, datetime.fromtimestamp(self.clock(), self.settings.zone))
-        own = {one.text: questions[one.text] for one in self.quizzed(material) if questions.get(one.text)}
-        return build(framing, own, material.texts, material.chats)
+        own = {one.text: questions[one.text] for one in self.quizzed(collected) if questions.get(one.text)}
+        return build(framing, own, collected.texts, collected.chats)
 
     async def require_trainable(self, agent: Agent) -> None:
+        """Raise `CoterieError` if the agent's model cannot be trained here, or its server takes no LoRAs."""
         settings, key = self.settings.models[agent.model], f"models.{agent.model}"
         if not base_of(settings):
             raise CoterieError(
@@ -126,6 +135,10 @@ class Planner:
             await ollama.require_adapters(agent.model, settings)
 
     async def _needs(self, agent: Agent) -> dict[str, Any]:
+        """Return the resources that training needs.
+
+        Raise `CoterieError` if they are lacking or a trial adapter fails.
+        """
         [needs] = await ask_once(
             f"models.{agent.model}", WORKER, self.worker_arguments(agent.model), "needs", ignore_progress
         )
@@ -154,17 +167,17 @@ class Planner:
         if not (new := await self.collector.gather(agent, chosen)).used:
             raise CoterieError(f"There is nothing to learn in {selection.label}.{_left_out(new)}")
         present = await self.adapters.current(agent, scope)
-        worn, material = None if fresh else present, new
-        if worn:
-            kept = await still_true(self.db, scope, worn)
+        active, collected = None if fresh else present, new
+        if active:
+            kept = await still_true(self.db, scope, active)
             outdated = await older_versions(self.db, chosen.keys())
-            material = await self.collector.gather(agent, {id: kept[id] for id in kept.keys() - outdated} | chosen)
-        known = await asyncio.to_thread(read_questions, worn.folder(self.adapters.home)) if worn else {}
-        questions = {one.text: known[one.text] for one in self.quizzed(material) if one.text in known}
-        unwritten = [one for one in self.quizzed(material) if one.text not in questions]
+            collected = await self.collector.gather(agent, {id: kept[id] for id in kept.keys() - outdated} | chosen)
+        known = await asyncio.to_thread(read_questions, active.folder(self.adapters.home)) if active else {}
+        questions = {one.text: known[one.text] for one in self.quizzed(collected) if one.text in known}
+        unwritten = [one for one in self.quizzed(collected) if one.text not in questions]
         guessed = {one.text: [f"{n} {one.text}" for n in range(WORDINGS)] for one in unwritten}
         require_enough(
-            data := await asyncio.to_thread(self.data_set, agent, thread, material, guessed | questions), material
+            data := await asyncio.to_thread(self.data_set, agent, thread, collected, guessed | questions), collected
         )
         needs, writer, seconds = await self._needs(agent), self.writer(agent, thread, Priority.REPLY), 0.0
         for statement in unwritten[:_SAMPLES]:  # the last one's time counts: the first may have had to load the model
@@ -175,41 +188,41 @@ class Planner:
         shown = [(asked, text) for text, own in questions.items() for asked in own[:1]][-_SAMPLES:]
         facts = {"", *guessed, *questions}
         shown += [(one.asked, one.answer) for one in data.train if one.messages and one.answer not in facts][:_SAMPLES]
-        label = selection.label + (f", on top of v{worn.version}" if worn else "")
+        label = selection.label + (f", on top of v{active.version}" if active else "")
         lines = [
             f"{agent.name} would study {label}: about {counted(len(data.train), 'example')}, "
             f"and {len(data.held_out)} held out.",
             *(f"> {one_line(asked)} → {one_line(answer)}" for asked, answer in shown),
             f"It takes about {duration(seconds + 30)} and {size(needs['memory'])} of memory ({needs['device']})."
             + f" First, {size(needs['download'])} is downloaded." * bool(needs["download"])
-            + f" Only {len(self.quizzed(material)):,} of its {len(material.statements):,} sentences get questions."
-            * (len(material.statements) > len(self.quizzed(material)))
+            + f" Only {len(self.quizzed(collected)):,} of its {len(collected.statements):,} sentences get questions."
+            * (len(collected.statements) > len(self.quizzed(collected)))
             + f" It takes the place of the LoRA {agent.lora}." * bool(agent.lora)
             + f" It takes the place of v{present and present.version}, without what that knows."
             * bool(present and fresh)
-            + _left_out(material),
+            + _left_out(collected),
         ]
-        return Plan(agent, thread, label, material, questions, "\n".join(lines))
+        return Plan(agent, thread, label, collected, questions, "\n".join(lines))
 
     async def start(self, plan: Plan, *, is_quiet: bool = False) -> Training:
         """Store a planned training and queue its job."""
-        agent, material, now = plan.agent, plan.material, self.clock()
+        agent, collected, now = plan.agent, plan.collected, self.clock()
         async with self.db.transaction() as tx:
-            if not await all_exist(tx, material.origins):
+            if not await all_exist(tx, collected.origins):
                 raise CoterieError("Some of that has been forgotten meanwhile. Ask for a new plan.")
             if await trainings_unscoped(tx, agent_id=agent.id, state="queued"):
                 raise CoterieError(f"{agent.name} is being trained already.")
-            # In the partition of a source, so that where it was asked for does not narrow where it is worn.
-            [first] = await fetch_unscoped(tx, [min(material.used)])
+            # In the partition of a source, so that where it was asked for does not narrow where it is active.
+            [first] = await fetch_unscoped(tx, [min(collected.used)])
             memory_id = await add_memory(
                 tx, self.jobs, "self", first.thread_id, "", plan.label, now, owner_id=agent.id, kind="lora",
-                sources=[("origin", id) for id in material.origins],
+                sources=[("origin", id) for id in collected.origins],
             )  # fmt: skip
             base = base_of(self.settings.models[agent.model])
             training = await add_training(
-                tx, memory_id, agent, plan.thread.id, base, material.used, now, is_quiet=is_quiet
+                tx, memory_id, agent, plan.thread.id, base, collected.used, now, is_quiet=is_quiet
             )
-            for file_id in material.chat_files:  # as passages, raw records would only clutter recall
+            for file_id in collected.chat_files:  # as passages, raw records would only clutter recall
                 records = [one.memory.id for one in await of_kind_unscoped(tx, file_id, "passage")]
                 await self.forgetting.forget(tx, records, with_leaked_replies=False, remake=False)
             await asyncio.to_thread(write_json, training.folder(self.adapters.home) / QUESTIONS, plan.questions)
@@ -219,17 +232,18 @@ class Planner:
 
 
 def write_json(path: Path, value: object) -> None:
+    """Write a JSON file in a training's folder, creating the folder of all trainings as a private one."""
     path.parent.parent.mkdir(mode=0o700, exist_ok=True)
     write_file(path, json.dumps(value, ensure_ascii=False).encode())
 
 
 async def still_true(db: Reader, scope: Scope, training: Training) -> dict[int, str]:
-    """Its sources, less the facts that have been replaced since."""
+    """Return a training's sources, except the facts that have been replaced since."""
     ended = await successors(db, scope, training.sources.keys())
     return {id: voice for id, voice in training.sources.items() if id not in ended}
 
 
 def _tokens(data: DataSet) -> int:
-    """That one epoch reads. The character is read once for about four examples."""
+    """Estimate how many tokens one epoch processes. The persona is processed once for about four examples."""
     rest = sum(estimate("".join(text for _, text in one.messages[1:]) + one.answer) for one in data.train)
     return int(rest * 0.6 + sum(estimate(text) for one in data.train for _, text in one.messages[:1]) / 4)

@@ -19,12 +19,13 @@ WORDINGS = 4
 _TOKENS = 200
 
 
+# The model's answer. A docstring here would be sent to the model as part of the schema.
 class _Questions(BaseModel):
     questions: list[str] = Field(max_length=WORDINGS + 2)
 
 
 def usable(questions: Sequence[str], statement: Statement) -> list[str]:
-    """Each once, and only those that have something to do with it."""
+    """Return the first few distinct questions that share a word with the statement or its context."""
     known = set(terms(f"{statement.about} {statement.text}"))
     kept = {" ".join(words(one)): " ".join(one.split()) for one in questions if known.intersection(terms(one))}
     kept.pop(" ".join(words(statement.text)), None)
@@ -33,13 +34,18 @@ def usable(questions: Sequence[str], statement: Statement) -> list[str]:
 
 @dataclass(frozen=True)
 class Writer:
+    """Asks a model to write questions about statements."""
+
     meter: Meter
     model: str
     thread: Thread
     priority: Priority
 
     async def questions(self, statement: Statement) -> list[str]:
-        """None if the model cannot manage this one. Raises `ModelError` if it cannot be asked at all."""
+        """Return questions about a statement, or an empty list if the model's answer is unusable.
+
+        Raise `ModelError` if the model cannot be asked at all.
+        """
         sampling = Sampling() if self.meter.pool.settings[self.model].is_paid else Sampling(temperature=0)
         context = SubContext(
             self.meter, ModelChoice(self.model, sampling=sampling), self.thread, wording("quiz"), self.priority

@@ -1,4 +1,4 @@
-"""The jobs: a training from its questions to its verdict, and clearing away one that has ended."""
+"""The training jobs: running one from its questions to its evaluation, and cleaning up one that has ended."""
 
 import asyncio
 import logging
@@ -24,7 +24,7 @@ from engine.models.request import ModelError
 from engine.storage.database import Transaction
 from engine.training import ollama, store
 from engine.training.adapters import base_of
-from engine.training.evaluation import Verdict, curve, judge
+from engine.training.evaluation import Evaluation, curve, judge
 from engine.training.planning import WORKER, Planner, read_questions, require_enough, write_json
 from engine.training.store import CHECKPOINT, CURVE, DATA, DISCARD, FINISHED, GGUF, QUESTIONS, TRAIN, Training
 from engine.work.child import Caps, Child, ChildError
@@ -42,8 +42,8 @@ _RETRY_SECONDS = 120
 _KEPT_VERSIONS = 5
 
 
-def _is_passing(error: CoterieError) -> bool:
-    """Tell whether a server is merely down, so that trying later may work."""
+def _is_transient(error: CoterieError) -> bool:
+    """Return True if a server is merely down, so that trying later may work."""
     return isinstance(error, ollama.Unreached) or (isinstance(error, ModelError) and error.outage and error.refused)
 
 
@@ -55,21 +55,22 @@ class Runner:
         self._db, self._jobs, self._outbox = planner.db, planner.jobs, planner.outbox
         self._home, self._pool = planner.adapters.home, planner.meter.pool
         self.is_serving = False
-        """Otherwise a training runs only while its own place is reached: `coterie recall` starts none."""
+        """If False, a training runs only while its own place is reachable, so `coterie recall` starts none."""
         self.progress: dict[int, Progress] = {}
-        self._rate_limiter: tuple[Progress, float] = Progress(""), 0
+        self._task_start: tuple[Progress, float] = Progress(""), 0
         self._jobs.register(TRAIN, Handler(self._run, self._is_ready, self._give_up))
-        self._jobs.register(DISCARD, Handler(self._clear_away))
+        self._jobs.register(DISCARD, Handler(self._clean_up))
 
     async def _is_ready(self, job: Job) -> bool:
         return self.is_serving or await self._outbox.reaches(job)
 
     def status(self, training: Training) -> str:
+        """Return a sentence on a training's progress, with the time left if that is known."""
         agent = self._planner.roster.get(training.agent_id)
         heading = f"{agent.name if agent else 'An agent'}'s LoRA v{training.version}"
         if not (now := self.progress.get(training.id)):
             return f"{heading} is waiting."
-        (first, began), count, left = self._rate_limiter, "", ""
+        (first, began), count, left = self._task_start, "", ""
         if now.total:
             count = f", {now.done / now.total:.0%}"
         if now.done > first.done:
@@ -78,11 +79,12 @@ class Runner:
         return f"{heading}: {now.task[:1].lower()}{now.task[1:]}{count}{left}."
 
     def _report(self, training: Training, progress: Progress) -> None:
-        if training.id not in self.progress or progress.task != self._rate_limiter[0].task:
-            self._rate_limiter = progress, time.monotonic()
+        if training.id not in self.progress or progress.task != self._task_start[0].task:
+            self._task_start = progress, time.monotonic()
         self.progress[training.id] = progress
 
-    async def _keep_telling(self, training: Training, thread: Thread) -> None:
+    async def _post_progress(self, training: Training, thread: Thread) -> None:
+        """Keep a progress message up to date in the thread, unless the training is quiet."""
         while not training.is_quiet:
             gateway, key = self._gateways.get(thread.place.gateway), training.key("progress")
             if gateway and not gateway.on_host:  # what is printed cannot be revised
@@ -97,17 +99,17 @@ class Runner:
         try:
             if training.state != "queued" or not agent or base_of(self._pool.settings[agent.model]) != training.base:
                 raise CoterieError("The agent or its model has changed.")
-            async with running(self._keep_telling(training, thread)):
+            async with running(self._post_progress(training, thread)):
                 if not await asyncio.to_thread(training.has_adapter, self._home):
                     await self._planner.require_trainable(agent)  # the server may have changed while this waited
                 await self._write_data(training, agent, thread)
                 results = await self._train(job, training, agent)
-                verdict = await self._tried_on(training, agent, judge(results))
-            await self._conclude(job, training, agent, thread, verdict, await asyncio.to_thread(curve, results))
+                evaluation = await self._check_loads(training, agent, judge(results))
+            await self._conclude(job, training, agent, thread, evaluation, await asyncio.to_thread(curve, results))
         except CoterieError as error:
             if isinstance(error, ChildError) and error.crashed:  # it goes on from its checkpoint, up to three times
                 raise
-            if _is_passing(error):
+            if _is_transient(error):
                 log.warning("Training waits. %s", error)
                 raise Postpone(_RETRY_SECONDS) from None
             async with self._db.transaction() as tx:
@@ -119,22 +121,23 @@ class Runner:
         planner, folder = self._planner, training.folder(self._home)
         if await asyncio.to_thread((folder / DATA).exists):
             return
-        material = await planner.collector.gather(agent, training.sources)
-        questions, wanted = await asyncio.to_thread(read_questions, folder), planner.quizzed(material)
+        collected = await planner.collector.gather(agent, training.sources)
+        questions, wanted = await asyncio.to_thread(read_questions, folder), planner.quizzed(collected)
         writer = planner.writer(agent, thread, Priority.BACKGROUND)
         for number, statement in enumerate(wanted):
             if statement.text not in questions:
                 self._report(training, Progress("Writing questions", number, len(wanted), "statements"))
                 questions[statement.text] = await writer.questions(statement)
                 await asyncio.to_thread(write_json, folder / QUESTIONS, questions)
-        require_enough(data := await asyncio.to_thread(planner.data_set, agent, thread, material, questions), material)
+        data = await asyncio.to_thread(planner.data_set, agent, thread, collected, questions)
+        require_enough(data, collected)
         await asyncio.to_thread(write_json, folder / DATA, asdict(data))
 
     async def _train(self, job: Job, training: Training, agent: Agent) -> dict[str, Any]:
         settings, folder = self._planner.settings.training, str(training.folder(self._home))
         async with aclosing(Child("The trainer", WORKER, self._planner.worker_arguments(agent.model), _CAPS)) as child:
             items = child.stream("train", folder=folder, epochs=settings.epochs, rate=settings.learning_rate)
-            async with running(self._give_way(child)), aclosing(items):
+            async with running(self._pause_when_busy(child)), aclosing(items):
                 async for item in items:
                     if isinstance(item, dict):
                         self._report(training, Progress(**item))
@@ -143,8 +146,11 @@ class Runner:
                             await self._jobs.advance(tx, job, item, 0)
         return dict(item[0])
 
-    async def _give_way(self, child: Child) -> None:
-        """A low priority is not enough: a model's threads wait for each other, so one that is slowed slows all."""
+    async def _pause_when_busy(self, child: Child) -> None:
+        """Pause the trainer while the pool is busy with replies or prefill.
+
+        A low priority is not enough: a model's threads wait for each other, so slowing one slows them all.
+        """
         held = False
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
@@ -153,16 +159,16 @@ class Runner:
                 with suppress(ChildError):
                     await child.call("hold", held=held)
 
-    async def _tried_on(self, training: Training, agent: Agent, verdict: Verdict) -> Verdict:
-        """Return the verdict, with the model's refusal as its fault if a good adapter cannot be worn."""
+    async def _check_loads(self, training: Training, agent: Agent, evaluation: Evaluation) -> Evaluation:
+        """Return the evaluation, with the model's refusal as its fault if a good adapter cannot be loaded."""
         try:
-            if not verdict.fault:
+            if not evaluation.fault:
                 await self.make_wearable(training, agent)
         except CoterieError as error:
-            if _is_passing(error):
+            if _is_transient(error):
                 raise
-            return replace(verdict, fault=str(error))
-        return verdict
+            return replace(evaluation, fault=str(error))
+        return evaluation
 
     async def make_wearable(self, training: Training, agent: Agent) -> None:
         """Have the agent's model check the adapter, or register it with Ollama. Raises `CoterieError` if refused."""
@@ -183,35 +189,36 @@ class Runner:
             await ollama.unregister(settings, name)
             async with self._db.transaction() as tx:
                 await store.set_served_as(tx, training, "")
-            raise CoterieError(f"{error} {ollama.cure(agent.model)}") from None
+            raise CoterieError(f"{error} {ollama.local_advice(agent.model)}") from None
 
     async def _conclude(
-        self, job: Job, training: Training, agent: Agent, thread: Thread, verdict: Verdict, picture: bytes
+        self, job: Job, training: Training, agent: Agent, thread: Thread, evaluation: Evaluation, plot: bytes
     ) -> None:
+        """Activate the adapter if its evaluation is good, or else keep it inactive, and post the outcome."""
         folder, gateway = training.folder(self._home), self._gateways.get(thread.place.gateway)
-        await asyncio.to_thread(write_file, folder / CURVE, picture)
+        await asyncio.to_thread(write_file, folder / CURVE, plot)
         # Who can read the thread may have changed in the hours since it was asked for.
         scope = await make_scope(self._db, self._planner.roster, gateway, thread, agent)
         may_quote = (gateway and gateway.on_host) or await fetch(self._db, scope, [training.memory_id or 0])
-        name, summary = f"LoRA v{training.version}", f"{verdict.fault} {verdict.figures}".strip()
-        worn = f"{agent.name} now wears the {name}, wherever its sources may be heard."
-        lines = [f"{agent.name}'s {name} is not put on." if verdict.fault else worn, summary]
+        name, summary = f"LoRA v{training.version}", f"{evaluation.fault} {evaluation.figures}".strip()
+        activated = f"{agent.name} now wears the {name}, wherever its sources may be heard."
+        lines = [f"{agent.name}'s {name} is not put on." if evaluation.fault else activated, summary]
         async with self._db.transaction() as tx:
             await self._jobs.finish(tx, job)
-            if verdict.fault:
-                is_over = await self._keep_unworn(tx, training, summary)
-                lines.insert(1, await self._how_to_wear(tx, training))
+            if evaluation.fault:
+                is_over = await self._keep_inactive(tx, training, summary)
+                lines.insert(1, await self._how_to_activate(tx, training))
             elif is_over := await store.move(tx, training, "on", summary):
                 await self._prune(tx, training)
             if is_over:
-                await self._tell(tx, training, "\n".join([*lines, verdict.answers * bool(may_quote)]).strip(), picture)
+                await self._tell(tx, training, "\n".join([*lines, evaluation.answers * bool(may_quote)]).strip(), plot)
         await asyncio.to_thread((folder / CHECKPOINT).unlink, missing_ok=True)
 
-    async def _keep_unworn(self, tx: Transaction, training: Training, reason: str) -> bool:
-        """End a training whose adapter is not put on. Return False if it has ended otherwise meanwhile."""
+    async def _keep_inactive(self, tx: Transaction, training: Training, reason: str) -> bool:
+        """End a training without activating its adapter. Return False if it has ended otherwise meanwhile."""
         if moved := await store.move(tx, training, "not put on", reason):
-            unworn = await store.trainings_unscoped(tx, agent_id=training.agent_id, state="not put on")
-            for old in [one for one in unworn if one.is_quiet][_KEPT_VERSIONS:]:  # or each night could add one
+            inactive = await store.trainings_unscoped(tx, agent_id=training.agent_id, state="not put on")
+            for old in [one for one in inactive if one.is_quiet][_KEPT_VERSIONS:]:  # or each night could add one
                 await store.discard(tx, self._jobs, old, "removed")
         return moved
 
@@ -219,7 +226,7 @@ class Runner:
         place = (await get_thread(tx, training.thread_id)).place
         return self._outbox.prefix(place) if place.gateway in self._gateways else "/"
 
-    async def _how_to_wear(self, tx: Transaction, training: Training) -> str:
+    async def _how_to_activate(self, tx: Transaction, training: Training) -> str:
         kept = f"It is kept in the home's {training.folder(Path()).as_posix()}."
         if not (agent := self._planner.roster.get(training.agent_id)):
             return kept
@@ -227,7 +234,10 @@ class Runner:
         return f"{kept} {command} {version} puts it on, and {command} remove {version} deletes it."
 
     async def _prune(self, tx: Transaction, newest: Training) -> None:
-        """Outdated files go, with the versions that rest on them. Of those that it contains, a few are kept."""
+        """Forget outdated files and discard the versions that were trained on them.
+
+        Of the versions whose sources the newest one covers, keep only the latest few.
+        """
         outdated = await older_versions(tx, newest.sources.keys())
         for old in await store.trainings_unscoped(tx, agent_id=newest.agent_id):
             if old.state in FINISHED and old.id != newest.id and not old.sources.keys().isdisjoint(outdated):
@@ -251,9 +261,9 @@ class Runner:
         if training.state != "queued":
             return
         if await asyncio.to_thread(training.has_adapter, self._home):
-            await self._keep_unworn(tx, training, reason)
+            await self._keep_inactive(tx, training, reason)
             heading = f"The LoRA v{training.version} is trained, and is not put on."
-            await self._tell(tx, training, f"{heading} {reason} {await self._how_to_wear(tx, training)}")
+            await self._tell(tx, training, f"{heading} {reason} {await self._how_to_activate(tx, training)}")
         elif await store.discard(tx, self._jobs, training, "failed", reason):
             await self._tell(tx, training, f"Training failed, and nothing has changed. {reason}")
 
@@ -261,7 +271,8 @@ class Runner:
         reason = await tx.value("SELECT failure FROM jobs WHERE id = ?", (job.id,))
         await self._fail(tx, job, f"It broke off three times. {reason or ''}".strip())
 
-    async def _clear_away(self, job: Job) -> None:
+    async def _clean_up(self, job: Job) -> None:
+        """Stop a discarded training, delete its files, and remove its derived model from Ollama."""
         training = await store.get_training_unscoped(self._db, job.ids["training"])
         async with self._db.transaction() as tx:
             for own in (one for one in await self._jobs.queued(TRAIN, db=tx) if one.ids["training"] == training.id):

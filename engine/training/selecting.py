@@ -1,4 +1,4 @@
-"""From the words that name a source to the memories that it stands for."""
+"""Find the memories that the words of a training source stand for."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -37,22 +37,26 @@ _LINES = "agent_id = :agent AND NOT EXISTS (SELECT 1 FROM feedback WHERE line_id
 
 @dataclass(frozen=True)
 class Selection:
+    """The ids of the memories to train on, with a label for people and any voice to learn from each."""
+
     ids: Sequence[int]
     label: str
     voices: Mapping[int, str] = field(default_factory=dict)
 
 
 def means_this(text: str) -> bool:
+    """Return True if the text is empty or a phrase such as "this file", which means the latest upload."""
     return bool(_THIS.fullmatch(text.strip().lower()))
 
 
 def of_documents(documents: Sequence[Document]) -> Selection:
+    """Return a selection of these documents, labelled with the first few names."""
     more = f" and {len(documents) - 3} more" * (len(documents) > 3)
     return Selection([one.id for one in documents], ", ".join(one.name for one in documents[:3]) + more)
 
 
 async def _ids_where(db: Reader, scope: Scope, condition: str, **values: object) -> list[int]:
-    """The newest, less any fact that has been replaced."""
+    """Return the ids of the newest matching memories in scope, except facts that have been replaced."""
     rows = await db.all(
         f"SELECT memories.id FROM {MEMORY_TABLES} WHERE ({condition}) AND {IN_SCOPE} ORDER BY 1 DESC LIMIT {_MOST}",
         {**scope.parameters, **values},

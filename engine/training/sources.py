@@ -1,4 +1,4 @@
-"""What can be learned from the chosen memories, and what has to be left out."""
+"""Collect training data from the chosen memories, leaving out what may not be trained on."""
 
 import asyncio
 import json
@@ -35,25 +35,30 @@ _PAUSE_SECONDS = 1800
 
 
 class Statement(NamedTuple):
+    """A sentence or table row to be learned."""
+
     text: str
     about: str = ""
-    """What came before it, by which its "it" can be understood."""
+    """The heading and the sentence before it, which explain words such as "it"."""
 
 
 @dataclass
-class Material:
+class TrainingData:
+    """The training data that was collected from memories, with where it came from and what was left out."""
+
     statements: list[Statement] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     chats: list[list[Line]] = field(default_factory=list)
     chat_files: list[int] = field(default_factory=list)
     used: dict[int, str] = field(default_factory=dict)
-    """Those of the chosen that gave any of it."""
+    """The chosen memories that were used, each with its voice."""
     origins: set[int] = field(default_factory=set)
-    """All that any of it is from."""
+    """The ids of all the memories that the data came from."""
     left_out: Counter[str] = field(default_factory=Counter)
 
 
 def statements_in(text: str, heading: str) -> list[Statement]:
+    """Split a text into statements, leaving out questions and those that are very short or long."""
     found, prose = list[Statement](), ""
     lines = [line.strip() for line in text.split("\n") if line.strip() != heading]
     for is_table, group in groupby(lines, key=lambda line: " | " in line and not _ENDS.search(line)):
@@ -77,14 +82,14 @@ def statements_in(text: str, heading: str) -> list[Statement]:
 
 @dataclass(frozen=True)
 class SourceCollector:
-    """Turns chosen memories into material to train on."""
+    """Turns chosen memories into training data."""
 
     db: Reader
     files: Files
     barred_gateways: Sequence[str]
 
     async def _barred(self, ids: Sequence[int]) -> dict[int, str]:
-        """With the reason. It holds for whatever is made from such a memory too."""
+        """Return why each of these memories may not be trained on, if so. A barred origin bars what is made from it."""
         rows = await self.db.all(
             f"""WITH own (id, source_id) AS (
                     SELECT value, value FROM json_each(:ids) UNION SELECT memory_id, source_id FROM sources
@@ -101,46 +106,46 @@ class SourceCollector:
         barred |= {id: _OPTED_OUT for id, is_unwanted, _ in rows if is_unwanted}
         return barred | dict.fromkeys(await briefers(self.db, ids), _SECRET)
 
-    async def gather(self, agent: Agent, chosen: Chosen) -> Material:
-        """Collect the material for `chosen`, which a scope has allowed, less what has been forgotten since."""
-        material, barred = Material(), await self._barred(list(chosen))
-        material.left_out.update(barred.values())
+    async def gather(self, agent: Agent, chosen: Chosen) -> TrainingData:
+        """Collect the training data for `chosen`, which a scope has allowed, less what has been forgotten since."""
+        collected, barred = TrainingData(), await self._barred(list(chosen))
+        collected.left_out.update(barred.values())
         memories = sorted(await fetch_unscoped(self.db, chosen.keys() - barred.keys()), key=lambda one: one.id)
         for memory in (one for one in memories if not one.agent_id):
             if memory.kind == "file":
-                await self._add_file(material, memory, chosen[memory.id] or agent.name)
+                await self._add_file(collected, memory, chosen[memory.id] or agent.name)
             elif memory.kind == "passage":
-                material.statements += statements_in(memory.text, memory.speaker)
+                collected.statements += statements_in(memory.text, memory.speaker)
             elif memory.kind:
-                material.statements.append(Statement(memory.text))
-            else:  # "my" has to be somebody's
+                collected.statements.append(Statement(memory.text))
+            else:  # name the speaker, or "my" would refer to nobody
                 own = statements_in(memory.text, "")
-                material.statements += [Statement(f"{memory.speaker} said: {one.text}") for one in own]
-            material.used[memory.id] = chosen[memory.id]
-        await self._add_replies(material, [one for one in memories if one.agent_id])
-        material.origins.update(material.used)
-        material.statements = list({" ".join(terms(one.text)): one for one in material.statements}.values())
-        material.texts = list(dict.fromkeys(material.texts))
-        return material
+                collected.statements += [Statement(f"{memory.speaker} said: {one.text}") for one in own]
+            collected.used[memory.id] = chosen[memory.id]
+        await self._add_replies(collected, [one for one in memories if one.agent_id])
+        collected.origins.update(collected.used)
+        collected.statements = list({" ".join(terms(one.text)): one for one in collected.statements}.values())
+        collected.texts = list(dict.fromkeys(collected.texts))
+        return collected
 
-    async def _add_file(self, material: Material, file: Memory, voice: str) -> None:
+    async def _add_file(self, collected: TrainingData, file: Memory, voice: str) -> None:
         document = await get_document_unscoped(self.db, file.id)
         if document and document.format == "JSON":
             data = await asyncio.to_thread(self.files.path(document.upload_id).read_bytes)
             names = {fold(row[0]) for row in await self.db.all("SELECT name FROM people WHERE opted_out")}
             if (chats := await asyncio.to_thread(read_chats, data, document.name, voice, names)) is not None:
-                material.chats += chats.found
-                material.chat_files.append(file.id)
-                material.left_out += Counter({_OPTED_OUT: chats.opted_out, _TOO_LONG: chats.too_long})
+                collected.chats += chats.found
+                collected.chat_files.append(file.id)
+                collected.left_out += Counter({_OPTED_OUT: chats.opted_out, _TOO_LONG: chats.too_long})
                 return
         for found in await of_kind_unscoped(self.db, file.id, "passage"):
-            material.origins.add(found.memory.id)
-            material.texts.append(found.memory.text)
+            collected.origins.add(found.memory.id)
+            collected.texts.append(found.memory.text)
             if document and document.format != "code":
-                material.statements += statements_in(found.memory.text, found.memory.speaker or document.title)
+                collected.statements += statements_in(found.memory.text, found.memory.speaker or document.title)
 
-    async def _add_replies(self, material: Material, replies: Sequence[Memory]) -> None:
-        """Each with what it answers. A pause ends a conversation."""
+    async def _add_replies(self, collected: TrainingData, replies: Sequence[Memory]) -> None:
+        """Add each reply to the chats with the message that it answers. A long pause starts a new conversation."""
         answered = await self.db.all(
             f"""SELECT own.id, asked.id FROM memories AS own JOIN messages ON messages.id = own.message_id
                 JOIN memories AS asked ON asked.message_id = reply_to WHERE own.id {AMONG_IDS}""",
@@ -152,10 +157,10 @@ class SourceCollector:
         questions, last = {row[0]: Memory(*row) for row in rows}, None
         for reply in sorted((one for one in replies if one.id in ids), key=lambda one: (one.thread_id, one.position)):
             if (asked := questions[ids[reply.id]]).id in barred:
-                material.left_out[barred[asked.id]] += 1
+                collected.left_out[barred[asked.id]] += 1
                 continue
             if not last or last.thread_id != reply.thread_id or reply.time - last.time > _PAUSE_SECONDS:
-                material.chats.append([])
-            material.chats[-1] += [Line(asked.speaker, asked.text, False), Line("", reply.text, True)]
-            material.used[reply.id], last = "", reply
-            material.origins.add(asked.id)
+                collected.chats.append([])
+            collected.chats[-1] += [Line(asked.speaker, asked.text, False), Line("", reply.text, True)]
+            collected.used[reply.id], last = "", reply
+            collected.origins.add(asked.id)

@@ -1,4 +1,4 @@
-"""Trainings in the record. Each is one version of an agent's LoRA."""
+"""Store trainings. Each is one version of an agent's LoRA."""
 
 import json
 from collections.abc import Mapping
@@ -15,22 +15,24 @@ from engine.work.jobs import Jobs
 TRAIN, DISCARD = "train", "discard"
 DATA, QUESTIONS, CHECKPOINT = "data.json", "questions.json", "checkpoint.pt"
 PEFT, GGUF, CURVE = "peft", "adapter.gguf", "loss.png"
-"""In a training's folder."""
+"""The names of the files in a training's folder."""
 
 State = Literal["queued", "on", "off", "not put on", "no better", "failed", "cancelled", "withdrawn", "removed"]
-"""In each place, the newest that is on and may be heard there is worn. Only the first four have files.
+"""In each place, the newest one that is "on" and visible there is active. Only the first four states have files.
 
-"no better" is found only in older homes, whose adapters were deleted after a bad verdict.
+"no better" is found only in older homes, whose adapters were deleted after a bad evaluation.
 """
 FINISHED: tuple[State, ...] = ("on", "off", "not put on")
-"""The states of a version that has its adapter, and so can be put on."""
+"""The states of a version that has its adapter, and so can be activated."""
 Chosen = Mapping[int, str]
-"""Memories to learn from. A file of chats has the author whose voice is to be taken from it."""
+"""The ids of the memories to learn from. For a file of chats, the value is the author whose style is learned."""
 _FILTERS = {name: f"trainings.{name} = :{name}" for name in ("id", "agent_id", "thread_id", "state")}
 
 
 @dataclass(frozen=True)
 class Training:
+    """One version of an agent's LoRA. `verdict` is the summary of its evaluation, or why it failed."""
+
     id: int
     memory_id: int | None
     agent_id: int
@@ -47,14 +49,15 @@ class Training:
     label: str
 
     def folder(self, home: Path) -> Path:
+        """Return the folder that holds this training's files."""
         return home / "loras" / f"trained-{self.id}"
 
     def has_adapter(self, home: Path) -> bool:
-        """Tell whether the training got as far as saving its adapter, which appears only when it is whole."""
+        """Return True if the training got as far as saving its adapter, which appears only when it is whole."""
         return any((self.folder(home) / name).exists() for name in (PEFT, GGUF))
 
     def key(self, what: str) -> str:
-        """In the outbox."""
+        """Return the outbox key for one of this training's posts."""
         return f"train:{self.id}:{what}"
 
 
@@ -112,13 +115,13 @@ async def set_served_as(tx: Transaction, training: Training, name: str, model: s
 
 
 async def move(tx: Transaction, training: Training, state: State, verdict: str | None = None) -> bool:
-    """False if its state has changed meanwhile."""
+    """Change a training's state. Return False if its state has changed meanwhile."""
     sql = "UPDATE trainings SET state = ?, verdict = coalesce(?, verdict) WHERE id = ? AND state = ? RETURNING 1"
     return await tx.one(sql, (state, verdict, training.id, training.state)) is not None
 
 
 async def discard(tx: Transaction, jobs: Jobs, training: Training, state: State, verdict: str | None = None) -> bool:
-    """End it, and have its files removed."""
+    """End a training and queue the removal of its files. Return False if its state has changed meanwhile."""
     if moved := await move(tx, training, state, verdict):
         key = f"{DISCARD}:{training.id}"
         await jobs.add(tx, DISCARD, key, lane=key, ids={"training": training.id, "tell": False})

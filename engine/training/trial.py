@@ -1,4 +1,4 @@
-"""Finding out before a training whether the model could wear its result, by giving it an adapter that is all zeros."""
+"""Check before training that the model can load the result, by giving it an adapter that is all zeros."""
 
 import asyncio
 import tempfile
@@ -14,7 +14,7 @@ _SERVED_AS = "coterie-trial:latest"
 
 
 async def try_blank(pool: Pool, key: str, adapter: bytes) -> None:
-    """Raise `CoterieError`, with the cause and the cure, if the model of that key refuses this GGUF adapter."""
+    """Raise `CoterieError`, with the cause and the fix, if the model of that key refuses this GGUF adapter."""
     settings = pool.settings[key]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trial.gguf")
@@ -32,7 +32,7 @@ async def try_blank(pool: Pool, key: str, adapter: bytes) -> None:
         except CoterieError as error:
             advice = f"Check that models.{key}.trainable is the same model as models.{key}.model."
             if not settings.is_local:
-                advice += f" If it is, Ollama takes no LoRA for this one. {ollama.cure(key)}"
+                advice += f" If it is, Ollama takes no LoRA for this one. {ollama.local_advice(key)}"
             raise CoterieError(
                 f"A trained LoRA could not be worn, since a blank one cannot. {error} {advice}"
             ) from None

@@ -1,4 +1,4 @@
-"""The training loop, and the checkpoint from which it goes on."""
+"""The training loop, and the checkpoint from which it resumes."""
 
 import math
 import os
@@ -21,6 +21,8 @@ _WARM_UP = 0.08
 
 
 class Fitting:
+    """Trains a LoRA's weights, resuming from the folder's checkpoint if there is one."""
+
     def __init__(self, student: TrainedModel, folder: Path, rate: float) -> None:
         self._student, self._path, self._rate = student, folder / CHECKPOINT, rate
         self._parameters = [one for one in student.model.parameters() if one.requires_grad]
@@ -39,6 +41,7 @@ class Fitting:
         return {name: tensor.detach().to("cpu", copy=True) for name, tensor in own.items()}
 
     def save(self) -> None:
+        """Write the checkpoint atomically."""
         kept = {"weights": self._weights(), "optimizer": self._optimizer.state_dict()}
         with (part := self._path.with_suffix(".part")).open("wb") as file:
             try:
@@ -49,7 +52,7 @@ class Fitting:
         part.replace(self._path)
 
     def step(self, batch: Sequence[Encoded], share: float) -> float:
-        """`share` is how much of the training is done after it."""
+        """Train on one batch and return its loss. `share` is the fraction of the training that is done after it."""
         for group in self._optimizer.param_groups:
             group["lr"] = self._rate * min(share / _WARM_UP, 1.05 - share)
         loss = summed_loss(self._student.model, batch) / sum(len(one.answer) for one in batch)
@@ -64,7 +67,10 @@ class Fitting:
     def run(
         self, train: Sequence[Encoded], held_out: Sequence[Encoded], epochs: int, tell: Callable[[int, int, bool], None]
     ) -> None:
-        """Leaves the model as it was after its best epoch. `tell` gets the steps done, all steps, and whether saved."""
+        """Train, and leave the model with its best epoch's weights.
+
+        After each step, `tell` gets the steps done, the total, and whether a checkpoint was saved.
+        """
         steps = [(epoch, batch) for epoch in range(epochs) for batch in batches(train, epoch)]
         losses, held, saved = self.notes["losses"], self.notes["held_out"], time.monotonic()
         for number in range(len(losses), len(steps)):

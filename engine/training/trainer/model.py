@@ -23,14 +23,16 @@ _LONGEST_TOKENS = 1024
 
 
 def training_placement(settings: ModelSettings) -> tuple[str, Any]:
-    """Gradients would vanish in float16."""
+    """Return the device and dtype to train with. float32 replaces float16, in which gradients would vanish."""
     device, dtype = placement(gpu=settings.gpu_layers != 0)
     return device, torch.float32 if dtype == torch.float16 else dtype
 
 
 class TrainedModel:
+    """A base model with a new LoRA attached, and the means to encode examples for it."""
+
     def __init__(self, folder: Path, settings: ModelSettings, home: Path, rank: int, may_run: threading.Event) -> None:
-        """It stops between two layers whenever `may_run` is not set."""
+        """Load the model. It pauses between layers whenever `may_run` is not set."""
         torch.set_num_threads(settings.threads or default_threads())
         torch.manual_seed(0)
         device, dtype = training_placement(settings)
@@ -61,14 +63,14 @@ class TrainedModel:
         return self._template.render([ChatMessage(role, (part,)) for role, part in messages], datetime.now(UTC), False)
 
     def _end_of_turn(self) -> int:
-        """The token that the template puts after an agent's words."""
+        """Return the token that the template puts after an agent's words."""
         own = Part("b")
         parts = self._rendered([("user", Part("a")), ("assistant", own), ("user", Part("c"))])
         after = self._vocabulary.encode(parts[parts.index(own) + 1 :])
         return int(next(filter(self._vocabulary.ends_turn, after), self._tokenizer.eos_token_id))
 
     def encode(self, example: Example) -> Encoded:
-        """As in a turn, nobody's text can yield a control token."""
+        """Tokenize an example. As in a real turn, no message's text can produce a control token."""
         if not example.messages:
             tokens = self._vocabulary.encode([Part(example.answer + "\n\n")])[:_LONGEST_TOKENS]
             return Encoded(tokens[:1], tokens[1:] or [self._end])
@@ -77,15 +79,17 @@ class TrainedModel:
         return Encoded(prompt[len(answer) - _LONGEST_TOKENS :], answer)
 
     def loss(self, examples: Sequence[Encoded]) -> float:
-        """For each token of their answers."""
+        """Return the mean loss for each token of the examples' answers."""
         with torch.no_grad():
             total = sum(float(summed_loss(self.model, batch)) for batch in batches(examples, 0, 16))
         return total / max(sum(len(one.answer) for one in examples), 1)
 
     def continued(self, prompts: Sequence[list[int]], most: int) -> list[list[int]]:
+        """Return the greedy continuation of each prompt, with at most `most` tokens."""
         ends = [self._end, self._tokenizer.eos_token_id]
         with torch.no_grad():
             return continuations(self.model, prompts, most, ends) if prompts else []
 
     def text(self, tokens: Sequence[int]) -> str:
+        """Decode tokens to text, without special tokens."""
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True)).strip()

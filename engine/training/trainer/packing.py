@@ -1,7 +1,7 @@
-"""Reading several examples in one pass, and their common beginning only once.
+"""Process several examples in one pass, and their common prefix only once.
 
-Most of an example is the agent's character. A mask lets each one see that and itself, so the loss is exactly what it
-would be with each read alone.
+Most of an example is the agent's persona. An attention mask lets each example see only the prefix and itself, so the
+loss is exactly what it would be with each processed alone.
 """
 
 import inspect
@@ -17,28 +17,33 @@ import transformers
 from engine.models.local.prefix_cache import shared_length
 
 _MASKABLE = "llama", "mistral", "smollm3", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3"
-"""In others, a state may pass from token to token past the mask."""
+"""The architectures that allow packing. In others, state may pass between tokens despite the mask."""
 PACK_TOKENS = 512
 _EXAMPLES = 6
 
 
 class Encoded(NamedTuple):
+    """An example as tokens."""
+
     prompt: list[int]
     answer: list[int]
 
 
 @dataclass(frozen=True)
 class Pack:
+    """Several examples as one sequence, with their common prefix first."""
+
     tokens: list[int]
     positions: list[int]
     owners: list[int]
-    """Which example each token is of. -1: all."""
+    """The index of the example that each token belongs to, or -1 for the common prefix."""
     places: list[int]
-    """Those that predict an answer's token."""
+    """The indexes of the tokens that predict an answer's token."""
     targets: list[int]
 
 
 def pack(examples: Sequence[Encoded]) -> Pack:
+    """Combine examples into one sequence that has their common prefix only once."""
     common = reduce(lambda own, other: own[: shared_length(own, other)], (one.prompt[:-1] for one in examples))
     packed = Pack(list(common), list(range(len(common))), [-1] * len(common), [], [])
     for number, (prompt, answer) in enumerate(examples):
@@ -52,11 +57,12 @@ def pack(examples: Sequence[Encoded]) -> Pack:
 
 
 def can_pack(config: Any) -> bool:
+    """Return True if the attention mask is enough to keep packed examples apart in this architecture."""
     return config.model_type in _MASKABLE
 
 
 def batches(examples: Sequence[Encoded], seed: int, most: int = _EXAMPLES) -> list[list[Encoded]]:
-    """Shuffled, but with those together that begin alike."""
+    """Return shuffled batches of at most `most` examples, grouping those that share a prefix."""
     chance, open_ones, full = random.Random(seed), list[list[Encoded]](), list[list[Encoded]]()
     for one in chance.sample(list(examples), len(examples)):
         alike = max(open_ones, key=lambda own: shared_length(own[0].prompt, one.prompt), default=None)
@@ -74,14 +80,14 @@ def batches(examples: Sequence[Encoded], seed: int, most: int = _EXAMPLES) -> li
 
 
 def _cache_keyword(model: Any) -> str:
-    """transformers has renamed it within version 5."""
+    """Return the name of the model's cache argument, which transformers has renamed within version 5."""
     return "cache" if "cache" in inspect.signature(model.get_base_model().forward).parameters else "past_key_values"
 
 
 def _logits(
     model: Any, tokens: list[int], positions: list[int], owners: list[int], places: list[int], cache: Any
 ) -> Any:
-    """`owners` also covers the tokens that are in the cache."""
+    """Return the logits at `places` in a packed sequence. `owners` also covers the tokens that are in the cache."""
 
     def tensor(values: list[int]) -> Any:
         return torch.tensor(values, device=model.device)
@@ -100,6 +106,7 @@ def _logits(
 
 
 def summed_loss(model: Any, examples: Sequence[Encoded]) -> Any:
+    """Return the sum of the losses on all the examples' answer tokens."""
     if not can_pack(model.config):
         return sum(_loss_alone(model, one) for one in examples)
     one = pack(examples)
@@ -114,7 +121,7 @@ def _loss_alone(model: Any, example: Encoded) -> Any:
 
 
 def continuations(model: Any, prompts: Sequence[list[int]], most: int, ends: Sequence[int]) -> list[list[int]]:
-    """The likeliest, each with its end token if it gets that far."""
+    """Return the greedy continuation of each prompt, including its end token if it reaches one."""
     if not can_pack(model.config):
         options = {"max_new_tokens": most, "do_sample": False, "eos_token_id": list(ends)}
         written = [model.generate(torch.tensor([one], device=model.device), **options)[0] for one in prompts]

@@ -1,4 +1,4 @@
-"""What the parent asks of the trainer: what a training would need, and the training itself."""
+"""The trainer's interface to the parent process: estimating what a training needs, and running it."""
 
 import base64
 import json
@@ -41,6 +41,8 @@ _BLANK_RANK = 2
 
 
 class Worker:
+    """Estimates and runs trainings for one model, in a child process."""
+
     def __init__(self, settings: dict[str, Any], home: str, rank: int) -> None:
         self._settings, self._home, self._rank = ModelSettings.model_validate(settings), Path(home), rank
         self._base = base_of(self._settings)
@@ -48,10 +50,11 @@ class Worker:
         self._may_run.set()
 
     def hold(self, call: Call, held: bool) -> None:
+        """Pause or resume the training."""
         (self._may_run.clear if held else self._may_run.set)()
 
     def _outline(self) -> tuple[Path, int]:
-        """A folder with its config.json, and the bytes that have yet to be downloaded."""
+        """Return a folder with the model's config.json, and how many bytes have yet to be downloaded."""
         local, folder = self._home / Path(self._base).expanduser(), hub.repository_folder(self._base)
         if local.exists() or not is_hub_name(self._base):
             if not local.is_dir() or not weight_files(local):
@@ -67,7 +70,7 @@ class Worker:
         return hub.fetch(self._base, ["config.json"], lambda progress: None)[0].parent, sum(one.size for one in weights)
 
     def needs(self, call: Call) -> list[dict[str, Any]]:
-        """Without fetching or loading any weights."""
+        """Estimate the memory, disk, download and time that training needs, without fetching or loading weights."""
         try:
             folder, download = self._outline()
         except LookupError:
@@ -97,7 +100,7 @@ class Worker:
             needs["blank_adapter"] = _blank_adapter(architecture, linear, config.get_text_config().num_hidden_layers)
         if device == "cuda":
             needs["gpu_free"] = torch.cuda.mem_get_info()[0]
-        # Forward and backward through frozen weights is four operations for each, of which about half the peak is had.
+        # A forward and a backward pass take four operations for each frozen weight, at about half the peak speed.
         return [needs | {"token_seconds": 8 * model.num_parameters() / self._operations_a_second(device, dtype)}]
 
     def _operations_a_second(self, device: str, dtype: Any) -> float:
@@ -111,7 +114,7 @@ class Worker:
         return 2 * size**3 / min(times)
 
     def train(self, call: Call, folder: str, epochs: int, rate: float | None) -> list[dict[str, Any]]:
-        """Emits progress, and returns the figures for a verdict."""
+        """Train and save the adapter, reporting progress, and return the figures for its evaluation."""
         try:
             return [self._train(call, Path(folder), epochs, rate)]
         except torch.OutOfMemoryError:
@@ -171,6 +174,7 @@ def _blank_adapter(architecture: str, linear: dict[str, Any], layers: int) -> st
 
 
 def _examine(student: TrainedModel, held_out: list[Example], checks: list[Example]) -> dict[str, Any]:
+    """Return the model's held-out loss, its loss on other prose, its score on the checks, and sample answers."""
     talk = [one for one in held_out if one.messages]
     shown = talk[:: len(talk) // _SHOWN + 1][:_SHOWN]
     prompts = [student.encode(one).prompt for one in (*shown, *checks)]
