@@ -27,19 +27,23 @@ WINDOWS = os.name == "nt"
 
 
 def say(text: str) -> None:
+    """Print a line of progress to standard error."""
     print(f"[setup] {text}", file=sys.stderr, flush=True)
 
 
 def cache_folder() -> Path:
+    """Return the folder that holds environments, builds and models."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("COTERIE_CACHE") or base / "coterie").expanduser().resolve()
 
 
 def program(environment: Path, name: str) -> str:
+    """Return the path of a program in an environment."""
     return str(environment / ("Scripts" if WINDOWS else "bin") / name)
 
 
 def step(command: list[str], failure: str, variables: dict[str, str] | None = None) -> None:
+    """Run one command of the set-up, and exit with `failure` if it fails."""
     # Standard input and output belong to the coterie command that follows, which may be in a pipe.
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, env={**os.environ, **(variables or {})})
     if done.returncode:
@@ -118,6 +122,7 @@ def prepare(name: str, extras: str) -> Path:
 
 
 def check(pytest_arguments: list[str]) -> int:
+    """Run all checks, or pytest alone if it has arguments, and return the exit code."""
     environment = prepare("test", "llama,torch,ocr,audio,test")
     caches = cache_folder() / "checks"
     variables = {
@@ -147,6 +152,7 @@ def check(pytest_arguments: list[str]) -> int:
 
 
 def main(arguments: list[str]) -> int:
+    """Set up, and then run the checks or the coterie command."""
     if sys.version_info < (3, 11):  # noqa: UP036 - this script is what an older Python meets first
         sys.exit(f"[setup] Coterie needs Python 3.11 or newer; this is {platform.python_version()}.")
     if not arguments:

@@ -3,12 +3,12 @@
 from unittest.mock import patch
 
 from bot.cli.main import main
-from engine.forum.speaker_selection import Choice, Setting, who_answers
+from engine.forum.speaker_selection import Choice, SelectionInput, who_answers
 
 POISON = "this one crashes"
 
 
-def _flawed(setting: Setting) -> Choice:
+def _flawed(setting: SelectionInput) -> Choice:
     if setting.incoming.text == POISON:
         raise ValueError(POISON)
     return who_answers(setting)

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 
-from bot.api.gateway import ApiGateway, Heard, places_of
+from bot.api.gateway import ApiGateway, PostEvent, places_of
 from bot.api.wire import ApiError, Completion, Message
 from bot.wiring import App
 from commands.framework.parsing import command_text
@@ -88,7 +88,7 @@ class Client:
         app, name, text = self.app, self.author.platform_id, ""
         request = _request(self.author, agent, asked)
         async with self._turn:
-            with self.gateway.listening(name) as heard:
+            with self.gateway.listening(name) as events:
                 app.jobs.wake()
                 try:
                     repeated = await regenerate(app, request)
@@ -99,11 +99,11 @@ class Client:
 
                 async def end() -> None:
                     await app.inbox.settled(thread.id)
-                    heard.put_nowait(None)
+                    events.put_nowait(None)
 
                 try:
                     async with running(end()):
-                        async for piece in _pieces(heard, thread, is_streamed=bool(asked.stream)):
+                        async for piece in _pieces(events, thread, is_streamed=bool(asked.stream)):
                             text += piece
                             yield piece
                 finally:
@@ -113,9 +113,9 @@ class Client:
                     await asyncio.shield(finish(app, request, thread, platform_id, text))
 
 
-async def _pieces(heard: asyncio.Queue[Heard | None], thread: Thread, *, is_streamed: bool) -> AsyncGenerator[str]:
+async def _pieces(events: asyncio.Queue[PostEvent | None], thread: Thread, *, is_streamed: bool) -> AsyncGenerator[str]:
     joint, sent, failure, is_answered = "", "", ApiError(429, _TOO_MANY), False
-    while event := await heard.get():
+    while event := await events.get():
         place, post, is_draft = event
         kind = post.key.partition(":")[0]
         is_progress = (

@@ -13,7 +13,7 @@ API = "api"
 _CONVERSATIONS = 32
 """A further one takes over the oldest thread. What was said there stays in memory."""
 
-Heard = tuple[Place, Post, bool]
+PostEvent = tuple[Place, Post, bool]
 """With whether it is only a draft."""
 
 
@@ -35,12 +35,12 @@ class ApiGateway:
     on_host = False
 
     def __init__(self) -> None:
-        self._listeners: dict[str, asyncio.Queue[Heard | None]] = {}
+        self._listeners: dict[str, asyncio.Queue[PostEvent | None]] = {}
         self.files: dict[str, bytes] = {}
         """Those of the requests that are open."""
 
     @contextmanager
-    def listening(self, person: str) -> Iterator[asyncio.Queue[Heard | None]]:
+    def listening(self, person: str) -> Iterator[asyncio.Queue[PostEvent | None]]:
         """Yield a queue that gets everything posted to the person while their request is open."""
         self._listeners[person] = asyncio.Queue()
         try:

@@ -16,7 +16,7 @@ from engine.documents.folders import files_at
 from engine.documents.locators import places_in
 from engine.documents.store import Document
 from engine.documents.uploads import IncomingFile
-from engine.forum.attachments import given
+from engine.forum.attachments import incoming_file
 from engine.services import documents
 from engine.work.download import web_address
 
@@ -31,7 +31,7 @@ async def given_files(context: Context, source: str) -> list[IncomingFile]:
     """Return the files at a web address or a terminal's path, or with no `source`, the attachments."""
     if not source:
         if files := await attachments(context):
-            return [*map(given, files)]
+            return [*map(incoming_file, files)]
         how = "a path or a web address" if context.gateway.on_host else "a web address, or upload a file with it"
         raise CoterieError(f"Give {context.prefix}read {how}.")
     if not context.gateway.on_host or re.match(r"(?i)<?https?:", source):

@@ -16,7 +16,7 @@ _SHOWN = 6
     "remember", ANY_AGENT, Option("to", "word", required=False, max_length=300, marker="to:"), Option("text", "text")
 )
 async def remember(context: Context, text: str, agent: Agent | None = None, to: str = "") -> Reply:
-    """Have the agents remember something, or just one of them. It is known wherever this channel is heard. The
+    """Have the agents remember something, or just one of them. It is known wherever this channel is visible. The
     operator can aim it instead: to:everywhere, to:server, to:#CHANNEL or to:GATEWAY[:SERVER][/CHANNEL]."""
     memory_id, target = await memories.remember(context.engine, context.viewer, text, agent, to or None)
     who, where = agent.name if agent else "The agents", f" {target.name}" if target else ""

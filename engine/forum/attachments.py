@@ -40,7 +40,7 @@ _INCOMING: TypeAdapter[Any] = TypeAdapter(Incoming)
 _VOICE_BYTES = 25 * 10**6
 
 
-def given(file: Attachment) -> IncomingFile:
+def incoming_file(file: Attachment) -> IncomingFile:
     """Convert a platform's attachment to an `IncomingFile`, noting a fault if it is too large."""
     return IncomingFile(file.name, "gateway", file.address, limits.too_large(file.size))
 
@@ -78,7 +78,7 @@ class Attachments:
         )
         manner: Manner = "asked" if asked else "unasked"
         wanted = UploadBatch(0, person.id, thread.id, message.id, None, False, moderator, manner, self._clock())
-        files = await self.vetted(tx, person, [*map(given, incoming.attachments)])
+        files = await self.vetted(tx, person, [*map(incoming_file, incoming.attachments)])
         await open_upload_batch(tx, self._ingestion.jobs, wanted, files, [thread.id])
 
     async def queue_if_voice(self, incoming: Incoming) -> bool:

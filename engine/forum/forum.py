@@ -35,7 +35,7 @@ from engine.forum.attachments import Attachments
 from engine.forum.prefill import Prefiller
 from engine.forum.proxies import WAIT_SECONDS, Proxies
 from engine.forum.rounds import Declined, Rounds, Turn, own_rounds, turn_lane
-from engine.forum.speaker_selection import Choice, Setting, needs_affinity, who_answers
+from engine.forum.speaker_selection import Choice, SelectionInput, needs_affinity, who_answers
 from engine.memory.memories import memory_id_of
 from engine.storage.database import Database, Reader, Transaction
 from engine.work.clock import Clock
@@ -121,7 +121,9 @@ class Forum:
             incoming = replace(incoming, author=replace(incoming.author, bot=False))
         if len(incoming.text) > MAX_MESSAGE_CHARACTERS:
             opening = replace(incoming, text=incoming.text[:1000])
-            setting = Setting(opening, thread.channel, self.roster.cast(thread), self.roster.available(thread.place))
+            setting = SelectionInput(
+                opening, thread.channel, self.roster.cast(thread), self.roster.available(thread.place)
+            )
             notice = _TOO_LONG if who_answers(setting).agents else ""  # say nothing unless an agent would answer
         else:
             text = in_character(incoming.whole_text) if thread.channel.roleplay else incoming.whole_text
@@ -173,13 +175,13 @@ class Forum:
     async def _setting(
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, target: Message | None,
         fit: dict[int, float],
-    ) -> Setting:  # fmt: skip
+    ) -> SelectionInput:  # fmt: skip
         """Gather everything that speaker selection needs for this message."""
         recent = await latest_messages(tx, thread.id, _RECENT_MESSAGES, thread.channel.fresh_after)
         # Coterie's announcements take no part in who is talking with whom.
         recent = [message for message in recent if message.speaker != COTERIE]
         target = target if target and target.speaker != COTERIE else None
-        return Setting(
+        return SelectionInput(
             incoming, thread.channel, self.roster.cast(thread), self.roster.available(thread.place),
             person.id, recent, target, self.rounds.settings.follow_up_seconds, fit,
             await own_rounds(tx, person.id, recent),

@@ -20,7 +20,7 @@ _JUST_SPOKE_FACTOR = 1.3
 
 
 @dataclass(frozen=True)
-class Setting:
+class SelectionInput:
     """Everything that speaker selection needs to know about one message."""
 
     incoming: Incoming
@@ -52,7 +52,7 @@ def needs_affinity(text: str, channel: Channel) -> bool:
     return channel.mode == "natural" or "any" in at_words(text)
 
 
-def who_answers(setting: Setting) -> Choice:
+def who_answers(setting: SelectionInput) -> Choice:
     """Select the agents that answer: those named or replied to, or else one chosen by the channel's mode."""
     incoming = setting.incoming
     unmuted = [agent for agent in setting.cast if agent.id not in setting.channel.muted]
@@ -80,7 +80,7 @@ def who_answers(setting: Setting) -> Choice:
     return Choice([agent] if agent else [])
 
 
-def _named(setting: Setting, unmuted: Sequence[Agent]) -> list[Agent]:
+def _named(setting: SelectionInput, unmuted: Sequence[Agent]) -> list[Agent]:
     """Return the agents that the message names, with @all, @others and @any expanded."""
     table = spellings(setting.available)
     # "Basil, come here" may be meant for a person; calling an agent in from outside takes an @.
@@ -95,7 +95,7 @@ def _named(setting: Setting, unmuted: Sequence[Agent]) -> list[Agent]:
     return list(dict.fromkeys(agent for name in names for agent in (groups[name] if name in groups else [table[name]])))
 
 
-def _select_named(setting: Setting, named: Sequence[Agent]) -> Choice:
+def _select_named(setting: SelectionInput, named: Sequence[Agent]) -> Choice:
     """Select the named agents that may speak here, with a notice about those that may not."""
     muted = [agent for agent in named if agent.id in setting.channel.muted]
     barred = [agent for agent in named if agent not in setting.cast and not setting.channel.summon]
@@ -110,13 +110,13 @@ def _select_named(setting: Setting, named: Sequence[Agent]) -> Choice:
     return Choice([agent for agent in named if agent not in (*muted, *barred)], named=True, notice=" ".join(notices))
 
 
-def _last_speaker(setting: Setting) -> Agent | None:
+def _last_speaker(setting: SelectionInput) -> Agent | None:
     said = [*setting.recent, *filter(None, [setting.replied_to])]
     last = next((message.agent_id for message in reversed(said) if message.agent_id), None)
     return next((agent for agent in setting.cast if agent.id == last), None)
 
 
-def _select_by_mode(setting: Setting, unmuted: Sequence[Agent]) -> Agent | None:
+def _select_by_mode(setting: SelectionInput, unmuted: Sequence[Agent]) -> Agent | None:
     """Return the agent that answers a message that names nobody, according to the channel's mode, or None."""
     if setting.channel.mode == "round-robin":
         last = _last_speaker(setting)
@@ -127,7 +127,7 @@ def _select_by_mode(setting: Setting, unmuted: Sequence[Agent]) -> Agent | None:
     return _volunteer(setting, unmuted) if setting.channel.mode == "natural" else None
 
 
-def _follow_up(setting: Setting, unmuted: Sequence[Agent]) -> Agent | None:
+def _follow_up(setting: SelectionInput, unmuted: Sequence[Agent]) -> Agent | None:
     """Return the agent that has just answered this person, unless the conversation has moved on.
 
     A DM never moves on.
@@ -145,7 +145,7 @@ def _follow_up(setting: Setting, unmuted: Sequence[Agent]) -> Agent | None:
     return None
 
 
-def _volunteer(setting: Setting, unmuted: Sequence[Agent]) -> Agent | None:
+def _volunteer(setting: SelectionInput, unmuted: Sequence[Agent]) -> Agent | None:
     """Return the agent keenest to join in unasked, by affinity and talkativeness, or None."""
     bonus = _QUESTION_BONUS if setting.incoming.text.rstrip().endswith(("?", "？")) else 0
     factor = _JUST_SPOKE_FACTOR if any(message.agent_id for message in setting.recent[-_QUIET_MESSAGES:]) else 1

@@ -50,7 +50,7 @@ class TurnContexts:
         """Return the agent's model choice, with the trained adapter that may be active in this thread, if any."""
         if not await self.adapters.has_any(agent):
             return agent.choice
-        return replace(agent.choice, trained=await self.adapters.worn(agent, await self.scope(thread, agent)))
+        return replace(agent.choice, trained=await self.adapters.active_lora(agent, await self.scope(thread, agent)))
 
     async def of_turn(self, lease: Lease, round_: Round, turn: Turn) -> TurnContext | None:
         """Return the context for a queued turn, or None if its agent or its message is gone."""

@@ -67,7 +67,7 @@ class Reflection:
             raise Postpone(seconds) from None
         self._holds.pop(job.lane, None)
 
-    def holding(self, waiting: Collection[Waiting]) -> str:
+    def blocked_reasons(self, waiting: Collection[Waiting]) -> str:
         """Return the reasons why any of these jobs' lanes is held, or "" if none is."""
         return " ".join({str(self._holds[one.lane].cause) for one in waiting if one.lane in self._holds})
 

@@ -49,7 +49,7 @@ class Engine:
 
 
 async def viewer_scope(engine: Engine, viewer: Viewer, agent: Agent | None = None) -> Scope:
-    """Return what the agent may know in the viewer's thread, or with no agent, all that may be heard there."""
+    """Return what the agent may know in the viewer's thread, or with no agent, all that is visible there."""
     return await make_scope(engine.db, engine.roster, viewer.gateway, viewer.thread, agent)
 
 

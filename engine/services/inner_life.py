@@ -34,7 +34,7 @@ async def thoughts(engine: Engine, viewer: Viewer, agent: Agent, kind: Kind, lim
 
 
 async def sense_of_self(engine: Engine, viewer: Viewer, agent: Agent, limit: int) -> tuple[list[Quote], list[Quote]]:
-    """Return how the agent sees itself in each thread that is heard here, and the conversations behind the first."""
+    """Return how the agent sees itself in each thread that is visible here, and the conversations behind the first."""
     db, scope = engine.db, await viewer_scope(engine, viewer, agent)
     if not (shown := await quotes(engine, viewer, [one.memory for one in await selves(db, scope)], limit)):
         return [], []

@@ -65,11 +65,11 @@ async def active_version(engine: Engine, viewer: Viewer, agent: Agent) -> Traini
 
 async def list_versions(engine: Engine, viewer: Viewer, agent: Agent) -> list[Version]:
     """Return all of the agent's versions, newest first."""
-    active, heard = await active_version(engine, viewer, agent), await _in_scope(engine, viewer, agent)
+    active, visible = await active_version(engine, viewer, agent), await _in_scope(engine, viewer, agent)
     return [
         Version(
-            one if one in heard else replace(one, label="", sources={}),
-            one in heard,
+            one if one in visible else replace(one, label="", sources={}),
+            one in visible,
             engine.training.adapters.fits(agent, one),
             one == active,
         )
@@ -112,7 +112,7 @@ async def activate(engine: Engine, viewer: Viewer, agent: Agent, word: str) -> N
     """Turn a version on, and turn off the newer ones that would be used in its place in the viewer's thread."""
     wanted = _find(await _all(engine, viewer, agent), word)
     if wanted.state == "not put on" and wanted.base == base_of(engine.pool.settings[agent.model]):
-        await engine.training.runner.make_wearable(wanted, agent)
+        await engine.training.runner.prepare_adapter(wanted, agent)
         wanted = _find(await _all(engine, viewer, agent), word)
     if not engine.training.adapters.fits(agent, wanted):
         raise CoterieError(f"{word} was made for {wanted.base}, and {agent.name} is on {agent.model}.")

@@ -69,7 +69,7 @@ async def status(engine: Engine, viewer: Viewer) -> Status:
     return Status(
         unread.get(here, (0, 0))[0],
         sum(one.jobs for one in own if one.kind == "digest"),
-        reflection.holding(waiting if totals else own),
+        reflection.blocked_reasons(waiting if totals else own),
         await backlog.failed(db, [here]),
         await last_conversation(db, scope),
         await tally_feedback(db, here),
@@ -80,7 +80,9 @@ async def status(engine: Engine, viewer: Viewer) -> Status:
 
 async def _outcome(engine: Engine, newest_before: int, threads: Collection[int] | None) -> Outcome:
     made, waiting = await made_since(engine.db, newest_before, threads), await backlog.waiting(engine.db, threads)
-    return Outcome(made, not waiting, engine.reflection.holding(waiting), await backlog.failed(engine.db, threads))
+    return Outcome(
+        made, not waiting, engine.reflection.blocked_reasons(waiting), await backlog.failed(engine.db, threads)
+    )
 
 
 async def reflect_here(engine: Engine, viewer: Viewer, wait_seconds: float | None) -> Outcome:

@@ -46,6 +46,6 @@ class AdapterSelector:
         source = sources[self.models[agent.model].backend]
         return TrainedLora(model=agent.model, source=source, check_base=False, memory_id=training.memory_id or 0)
 
-    async def worn(self, agent: Agent, scope: Scope) -> TrainedLora | None:
+    async def active_lora(self, agent: Agent, scope: Scope) -> TrainedLora | None:
         """Return the settings of the agent's active adapter in this scope, or None."""
         return self.lora(agent, training) if (training := await self.current(agent, scope)) else None

@@ -163,14 +163,14 @@ class Runner:
         """Return the evaluation, with the model's refusal as its fault if a good adapter cannot be loaded."""
         try:
             if not evaluation.fault:
-                await self.make_wearable(training, agent)
+                await self.prepare_adapter(training, agent)
         except CoterieError as error:
             if _is_transient(error):
                 raise
             return replace(evaluation, fault=str(error))
         return evaluation
 
-    async def make_wearable(self, training: Training, agent: Agent) -> None:
+    async def prepare_adapter(self, training: Training, agent: Agent) -> None:
         """Have the agent's model check the adapter, or register it with Ollama. Raises `CoterieError` if refused."""
         settings = self._pool.settings[agent.model]
         if settings.is_local:

@@ -9,7 +9,7 @@ from engine.chat.gateway import Incoming
 from engine.chat.messages import Message
 from engine.chat.people import Author
 from engine.chat.threads import Channel, Place
-from engine.forum.speaker_selection import Setting, who_answers
+from engine.forum.speaker_selection import SelectionInput, who_answers
 
 ADA, BASIL, CLEO, DORA = (Agent(n, name, name, "m", "") for n, name in enumerate(["Ada", "Basil", "Cleo", "Dora"], 1))
 SAM, LEE = 1, 2
@@ -66,6 +66,6 @@ CASES = {
 def test_who_answers(text, details, expected):
     own = {key: value for key, value in details.items() if key in Incoming.__annotations__}
     incoming = replace(Incoming(HALL, Author("sam", "Sam"), "id", text, 10), **own)
-    setting = Setting(incoming, Channel(), [ADA, BASIL, CLEO], [ADA, BASIL, CLEO, DORA], SAM)
+    setting = SelectionInput(incoming, Channel(), [ADA, BASIL, CLEO], [ADA, BASIL, CLEO, DORA], SAM)
     setting = replace(setting, **{key: value for key, value in details.items() if key not in own})
     assert [agent.name for agent in who_answers(setting).agents] == [agent.name for agent in expected]
