@@ -16,6 +16,13 @@ from tests.support.command_line import ROOT
 PACKAGES, FRONT_ENDS = ("bot", "commands", "engine", "config"), ("bot", "commands")
 SQL = re.compile(r"\b(?:SELECT|PRAGMA|WHERE|INSERT (?:OR \w+ )?INTO|DELETE FROM|UPDATE \S+\s+SET)\s")
 WRITE = re.compile(r"\b(?:(?:INSERT(?: OR \w+)?|REPLACE) INTO|(?<!DO )UPDATE(?: OR \w+)?|DELETE FROM)\s+(\w+|\{)")
+# What a front end may do with the record besides calling a service. None of these returns a memory to show.
+MAY_USE_RECORD = {
+    "commands": {"mark_seen", "end_of_thread", "waiting"},
+    "bot": {"react", "unreact", "withdraw_reaction", "unread", "was_seen", "copies_of"}
+    | {"latest_messages", "latest_platform_ids"},
+}
+HOLD_MEMORY = ("memory", "retrieval", "documents", "reflection", "training", "tools", "context", "chat.messages")
 MAY_WRITE_ANY = {"engine/storage/backup.py"}
 
 
@@ -47,6 +54,26 @@ def unscoped_reads(tree):
     return [name for name in names if isinstance(name, str) and name.endswith("_unscoped")]
 
 
+def memory_readers():
+    """The full names of the engine's functions that can read what people have said: they take the record or a scope."""
+    found = {f"engine.services.{name}" for name in ("base.viewer_scope", "memories.add_note", "quotes.quotes")}
+    for path, tree in sources("engine").items():
+        if (module := path.removesuffix(".py").replace("/", ".")).removeprefix("engine.").startswith(HOLD_MEMORY):
+            for function in (node for node in tree.body if isinstance(node, ast.AsyncFunctionDef)):
+                if {"db", "tx", "scope"} & {argument.arg for argument in function.args.args}:
+                    found.add(f"{module}.{function.name}")
+    return found
+
+
+def direct_reads(tree, readers):
+    """The readers that the code imports or reaches through their module, and any use of the retrieval object."""
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    full = {alias.asname or alias.name: f"{node.module}.{alias.name}" for node in imports for alias in node.names}
+    dotted = [ast.unparse(node).partition(".") for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+    used = {*full.values(), *(f"{full.get(first, first)}.{rest}" for first, _, rest in dotted)}
+    return {name.rpartition(".")[2] for name in used if name in readers or name.endswith(".memory.recall")}
+
+
 def owners():
     """By table, from the rows of the data model's page. A table that only triggers write has none."""
     rows = re.findall(
@@ -62,6 +89,28 @@ def test_front_ends_hold_no_sql():
 
 def test_front_ends_call_no_unscoped_read():
     assert {path: found for path, tree in sources(*FRONT_ENDS).items() if (found := unscoped_reads(tree))} == {}
+
+
+@pytest.mark.parametrize("package", FRONT_ENDS)
+def test_front_ends_read_memory_only_through_services(package):
+    readers, allowed = memory_readers(), MAY_USE_RECORD[package]
+    found = {path: direct_reads(tree, readers) - allowed for path, tree in sources(package).items()}
+    found.pop("bot/wiring.py", None)
+    assert {path: names for path, names in found.items() if names} == {}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from engine.chat.messages import get_message",
+        "from engine.memory.memories import fetch as get",
+        "from engine.memory import memories\nmemories.fetch(db, scope, ids)",
+        "from engine.services.base import viewer_scope",
+        "context.engine.memory.recall.everything(scope, query, 5)",
+    ],
+)
+def test_a_direct_read_is_found(code):
+    assert direct_reads(ast.parse(code), memory_readers())
 
 
 def test_each_table_is_written_by_its_owner_alone():

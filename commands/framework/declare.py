@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from typing import Literal
 
@@ -26,6 +26,8 @@ class Context:
     person: Person
     rights: Rights
     commands: Sequence["Command"]
+    personal_reads: list[Viewer] = field(default_factory=list)
+    """Each `personal_viewer` that has been taken. If there is one, the answer is kept out of a shared place."""
 
     @property
     def prefix(self) -> str:
@@ -46,8 +48,9 @@ class Context:
 
     @property
     def personal_viewer(self) -> Viewer:
-        """Return the viewer for a command that is declared `personal`, whose answer always arrives in private."""
-        return replace(self.viewer, is_private=True)
+        """Return the person as if they were alone. The answer then goes to their DM, if others would see it here."""
+        self.personal_reads.append(replace(self.viewer, is_private=True))
+        return self.personal_reads[-1]
 
     def path(self, typed: str) -> str:
         """Resolve a path from the person's working folder, which need not be the one that Coterie was started in."""

@@ -73,9 +73,8 @@ class Inbox:
         if asked and is_verdict:
             if context := await self._context(incoming):
                 in_time = self._forum.clock() < expires
-                await self._answer(
-                    context, asked.proceed(context) if word[0] == "y" and in_time else _unchanged(in_time)
-                )
+                work = asked.proceed(context) if word[0] == "y" and in_time else _unchanged(in_time)
+                await self._answer(context, self._privately(context, work))
         elif (
             is_verdict
             and not incoming.author.bot
@@ -106,7 +105,7 @@ class Inbox:
 
     async def confirm(self, incoming: Incoming, confirmation: Confirmation) -> Answer:
         """Go ahead with what a person has confirmed by pressing a button."""
-        return await self._directly(incoming, confirmation.proceed)
+        return await self._directly(incoming, lambda context: self._privately(context, confirmation.proceed(context)))
 
     async def submit(self, incoming: Incoming, form: Form, changes: Mapping[str, str]) -> Answer:
         """Apply the changes that a person has made in a form, one field at a time."""
@@ -161,12 +160,19 @@ class Inbox:
         if len(text) > MAX_MESSAGE_CHARACTERS:
             raise CoterieError(f"That command is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read.")
         work = command.handler(context, **parse_options(context, command, arguments))
-        if command.slow:
-            return await self._in_background(context, command, work)
+        work = self._privately(context, work, is_personal=command.personal)
+        return await (self._in_background(context, command, work) if command.slow else work)
+
+    async def _privately(self, context: Context, work: Awaitable[Answer], *, is_personal: bool = False) -> Answer:
+        """Return the answer, or send it by DM if it is for the person alone and others would see it here."""
         answer = await work
-        if context.is_private or isinstance(answer, Confirmation) or not (command.personal or isinstance(answer, Form)):
+        if context.is_private:
             return answer
-        return await self._send_by_dm(context, answer if isinstance(answer, Reply) else Reply(answer.text))
+        if isinstance(answer, Confirmation):
+            return Reply("That is personal. Ask for it in a DM.") if context.personal_reads else answer
+        if is_personal or context.personal_reads or isinstance(answer, Form):
+            return await self._send_by_dm(context, answer if isinstance(answer, Reply) else Reply(answer.text))
+        return answer
 
     def _refusal(self, context: Context, command: Command) -> Reply | None:
         """None if the command may run."""

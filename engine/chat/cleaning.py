@@ -168,6 +168,8 @@ class _Scan:
         if not self.final:
             self._hold_back()
             return True
+        if not self._last_kept:  # the model would be asked whether nothing introduces them
+            return kind == Kind.PROBABLY_LIST
         self.doubt = self.doubt or AmbiguousLines("\n".join(self.kept).strip(), "\n".join(run))
         return kind == Kind.PROBABLY_LIST if self.doubt_is_list is None else self.doubt_is_list
 

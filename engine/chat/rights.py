@@ -1,4 +1,4 @@
-"""Permissions: who may do what. Every permission check is here."""
+"""Ranks, and the rights that follow from them. Commands and services check against these."""
 
 from dataclasses import dataclass
 from enum import IntEnum

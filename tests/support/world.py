@@ -68,6 +68,8 @@ class Platform:
         """By channel. Mo moderates every channel that is not listed."""
         self.shared = ["hall", "tavern", "cellar"]
         self.hears = {}
+        self.opens_dms = False
+        """Off, a personal answer stays where it was asked for, as it does at a terminal."""
         self.posts = {}
         """What is on the platform, by id: the place and the post."""
         self.drafts = []
@@ -94,7 +96,8 @@ class Platform:
         return platform_id in self.moderators.get(place.platform_id, ["mo"])
 
     async def private_place(self, place, author):
-        return place
+        name = f"dm-{author.platform_id}"
+        return Place("platform", place.server, name, name, private=True) if self.opens_dms else place
 
     async def visible_places(self, place):
         return self.hears.get(place.platform_id, ())

@@ -53,6 +53,48 @@ async def test_the_manuals_command_recalls_through_a_service(world, add_file, mo
     assert await world.say("/first Ada the boiler") == ["Coterie: The boiler reads 93."]
 
 
+PEEK = """
+from commands.framework.declare import Confirmation, Reply, command
+from engine.services.memories import recall
+
+HEADING = "Memory"
+
+
+async def secret(context):
+    [found] = await recall(context.engine, context.personal_viewer, context.engine.roster.everyone[0], "boiler", 1)
+    return Reply(found.memory.text)
+
+
+@command("peek", {declared})
+async def peek(context):
+    "Show a briefing."
+    return {answer}
+"""
+
+
+@pytest.mark.parametrize(
+    ("declared", "answer", "in_dm"),
+    [
+        ("", "await secret(context)", True),
+        ('personal=True, slow="Wait."', "await secret(context)", True),
+        ("personal=True", 'Confirmation("Sure?", secret)', True),
+        ("personal=True", "Confirmation((await secret(context)).text, secret)", False),
+    ],
+)
+async def test_what_is_read_for_one_person_never_reaches_the_channel(
+    world, add_file, monkeypatch, declared, answer, in_dm
+):
+    groups = add_file(source=PEEK.format(declared=declared, answer=answer))
+    monkeypatch.setattr(inbox, "COMMANDS", [command for group in groups.values() for command in group])
+    world.platform.opens_dms = True
+    await world.say("/whisper Ada The boiler is haunted.", "Mo", unseen=True)
+    await world.indexed()
+    await world.say("/peek", "Mo")
+    await world.say("yes", "Mo")
+    await world.settle("dm-mo")
+    assert ["haunted" in str(world.platform.lines(channel)) for channel in ("hall", "dm-mo")] == [False, in_dm]
+
+
 def test_a_new_heading_comes_last(add_file):
     assert list(add_file("Games")) == [*registry.GROUPS, "Games"]
 

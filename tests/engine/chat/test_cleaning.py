@@ -142,3 +142,8 @@ def test_any_text_splits_into_parts_that_fit_and_keep_its_content(pieces):
     parts = split(text, lambda part: len(part) <= 120)
     assert all(len(part) <= 120 for part in parts)
     assert "".join(parts).count("2") == text.count("2")
+
+
+def test_a_reply_that_is_nothing_but_a_list_is_posted_without_asking():
+    reply = cleaned("Bo: The tent.\nDana: The stove.")[1]
+    assert (reply.text, reply.doubt) == ("Bo: The tent.\nDana: The stove.", None)
