@@ -200,8 +200,9 @@ class Pool:
                 yield Lease(route, route.settings.model_copy(update=limits), priority, lora, choice.sampling)
         except ModelError as error:
             if error.outage:
+                if not self.is_cooling_down(route):  # an earlier outage may have ended while nothing was asked
+                    route.down_since = self._clock()
                 route.failure = self._clock(), str(error)
-                route.down_since = route.down_since or self._clock()
             raise
 
     async def use(

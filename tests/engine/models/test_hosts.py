@@ -220,6 +220,10 @@ async def test_a_mention_waits_out_a_short_outage_and_not_a_long_one(world, serv
     await eventually(lambda: world.platform.lines()[-1].endswith("Your message is kept.") or world.pass_time(10))
     assert (len(world.platform.lines()), world.clock() - began > 180) == (2, True)
 
+    world.pass_time(3600)
+    await world.send("Ada, an hour later")
+    await later(lambda: "Ada will answer if it is back soon" in world.platform.lines()[-1])
+
 
 async def test_one_plain_answer_does_not_let_cut_off_reasoning_through(world, served):
     answers = [thinker("opened", 0), lambda body: whole("Plain."), *[thinker("opened", 10**6)] * 3]
