@@ -83,6 +83,12 @@ class ModelSettings(Sampling):
     """openai: how long a message waits for a server that is restarting or over its rate limit. 0 means no wait."""
     paid: bool | None = None
     """Whether the daily token caps apply. Unset: yes for a server outside this machine and its network."""
+    strength: Literal["small", "capable"] | None = None
+    """A `capable` model sees all its tools, and reflects on a conversation at once. Unset: `small` unless `paid`."""
+
+    @property
+    def is_small(self) -> bool:
+        return self.strength == "small" if self.strength else not self.is_paid
 
     @property
     def is_local(self) -> bool:
