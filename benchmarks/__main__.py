@@ -13,6 +13,10 @@ from benchmarks.replies import replies
 from benchmarks.soak.command import soak
 from benchmarks.tools.command import tools
 from benchmarks.training.command import training
+from benchmarks.understanding.command import understanding
 
-commands = [answers, conversion, first_token, reading, recall, recall_scale, reflection, replies, soak, tools, training]
+commands = [
+    answers, conversion, first_token, reading, recall, recall_scale, reflection, replies, soak, tools, training,
+    understanding,
+]  # fmt: skip
 click.Group(commands=commands, help=__doc__)()

@@ -5,7 +5,7 @@ import json
 import re
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -22,9 +22,41 @@ from config.loader import load_settings
 from config.paths import CONFIG_NAME
 from config.schema import AgentSettings
 from config.shipped import starter_config
+from engine.models.pool import MakeModel
 from engine.work.clock import Clock
 
 _PERSONA = "You are Ada. You answer questions about the people here in as few words as possible."
+
+
+@asynccontextmanager
+async def empty_home(config: str, models: MakeModel, clock: Clock) -> AsyncIterator[App]:
+    """Open a new home, with one terse agent on the first agent's model."""
+    with tempfile.TemporaryDirectory() as folder:
+        await asyncio.to_thread(Path(folder, CONFIG_NAME).write_text, config, "utf-8")
+        settings = load_settings(Path(folder))
+        model = next(iter(settings.agents.values())).model
+        changes = {
+            "timezone": "UTC",
+            "agents": {"ada": AgentSettings(model=model, persona=_PERSONA, temperature=0)},
+            "pool": settings.pool.model_copy(update={"read_ahead": False}),
+        }
+        async with open_app(Path(folder), settings.model_copy(update=changes), clock=clock, models=models) as app:
+            await run(app, Prepare())
+            yield app
+
+
+def _config_text(context: click.Context, parameter: click.Parameter, path: Path | None) -> str:
+    without_tools = re.sub(r"(?m)^tools = .*", "", starter_config())  # it is memory that is measured
+    base = f"{without_tools}\n[memory]\nrerank = false\n[reflection]\nsub_models = false\n"
+    return path.read_text("utf-8") if path else base
+
+
+config_option = click.option(
+    "--config",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    callback=_config_text,
+    help="A coterie.toml with the model. By default, the starter's, without the torch extra's sub-models.",
+)
 
 
 @dataclass(frozen=True)
@@ -35,21 +67,8 @@ class Slice:
     """Those whose evidence is all in it."""
     config: str
 
-    @asynccontextmanager
-    async def home(self, models: Models, clock: Clock) -> AsyncIterator[App]:
-        """Empty, with one terse agent on the first agent's model."""
-        with tempfile.TemporaryDirectory() as folder:
-            await asyncio.to_thread(Path(folder, CONFIG_NAME).write_text, self.config, "utf-8")
-            settings = load_settings(Path(folder))
-            model = next(iter(settings.agents.values())).model
-            changes = {
-                "timezone": "UTC",
-                "agents": {"ada": AgentSettings(model=model, persona=_PERSONA, temperature=0)},
-                "pool": settings.pool.model_copy(update={"read_ahead": False}),
-            }
-            async with open_app(Path(folder), settings.model_copy(update=changes), clock=clock, models=models) as app:
-                await run(app, Prepare())
-                yield app
+    def home(self, models: Models, clock: Clock) -> AbstractAsyncContextManager[App]:
+        return empty_home(self.config, models, clock)
 
     async def store(self, app: App) -> None:
         path = app.home / "history.jsonl"
@@ -64,13 +83,9 @@ def slice_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--messages", default=135, type=click.IntRange(1), show_default=True, help="How many, from its start."
     )
-    @click.option(
-        "--config",
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="A coterie.toml with the model. By default, the starter's, without the torch extra's sub-models.",
-    )
+    @config_option
     @wraps(command)
-    def with_slice(history: Path, messages: int, config: Path | None, **others: Any) -> None:
+    def with_slice(history: Path, messages: int, config: str, **others: Any) -> None:
         asked = history.with_name(history.name.replace(".history.", ".questions."))
         if asked == history or not asked.exists():
             raise click.UsageError("Name a NAME.history.jsonl that has a NAME.questions.jsonl beside it.")
@@ -78,9 +93,6 @@ def slice_options(command: Callable[..., None]) -> Callable[..., None]:
         ids = {line["id"] for line in lines}
         if not (questions := [question for question in read_lines(asked) if ids.issuperset(question["evidence"])]):
             raise click.UsageError("No question is about those messages. Take more.")
-        without_tools = re.sub(r"(?m)^tools = .*", "", starter_config())  # it is memory that is measured
-        base = f"{without_tools}\n[memory]\nrerank = false\n[reflection]\nsub_models = false\n"
-        text = config.read_text("utf-8") if config else base
-        command(part=Slice(history.name.partition(".")[0], lines, questions, text), **others)
+        command(part=Slice(history.name.partition(".")[0], lines, questions, config), **others)
 
     return with_slice

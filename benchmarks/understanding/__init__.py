@@ -1,0 +1,1 @@
+"""How well reflection understands talk: which facts it finds, which it gets wrong, and which it retires."""
