@@ -94,13 +94,15 @@ class LlamaRuntime:
         llama_cpp.llama_set_abort_callback(self._context, abort or llama_cpp.ggml_abort_callback(), None)
         return _decode(self._context, tokens)
 
-    def write(self, token: int) -> None:
+    def write(self, *tokens: int) -> None:
         if self._decode_context and not self._is_decoding:  # only now, when the first token is already out
             self._transfer_cache()
-        if self._is_decoding:
-            _decode(self._decode_context, [token])
-        else:
-            self.read([token])
+        for start in range(0, len(tokens), _DECODE_BATCH_TOKENS):
+            batch = list(tokens[start : start + _DECODE_BATCH_TOKENS])
+            if self._is_decoding:
+                _decode(self._decode_context, batch)
+            else:
+                self.read(batch)
 
     def _transfer_cache(self) -> None:
         """Copy the KV cache to the decoding context. If that fails, free that context and stop using it."""

@@ -142,6 +142,16 @@ class Generation:
         else:
             self._answered += 1
 
+    def add_forced(self) -> list[int]:
+        """Append and return the tokens that the grammar leaves no choice about, which can be processed in one batch."""
+        added = []
+        forced = self._matcher.compute_ff_tokens() if self._matcher and not self.is_over else []
+        for token in forced[: self._matcher.validate_tokens(forced)] if forced else ():
+            if not self.is_over:
+                self.add(token)
+                added.append(token)
+        return added
+
     def _open_format(self) -> OutputFormat | None:
         """Return the format of the reasoning in progress, or None if there is none or its end marker has begun."""
         if not self.output.is_reasoning or self._forced:

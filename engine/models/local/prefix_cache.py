@@ -112,10 +112,10 @@ class PrefixCache:
         self._shorten(self._runtime.keep(length) if before is None else self._runtime.rewind(before, length))
         return False
 
-    def write(self, token: int) -> None:
-        """Append a generated token to the active sequence."""
-        self._runtime.write(token)
-        self._tokens.append(token)
+    def write(self, *tokens: int) -> None:
+        """Append generated tokens to the active sequence."""
+        self._runtime.write(*tokens)
+        self._tokens += tokens
 
     def end_generation(self) -> None:
         """Finish generating, and keep as much of the active sequence as the runtime can."""

@@ -32,8 +32,8 @@ class Runtime(Protocol):
     def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
         """Prefill tokens. Return False if cancelled, and then `keep` or `rewind` must undo the partial work."""
 
-    def write(self, token: int) -> None:
-        """Append a token that was just sampled. `keep` must be called before any further `read` or `save`."""
+    def write(self, *tokens: int) -> None:
+        """Append tokens that were just generated. `keep` must be called before any further `read` or `save`."""
 
     def logits(self) -> NDArray[np.float32]:
         """Return the logits for the next token. The caller may change them."""

@@ -154,12 +154,13 @@ class Worker:
             token = generation.next_token(lambda: sampler.choose(generation.mask(self._runtime.logits()), written, rng))
             if token is None:
                 break
-            written.append(token)
             generation.add(token)
+            new = [token, *generation.add_forced()]
+            written += new
             if generation.output.text != shown:
                 call.emit({"output": {"text": (shown := generation.output.text)}})
             if call.cancelled.is_set():
                 return
             if not generation.is_over:
-                self._prefix_cache.write(token)
+                self._prefix_cache.write(*new)
         call.emit({"output": asdict(generation.result()) | {"prompt_opened": None}})

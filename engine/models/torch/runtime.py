@@ -120,8 +120,8 @@ class TorchRuntime:
             raise CoterieError("The GPU ran out of memory. Lower context_tokens or cache_tokens.") from None
         return True
 
-    def write(self, token: int) -> None:
-        self.read([token])
+    def write(self, *tokens: int) -> None:
+        self.read(list(tokens))
 
     def logits(self) -> NDArray[np.float32]:
         return np.asarray(self._logits.float().cpu().numpy())
