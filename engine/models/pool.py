@@ -200,7 +200,8 @@ class Pool:
                 yield Lease(route, route.settings.model_copy(update=limits), priority, lora, choice.sampling)
         except ModelError as error:
             if error.outage:
-                if not self.is_cooling_down(route):  # an earlier outage may have ended while nothing was asked
+                # An earlier outage may have ended while nothing was asked.
+                if not route.failure or self._clock() - route.failure[0] > route.settings.outage_seconds:
                     route.down_since = self._clock()
                 route.failure = self._clock(), str(error)
             raise
