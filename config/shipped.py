@@ -26,6 +26,12 @@ def prompts() -> dict[str, str]:
 
 
 @cache
+def reading_prompt() -> dict[str, Any]:
+    """Return the instructions and examples with which reflection has a model read messages."""
+    return tomllib.loads(files("config").joinpath("reading.toml").read_text("utf-8"))
+
+
+@cache
 def headings() -> tuple[str, ...]:
     """Return the headings that start a prompt's sections. No person or model may write a line that starts with one."""
     return tuple(text.partition("{")[0].partition("\n")[0] for text in prompts().values() if text.startswith("## "))

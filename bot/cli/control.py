@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 
 from bot.cli.doctor import Doctor
 from bot.cli.maintenance import Backup, Health
-from bot.cli.memory_requests import Import, Read, Reflect, Reindex, Search
+from bot.cli.memory_requests import Import, Read, Reflect, Reindex, RereadingCost, Search
 from bot.requests import Event, Prepare, Request, Result, Say, Sit, Trained, Typing, perform
 from bot.terminal.gateway import Shown
 from bot.wiring import App
@@ -31,7 +31,7 @@ from engine.work.tasks import running
 log = logging.getLogger(__name__)
 
 _LINE_BYTES = 64 * 2**20
-_REQUESTS = Backup, Doctor, Health, Import, Prepare, Read, Reflect, Reindex, Say, Search, Sit, Trained, Typing
+_REQUESTS = Backup, Doctor, Health, Import, Prepare, Read, Reflect, Reindex, RereadingCost, Say, Search, Sit, Trained, Typing
 _KINDS = {kind.__name__: kind for kind in (*_REQUESTS, Progress, Result, Shown)}
 
 

@@ -9,7 +9,7 @@ import click
 
 from bot.cli import subcommands
 from bot.cli.doctor import Doctor
-from bot.cli.memory_requests import Import, Read, Reflect, Reindex
+from bot.cli.memory_requests import Import, Read, Reindex
 from bot.cli.setup.command import init
 from bot.cli.startup import login_name, start, start_without_settings
 from bot.terminal.gateway import Seat
@@ -119,10 +119,12 @@ def reindex(home: Path, embed: bool) -> None:
 
 
 @coterie.command()
+@click.option("--again", is_flag=True, help="Read all earlier conversations anew, after saying what that will cost.")
+@click.option("--yes", is_flag=True, help="With --again, go ahead without asking.")
 @click.pass_obj
-def reflect(home: Path) -> None:
+def reflect(home: Path, again: bool, yes: bool) -> None:
     """Do all pending background work now: reflection, indexing, expiry, and scrubbing what has been forgotten."""
-    start(home, lambda settings: subcommands.request(home, settings, Reflect()))
+    start(home, lambda settings: subcommands.reflect(home, settings, again=again, yes=yes))
 
 
 @coterie.command()

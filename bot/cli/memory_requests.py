@@ -23,7 +23,7 @@ from engine.importers.jsonl import read_history
 from engine.services.documents import read_and_wait
 from engine.services.maintenance import catch_up_index, reindex
 from engine.services.memories import SearchResult, import_history, search
-from engine.services.reflection import reflect_everywhere
+from engine.services.reflection import cost_of_reading_again, reflect_everywhere
 
 log = logging.getLogger(__name__)
 
@@ -148,14 +148,34 @@ class Reindex:
 class Reflect:
     """The request to do all pending background work now."""
 
+    again: bool = False
+
     async def run(self, app: App, emit: Emit) -> None:
         """Emit what is new, or raise `CoterieError` if some of the work had to be left."""
-        outcome, is_indexed = await reflect_everywhere(app, operator(app, _NO_THREAD), emit)
+        outcome, is_indexed = await reflect_everywhere(app, operator(app, _NO_THREAD), emit, again=self.again)
         made = outcome.made and f" New: {outcome.made}."
         if not outcome.is_finished:
             raise CoterieError(f"Reflection has to wait, and nothing is lost. {outcome.delay}{made}")
         if failed := outcome.failed:
             raise CoterieError(f"Set aside after three tries: {counted(len(failed), 'job')}. {failed[-1].reason}{made}")
+        if unread := outcome.lost.messages:
+            raise CoterieError(f"The model wrote nothing usable about {counted(unread, 'message')}. The rest is done.{made}")
         if not is_indexed:
             raise CoterieError(f"Indexing has to wait until that is mended. The rest is done.{made}")
         emit(Result(f"All background work is done.{made}", {}))
+
+
+@dataclass(frozen=True)
+class RereadingCost:
+    """The request to say what reading every conversation again would take."""
+
+    async def run(self, app: App, emit: Emit) -> None:
+        """Emit a line for each model, or raise `CoterieError` if there is nothing to read."""
+        if not (costs := await cost_of_reading_again(app, operator(app, _NO_THREAD))):
+            raise CoterieError("No conversation has been read yet. Run `coterie reflect`.")
+        lines = [
+            f"models.{cost.model}{' (paid)' * cost.is_paid} would read {counted(cost.messages, 'message')} again: about "
+            f"{counted(cost.calls, 'call')}, {cost.read_tokens:,} tokens read and {cost.written_tokens:,} written."
+            for cost in costs
+        ]
+        emit(Result("\n".join([*lines, "Corrections, pins and what was forgotten stay as they are."]), {}))

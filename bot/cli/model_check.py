@@ -14,8 +14,8 @@ from engine.context.subcontext import SubContext
 from engine.models.pool import Lease, Route
 from engine.models.request import ChatMessage, ModelError, Request, no_answer
 from engine.models.usage import Meter
-from engine.reflection.jobs.digest import ANSWER_TOKENS
-from engine.reflection.schemas import Notes
+from engine.reflection.extraction.notes import OneMessage
+from engine.reflection.extraction.reader import ANSWER_TOKENS, instructions
 from engine.tools.builtin.dice import DICE
 from engine.tools.selection import Task, ask_for_call, read_call
 from engine.work.priority_lock import Priority
@@ -65,9 +65,8 @@ async def _tool_call(meter: Meter, lease: Lease, thread: Thread) -> Finding:
 
 async def _reflection(meter: Meter, lease: Lease, thread: Thread) -> Finding:
     key = lease.route.key
-    context = SubContext(meter, ModelChoice(key), thread, wording("digest"), Priority.REPLY, lease)
-    task = wording("digest_task", text=prompts()["trial_notes"])
-    notes = await context.data(task, Notes, shown=True, max_tokens=ANSWER_TOKENS)
-    if not (notes.facts or notes.summary):
+    context = SubContext(meter, ModelChoice(key), thread, instructions(lease.settings.context_tokens), Priority.REPLY, lease)
+    answer = await context.data(wording("trial_notes"), OneMessage, shown=True, max_tokens=ANSWER_TOKENS)
+    if not answer.reading().notes:
         return NOTE, f"{key} reflects in the right form, but noted nothing of a plain statement."
     return OK, f"{key} reflects."

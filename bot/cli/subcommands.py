@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from bot.cli.control import ask_running, serving_subcommands
 from bot.cli.maintenance import Backup, Health
-from bot.cli.memory_requests import Search
+from bot.cli.memory_requests import Reflect, RereadingCost, Search
 from bot.requests import Ask, Event, Prepare, Request, Result, Say, Trained, perform
 from bot.terminal.gateway import Seat, Shown
 from bot.terminal.piped import chat_piped, print_posts
@@ -85,6 +85,21 @@ async def request(home: Path, settings: Settings, wanted: Request) -> None:
     """Run one request, and print its progress and results."""
     async with _asking(home, settings) as ask:
         await _print_answer(ask, wanted)
+
+
+async def reflect(home: Path, settings: Settings, *, again: bool, yes: bool) -> None:
+    """Do the pending background work. With `again`, first say what a new reading costs, and ask whether to go ahead."""
+    async with _asking(home, settings) as ask:
+        if again:
+            await _print_answer(ask, RereadingCost())
+            if not (yes or await _agrees()):
+                raise CoterieError("Nothing was read. To go ahead without being asked, add --yes.")
+        await _print_answer(ask, Reflect(again))
+
+
+async def _agrees() -> bool:
+    print("Go ahead? [y/N] ", end="", file=sys.stderr, flush=True)
+    return (await anext(input_lines(), "")).strip().lower() in ("y", "yes")
 
 
 async def train(home: Path, settings: Settings, seat: Seat, command: str | None, *, yes: bool) -> None:

@@ -27,8 +27,8 @@ async def quote_lines(context: Context, quotes: Sequence[Quote], query: str = ""
         kind = "" if memory.message_id else f", {describe_kind(memory)}"
         if quote.citation:
             kind += f": {quote.citation}"
-        if quote.until is not None:
-            kind += f", until {day(quote.until, zone)}"
+        if ended := quote.successor:
+            kind += ", marked as wrong" if ended.is_retraction else f", until {day(ended.since, zone)}"
         by = f"{memory.speaker}: " if memory.speaker and not quote.citation else ""
         text = " ".join(excerpt(memory.text, query).split()) + "".join(f" {link}" for link in quote.links if links)
         lines.append(f"- m{memory.id} ({day(memory.time, zone)}, {quote.place.name}{kind}) {by}{text}")

@@ -34,8 +34,10 @@ async def graph(context: Context, name: str) -> Reply:
         )
     zone, lines = await context.zone(), [f"- {edge.claim.memory.text}" for edge in found.aliases]
     for edge in found.links:
-        days = [day(time, zone) for time in (edge.claim.since, edge.until) if time]
-        lines.append(f"- {edge.claim.memory.text.rstrip('.')} ({' to '.join(days)}, m{edge.claim.memory.id})")
+        days = [day(time, zone) for time in (edge.claim.parts.since, edge.until) if time]
+        memory = edge.claim.memory
+        by = f", from {memory.speaker}" * bool(memory.speaker and (found.is_ambiguous or edge.claim.parts.is_hearsay))
+        lines.append(f"- {memory.text.rstrip('.')} ({' to '.join(days)}{by}, m{memory.id})")
     lines += [f"- and {found.left_out} more"] if found.left_out else []
     picture = await asyncio.to_thread(draw, found.name, found.keys, found.links)
     given = await give_file(context, await asyncio.to_thread(_free_name, found.name), picture)

@@ -18,7 +18,7 @@ from engine.chat.profiles import CODE_SECONDS, Profile
 from engine.services import privacy
 
 HEADING = "Memory"
-ORDER = 52
+ORDER = 53
 
 _PLACES_SHOWN = 12
 _PACKED_FROM_BYTES = 4_000_000  # platforms limit uploads

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from commands.framework.declare import Context, Option, Reply, command
 from commands.framework.formatting import quote_lines
 from config.errors import counted
-from engine.reflection.backlog import Failed
+from engine.reflection.backlog import Failed, Lost
 from engine.reflection.job_spec import declared_jobs
 from engine.services import reflection
 
@@ -22,13 +22,20 @@ def _failures(jobs: Sequence[Failed], prefix: str) -> list[str]:
     return [f"Set aside after three tries: {len(jobs)}. {prefix}reflect tries again.", *lines] if jobs else []
 
 
+def _unreadable(lost: Lost, prefix: str) -> list[str]:
+    text = f"The model wrote nothing usable about {counted(lost.messages, 'message')}. {prefix}reflect tries again."
+    return [text] if lost.messages else []
+
+
 async def _status(context: Context) -> Reply:
     status = await reflection.status(context.engine, context.viewer)
     conversations = counted(status.conversations, "conversation")
     lines = [f"Still to be read here: {counted(status.unread, 'new message')} and {conversations}."]
     if status.delay:
         lines.append(f"Reflection waits. {status.delay}")
-    lines += _failures(status.failed, context.prefix)
+    lines += [*_failures(status.failed, context.prefix), *_unreadable(status.lost, context.prefix)]
+    if status.lost.notes:
+        lines.append(f"Not kept, as garbled or not found in the message: {counted(status.lost.notes, 'note')}.")
     if status.last_conversation:
         lines.append(f"The last conversation: {status.last_conversation}.")
     if any(status.feedback):
@@ -61,6 +68,5 @@ async def reflect(context: Context, what: str = "") -> Reply:
         background = context.engine.settings.reflection.background
         later = "in the background" if background else f"at the next {context.prefix}reflect"
         lines.append(f"The rest waits. {outcome.delay}" if outcome.delay else f"The rest follows {later}.")
-    return Reply(
-        "\n".join([*(lines or ["There was nothing new to keep."]), *_failures(outcome.failed, context.prefix)])
-    )
+    problems = [*_failures(outcome.failed, context.prefix), *_unreadable(outcome.lost, context.prefix)]
+    return Reply("\n".join([*(lines or ["There was nothing new to keep."]), *problems]))

@@ -35,6 +35,7 @@ class Slot(IntEnum):
     CHARACTER = auto()
     STANDING = auto()
     SELF = auto()
+    PINS = auto()
     SUMMARY = auto()
     TRANSCRIPT = auto()
     LORE = auto()

@@ -10,6 +10,7 @@ from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, word
 from engine.language.sentences import sentence_ends
 from engine.language.terms import query_terms, terms
 from engine.memory.kinds import KINDS
+from engine.memory.layers.claims import claims_among
 from engine.memory.memories import Memory, fetch, recent_messages
 from engine.models.request import Part
 from engine.retrieval.query import Query
@@ -48,6 +49,8 @@ async def recalled(recall: Recall, settings: MemorySettings, context: TurnContex
     shown = {memory_id for _, memory_id in gathered.sources}
     query = await query_of(recall, context)
     relevant = await recall.search(context.scope, query, settings.recall_limit * 5, shown, hurried=True)
+    claims = await claims_among(recall.db, context.scope, [one.memory.id for one in relevant if one.memory.is_claim])
+    hearsay = {claim.memory.id for claim in claims if claim.parts.is_hearsay}
     chosen: list[tuple[Memory, str]] = []
     # Skip exact repeats, such as a question that was asked twice, because they add nothing.
     said = {(memory.speaker, memory.text) for memory in (await fetch(recall.db, context.scope, shown)).values()}
@@ -56,7 +59,7 @@ async def recalled(recall: Recall, settings: MemorySettings, context: TurnContex
         if (memory.speaker, memory.text) in said:
             continue
         said.add((memory.speaker, memory.text))
-        line = f"- {_line(context, found)}"
+        line = f"- {memory_line(context, found, is_hearsay=memory.id in hearsay)}"
         if not chosen:
             line = await clip(context.model, line, room - 1)
         cost = (await context.model.count([line]))[0] + 1
@@ -69,7 +72,7 @@ async def recalled(recall: Recall, settings: MemorySettings, context: TurnContex
     return [heading, *lines] if lines else []
 
 
-def _line(context: TurnContext, found: Recalled) -> str:
+def memory_line(context: TurnContext, found: Recalled, *, is_hearsay: bool) -> str:
     """Format a retrieved memory as one prompt line, with its date and speaker or kind."""
     memory, zone = found.memory, context.now.tzinfo
     date, text = short_day(datetime.fromtimestamp(memory.time, zone)), excerpt(memory.text, context.query)
@@ -81,9 +84,10 @@ def _line(context: TurnContext, found: Recalled) -> str:
         return f"({describe_kind(memory)}, {date}) {text}"
     if over:
         return over + text
-    # Add the speaker if the claim is hearsay, and the day it was said unless the claim has its own date.
+    # Add the speaker unless the claim plainly is their own, and the day it was said unless it has its own date.
     label = context.speakers.label(memory) if memory.person_id else ""
-    notes = [*([] if found.names_a_year else [date]), *([] if text.startswith(label) else [f"from {label}"])]
+    source = [f"only hearsay, from {label}"] if is_hearsay else [] if text.startswith(label) else [f"from {label}"]
+    notes = [*([] if found.names_a_year else [date]), *source]
     return f"({', '.join(notes)}) {text}" if notes else text
 
 

@@ -11,6 +11,7 @@ from engine.context.documents import documents
 from engine.context.inner_life import reason_to_speak, relevant_agent_state, sense_of_self, view
 from engine.context.lore import lore
 from engine.context.memory_notes import no_answer_note, running_summary
+from engine.context.pins import pins
 from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Slot, TurnContext, clip, wording
 from engine.context.recalled import recalled
 from engine.context.transcript import transcript
@@ -37,6 +38,7 @@ def turn_sections(db: Database, recall: Recall, memory: MemorySettings, results:
         partial(reason_to_speak, db),
         partial(local_time, db),
         partial(standing_briefings, db),
+        partial(pins, db),
         partial(lore, db),
         card_guidance,
         partial(transcript, db, memory.recall_tokens + _QUOTE_TOKENS),

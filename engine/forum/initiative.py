@@ -13,13 +13,13 @@ from engine.chat.threads import Thread, get_thread
 from engine.forum.openings import has_unanswered_opening, record_opening
 from engine.forum.rounds import Declined, Rounds, Turn
 from engine.forum.turn_contexts import TurnContexts
+from engine.language.en.dating import is_past
 from engine.language.terms import terms
 from engine.memory.layers import agent_state
 from engine.memory.layers.agent_state import AgentStateEntry, State
 from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import Memory, fetch, recent_messages
 from engine.memory.scope import Scope
-from engine.reflection.extraction.dating import is_past
 from engine.retrieval.query import Query, is_question
 from engine.retrieval.recall import Recall
 from engine.tools.follow_up import FollowUp

@@ -39,11 +39,12 @@ class KindSpec:
 
 _DECLARED = (
     KindSpec("fact", "fact", rebuild_job="digest", is_claim=True, journal="Learned"),
+    KindSpec("retraction", "fact", is_recalled=False, is_counted=False),
     KindSpec("answer", "fact", is_counted=False),
     KindSpec("finding", "fact"),
     KindSpec("relation", "graph", rebuild_job="digest", is_claim=True),
-    KindSpec("message", "summary", "summary", rebuild_job="digest", noun="summary"),
-    KindSpec("conversation", "summary", "summary", rebuild_job="digest", in_overview=True, noun="summary",
+    KindSpec("message", "summary", "summary", rebuild_job="summary", noun="summary"),
+    KindSpec("conversation", "summary", "summary", rebuild_job="summary", in_overview=True, noun="summary",
              journal="Talked about"),
     KindSpec("week", "summary", "summary of a week", rebuild_job="week", origin_kind="conversation", in_overview=True,
              noun="summary"),

@@ -218,6 +218,13 @@ async def find_note(db: Reader, thread_id: int, author_id: int, owner_id: int | 
     return found
 
 
+async def notes_by(db: Reader, scope: Scope, authors: Collection[int]) -> list[Memory]:
+    """Return the notes in scope that these people have asked to have remembered, oldest first."""
+    sql = f"""{SELECT_MEMORIES} WHERE author_id {AMONG_IDS} AND layer = 'fact' AND memories.kind IS NULL
+              AND briefed_by IS NULL AND {IN_SCOPE} ORDER BY memories.id"""
+    return await db.records(Memory, sql, {**scope.parameters, **with_ids(authors)})
+
+
 async def fetch(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, Memory]:
     """Return those of `ids` that exist and are in scope, by id. This check overrides whatever an index proposed."""
     sql = f"{SELECT_MEMORIES} WHERE memories.id {AMONG_IDS} AND {IN_SCOPE}"

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from engine.reflection.context import LANES
+from engine.reflection.store import UNUSABLE
 from engine.storage.database import Reader
 
 Threads = Collection[int] | None
@@ -30,6 +31,13 @@ class Failed(NamedTuple):
     kind: str
     thread_id: int
     reason: str
+
+
+class Lost(NamedTuple):
+    """How many messages the model wrote nothing usable about, and how many of its notes failed the checks."""
+
+    messages: int
+    notes: int
 
 
 def _chosen(threads: Threads) -> dict[str, str | None]:
@@ -71,3 +79,18 @@ async def with_pending_work(db: Reader, kind: str, threads: Threads) -> set[int]
     """Return the ids of the threads that have pending work for this kind of job."""
     rows = await db.all("SELECT DISTINCT thread_id FROM pending_work WHERE job = ?", (kind,))
     return {row[0] for row in rows if threads is None or row[0] in threads}
+
+
+async def is_unread(db: Reader, conversation_id: int) -> bool:
+    """Return True if the model has still to read one of a conversation's messages."""
+    return await db.one("SELECT 1 FROM talk WHERE conversation_id = ? AND act IS NULL", (conversation_id,)) is not None
+
+
+async def lost(db: Reader, threads: Threads) -> Lost:
+    """Count what the model's mistakes have cost in these threads."""
+    [(messages, notes)] = await db.all(
+        f"""SELECT total(act IS '{UNUSABLE}'), total(rejected) FROM talk
+            WHERE :threads IS NULL OR thread_id IN (SELECT value FROM json_each(:threads))""",
+        _chosen(threads),
+    )
+    return Lost(int(messages), int(notes))

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from config.models import Sampling
+from config.models import ModelSettings, Sampling
 from config.schema import ReflectionSettings
 from engine.chat.agents import ModelChoice, Roster
 from engine.chat.threads import Thread, get_thread
@@ -26,6 +26,7 @@ LANES = "reflect:"
 """The prefix of every reflection lane's name."""
 _PAID_SHARE = 0.5
 """The rest of a paid cap is kept for replies."""
+_EXACT = Sampling(temperature=0)
 _MOST_READ_TOKENS = 1100
 _LEAST_READ_TOKENS = 150
 _ROLE_AND_ANSWER_TOKENS = 1100
@@ -79,9 +80,17 @@ class ReflectionContext:
         keys = [agent.model for agent in self.roster.cast(thread)] or [self.roster.default_model]
         return self.settings.model or min(keys, key=lambda key: self.meter.pool.settings[key].is_paid)
 
+    def model_settings(self, thread: Thread) -> ModelSettings:
+        """Return the settings of the model that reflects on a thread."""
+        return self.meter.pool.settings[self.model_for(thread)]
+
+    async def may_show(self, thread: Thread, memory: Memory) -> bool:
+        """Return True if the thread's model may be sent a memory, because it reflects on that memory's thread too."""
+        return self.model_for(thread) == self.model_for(await get_thread(self.db, memory.thread_id))
+
     def chunk_tokens(self, thread: Thread) -> int:
         """Return how many estimated tokens of input to put in one prompt. Given more, a small model misses things."""
-        window = self.meter.pool.settings[self.model_for(thread)].context_tokens
+        window = self.model_settings(thread).context_tokens
         return max(min(window - _ROLE_AND_ANSWER_TOKENS, _MOST_READ_TOKENS), _LEAST_READ_TOKENS)
 
     async def prepare(self, thread: Thread, report: Report = ignore_progress) -> None:
@@ -91,21 +100,23 @@ class ReflectionContext:
         except ModelError as error:
             raise LaneBlocked(str(error)) from None
 
-    async def ask(self, thread: Thread, role: str, task: Parts, shape: type[Data], max_tokens: int) -> Data:
+    async def ask(self, thread: Thread, role: str | Parts, task: Parts, shape: type[Data], max_tokens: int) -> Data:
         """Ask the thread's model for an answer in `shape`, and count the tokens against the day's budget.
 
-        `role` names the system prompt. Raise `LaneBlocked` if the budget is used up or the model is unavailable, and
+        `role` is the system prompt, or its name. Raise `LaneBlocked` if the budget is used up or the model is unavailable, and
         `ModelError` if this input may be the cause.
         """
         key, pool = self.model_for(thread), self.meter.pool
         paid = pool.settings[key].is_paid
         await self.prepare(thread)
-        tokens = estimate("".join(part.text for part in (*wording(role), *task))) + max_tokens
+        system = wording(role) if isinstance(role, str) else role
+        # An unpaid model's system prompt stays in its cache, and would count many times over.
+        tokens = estimate("".join(part.text for part in (*(system * paid), *task))) + max_tokens
         await self._check_budget(thread, tokens, paid)
         await self._spend(tokens)
         # Some hosted models refuse any temperature but their own.
-        choice = ModelChoice(key, sampling=Sampling() if paid else Sampling(temperature=0))
-        sub_context = SubContext(self.meter, choice, thread, wording(role), Priority.BACKGROUND)
+        choice = ModelChoice(key, sampling=Sampling() if paid else _EXACT)
+        sub_context = SubContext(self.meter, choice, thread, system, Priority.BACKGROUND)
         try:
             answer = await sub_context.data(task, shape, shown=True, max_tokens=max_tokens)
         except ModelError as error:

@@ -10,16 +10,17 @@ from typing import Literal
 from engine.reflection import jobs
 from engine.reflection.context import ReflectionContext
 from engine.reflection.transcript import Utterance
-from engine.reflection.triage import Triage
+from engine.storage.database import Transaction
 from engine.work.jobs import Job
 
 Phase = Literal["preparation", "conversation", "afterwards", "nightly", "document"]
 """When a job is queued.
 
-- conversation: once for each conversation that it wants, whose id is `job.ids["conversation"]`.
+- conversation: once for each conversation that it wants, after the model has read it. Its id is
+  `job.ids["conversation"]`.
 - afterwards: for a thread, once its new conversations have been read, or when it has pending work.
 - nightly: the same, but only once a night or when someone asks for reflection.
-- preparation and document: by the scheduler, which names these jobs itself.
+- preparation and document: by the scheduler or another job, which name these jobs themselves.
 """
 
 
@@ -36,7 +37,7 @@ class JobSpec:
     """The description that people see, as in "finding themes"."""
     order: int = 100
     """Of the jobs that are queued together, the lowest runs first."""
-    wants: Callable[[Triage, Sequence[Utterance]], object] = lambda verdict, talk: True
+    wants: Callable[[Sequence[Utterance]], object] = lambda talk: True
     """In the conversation phase, it tells whether a conversation is worth this job."""
 
 
@@ -50,3 +51,12 @@ def declared_jobs() -> dict[str, JobSpec]:
 def kinds_in(*phases: Phase) -> list[str]:
     """Return the kinds of the jobs in these phases, in their order."""
     return [kind for kind, spec in declared_jobs().items() if spec.phase in phases]
+
+
+async def queue_conversation_jobs(
+    context: ReflectionContext, tx: Transaction, thread_id: int, conversation_id: int, talk: Sequence[Utterance]
+) -> None:
+    """Queue the jobs that want this conversation, now that it has been read."""
+    for spec in declared_jobs().values():
+        if spec.phase == "conversation" and spec.wants(talk):
+            await context.queue(tx, spec.kind, thread_id, conversation=conversation_id)

@@ -7,14 +7,14 @@ from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from engine.chat.threads import get_thread
+from engine.chat.threads import Thread, get_thread
 from engine.reflection import backlog
 from engine.reflection.backlog import Threads, Waiting
 from engine.reflection.context import LaneBlocked, ReflectionContext
 from engine.reflection.job_spec import declared_jobs, kinds_in
 from engine.reflection.jobs.outline import to_outline
-from engine.reflection.store import begin_night
-from engine.storage.database import Transaction
+from engine.reflection.store import UNUSABLE, begin_night, mark_unread
+from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Handler, Job, Postpone
 from engine.work.progress import Progress, Report, ignore_progress
 from engine.work.scheduler import run_periodically
@@ -56,6 +56,11 @@ class Reflection:
                 await context.jobs.finish(tx, job)
                 await context.queue(tx, job.kind, thread_id)
             return
+        if job.kind in kinds_in("conversation") and await backlog.is_unread(context.db, job.ids["conversation"]):
+            async with context.db.transaction() as tx:  # the reading queues it again
+                await context.jobs.finish(tx, job)
+                await context.queue(tx, "digest", thread_id, conversation=job.ids["conversation"])
+            return
         try:
             await declared_jobs()[job.kind].run(context, job)
         except LaneBlocked as held:
@@ -76,8 +81,25 @@ class Reflection:
         failed = {(job.kind, job.thread_id) for job in await backlog.failed(tx, threads)}
         for thread_id in threads:
             thread = await get_thread(tx, thread_id)
-            if thread.channel.on and self.context.roster.cast(thread) and (kind, thread_id) not in failed:
+            if self._is_active(thread) and (kind, thread_id) not in failed:
                 await self.context.queue(tx, kind, thread_id, **ids)
+
+    def _is_active(self, thread: Thread) -> bool:
+        return thread.channel.on and bool(self.context.roster.cast(thread))
+
+    async def active_threads(self, db: Reader, threads: Threads = None) -> list[int]:
+        """Return those of the threads that have conversations, are on, and have agents."""
+        ids = await db.column("SELECT DISTINCT thread_id FROM conversations")
+        return [id for id in ids if (threads is None or id in threads) and self._is_active(await get_thread(db, id))]
+
+    async def _queue_reading(self, tx: Transaction, conversations: Collection[tuple[int, int]]) -> None:
+        for conversation_id, thread_id in conversations:
+            await self.context.queue(tx, "digest", thread_id, conversation=conversation_id)
+
+    async def read_again(self) -> None:
+        """Queue a new reading of every conversation. Each message keeps its facts until it has been read."""
+        async with self.context.db.transaction() as tx:
+            await self._queue_reading(tx, await mark_unread(tx, await self.active_threads(tx)))
 
     async def _queue_later_phases(
         self, tx: Transaction, kinds: Collection[str], in_progress: set[int], threads: Threads
@@ -132,6 +154,7 @@ class Reflection:
         async with context.db.transaction() as tx:
             for job in await backlog.failed(tx, threads):
                 await context.jobs.add(tx, job.kind, job.key, lane="")
+            await self._queue_reading(tx, await mark_unread(tx, await self.active_threads(tx, threads), UNUSABLE))
             await self._queue(tx, "segment", chosen & unread.keys(), asked=1)
             await self._queue(tx, "remake", chosen & lost)
             await self._queue(tx, "outline", [id for id in await to_outline(tx) if threads is None or id in threads])

@@ -4,9 +4,9 @@ Each schema requires every field, but parsing accepts a looser answer from a ser
 classes have comments instead of docstrings, because pydantic would send a docstring to the model in the schema.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, WithJsonSchema
 
 
 def _all_required(schema: dict[str, Any]) -> None:
@@ -16,11 +16,13 @@ def _all_required(schema: dict[str, Any]) -> None:
         field.pop("default", None)
 
 
-def _text(characters: int) -> dict[str, Any]:
+def text_of(characters: int) -> dict[str, Any]:
+    """Return the schema of a string of at most that length."""
     return {"type": "string", "maxLength": characters}
 
 
-def _list(item: dict[str, Any], most: int, least: int = 0) -> dict[str, Any]:
+def list_of(item: dict[str, Any], most: int, least: int = 0) -> dict[str, Any]:
+    """Return the schema of a list of such items."""
     return {"type": "array", "items": item, "minItems": least, "maxItems": most}
 
 
@@ -28,19 +30,12 @@ class _Shape(BaseModel):
     model_config = ConfigDict(json_schema_extra=_all_required)
 
 
-# What the digest job extracts from a conversation.
-class Notes(_Shape):  # noqa: D101
-    facts: Annotated[list[str], WithJsonSchema(_list(_text(160), 8))]
-    relations: Annotated[list[list[str]], WithJsonSchema(_list(_list(_text(40), 3, 3), 4))] = Field(default=[])
-    summary: Annotated[str, WithJsonSchema(_text(400))] = ""
-
-
-# A summary of other summaries, or of part of a document.
+# A summary of a conversation, of other summaries, or of part of a document.
 class Summary(_Shape):  # noqa: D101
-    summary: Annotated[str, WithJsonSchema(_text(500))]
+    summary: Annotated[str, WithJsonSchema(text_of(500))]
 
 
-_Phrase = Annotated[str, WithJsonSchema(_text(160))]
+_Phrase = Annotated[str, WithJsonSchema(text_of(160))]
 
 
 # How a problem was solved.
@@ -53,11 +48,26 @@ class Lesson(_Shape):  # noqa: D101
 
 # Words that would show that a later message is about a goal.
 class Cues(_Shape):  # noqa: D101
-    words: Annotated[list[str], WithJsonSchema(_list(_text(24), 10))]
+    words: Annotated[list[str], WithJsonSchema(list_of(text_of(24), 10))]
+
+
+# How a later fact stands to an earlier one.
+class Comparison(_Shape):  # noqa: D101
+    verdict: Literal["changed", "same", "both"]
+
+
+# What a message tells of one of its author's goals.
+class Step(_Shape):  # noqa: D101
+    step: Literal["none", "advanced", "reached", "given up"]
+
+
+# Which of some numbered facts is meant. 0 is none of them.
+class Choice(_Shape):  # noqa: D101
+    number: int
 
 
 # An agent's sense of self, and a goal of its own.
 class Growth(_Shape):  # noqa: D101
     # Left to begin as it likes, a small model often goes on in the third person of the notes.
-    self: Annotated[str, WithJsonSchema(_text(360) | {"pattern": "^I (have|find|keep|care) .*$"})]
+    self: Annotated[str, WithJsonSchema(text_of(360) | {"pattern": "^I (have|find|keep|care) .*$"})]
     objective: _Phrase = ""

@@ -2,8 +2,11 @@
 
 from collections.abc import Collection, Sequence
 
-from engine.memory.memories import Memory
+from engine.memory.memories import AMONG_IDS, Memory, with_ids
 from engine.storage.database import Transaction
+
+UNUSABLE = "unusable"
+"""In place of a message's act: the model wrote nothing usable about it."""
 
 
 async def add_conversation(tx: Transaction, messages: Sequence[Memory]) -> int:
@@ -32,6 +35,26 @@ async def rejoin_conversations(tx: Transaction, thread_id: int, limit: int) -> s
         (thread_id, limit),
     )
     return {row[0] for row in rows} - {None}
+
+
+async def mark_read(tx: Transaction, ids: Collection[int], act: str | None) -> None:
+    """Record what the model has found these messages to be. With None, they are to be read again."""
+    await tx.run_many("UPDATE talk SET act = ? WHERE memory_id = ?", [(act, id) for id in ids])
+
+
+async def mark_unread(tx: Transaction, threads: Collection[int], act: str | None = None) -> list[tuple[int, int]]:
+    """Have these threads' messages read again, or only those with this act. Return their conversations and threads."""
+    rows = await tx.all(
+        f"""UPDATE talk SET act = NULL WHERE thread_id {AMONG_IDS} AND conversation_id IS NOT NULL
+            AND (:act IS NULL OR act = :act) RETURNING conversation_id, thread_id""",
+        {**with_ids(threads), "act": act},
+    )
+    return sorted({(conversation_id, thread_id) for conversation_id, thread_id in rows})
+
+
+async def count_rejected(tx: Transaction, memory_id: int, notes: int) -> None:
+    """Record how many of the model's notes on a message could not be used."""
+    await tx.run("UPDATE talk SET rejected = ? WHERE memory_id = ?", (notes, memory_id))
 
 
 async def replace_tags(tx: Transaction, ids: Collection[int], tags: Collection[tuple[int, str, str]]) -> None:

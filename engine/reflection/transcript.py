@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, tzinfo
 from functools import cached_property
 from zoneinfo import ZoneInfo
@@ -12,28 +12,13 @@ from engine.context.speakers import Speakers
 from engine.language.sentences import sentences
 from engine.language.terms import is_content_word, listed_terms, terms
 from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, SELECT_MEMORIES, Memory
-from engine.retrieval.query import is_question
+from engine.models.counting import estimate
 from engine.storage.database import Reader
 
-_TELLS_WHEN = re.compile(r"(?i)\W*(?:when|where) (?:i|we|my|our)\b")
-_TURNS_TO_ASKING = re.compile(
-    r"(?i)[,;:] (?:so |and |but )?(?:wh(?:at|en|ere|ich|o|y)|how|can|could|do|does|any|should|please|give|help|tell)\b"
-    r"(?! (?:is|was|i|we) [^?]*$)"
-)
-_OWN_QUOTE = re.compile(r"(?m)^[ \t]*>.*$")
-
-
-def _asks(sentence: str) -> bool:
-    return is_question(sentence) and (sentence[-1] in "?？" or not _TELLS_WHEN.match(sentence))
-
-
-def _stated(sentence: str) -> str:
-    """Return the part of a sentence that is a statement, such as "I'm vegan" in "I'm vegan, what should I cook?"."""
-    if (turn := _TURNS_TO_ASKING.search(sentence)) and re.search(
-        r"(?i)\b(?:i|im|my|we|our)\b", sentence[: turn.start()]
-    ):
-        return "" if _asks(sentence[: turn.start()]) else sentence[: turn.start()]
-    return "" if _asks(sentence) else sentence
+LONG_CHARACTERS = 1500
+"""A longer message is a conversation by itself."""
+_GIST_CHARACTERS = 240
+_QUOTATION = re.compile(r"(?m)^[ \t]*>.*$")
 
 
 def substance(text: str) -> set[str]:
@@ -55,33 +40,44 @@ class Utterance:
     roleplay: bool
     is_human: bool
     reply_to: int | None
+    act: str | None = None
+    """What the model has found it to be, such as "question". None until it has been read."""
 
     @cached_property
-    def statements(self) -> list[str]:
-        """Return the sentences other than questions, which state nothing, and quotations of other people."""
-        return list(filter(None, map(_stated, sentences(_OWN_QUOTE.sub("", self.text)))))
+    def own_text(self) -> str:
+        """Its text without the lines that quote other people."""
+        return _QUOTATION.sub("", self.text).strip()
 
     @cached_property
     def questions(self) -> list[str]:
-        return [sentence for sentence in sentences(self.text) if _asks(sentence)]
+        """Its sentences that end in a question mark."""
+        return [sentence for sentence in sentences(self.text) if sentence.rstrip("!！)\"”")[-1:] in tuple("?？؟")]
+
+    @cached_property
+    def gist(self) -> str:
+        """Its beginning and its last question, which is as much of an agent's line as reflection needs."""
+        if len(self.text) <= _GIST_CHARACTERS:
+            return self.text
+        question = self.questions[-1][-_GIST_CHARACTERS // 2 :] if self.questions else ""
+        return f"{self.text[:_GIST_CHARACTERS].rpartition(' ')[0] or self.text[:80]}… {question}".strip()
 
 
 async def _load_utterances(
     db: Reader, zone: tzinfo, condition: str, parameters: Sequence[object], limit: int = -1
 ) -> list[Utterance]:
     rows = await db.all(
-        f"""SELECT {MEMORY_COLUMNS}, roleplay, zone, bot, reply_to FROM talk CROSS JOIN {MEMORY_TABLES}
+        f"""SELECT {MEMORY_COLUMNS}, roleplay, zone, bot, reply_to, act FROM talk CROSS JOIN {MEMORY_TABLES}
             LEFT JOIN people ON people.id = author_id WHERE memories.id = memory_id AND {condition}
             ORDER BY talk.position, memory_id LIMIT {limit}""",
         parameters,
     )
     found = []
-    for *columns, roleplay, own_zone, bot, reply_to in rows:
+    for *columns, roleplay, own_zone, bot, reply_to, act in rows:
         memory = Memory(*columns)
         day = datetime.fromtimestamp(memory.time, ZoneInfo(own_zone) if own_zone else zone).date()
         # An announcement names the person whom it is about, who did not say it.
         is_human = bot == 0 and not memory.agent_id and memory.speaker != COTERIE
-        found.append(Utterance(memory, memory.text, day, bool(roleplay), is_human, reply_to))
+        found.append(Utterance(memory, memory.text, day, bool(roleplay), is_human, reply_to, act))
     return found
 
 
@@ -151,3 +147,26 @@ def transcript(talk: Sequence[Utterance]) -> str:
     """Format the utterances as "speaker: text" lines for a prompt."""
     speakers = labels(talk)
     return "\n".join(speakers.line(said.memory, said.text) for said in talk)
+
+
+def parts_of(said: Utterance, tokens: int) -> list[Utterance]:
+    """Split a long utterance into parts that fit in `tokens`, between sentences where possible."""
+    if (whole := estimate(said.text)) <= tokens:
+        return [said]
+    size, texts = len(said.text) * tokens // whole * 4 // 5, [""]
+    for sentence in sentences(said.own_text):
+        for piece in (sentence[start : start + size] for start in range(0, len(sentence), size)):
+            texts[-1:] = [texts[-1], piece] if len(texts[-1]) + len(piece) > size else [f"{texts[-1]} {piece}".strip()]
+    return [replace(said, text=text) for text in texts if text]
+
+
+def chunks(talk: Sequence[Utterance], tokens: int) -> list[list[Utterance]]:
+    """Group the utterances into chunks of about `tokens` at most. Most conversations make one chunk."""
+    found: list[list[Utterance]] = []
+    used = tokens
+    for part in (part for said in talk for part in parts_of(said, tokens)):
+        if (used := used + (cost := estimate(part.text) + 4)) > tokens:
+            found.append([])
+            used = cost
+        found[-1].append(part)
+    return found

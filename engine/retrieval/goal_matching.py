@@ -18,7 +18,7 @@ _MIN_SCORE = 0.6
 
 def cue_terms(text: str) -> set[str]:
     """Return a text's content words, without small talk and words that any goal might contain."""
-    generic = listed_terms("chitchat") | listed_terms("vague") | listed_terms("framing") | listed_terms("striving")
+    generic = listed_terms("chitchat") | listed_terms("striving")
     return set(filter(is_content_word, terms(text))) - generic
 
 

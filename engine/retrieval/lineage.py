@@ -7,10 +7,11 @@ relevant. A derived memory neither displaces its origins nor repeats one that ra
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 from engine.language.terms import text_terms
 from engine.memory.kinds import kinds_that
-from engine.memory.layers.claims import own_names_unscoped, successors
+from engine.memory.layers.claims import Claim, Successor, claims_among, own_names_unscoped, successors
 from engine.memory.layers.derived import origin_ids
 from engine.memory.layers.graph import answering
 from engine.memory.memories import AMONG_IDS, Memory, with_ids
@@ -38,11 +39,12 @@ class Lineage:
     origins: Mapping[int, set[int]] = field(default_factory=dict)
     unpacked: Mapping[int, list[int]] = field(default_factory=dict)
     """For each of the best summaries, the ids of its messages that have the most of the query's terms."""
-    successors: Mapping[int, tuple[int, float]] = field(default_factory=dict)
+    successors: Mapping[int, Successor] = field(default_factory=dict)
     answers: Sequence[int] = ()
     """The ids of the relations in the knowledge graph that answer the query."""
     wanted: Collection[int] = ()
     """The ids of further memories that must be loaded and ranked."""
+    claims: Sequence[Claim] = ()
 
 
 async def by_kind(db: Reader, scope: Scope, question: ParsedQuery) -> list[int]:
@@ -69,18 +71,18 @@ async def trace_lineage(
         own = await own_names_unscoped(db, query.asker_ids) if question.asker_weight else []
         answers = await answering(db, scope, question.in_full, question.topic, own)
     claims = [memory.id for memory in derived if memory.is_claim]
-    replaced: dict[int, tuple[int, float]] = {}
+    replaced: dict[int, Successor] = {}
     newest = claims
     for _ in range(_SUCCESSIONS):
         found = await successors(db, scope, newest) if newest else {}
         replaced |= found
-        claims = [*claims, *(newest := [new_id for new_id, _ in found.values()])]
+        claims = [*claims, *(newest := [successor.id for successor in found.values()])]
     origins = await origin_ids(db, [*(memory.id for memory in derived), *claims, *answers])
     summaries = [memory.id for memory in derived if memory.is_broad][:_UNPACKED_SUMMARIES]
     unpacked = {id: await _unpack(db, origins.get(id, ()), question.weights) for id in summaries}
     below = [origin for id in (*claims, *answers) for origin in origins.get(id, ())]
     wanted = [*claims, *answers, *below, *(id for ids in unpacked.values() for id in ids)]
-    return Lineage(origins, unpacked, replaced, answers, wanted)
+    return Lineage(origins, unpacked, replaced, answers, wanted, await claims_among(db, scope, claims) if claims else ())
 
 
 async def _unpack(db: Reader, ids: Collection[int], weights: Mapping[str, float]) -> list[int]:
@@ -109,6 +111,7 @@ def apply_lineage(
     _share_scores(found, lineage, question)
     _follow_graph(found, lineage.answers)
     _demote_replaced(found, lineage, question)
+    _demote_hearsay(found, lineage)
     return _without_repeats(found, lineage, question)
 
 
@@ -144,9 +147,9 @@ def _follow_graph(found: dict[int, Recalled], answers: Sequence[int]) -> None:
 def _demote_replaced(found: dict[int, Recalled], lineage: Lineage, question: ParsedQuery) -> None:
     """Rank each replacing claim above the one that it replaces, whatever its words, in place.
 
-    The replaced claim stays relevant only if the query asks about the past.
+    The replaced claim stays relevant only if the query asks about the past, and never if it was wrong.
     """
-    for old_id, (new_id, until) in sorted(lineage.successors.items(), key=lambda entry: entry[1][1]):
+    for old_id, (new_id, until, was_wrong) in sorted(lineage.successors.items(), key=lambda entry: entry[1].since):
         if old := found.get(old_id):
             if new := found.get(new_id):
                 score = max(new.score, old.score + 3 * _TIE_BREAK)
@@ -155,8 +158,19 @@ def _demote_replaced(found: dict[int, Recalled], lineage: Lineage, question: Par
             for one in (found[id] for id in (old_id, *lineage.origins.get(old_id, ())) if id in found):
                 if own.issuperset(text_terms(one.memory.terms)):  # the claim, and any origin that says no more
                     found[one.memory.id] = replace(
-                        one, until=until, relevant=one.relevant and question.asks_of_the_past
+                        one, until=until, relevant=one.relevant and question.asks_of_the_past and not was_wrong
                     )
+
+
+def _demote_hearsay(found: dict[int, Recalled], lineage: Lineage) -> None:
+    """Rank what people have said of themselves above what others say of them on that topic, in place."""
+    standing = [one for one in lineage.claims if one.memory.id in found and one.memory.id not in lineage.successors]
+    for heard, own in product(standing, repeat=2):
+        is_rival = (heard.parts.subject_id, heard.parts.topic) == (own.parts.subject_id, own.parts.topic)
+        if is_rival and heard.parts.is_hearsay and not own.parts.is_hearsay:
+            rumour, word = found[heard.memory.id], found[own.memory.id]
+            score = max(word.score, rumour.score + 3 * _TIE_BREAK)
+            found[own.memory.id] = replace(word, score=score, relevant=word.relevant or rumour.relevant)
 
 
 def _without_repeats(found: Mapping[int, Recalled], lineage: Lineage, question: ParsedQuery) -> list[Recalled]:

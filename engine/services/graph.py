@@ -23,6 +23,8 @@ class Neighbourhood(NamedTuple):
     links: list[Edge]
     left_out: int
     """How many more direct links there are."""
+    is_ambiguous: bool
+    """True if the name may mean several entities, such as two people's friends."""
 
 
 async def _around(engine: Engine, viewer: Viewer, keys: Iterable[str]) -> Around:
@@ -40,7 +42,10 @@ async def neighbourhood(engine: Engine, viewer: Viewer, name: str | None) -> Nei
         return None
     links = sorted((edge for edge in near.edges if not edge.is_alias), key=lambda edge: edge.until is not None)
     beyond = await _around(engine, viewer, {edge.far_key(near.keys) for edge in links[:_NEAR] if not edge.until})
+    neighbours = {edge.far_id(near.keys) for edge in links[:_NEAR]}
     further = [edge for edge in beyond.edges if near.keys.isdisjoint(edge.keys) and not (edge.until or edge.is_alias)]
+    further = [edge for edge in further if neighbours.intersection(edge.ids)]
+    meant = {id for edge in links for key, id in zip(edge.keys, edge.ids, strict=True) if key in near.keys}
     title = next(one for edge in near.edges for one in edge.names if entity_key(one) in near.keys)
     aliases = [edge for edge in near.edges if edge.is_alias]
-    return Neighbourhood(title, near.keys, aliases, [*links[:_NEAR], *further[:_FURTHER]], len(links[_NEAR:]))
+    return Neighbourhood(title, near.keys, aliases, [*links[:_NEAR], *further[:_FURTHER]], len(links[_NEAR:]), len(meant) > 1)

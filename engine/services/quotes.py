@@ -6,7 +6,7 @@ from typing import NamedTuple
 from engine.chat.messages import posted_as
 from engine.chat.threads import Place, get_thread
 from engine.documents.store import passages_among
-from engine.memory.layers.claims import successors
+from engine.memory.layers.claims import Successor, successors
 from engine.memory.memories import Memory, origins
 from engine.memory.visibility import Viewer, showable
 from engine.services.base import Engine, viewer_scope
@@ -21,8 +21,8 @@ class Quote(NamedTuple):
     place: Place
     citation: str | None
     """For a passage, its document and the place in it."""
-    until: float | None
-    """For a fact that has been replaced, the time at which it stopped holding."""
+    successor: Successor | None
+    """For a fact, what has replaced it."""
     links: list[str]
 
 
@@ -41,7 +41,7 @@ async def quotes(engine: Engine, viewer: Viewer, memories: Sequence[Memory], lim
     db, scope = engine.db, await viewer_scope(engine, viewer)
     shown = (await showable(db, viewer, memories))[:limit]
     derived = [memory.id for memory in shown if memory.kind]
-    ended = {id: time for id, (_, time) in (await successors(db, scope, derived)).items()}
+    ended = await successors(db, scope, derived)
     cited = {one.memory.id: one.citation for one in await passages_among(db, scope, derived)}
     return [
         Quote(

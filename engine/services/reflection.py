@@ -9,6 +9,7 @@ from engine.chat.rights import Rank
 from engine.memory.layers.feedback import tally_feedback
 from engine.memory.visibility import Viewer
 from engine.reflection import backlog
+from engine.reflection.costs import Cost, reading_costs
 from engine.reflection.reports import last_conversation, made_since, newest_memory, newest_results
 from engine.services.base import Engine, viewer_scope
 from engine.services.maintenance import catch_up_index
@@ -37,6 +38,7 @@ class Status(NamedTuple):
     delay: str
     """Why reflection waits, if it does."""
     failed: list[backlog.Failed]
+    lost: backlog.Lost
     last_conversation: str
     feedback: tuple[int, int]
     """Reactions for and against the agents' answers."""
@@ -51,6 +53,7 @@ class Outcome(NamedTuple):
     is_finished: bool
     delay: str
     failed: list[backlog.Failed]
+    lost: backlog.Lost
 
 
 async def status(engine: Engine, viewer: Viewer) -> Status:
@@ -71,6 +74,7 @@ async def status(engine: Engine, viewer: Viewer) -> Status:
         sum(one.jobs for one in own if one.kind == "digest"),
         reflection.blocked_reasons(waiting if totals else own),
         await backlog.failed(db, [here]),
+        await backlog.lost(db, [here]),
         await last_conversation(db, scope),
         await tally_feedback(db, here),
         await quotes(engine, viewer, await newest_results(db, scope, _RESULTS_SHOWN)),
@@ -81,7 +85,7 @@ async def status(engine: Engine, viewer: Viewer) -> Status:
 async def _outcome(engine: Engine, newest_before: int, threads: Collection[int] | None) -> Outcome:
     made, waiting = await made_since(engine.db, newest_before, threads), await backlog.waiting(engine.db, threads)
     return Outcome(
-        made, not waiting, engine.reflection.blocked_reasons(waiting), await backlog.failed(engine.db, threads)
+        made, not waiting, engine.reflection.blocked_reasons(waiting), await backlog.failed(engine.db, threads), await backlog.lost(engine.db, threads)
     )
 
 
@@ -96,12 +100,25 @@ async def reflect_here(engine: Engine, viewer: Viewer, wait_seconds: float | Non
     return await _outcome(engine, before, [viewer.thread.id])
 
 
-async def reflect_everywhere(engine: Engine, viewer: Viewer, report: Report) -> tuple[Outcome, bool]:
-    """Do all pending background work now. Return the outcome, and whether the index is complete."""
+async def cost_of_reading_again(engine: Engine, viewer: Viewer) -> list[Cost]:
+    """Return what it would take of each model to read every conversation again."""
+    viewer.rights.require(Rank.OPERATOR, "have everything read again")
+    return await reading_costs(engine.reflection.context, await engine.reflection.active_threads(engine.db))
+
+
+async def reflect_everywhere(
+    engine: Engine, viewer: Viewer, report: Report, *, again: bool = False
+) -> tuple[Outcome, bool]:
+    """Do all pending background work now, and with `again`, read every conversation anew.
+
+    Return the outcome, and whether the index is complete.
+    """
     viewer.rights.require(Rank.OPERATOR, "run all background work")
     before = await newest_memory(engine.db)
     await engine.memory.expiry.sweep()
     await catch_up_index(engine, report)
+    if again:
+        await engine.reflection.read_again()
     await engine.reflection.now(None, report)
     await engine.memory.scrubbing.now()
     is_indexed = await catch_up_index(engine, report)

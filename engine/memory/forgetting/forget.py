@@ -64,6 +64,11 @@ async def _note_origins(tx: Transaction, again: Collection[int], never_again: Co
     await tx.run(f"INSERT OR IGNORE INTO not_to_remake {origins}", with_ids(never_again))
 
 
+async def never_remake(tx: Transaction, ids: Collection[int]) -> None:
+    """Record that reflection must not derive these memories again from their origins."""
+    await _note_origins(tx, (), ids)
+
+
 async def mark_remade(tx: Transaction, origins: Collection[tuple[int, str]]) -> None:
     """Record that reflection has queued a rebuild for each pair of an origin's id and a forgotten kind."""
     await tx.run_many("DELETE FROM to_remake WHERE source_id = ? AND kind = ?", origins)

@@ -1,41 +1,69 @@
-"""Claims (facts and relations): who made them, since when they hold, and what has replaced them."""
+"""Claims (facts and relations): who made them, about whom, since when they hold, and what has replaced them."""
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import astuple, dataclass, fields
+from typing import Literal, NamedTuple
 
-from engine.chat.profiles import linked_ids
 from engine.language.terms import words
 from engine.memory.memories import AMONG_IDS, MEMORY_COLUMNS, MEMORY_TABLES, Memory, with_ids
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
 
 ALIAS = "is also called"
+IMPORTANCE = {
+    "health": 3, "diet": 3, "style": 3, "home": 2, "work": 2, "study": 2, "partner": 2, "family": 2, "pet": 2,
+    "identity": 2, "nickname": 2, "hobby": 1, "like": 1, "possession": 1, "other": 1,
+}  # fmt: skip
+"""The topics of facts, each with how much it matters to get it right, from 1 to 3."""
+
+State = Literal["lasting", "ended", "goal", "upcoming"]
+"""What a fact tells: that something holds, that it has ended, that it is aimed at, or that it is about to happen."""
 
 
 @dataclass(frozen=True)
 class Parts:
-    """A claim's subject, and for a relation also its predicate and object."""
+    """The columns of `claims`. A relation has a predicate and an object, and a fact has neither."""
 
+    voice: int
+    """Who stated it (see `speaker_key`)."""
+    since: float
     subject: str
-    """Empty where a fact is about nobody in particular."""
+    subject_id: int
     predicate: str | None = None
     object: str | None = None
+    object_id: int | None = None
+    said_id: int | None = None
+    """The memory of the message that states it. None if someone typed it in a command."""
+    fact_id: int | None = None
+    """For a relation, the fact with which it ends."""
+    quote: str = ""
+    topic: str = ""
+    state: State = "lasting"
+    importance: int = 2
+    is_hearsay: bool = False
+    """True if its subject is another person who writes here."""
 
 
 class Claim(NamedTuple):
-    """A fact or a relation, with who stated it (see `speaker_key`), since when it holds, and whether it is a change."""
+    """A fact or a relation."""
 
     memory: Memory
-    voice: int
-    since: float
-    is_change: bool
     parts: Parts
 
 
-_SELECT = f"""SELECT {MEMORY_COLUMNS}, voice, since, is_change, subject, predicate, object
-    FROM claims CROSS JOIN {MEMORY_TABLES} WHERE memories.id = memory_id"""
+class Successor(NamedTuple):
+    """The claim that has replaced another."""
+
+    id: int
+    since: float
+    is_retraction: bool
+    """True if it says that the other was wrong, and not merely that it has stopped holding."""
+
+
+_PARTS = [part.name for part in fields(Parts)]
+_SELECT = f"""SELECT {MEMORY_COLUMNS}, {", ".join(_PARTS)}
+    FROM claims CROSS JOIN {MEMORY_TABLES} WHERE memories.id = memory_id AND memories.kind != 'retraction'"""
 
 
 def entity_key(name: str) -> str:
@@ -49,25 +77,24 @@ def speaker_key(said: Memory) -> int:
     return said.person_id or -(said.agent_id or 0)
 
 
-async def add_claim(tx: Transaction, memory_id: int, voice: int, since: float, is_change: bool, parts: Parts) -> None:
+async def add_claim(tx: Transaction, memory_id: int, parts: Parts) -> None:
     """Record the details of the claim that a stored memory makes."""
     await tx.run(
-        "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            memory_id, voice, since, is_change, parts.subject, entity_key(parts.subject),
-            parts.predicate, parts.object, parts.object and entity_key(parts.object),
-        ),
-    )  # fmt: skip
+        f"""INSERT INTO claims (memory_id, subject_key, object_key, {", ".join(_PARTS)})
+            VALUES (?, ?, ?{", ?" * len(_PARTS)})""",
+        (memory_id, entity_key(parts.subject), parts.object and entity_key(parts.object), *astuple(parts)),
+    )
 
 
 async def delete_claims(tx: Transaction, ids: Collection[int]) -> None:
-    """Delete the claims that these memories make."""
+    """Delete the claims that these memories make, and the record of what they replace or are replaced by."""
     await tx.run(f"DELETE FROM claims WHERE memory_id {AMONG_IDS}", with_ids(ids))
+    await tx.run(f"DELETE FROM replacements WHERE old_id {AMONG_IDS} OR new_id {AMONG_IDS}", with_ids(ids))
 
 
-async def _claims(db: Reader, condition: str, parameters: Mapping[str, object], limit: int) -> list[Claim]:
+async def _claims(db: Reader, condition: str, parameters: Mapping[str, object], limit: int = -1) -> list[Claim]:
     rows = await db.all(f"{_SELECT} AND {condition} ORDER BY memory_id DESC LIMIT {limit}", parameters)
-    return [Claim(Memory._make(row[:-6]), row[-6], row[-5], bool(row[-4]), Parts(*row[-3:])) for row in rows]
+    return [Claim(Memory._make(row[: -len(_PARTS)]), Parts(*row[-len(_PARTS) :])) for row in rows]
 
 
 async def relations_naming(db: Reader, scope: Scope, keys: Collection[str], limit: int) -> list[Claim]:
@@ -81,42 +108,86 @@ async def relations_naming(db: Reader, scope: Scope, keys: Collection[str], limi
     return await _claims(db, condition, {**scope.parameters, "keys": json.dumps(sorted(keys))}, limit)
 
 
-async def standing_claims_unscoped(db: Reader, said: Memory, limit: int) -> list[Claim]:
-    """Return the claims by the speaker of `said` in its thread, except earlier ones that have been replaced."""
-    condition = """voice = :voice AND memories.thread_id = :thread AND (
-        NOT EXISTS (SELECT 1 FROM replacements WHERE old_id = memory_id) OR memories.time >= :time)"""
-    return await _claims(
-        db, condition, {"voice": speaker_key(said), "thread": said.thread_id, "time": said.time}, limit
-    )
+async def claims_among(db: Reader, scope: Scope, ids: Collection[int]) -> list[Claim]:
+    """Return those of these memories that are claims in scope, newest first."""
+    return await _claims(db, f"memory_id {AMONG_IDS} AND {IN_SCOPE}", {**scope.parameters, **with_ids(ids)})
 
 
-async def claims_about_unscoped(db: Reader, subject: str, said: Memory, limit: int, *, roleplay: bool) -> list[Claim]:
-    """Return what the speaker of `said` has claimed about a subject at other times.
+async def facts_about(db: Reader, scope: Scope, people: Collection[int]) -> list[Claim]:
+    """Return the facts in scope about these people, and those that they told of their own circle, newest first."""
+    condition = f"""memory_id IN (
+        SELECT memory_id FROM entities JOIN claims ON subject_id = entities.id WHERE person_id {AMONG_IDS} UNION
+        SELECT memory_id FROM claims WHERE voice {AMONG_IDS} AND NOT is_hearsay) AND predicate IS NULL AND {IN_SCOPE}"""
+    return await _claims(db, condition, {**scope.parameters, **with_ids(people)})
 
-    For role-play and for an agent's claims, only the thread of `said` is searched.
+
+async def claims_among_unscoped(db: Reader, ids: Collection[int]) -> list[Claim]:
+    """Return those of these memories that are claims, from any thread."""
+    return await _claims(db, f"memory_id {AMONG_IDS}", with_ids(ids))
+
+
+async def claims_stated_in_unscoped(db: Reader, messages: Collection[int]) -> list[Claim]:
+    """Return the claims that these messages' memories state, newest first."""
+    return await _claims(db, f"said_id {AMONG_IDS}", with_ids(messages))
+
+
+async def claims_before_unscoped(
+    db: Reader, new: Memory, entities: Collection[int], voices: Collection[int], limit: int
+) -> list[Claim]:
+    """Return the claims from any thread that were stored before `new`, and are about these entities or by these voices.
+
+    One that had been replaced in its own thread when `new` was said is left out. One that was replaced only in another
+    thread is included, since it still stands where that thread is not visible. Of the relations, only those with no topic
+    are included: they have no fact to be replaced with.
     """
-    person_id = None if roleplay else said.person_id
-    # What people say of themselves is compared whatever they were called at the time.
-    about = "subject = memories.speaker" if person_id and subject == said.speaker else "subject_key = :subject"
-    whose = "author_id" if person_id else "author_id IS NULL AND memories.thread_id = :thread"
-    voices = with_ids(await linked_ids(db, person_id) if person_id else [speaker_key(said)])
-    values = {**voices, "subject": entity_key(subject), "time": said.time, "thread": said.thread_id}
-    return await _claims(db, f"voice {AMONG_IDS} AND {about} AND memories.time != :time AND {whose}", values, limit)
+    condition = f"""(subject_id {AMONG_IDS} OR voice IN (SELECT value FROM json_each(:voices))) AND memory_id < :new
+        AND (predicate IS NULL OR (topic = '' AND predicate != '{ALIAS}')) AND NOT EXISTS (
+            SELECT 1 FROM replacements JOIN memories AS later ON later.id = new_id
+            WHERE old_id = memory_id AND later.thread_id = memories.thread_id AND later.time < :time)"""
+    values = {**with_ids(entities), "voices": json.dumps(list(voices)), "new": new.id, "time": new.time}
+    return await _claims(db, condition, values, limit)
 
 
-async def add_replacements(tx: Transaction, pairs: Collection[tuple[int, int]]) -> None:
-    """Record, for each pair of memory ids, that the first claim is replaced by the second."""
-    await tx.run_many("INSERT INTO replacements VALUES (?, ?)", pairs)
+async def add_replacements(tx: Transaction, pairs: Collection[tuple[int, int]], *, with_history: bool = True) -> None:
+    """Record, for each pair of memory ids, that the second claim replaces the first and the first one's relations.
+
+    `with_history`, it also replaces all that the first replaced. Those then stay replaced where the first is out of
+    scope, or has been forgotten.
+    """
+    sql = """INSERT OR IGNORE INTO replacements
+             SELECT memory_id, ?2 FROM claims WHERE memory_id = ?1 OR fact_id = ?1"""
+    await tx.run_many(sql, pairs)
+    for old_id, new_id in pairs if with_history else ():
+        await inherit_replacements(tx, old_id, new_id)
 
 
-async def successors(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, tuple[int, float]]:
-    """Map each of these claims that has been replaced by one in scope to that claim's id and start time."""
+async def inherit_replacements(tx: Transaction, earlier_id: int, new_id: int) -> None:
+    """Record that a claim replaces whatever an earlier one replaced."""
+    sql = "INSERT OR IGNORE INTO replacements SELECT old_id, ?2 FROM replacements WHERE new_id = ?1 AND old_id != ?2"
+    await tx.run(sql, (earlier_id, new_id))
+
+
+async def _retracted(db: Reader, scope: Scope, ids: Collection[int]) -> set[int]:
+    sql = f"""SELECT old_id FROM replacements JOIN memories ON memories.id = new_id
+              WHERE old_id {AMONG_IDS} AND kind = 'retraction' AND {IN_SCOPE}"""
+    return set(await db.column(sql, {**scope.parameters, **with_ids(ids)}))
+
+
+async def successors(db: Reader, scope: Scope, ids: Collection[int]) -> dict[int, Successor]:
+    """Map each of these claims that has been replaced by one in scope to the first such one.
+
+    A replacement that has itself been retracted does not count, so the claim before it holds again.
+    """
     rows = await db.all(
-        f"""SELECT old_id, new_id, since FROM replacements JOIN memories ON memories.id = new_id
-            JOIN claims ON memory_id = new_id WHERE old_id {AMONG_IDS} AND {IN_SCOPE} ORDER BY since DESC""",
+        f"""SELECT old_id, new_id, since, kind = 'retraction' FROM replacements JOIN memories ON memories.id = new_id
+            JOIN claims ON memory_id = new_id WHERE old_id {AMONG_IDS} AND {IN_SCOPE}
+            ORDER BY kind != 'retraction', memories.time DESC""",
         {**scope.parameters, **with_ids(ids)},
     )
-    return {old_id: (new_id, since) for old_id, new_id, since in rows}
+    wrong = await _retracted(db, scope, {row["new_id"] for row in rows}) if rows else set()
+    rows = [row for row in rows if row["new_id"] not in wrong]
+    retracted = {old_id for old_id, _, _, is_retraction in rows if is_retraction}
+    return {old_id: Successor(new_id, since, old_id in retracted) for old_id, new_id, since, _ in rows}
 
 
 async def own_names_unscoped(db: Reader, people: Collection[int]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The knowledge graph. An entity exists only as a name in relations, so it is visible only where one of them is."""
+"""The knowledge graph. An entity's names are only in its relations, so it is visible only where one of them is."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -33,12 +33,20 @@ class Edge:
         return entity_key(self.names[0]), entity_key(self.names[1])
 
     @property
+    def ids(self) -> tuple[int, int | None]:
+        return self.claim.parts.subject_id, self.claim.parts.object_id
+
+    @property
     def is_alias(self) -> bool:
         return self.claim.parts.predicate == ALIAS
 
     def far_key(self, near: Collection[str]) -> str:
         """Return the object's key if the subject is among `near`, and otherwise the subject's."""
         return self.keys[self.keys[0] in near]
+
+    def far_id(self, near: Collection[str]) -> int | None:
+        """Return the id of the entity that `far_key` names."""
+        return self.ids[self.keys[0] in near]
 
 
 @dataclass(frozen=True)
@@ -61,8 +69,9 @@ async def around(db: Reader, scope: Scope, keys: Iterable[str]) -> Around:
     ended = await successors(db, scope, [edge.claim.memory.id for edge in found]) if found else {}
     # Remove duplicates: a relation that was stated in two threads is stored in both.
     edges = {
-        (edge.keys, edge.claim.parts.predicate): Edge(edge.claim, ended.get(edge.claim.memory.id, (0, None))[1])
+        (edge.ids, edge.claim.parts.predicate): Edge(edge.claim, successor.since if successor else None)
         for edge in reversed(found)
+        if not ((successor := ended.get(edge.claim.memory.id)) and successor.is_retraction)
     }
     known = wanted.intersection(key for edge in found for key in edge.keys)
     return Around(frozenset(known), list(reversed(edges.values())))
@@ -109,6 +118,7 @@ async def answering(
     for edge in first:
         beyond = await around(db, scope, [edge.far_key(near.keys)])
         onward = [one for one in beyond.edges if covered(one) and near.keys.isdisjoint(one.keys)]
+        onward = [one for one in onward if edge.far_id(near.keys) in one.ids]  # not a namesake's
         if onward := [one for one in onward if covered(one) | covered(edge) == wanted]:
             further += [edge, *onward]
     answers = [*whole, *further]

@@ -75,7 +75,7 @@ def draw(title: str, centre: Collection[str], edges: Sequence[Edge]) -> bytes:
     """Return a PNG of the edges around the entities in `centre`. Relations that no longer hold are grey."""
     names, links = {"": title}, dict[tuple[str, str], list[Edge]]()
     for edge in edges:
-        one, other = ("" if key in centre else key for key in edge.keys)
+        one, other = ("" if key in centre else str(id) for key, id in zip(edge.keys, edge.ids, strict=True))
         names = dict(zip((one, other), edge.names, strict=True)) | names
         links.setdefault((other, one) if (other, one) in links else (one, other), []).append(edge)
     places = _layout(list(links))

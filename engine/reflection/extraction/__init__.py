@@ -1,1 +1,1 @@
-"""Checks what a model has extracted against its source, and stores it."""
+"""Has a model read messages, checks what it notes against them, and stores that."""

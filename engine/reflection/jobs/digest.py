@@ -1,119 +1,118 @@
-"""Extracts a conversation's summary, facts and relations in one pass."""
+"""Has the model read a conversation's messages, and stores the facts that they tell and what each message does."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
-from dataclasses import replace
 
-from engine.context.prompt import wording
-from engine.language.sentences import sentences
-from engine.language.terms import may_be_english
-from engine.memory.kinds import KINDS
-from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
-from engine.memory.memories import AMONG_IDS, Kind, with_ids
-from engine.models.counting import estimate
+from engine.chat.threads import Thread
+from engine.context.subcontext import Unusable
 from engine.reflection.context import ReflectionContext, require_not_forgotten
-from engine.reflection.extraction.claim_store import NewClaim, in_character, store_claim
-from engine.reflection.extraction.dating import with_dates
-from engine.reflection.extraction.grounding import supported_part
-from engine.reflection.facts import facts
-from engine.reflection.job_spec import JobSpec
-from engine.reflection.relations import relations
-from engine.reflection.schemas import Notes
-from engine.reflection.store import mark_pending
-from engine.reflection.transcript import Utterance, conversation_unscoped, transcript
-from engine.reflection.triage import LONG_CHARACTERS, triage
-from engine.storage.database import Transaction
+from engine.reflection.extraction.bursts import Burst, bursts
+from engine.reflection.extraction.claim_store import store_facts
+from engine.reflection.extraction.facts import NewFact, new_fact
+from engine.reflection.extraction.grounding import Unsupported
+from engine.reflection.extraction.notes import Reading
+from engine.reflection.extraction.reader import BURST_TOKENS, fitting, read_many, read_one, with_acts
+from engine.reflection.job_spec import JobSpec, queue_conversation_jobs
+from engine.reflection.store import UNUSABLE, count_rejected, mark_read
+from engine.reflection.transcript import Utterance, answered_by_unscoped, conversation_unscoped, parts_of
 from engine.work.jobs import Job
 
-ANSWER_TOKENS = 600
-_MOST_NOTES = 24
+log = logging.getLogger(__name__)
+
 _CONTRADICTED = -0.5
-_MOST_SUMMARY_CHARACTERS = 800
+_ANSWER_SECONDS = 15 * 60
 
 
-def _parts(said: Utterance, tokens: int) -> list[Utterance]:
-    """Split a long utterance into parts that fit in `tokens`, between sentences where possible."""
-    if (whole := estimate(said.text)) <= tokens:
-        return [said]
-    size, texts = len(said.text) * tokens // whole * 4 // 5, [""]
-    for sentence in sentences(said.text):
-        for piece in (sentence[start : start + size] for start in range(0, len(sentence), size)):
-            texts[-1:] = [texts[-1], piece] if len(texts[-1]) + len(piece) > size else [f"{texts[-1]} {piece}".strip()]
-    return [replace(said, text=text) for text in texts if text]
+async def _unread(context: ReflectionContext, talk: Sequence[Utterance]) -> list[Burst]:
+    inside = {said.memory.message_id for said in talk}
+    answering = [said for said in talk if said is talk[0] or (said.reply_to and said.reply_to not in inside)]
+    earlier = [
+        one for said in answering for one in await answered_by_unscoped(context.db, context.zone, said, _ANSWER_SECONDS)
+    ]
+    return [burst for burst in bursts(talk, earlier) if burst.first.act is None]
 
 
-def chunks(talk: Sequence[Utterance], tokens: int) -> list[list[Utterance]]:
-    """Group the utterances into chunks of about `tokens` at most. Most conversations make one chunk."""
-    found: list[list[Utterance]] = []
-    used = tokens
-    for part in (part for said in talk for part in _parts(said, tokens)):
-        if (used := used + (cost := estimate(part.text) + 4)) > tokens:
-            found.append([])
-            used = cost
-        found[-1].append(part)
+async def _readings(context: ReflectionContext, thread: Thread, chosen: Sequence[Burst]) -> list[Reading | None]:
+    """Return the model's reading of each burst, or None for one on which it wrote nothing usable."""
+    if not context.model_settings(thread).is_small and any(burst.is_worth_reading for burst in chosen):
+        try:
+            return list(await read_many(context, thread, chosen))
+        except Unusable as error:
+            log.warning("Reflection reads a conversation message by message instead. %s", error)
+    found: list[Reading | None] = []
+    for burst in chosen:
+        try:
+            found.append(await read_one(context, thread, burst) if burst.is_worth_reading else Reading(act="chat"))
+        except Unusable as error:
+            log.warning("Reflection could not read m%d. %s", burst.first.memory.id, error)
+            found.append(None)
     return found
 
 
-async def _checked(context: ReflectionContext, notes: Notes, talk: Sequence[Utterance]) -> list[NewClaim]:
-    """Return the supported facts and relations, without facts that the entailment model finds contradicted."""
-    sql = f"SELECT value FROM tags WHERE memory_id {AMONG_IDS} AND kind IN ('person', 'place', 'group', 'name')"
-    entities = await context.db.column(sql, with_ids(said.memory.id for said in talk))
-    zone = context.zone
-    found = await asyncio.to_thread(
-        lambda: [
-            *facts(notes.facts[:_MOST_NOTES], talk, zone),
-            *relations(notes.relations[:_MOST_NOTES], talk, entities, zone),
-        ]
-    )
-    pairs = [(f"{one.support.said.memory.speaker} says: {one.support.sentence[:600]}", one.text) for one in found]
-    scores = await context.classifiers.entailment(pairs)
-    return [one for one, score in zip(found, scores, strict=True) if score > _CONTRADICTED or one.kind == "relation"]
+def _facts(reading: Reading, burst: Burst, talk: Sequence[Utterance], shown: Sequence[Utterance]) -> tuple[list[NewFact], int]:
+    """Return the facts that a reading makes, and how many of its notes could not be used."""
+    facts, rejected = [], reading.unusable
+    for note in reading.notes if burst.is_worth_reading and reading.act != "joke" else ():
+        try:
+            facts += filter(None, [new_fact(note, burst, talk, shown)])
+        except Unsupported as reason:
+            log.info("A note on m%d was not kept: %s.", burst.first.memory.id, reason)
+            rejected += 1
+    return facts, rejected
 
 
-async def _store_summary(
-    context: ReflectionContext, tx: Transaction, text: str, talk: Sequence[Utterance], is_first: bool
+async def _not_contradicted(context: ReflectionContext, facts: Sequence[NewFact]) -> list[NewFact]:
+    pairs = [(f"{fact.support.said.memory.speaker} says: {fact.support.quote}", fact.text) for fact in facts]
+    scores = await context.classifiers.entailment(pairs) if pairs else []
+    return [fact for fact, score in zip(facts, scores, strict=True) if score > _CONTRADICTED]
+
+
+async def _read(
+    context: ReflectionContext, thread: Thread, job: Job, talk: Sequence[Utterance], unread: Sequence[Burst]
 ) -> None:
-    """Store the supported part of a summary unless it is already stored, and mark it as pending for later jobs."""
-    origins = list(dict.fromkeys(said.memory for said in talk))
-    kind: Kind = "message" if len(origins) == 1 and len(origins[0].text) > LONG_CHARACTERS else "conversation"
-    text = supported_part(text[:_MOST_SUMMARY_CHARACTERS], [transcript(talk)])
-    if not text or await is_unwanted(tx, kind, origins):
-        return
-    # A conversation that is digested again to rebuild a fact may still have its summary.
-    if (is_first or kind == "conversation") and await made_from_unscoped(tx, [kind], [origins[-1].id]):
-        return
-    text = in_character(text, talk) if talk[0].roleplay else with_dates(text, talk[0].day)
-    if text not in [summary.text for summary in await made_from_unscoped(tx, [kind], [origins[-1].id])]:
-        memory_id = await derive(tx, context.jobs, kind, text, origins)
-        readers = [spec.rebuild_job for spec in KINDS.values() if spec.origin_kind == kind]
-        await mark_pending(tx, memory_id, origins[0].thread_id, readers)
+    """Read the next bursts, or the next part of a long message, and store the result."""
+    is_small, first = context.model_settings(thread).is_small, unread[0]
+    parts = parts_of(first.first, BURST_TOKENS if is_small else context.chunk_tokens(thread) // 2)
+    if is_long := len(parts) > 1 and first.is_worth_reading:
+        chosen = [Burst((parts[min(job.cursor, len(parts) - 1)],), None if job.cursor else first.previous)]
+    else:
+        chosen = [first] if is_small else fitting(context, thread, unread)
+    readings = await _readings(context, thread, chosen)
+    chosen = with_acts(chosen, [reading or Reading(act="chat") for reading in readings])
+    results = []
+    for number, (burst, reading) in enumerate(zip(chosen, readings, strict=True)):
+        shown = [said for earlier in chosen[:number] for said in earlier.said]
+        facts, rejected = await asyncio.to_thread(_facts, reading, burst, talk, shown) if reading else ([], 0)
+        kept = await _not_contradicted(context, facts) if is_small else facts
+        results.append((burst, reading, kept, rejected + len(facts) - len(kept)))
+    is_unfinished = is_long and job.cursor + 1 < len(parts)
+    async with context.db.transaction() as tx:
+        shown = [said for burst in chosen for said in (*burst.said, *filter(None, [burst.answered]))]
+        await require_not_forgotten(tx, [said.memory for said in shown])
+        for burst, reading, facts, rejected in results:
+            messages = [said.memory for said in burst.said]
+            if reading:
+                await store_facts(tx, context.jobs, context.zone, messages, facts, is_first=not (is_long and job.cursor))
+            await count_rejected(tx, messages[0].id, rejected)
+            if not is_unfinished:
+                await mark_read(tx, [said.id for said in messages], reading.act if reading else UNUSABLE)
+        await context.jobs.advance(tx, job, job.cursor + 1 if is_unfinished else 0, 1 - len(unread) / len(talk))
 
 
 async def digest(context: ReflectionContext, job: Job) -> None:
-    """Extract a summary, facts and relations from one chunk of a conversation. The cursor counts the chunks."""
-    thread = await context.thread_of(job)
-    verdict = triage(await conversation_unscoped(context.db, context.zone, job.ids["conversation"]))
-    pieces = chunks(verdict.read, context.chunk_tokens(thread))
-    talk = pieces[job.cursor] if job.cursor < len(pieces) else []
-    notes, found = Notes(facts=[]), []
-    if talk:
-        text = transcript(talk)
-        role = "digest" if may_be_english(text) else "digest_foreign"
-        notes = await context.ask(thread, role, wording("digest_task", text=text), Notes, ANSWER_TOKENS)
-    if talk and verdict.facts:
-        found = await _checked(context, notes, talk)
+    """Read on in a conversation, or queue what follows once it has all been read. The cursor counts a message's parts."""
+    thread, conversation_id = await context.thread_of(job), job.ids["conversation"]
+    talk = await conversation_unscoped(context.db, context.zone, conversation_id)
+    if unread := await _unread(context, talk):
+        return await _read(context, thread, job, talk, unread)
     async with context.db.transaction() as tx:
-        await require_not_forgotten(tx, [said.memory for said in talk])
-        for claim in found:
-            await store_claim(tx, context.jobs, thread, claim)
-        if talk and verdict.summary:
-            await _store_summary(context, tx, notes.summary, talk, is_first=not job.cursor)
-        if job.cursor + 1 < len(pieces):
-            await context.jobs.advance(tx, job, job.cursor + 1, (job.cursor + 1) / len(pieces))
-        else:
-            await context.jobs.finish(tx, job)
+        talk = await conversation_unscoped(tx, context.zone, conversation_id)
+        if any(said.act is None for said in talk):  # a message was edited meanwhile
+            return await context.jobs.advance(tx, job, 0, 0)
+        await context.jobs.finish(tx, job)
+        await queue_conversation_jobs(context, tx, thread.id, conversation_id, talk)
+        return await context.queue(tx, "compare", thread.id)
 
 
-JOB = JobSpec(
-    "digest", digest, "conversation", "reading a conversation", order=4, wants=lambda verdict, _: verdict.read
-)
+JOB = JobSpec("digest", digest, "preparation", "reading a conversation", order=3)

@@ -7,7 +7,9 @@ from engine.chat.agents import Agent
 from engine.chat.casts import cast_arrivals
 from engine.chat.threads import BEGINNING, Thread
 from engine.context.prompt import wording
+from engine.language.en.personas import claims_another_role, recasts
 from engine.language.sentences import sentences
+from engine.language.terms import terms
 from engine.memory.layers.agent_state import Details, State, add_agent_state, goals_unscoped, read_state_unscoped
 from engine.memory.layers.derived import is_unwanted, latest_unscoped
 from engine.memory.memories import Memory
@@ -15,7 +17,6 @@ from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.rollups import within
 from engine.reflection.schemas import Growth
-from engine.reflection.stance import FIRST_PERSON, RECASTS, meanings
 from engine.reflection.store import mark_done
 from engine.reflection.transcript import pending_unscoped, talk_behind_unscoped
 from engine.retrieval.goal_matching import cue_terms
@@ -30,15 +31,6 @@ _OPEN_OBJECTIVES = 3
 _STEPS_TO_REACH = 3
 _FADES_SECONDS = 30 * 86400
 
-_IS_SOMEONE = re.compile(
-    r"(?i)\b(?:i(?:['’]m| am|['’]ve become| have become| became)(?: now)?|as) (?:an?|the|no longer) ([\w' -]+)"
-)
-_DID = re.compile(
-    r"\bI(?:['’]ve)? (?:have |recently |also )*(?!(?:learn|notic|listen|reali[sz]|discover|talk|start"
-    r"|develop|gain|enjoy"
-    r"|appreciat|lov)ed)"
-    r"(?:\w{3,}ed|went|ran|won|lost|bought|took)\b"
-)
 _NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+")
 
 
@@ -52,23 +44,22 @@ async def _witnessed(context: ReflectionContext, thread: Thread, agent: Agent, n
     for note in (note for note in notes if note.position > arrival):
         talk = await talk_behind_unscoped(context.db, context.zone, note.id)
         agents = {said.memory.agent_id for said in talk if said.memory.agent_id}
-        if (agent.id in agents or not agents) and not any(RECASTS.search(said.text) for said in talk):
+        if (agent.id in agents or not agents) and not any(recasts(said.text) for said in talk):
             found.append(note)
     return found
 
 
 def grounded(text: str, persona: str, notes: Sequence[str]) -> str:
-    """Return the sentences that come from the notes, and neither change the persona nor claim other people's deeds."""
-    core, in_notes = meanings(persona), meanings(" ".join(notes))
+    """Return the whole sentences that draw on the notes without copying one, and name nobody from elsewhere."""
+    known, noted = set(terms(" ".join([persona, *notes]))), " ".join(notes)
     kept = [
         sentence
         for sentence in sentences(" ".join(text.split()))
         if not sentence[-1].isalnum()
-        and cue_terms(sentence) & cue_terms(" ".join(notes)) - cue_terms(persona)
-        and meanings(" ".join(_NAME.findall(sentence))) <= core | in_notes
-        and all(meanings(" ".join(role.split()[:3])) & core for role in _IS_SOMEONE.findall(sentence))
-        and (FIRST_PERSON.search(sentence) or sentence.startswith("To "))  # or it is only a note, copied
-        and not _DID.search(sentence)
+        and cue_terms(sentence) & cue_terms(noted) - cue_terms(persona)
+        and known.issuperset(terms(" ".join(_NAME.findall(sentence))))
+        and sentence[:-1] not in noted
+        and not claims_another_role(sentence, persona)
     ]
     return " ".join(kept)
 
@@ -150,4 +141,4 @@ async def growth(context: ReflectionContext, job: Job) -> None:
         await context.jobs.advance(tx, job, agent.id, 0)
 
 
-JOB = JobSpec("growth", growth, "nightly", "a sense of self", order=11)
+JOB = JobSpec("growth", growth, "nightly", "a sense of self", order=14)

@@ -5,28 +5,31 @@ from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
 from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.job_spec import JobSpec
-from engine.reflection.jobs.digest import chunks
 from engine.reflection.schemas import Lesson
-from engine.reflection.transcript import Utterance, conversation_unscoped, substance, talk_until_unscoped, transcript
-from engine.reflection.triage import SOLVED
-from engine.retrieval.query import TROUBLE
+from engine.reflection.transcript import Utterance, chunks, conversation_unscoped, substance, talk_until_unscoped, transcript
 from engine.work.jobs import Job
 
 _LOOKED_BACK_SECONDS = 2 * 86400
 _MOST_MESSAGES = 20
 _ANSWER_TOKENS = 250
+_ASKING = ("question", "wonder")
+
+
+def _solves(said: Utterance) -> bool:
+    return said.is_human and not said.roleplay and said.act == "solved"
 
 
 async def _episode(context: ReflectionContext, conversation_id: int) -> list[Utterance]:
     """Return the messages from someone's report of a problem to their saying it is solved, perhaps a day later."""
     talk = await conversation_unscoped(context.db, context.zone, conversation_id)
-    if not (end := next((said.memory for said in reversed(talk) if said.is_human and SOLVED.search(said.text)), None)):
+    if not (end := next((said.memory for said in reversed(talk) if _solves(said)), None)):
         return []
     before = await talk_until_unscoped(context.db, context.zone, end, _LOOKED_BACK_SECONDS, _MOST_MESSAGES)
-    solved = [number for number, said in enumerate(before[:-1]) if said.is_human and SOLVED.search(said.text)]
+    solved = [number for number, said in enumerate(before[:-1]) if _solves(said)]
     before = before[solved[-1] + 1 :] if solved and solved[-1] < len(before) - 3 else before
     own = [number for number, said in enumerate(before) if said.memory.person_id == end.person_id]
-    start = next((number for number in own if TROUBLE.search(SOLVED.sub("", before[number].text))), len(before))
+    asking = [[number for number in own if before[number].act in acts] for acts in (["problem"], _ASKING)]
+    start = next((numbers[0] for numbers in asking if numbers), len(before))
     return [said for said in before[start:] if substance(said.text) or said.memory == end]
 
 
@@ -55,4 +58,4 @@ async def lesson(context: ReflectionContext, job: Job) -> None:
         await context.jobs.finish(tx, job)
 
 
-JOB = JobSpec("lesson", lesson, "conversation", "noting a lesson", order=5, wants=lambda verdict, _: verdict.lesson)
+JOB = JobSpec("lesson", lesson, "conversation", "noting a lesson", order=6, wants=lambda talk: any(map(_solves, talk)))

@@ -5,7 +5,7 @@ from engine.memory.kinds import KINDS
 from engine.reflection.context import ReflectionContext
 from engine.reflection.job_spec import JobSpec, declared_jobs
 from engine.reflection.jobs.segment import queue_work
-from engine.reflection.store import mark_pending
+from engine.reflection.store import mark_pending, mark_read
 from engine.work.jobs import Job
 
 _BATCH = 500
@@ -25,7 +25,9 @@ async def remake(context: ReflectionContext, job: Job) -> None:
         for source_id, lost, own, conversation_id in rows:
             if not (spec := KINDS.get(lost)) or not spec.rebuild_job:
                 continue
-            if declared_jobs()[spec.rebuild_job].phase == "conversation":
+            if spec.is_claim:
+                await mark_read(tx, [source_id], None)
+            if spec.is_claim or declared_jobs()[spec.rebuild_job].phase == "conversation":
                 conversations.add(conversation_id)
             elif own == spec.origin_kind:
                 await mark_pending(tx, source_id, thread_id, [spec.rebuild_job])

@@ -19,4 +19,4 @@ async def running(context: ReflectionContext, job: Job) -> None:
     await roll_up(context, job, "running", notes, await latest_unscoped(context.db, "running", thread.id, -1), pending)
 
 
-JOB = JobSpec("running", running, "afterwards", "the running summary", order=7)
+JOB = JobSpec("running", running, "afterwards", "the running summary", order=10)

@@ -8,10 +8,9 @@ import numpy as np
 from engine.memory.layers.claims import speaker_key
 from engine.models.vectors import Vectors
 from engine.reflection.context import ReflectionContext, require_not_forgotten
-from engine.reflection.job_spec import JobSpec, declared_jobs
-from engine.reflection.store import add_conversation, classify_conversation, mark_pending, rejoin_conversations
-from engine.reflection.transcript import Utterance, conversation_unscoped, substance, unsegmented_unscoped
-from engine.reflection.triage import LONG_CHARACTERS, triage
+from engine.reflection.job_spec import JobSpec
+from engine.reflection.store import add_conversation, mark_pending, rejoin_conversations
+from engine.reflection.transcript import LONG_CHARACTERS, Utterance, conversation_unscoped, substance, unsegmented_unscoped
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
 
@@ -77,16 +76,12 @@ async def _cut(context: ReflectionContext, talk: Sequence[Utterance]) -> list[Se
 
 
 async def queue_work(context: ReflectionContext, tx: Transaction, thread_id: int, conversation_id: int) -> None:
-    """Classify a conversation as it now stands, and queue the jobs that it needs."""
+    """Queue the reading of a conversation, which its other jobs follow."""
     talk = await conversation_unscoped(tx, context.zone, conversation_id)
-    verdict = triage(talk)
-    await classify_conversation(tx, conversation_id, verdict.kind)
     if any(said.memory.agent_id for said in talk):
         for said in {speaker_key(said.memory): said for said in talk}.values():
             await mark_pending(tx, said.memory.id, thread_id, ["views"])
-    for spec in declared_jobs().values():
-        if spec.phase == "conversation" and spec.wants(verdict, talk):
-            await context.queue(tx, spec.kind, thread_id, conversation=conversation_id)
+    await context.queue(tx, "digest", thread_id, conversation=conversation_id)
 
 
 async def segment(context: ReflectionContext, job: Job) -> None:

@@ -62,4 +62,4 @@ async def theme(context: ReflectionContext, job: Job) -> None:
         await (context.jobs.advance(tx, job, done[-1].id, 0) if done else context.jobs.finish(tx, job))
 
 
-JOB = JobSpec("theme", theme, "nightly", "finding themes", order=10)
+JOB = JobSpec("theme", theme, "nightly", "finding themes", order=13)

@@ -9,16 +9,17 @@ from config.errors import listed
 from engine.chat.agents import Agent
 from engine.chat.profiles import may_be_profiled
 from engine.chat.threads import Thread
+from engine.language.en.conversation import objects, states_a_wish
+from engine.language.en.personas import recasts
 from engine.language.sentences import sentences
 from engine.language.terms import terms
 from engine.memory.layers.agent_state import Details, add_agent_state, read_state_unscoped
-from engine.memory.layers.claims import speaker_key
+from engine.memory.layers.claims import claims_stated_in_unscoped, speaker_key
 from engine.memory.layers.derived import is_unwanted, supersede
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.reflection.classifiers import content_words
 from engine.reflection.context import ReflectionContext
 from engine.reflection.job_spec import JobSpec
-from engine.reflection.stance import RECASTS
 from engine.reflection.store import mark_done
 from engine.reflection.transcript import Utterance, exchanges_unscoped, pending_unscoped
 from engine.retrieval.goal_matching import cue_terms
@@ -31,13 +32,6 @@ _LEAST_MESSAGES = 3
 _TOPICS = 4
 _WISHES = 2
 _WISH_CHARACTERS = 120
-_WISHES_FOR = re.compile(
-    r"(?i)\b(?:i(?:['’]d)? prefer|i['’]d rather you|call me|keep (?:it|them|your \w+) \w+|be (?:more "
-    r"|less )?(?:brief|concise|blunt"
-    r"|formal|gentle|direct)|(?:no|without|stop using|don['’]?t use) (?:more )?(?:emojis?|jokes|jargon|lists|spoilers)"
-    r"|(?:always|never) (?:answer|reply|use|give|explain)|i (?:like|hate|love) (?:it when you|\w+ (?:answers|replies)))"
-)
-_OBJECTS = re.compile(r"(?i)\b(?:disagree|wrong|nonsense|on the contrary|i doubt)\b|^\W*(?:\w+, )?(?:no|but)\b")
 _EMOJI = re.compile("[\U0001f300-\U0001faff\u2600-\u27bf]")
 
 
@@ -67,7 +61,7 @@ async def _rapport(tx: Transaction, agent: Agent, talk: Sequence[Utterance]) -> 
     """Describe how the speaker and the agent get on."""
     said = talk[-1].memory
     if said.agent_id:
-        objections = fmean(bool(_OBJECTS.search(one.text)) for one in talk)
+        objections = fmean(objects(one.text) for one in talk)
         return "Often disagrees with you." if objections > 0.3 else "Mostly goes along with you."
     [(approving, disapproving)] = await tx.all(
         """SELECT total(value > 0), total(value < 0) FROM feedback CROSS JOIN memories ON memories.id = line_id
@@ -89,13 +83,15 @@ async def _update_view(context: ReflectionContext, tx: Transaction, thread: Thre
     talk = [
         said
         for said in talk
-        if not RECASTS.search(said.text) and (speaker < 0 or (said.is_human and not said.roleplay))
+        if not recasts(said.text) and (speaker < 0 or (said.is_human and not said.roleplay))
     ]
+    stated = await claims_stated_in_unscoped(tx, [said.memory.id for said in talk])
+    on_style = {claim.parts.said_id for claim in stated if claim.parts.topic in ("style", "nickname")}
     wishes = [
         (said, text)
         for said in talk
         for text in sentences(said.text)
-        if said.is_human and len(text) <= _WISH_CHARACTERS and _WISHES_FOR.search(text)
+        if said.is_human and len(text) <= _WISH_CHARACTERS and (said.memory.id in on_style or states_a_wish(text))
     ][-_WISHES:]
     recent = talk[-_RECENT:] if len(talk) >= _LEAST_MESSAGES else []
     origins = list(dict.fromkeys(said.memory for said in (*(said for said, _ in wishes), *recent)))
@@ -131,4 +127,4 @@ async def views(context: ReflectionContext, job: Job) -> None:
         await context.jobs.advance(tx, job, pending[0].id, 0)
 
 
-JOB = JobSpec("views", views, "afterwards", "views of people", order=8)
+JOB = JobSpec("views", views, "afterwards", "views of people", order=11)

@@ -33,4 +33,4 @@ async def week(context: ReflectionContext, job: Job) -> None:
     await roll_up(context, job, "week", notes if len(notes) > 1 else [], old, done)
 
 
-JOB = JobSpec("week", week, "nightly", "a week's summary", order=9)
+JOB = JobSpec("week", week, "nightly", "a week's summary", order=12)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from datetime import date
 
-from engine.language.en.times import Days, day_phrases
+from engine.language.en.times import Days, day_phrases, names_a_year
+from engine.language.terms import may_be_english
 
 _PAST = re.compile(
     r"(?i)\b(?:was|were|had|did|been|since|went|saw|got(?! an? )|met|took|bought|came|made|ran|flew|drove|won|lost|left"
@@ -37,26 +38,24 @@ def _name(days: Days) -> tuple[str, str]:
     return "around", f"{middle:%B %Y}" if length > 21 else f"{middle.day} {middle:%B %Y}"
 
 
+def _in_digits(days: Days) -> str:
+    """Return a span of days in a form that belongs to no language, such as "2025-03"."""
+    middle = days.first + (days.last - days.first) / 2
+    return str(days.first) if days.length <= 2 else f"{middle:%Y}" if days.length > 300 else f"{middle:%Y-%m}"
+
+
 def is_past(text: str) -> bool:
     """Return True if the text seems to have a verb in the past tense."""
     return bool(_PAST.search(text))
 
 
-def coming_day(text: str, today: date) -> date | None:
-    """Return the single day, today or later, that the text refers to, or None."""
-    stated = [meanings[-1] for _, _, meanings in day_phrases(text, today)]
-    if len(stated) != 1 or _RECURS.search(text) or (is_past(text) and stated[0].first <= today):
-        return None
-    [days] = [days for _, _, days in _relative(text, today)] or stated
-    return days.last if days.length <= 2 and days.last >= today else None
-
-
-def _relative(text: str, today: date) -> list[tuple[int, int, Days]]:
+def _relative(text: str, today: date, is_ahead: bool | None = None) -> list[tuple[int, int, Days]]:
     """Return the start, end and days of each relative date in the text.
 
-    An ambiguous one, such as "on Friday", means the coming day unless a verb is in the past tense.
+    An ambiguous one, such as "on Friday", means the coming day if `is_ahead`, or by default unless a verb is in the
+    past tense.
     """
-    ahead, found = not is_past(text), []
+    ahead, found = not is_past(text) if is_ahead is None else is_ahead, []
     for start, end, meanings in day_phrases(text, today):
         phrase, days = text[start:end], meanings[-1 if ahead else 0]
         is_month = _NAMES_A_MONTH.match(phrase)
@@ -75,7 +74,7 @@ def _written(text: str, phrases: Sequence[tuple[int, int, Days | None]]) -> str:
         if days is None:
             text = f"{before.rstrip()}{text[end:]}"
         elif not text[start:end].isascii():
-            text = f"{before}{days.first if days.length < 28 else f'{days.first:%Y-%m}'}{text[end:]}"
+            text = f"{before}{_in_digits(days)}{text[end:]}"
         else:
             preposition, name = _name(days)
             bare = _HAS_PREPOSITION.search(before) or text[end : end + 2] in ("'s", "’s")
@@ -89,31 +88,25 @@ def with_dates(text: str, today: date) -> str:
 
 
 def without_dates(text: str, today: date) -> str:
-    """Return the text with its relative dates removed."""
-    return _written(text, [(start, end, None) for start, end, _ in _relative(text, today)])
+    """Return the text with its dates removed."""
+    return _written(text, [(start, end, None) for start, end, _ in day_phrases(text, today)])
 
 
-def dated(claim: str, source: str, today: date, nearby: Sequence[str] = ()) -> tuple[str, date | None]:
-    """Return the claim with the absolute date from its source sentence, and that date.
+def with_date(fact: str, when: str, today: date, *, is_ahead: bool) -> tuple[str, date | None]:
+    """Return a fact with its date made absolute, and the first day of that date if it has one.
 
-    If the source does not have exactly one date, a date in the claim is kept only if the source or `nearby` has it.
+    `when` is the model's English for the words of time in the fact's message, which may be in any language.
     """
-    stated = [days for _, _, days in _relative(source, today)]
-    own = _relative(claim, today)
-    if len(stated) != 1:
-        known = {
-            text[start:end].lower(): days for text in (*nearby, source) for start, end, days in _relative(text, today)
-        }
-        kept = [(start, end, known.get(claim[start:end].lower())) for start, end, _ in own]
-        return _written(claim, kept), next((days.first for _, _, days in kept if days), None)
-    [days] = stated
+    own = _relative(fact, today, is_ahead)
+    stated = _relative(when, today, is_ahead) or [
+        (start, end, meanings[-1 if is_ahead else 0]) for start, end, meanings in day_phrases(when, today)
+    ]
     if own:
-        return _written(claim, [(*own[0][:2], days), *((start, end, None) for start, end, _ in own[1:])]), days.first
-    return f"{claim.rstrip('.。')} ({' '.join(_name(days))}).", days.first
-
-
-def without_years(text: str) -> str:
-    """Remove the absolute dates that `dated` has written."""
-    return re.sub(
-        r"\(?(?:\b(?:on|in|around) )?(?:the week(?:end)? of )?(?:\d\d? )?(?:[A-Z][a-z]+ )(?:19|20)\d\d\)?", "", text
-    )
+        return _written(fact, own), own[0][2].first
+    if not stated or _RECURS.search(f"{when} {fact}"):
+        return fact, None
+    days = stated[0][2]
+    if days.first == days.last == today or names_a_year(fact):
+        return fact, days.first
+    name = " ".join(_name(days)) if may_be_english(fact) and fact.isascii() else _in_digits(days)
+    return f"{fact.rstrip('.。')} ({name}){'。' if fact.endswith('。') else '.'}", days.first

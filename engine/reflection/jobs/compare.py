@@ -1,0 +1,146 @@
+"""Compares each new fact with earlier ones: it may repeat one, or take its place."""
+
+import logging
+from collections.abc import Sequence
+
+from engine.chat.profiles import linked_ids
+from engine.chat.threads import Thread
+from engine.context.prompt import wording
+from engine.context.subcontext import Unusable
+from engine.language.terms import is_content_word, terms, words
+from engine.memory.layers.claims import (
+    Claim,
+    add_replacements,
+    claims_among_unscoped,
+    claims_before_unscoped,
+    inherit_replacements,
+)
+from engine.memory.layers.corrections import decided_among, pinned_among
+from engine.memory.layers.derived import origin_ids, supersede
+from engine.memory.layers.entities import Entity, linked_entities, person_of
+from engine.memory.memories import add_sources
+from engine.reflection.context import ReflectionContext, require_not_forgotten
+from engine.reflection.extraction.grounding import mentions, shared_terms
+from engine.reflection.job_spec import JobSpec
+from engine.reflection.schemas import Comparison
+from engine.reflection.store import mark_done
+from engine.reflection.transcript import pending_unscoped
+from engine.storage.database import Transaction
+from engine.work.jobs import Job
+
+log = logging.getLogger(__name__)
+
+_SEARCHED = 500
+_COMPARED = {True: 3, False: 8}
+"""How many earlier facts the model is asked about, by whether it is small."""
+_ONE_AT_A_TIME = ("home", "work", "study", "partner", "diet")
+"""On these topics, a new fact often ends an old one with which it shares no word."""
+_MOST_SOURCES = 4
+_ANSWER_TOKENS = 30
+
+
+def _own_terms(claim: Claim) -> set[str]:
+    return set(filter(is_content_word, terms(claim.memory.text))).difference(terms(claim.memory.speaker))
+
+
+def _in_order(one: Claim, other: Claim) -> tuple[Claim, Claim]:
+    """Return two claims in the order in which they were said. A history can be imported after what followed it."""
+    return (one, other) if (one.memory.time, one.memory.id) < (other.memory.time, other.memory.id) else (other, one)
+
+
+async def _candidates(context: ReflectionContext, thread: Thread, new: Claim) -> list[Claim]:
+    """Return the earlier claims that the new one may repeat or conflict with, the likeliest first."""
+    db, author, subject_id = context.db, new.memory.person_id, new.parts.subject_id
+    subjects = await linked_entities(db, Entity(subject_id, await person_of(db, subject_id)))
+    voices = await linked_ids(db, author) if author else {new.parts.voice}
+    is_small, scored = context.model_settings(thread).is_small, []
+    for old in await claims_before_unscoped(db, new.memory, subjects, voices, _SEARCHED):
+        earlier, later = _in_order(old, new)
+        # Nobody can replace what another has said, except what was said about them. Role-play stays in its thread.
+        may_replace = old.parts.voice in voices or (earlier.parts.is_hearsay and not later.parts.is_hearsay)
+        is_same_world = bool(old.memory.person_id) == bool(author) and (author or old.memory.thread_id == thread.id)
+        if not (may_replace and is_same_world) or old.parts.said_id == new.parts.said_id:
+            continue
+        shared, is_same_topic = len(shared_terms(_own_terms(new), old.memory.text)), old.parts.topic == new.parts.topic
+        if old.parts.subject_id not in subjects:  # "Rob is my boyfriend" is about Rob, and "we split up" is not
+            is_linked = mentions(new.memory.text, old.parts.subject) and mentions(old.memory.text, new.parts.subject)
+            if old.parts.voice not in voices or not (is_linked or (is_same_topic and new.parts.topic == "partner")):
+                continue
+        is_exclusive = new.parts.topic in _ONE_AT_A_TIME and (is_same_topic or not old.parts.topic)
+        if shared or is_exclusive or not is_small:
+            scored.append((2 * is_same_topic + min(shared, 2), old))
+    ranked = [old for _, old in sorted(scored, key=lambda entry: -entry[0])[: _COMPARED[is_small] * 2]]
+    return [old for old in ranked if await context.may_show(thread, old.memory)][: _COMPARED[is_small]]
+
+
+async def _verdict(context: ReflectionContext, thread: Thread, old: Claim, new: Claim) -> str:
+    """Return "same", "changed" or "both". Where the model cannot judge, both facts stay."""
+    if words(old.memory.text) == words(new.memory.text):
+        return "same"
+    earlier, later = (" ".join(claim.memory.text.split()) for claim in _in_order(old, new))
+    try:
+        task = wording("compare_task", earlier=earlier, later=later)
+        return (await context.ask(thread, "compare", task, Comparison, _ANSWER_TOKENS)).verdict
+    except Unusable as error:
+        log.warning("Reflection keeps both m%d and m%d, which it could not compare. %s", old.memory.id, new.memory.id, error)
+        return "both"
+
+
+async def _merge(context: ReflectionContext, tx: Transaction, thread: Thread, old: Claim, new: Claim) -> bool:
+    """Keep one of two facts that say the same in one thread, and return True if that is the old one."""
+    db_ids = [old.memory.id, new.memory.id]
+    is_twin = (old.memory.thread_id, old.parts.voice, old.memory.kind) == (thread.id, new.parts.voice, "fact")
+    adds = _own_terms(new) - shared_terms(_own_terms(new), old.memory.text)
+    # A small model may call a more detailed fact the same, and the detail must not be lost.
+    if not is_twin or (adds and context.model_settings(thread).is_small) or new.memory.id in await decided_among(tx, db_ids):
+        return False
+    if await decided_among(tx, [old.memory.id]) - await pinned_among(tx, [old.memory.id]) and new.memory.time > old.memory.time:
+        return False  # it was marked as wrong, and has been said again since
+    if thread.channel.retention_days and new.memory.time > old.memory.time:
+        if old.parts.said_id and not await decided_among(tx, [old.memory.id]):
+            await _remove(context, tx, old)  # or the fact would expire with the first time that it was said
+        return False
+    origins = (await origin_ids(tx, [old.memory.id])).get(old.memory.id, set())
+    if 0 < len(origins) < _MOST_SOURCES and new.parts.said_id and not await decided_among(tx, [old.memory.id]):
+        await add_sources(tx, old.memory.id, [("origin", new.parts.said_id)])
+    await _remove(context, tx, new)
+    return True
+
+
+async def _remove(context: ReflectionContext, tx: Transaction, fact: Claim) -> None:
+    relations = await tx.column("SELECT memory_id FROM claims WHERE fact_id = ?", (fact.memory.id,))
+    await supersede(tx, context.jobs, [fact.memory.id, *relations])
+
+
+async def _record(
+    context: ReflectionContext, tx: Transaction, thread: Thread, new: Claim, verdicts: Sequence[tuple[Claim, str]]
+) -> None:
+    pins = await pinned_among(tx, [new.memory.id, *(old.memory.id for old, _ in verdicts)])
+    pairs = [_in_order(old, new) for old, verdict in verdicts if verdict == "changed"]
+    await add_replacements(tx, [(one.memory.id, other.memory.id) for one, other in pairs if one.memory.id not in pins])
+    for old in (old for old, verdict in verdicts if verdict == "same"):
+        await inherit_replacements(tx, old.memory.id, new.memory.id)
+        # A fact that has come back after a change is a new fact, though its words are old.
+        if not any(one is not new for one, _ in pairs) and await _merge(context, tx, thread, old, new):
+            return
+
+
+async def compare(context: ReflectionContext, job: Job) -> None:
+    """Compare the thread's next new fact with earlier ones."""
+    thread = await context.thread_of(job)
+    pending = await pending_unscoped(context.db, "compare", thread.id, 1)
+    claims = await claims_among_unscoped(context.db, [memory.id for memory in pending])
+    verdicts = [
+        (old, await _verdict(context, thread, old, new))
+        for new in claims
+        for old in await _candidates(context, thread, new)
+    ]
+    async with context.db.transaction() as tx:
+        await require_not_forgotten(tx, [*pending, *(old.memory for old, _ in verdicts)])
+        await mark_done(tx, "compare", [memory.id for memory in pending])
+        for new in claims:
+            await _record(context, tx, thread, new, verdicts)
+        await (context.jobs.advance(tx, job, pending[0].id, 0) if pending else context.jobs.finish(tx, job))
+
+
+JOB = JobSpec("compare", compare, "afterwards", "comparing facts", order=9)
