@@ -14,11 +14,11 @@ from bot.wiring import App
 from commands.framework.registry import COMMANDS
 from config.errors import CoterieError
 from config.text import storable
+from engine.chat.addressing import GROUPS
 from engine.chat.gateway import Incoming
 from engine.chat.people import Person
 from engine.chat.rights import Rank, Rights
 from engine.chat.threads import Place, Thread, open_thread
-from engine.forum.addressing import GROUPS
 from engine.memory.visibility import Viewer
 from engine.models.request import ModelError
 from engine.services.training import list_trainings

@@ -13,11 +13,11 @@ from bot.matrix.rooms import Event, Room
 from bot.wiring import App
 from config.schema import MatrixSettings
 from config.text import storable
+from engine.chat.addressing import addressed
 from engine.chat.gateway import Attachment, Incoming, Refused, Unreachable, load_state, save_state
 from engine.chat.messages import copies_of
 from engine.chat.people import Author, plain_name
 from engine.chat.threads import Place, get_thread, open_thread
-from engine.forum.addressing import addressed
 from engine.memory.layers.feedback import react, withdraw_reaction
 from engine.storage.database import DiskFull
 

@@ -3,10 +3,10 @@
 from commands.channels.cast import require_present
 from commands.framework.declare import AGENT, Context, Option, Reply, command
 from config.errors import CoterieError
+from engine.chat.addressing import called, misspelt, spellings, without_mentions
 from engine.chat.agents import Agent
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.chat.rights import Rank
-from engine.forum.addressing import called, misspelt, spellings, without_mentions
 from engine.forum.rounds import Turn, discussion
 from engine.services import lines
 

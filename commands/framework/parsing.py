@@ -8,10 +8,10 @@ from typing import Any
 from commands.framework.declare import Command, Context, Option
 from config.errors import CoterieError, listed, nearest, suggestion
 from config.text import storable
+from engine.chat.addressing import spellings
 from engine.chat.agents import Agent
 from engine.chat.people import fold
 from engine.chat.threads import Place
-from engine.forum.addressing import spellings
 
 _WORD = re.compile(r"""\s*(?:#?["“]([^"”]*)["”]|'([^']*)'(?!\S)|(\S+))\s*""")
 _TYPO_SIMILARITY = 0.7

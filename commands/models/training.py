@@ -11,27 +11,20 @@ from commands.framework.files import attachments
 from commands.memory.documents import given_files
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
+from engine.language.en.training_requests import means_this, study_request
 from engine.services.training import cancel_training, discard_sources, list_trainings, plan_training, start_training
-from engine.training.selecting import means_this
 
 HEADING = "Models"
 ORDER = 112
 
 START = "Start the training?"
-_IN_WORDS = re.compile(
-    r"(?is)\s*@?(?P<name>[^,:\n]{1,40}?)[,:]? (?:please |(?:can|could|would) you (?:please )?)?"
-    r"(?:(?:train|fine-?tune) (?:yourself )?on (?P<any>[^\n,]{1,200}?)"
-    r"|study (?P<plain>(?:th(?:is|at|ese)|last)(?: \w+)?|(?:our|your) \w+(?: replies)?|it|yesterday"
-    r"|(?:what|everything) [\w ]+ about [\w ]+"
-    r"|#\S+|\S*[./]\S*\w/?))(?:,? please)?[.!?]*\s*"
-)
 
 
 def as_command(text: str, agents: Sequence[Agent]) -> str | None:
     """Return the /train command that "Ada, study this" means. "Ada, study this and tell me more" means none."""
-    found = _IN_WORDS.fullmatch(text[:400])
-    if found and any(agent.name.casefold() == found["name"].casefold() for agent in agents):
-        return f"train {found['name']} {found['any'] or found['plain']}"
+    name, source = study_request(text[:400]) or ("", "")
+    if any(agent.name.casefold() == name.casefold() for agent in agents):
+        return f"train {name} {source}"
     return None
 
 

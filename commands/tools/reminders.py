@@ -7,13 +7,14 @@ from commands.framework.files import give_file, take_file
 from commands.framework.formatting import at_most
 from config.errors import counted
 from engine.chat.threads import Place
+from engine.language.en.reminder_requests import subject
 from engine.services.base import viewer_now
 from engine.services.reminders import add_reminder, cancel_reminder, import_events, list_reminders
 from engine.tools.builtin.reminders.calendar import read_calendar
 from engine.tools.builtin.reminders.exporting import write_calendar
-from engine.tools.builtin.reminders.finding import find_when
 from engine.tools.builtin.reminders.store import MOST_A_PERSON
-from engine.tools.builtin.reminders.tools import agenda, subject
+from engine.tools.builtin.reminders.tools import agenda
+from engine.tools.builtin.reminders.when import find_when
 from engine.tools.tool import brief
 
 HEADING = "Tools"

@@ -6,22 +6,15 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from engine.context.prompt import Block, Slot
+from engine.language.en.guards import without_invented_sources
+from engine.language.en.memory_questions import admits_not_knowing
 from engine.language.terms import is_content_word, terms
-from engine.retrieval.needs_memory import admits_not_knowing
 from engine.work.download import links_in
 
 log = logging.getLogger(__name__)
 
 _MAX_CITATIONS = 3
 _LEAST_SHARED = 1.5
-# Matches only at a reply's end, and not in a list item: "- Source: where carriers enter" is about transistors.
-_OWN_SOURCES = re.compile(
-    r"(?i)(?:(?:^|(?<=\n)|(?<=[.!?]) )[*_(\[]*(?:sources?|citations?|references?)[*_]*:[^\n]{0,200}\s*)+\Z"
-)
-_PAGE = re.compile(
-    r"(?i)( ?[(\[][^()\[\]\n]{0,80}?)?(?<![\w.])(pages?|pp?\.|slides?|(?(1)lines?|(?!))) ?"
-    r"(\d+(?:(?: ?[-–] ?| to |,? and |, )\d+)*)\b(?(1)[^()\[\]\n]{0,40}[)\]])"
-)
 
 
 def cited(text: str, asked: str, blocks: Sequence[Block]) -> tuple[str, str]:
@@ -29,7 +22,7 @@ def cited(text: str, asked: str, blocks: Sequence[Block]) -> tuple[str, str]:
     offered, written = [block for block in blocks if block.citation], text
     lines = list(dict.fromkeys(block.notice for block in blocks if block.notice))
     if shown := [block.text for block in blocks if block.citation or block.slot == Slot.DOCUMENTS]:
-        text = _without_inventions(text, " ".join([asked, *shown]))
+        text = without_invented_sources(text, " ".join([asked, *shown]))
     if any(block.slot in (Slot.DOCUMENTS, Slot.RESULTS) for block in blocks):
         text = _without_new_links(text, {link for block in blocks for link in links_in(block.text)})
     if text != written:
@@ -45,22 +38,6 @@ def _without_new_links(text: str, known: Collection[str]) -> str:
         if not any(one.startswith(link.rstrip("/")) for one in known):
             text = re.sub(rf"\[([^\[\]]*)\]\({re.escape(link)}\)|{re.escape(link)}", lambda at: at[1] or "(link)", text)
     return text
-
-
-def _without_inventions(text: str, known: str) -> str:
-    """Remove the model's own source lines, and page or line numbers that `known` does not mention."""
-    pages = {number for found in _PAGE.finditer(known) for number in re.findall(r"\d+", found[3])}
-    spans = [range(int(a), int(b or a) + 1) for a, b in re.findall(r"(?i)lines? (\d{1,9})(?:[-–](\d{1,9}))?", known)]
-
-    def checked(found: re.Match[str]) -> str:
-        is_lines = found[2].lower().startswith("line")
-        numbers = re.findall(r"\d{1,9}", found[3])
-        is_real = all(any(int(one) in span for span in spans) if is_lines else one in pages for one in numbers)
-        return found[0] if is_real else "" if found[1] else "the text"
-
-    parts = re.split(r"(```.*?```|`[^`\n]+`)", _OWN_SOURCES.sub("", text), flags=re.DOTALL)
-    kept = (part if number % 2 else _PAGE.sub(checked, part) for number, part in enumerate(parts))
-    return "".join(kept).strip() or text
 
 
 def _used_citations(text: str, asked: str, offered: Sequence[Block]) -> list[str]:

@@ -10,12 +10,14 @@ from typing import TypeVar
 
 from engine.documents.locators import places_in
 from engine.documents.store import Document, Found, at_ordinals, beside_page, documents_in, of_kind, passages_among
+from engine.language.en import document_requests
+from engine.language.en.questions import is_question
 from engine.language.terms import is_content_word, terms
 from engine.memory.keywords import Keywords
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.memory.scope import Scope
 from engine.retrieval.passages import at_place, functions_named, named_in, newest_version
-from engine.retrieval.query import Query, is_question, parse_query
+from engine.retrieval.query import Query, parse_query
 from engine.retrieval.recall import Recall
 
 T = TypeVar("T")
@@ -24,36 +26,6 @@ _LIMIT = 20
 _WHOLE_PASSAGES = 4
 _SURE = 0.75
 _RECENT_SECONDS = 1800
-_A_DOCUMENT = (
-    r"(?:e?book|textbook|rulebook|handbook|manual|document|doc|file|pdf|paper|article|report|slides|deck|presentation"
-    r"|spreadsheet|e-?mail|page|upload|attachment|picture|image|photo|screenshot|recording|text|notes|code|repo)s?"
-)
-_REFERS_TO_DOCUMENT = re.compile(rf"(?i)\b(?:this|that|these|the|my|our) {_A_DOCUMENT}\b")
-_ASKS_FOR_THE_WHOLE = re.compile(
-    r"(?i)\b(?:summar\w+|overview|gist|tl;?dr|outline|main (?:points?|ideas?)|about ?(?:\?|$))"
-)
-_ABOUT_READING = frozenset(
-    terms(
-        "book ebook textbook rulebook handbook manual document doc file pdf paper article report slide deck "
-        "presentation spreadsheet email page upload attachment picture image photo screenshot recording text note read "
-        "summary summarise summarize overview gist outline main point idea explain describe quiz test question solve "
-        "ask help show tell cover say make think mean content quick short brief briefly sentence give please bit"
-    )
-)
-_MOVES_ON = re.compile(r"(?i)\b(?:next|another|one more|go on|continue|keep going)\b")
-_TURNS_THE_PAGE = re.compile(r"(?i)\b(?:(next|following)|previous|preceding) (?:page|slide)\b")
-_GOES_DEEPER = re.compile(
-    r"(?i)\b(?:hints?|clues?|explain|elaborate|simpl\w+|examples?|more details?|tell me more|what do you mean|why"
-    r"|rephrase|in other words|(?:don['’]?t|do not) (?:understand|get it)|stuck|the (?:answer|solution))\b"
-)
-_ASKS_WHERE = re.compile(
-    r"(?i)\b(?:(?:which|what) page|where does it say|(?:your|the|a|any) source\b(?! of| code)|^source\W*$"
-    r"|quote (?:it|that|the)|are you sure)"
-)
-_REQUESTS = re.compile(
-    r"(?i)(?:^|[.!,;:]\s+|\b(?:please|and|now) )(?:read|show|tell|explain|summar\w+|quiz|test|solve|help|give|describe"
-    r"|translate|quote|check|do|compare|list|find|walk|review|teach|look|open)\b"
-)
 _A_FILE = re.compile(r"(?i)[\w-]{1,80}\.(?:pdf|epub|docx|pptx|xlsx|odt|rtf|md|txt|csv)\b")
 
 
@@ -98,12 +70,14 @@ class PassageSelector:
         likely = [one for one in known if any(one.id == old.document_id for old in last)] or known[:1]
         is_fresh = bool(known) and self.query.now.timestamp() - known[0].time < _RECENT_SECONDS
         wanted, rest = places_in(text)
-        asks = bool(is_question(text) or _REQUESTS.search(text) or self.attached or not terms(rest))
+        asks = bool(is_question(text) or document_requests.is_request(text) or self.attached or not terms(rest))
         if wanted and not meant and (file := _A_FILE.search(text)):
             return Chosen(missing=[file[0]])
         if wanted and (placed := await self._by_locator(text, meant, likely, used)):
             return Chosen(placed, is_sure=asks)
-        is_missed = wanted and asks and known and (meant or last or is_fresh or _REFERS_TO_DOCUMENT.search(text))
+        is_missed = (
+            wanted and asks and known and (meant or last or is_fresh or document_requests.refers_to_a_document(text))
+        )
         if is_missed and not self.attached and not _topic(rest, [*meant, *likely]):
             return Chosen(missing=[one.name for one in wanted])
         chosen = await self._without_locator(meant, likely, last, used, is_fresh=is_fresh, asks=asks)
@@ -121,18 +95,20 @@ class PassageSelector:
     ) -> Chosen:
         """Select chunks when the message names no page, chapter or other place that could be found."""
         db, text = self.recall.db, self.query.text
-        if last and (turn := _TURNS_THE_PAGE.search(text)):
-            return Chosen(await beside_page(db, self.scope, last, 1 if turn[1] else -1))
+        if last and (step := document_requests.pages_turned(text)):
+            return Chosen(await beside_page(db, self.scope, last, step))
         if functions := await functions_named(db, self.scope, self.keywords, text):
             return Chosen(await self._newest_first(functions), is_sure=asks)
-        is_pointed_at = _REFERS_TO_DOCUMENT.search(text) or ((last or is_fresh) and _ASKS_FOR_THE_WHOLE.search(text))
+        is_pointed_at = document_requests.refers_to_a_document(text) or (
+            (last or is_fresh) and document_requests.asks_for_the_whole(text)
+        )
         focus = meant or (likely if asks and is_pointed_at and not _topic(text, likely) else [])
         if focus and sum(one.stored for one in focus) <= _WHOLE_PASSAGES:
             return Chosen([part for one in focus for part in await of_kind(db, self.scope, one.id, "passage")], asks)
         if focus and not _topic(text, focus):
             return await self._overview(focus[:3])
         if last and (again := await self._follow_up(last, used, likely)):
-            return Chosen(again, is_sure=bool(_ASKS_WHERE.search(text)))
+            return Chosen(again, is_sure=document_requests.asks_for_the_source(text))
         return await self._similar(focus, asks=asks)
 
     async def _recently_shown(self) -> tuple[list[Found], set[int]]:
@@ -152,7 +128,7 @@ class PassageSelector:
         """Return the chunks at the places that the text names, taking from each place in turn."""
         preferred, lists = meant or likely, list[list[Found]]()
         # In "page 3 of a.pdf and page 5 of b.pdf", each place goes with its own file.
-        for clause in re.split(r" (?:and|with|to|vs\.?) (?!\d)", text) if meant[1:] else [text]:
+        for clause in document_requests.clauses(text) if meant[1:] else [text]:
             ids = [one.id for one in named_in(clause, meant) or preferred]
             for place in places_in(clause)[0]:
                 if found := await at_place(self.recall.db, self.scope, self.keywords, place, ids, only=bool(meant)):
@@ -175,8 +151,8 @@ class PassageSelector:
         if len(passages) <= _WHOLE_PASSAGES * 1.5:
             return passages
         inside, first = {one.memory.id: one for one in found}, list[Found]()
-        if _ASKS_FOR_THE_WHOLE.search(rest) or not (
-            _topic(rest, documents) or re.search(r"(?i)quiz|test me|question", rest)
+        if document_requests.asks_for_the_whole(rest) or not (
+            _topic(rest, documents) or document_requests.asks_for_a_quiz(rest)
         ):
             first = [one for one in found if one.memory.kind == "chapter"]
             first += spread([one for one in found if one.memory.kind == "section"])
@@ -206,18 +182,23 @@ class PassageSelector:
         In a quiz, an answer needs the chunk that the question came from, and "next" needs a new one.
         """
         text, earlier = self.query.text, self.query.earlier
-        if _MOVES_ON.search(text) and not _topic(_MOVES_ON.sub("", text), likely):
+        if (rest := document_requests.without_moving_on(text)) != text and not _topic(rest, likely):
             for said in reversed(earlier):
                 if said.person_id and (wanted := places_in(said.text)[0]):
                     return await self._by_locator(f"quiz {wanted[0].name}", (), likely, used)
             after = max(one.ordinal for one in last) + 1
             return await at_ordinals(self.recall.db, self.scope, last[0].document_id or 0, range(after, after + _LIMIT))
         shown_terms = {term for one in last for term in terms(one.memory.text)}
-        if _GOES_DEEPER.search(text) and _topic(_GOES_DEEPER.sub("", text), likely) <= shown_terms:
+        if (rest := document_requests.without_going_deeper(text)) != text and _topic(rest, likely) <= shown_terms:
             return last
         was_asked = earlier[-1].agent_id and is_question(earlier[-1].text) and not is_question(text)
         is_small_talk = (await parse_query(self.query, self.keywords)).is_small_talk
-        return last if _ASKS_WHERE.search(text) or (was_asked and (not is_small_talk or len(text.split()) < 3)) else []
+        return (
+            last
+            if document_requests.asks_for_the_source(text)
+            or (was_asked and (not is_small_talk or len(text.split()) < 3))
+            else []
+        )
 
     async def _similar(self, focus: Sequence[Document], *, asks: bool) -> Chosen:
         """Return the chunks that retrieval finds, or an overview of the `focus` documents if it finds none."""
@@ -241,4 +222,4 @@ class PassageSelector:
 def _topic(text: str, documents: Sequence[Document]) -> set[str]:
     """Return the text's content words, except those that only refer to a document or say what to do with it."""
     names = terms(" ".join(f"{one.name} {one.title}" for one in documents))
-    return {term for term in terms(text) if is_content_word(term)} - _ABOUT_READING - {*names}
+    return {term for term in terms(text) if is_content_word(term)} - document_requests.READING_TERMS - {*names}

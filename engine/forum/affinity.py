@@ -7,18 +7,14 @@ import numpy as np
 
 from config.errors import CoterieError
 from engine.chat.agents import Agent
+from engine.language.en.expertise import SMALL_TALK, traits_in
 from engine.language.sentences import sentences
 from engine.language.terms import terms
 from engine.models.embedder import Embedder
 from engine.models.vectors import Vectors
 
 _MAX_PHRASES = 80
-_EXPERTISE = re.compile(
-    r"(?i)\b(?:knows?|expert|speciali[sz]\w+|teach(?:es)?|stud(?:y|ies)|loves?)\b(?: about| in| on)?"
-)
 _TRAIT_WEIGHT = 0.7
-# All short texts are somewhat alike to the embedder. The mean of these is projected out of every vector.
-_SMALL_TALK = ("hello", "ok thanks", "haha yes", "good morning", "how are you?", "I see", "something", "people")
 
 
 def _phrases(agent: Agent) -> dict[str, float]:
@@ -28,11 +24,9 @@ def _phrases(agent: Agent) -> dict[str, float]:
     """
     found: dict[str, float] = {}
     for sentence in sentences(re.sub(r"\{\{\w+\}\}", "", agent.persona)):
-        for number, stretch in enumerate(_EXPERTISE.split(sentence.rstrip(".!?。"), maxsplit=1)):
-            for piece in re.split(r"[;,:\[\]、，]| and | who ", stretch):
-                phrase = re.sub(r"(?i)^\s*you are ", "", piece).strip()
-                if terms(phrase) and phrase != agent.name:
-                    found.setdefault(phrase, 1 if number else _TRAIT_WEIGHT)
+        for phrase, is_expertise in traits_in(sentence):
+            if terms(phrase) and phrase != agent.name:
+                found.setdefault(phrase, 1 if is_expertise else _TRAIT_WEIGHT)
     return dict(sorted(found.items(), key=lambda entry: -entry[1])[:_MAX_PHRASES]) or {agent.persona: 1}
 
 
@@ -55,7 +49,8 @@ class Affinity:
 
     async def _embed(self, texts: Sequence[str]) -> Vectors:
         if self._common is None:
-            mean = (await self._embedder.embed(_SMALL_TALK)).mean(axis=0)
+            # All short texts are somewhat alike to the embedder, so what they share is projected out of every vector.
+            mean = (await self._embedder.embed(SMALL_TALK)).mean(axis=0)
             self._common = mean / np.linalg.norm(mean)
         vectors = await self._embedder.embed(texts)
         return vectors - np.outer(vectors @ self._common, self._common)

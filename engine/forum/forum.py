@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from config.errors import listed
+from engine.chat.addressing import at_words, in_character
 from engine.chat.agents import Roster
 from engine.chat.casts import admit
 from engine.chat.gateway import Incoming
@@ -29,7 +30,6 @@ from engine.chat.profiles import erased_until, profiles
 from engine.chat.threads import Thread, get_thread, note_partner, open_thread, threads_of
 from engine.documents.messages import remember_message
 from engine.documents.upload_jobs import UploadJobs
-from engine.forum.addressing import at_words, in_character
 from engine.forum.affinity import Affinity
 from engine.forum.attachments import Attachments
 from engine.forum.prefill import Prefiller

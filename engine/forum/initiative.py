@@ -1,6 +1,5 @@
 """Carries out the actions that reflection has planned. In most of them, an agent speaks first."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +12,8 @@ from engine.chat.threads import Thread, get_thread
 from engine.forum.openings import has_unanswered_opening, record_opening
 from engine.forum.rounds import Declined, Rounds, Turn
 from engine.forum.turn_contexts import TurnContexts
+from engine.language.en.outcomes import calls_off, reports_outcome
+from engine.language.en.questions import is_question
 from engine.language.terms import terms
 from engine.memory.layers import agent_state
 from engine.memory.layers.agent_state import AgentStateEntry, State
@@ -20,7 +21,7 @@ from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import Memory, fetch, recent_messages
 from engine.memory.scope import Scope
 from engine.reflection.extraction.dating import is_past
-from engine.retrieval.query import Query, is_question
+from engine.retrieval.query import Query
 from engine.retrieval.recall import Recall
 from engine.tools.follow_up import FollowUp
 from engine.work.clock import DAY_SECONDS
@@ -29,10 +30,6 @@ _STALE_SECONDS = 4 * DAY_SECONDS
 _BUSY_SECONDS = 300
 _RETRY_SECONDS = 3 * 3600
 _RECENT_MESSAGES = 400
-_CALLED_OFF = re.compile(r"(?i)\b(?:cancell?ed|postponed|rescheduled|moved to|called off|pushed back)\b")
-_REPORTS = re.compile(
-    r"(?i)\b(?:(?:it|that) went|just got back|nailed it|i (?:passed|failed)|(?:got|offered me) the job)\b"
-)
 
 
 def is_quiet(hour: int, settings: InitiativeSettings) -> bool:
@@ -109,10 +106,10 @@ class Initiative:
                 continue
             names_it = set(terms(details.cues)).intersection(later.terms.split())
             since = later.time - (details.due or 0)
-            if names_it and _CALLED_OFF.search(later.text):
+            if names_it and calls_off(later.text):
                 return "It was called off or moved."
             if (names_it and since >= -DAY_SECONDS * is_past(later.text)) or (
-                since >= -DAY_SECONDS and _REPORTS.search(later.text)
+                since >= -DAY_SECONDS and reports_outcome(later.text)
             ):
                 return "They have told how it went."
         return ""

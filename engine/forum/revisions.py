@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from config.text import storable
+from engine.chat.addressing import in_character
 from engine.chat.gateway import ATTACHED
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, copies_of
 from engine.chat.threads import get_thread, threads_of
 from engine.documents.uploads import drop_voice_message, plain_file_name, uploads_with
-from engine.forum.addressing import in_character
 from engine.forum.agent_messages import AgentMessages
 from engine.forum.proxies import Proxies
 from engine.forum.rounds import Rounds

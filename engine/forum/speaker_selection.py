@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from config.errors import listed
+from engine.chat.addressing import GROUPS, addressed, at_words, called, misspelt, spellings
 from engine.chat.agents import Agent
 from engine.chat.gateway import Incoming
 from engine.chat.messages import Message
 from engine.chat.people import fold
 from engine.chat.threads import Channel
-from engine.forum.addressing import GROUPS, addressed, at_words, called, misspelt, spellings
 
 # The fit that an agent of talkativeness 0 would need in order to join in unasked; one of 1 needs none.
 _FIT_TO_JOIN = 0.42

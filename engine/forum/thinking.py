@@ -3,35 +3,22 @@
 This costs one short generation, and is skipped for models that reason by themselves.
 """
 
-import re
 from dataclasses import replace
 
 from engine.context.prompt import Prompt, TurnContext, clip, wording
+from engine.language.en.dilemmas import is_weighty
 from engine.models.pool import Lease
 from engine.models.request import Request
 from engine.models.usage import Meter
 
 _THOUGHT_TOKENS = 80
 _KEPT_CHARACTERS = 1500
-_CALLS_FOR_IT = re.compile(
-    r"(?i)\b(?:should (?:i|we)(?! (?:have|eat|cook|wear|watch|read)\b)|what would you do|pros and cons|trade-?offs?"
-    r"|help me (?:decide|choose|work out|figure out)|dilemma|i(?:['’]?m| am) torn|(?:any|your|need|some) advice"
-    r"|don['’]?t know (?:what to do|whether|if i)|riddle|puzzle|step by step|think (?:carefully|hard|it through)"
-    r"|i(?:['’]?m| am| feel) (?:so |really |very )?(?:scared|afraid|worried|anxious|lonely|hopeless|depressed|ashamed)"
-    r"|my (?:\w+ ){1,3}died|passed away|broke up with me|(?:got|been|was) (?:fired|dumped|diagnosed)|lost my job"
-    r"|(?:kill|hurt|harm)(?:ing)? myself|want to die|suicid\w+|end my life)\b"
-)
-
-
-def needs_thought(text: str) -> bool:
-    """Return True if the text asks for advice, poses a puzzle or shows distress."""
-    return bool(_CALLS_FOR_IT.search(text))
 
 
 async def think(meter: Meter, lease: Lease, context: TurnContext, prompt: Prompt) -> tuple[Request, str]:
     """Return the request for the reply, and the thought that was added to it ("" if there was none)."""
     agent, limits = context.agent, lease.settings
-    if agent.think == "off" or limits.reasoning or (agent.think == "auto" and not needs_thought(context.query)):
+    if agent.think == "off" or limits.reasoning or (agent.think == "auto" and not is_weighty(context.query)):
         return prompt.request, ""
     asking = replace(prompt.ending_in(context, wording("think", name=agent.name)), max_tokens=_THOUGHT_TOKENS)
     if await lease.model.count_request(asking) + _THOUGHT_TOKENS > limits.context_tokens - limits.reply_tokens:

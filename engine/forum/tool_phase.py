@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from engine.chat.addressing import without_address
 from engine.chat.agents import Agent
 from engine.chat.messages import Message, get_message
 from engine.chat.people import Author, Person
 from engine.chat.profiles import zone_of
 from engine.chat.threads import Place, Thread
-from engine.forum.addressing import without_address
 from engine.forum.rounds import Rounds, Turn
 from engine.forum.turn_contexts import TurnContexts
 from engine.memory.memories import memory_of, recent_messages

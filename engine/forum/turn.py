@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from config.errors import CoterieError
+from engine.chat.addressing import addressed
 from engine.chat.agents import Agent
 from engine.chat.messages import get_message, round_messages
 from engine.chat.outbox import Outbox
@@ -14,7 +15,6 @@ from engine.chat.threads import Thread, get_thread
 from engine.context.citations import cited
 from engine.context.prompt import Prompt, TurnContext, cache_key
 from engine.documents.upload_jobs import UploadJobs
-from engine.forum.addressing import addressed
 from engine.forum.agent_messages import AgentMessages
 from engine.forum.openings import cancel_opening
 from engine.forum.prefill import Prefiller

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
 from config.models import TrainedLora
+from engine.chat.addressing import without_address
 from engine.chat.agents import Agent, ModelChoice, Roster
 from engine.chat.gateway import Gateway
 from engine.chat.messages import Message, get_message, round_messages
@@ -13,7 +14,6 @@ from engine.chat.profiles import zone_of
 from engine.chat.threads import Thread, get_thread
 from engine.context.prompt import Prompt, Section, Task, TurnContext, build_prompt
 from engine.context.speakers import Speakers
-from engine.forum.addressing import without_address
 from engine.forum.rounds import Round, Turn
 from engine.memory.memories import fetch
 from engine.memory.scope import Scope, make_scope

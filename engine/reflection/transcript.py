@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 
 from engine.chat.messages import COTERIE
 from engine.context.speakers import Speakers
+from engine.language.en.questions import is_question
 from engine.language.sentences import sentences
 from engine.language.terms import is_content_word, listed_terms, terms
 from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, SELECT_MEMORIES, Memory
-from engine.retrieval.query import is_question
 from engine.storage.database import Reader
 
 _TELLS_WHEN = re.compile(r"(?i)\W*(?:when|where) (?:i|we|my|our)\b")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from engine.language.en.questions import TROUBLE
 from engine.language.terms import terms
 from engine.reflection.transcript import Utterance, substance
-from engine.retrieval.query import TROUBLE
 
 Class = Literal["small talk", "role-play", "task", "personal news", "plans", "story", "question", "discussion"]
 

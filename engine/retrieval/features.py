@@ -1,7 +1,6 @@
 """The ranking features of each candidate on its own: how well its words, meaning, people and dates match."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.language.en.times import Days, may_name_days, read_days
+from engine.language.en.vocatives import words_in_address
 from engine.language.terms import terms
 from engine.memory.keywords import name_term
 from engine.memory.memories import Memory
@@ -21,9 +21,6 @@ Scores = NDArray[Any]
 
 _FADING_DAYS = 3
 _MAX_RELATIVE_SCORE = 1.5
-_ADDRESS = re.compile(
-    r"(?:^|[,.!?@]|\b(?i:hey|hi|hello|thanks|you|bye|wow|oh|yeah|yes|congrats|sorry))[ ,]*@?(\w+) *(?=[,.!?:]|[-–] |$)"
-)
 
 
 @dataclass(frozen=True)
@@ -107,7 +104,7 @@ def speaks_of(memory: Memory, name: str) -> bool:
     """Return True if a memory mentions the name other than to address that person, as "Thanks, Dana!" does."""
     if not (count := memory.terms.count(f" {name} ")):
         return False
-    return count > terms(" ".join(_ADDRESS.findall(memory.text[:1000]))).count(name)
+    return count > terms(" ".join(words_in_address(memory.text[:1000]))).count(name)
 
 
 def _days(evidence: Evidence, memory: Memory) -> float:

@@ -1,17 +1,18 @@
 """Recording the questions that memory could not answer, so that moderators can answer them."""
 
 import json
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from engine.chat.messages import Message
 from engine.chat.outbox import Outbox
 from engine.chat.threads import get_thread
+from engine.language.en.memory_questions import admits_not_knowing
+from engine.language.en.questions import question_words, says_i_or_my
 from engine.language.terms import is_content_word, terms
 from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, Memory, Sources, fetch_unscoped, memory_id_of
 from engine.memory.scope import IN_SCOPE, Scope
-from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern, question_in, shares_content_word
+from engine.retrieval.needs_memory import Concern, concern, question_in, shares_content_word
 from engine.storage.database import Reader, Transaction
 from engine.work.clock import DAY_SECONDS
 
@@ -97,10 +98,8 @@ async def open_questions(
 def _topic(asking: Memory, agents: Collection[str]) -> frozenset[str]:
     """Return the terms by which questions are grouped. All must match: "admin password" is not "password"."""
     asked = question_in(asking.text, agents) or asking.text
-    own = [f"_{asking.person_id}"] if re.search(r"(?i)\b(?:my|i)\b|我", asked) else []
-    return frozenset(
-        [*filter(is_content_word, terms(asked)), *own, *re.findall(r"\b(?:when|where|who|why)", asked.lower())]
-    )
+    own = [f"_{asking.person_id}"] if says_i_or_my(asked) else []
+    return frozenset([*filter(is_content_word, terms(asked)), *own, *question_words(asked)])
 
 
 async def close_questions(tx: Transaction, askings: Collection[Asking]) -> list[Asking]:

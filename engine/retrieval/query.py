@@ -1,12 +1,12 @@
 """Parsing a query: its topic, the people and days that it is about, and what it inherits from earlier messages."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from engine.language.en import questions
 from engine.language.en.times import Days, read_days
-from engine.language.terms import is_content_word, is_lone_character, listed_words, query_terms, terms, words
+from engine.language.terms import is_content_word, is_lone_character, query_terms, terms
 from engine.memory.keywords import Keywords
 from engine.memory.memories import Memory
 
@@ -17,37 +17,6 @@ _EARLIER_WEIGHTS = 0.7, 0.35
 """The weights of the terms that a follow-up inherits from a person's earlier message, and from an agent's."""
 _DAY_WORD_WEIGHT = 0.3
 _SECOND_PERSON_NAMED = 0.4
-
-_WORD = re.compile(r"(?P<article>\b(?i:an?|the|my|our|your) )?(?P<word>\w+)(?:['’]s\b)?")
-_ASKS = re.compile(
-    r"(?i)[?？]|[吗呢か]\s*$|什么|^\W*(wh(at|en|ere|ich|o|y)s?|hows?|anyone|did|do|does|tell|remind)\b"
-    r"|\b(?:summari[sz]e|recap|catch me up)\b"
-)
-_ASKS_WHEN = re.compile(
-    r"(?i)\bwhen (?:did|was|were|is|are|will|do|does|has|have)\b|^\W*when\b"
-    r"|\bhow long\b|\b(?:what|which) (?:year|month|day|date)\b|什么时候|いつ"
-)
-_CONTINUES = re.compile(r"(?i)\W*(?:and|but|so|(?:what|how) about)\b|.*呢")
-_MINE = re.compile(r"(?i)\b(?:my|mine|myself|about me|am i)\b|我的|私の")
-_I = re.compile(r"(?i)\bi\b|我|私")
-_YOURS = re.compile(r"(?i)\byour\b|\byou (?:said|say|told|recommended|suggested|promised|mentioned)|\bdid you\b")
-_OVERVIEW = re.compile(r"(?i)\babout me\b|\bwho am i\b")
-_LOOKS_BACK = re.compile(
-    r"(?i)\b(?:did|was|were|happen\w*|said|talk\w*|discuss\w*|summari[sz]e|recap|what(?:'s| is) on)\b"
-)
-_BROAD = re.compile(
-    r"(?i)\b(?:summar\w+|recap|overview|overall|in general|themes?|patterns?|keeps? \w+ing|catch me up|gist"
-    r"|(?:talk|chat|discuss)\w* about|discuss(?:ed|ing)|been up to|going on with)\b"
-)
-_PAST = re.compile(r"(?i)\b(?:did|was|were|used? to|before|ever|formerly|previous\w*|earlier|old|history|had)\b")
-TROUBLE = re.compile(
-    r"(?i)\b(?:problem|issue|error|trouble|bug|stuck|broken?|crash\w*|fail\w*|leak\w*|fix|wrong with|keeps? \w+ing"
-    r"|stopped \w+ing|(?:won['’]?t|can['’]?t|cannot|doesn['’]?t|isn['’]?t|will not|does not) (?!wait|believe)\w+"
-    r"|not working)\b"
-)
-_CONVERSATION_TERMS = frozenset(
-    terms("discuss conversation summarise summarize summary recap overview gist theme catch speak happen")
-)
 
 
 @dataclass(frozen=True)
@@ -91,11 +60,6 @@ class ParsedQuery:
     is_trouble: bool
 
 
-def is_question(text: str) -> bool:
-    """Return True if the text looks like a question, or like a request to tell or summarise something."""
-    return bool(_ASKS.search(text))
-
-
 def _ends(text: str) -> str:
     """Shorten a long text to its beginning and its end."""
     half = _READ_CHARACTERS // 2
@@ -108,21 +72,20 @@ async def _without_names(text: str, keywords: Keywords) -> tuple[str, list[str]]
     names = [term for term in speakers if not term[0].lower().islower()]  # a script without capitals
     is_lower_case = text[1:].replace(" I ", " ").islower()
 
-    def drop(found: re.Match[str]) -> str:
-        # Someone may be called Cat, and "my cat" is not about her.
-        named = not found["article"] and (is_lower_case or found["word"][0].isupper())
-        if named and (own := terms(found["word"])) and own[0] in speakers and not is_lone_character(own[0]):
+    def is_name(word: str) -> bool:
+        named = is_lower_case or word[0].isupper()
+        if named and (own := terms(word)) and own[0] in speakers and not is_lone_character(own[0]):
             names.append(own[0])
-            return ""
-        return found[0]
+            return True
+        return False
 
-    return " ".join(_WORD.sub(drop, text).split()) if speakers else text, list(dict.fromkeys(names))
+    return questions.without_names(text, is_name) if speakers else text, list(dict.fromkeys(names))
 
 
 def _asker_weight(text: str, names: Sequence[str]) -> float:
-    if _MINE.search(text):
+    if questions.says_my(text):
         return _SECOND_PERSON_NAMED if names else 1
-    return 0.5 if _I.search(text) and not names else 0  # "how do I…" is seldom about oneself
+    return 0.5 if questions.says_i(text) and not names else 0  # "how do I…" is seldom about oneself
 
 
 async def _parse(text: str, now: datetime, keywords: Keywords, *, is_search: bool = False) -> ParsedQuery:
@@ -130,33 +93,33 @@ async def _parse(text: str, now: datetime, keywords: Keywords, *, is_search: boo
     days, rest = read_days(bare, now.date())
     weights = {term: weight for term, weight in query_terms(rest).items() if term not in names}
     content_words = {term for term in weights if is_content_word(term) or is_lone_character(term)}
-    asks = is_search or is_question(text)
-    looks_back = days and (is_search or _LOOKS_BACK.search(text))  # unlike "how are you today?"
+    asks = is_search or questions.is_question(text)
+    looks_back = days and (is_search or questions.looks_back(text))  # unlike "how are you today?"
     is_overview = (
-        not (content_words - _CONVERSATION_TERMS)
+        not (content_words - questions.CONVERSATION_TERMS)
         and asks
-        and bool(names or looks_back or _OVERVIEW.search(text) or _BROAD.search(text))
+        and bool(names or looks_back or questions.asks_about_self(text) or questions.is_broad(text))
     )
     return ParsedQuery(
         in_full=text,
         wordings=(bare if weights else text,),
         weights=dict.fromkeys(query_terms(bare), _DAY_WORD_WEIGHT) | weights if days else weights,
-        topic=frozenset(content_words - _CONVERSATION_TERMS or content_words or weights),
+        topic=frozenset(content_words - questions.CONVERSATION_TERMS or content_words or weights),
         names={name: _SECOND_PERSON_NAMED if number else 1 for number, name in enumerate(names)},
         asker_weight=_asker_weight(text, names),
-        agent_weight=float(bool(_YOURS.search(text))),
+        agent_weight=float(questions.refers_to_listener(text)),
         days=days,
         asks=asks,
-        asks_when=bool(_ASKS_WHEN.search(text)),
+        asks_when=questions.asks_when(text),
         is_overview=is_overview,
-        is_broad=is_overview or bool(_BROAD.search(text)),
-        asks_of_the_past=is_search or bool(_PAST.search(text)),
-        is_trouble=bool(TROUBLE.search(text)),
+        is_broad=is_overview or questions.is_broad(text),
+        asks_of_the_past=is_search or questions.is_about_the_past(text),
+        is_trouble=questions.describes_trouble(text),
         is_small_talk=not (
             is_search
             or content_words
             or is_overview
-            or (asks and weights and (names or _I.search(text) or _MINE.search(text)))
+            or (asks and weights and (names or questions.says_i(text) or questions.says_my(text)))
         ),
     )
 
@@ -164,10 +127,13 @@ async def _parse(text: str, now: datetime, keywords: Keywords, *, is_search: boo
 def _is_follow_up(text: str, question: ParsedQuery) -> bool:
     """Return True if the text is a follow-up that needs the earlier messages to be understood."""
     content_words = sum(map(is_content_word, question.topic))
-    if content_words > _FOLLOW_UP_TERMS or not (content_words or is_question(text)):
+    if content_words > _FOLLOW_UP_TERMS or not (content_words or questions.is_question(text)):
         return False
-    points = not listed_words("pointing").isdisjoint(words(text))
-    return points or bool(_CONTINUES.match(text)) or (question.is_small_talk and "you" not in words(text))
+    return (
+        questions.points_back(text)
+        or questions.continues(text)
+        or (question.is_small_talk and not questions.says_you(text))
+    )
 
 
 async def parse_query(query: Query, keywords: Keywords) -> ParsedQuery:
@@ -203,4 +169,4 @@ async def parse_query(query: Query, keywords: Keywords) -> ParsedQuery:
 
 
 def _is_bare_follow_up(text: str, question: ParsedQuery) -> bool:
-    return sum(map(is_content_word, question.topic)) <= 1 and not listed_words("pointing").isdisjoint(words(text))
+    return sum(map(is_content_word, question.topic)) <= 1 and questions.points_back(text)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from engine.language.en.questions import is_question
 from engine.language.en.times import may_name_days, names_a_year
 from engine.language.terms import is_content_word, is_lone_character, listed_terms, text_terms
 from engine.memory.memories import Memory
 from engine.retrieval.candidates import REACH, Candidate
 from engine.retrieval.features import Evidence, RankingFeatures, Scores
 from engine.retrieval.neighbours import find_links
-from engine.retrieval.query import ParsedQuery, is_question
+from engine.retrieval.query import ParsedQuery
 
 # The weight of each feature. A difference of 1 makes a memory about e times as likely to be the one that is wanted.
 _WORDS_NEARBY = 3.0

@@ -1,7 +1,6 @@
 """The tool phase of a turn. It comes before the reply, and holds no model's lease while a tool runs."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,12 +8,15 @@ from functools import partial
 from config.errors import CoterieError
 from engine.chat.outbox import Outbox
 from engine.context.dates import day
+from engine.language.en.guards import is_personal
+from engine.language.en.questions import is_question
+from engine.language.en.tool_requests import goes_on, refers_back
 from engine.language.terms import is_content_word, terms
 from engine.memory.layers.announcements import record_announcement
 from engine.memory.memories import all_exist
 from engine.models.request import ModelError
 from engine.retrieval.needs_memory import Concern, concern, question_in
-from engine.retrieval.query import Query, is_question
+from engine.retrieval.query import Query
 from engine.retrieval.recall import Recall
 from engine.storage.database import Database, Transaction
 from engine.tools.calls import Call, add_call, calls_for, calls_for_unscoped, end_call, move_call
@@ -31,9 +33,6 @@ _EARLIER_MESSAGES = 3
 _SAME_TALK_SECONDS = 1800
 _FOLLOW_UP_WORDS = 9
 _ASKED_CHARACTERS = 1500
-_IS_PERSONAL = re.compile(r"(?i)\b(?:you|your|my|our|we|i|this|that|it|he|she|they)\b")
-_REFERS_BACK = re.compile(r"(?i)\b(?:it|that|this|there|them|those|him|her|above|same|again)\b")
-_GOES_ON = re.compile(r"(?i)\b(?:again|another|(?:once|one) more|instead|(?:what|how) about|open)\b|^\W*(?:and|now)\b")
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class ToolExecutor:
         people = {said.speaker for said in (*context.talk, context.said) if said.person_id}
         if context.thread.channel.roleplay or not (asked := question_in(context.text, ())):
             return False
-        if concern(asked, (), people) == Concern.SURELY or _IS_PERSONAL.search(asked):
+        if concern(asked, (), people) == Concern.SURELY or is_personal(asked):
             return False
         query = Query(asked, context.now)
         found = await self.recall.search(context.scope, query, 5, [context.said.id], hurried=True)
@@ -99,7 +98,7 @@ class ToolExecutor:
     def _before(self, context: ToolContext, last: Call | None) -> str:
         """Return the background that the model sees when it picks a tool: the time, recent messages and last call."""
         lines = [] if context.is_small else [f"It is {day(context.now)}, {context.now:%H:%M}."]
-        if not context.is_small or last or _REFERS_BACK.search(context.text):
+        if not context.is_small or last or refers_back(context.text):
             lines += [f"Earlier, {said.speaker}: {brief(said.text, 240)}" for said in context.talk[-_EARLIER_MESSAGES:]]
         if last:
             pages = " ".join(address for address, _ in last.pages)
@@ -206,4 +205,4 @@ def _is_askable(pick: Pick) -> bool:
 def _may_follow_up(text: str) -> bool:
     """Return True if a message may follow up on the last call, as "and in Oslo?" does and "thanks" does not."""
     is_short = len(text.split()) <= _FOLLOW_UP_WORDS
-    return is_short and bool(_GOES_ON.search(text) or ("?" in text and any(map(is_content_word, terms(text)))))
+    return is_short and bool(goes_on(text) or ("?" in text and any(map(is_content_word, terms(text)))))

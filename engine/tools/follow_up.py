@@ -1,6 +1,5 @@
 """Search the web, without being asked, for a question that nobody could answer."""
 
-import re
 from dataclasses import dataclass
 
 from config.errors import CoterieError
@@ -9,6 +8,7 @@ from engine.chat.agents import Agent
 from engine.chat.gateway import Gateway
 from engine.chat.profiles import has_opted_out
 from engine.chat.threads import Thread
+from engine.language.en.guards import may_identify
 from engine.language.terms import terms
 from engine.memory.memories import Memory, add_memory, all_exist
 from engine.retrieval.open_questions import speakers_in
@@ -19,7 +19,6 @@ from engine.work.jobs import Jobs
 
 _NAMES = {"web", "web_search"}
 _KEPT = 2
-_MAY_IDENTIFY = re.compile(r"(?i)[@/]|\d{5}|\d[-. ]\d|[a-z]\d.*\d|password|secret|private|confidential")
 
 
 async def is_open(gateway: Gateway, thread: Thread) -> bool:
@@ -46,9 +45,7 @@ class FollowUp:
         """Return True if the agent may search the web, the thread is public, and the message is not personal."""
         if not self.settings.web.follow_up or _NAMES.isdisjoint(agent.tools) or _NAMES & {*self.settings.tools.confirm}:
             return False
-        is_personal = _MAY_IDENTIFY.search(re.sub(r"^@\S+", "", said.text)) or await has_opted_out(
-            self.db, said.person_id or 0
-        )
+        is_personal = may_identify(said.text) or await has_opted_out(self.db, said.person_id or 0)
         return not is_personal and gateway is not None and await is_open(gateway, thread)
 
     async def look_up(self, keywords: str, said: Memory) -> str:

@@ -1,9 +1,8 @@
 """The section of a turn's prompt that shows what its tools gave."""
 
-import re
-
 from engine.chat.messages import Message, round_messages
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
+from engine.language.en.reminder_requests import asks_for_a_reminder
 from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import SourceRole, fetch, memory_id_of
 from engine.models.request import Part
@@ -13,7 +12,6 @@ from engine.tools.tool import brief, shown_call
 
 _TOKENS = {False: 600, True: 2500}
 """The most tokens that results may take, by whether the model is paid."""
-_WANTS_A_REMINDER = re.compile(r"(?i)\bremind me (?:at|in \d|in an?|on|to|tomorrow|tonight|every|next|\w+day)\b")
 
 
 async def asking_messages(db: Reader, trigger: Message) -> list[int]:
@@ -31,7 +29,7 @@ async def results(db: Reader, context: TurnContext, gathered: Gathered) -> list[
     if context.agent.tools:
         calls = await calls_for(db, context.scope, context.agent.id, await asking_messages(db, trigger))
     if not calls:  # unless it is told, a model promises a reminder that was never set
-        is_wanted = _WANTS_A_REMINDER.search(context.query) and not context.thread.channel.roleplay
+        is_wanted = asks_for_a_reminder(context.query) and not context.thread.channel.roleplay
         return [Block(Slot.RESULTS, "user", wording("no_reminder"))] if is_wanted else []
     succeeded = {call.tool for call in calls if call.stage == "done"}
     calls = [call for call in calls if call.stage != "failed" or call.tool not in succeeded]

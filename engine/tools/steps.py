@@ -1,17 +1,16 @@
 """The loop of picking a tool, running it, and seeing whether more is needed. Messages and workflows share it."""
 
-import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from config.schema import Settings
+from engine.language.en.tool_requests import asks_for_several
 from engine.tools.selection import Pick, ToolSelector
 from engine.tools.shortlist import Shortlist
 from engine.tools.tool import Arguments, Result, Tool, ToolContext, shortened, shown_call
 
 _OFFERED = {True: 3, False: 12}
 """The length of the shortlist, by whether the model is small."""
-_SEVERAL = re.compile(r"(?i)\b(?:then|also|as well|both|after that|and)\b|;|\?.+\?|\n")
 _LEADS_TO = {"web_search": "read_page", "search_memory": "open_sources"}
 _SHOWN_CHARACTERS = 700
 
@@ -66,7 +65,7 @@ class Steps:
 
 def is_finished(context: ToolContext, result: Result) -> bool:
     """Return True if no further tool should be picked. Asking again costs a slow model as much as its reply."""
-    return result.is_last or (context.is_small and not result.failed and not _SEVERAL.search(context.text))
+    return result.is_last or (context.is_small and not result.failed and not asks_for_several(context.text))
 
 
 def report(tool: str, arguments: Arguments, result: Result) -> str:

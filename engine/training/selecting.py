@@ -1,6 +1,5 @@
 """Find the memories that the words of a training source stand for."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
@@ -11,6 +10,14 @@ from engine.chat.people import fold
 from engine.chat.threads import get_thread
 from engine.documents.store import Document, documents_in
 from engine.language.en.times import read_days
+from engine.language.en.training_requests import (
+    means_all_documents,
+    means_praised,
+    means_this,
+    means_this_thread,
+    runs_until_today,
+    topic_of,
+)
 from engine.memory.layers.claims import successors
 from engine.memory.memories import MEMORY_TABLES
 from engine.memory.scope import IN_SCOPE, Scope
@@ -22,12 +29,6 @@ from engine.storage.database import Reader
 FORMS = "a document's name, this, documents, thread, #CHANNEL, praised, topic WORDS, or a time such as last week"
 _MOST = 5000
 _ON_A_TOPIC = 100
-_THIS = re.compile(r"(?:this|that|these|it)(?: (?!thread|channel|room|conversation|chat|week|month|year|morning)\w+)?|")
-_THREAD = re.compile(r"(?:th(?:is|e) |our )?(?:thread|channel|room|conversation|chat|here)")
-_PRAISED = re.compile(
-    r"(?:your |the )?(?:praised|best|liked)(?: \w+)?|(?:the )?(?:replies|answers) (?:that )?\w+ praised"
-)
-_TOPIC = re.compile(r"(?:topic:?|about|(?:what|everything) (?:\w+ ){1,3}about) (.+)")
 FACTS = "layer = 'fact' AND coalesce(kind, 'fact') IN ('fact', 'answer')"
 NEW_FACTS = f"""{FACTS} AND NOT EXISTS (SELECT 1 FROM sources JOIN trainings USING (memory_id)
     WHERE source_id = memories.id AND trainings.agent_id = :agent)"""
@@ -42,11 +43,6 @@ class Selection:
     ids: Sequence[int]
     label: str
     voices: Mapping[int, str] = field(default_factory=dict)
-
-
-def means_this(text: str) -> bool:
-    """Return True if the text is empty or a phrase such as "this file", which means the latest upload."""
-    return bool(_THIS.fullmatch(text.strip().lower()))
 
 
 def of_documents(documents: Sequence[Document]) -> Selection:
@@ -76,7 +72,7 @@ async def _documents(db: Reader, scope: Scope, text: str) -> list[Document]:
         if not (own := [one for one in known if one.thread_id == scope.thread_id][:1]):
             raise CoterieError(f"No file has been sent here. Upload one, or give {FORMS}.")
         return own
-    if text in ("documents", "docs", "the documents", "all documents"):
+    if means_all_documents(text):
         return known
     exact = [
         one for one in known if text in (f"m{one.id}", one.name.casefold(), one.name.casefold().rpartition(".")[0])
@@ -89,7 +85,7 @@ async def select(recall: Recall, scope: Scope, agent: Agent, source: str, now: d
     """Return the memories that the words in `source` stand for, among those in scope."""
     db, text = recall.db, source.strip(" .!\"'").casefold()
     own = f"({FACTS} OR {_LINES})"
-    if _THREAD.fullmatch(text) or text.startswith("#"):
+    if means_this_thread(text) or text.startswith("#"):
         threads = [await get_thread(db, id) for id in scope.known]
         named = [one for one in threads if fold(one.place.name.lstrip("#")) == fold(text[1:])]
         if text.startswith("#") and not named:
@@ -97,18 +93,18 @@ async def select(recall: Recall, scope: Scope, agent: Agent, source: str, now: d
         thread = named[0] if text.startswith("#") else await get_thread(db, scope.thread_id)
         ids = await _ids_where(db, scope, f"{own} AND memories.thread_id = :id", agent=agent.id, id=thread.id)
         return Selection(ids, f"the talk in {thread.place.name}")
-    if _PRAISED.fullmatch(text):
+    if means_praised(text):
         praised = f"{_LINES} AND memories.id IN (SELECT line_id FROM feedback WHERE value > 0)"
         return Selection(await _ids_where(db, scope, praised, agent=agent.id), "praised replies")
-    if topic := _TOPIC.fullmatch(text):
-        found = await recall.everything(scope, Query(topic[1], now, is_search=True), _ON_A_TOPIC, hurried=True)
+    if topic := topic_of(text):
+        found = await recall.everything(scope, Query(topic, now, is_search=True), _ON_A_TOPIC, hurried=True)
         kept = [one.memory for one in found if not one.until and one.memory.kind in (None, "fact", "answer", "passage")]
-        return Selection([one.id for one in kept if one.agent_id in (None, agent.id)], f"the topic {topic[1][:60]}")
+        return Selection([one.id for one in kept if one.agent_id in (None, agent.id)], f"the topic {topic[:60]}")
     if documents := await _documents(db, scope, text):
         return of_documents(documents)
     if spans := [span for span in read_days(text, now.date())[0] if span.first <= now.date()]:
         first, last = min(span.first for span in spans), max(span.last for span in spans)
-        last = now.date() if text.startswith("since") else last
+        last = now.date() if runs_until_today(text) else last
         start, end = (datetime.combine(day, time(), now.tzinfo).timestamp() for day in (first, last + timedelta(1)))
         within = f"{own} AND memories.time >= :start AND memories.time < :end"
         return Selection(

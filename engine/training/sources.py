@@ -13,11 +13,11 @@ from engine.chat.agents import Agent
 from engine.chat.people import fold
 from engine.documents.files import Files
 from engine.documents.store import get_document_unscoped, of_kind_unscoped
+from engine.language.en.questions import is_question
 from engine.language.sentences import sentences
 from engine.language.terms import terms, words
 from engine.memory.layers.briefings import briefers
 from engine.memory.memories import AMONG_IDS, SELECT_MEMORIES, Memory, fetch_unscoped, with_ids
-from engine.retrieval.query import is_question
 from engine.storage.database import Reader
 from engine.training.chats import LONGEST_CHARACTERS, Line, read_chats
 from engine.training.store import Chosen

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from engine.documents.locators import label_of
+from engine.language.en.document_parts import label_of
 
 _ALONE = re.compile(r"(?i)[-–—\s]*(?:page )?(\d{1,4})(?: ?(?:of|/) ?\d{1,4})?[-–—\s]*")
 _IN_A_HEAD = re.compile(r"(\d{1,4}) +[^\d.].{0,60}|.{0,60}[^\d.,] +(\d{1,4})")

@@ -13,7 +13,7 @@ import pypdfium2.raw as raw
 from engine.documents import limits
 from engine.documents.blocks import Block, Blocks, Source, Spot, damaged, locked
 from engine.documents.formats.page_numbers import PageNumbers
-from engine.documents.locators import is_division, label_of
+from engine.language.en.document_parts import is_division, label_of
 
 _REOPEN_AFTER_PAGES = 100
 """The file is reopened after this many pages, because PDFium keeps all that it has parsed until it is closed."""

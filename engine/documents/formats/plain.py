@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from engine.documents.blocks import Block, Blocks, Source, row_text
 from engine.documents.code import functions
-from engine.documents.locators import is_division
+from engine.language.en.document_parts import is_division
 
 _HEADING_CHARACTERS = 80
 _FRONT_MATTER = re.compile(r"---\n(?:[\w-]+:.*\n)(?:.*\n){0,50}?---\n")

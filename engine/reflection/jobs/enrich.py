@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from engine.language.en.memory_questions import admits_not_knowing
 from engine.language.sentences import sentences
 from engine.language.terms import terms
 from engine.memory.layers.feedback import add_feedback
@@ -12,7 +13,7 @@ from engine.reflection.job_spec import JobSpec
 from engine.reflection.store import replace_tags
 from engine.reflection.transcript import Utterance, answered_by_unscoped, conversation_unscoped, substance
 from engine.reflection.triage import SOLVED, Triage
-from engine.retrieval.needs_memory import Concern, admits_not_knowing, concern
+from engine.retrieval.needs_memory import Concern, concern
 from engine.work.jobs import Job
 
 _SEARCH_WORDS = 6

@@ -1,6 +1,7 @@
 """Records how a problem was solved, in words that also fit a similar problem on another topic."""
 
 from engine.context.prompt import wording
+from engine.language.en.questions import TROUBLE
 from engine.memory.layers.derived import derive, is_unwanted, made_from_unscoped
 from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.extraction.grounding import supported_part
@@ -9,7 +10,6 @@ from engine.reflection.jobs.digest import chunks
 from engine.reflection.schemas import Lesson
 from engine.reflection.transcript import Utterance, conversation_unscoped, substance, talk_until_unscoped, transcript
 from engine.reflection.triage import SOLVED
-from engine.retrieval.query import TROUBLE
 from engine.work.jobs import Job
 
 _LOOKED_BACK_SECONDS = 2 * 86400

@@ -4,6 +4,7 @@ import re
 import secrets
 
 from config.errors import CoterieError
+from engine.language.en import tool_cues
 from engine.tools.catalog import ToolParts
 from engine.tools.tool import Result, Tool, ToolContext, brief, parameters
 
@@ -58,8 +59,7 @@ DICE = Tool(
     "Roll dice, or toss a coin.",
     parameters({"dice": "In dice notation, with 2d20kh1 for advantage. Several rolls go between commas."}),
     _roll,
-    cue=r"\b\d*d(?:\d+|%)"
-    r"|\b(?:roll|throw|toss|flip)\b.{0,40}\b(?:die|dice|coin|initiative|check|save|attack|for|again)\b",
+    cue=tool_cues.ROLL_DICE,
     likes=("roll the dice for me", "roll two six-sided dice", "flip a coin"),
     examples=[
         ("throw three eight-sided dice plus one", {"dice": "3d8+1"}),

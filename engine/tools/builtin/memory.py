@@ -9,6 +9,7 @@ from config.errors import CoterieError, counted
 from engine.chat.profiles import has_opted_out, linked_ids
 from engine.context.dates import short_day
 from engine.context.recalled import describe_kind, excerpt
+from engine.language.en import tool_cues
 from engine.memory.layers.briefings import briefers
 from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import Memory, add_memory, all_exist, fetch, find_note
@@ -99,8 +100,7 @@ class MemoryTools:
                 "Search all past conversations and documents, when asked to search or think back.",
                 parameters({"query": "What to look for."}),
                 self.search,
-                cue=r"\b(?:search|dig|look|go|check|comb)\b.{0,30}\b(?:memor(?:y|ies)|history|(?:old|past|earlier|our) "
-                r"(?:chats?|conversations?|messages))\b|\bthink back\b|\beverything (?:you know|i|we)\b",
+                cue=tool_cues.SEARCH_MEMORY,
                 likes=("search your memory for everything that I said about it",),
                 examples=[("think back, what did I tell you about my bees?", {"query": "my bees"})],
             ),
@@ -109,8 +109,7 @@ class MemoryTools:
                 "Show the original messages behind a summary or a fact.",
                 parameters({"about": "Its subject, or its id, such as m12."}),
                 self.open,
-                cue=r"\b(?:exact words|word for word|verbatim|original messages?|m\d+)\b"
-                r"|\bbehind th\w+ (?:summary|fact)",
+                cue=tool_cues.OPEN_SOURCES,
                 likes=("show the original messages behind that summary",),
                 examples=[("what were our exact words about the hive?", {"about": "the hive"})],
             ),
@@ -119,8 +118,7 @@ class MemoryTools:
                 "Save what you are told to remember, note or keep in mind. Not for questions.",
                 parameters({"text": "The fact, in the person's own words."}),
                 self.remember,
-                cue=r"(?:^|[.!,] |please )(?:remember|memori[sz]e|note|don['’]?t forget)\b(?! when| to\b)"
-                r"|\b(?:make a note|(?:keep|bear) in mind|(?:write|jot|note) (?:\w+ )?down)\b",
+                cue=tool_cues.REMEMBER,
                 likes=("make a note of this for the future",),
                 examples=[
                     ("note that my hives are painted blue", {"text": "my hives are painted blue"}),

@@ -8,6 +8,7 @@ from yarl import URL
 from config.errors import CoterieError
 from config.tools import PictureSettings
 from engine.chat.gateway import File
+from engine.language.en import tool_cues
 from engine.models.usage import Meter
 from engine.tools.builtin.media import order
 from engine.tools.catalog import ToolParts
@@ -45,8 +46,7 @@ def _picture_tool(meter: Meter, web: Web, settings: PictureSettings) -> Tool:
         "Draw a picture and post it. Not for charts.",
         parameters({"prompt": "What it shows."}),
         partial(_draw, meter, web, settings),
-        cue=r"\b(?:draw|paint|sketch|illustrate)\b"
-        r"|\b(?:make|generate|create|show|give|want)\b.{0,30}\b(?:picture|image|portrait|drawing|logo|illustration)\b",
+        cue=tool_cues.DRAW_PICTURE,
         likes=("draw me a picture of it", "generate an image"),
         examples=[("sketch a beehive in the snow", {"prompt": "a sketch of a beehive in the snow"})],
         patience=5,

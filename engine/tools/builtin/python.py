@@ -14,6 +14,8 @@ from config.errors import CoterieError
 from config.tools import ToolSettings
 from engine.documents.files import Files
 from engine.documents.store import Document, at_ordinals, documents_in
+from engine.language.en import tool_cues
+from engine.language.en.tool_requests import mentions_a_plot, mentions_days
 from engine.storage.database import Database
 from engine.tools.builtin.sandbox.full import FullSandbox
 from engine.tools.builtin.sandbox.running import RunResult, parsed, with_value
@@ -26,13 +28,6 @@ _DESCRIBED = 3
 _FENCED = re.compile(r"(?is)```(?:(?:python3?|py)?[ \t]*\n|(?=def |print\())(.*?)```")
 _BEYOND_THE_SMALL_ONE = re.compile(
     r"ModuleNotFound|Import|NotImplemented|Attribute|Permission|FileNotFound|Name|Syntax|Type|RuntimeError.*support"
-)
-_PLOTS = r"(?i)\b(?:plot|chart|graph|histogram)\b"
-_CUE = (
-    r"(?<![\dd])\d++\s*(?:[+*×÷^%]|[x/-]\s|times\b|plus\b|minus\b|divided|percent|squared|to the power)"  # not 2d6+3
-    r"|\bhow many (?:days|weeks"
-    r"|hours|seconds|letters|words|times|\w+s are (?:there )?in)\b|\b(?:calculat\w+|compute|convert|multiply|divide"
-    r"|python|square root|factorial|primes?|fibonacci|average|median|sum of|plot|chart|histogram|day of the week)\b"
 )
 _LIKES = "calculate this number exactly", "write a program and run it", "what is 125 multiplied by 48?"
 
@@ -131,23 +126,21 @@ class Python:
         tables = [
             name for name, one in uploads.items() if name in context.text or one.format in ("table", "workbook", "JSON")
         ]
-        if (tables or re.search(_PLOTS, context.text)) and not await self.full.fault():
+        if (tables or mentions_a_plot(context.text)) and not await self.full.fault():
             description += f" It has {', '.join(self.full.libraries) or 'only the standard library'}."
             for name in sorted(tables, key=lambda name: name not in context.text)[:_DESCRIBED]:
                 first = await at_ordinals(self.db, context.scope, uploads[name].id, [0])
                 start = "".join(one.memory.text for one in first).partition("\n")[0].replace(" | ", ", ")
                 files.append(f"{name} ({brief(start, 100)})")
             description += f" Files: {'; '.join(files)}" * bool(files)
-        cue = _CUE + r"|\b(?:total|sum|mean|rows?|columns?|most|highest|lowest|largest|count)\b" * bool(files)
+        cue = tool_cues.RUN_PYTHON_ON_TABLES if files else tool_cues.RUN_PYTHON
         dated = (
             "from datetime import date\nday = date(1999, 5, 2)\nprint(day.strftime('%A'), (date.today() - day).days)"
         )
-        more = [("what weekday was 2 May 1999, and how long ago?", {"code": dated})] * bool(
-            re.search(r"(?i)\bdays?\b|week", context.text)
-        )
+        more = [("what weekday was 2 May 1999, and how long ago?", {"code": dated})] * mentions_days(context.text)
         example = "a hive gives 12.5 kg, what do 38 give?", {"code": "kg = 12.5\nhives = 38\nprint(kg * hives)"}
         if pasted := code_in(context.text):  # copying it would take a small model a minute, and might change it
-            description, cue = "Run the Python code that is in the message.", r"\b(?:run|execute|output|prints?)\b"
+            description, cue = "Run the Python code that is in the message.", tool_cues.RUN_PASTED_CODE
             return Tool(
                 "run_python", description, parameters({}), partial(self._run, code=pasted), cue=cue, likes=("run it",)
             )

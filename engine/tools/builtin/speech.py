@@ -16,6 +16,7 @@ from engine.chat.agents import Agent, Roster
 from engine.chat.gateway import File
 from engine.chat.messages import Message, get_message
 from engine.chat.outbox import Outbox, outbox_lane
+from engine.language.en import tool_cues
 from engine.models.extras import ask_once
 from engine.models.usage import Meter
 from engine.storage.database import Database, Transaction
@@ -142,7 +143,7 @@ class Speech:
             "Say something aloud, as a recording. With an empty text, your own coming answer is read aloud.",
             parameters({"text": "The exact words, if the message gives them. Otherwise empty."}),
             self._speak,
-            cue=r"\b(?:aloud|out loud|voice (?:message|note)|your voice|pronounce|as (?:audio|speech))\b",
+            cue=tool_cues.SPEAK,
             likes=("say that out loud", "send me a voice message"),
             examples=[
                 ("tell me a riddle, as a voice note", {"text": ""}),

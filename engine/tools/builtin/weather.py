@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from config.tools import ToolSettings
+from engine.language.en import tool_cues
 from engine.language.en.times import read_days
 from engine.tools.builtin.geocoding import OPEN_METEO, find_place
 from engine.tools.catalog import ToolParts
@@ -65,9 +66,7 @@ def _weather_tool(settings: ToolSettings) -> Tool:
         "Get the weather and the forecast for a town.",
         parameters({"place": "A town, with its region or country after a comma if that is given."}),
         partial(_weather, settings),
-        cue=r"\b(?:weather|forecast|umbrella"
-        r"|(?:will|is|does) it (?:\w+ ){0,3}(?:rain|snow|sunny|cold|hot|warm|windy)\w*"
-        r"|how (?:hot|cold|warm|windy) (?:is|will) it|temperature (?:in|outside))\b",
+        cue=tool_cues.GET_WEATHER,
         likes=("what is the weather like there today?", "will it rain tomorrow?", "do I need a coat this weekend?"),
         examples=[("is it cold in Tromso?", {"place": "Tromso"})],
     )

@@ -11,6 +11,7 @@ from typing import Any
 from config.errors import CoterieError
 from config.schema import WebSettings
 from engine.documents.parsers import Parsers
+from engine.language.en import tool_cues
 from engine.language.terms import is_content_word, terms
 from engine.tools.builtin.search import search
 from engine.tools.catalog import ToolParts
@@ -96,8 +97,7 @@ class WebTools:
                 "Search the web, for news, recent events, prices and facts that few people know.",
                 parameters({"query": "A few keywords. Nothing personal."}),
                 self.search,
-                cue=r"\b(?:google|look (?:\w+ )?up|online|on the (?:web|internet)|search (?:the|for)|find out"
-                r"|latest|news|headlines)\b",
+                cue=tool_cues.WEB_SEARCH,
                 likes=("search the web for this", "what is the latest news about it?"),
                 examples=[("who runs the Tromso observatory now?", {"query": "Tromso observatory director"})],
             ),
@@ -106,7 +106,7 @@ class WebTools:
                 "Read a web page whose address has been given.",
                 parameters({"url": "Its address, exactly as it was given."}),
                 self.read,
-                cue=r"https?://|\bwww\.|\b(?:open|read|check|summari[sz]e)\b.{0,20}\b(?:link|url|website)\b",
+                cue=tool_cues.READ_PAGE,
                 likes=("open that link and tell me what the website says",),
                 examples=[("what does https://example.org/bees say?", {"url": "https://example.org/bees"})],
                 is_risky=_is_new,

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from config.errors import CoterieError
 from engine.tools.builtin.reminders.calendar import read_calendar
-from engine.tools.builtin.reminders.finding import find_when
-from engine.tools.builtin.reminders.when import read_when
+from engine.tools.builtin.reminders.when import find_when, read_when
 from tests.support.world import eventually
 
 PARIS = ZoneInfo("Europe/Paris")

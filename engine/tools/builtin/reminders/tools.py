@@ -10,21 +10,17 @@ from itertools import islice
 
 from config.errors import CoterieError, listed
 from engine.chat.people import Person
+from engine.language.en import tool_cues
+from engine.language.en.reminder_requests import REMINDER_TERMS, last_request, qualifies_a_time, subject
 from engine.language.en.times import read_days
 from engine.language.terms import terms
 from engine.tools.builtin.origins import ties
-from engine.tools.builtin.reminders.finding import find_when
 from engine.tools.builtin.reminders.schedule import Schedule, spoken
 from engine.tools.builtin.reminders.store import Reminder, Reminders, reminders_of
-from engine.tools.builtin.reminders.when import read_when
+from engine.tools.builtin.reminders.when import find_when, read_when
 from engine.tools.tool import Result, Tool, ToolContext, brief, parameters
 
 _LISTED = 15
-
-
-def subject(text: str) -> str:
-    """Return a reminder's subject without its opening words, so that "me to call Jo" gives "call Jo"."""
-    return re.sub(r"(?i)^\W*(?:me\b\W*)?(?:(?:to|that|about|of) )?", "", text).strip(" ,") or "It is time."
 
 
 def _schedule(asked: str, when: str, said_at: datetime) -> Schedule:
@@ -36,17 +32,17 @@ def _schedule(asked: str, when: str, said_at: datetime) -> Schedule:
         try:
             return find_when(asked[:2000], said_at, when)[0]
         except CoterieError:
-            if re.search(r"(?i)\b(?:every|each|except|until|before|after)\b", asked):
+            if qualifies_a_time(asked):
                 raise
-    elif request := re.search(r"(?is)\bremind me\b(?!.*remind me)(.*)", asked[:2000]):
+    elif request := last_request(asked[:2000]):
         with suppress(CoterieError):
-            return find_when(request[1], said_at)[0]
+            return find_when(request, said_at)[0]
     return read_when(when, said_at)
 
 
 def meant(words: str, reminders: Sequence[Reminder]) -> Reminder:
     """Return the one reminder that has this id or contains all these words, or raise `CoterieError`."""
-    wanted = set(terms(words)) - set(terms("reminder remind cancel timer alarm"))
+    wanted = set(terms(words)) - REMINDER_TERMS
     best = [one for one in reminders if words.strip().lower().removeprefix("m") == str(one.id)]
     best = best or [one for one in reminders if wanted <= set(terms(one.text))]
     if not best:
@@ -108,8 +104,7 @@ class ReminderTools:
                 "Set a reminder or a timer for a time to come, once or repeating.",
                 parameters({"when": "The words of time as they were said, in English.", "what": "What it is about."}),
                 self._set,
-                cue=r"\b(?:remind|ping|nudge|wake|alert) (?:me|us)\b(?! (?:what|who|how|why|where|of what))"
-                r"|\b(?:set|add|make|create|put|schedule)\b.{0,40}\b(?:reminder|timer|alarm|calendar)\b|let me forget",
+                cue=tool_cues.SET_REMINDER,
                 likes=("remind me tomorrow at nine",),
                 examples=[
                     ("ping me each Sunday at 4 to feed the bees", {"when": "each Sunday at 4", "what": "feed the bees"})
@@ -120,8 +115,7 @@ class ReminderTools:
                 "List the person's reminders and appointments.",
                 parameters({}),
                 self._read,
-                cue=r"\b(?:my|any|which|what) (?:\w+ )?(?:calendar|agenda|schedule|reminders|appointments)\b"
-                r"|\bam i (?:free|busy)\b|\bdo i have (?:on|anything|planned|coming)\b",
+                cue=tool_cues.READ_CALENDAR,
                 likes=("what is on my calendar this week?",),
                 examples=[("am I busy on Sunday?", {})],
             ),
@@ -130,7 +124,7 @@ class ReminderTools:
                 "Cancel one of the person's reminders.",
                 parameters({"what": "What it is about, or its id."}),
                 self._cancel,
-                cue=r"\b(?:cancel|delete|remove|drop|stop|scrap|forget|turn off)\b.{0,50}\b(?:remind\w*|timer|alarm)\b",
+                cue=tool_cues.CANCEL_REMINDER,
                 likes=("cancel that reminder",),
                 examples=[("stop reminding me about the bees", {"what": "bees"})],
             ),

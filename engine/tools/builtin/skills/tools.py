@@ -11,6 +11,8 @@ from engine.chat.people import Person
 from engine.chat.profiles import linked_ids
 from engine.context.prompt import wording
 from engine.context.subcontext import SubContext
+from engine.language.en import tool_cues
+from engine.language.en.tool_requests import asks_to_keep_that, introduces_a_skill
 from engine.memory.layers.derived import origin_ids
 from engine.models.usage import Meter
 from engine.storage.database import Database
@@ -25,12 +27,6 @@ from engine.work.download import links_in
 from engine.work.jobs import Jobs
 from engine.work.priority_lock import Priority
 
-_TEACHES = (
-    r"\b(?:learn|save|keep|store|new|teach\w*|make|create|add|remember|update|as an?)\b"
-    r".{0,40}\b(?:skill|workflow|routine)\b"
-    r"|\b(?:whenever|from now on,? when) i (?:say|ask)\b|\blearn (?:this|how to)\b"
-)
-_POINTS_BACK = re.compile(r"(?i)\b(?:save|keep|store|remember|make|turn) (?:that|it|the|this)\b")
 _NOT_CALLABLE = "save_skill", "run_python"
 _FEW_WORDS = 25
 
@@ -63,7 +59,7 @@ class SkillTools:
         """
         if code := code_in(context.text):
             return from_code(name, description, code)
-        if _POINTS_BACK.search(context.text) and ":" not in context.text and len(context.text.split()) < _FEW_WORDS:
+        if asks_to_keep_that(context.text) and ":" not in context.text and len(context.text.split()) < _FEW_WORDS:
             calls = await calls_for(
                 self.db, context.scope, context.agent.id, [one.message_id or 0 for one in context.talk]
             )
@@ -78,7 +74,7 @@ class SkillTools:
                     return from_code(name, description, code)
             raise CoterieError("No code has worked here lately. Give the steps after a colon, or a Python function.")
         lead, colon, rest = context.text.partition(":")
-        is_lead = colon and not rest.startswith("//") and re.search(r"(?i)skill|workflow|routine|learn", lead)
+        is_lead = colon and not rest.startswith("//") and introduces_a_skill(lead)
         return from_words(name, description, rest if is_lead else context.text, inputs)
 
     async def _save(self, context: ToolContext, name: str, description: str, inputs: Sequence[str] = ()) -> Result:
@@ -136,7 +132,7 @@ class SkillTools:
             "Save steps or code as a skill for later, when someone teaches one or asks to keep it.",
             parameters({"name": "Short.", "description": "What it does.", "inputs": "array: What it needs each time."}),
             self._save,
-            cue=_TEACHES,
+            cue=tool_cues.SAVE_SKILL,
             likes=("learn this as a new skill",),
             examples=[
                 (

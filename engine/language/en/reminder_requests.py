@@ -1,13 +1,19 @@
 """Split a request for a reminder into its time and its subject."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
+from typing import TypeVar
 
 from config.errors import CoterieError
-from engine.tools.builtin.reminders.schedule import Schedule
-from engine.tools.builtin.reminders.when import EXAMPLES, FILLERS, ZONES, read_when
+from engine.language.en.schedules import EXAMPLES, FILLERS, ZONES
+from engine.language.terms import terms
 
+T = TypeVar("T")
+
+REMINDER_TERMS = frozenset(terms("reminder remind cancel timer alarm"))
+"""Terms that refer to a reminder without saying which."""
+_WANTS_A_REMINDER = re.compile(r"(?i)\bremind me (?:at|in \d|in an?|on|to|tomorrow|tonight|every|next|\w+day)\b")
 # These change a time, so one that is followed by any of them is not taken without it.
 _QUALIFIERS = rf"every\w*|each|except|until|till|through|before|after|from|past|[ap]\.?m\.?|{ZONES}"
 _OF_TIME = re.compile(
@@ -23,6 +29,26 @@ _OF_TIME = re.compile(
 _LOOSE_ENDS = (*FILLERS, "a", "an", "to", "next", "one", "may", "before", "after", "until", "each", "every", "last")
 _BEGINS_ONE = re.compile(r"(?i)(?:at|on|in|every\w*|each|next|this|today|tonight|tomorrow|tmrw)\b")
 _MAY_BE_SUBJECT = re.compile(r"(?i)(?:\d+|an?|one|first|last|may|sun|\w+ly|morning|afternoon|evening|night)\W*")
+
+
+def asks_for_a_reminder(text: str) -> bool:
+    """Return True if the text plainly asks to be reminded at some time."""
+    return bool(_WANTS_A_REMINDER.search(text))
+
+
+def last_request(text: str) -> str:
+    """Return what follows the last "remind me" in the text, or an empty string."""
+    return found[1] if (found := re.search(r"(?is)\bremind me\b(?!.*remind me)(.*)", text)) else ""
+
+
+def qualifies_a_time(text: str) -> bool:
+    """Return True if the text has a word such as "every" or "before", without which its time would be another."""
+    return bool(re.search(r"(?i)\b(?:every|each|except|until|before|after)\b", text))
+
+
+def subject(text: str) -> str:
+    """Return a reminder's subject without its opening words, so that "me to call Jo" gives "call Jo"."""
+    return re.sub(r"(?i)^\W*(?:me\b\W*)?(?:(?:to|that|about|of) )?", "", text).strip(" ,") or "It is time."
 
 
 def _is_loose(run: list[str]) -> bool:
@@ -52,13 +78,13 @@ def _runs(words: list[str]) -> list[range]:
     return trimmed
 
 
-def _read(words: list[str], places: list[int], now: datetime) -> tuple[Schedule, str]:
-    schedule = read_when(" ".join(words[n] for n in places).rstrip(",.:;!?"), now)
-    return schedule, " ".join(word for number, word in enumerate(words) if number not in places)
+def _read(words: list[str], places: list[int], read: Callable[[str], T]) -> tuple[T, str]:
+    when = read(" ".join(words[n] for n in places).rstrip(",.:;!?"))
+    return when, " ".join(word for number, word in enumerate(words) if number not in places)
 
 
-def find_when(text: str, now: datetime, hint: str = "") -> tuple[Schedule, str]:
-    """Return the schedule that the text describes, and the rest of the text.
+def split_request(text: str, read: Callable[[str], T], hint: str = "") -> tuple[T, str]:
+    """Return what `read` makes of the text's time, and the rest of the text. `read` may raise `CoterieError`.
 
     The time is the phrase that contains `hint`, or else the one that opens the text, or else the last one.
     """
@@ -72,7 +98,7 @@ def find_when(text: str, now: datetime, hint: str = "") -> tuple[Schedule, str]:
     # In "tomorrow call Jo at 9" it has two parts. If they clash, the second belongs to the subject.
     if (last := runs[-1]) != own[0] and not wanted and last.stop == len(words) and _BEGINS_ONE.match(words[last[0]]):
         with suppress(CoterieError):
-            return _read(words, [*own[0], *last], now)
+            return _read(words, [*own[0], *last], read)
     # "At 9 weekly report" is not weekly.
     for number in own[0][2:]:
         rest = " ".join(words[number : own[0].stop])
@@ -83,5 +109,5 @@ def find_when(text: str, now: datetime, hint: str = "") -> tuple[Schedule, str]:
         ):
             with suppress(CoterieError):
                 if re.search(r"(?i)\d|noon|minutes?|hours?", words[number - 1]):
-                    return _read(words, [*range(own[0].start, number)], now)
-    return _read(words, [*own[0]], now)
+                    return _read(words, [*range(own[0].start, number)], read)
+    return _read(words, [*own[0]], read)

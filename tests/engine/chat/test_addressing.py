@@ -1,7 +1,7 @@
 import pytest
 
+from engine.chat.addressing import addressed, in_character, without_address
 from engine.chat.agents import Agent
-from engine.forum.addressing import addressed, in_character, without_address
 
 NAMES = ["Ada", "Basil", "Captain Nemo", "Zoë", "Борис", "小明"]
 AGENTS = [Agent(number, name, name, "main", "") for number, name in enumerate(NAMES)]

@@ -8,14 +8,14 @@ from difflib import get_close_matches
 from config.fields import RESERVED_NAMES
 from engine.chat.agents import Agent
 from engine.chat.people import fold
+from engine.language.en.vocatives import AND, GREETING, OPENER, TITLES
 from engine.language.scripts import UNSPACED
 
 GROUPS = ("all", "others", "any")
 
 _LETTER = rf"[^\W{UNSPACED}]"
 _NOT_SPEECH = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|^>[^\n]*|https?://\S+", re.DOTALL | re.MULTILINE)
-_GREETING = r"(?:hey|hi|hello|thanks|thank you|good (?:morning|afternoon|evening|night))\b[ ,]*+"
-_AND = r"\s*+(?:,\s*+and\b|[,、&]|\band\b)\s*+"
+_AND = rf"\s*+(?:,\s*+{AND}\b|[,、&]|\b{AND}\b)\s*+"
 _SENTENCE = r"(?:\A|(?<=[.!?。] )|(?<=\n))[*_]{0,2}"
 # "@ada:example.org" and "@ada.b" are somebody's account.
 AT = rf"(?<!{_LETTER})@"
@@ -37,7 +37,7 @@ def spellings(agents: Sequence[Agent], *, short: bool = True) -> dict[str, Agent
     table = {}
     for agent in agents:
         words = fold(agent.name).split()
-        if short and first_words[words[0]] == 1 and words[0] not in ("the", "a", "dr.", *RESERVED_NAMES):
+        if short and first_words[words[0]] == 1 and words[0] not in (*TITLES, *RESERVED_NAMES):
             table[words[0]] = agent
         table |= dict.fromkeys(("".join(words), "_".join(words), "-".join(words)), agent)
     return table | {fold(agent.name): agent for agent in agents}
@@ -53,9 +53,9 @@ def _patterns(names: Sequence[str], at_names: Sequence[str] = ()) -> tuple[str, 
     several = rf"{name}(?:{_AND}{name}){{0,8}}"
     return any_name, [
         rf"{AT}{any_name}{_END}",
-        rf"{_SENTENCE}(?:{_GREETING}|(?:ok|okay|so|and|well|but)[ ,]++)?{several}[*_]{{0,2}} ?[,、!?]",  # Ada, ...
+        rf"{_SENTENCE}(?:{GREETING}|{OPENER})?{several}[*_]{{0,2}} ?[,、!?]",  # Ada, ...
         rf"\A[*_]{{0,2}}{several}[*_]{{0,2}} ?(?::|[.\s]*+\Z)",  # Ada: ...
-        rf"\A{_GREETING}{several}{_END}(?!['’])",  # hey Ada ...
+        rf"\A{GREETING}{several}{_END}(?!['’])",  # hey Ada ...
         rf"[,、] ?{name} ?(?:\?|!++\Z)",  # ..., Ada?
     ]
 
@@ -105,7 +105,7 @@ def without_address(text: str, agent: Agent) -> str:
 def without_mentions(text: str, agents: Sequence[Agent]) -> str:
     """Remove the @mentions of these agents and of groups such as @all."""
     names = [*spellings(agents), *(agent.name for agent in agents), *GROUPS]
-    return re.sub(rf"{AT}{_one_of(names)}{_END}[\s,:]*(?:and (?=@))?", "", text, flags=re.IGNORECASE).strip()
+    return re.sub(rf"{AT}{_one_of(names)}{_END}[\s,:]*(?:{AND} (?=@))?", "", text, flags=re.IGNORECASE).strip()
 
 
 def in_character(text: str) -> str:
