@@ -132,7 +132,7 @@ class MemorySettings(Table):
     recall_tokens: int = Field(default=300, ge=0)
     """The maximum number of tokens that recalled memories may take. On a CPU, each token delays the reply."""
     document_tokens: int | None = Field(default=None, ge=0)
-    """The maximum number of tokens that document chunks may take. Unset: 1,000, or 2,500 on a paid model."""
+    """The maximum number of tokens that document chunks may take. Unset: 1,000, or 2,500 on a capable model."""
     rerank: bool = True
     """Whether `pool.reranker` reorders the best results. It needs the torch extra."""
     weaviate: Url | None = None

@@ -20,8 +20,8 @@ from engine.models.request import Part
 from engine.retrieval.recall import Recall
 from engine.storage.database import Reader
 
-_TOKENS = {False: 1000, True: 2500}
-"""The default budget, by whether the model is paid. Unpaid ones often run on a CPU, where each token adds delay."""
+_TOKENS = {True: 1000, False: 2500}
+"""The default budget, by whether the model is small. Small ones often run on a CPU, where each token adds delay."""
 _FUNCTION_TOKENS = 1500
 _LEAST_ROOM = 60
 _OUTLINE_CHARACTERS = 600
@@ -48,7 +48,7 @@ async def documents(recall: Recall, settings: MemorySettings, context: TurnConte
         text = "; ".join(chapter for chapter, _ in listed)[:_OUTLINE_CHARACTERS]
         parts = wording("outline", name=chosen.outlined.title or chosen.outlined.name, text=text)
         blocks.append(Block(Slot.DOCUMENTS, "user", parts, (("recalled", chosen.outlined.id),)))
-    allowed = _TOKENS[context.limits.is_paid] if settings.document_tokens is None else settings.document_tokens
+    allowed = _TOKENS[context.limits.is_small] if settings.document_tokens is None else settings.document_tokens
     if chosen.found and chosen.found[0].symbol and allowed:  # half a function is no use
         allowed = max(
             allowed, min((await context.model.count([chosen.found[0].memory.text]))[0] + 80, _FUNCTION_TOKENS)

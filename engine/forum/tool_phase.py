@@ -50,7 +50,7 @@ class ToolPhase:
         parts = [one for one in talk if one.message_id in burst and one.person_id == said.person_id]
         text = "\n".join(without_address(one.text, agent) for one in (*parts, said) if one.message_id not in acted_on)
         now = datetime.fromtimestamp(self.contexts.clock(), await zone_of(db, trigger.person_id, self.contexts.zone))
-        is_small = not self.tools.executor.steps.settings.models[agent.model].is_paid
+        is_small = self.tools.executor.steps.settings.models[agent.model].is_small
         tool_context = ToolContext(
             agent, thread, scope, said, text or without_address(said.text, agent), talk, now, is_small
         )

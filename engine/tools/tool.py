@@ -68,7 +68,7 @@ class ToolContext:
     now: datetime
     """The current time, in the person's time zone."""
     is_small: bool
-    """True if the agent's model is not a paid one, and so is likely to be small and slow."""
+    """True if the agent's model is small, and so is slow to ask and easily misled by many tools."""
     tools: Mapping[str, "Tool"] = field(default_factory=dict)
     """All the tools that the agent has here. Nothing that a tool or a skill does adds to them."""
     links: set[str] = field(default_factory=set)

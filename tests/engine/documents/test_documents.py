@@ -317,3 +317,14 @@ async def test_namesakes_that_come_together_are_both_kept_and_a_known_file_still
         "Coterie: b.txt is already stored, as a.txt. It replaces the older version."
     ]
     assert await count(world) == 2
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_generous"),
+    [("", False), ('strength = "capable"', True), ('paid = true\nstrength = "small"', False)],
+)
+async def test_the_room_for_passages_follows_strength_and_not_price(world, setting, is_generous):
+    await world.start(f"{CONFIG}context_tokens = 16000\n{setting}")
+    await world.upload("long.txt", long_text(60))
+    [tokens] = await world.model.count([await world.shown("summarise long.txt")])
+    assert (tokens > 1100) == is_generous

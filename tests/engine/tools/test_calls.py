@@ -256,3 +256,11 @@ async def test_dice_are_no_arithmetic_and_a_slip_at_the_end_of_code_is_mended(ca
     assert "2d20kh1" in (await caller.ask("roll a d20 with advantage", "roll_dice", dice="1d20kh1"))[0]
     for code in ("print(6 * 7)}", "print(6 * 7"):
         assert "`42`" in (await caller.ask("what is 6 * 7?", "run_python", code=code))[0]
+
+
+@pytest.mark.parametrize(("strength", "is_whole"), [("small", False), ("capable", True)])
+async def test_the_room_for_results_follows_strength(caller, desk, strength, is_whole):
+    await caller.start("ticket", more=f'context_tokens = 16000\nstrength = "{strength}"\n{desk.config}')
+    desk.pages["/tickets/7"] = web.Response(text="word " * 1200)
+    await caller.ask("close the ticket", "ticket", id="7")
+    assert (caller.shown.count("word") == 1200) == is_whole
