@@ -192,11 +192,10 @@ class PassageSelector:
         if (rest := document_requests.without_going_deeper(text)) != text and _topic(rest, likely) <= shown_terms:
             return last
         was_asked = earlier[-1].agent_id and is_question(earlier[-1].text) and not is_question(text)
-        is_small_talk = (await parse_query(self.query, self.keywords)).is_small_talk
+        has_topic = (await parse_query(self.query, self.keywords)).has_topic
         return (
             last
-            if document_requests.asks_for_the_source(text)
-            or (was_asked and (not is_small_talk or len(text.split()) < 3))
+            if document_requests.asks_for_the_source(text) or (was_asked and (has_topic or len(text.split()) < 3))
             else []
         )
 

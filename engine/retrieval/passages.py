@@ -71,7 +71,7 @@ async def rank_passages(
     positions = [places.get(memory.id, (None, 0)) for memory in features.memories]
     in_focus = np.array([document in focus for document, _ in positions])
     topic = [term in question.topic and weight >= 1 for term, weight in question.weights.items()]  # own terms only
-    has_all = (features.term_scores[:, topic] > 0).all(axis=1) & any(topic)
+    has_all = (features.term_scores[:, topic] > 0).all(axis=1) & any(topic) & question.has_topic
     if not (relevant := relevance_mask(question, features) | in_focus | (has_all & question.asks)).any() and hurried:
         return []
     is_summary = np.array([memory.kind not in ("passage", "code") for memory in features.memories])

@@ -30,7 +30,7 @@ class Query:
     earlier: Sequence[Memory] = ()
     """The last few messages before it, oldest first."""
     is_search: bool = False
-    """True for an explicit search, which is never small talk, and where a bare name or date asks for an overview."""
+    """True for an explicit search, which always has a topic, and where a bare name or date asks for an overview."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class ParsedQuery:
     asks_when: bool
     is_overview: bool
     """True if it asks about a person or a time, with no topic."""
-    is_small_talk: bool
+    has_topic: bool
+    """False if it has only everyday words, as a greeting does. A memory must then match it more closely."""
     is_broad: bool
     """True if a summary would answer it better than one message."""
     asks_of_the_past: bool
@@ -115,7 +116,7 @@ async def _parse(text: str, now: datetime, keywords: Keywords, *, is_search: boo
         is_broad=is_overview or questions.is_broad(text),
         asks_of_the_past=is_search or questions.is_about_the_past(text),
         is_trouble=questions.describes_trouble(text),
-        is_small_talk=not (
+        has_topic=bool(
             is_search
             or content_words
             or is_overview
@@ -130,9 +131,7 @@ def _is_follow_up(text: str, question: ParsedQuery) -> bool:
     if content_words > _FOLLOW_UP_TERMS or not (content_words or questions.is_question(text)):
         return False
     return (
-        questions.points_back(text)
-        or questions.continues(text)
-        or (question.is_small_talk and not questions.says_you(text))
+        questions.points_back(text) or questions.continues(text) or not (question.has_topic or questions.says_you(text))
     )
 
 
@@ -150,12 +149,12 @@ async def parse_query(query: Query, keywords: Keywords) -> ParsedQuery:
         share = _EARLIER_WEIGHTS[said.agent_id is not None]
         for term in [term for term in before.weights if is_content_word(term)][: 2 * _FOLLOW_UP_TERMS]:
             weights[term] = max(weights.get(term, 0), share)
-        if said.agent_id is None and not before.is_small_talk and not _is_bare_follow_up(said.text, before):
+        if said.agent_id is None and before.has_topic and not _is_bare_follow_up(said.text, before):
             own = bool(question.names or question.asker_weight)
             return replace(
                 question,
                 in_full=f"{_ends(said.text)} {text}",
-                wordings=(*(() if question.is_small_talk else question.wordings), f"{before.wordings[0]} {text}"),
+                wordings=(*(question.wordings if question.has_topic else ()), f"{before.wordings[0]} {text}"),
                 weights=weights,
                 topic=before.topic | frozenset(filter(is_content_word, question.topic)),
                 names=question.names if own else before.names,
@@ -163,7 +162,7 @@ async def parse_query(query: Query, keywords: Keywords) -> ParsedQuery:
                 if own
                 else before.asker_weight * (said.person_id in query.asker_ids),
                 is_overview=question.is_overview and before.is_overview,
-                is_small_talk=False,
+                has_topic=True,
             )
     return replace(question, weights=weights)
 

@@ -36,6 +36,7 @@ _CLOSE = 0.62
 _CLOSE_TO_A_REMARK = 0.85  # it asks for nothing, and all short remarks are somewhat alike
 _NOT_UNRELATED = 0.3
 _SHARE_OF_TOPIC = 0.4
+_EVERYDAY_TERMS = 2  # one everyday word in common is chance
 _SHARE_OF_BEST = 0.45
 _TURNS_TO_ANSWER = 3
 _UPDATE_BEHIND = 2.0
@@ -153,8 +154,8 @@ def _prior(question: ParsedQuery, memory: Memory) -> float:
 
 def relevance_mask(question: ParsedQuery, features: RankingFeatures) -> Scores:
     """Return a mask of the relevant candidates. It uses absolute measures, since the best score is always high."""
-    if question.is_small_talk:
-        return np.zeros(len(features.memories), np.bool_)
+    if not question.has_topic:
+        return _relevant_without_a_topic(question, features)
     if question.is_overview:
         about = (features.person >= 1) | (not question.names and question.asker_weight < 1)
         return np.asarray(about & ((features.days >= 1) | (not question.days)) & (features.lengths >= 2))
@@ -174,3 +175,17 @@ def relevance_mask(question: ParsedQuery, features: RankingFeatures) -> Scores:
         has_content_word | (terms_present[:, lone].sum(axis=1) >= max(lone.sum() * 0.3, 1)) | (covered > 0.95)
     )
     return np.asarray(np.where(np.isnan(features.closeness), by_words, by_meaning))
+
+
+def _relevant_without_a_topic(question: ParsedQuery, features: RankingFeatures) -> Scores:
+    """Return a mask of the candidates that are relevant to a query of everyday words, such as "what was the best idea?".
+
+    Such words are everywhere, so a candidate must have all of them and be close in meaning. It must also be about
+    something, or each greeting would recall the earlier ones.
+    """
+    own = np.array([weight >= 1 for weight in question.weights.values()], bool)
+    has_all = (features.term_scores[:, own] > 0).all(axis=1) & (own.sum() >= _EVERYDAY_TERMS)
+    least = _CLOSE if question.asks else _CLOSE_TO_A_REMARK
+    is_close = np.where(np.isnan(features.closeness), question.asks, features.closeness >= least)
+    informs = [any(map(is_content_word, text_terms(memory.terms))) for memory in features.memories]
+    return np.asarray(has_all & is_close & informs)

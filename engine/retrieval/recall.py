@@ -57,8 +57,6 @@ class Recall:
         if not query.text.strip() or not keywords.size:
             return []
         question = await parse_query(query, keywords)
-        if hurried and question.is_small_talk:
-            return []
         keywords, derived = await keywords.apart()
         wanted = max(_PROPOSED, limit)
         weights = question.weights | _people_terms(query, question)
@@ -103,8 +101,6 @@ class Recall:
         if not query.text.strip() or not keywords.size:
             return []
         question = await parse_query(query, keywords)
-        if hurried and question.is_small_talk:
-            return []
         wanted = max(_PROPOSED, limit) * (4 if focus else 2)
         (vector, near), matches = await asyncio.gather(
             self._nearest(scope.documents, question, wanted), keywords.search(question.weights, wanted)

@@ -328,3 +328,10 @@ async def test_the_room_for_passages_follows_strength_and_not_price(world, setti
     await world.upload("long.txt", long_text(60))
     [tokens] = await world.model.count([await world.shown("summarise long.txt")])
     assert (tokens > 1100) == is_generous
+
+
+async def test_everyday_words_find_a_passage_that_has_them_all_and_a_greeting_finds_none(world):
+    await world.upload("minutes.txt", "Hello. New: the best idea was a sauna.")
+    world.pass_time(3600)
+    assert [await world.shown(text) for text in ("hello!", "what's new?")] == ["", ""]
+    assert "sauna" in await world.shown("what was the best idea?")

@@ -38,9 +38,15 @@ TALK = [
     (3, "Dana", "4471"),
     (HOUR, "Rob", "thats a good joke"),
     (HOUR, "Rob", "i need coffee"),
+    (HOUR, "Rob", "hello!"),
+    (5, "Lee", "Hello, I have brought the ladder."),
+    (HOUR, "Rob", "good morning, how are you today?"),
+    (5, "Lee", "ok, thanks, thats great"),
+    (HOUR, "Rob", "Good morning! The boiler is mended."),
+    (HOUR, "Dana", "The best idea was the rooftop garden."),
     (HOUR, "Dana", "mi hermana es de la costa"),
     (HOUR, "Dana", "私の誕生日は四月です"),
-    (5 * DAY + 17 * HOUR, "Sam", "We cooked a mushroom risotto for dinner."),  # Tuesday 10 March
+    (5 * DAY + 13 * HOUR, "Sam", "We cooked a mushroom risotto for dinner."),  # Tuesday 10 March
     (DAY, "Sam", "We cooked a lentil curry for dinner."),
     (12 * DAY, "Lee", "I went to the dentist yesterday."),  # Monday 23 March
     (2 * DAY, "Lee", "I went to the barber yesterday."),
@@ -104,6 +110,7 @@ async def test_speakers_and_days_decide_between_like_memories(world, name, query
         (["where does lee live"], "bristol"),
         (["whats robs job"], "buses"),
         (["图书馆在哪里？"], "借书"),
+        (["what was the best idea?"], "rooftop"),  # only everyday words
     ],
 )
 async def test_bursts_answers_follow_ups_and_overviews_reach_the_prompt(world, messages, wanted):
@@ -115,6 +122,9 @@ async def test_bursts_answers_follow_ups_and_overviews_reach_the_prompt(world, m
     [
         "hello!",
         "ok, thanks",
+        "good morning!",
+        "good morning, how are you?",
+        "what's new?",
         "how are you today?",
         "What is the capital of Peru?",
         "火车几点出发？",
