@@ -21,7 +21,7 @@ class ToolSettings(Table):
     seconds: float = Field(default=60, gt=0)
     """The maximum time that one call may take. Speech, pictures and skills get five times as long."""
     offer: Literal["fitting", "all"] = "fitting"
-    """`fitting` offers tools that match a message. `all` offers every tool, for a fast model or another language."""
+    """Whether a small model is offered only the tools that fit a message, or `all`. A capable model gets all."""
     code_seconds: float = Field(default=20, gt=0)
     """The maximum time that Python code may run."""
     code_memory_mb: int = Field(default=1000, ge=64)

@@ -14,6 +14,8 @@ from engine.language.scripts import UNSPACED
 _MAX_TERM_CHARACTERS = 40
 _MAX_QUERY_TERMS = 32
 _WORDS_TO_IDENTIFY = 8
+_WORDS_WITHOUT_ENGLISH = 3
+_SHORT_ENGLISH = "i", "is", "it", "my", "of", "to", "we", "at", "up", "if"
 _LONE_CHARACTER_WEIGHT = 0.3
 _UNSPACED_RUN = re.compile(f"([{UNSPACED}]+)")
 _WORD = regex.compile(r"[\p{L}\p{N}\p{M}]+")
@@ -96,6 +98,25 @@ def may_be_english(text: str) -> bool:
     import py3langid
 
     return bool(py3langid.classify(text)[0] == "en")
+
+
+def may_be_foreign(text: str) -> bool:
+    """Return True if English hints may miss what the text says, so that their silence proves nothing.
+
+    Unlike `may_be_english`, this gives a short text no benefit of the doubt.
+    """
+    found = [word for word in _WORD.findall(text.lower()) if word.isalpha()]
+    # Most two-letter words, such as "no" and "me", are words of other languages too.
+    english = sum(
+        word in _SHORT_ENGLISH or (len(word) > 2 and word in listed_words("stop", "everyday")) for word in found
+    )
+    foreign = sum(not word.isascii() or word in listed_words("foreign") for word in found)
+    return foreign > english or (not english and len(found) >= _WORDS_WITHOUT_ENGLISH) or not may_be_english(text)
+
+
+def word_count(text: str) -> float:
+    """Return the text's length in words. In a script without spaces, two characters count as one word."""
+    return len(_WORD.findall(_UNSPACED_RUN.sub(" ", text))) + sum(map(len, _UNSPACED_RUN.findall(text))) / 2
 
 
 def is_lone_character(term: str) -> bool:

@@ -11,7 +11,7 @@ from engine.context.dates import day
 from engine.language.en.guards import is_personal
 from engine.language.en.questions import is_question
 from engine.language.en.tool_requests import goes_on, refers_back
-from engine.language.terms import is_content_word, terms
+from engine.language.terms import is_content_word, may_be_foreign, plain, terms, word_count
 from engine.memory.layers.announcements import record_announcement
 from engine.memory.memories import all_exist
 from engine.models.request import ModelError
@@ -80,7 +80,7 @@ class ToolExecutor:
         offered = await self.steps.offered(context, [*also, *(call.tool for call in own)])
         if not offered and "web_search" in context.tools and await self._memory_has_nothing(context):
             offered = [context.tools["web_search"]]
-        before = self._before(replace(context, talk=talk), last if also else None)
+        before = self._before(replace(context, talk=talk), last if also or _sees_background(context) else None)
         return Plan(context, offered, made, before, own[-1] if own else None) if offered or own else None
 
     async def _memory_has_nothing(self, context: ToolContext) -> bool:
@@ -98,7 +98,7 @@ class ToolExecutor:
     def _before(self, context: ToolContext, last: Call | None) -> str:
         """Return the background that the model sees when it picks a tool: the time, recent messages and last call."""
         lines = [] if context.is_small else [f"It is {day(context.now)}, {context.now:%H:%M}."]
-        if not context.is_small or last or refers_back(context.text):
+        if _sees_background(context) or last or refers_back(context.text):
             lines += [f"Earlier, {said.speaker}: {brief(said.text, 240)}" for said in context.talk[-_EARLIER_MESSAGES:]]
         if last:
             pages = " ".join(address for address, _ in last.pages)
@@ -202,7 +202,12 @@ def _is_askable(pick: Pick) -> bool:
     return len(shown_call(pick.tool.name, pick.arguments)) <= _ASKED_CHARACTERS
 
 
+def _sees_background(context: ToolContext) -> bool:
+    """Return True if the model is shown what came before even without a hint that the message refers to it."""
+    return not context.is_small or may_be_foreign(context.text)
+
+
 def _may_follow_up(text: str) -> bool:
     """Return True if a message may follow up on the last call, as "and in Oslo?" does and "thanks" does not."""
-    is_short = len(text.split()) <= _FOLLOW_UP_WORDS
-    return is_short and bool(goes_on(text) or ("?" in text and any(map(is_content_word, terms(text)))))
+    is_short = word_count(text) <= _FOLLOW_UP_WORDS
+    return is_short and bool(goes_on(text) or ("?" in plain(text) and any(map(is_content_word, terms(text)))))

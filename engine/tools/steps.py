@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from config.schema import Settings
 from engine.language.en.tool_requests import asks_for_several
+from engine.language.terms import may_be_foreign, word_count
 from engine.tools.selection import Pick, ToolSelector
 from engine.tools.shortlist import Shortlist
 from engine.tools.tool import Arguments, Result, Tool, ToolContext, shortened, shown_call
 
-_OFFERED = {True: 3, False: 12}
-"""The length of the shortlist, by whether the model is small."""
-_LEADS_TO = {"web_search": "read_page", "search_memory": "open_sources"}
+_SHORTLISTED = 3
+_MOST_OFFERED = 128  # OpenAI refuses a request with more
+_WORDS_FOR_SEVERAL = 6
 _SHOWN_CHARACTERS = 700
 
 Perform = Callable[[Pick], Awaitable[Result | None]]
@@ -27,10 +28,16 @@ class Steps:
     settings: Settings
 
     async def offered(self, context: ToolContext, also: Sequence[str] = ()) -> list[Tool]:
-        """Return the tools to offer the model: the shortlist, followed by the rest if `tools.offer` is "all"."""
-        tools = list(context.tools.values())
-        fitting = await self.shortlist.fitting(context.text, tools, _OFFERED[context.is_small], also) if tools else []
-        return fitting + [tool for tool in tools if self.settings.tools.offer == "all" and tool not in fitting]
+        """Return the tools to offer the model, the likeliest first.
+
+        A small model gets only a shortlist, unless none can be made for the message or `tools.offer` is "all".
+        """
+        if not context.tools:
+            return []
+        ranking = await self.shortlist.rank(context.text, list(context.tools.values()), also)
+        if context.is_small and not ranking.is_blind and self.settings.tools.offer != "all":
+            return [*ranking.fitting[:_SHORTLISTED]]
+        return [*ranking.fitting, *(tool for tool in ranking.tools if tool not in ranking.fitting)][:_MOST_OFFERED]
 
     async def take(
         self,
@@ -56,8 +63,6 @@ class Steps:
             done.append(report(pick.tool.name, pick.arguments, result))
             # What may have taken effect is not tried again with other words.
             offered = [tool for tool in offered if not (result.is_uncertain and tool is pick.tool)]
-            if not context.is_small and (further := context.tools.get(_LEADS_TO.get(pick.tool.name, ""))):
-                offered = [*offered, further] if further not in offered else offered
             if (failures := failures + result.failed) > 1 or is_finished(context, result):
                 break
         return "\n".join(done)
@@ -65,7 +70,10 @@ class Steps:
 
 def is_finished(context: ToolContext, result: Result) -> bool:
     """Return True if no further tool should be picked. Asking again costs a slow model as much as its reply."""
-    return result.is_last or (context.is_small and not result.failed and not asks_for_several(context.text))
+    if result.is_last or result.failed or not context.is_small:
+        return result.is_last
+    text = context.text
+    return not (asks_for_several(text) or (word_count(text) >= _WORDS_FOR_SEVERAL and may_be_foreign(text)))
 
 
 def report(tool: str, arguments: Arguments, result: Result) -> str:

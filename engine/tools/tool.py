@@ -97,7 +97,7 @@ class Tool:
     grants: tuple[str, ...] = ()
     """The names under which it can be granted, or marked as needing a confirmation."""
     cue: str = ""
-    """A regular expression. A message that matches it puts the tool on the shortlist."""
+    """A regular expression. A message that matches it ranks the tool higher, and puts it on the shortlist."""
     likes: tuple[str, ...] = ()
     """Sample messages that need the tool. A message with a similar meaning can put it on the shortlist."""
     examples: Sequence[tuple[str, Arguments]] = ()

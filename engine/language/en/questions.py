@@ -7,7 +7,7 @@ from engine.language.terms import listed_words, terms, words
 
 _WORD = re.compile(r"(?P<article>\b(?i:an?|the|my|our|your) )?(?P<word>\w+)(?:['’]s\b)?")
 _ASKS = re.compile(
-    r"(?i)[?？]|[吗呢か]\s*$|什么|^\W*(wh(at|en|ere|ich|o|y)s?|hows?|anyone|did|do|does|tell|remind)\b"
+    r"(?i)[?？¿؟]|[吗呢か]\s*$|什么|^\W*(wh(at|en|ere|ich|o|y)s?|hows?|anyone|did|do|does|tell|remind)\b"
     r"|\b(?:summari[sz]e|recap|catch me up)\b"
 )
 _ASKS_WHEN = re.compile(

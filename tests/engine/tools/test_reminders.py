@@ -263,3 +263,11 @@ async def test_an_export_imports_to_the_same_and_nothing_doubles(world):
     await world.upload("b.ics", [*world.platform.posts.values()][-1][1].file, "/calendar import", channel="dm-sam")
     assert listed(await world.say("/remind", channel="dm-sam")) == before
     assert len(before) == 4
+
+
+async def test_a_reminder_can_be_set_in_another_language(world, caller):
+    world.embedder.english_only = True
+    await caller.start("reminders")
+    posts = await caller.ask("напомни завтра в 9 позвонить Джо", "set_reminder", when="tomorrow at 9", what="Джо")
+    assert "Thursday 5 March at 09:00" in posts[0]
+    assert "Friday 6 March at 18:30 UTC: llamar a Jo" in (await world.say("/remind 2026-03-06 18:30 llamar a Jo"))[0]

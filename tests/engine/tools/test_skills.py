@@ -117,3 +117,13 @@ async def test_every_version_goes_with_the_message_that_its_code_is_from(world, 
     await world.app.revisions.delete("platform", "code")
     await world.stop()
     assert world.traces("quokka") == []
+
+
+async def test_skills_can_be_taught_in_another_language(world, caller):
+    world.embedder.english_only = True
+    await caller.start("skills", "python")
+    await caller.ask("calcula el doble de 21", "run_python", code="n = 21\nprint(n * 2)")
+    posts = await caller.ask("сохрани это", "save_skill", name="doble", description="Dobla", inputs=[], earlier=True)
+    assert posts[0] == "Coterie: Ada saved the skill doble(n), version 1."
+    await caller.ask("学习技能 loot：描述一件宝物", "save_skill", name="loot", description="宝物", inputs=[])
+    assert "> 描述一件宝物" in "".join(await world.say("/skills show loot"))

@@ -13,6 +13,7 @@ from engine.context.prompt import wording
 from engine.context.subcontext import SubContext
 from engine.language.en import tool_cues
 from engine.language.en.tool_requests import asks_to_keep_that, introduces_a_skill
+from engine.language.terms import word_count, words
 from engine.memory.layers.derived import origin_ids
 from engine.models.usage import Meter
 from engine.storage.database import Database
@@ -51,15 +52,24 @@ class SkillTools:
     """The names of the built-in tools and their groups, which no skill may take."""
 
     async def _draft(
-        self, context: ToolContext, name: str, description: str, inputs: Sequence[str], copied: list[int]
+        self,
+        context: ToolContext,
+        name: str,
+        description: str,
+        inputs: Sequence[str],
+        copied: list[int],
+        *,
+        earlier: bool,
     ) -> Draft:
         """Draft a skill from the message or from earlier code.
 
-        If it uses an earlier message, add that id to `copied`.
+        `earlier` is the model's judgement that earlier code is meant. If it uses an earlier message, add that id
+        to `copied`.
         """
         if code := code_in(context.text):
             return from_code(name, description, code)
-        if asks_to_keep_that(context.text) and ":" not in context.text and len(context.text.split()) < _FEW_WORDS:
+        lead, colon, rest = context.text.replace("：", ":", 1).partition(":")
+        if (earlier or asks_to_keep_that(context.text)) and not colon and word_count(context.text) < _FEW_WORDS:
             calls = await calls_for(
                 self.db, context.scope, context.agent.id, [one.message_id or 0 for one in context.talk]
             )
@@ -73,13 +83,15 @@ class SkillTools:
                     copied.append(said.id)
                     return from_code(name, description, code)
             raise CoterieError("No code has worked here lately. Give the steps after a colon, or a Python function.")
-        lead, colon, rest = context.text.partition(":")
-        is_lead = colon and not rest.startswith("//") and introduces_a_skill(lead)
+        names_it = f" {' '.join(words(name))} " in f" {' '.join(words(lead))} "
+        is_lead = colon and not rest.startswith("//") and (names_it or introduces_a_skill(lead))
         return from_words(name, description, rest if is_lead else context.text, inputs)
 
-    async def _save(self, context: ToolContext, name: str, description: str, inputs: Sequence[str] = ()) -> Result:
+    async def _save(
+        self, context: ToolContext, name: str, description: str, inputs: Sequence[str] = (), earlier: bool = False
+    ) -> Result:
         name = skill_name(name, {*self.reserved, *(tool.name for tool in context.tools.values() if not tool.is_skill)})
-        draft = await self._draft(context, name, description, inputs, copied := list[int]())
+        draft = await self._draft(context, name, description, inputs, copied := list[int](), earlier=earlier)
         if draft.form == "python" and "run_python" not in context.tools:
             raise CoterieError(f"{context.agent.name} has no Python, and so could not run that.")
         async with self.db.transaction() as tx:
@@ -130,7 +142,14 @@ class SkillTools:
         return Tool(
             "save_skill",
             "Save steps or code as a skill for later, when someone teaches one or asks to keep it.",
-            parameters({"name": "Short.", "description": "What it does.", "inputs": "array: What it needs each time."}),
+            parameters(
+                {
+                    "name": "Short.",
+                    "description": "What it does.",
+                    "inputs": "array: What it needs each time.",
+                    "earlier?": "boolean: True to save code from an earlier message.",
+                }
+            ),
             self._save,
             cue=tool_cues.SAVE_SKILL,
             likes=("learn this as a new skill",),
