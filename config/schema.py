@@ -24,7 +24,7 @@ class AgentSettings(Sampling):
     talkativeness: float = Field(default=0.5, ge=0, le=1)
     """How readily the agent joins in unasked in a `natural` channel, from 0 (never) to 1 (always)."""
     think: Literal["off", "auto", "always"] = "auto"
-    """When the agent thinks privately before it speaks. `auto`: only for a dilemma, a puzzle or painful news."""
+    """When the agent thinks privately before it speaks. `auto`: only for a message that seems weighty."""
     greeting: str = ""
     """What the agent says when it is invited to a channel."""
     lora: Text | None = None

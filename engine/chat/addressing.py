@@ -16,7 +16,7 @@ GROUPS = ("all", "others", "any")
 _LETTER = rf"[^\W{UNSPACED}]"
 _NOT_SPEECH = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`|^>[^\n]*|https?://\S+", re.DOTALL | re.MULTILINE)
 _AND = rf"\s*+(?:,\s*+{AND}\b|[,、&]|\b{AND}\b)\s*+"
-_SENTENCE = r"(?:\A|(?<=[.!?。] )|(?<=\n))[*_]{0,2}"
+_SENTENCE = r"(?:\A|(?<=[.!?。] )|(?<=\n))[*_]{0,2}[¿¡]?"
 # "@ada:example.org" and "@ada.b" are somebody's account.
 AT = rf"(?<!{_LETTER})@"
 _END = rf"(?:(?<=[{UNSPACED}])|(?!{_LETTER}|[-.]{_LETTER}|:[\w-]+[.:]\w))"

@@ -12,7 +12,7 @@ from engine.documents.locators import places_in
 from engine.documents.store import Document, Found, at_ordinals, beside_page, documents_in, of_kind, passages_among
 from engine.language.en import document_requests
 from engine.language.en.questions import is_question
-from engine.language.terms import is_content_word, terms
+from engine.language.terms import is_content_word, may_be_foreign, terms, word_count
 from engine.memory.keywords import Keywords
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.memory.scope import Scope
@@ -25,6 +25,7 @@ T = TypeVar("T")
 _LIMIT = 20
 _WHOLE_PASSAGES = 4
 _SURE = 0.75
+_REQUEST_WORDS = 3
 _RECENT_SECONDS = 1800
 _A_FILE = re.compile(r"(?i)[\w-]{1,80}\.(?:pdf|epub|docx|pptx|xlsx|odt|rtf|md|txt|csv)\b")
 
@@ -109,7 +110,11 @@ class PassageSelector:
             return await self._overview(focus[:3])
         if last and (again := await self._follow_up(last, used, likely)):
             return Chosen(again, is_sure=document_requests.asks_for_the_source(text))
-        return await self._similar(focus, asks=asks)
+        chosen = await self._similar(focus, asks=asks)
+        # No hint can tell whether a message in another language is about the new upload, so the model is left to judge.
+        if not chosen.found and is_fresh and word_count(text) >= _REQUEST_WORDS and may_be_foreign(text):
+            return replace(await self._overview(likely[:1]), is_sure=False)
+        return chosen
 
     async def _recently_shown(self) -> tuple[list[Found], set[int]]:
         """Return the chunks shown for the last recent reply, and the ids of those shown for all recent replies."""

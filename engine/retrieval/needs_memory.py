@@ -7,7 +7,7 @@ from engine.language.en import memory_questions
 from engine.language.en.questions import is_question
 from engine.language.en.vocatives import without_name
 from engine.language.sentences import sentences
-from engine.language.terms import is_content_word, terms
+from engine.language.terms import is_content_word, may_be_foreign, terms
 from engine.memory.memories import Memory
 
 _MOST_CHARACTERS = 500
@@ -18,7 +18,7 @@ class Concern(IntEnum):
 
     NONE = 0
     FAINTLY = 1
-    """The question could equally be about general knowledge, as "Who is Gorm?" could."""
+    """The question could equally be about general knowledge, as "Who is Gorm?" could, or no hint can read it."""
     PERHAPS = 2
     SURELY = 3
 
@@ -40,7 +40,7 @@ def concern(text: str, agents: Collection[str], people: Collection[str]) -> Conc
         return Concern.NONE
     if set(terms(" ".join(people))).intersection(terms(asked)) or memory_questions.asks_about_us(asked):
         return Concern.SURELY
-    if memory_questions.mentions_us_or_a_name(asked):
+    if memory_questions.mentions_us_or_a_name(asked) or may_be_foreign(asked):
         return Concern.FAINTLY
     return Concern.PERHAPS if memory_questions.asks_about_a_known_thing(asked) else Concern.NONE
 

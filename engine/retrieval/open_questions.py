@@ -9,7 +9,7 @@ from engine.chat.outbox import Outbox
 from engine.chat.threads import get_thread
 from engine.language.en.memory_questions import admits_not_knowing
 from engine.language.en.questions import question_words, says_i_or_my
-from engine.language.terms import is_content_word, terms
+from engine.language.terms import is_content_word, listed_words, may_be_foreign, terms, words
 from engine.memory.memories import MEMORY_COLUMNS, MEMORY_TABLES, Memory, Sources, fetch_unscoped, memory_id_of
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.retrieval.needs_memory import Concern, concern, question_in, shares_content_word
@@ -98,7 +98,8 @@ async def open_questions(
 def _topic(asking: Memory, agents: Collection[str]) -> frozenset[str]:
     """Return the terms by which questions are grouped. All must match: "admin password" is not "password"."""
     asked = question_in(asking.text, agents) or asking.text
-    own = [f"_{asking.person_id}"] if says_i_or_my(asked) else []
+    is_own = says_i_or_my(asked) or (may_be_foreign(asked) and not listed_words("personal").isdisjoint(words(asked)))
+    own = [f"_{asking.person_id}"] if is_own else []
     return frozenset([*filter(is_content_word, terms(asked)), *own, *question_words(asked)])
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from engine.language.en import questions
 from engine.language.en.times import Days, read_days
-from engine.language.terms import is_content_word, is_lone_character, query_terms, terms
+from engine.language.terms import is_content_word, is_lone_character, may_be_foreign, query_terms, terms
 from engine.memory.keywords import Keywords
 from engine.memory.memories import Memory
 
@@ -58,6 +58,7 @@ class ParsedQuery:
     is_broad: bool
     """True if a summary would answer it better than one message."""
     asks_of_the_past: bool
+    """True if a replaced fact may answer it. No hint can rule that out for a question in another language."""
     is_trouble: bool
 
 
@@ -114,7 +115,7 @@ async def _parse(text: str, now: datetime, keywords: Keywords, *, is_search: boo
         asks_when=questions.asks_when(text),
         is_overview=is_overview,
         is_broad=is_overview or questions.is_broad(text),
-        asks_of_the_past=is_search or questions.is_about_the_past(text),
+        asks_of_the_past=is_search or questions.is_about_the_past(text) or (asks and may_be_foreign(text)),
         is_trouble=questions.describes_trouble(text),
         has_topic=bool(
             is_search

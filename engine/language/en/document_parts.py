@@ -21,12 +21,14 @@ _SYNONYMS = {
     "ch": "chapter", "chap": "chapter", "kapitel": "chapter", "chapitre": "chapter", "capítulo": "chapter",
     "capitolo": "chapter", "глава": "chapter", "sec": "section", "§": "section", "ex": "exercise", "fig": "figure",
     "problem": "exercise", "p": "page", "pp": "page", "pg": "page", "seite": "page", "página": "page", "tab": "sheet",
+    "capitulo": "chapter", "главе": "chapter", "главу": "chapter", "главы": "chapter", "pagina": "page",
+    "страница": "page", "странице": "page", "страницу": "page", "стр": "page",
 }  # fmt: skip
 _DIVISIONS = (
     "chapter|part|section|appendix|unit|lesson|lecture|module|act|scene|book|kapitel|chapitre|capítulo|capitolo|глава"
 )
 _ITEMS = "exercise|problem|question|example|figure|fig|table|theorem|lemma|definition|rule|article|clause|plate|listing"
-_PAGES = "page|pp|pg|p|seite|página|slide|sheet|line|row"
+_PAGES = "page|pp|pg|p|seite|página|pagina|страница|странице|страницу|стр|slide|sheet|line|row"
 _IS_ROMAN = r"(?=[ivxlc])c{0,3}(?:xc|xl|l?x{0,3})(?:ix|iv|v?i{0,3})(?<=[ivxlc])"
 _NUMBER = (
     rf"(?:(?:[a-z][.-]?)?\d{{1,6}}(?:[.-]\d{{1,3}}){{0,3}}[a-z]?|{_IS_ROMAN}|{'|'.join(_SPELT)}|(?-i:[A-Z]))(?![\w'’])"
@@ -41,7 +43,8 @@ _ASKED_PAGES = re.compile(
 )
 _AND_MORE = r"((?:(?: ?– ?| to | through |,? and |, )\d{1,3}(?:\.\d{1,3}){0,3}\b){0,3})"
 _ASKED = re.compile(
-    rf"(?i)(?:\b({_DIVISIONS}|{_ITEMS}|ch|chap|sec|ex)(s)?|(§))(?:\. ?| #?|(?=\d))({_NUMBER})" + _AND_MORE
+    rf"(?i)(?:\b({_DIVISIONS}|{_ITEMS}|ch|chap|sec|ex|capitulo|глав[еуы])(s)?|(§))(?:\. ?| #?|(?=\d))({_NUMBER})"
+    + _AND_MORE
 )
 _PASTED = re.compile(r'(?s)```.*?(?:```|\Z)|File "[^"\n]+", line \d+|\bline \d+,? col(?:umn)? \d+')
 _ASKED_IN_ORDER = re.compile(

@@ -22,7 +22,10 @@ _ADMITS = re.compile(
     r"(?i)\b(?:do(?:n['’]t| not) (?:\w+ )?(?:know|recall|remember|have (?:that|this|any|the|a|access|enough|info\w*))"
     r"|not (?:sure|aware|certain)|no (?:idea|information|record|clue|knowledge|memory|way)|unaware"
     r"|(?:haven['’]t|hasn['’]t|wasn['’]t|never|not) (?:been )?(?:told|mentioned|informed|shared)"
-    r"|can(?:['’]t|not) (?:say|recall|remember|tell|find))\b|不知道|わかりません"
+    r"|can(?:['’]t|not) (?:say|recall|remember|tell|find))\b"
+    # The commonest forms in a few other languages.
+    r"|\bno (?:lo )?(?:sé|recuerdo)\b|\bno tengo (?:ni )?idea\b|\bне (?:знаю|помню)\b|\bweiß (?:ich |es |das )?nicht\b"
+    r"|\bne sais pas\b|不知道|不记得|わかりません"
 )
 
 

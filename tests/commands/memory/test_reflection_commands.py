@@ -141,3 +141,14 @@ async def test_a_question_from_a_dm_is_filed_only_if_its_asker_agrees_and_shown_
     await world.say("/me export", "Mo", unseen=True)
     [export] = [post.file.decode() for _, post in world.platform.posts.values() if post.file]
     assert ("On the ninth." in export, "sam" in export.lower(), "rent" in export) == (True, False, False)
+
+
+@pytest.mark.parametrize(
+    ("question", "reply"),
+    [("¿cuál es mi taquilla?", "No lo sé."), ("где мой шкафчик?", "Не знаю."), ("我住在哪个房间？", "我不知道。")],
+)
+async def test_a_question_in_another_language_is_filed_for_each_person_that_it_is_about(world, taker, question, reply):
+    taker.reply = reply
+    for name in ("Sam", "Lee"):
+        await world.say(f"Ada, {question}", name)
+    assert (await answer(world, "/questions")).count(f"{question} (asked 1 time") == 2

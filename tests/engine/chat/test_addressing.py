@@ -1,6 +1,6 @@
 import pytest
 
-from engine.chat.addressing import addressed, in_character, without_address
+from engine.chat.addressing import addressed, called, in_character, without_address
 from engine.chat.agents import Agent
 
 NAMES = ["Ada", "Basil", "Captain Nemo", "Zoë", "Борис", "小明"]
@@ -66,3 +66,8 @@ def test_the_query_for_recall_leaves_the_address_out():
 )
 def test_what_is_in_character(text, kept):
     assert in_character(text) == kept
+
+
+@pytest.mark.parametrize("text", ["¿Ada, estás ahí?", "¡Ada!", "Привет, Ada!", "Ada，你好", "你好@Ada"])
+def test_an_agent_can_be_addressed_in_another_language(text):
+    assert called(text, ["ada"]) == ["ada"]

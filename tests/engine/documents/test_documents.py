@@ -335,3 +335,13 @@ async def test_everyday_words_find_a_passage_that_has_them_all_and_a_greeting_fi
     world.pass_time(3600)
     assert [await world.shown(text) for text in ("hello!", "what's new?")] == ["", ""]
     assert "sauna" in await world.shown("what was the best idea?")
+
+
+@pytest.mark.parametrize("text", ["resume este documento", "о чём этот файл?", "这个文件讲什么？"])
+async def test_a_new_upload_can_be_asked_about_in_another_language(world, text):
+    await world.upload("rules.txt", RULES)
+    assert await world.shown("привет") == ""
+    assert "sauna" in await world.shown(text)
+    assert "Source" not in world.platform.lines()[-1]
+    world.pass_time(3600)
+    assert await world.shown(text) == ""

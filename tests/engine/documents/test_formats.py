@@ -167,6 +167,8 @@ def test_cutting_loses_and_doubles_nothing(parts):
         ("see p. 212 and exercise 4.12", ["page 212", "exercise 4.12"]),
         ("pages 3-5, the second slide", ["slide 2", "page 3–5"]),
         ("第三章讲什么", ["chapter 3"]),
+        ("что на странице 5 и в главе 2?", ["page 5", "chapter 2"]),
+        ("resume la pagina 7 del capitulo 1", ["page 7", "chapter 1"]),
         ("page xii", ["page xii"]),
         ("the part I liked is on a page in the book", []),
         ("I'll book a table", []),

@@ -67,3 +67,16 @@ async def test_a_thought_that_drew_on_a_briefing_stays_in_its_channel(world):
     await world.indexed()
     assert await world.found("butler guilt", "tavern") == []
     assert "butler" not in await thoughts(world, "Mo", "tavern")
+
+
+@pytest.mark.parametrize(
+    ("text", "generations"),
+    [
+        ("me han ofrecido un trabajo en Oslo, pero mi madre está enferma y no sé qué hacer", 2),
+        ("мне предложили работу в Осло, но мама болеет, и я не знаю, что делать", 2),
+        ("有人给了我一份奥斯陆的工作，可是我妈妈病了，我不知道该怎么办", 2),
+        ("привет, как дела?", 1),
+    ],
+)
+async def test_outside_english_length_decides_whether_to_think(world, text, generations):
+    assert await world.say(f"Ada, {text}") == [f"Ada: Reply {generations}."]
