@@ -1,5 +1,6 @@
 """Ranking the candidates from all the indexes, and deciding which are relevant enough for a prompt."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from engine.language.en.questions import is_question
 from engine.language.en.times import may_name_days, names_a_year
-from engine.language.terms import is_content_word, is_lone_character, listed_terms, text_terms
+from engine.language.terms import is_content_word, is_lone_character, listed_terms, terms, text_terms, words
 from engine.memory.memories import Memory
 from engine.retrieval.candidates import REACH, Candidate
 from engine.retrieval.features import Evidence, RankingFeatures, Scores
@@ -132,9 +133,9 @@ def _lesson_for(features: RankingFeatures) -> int | None:
 def _update_of(best: int, features: RankingFeatures) -> int | None:
     """Return the index of a later message by the same person that seems to update `best`: "just moved to Bristol"."""
     old = features.memories[best]
-    words = set(filter(is_content_word, text_terms(old.terms)))
+    topic = set(filter(is_content_word, text_terms(old.terms)))
     fits = {
-        number: features.meaning[number] + _NOT_UNRELATED * (not words.isdisjoint(terms_present))
+        number: features.meaning[number] + _NOT_UNRELATED * (not topic.isdisjoint(terms_present))
         for number, memory in enumerate(features.memories)
         if old.person_id and memory.person_id == old.person_id and memory.time > old.time
         if not listed_terms("change").isdisjoint(terms_present := memory.terms.split())
@@ -178,14 +179,30 @@ def relevance_mask(question: ParsedQuery, features: RankingFeatures) -> Scores:
 
 
 def _relevant_without_a_topic(question: ParsedQuery, features: RankingFeatures) -> Scores:
-    """Return a mask of the candidates that are relevant to a query of everyday words, such as "what was the best idea?".
+    """Return a mask of the candidates that are relevant to a query such as "what was the best idea?".
 
-    Such words are everywhere, so a candidate must have all of them and be close in meaning. It must also be about
-    something, or each greeting would recall the earlier ones.
+    Its words are everywhere, so a candidate must be close in meaning, and use them all to say something more.
     """
-    own = np.array([weight >= 1 for weight in question.weights.values()], bool)
-    has_all = (features.term_scores[:, own] > 0).all(axis=1) & (own.sum() >= _EVERYDAY_TERMS)
+    own = {term for term, weight in question.weights.items() if weight >= 1}
     least = _CLOSE if question.asks else _CLOSE_TO_A_REMARK
     is_close = np.where(np.isnan(features.closeness), question.asks, features.closeness >= least)
-    informs = [any(map(is_content_word, text_terms(memory.terms))) for memory in features.memories]
-    return np.asarray(has_all & is_close & informs)
+    return np.array(
+        [
+            close and len(own) >= _EVERYDAY_TERMS and _says_more(memory.text, own, question.in_full)
+            for memory, close in zip(features.memories, is_close, strict=True)
+        ],
+        np.bool_,
+    )
+
+
+def _says_more(text: str, wanted: set[str], query: str) -> bool:
+    """Return True if one clause of the text has all the wanted terms, and adds a topic to the query.
+
+    "Good morning! The boiler is mended" adds its topic in another clause, and "good morning Dana" adds only one word.
+    """
+    return any(
+        wanted.issubset(found := terms(clause))
+        and any(map(is_content_word, found))
+        and len(set(words(clause)).difference(words(query))) > 1
+        for clause in re.split(r"[.,;!?\n。，！？]", text)
+    )

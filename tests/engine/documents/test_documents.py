@@ -332,8 +332,9 @@ async def test_the_room_for_passages_follows_strength_and_not_price(world, setti
 
 async def test_everyday_words_find_a_passage_that_has_them_all_and_a_greeting_finds_none(world):
     await world.upload("minutes.txt", "Hello. New: the best idea was a sauna.")
-    world.pass_time(3600)
-    assert [await world.shown(text) for text in ("hello!", "what's new?")] == ["", ""]
+    for text in ("hello!", "what's new?"):
+        world.pass_time(3600)
+        assert await world.shown(text) == ""
     assert "sauna" in await world.shown("what was the best idea?")
 
 

@@ -43,6 +43,7 @@ TALK = [
     (HOUR, "Rob", "good morning, how are you today?"),
     (5, "Lee", "ok, thanks, thats great"),
     (HOUR, "Rob", "Good morning! The boiler is mended."),
+    (5, "Lee", "good morning Rob"),
     (HOUR, "Dana", "The best idea was the rooftop garden."),
     (HOUR, "Dana", "mi hermana es de la costa"),
     (HOUR, "Dana", "私の誕生日は四月です"),
