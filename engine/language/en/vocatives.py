@@ -21,4 +21,4 @@ def words_in_address(text: str) -> list[str]:
 
 def without_name(text: str, name: str) -> str:
     """Remove a name where it opens the text, with any greeting, and where it follows a comma or an @."""
-    return re.sub(rf"(?i)^\W*(?:(?:hey|hi) )?{re.escape(name)}\b\W*|[,@] ?{re.escape(name)}\b", "", text)
+    return re.sub(rf"(?i)^\W*(?:(?:hey|hi) )?{re.escape(name)}\b[^\w¿¡]*|[,@] ?{re.escape(name)}\b", "", text)
