@@ -24,7 +24,7 @@ class AgentSettings(Sampling):
     talkativeness: float = Field(default=0.5, ge=0, le=1)
     """How readily the agent joins in unasked in a `natural` channel, from 0 (never) to 1 (always)."""
     think: Literal["off", "auto", "always"] = "auto"
-    """When the agent thinks privately before it speaks. `auto`: only for a dilemma, a puzzle or painful news."""
+    """When the agent thinks privately before it speaks. `auto`: only for a message that seems weighty."""
     greeting: str = ""
     """What the agent says when it is invited to a channel."""
     lora: Text | None = None
@@ -132,7 +132,7 @@ class MemorySettings(Table):
     recall_tokens: int = Field(default=300, ge=0)
     """The maximum number of tokens that recalled memories may take. On a CPU, each token delays the reply."""
     document_tokens: int | None = Field(default=None, ge=0)
-    """The maximum number of tokens that document chunks may take. Unset: 1,000, or 2,500 on a paid model."""
+    """The maximum number of tokens that document chunks may take. Unset: 1,000, or 2,500 on a capable model."""
     rerank: bool = True
     """Whether `pool.reranker` reorders the best results. It needs the torch extra."""
     weaviate: Url | None = None

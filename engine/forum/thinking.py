@@ -3,29 +3,23 @@
 This costs one short generation, and is skipped for models that reason by themselves.
 """
 
-import re
 from dataclasses import replace
 
 from engine.context.prompt import Prompt, TurnContext, clip, wording
+from engine.language.en.dilemmas import is_weighty
+from engine.language.terms import may_be_english, word_count
 from engine.models.pool import Lease
 from engine.models.request import Request
 from engine.models.usage import Meter
 
 _THOUGHT_TOKENS = 80
 _KEPT_CHARACTERS = 1500
-_CALLS_FOR_IT = re.compile(
-    r"(?i)\b(?:should (?:i|we)(?! (?:have|eat|cook|wear|watch|read)\b)|what would you do|pros and cons|trade-?offs?"
-    r"|help me (?:decide|choose|work out|figure out)|dilemma|i(?:['’]?m| am) torn|(?:any|your|need|some) advice"
-    r"|don['’]?t know (?:what to do|whether|if i)|riddle|puzzle|step by step|think (?:carefully|hard|it through)"
-    r"|i(?:['’]?m| am| feel) (?:so |really |very )?(?:scared|afraid|worried|anxious|lonely|hopeless|depressed|ashamed)"
-    r"|my (?:\w+ ){1,3}died|passed away|broke up with me|(?:got|been|was) (?:fired|dumped|diagnosed)|lost my job"
-    r"|(?:kill|hurt|harm)(?:ing)? myself|want to die|suicid\w+|end my life)\b"
-)
+_WEIGHTY_WORDS = 12
 
 
 def needs_thought(text: str) -> bool:
-    """Return True if the text asks for advice, poses a puzzle or shows distress."""
-    return bool(_CALLS_FOR_IT.search(text))
+    """Return True if the text seems weighty. Outside English, where no hint can tell, its length decides."""
+    return is_weighty(text) or (word_count(text) >= _WEIGHTY_WORDS and not may_be_english(text))
 
 
 async def think(meter: Meter, lease: Lease, context: TurnContext, prompt: Prompt) -> tuple[Request, str]:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from engine.chat.addressing import without_address
 from engine.chat.agents import Agent
 from engine.chat.messages import Message, get_message
 from engine.chat.people import Author, Person
 from engine.chat.profiles import zone_of
 from engine.chat.threads import Place, Thread
-from engine.forum.addressing import without_address
 from engine.forum.rounds import Rounds, Turn
 from engine.forum.turn_contexts import TurnContexts
 from engine.memory.memories import memory_of, recent_messages
@@ -50,7 +50,7 @@ class ToolPhase:
         parts = [one for one in talk if one.message_id in burst and one.person_id == said.person_id]
         text = "\n".join(without_address(one.text, agent) for one in (*parts, said) if one.message_id not in acted_on)
         now = datetime.fromtimestamp(self.contexts.clock(), await zone_of(db, trigger.person_id, self.contexts.zone))
-        is_small = not self.tools.executor.steps.settings.models[agent.model].is_paid
+        is_small = self.tools.executor.steps.settings.models[agent.model].is_small
         tool_context = ToolContext(
             agent, thread, scope, said, text or without_address(said.text, agent), talk, now, is_small
         )

@@ -1,17 +1,19 @@
 """Ranking the candidates from all the indexes, and deciding which are relevant enough for a prompt."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from engine.language.en.questions import is_question
 from engine.language.en.times import may_name_days, names_a_year
-from engine.language.terms import is_content_word, is_lone_character, listed_terms, text_terms
+from engine.language.terms import is_content_word, is_lone_character, listed_terms, terms, text_terms, words
 from engine.memory.memories import Memory
 from engine.retrieval.candidates import REACH, Candidate
 from engine.retrieval.features import Evidence, RankingFeatures, Scores
 from engine.retrieval.neighbours import find_links
-from engine.retrieval.query import ParsedQuery, is_question
+from engine.retrieval.query import ParsedQuery
 
 # The weight of each feature. A difference of 1 makes a memory about e times as likely to be the one that is wanted.
 _WORDS_NEARBY = 3.0
@@ -35,6 +37,7 @@ _CLOSE = 0.62
 _CLOSE_TO_A_REMARK = 0.85  # it asks for nothing, and all short remarks are somewhat alike
 _NOT_UNRELATED = 0.3
 _SHARE_OF_TOPIC = 0.4
+_EVERYDAY_TERMS = 2  # one everyday word in common is chance
 _SHARE_OF_BEST = 0.45
 _TURNS_TO_ANSWER = 3
 _UPDATE_BEHIND = 2.0
@@ -130,9 +133,9 @@ def _lesson_for(features: RankingFeatures) -> int | None:
 def _update_of(best: int, features: RankingFeatures) -> int | None:
     """Return the index of a later message by the same person that seems to update `best`: "just moved to Bristol"."""
     old = features.memories[best]
-    words = set(filter(is_content_word, text_terms(old.terms)))
+    topic = set(filter(is_content_word, text_terms(old.terms)))
     fits = {
-        number: features.meaning[number] + _NOT_UNRELATED * (not words.isdisjoint(terms_present))
+        number: features.meaning[number] + _NOT_UNRELATED * (not topic.isdisjoint(terms_present))
         for number, memory in enumerate(features.memories)
         if old.person_id and memory.person_id == old.person_id and memory.time > old.time
         if not listed_terms("change").isdisjoint(terms_present := memory.terms.split())
@@ -152,8 +155,8 @@ def _prior(question: ParsedQuery, memory: Memory) -> float:
 
 def relevance_mask(question: ParsedQuery, features: RankingFeatures) -> Scores:
     """Return a mask of the relevant candidates. It uses absolute measures, since the best score is always high."""
-    if question.is_small_talk:
-        return np.zeros(len(features.memories), np.bool_)
+    if not question.has_topic:
+        return _relevant_without_a_topic(question, features)
     if question.is_overview:
         about = (features.person >= 1) | (not question.names and question.asker_weight < 1)
         return np.asarray(about & ((features.days >= 1) | (not question.days)) & (features.lengths >= 2))
@@ -173,3 +176,33 @@ def relevance_mask(question: ParsedQuery, features: RankingFeatures) -> Scores:
         has_content_word | (terms_present[:, lone].sum(axis=1) >= max(lone.sum() * 0.3, 1)) | (covered > 0.95)
     )
     return np.asarray(np.where(np.isnan(features.closeness), by_words, by_meaning))
+
+
+def _relevant_without_a_topic(question: ParsedQuery, features: RankingFeatures) -> Scores:
+    """Return a mask of the candidates that are relevant to a query such as "what was the best idea?".
+
+    Its words are everywhere, so a candidate must be close in meaning, and use them all to say something more.
+    """
+    own = {term for term, weight in question.weights.items() if weight >= 1}
+    least = _CLOSE if question.asks else _CLOSE_TO_A_REMARK
+    is_close = np.where(np.isnan(features.closeness), question.asks, features.closeness >= least)
+    return np.array(
+        [
+            close and len(own) >= _EVERYDAY_TERMS and _says_more(memory.text, own, question.in_full)
+            for memory, close in zip(features.memories, is_close, strict=True)
+        ],
+        np.bool_,
+    )
+
+
+def _says_more(text: str, wanted: set[str], query: str) -> bool:
+    """Return True if one clause of the text has all the wanted terms, and adds a topic to the query.
+
+    "Good morning! The boiler is mended" adds its topic in another clause, and "good morning Dana" adds only one word.
+    """
+    return any(
+        wanted.issubset(found := terms(clause))
+        and any(map(is_content_word, found))
+        and len(set(words(clause)).difference(words(query))) > 1
+        for clause in re.split(r"[.,;!?\n。，！？]", text)
+    )

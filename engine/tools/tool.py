@@ -68,7 +68,7 @@ class ToolContext:
     now: datetime
     """The current time, in the person's time zone."""
     is_small: bool
-    """True if the agent's model is not a paid one, and so is likely to be small and slow."""
+    """True if the agent's model is small, and so is slow to ask and easily misled by many tools."""
     tools: Mapping[str, "Tool"] = field(default_factory=dict)
     """All the tools that the agent has here. Nothing that a tool or a skill does adds to them."""
     links: set[str] = field(default_factory=set)
@@ -97,7 +97,7 @@ class Tool:
     grants: tuple[str, ...] = ()
     """The names under which it can be granted, or marked as needing a confirmation."""
     cue: str = ""
-    """A regular expression. A message that matches it puts the tool on the shortlist."""
+    """A regular expression. A message that matches it ranks the tool higher, and puts it on the shortlist."""
     likes: tuple[str, ...] = ()
     """Sample messages that need the tool. A message with a similar meaning can put it on the shortlist."""
     examples: Sequence[tuple[str, Arguments]] = ()

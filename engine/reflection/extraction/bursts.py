@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from engine.language.terms import is_lone_character, terms, words
+from engine.language.terms import word_count
 from engine.memory.layers.claims import speaker_key
 from engine.models.counting import estimate
 from engine.reflection.transcript import Utterance
@@ -46,7 +46,7 @@ class Burst:
         """False for one word that answers nothing, and for an agent's line, which tells nothing new outside role-play."""
         if not (self.first.is_human or (self.first.roleplay and self.first.memory.agent_id)):
             return False
-        length = len(words(self.text)) + sum(map(is_lone_character, set(terms(self.text)))) // 3
+        length = word_count(self.text)
         return length > 1 or bool(length and self.answered)
 
 

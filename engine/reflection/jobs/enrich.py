@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from engine.language.en.personas import is_personal
+from engine.language.en.guards import is_personal
 from engine.language.terms import terms
 from engine.memory.layers.feedback import add_feedback
 from engine.reflection.classifiers import content_words
@@ -11,7 +11,7 @@ from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.store import classify_conversation, replace_tags
 from engine.reflection.transcript import Utterance, answered_by_unscoped, conversation_unscoped, substance
-from engine.retrieval.needs_memory import admits_not_knowing
+from engine.language.en.memory_questions import admits_not_knowing
 from engine.work.jobs import Job
 
 _SEARCH_WORDS = 6
@@ -35,7 +35,7 @@ def search_words(talk: Sequence[Utterance], number: int) -> str:
     # These words may go to a search engine, so nothing about the people here may be among them.
     names = set(terms(" ".join(one.memory.speaker for one in talk if one.is_human)))
     wondered = (said.questions or [said.text])[-1]
-    if is_personal(wondered) or names.intersection(terms(wondered)):
+    if (said.questions and is_personal(wondered)) or names.intersection(terms(wondered)):
         return ""
     agents = set(terms(" ".join(one.memory.speaker for one in talk)))
     found = [word for word in content_words(wondered) if agents.isdisjoint(terms(word))]

@@ -7,7 +7,7 @@ from engine.chat.profiles import linked_ids, zone_of
 from engine.chat.threads import Thread
 from engine.context.prompt import wording
 from engine.language.en.dating import with_dates, without_dates
-from engine.language.en.personas import speaks_of_harm
+from engine.language.en.guards import speaks_of_harm
 from engine.language.terms import terms, words
 from engine.memory.layers.claims import Claim, claims_stated_in_unscoped
 from engine.memory.layers.entities import person_of

@@ -7,7 +7,7 @@ from engine.chat.agents import Agent
 from engine.chat.casts import cast_arrivals
 from engine.chat.threads import BEGINNING, Thread
 from engine.context.prompt import wording
-from engine.language.en.personas import claims_another_role, recasts
+from engine.language.en.guards import claims_another_role, recasts
 from engine.language.sentences import sentences
 from engine.language.terms import terms
 from engine.memory.layers.agent_state import Details, State, add_agent_state, goals_unscoped, read_state_unscoped

@@ -10,7 +10,7 @@ from engine.chat.agents import Agent
 from engine.chat.profiles import may_be_profiled
 from engine.chat.threads import Thread
 from engine.language.en.conversation import objects, states_a_wish
-from engine.language.en.personas import recasts
+from engine.language.en.guards import recasts
 from engine.language.sentences import sentences
 from engine.language.terms import terms
 from engine.memory.layers.agent_state import Details, add_agent_state, read_state_unscoped

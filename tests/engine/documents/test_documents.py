@@ -317,3 +317,32 @@ async def test_namesakes_that_come_together_are_both_kept_and_a_known_file_still
         "Coterie: b.txt is already stored, as a.txt. It replaces the older version."
     ]
     assert await count(world) == 2
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_generous"),
+    [("", False), ('strength = "capable"', True), ('paid = true\nstrength = "small"', False)],
+)
+async def test_the_room_for_passages_follows_strength_and_not_price(world, setting, is_generous):
+    await world.start(f"{CONFIG}context_tokens = 16000\n{setting}")
+    await world.upload("long.txt", long_text(60))
+    [tokens] = await world.model.count([await world.shown("summarise long.txt")])
+    assert (tokens > 1100) == is_generous
+
+
+async def test_everyday_words_find_a_passage_that_has_them_all_and_a_greeting_finds_none(world):
+    await world.upload("minutes.txt", "Hello. New: the best idea was a sauna.")
+    for text in ("hello!", "what's new?"):
+        world.pass_time(3600)
+        assert await world.shown(text) == ""
+    assert "sauna" in await world.shown("what was the best idea?")
+
+
+@pytest.mark.parametrize("text", ["resume este documento", "о чём этот файл?", "这个文件讲什么？"])
+async def test_a_new_upload_can_be_asked_about_in_another_language(world, text):
+    await world.upload("rules.txt", RULES)
+    assert await world.shown("привет") == ""
+    assert "sauna" in await world.shown(text)
+    assert "Source" not in world.platform.lines()[-1]
+    world.pass_time(3600)
+    assert await world.shown(text) == ""
