@@ -12,6 +12,7 @@ from engine.language.terms import is_content_word, terms
 
 CHATS = Path(__file__).with_name("chats")
 ASSISTANT = "Assistant"
+Relation = Literal["", "same", "change", "unrelated"]
 _LOCOMO = ("conv-26", "conv-30", "conv-41", "conv-42", "conv-43")
 
 
@@ -41,7 +42,7 @@ class Label:
     least: int = 0
     without: list[str] = field(default_factory=list)
     is_lasting: bool = True
-    relation: Literal["", "same", "change", "unrelated"] = ""
+    relation: Relation = ""
     earlier: str = ""
     """The label to which this one has that relation."""
     answer: dict[str, Any] = field(default_factory=dict)
@@ -79,15 +80,16 @@ def _label(fact: dict[str, Any], people: dict[str, str]) -> Label:
         for about in (fact["about"], fact.get("or_about"))
         if about
     ]
+    relation: Relation = "change" if fact.get("replaces") else "same" if fact.get("repeats") else ""
     return Label(
         fact["id"], fact["message"], subjects, fact["match"], without=fact.get("without") or [],
-        is_lasting=fact["lasting"], relation="change" if fact.get("replaces") else "same" if fact.get("repeats") else "",
+        is_lasting=fact["lasting"], relation=relation,
         earlier=fact.get("replaces") or fact.get("repeats") or "", answer=fact,
     )  # fmt: skip
 
 
 def locomo(path: Path, sessions: int) -> Iterator[Case]:
-    """Yield the first sessions of five conversations. A fact is found if it has two of an observation's content words."""
+    """Yield the first sessions of five conversations. An observation is found by two of its content words."""
     samples = [one for one in json.loads(path.read_text("utf-8")) if one["sample_id"] in _LOCOMO]
     for number in range(sessions):
         sample, session = samples[number % len(samples)], f"session_{number // len(samples) + 1}"
@@ -119,7 +121,7 @@ def carmem(path: Path, users: int) -> Iterator[Case]:
         stated = f"m{own['meta_info']['position_user_preference_in_conv']}"
         first = Label("first", stated, [Subject(["Kim"])], _preference(own))
         asked = own["maintenance_questions"]
-        later: list[tuple[Literal["same", "change", "unrelated"], str]] = [
+        later: list[tuple[Relation, str]] = [
             ("same", asked["question_equal_preference"]),
             ("change", asked["question_negate_preference"]),
             ("unrelated", other["maintenance_questions"]["question_equal_preference"]),
@@ -129,7 +131,9 @@ def carmem(path: Path, users: int) -> Iterator[Case]:
             later.append(("change", asked["question_different_preference"]))
         for place, (relation, text) in enumerate(later):
             line = Line("later", "car", "Kim", (start + timedelta(30)).timestamp(), text)
-            label = Label("later", "later", [Subject(["Kim"])], [], is_lasting=False, relation=relation, earlier="first")
+            label = Label(
+                "later", "later", [Subject(["Kim"])], [], is_lasting=False, relation=relation, earlier="first"
+            )
             yield Case(f"carmem-{number}-{place}", "en", [*lines, line], [first, label], is_complete=False)
 
 

@@ -74,7 +74,9 @@ def _report(name: str, part: _Part) -> None:
             print(f"  {words}: {_figure(part.total, measure)}")
     if len(part.languages) > 1:
         for language, one in (*part.languages.items(), ("all but en", part.others)):
-            print(f"  {language}: " + ", ".join(f"{key} {_figure(one, key)}" for key in ("found", "false", "superseded")))
+            print(
+                f"  {language}: " + ", ".join(f"{key} {_figure(one, key)}" for key in ("found", "false", "superseded"))
+            )
     print(f"  uncached prompt tokens for each token of talk: {part.read_tokens / part.talk_tokens:.2f}")
 
 

@@ -31,7 +31,22 @@ from engine.work.tasks import running
 log = logging.getLogger(__name__)
 
 _LINE_BYTES = 64 * 2**20
-_REQUESTS = Backup, Doctor, Health, Import, Prepare, Read, Reflect, Reindex, RereadingCost, Say, Search, Sit, Trained, Typing
+_REQUESTS = (
+    Backup,
+    Doctor,
+    Health,
+    Import,
+    Prepare,
+    Read,
+    Reflect,
+    Reindex,
+    RereadingCost,
+    Say,
+    Search,
+    Sit,
+    Trained,
+    Typing,
+)
 _KINDS = {kind.__name__: kind for kind in (*_REQUESTS, Progress, Result, Shown)}
 
 

@@ -159,7 +159,9 @@ class Reflect:
         if failed := outcome.failed:
             raise CoterieError(f"Set aside after three tries: {counted(len(failed), 'job')}. {failed[-1].reason}{made}")
         if unread := outcome.lost.messages:
-            raise CoterieError(f"The model wrote nothing usable about {counted(unread, 'message')}. The rest is done.{made}")
+            raise CoterieError(
+                f"The model wrote nothing usable about {counted(unread, 'message')}. The rest is done.{made}"
+            )
         if not is_indexed:
             raise CoterieError(f"Indexing has to wait until that is mended. The rest is done.{made}")
         emit(Result(f"All background work is done.{made}", {}))
@@ -174,8 +176,9 @@ class RereadingCost:
         if not (costs := await cost_of_reading_again(app, operator(app, _NO_THREAD))):
             raise CoterieError("No conversation has been read yet. Run `coterie reflect`.")
         lines = [
-            f"models.{cost.model}{' (paid)' * cost.is_paid} would read {counted(cost.messages, 'message')} again: about "
-            f"{counted(cost.calls, 'call')}, {cost.read_tokens:,} tokens read and {cost.written_tokens:,} written."
+            f"models.{cost.model}{' (paid)' * cost.is_paid} would read {counted(cost.messages, 'message')} again: "
+            f"about {counted(cost.calls, 'call')}, {cost.read_tokens:,} tokens read and "
+            f"{cost.written_tokens:,} written."
             for cost in costs
         ]
         emit(Result("\n".join([*lines, "Corrections, pins and what was forgotten stay as they are."]), {}))

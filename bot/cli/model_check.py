@@ -65,7 +65,8 @@ async def _tool_call(meter: Meter, lease: Lease, thread: Thread) -> Finding:
 
 async def _reflection(meter: Meter, lease: Lease, thread: Thread) -> Finding:
     key = lease.route.key
-    context = SubContext(meter, ModelChoice(key), thread, instructions(lease.settings.context_tokens), Priority.REPLY, lease)
+    role, examples = instructions(lease.settings.context_tokens)
+    context = SubContext(meter, ModelChoice(key), thread, role, Priority.REPLY, lease, examples)
     answer = await context.data(wording("trial_notes"), OneMessage, shown=True, max_tokens=ANSWER_TOKENS)
     if not answer.reading().notes:
         return NOTE, f"{key} reflects in the right form, but noted nothing of a plain statement."

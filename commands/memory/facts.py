@@ -59,13 +59,17 @@ async def memories(context: Context, person: str = "", page: str = "1") -> Reply
     for listing in listings:
         who = listing.person.name
         if not listing.known:
-            lines.append(f"There is no page {page} on {who}." if listing.pages else f"Nothing is known here about {who}.")
+            lines.append(
+                f"There is no page {page} on {who}." if listing.pages else f"Nothing is known here about {who}."
+            )
             continue
         lines.append(f"Known here about {who}:")
         for heading, group in groupby(listing.known, _group):
             lines += [f"{heading}:", *(_line(known, zone) for known in group)]
         if int(page) < listing.pages:
-            lines.append(f"Page {page} of {listing.pages}. For more, {context.prefix}memories page:{int(page) + 1} {person}")
+            lines.append(
+                f"Page {page} of {listing.pages}. For more, {context.prefix}memories page:{int(page) + 1} {person}"
+            )
     return Reply("\n".join(lines).strip())
 
 

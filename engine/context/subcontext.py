@@ -22,6 +22,8 @@ from engine.work.priority_lock import Priority
 T = TypeVar("T")
 Data = TypeVar("Data", bound=BaseModel)
 Parts = tuple[Part, ...]
+Examples = tuple[tuple[str, str], ...]
+"""Pairs of a task and its answer, in Coterie's own words."""
 
 CUT_MARK = " […]"
 _CUT_TWICE = "The model's answer was cut off twice at its length limit."
@@ -47,6 +49,8 @@ class SubContext:
     priority: Priority
     lease: Lease | None = None
     """The caller's lease, if it already holds the model. Asking the pool again would deadlock."""
+    examples: Examples = ()
+    """They are shown as earlier turns, which a small model follows better than examples in the system prompt."""
 
     async def text(self, task: Parts, *, opening: str = "", max_tokens: int | None = None, picture: str = "") -> str:
         """Return the model's free text. If it was cut off, it ends in a mark that shows this."""
@@ -86,8 +90,11 @@ class SubContext:
         return await self._ask(request, lambda output: parse(output.text, shape))
 
     def _request(self, task: Parts) -> Request:
-        messages = ChatMessage("system", self.role), ChatMessage("user", task)
-        return Request(messages, self.meter.now())
+        messages = [ChatMessage("system", self.role)]
+        for asked, answer in self.examples:
+            messages.append(ChatMessage("user", (Part(asked, trusted=True),)))
+            messages.append(ChatMessage("assistant", (Part(answer, trusted=True),)))
+        return Request((*messages, ChatMessage("user", task)), self.meter.now())
 
     async def _ask(self, request: Request, accept: Callable[[Output], T]) -> T:
         """Send the request, and return what `accept` makes of the output.

@@ -12,6 +12,7 @@ from engine.chat.threads import Thread, get_thread
 from engine.forum.openings import has_unanswered_opening, record_opening
 from engine.forum.rounds import Declined, Rounds, Turn
 from engine.forum.turn_contexts import TurnContexts
+from engine.language.en.dating import is_past
 from engine.language.en.outcomes import calls_off, reports_outcome
 from engine.language.en.questions import is_question
 from engine.language.terms import terms
@@ -20,7 +21,6 @@ from engine.memory.layers.agent_state import AgentStateEntry, State
 from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import Memory, fetch, recent_messages
 from engine.memory.scope import Scope
-from engine.language.en.dating import is_past
 from engine.retrieval.query import Query
 from engine.retrieval.recall import Recall
 from engine.tools.follow_up import FollowUp

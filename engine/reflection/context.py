@@ -3,13 +3,14 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import tzinfo
+from typing import NamedTuple
 
 from config.models import ModelSettings, Sampling
 from config.schema import ReflectionSettings
 from engine.chat.agents import ModelChoice, Roster
 from engine.chat.threads import Thread, get_thread
 from engine.context.prompt import wording
-from engine.context.subcontext import Data, Parts, SubContext
+from engine.context.subcontext import Data, Examples, Parts, SubContext
 from engine.memory.memories import Memory, all_exist
 from engine.models.counting import estimate
 from engine.models.request import ModelError
@@ -27,9 +28,23 @@ LANES = "reflect:"
 _PAID_SHARE = 0.5
 """The rest of a paid cap is kept for replies."""
 _EXACT = Sampling(temperature=0)
+_COPYING = Sampling(temperature=0, repeat_penalty=1)
+"""A fact repeats the words of its quote, which a penalty would push it away from."""
 _MOST_READ_TOKENS = 1100
 _LEAST_READ_TOKENS = 150
 _ROLE_AND_ANSWER_TOKENS = 1100
+
+
+class Instructions(NamedTuple):
+    """A system prompt, and the examples that follow it."""
+
+    role: Parts
+    examples: Examples = ()
+
+    @property
+    def tokens(self) -> int:
+        """Their estimated length."""
+        return estimate("".join([*(part.text for part in self.role), *map("".join, self.examples)]))
 
 
 class LaneBlocked(Exception):
@@ -100,23 +115,25 @@ class ReflectionContext:
         except ModelError as error:
             raise LaneBlocked(str(error)) from None
 
-    async def ask(self, thread: Thread, role: str | Parts, task: Parts, shape: type[Data], max_tokens: int) -> Data:
+    async def ask(
+        self, thread: Thread, role: str | Instructions, task: Parts, shape: type[Data], max_tokens: int
+    ) -> Data:
         """Ask the thread's model for an answer in `shape`, and count the tokens against the day's budget.
 
-        `role` is the system prompt, or its name. Raise `LaneBlocked` if the budget is used up or the model is unavailable, and
-        `ModelError` if this input may be the cause.
+        `role` may be the name of a system prompt. Raise `LaneBlocked` if the budget is used up or the model is
+        unavailable, and `ModelError` if this input may be the cause.
         """
         key, pool = self.model_for(thread), self.meter.pool
         paid = pool.settings[key].is_paid
         await self.prepare(thread)
-        system = wording(role) if isinstance(role, str) else role
+        told = Instructions(wording(role)) if isinstance(role, str) else role
         # An unpaid model's system prompt stays in its cache, and would count many times over.
-        tokens = estimate("".join(part.text for part in (*(system * paid), *task))) + max_tokens
+        tokens = told.tokens * paid + estimate("".join(part.text for part in task)) + max_tokens
         await self._check_budget(thread, tokens, paid)
         await self._spend(tokens)
         # Some hosted models refuse any temperature but their own.
-        choice = ModelChoice(key, sampling=Sampling() if paid else _EXACT)
-        sub_context = SubContext(self.meter, choice, thread, system, Priority.BACKGROUND)
+        choice = ModelChoice(key, sampling=Sampling() if paid else _COPYING if pool.settings[key].is_local else _EXACT)
+        sub_context = SubContext(self.meter, choice, thread, told.role, Priority.BACKGROUND, examples=told.examples)
         try:
             answer = await sub_context.data(task, shape, shown=True, max_tokens=max_tokens)
         except ModelError as error:

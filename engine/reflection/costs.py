@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from engine.chat.threads import get_thread
-from engine.models.counting import estimate
 from engine.reflection.context import ReflectionContext
 from engine.reflection.extraction.reader import instructions
 
@@ -39,7 +38,7 @@ async def reading_costs(context: ReflectionContext, threads: Collection[int]) ->
         key, settings = context.model_for(thread), context.model_settings(thread)
         calls = messages if settings.is_small else conversations
         # A paid model may charge for the instructions in every call. Any other keeps them in its cache.
-        role = estimate(instructions(settings.context_tokens, many=not settings.is_small)[0].text) * settings.is_paid
+        role = instructions(settings.context_tokens, many=not settings.is_small).tokens * settings.is_paid
         read = round(size / _BYTES_A_TOKEN) + messages * _READ_TOKENS_A_MESSAGE + calls * role
         old = costs.get(key, Cost(key, settings.is_paid, 0, 0, 0, 0))
         costs[key] = Cost(

@@ -51,7 +51,7 @@ class Utterance:
     @cached_property
     def questions(self) -> list[str]:
         """Its sentences that end in a question mark."""
-        return [sentence for sentence in sentences(self.text) if sentence.rstrip("!！)\"”")[-1:] in tuple("?？؟")]
+        return [sentence for sentence in sentences(self.text) if sentence.rstrip('!！)"”')[-1:] in tuple("?？؟")]
 
     @cached_property
     def gist(self) -> str:

@@ -82,7 +82,9 @@ async def trace_lineage(
     unpacked = {id: await _unpack(db, origins.get(id, ()), question.weights) for id in summaries}
     below = [origin for id in (*claims, *answers) for origin in origins.get(id, ())]
     wanted = [*claims, *answers, *below, *(id for ids in unpacked.values() for id in ids)]
-    return Lineage(origins, unpacked, replaced, answers, wanted, await claims_among(db, scope, claims) if claims else ())
+    return Lineage(
+        origins, unpacked, replaced, answers, wanted, await claims_among(db, scope, claims) if claims else ()
+    )
 
 
 async def _unpack(db: Reader, ids: Collection[int], weights: Mapping[str, float]) -> list[int]:

@@ -67,7 +67,9 @@ async def _own_fact(engine: Engine, viewer: Viewer, memory_id: int, verb: str) -
     db, scope = engine.db, await viewer_scope(engine, viewer)
     found = await showable(db, viewer, list((await fetch(db, scope, [memory_id])).values()))
     if not found or not (found[0].is_claim or (found[0].layer == "fact" and not found[0].kind)):
-        raise CoterieError(f"m{memory_id} is no fact that is known here. {viewer.gateway.command_prefix}memories lists them.")
+        raise CoterieError(
+            f"m{memory_id} is no fact that is known here. {viewer.gateway.command_prefix}memories lists them."
+        )
     claim = next(iter(await claims_among(db, scope, [memory_id])), None)
     is_about_them = claim and await person_of(db, claim.parts.subject_id) in await linked_ids(db, viewer.person.id)
     if not (is_about_them or await owns_or_moderates(db, viewer, found[0])):
@@ -84,7 +86,7 @@ async def _require_standing(engine: Engine, viewer: Viewer, memory_id: int, *, o
 
 
 async def correct(engine: Engine, viewer: Viewer, memory_id: int, text: str) -> tuple[Memory, int | None]:
-    """Mark a fact as wrong wherever it is known, and store `text`, if any, in its place. Return it and the new one's id.
+    """Mark a fact as wrong wherever it is known, and put `text`, if any, in its place. Return it and the new id.
 
     The new fact is stored in the viewer's thread, so words that are typed in private stay private. A note has no
     history, and is simply rewritten.
@@ -129,7 +131,10 @@ async def _is_for_one_agent(engine: Engine, memory: Memory) -> bool:
 async def _require_room(engine: Engine, viewer: Viewer, speakers: Collection[int | None], text: str) -> None:
     if len(text) > MOST_PINNED_CHARACTERS:
         raise CoterieError(f"A pin is in every prompt, so it may have {MOST_PINNED_CHARACTERS} characters at most.")
-    if sum(one.person_id in speakers for one in await pinned(engine.db, await viewer_scope(engine, viewer))) >= MOST_PINS:
+    if (
+        sum(one.person_id in speakers for one in await pinned(engine.db, await viewer_scope(engine, viewer)))
+        >= MOST_PINS
+    ):
         raise CoterieError(f"One person may have {MOST_PINS} pins. {viewer.gateway.command_prefix}unpin one first.")
 
 

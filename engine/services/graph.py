@@ -48,4 +48,6 @@ async def neighbourhood(engine: Engine, viewer: Viewer, name: str | None) -> Nei
     meant = {id for edge in links for key, id in zip(edge.keys, edge.ids, strict=True) if key in near.keys}
     title = next(one for edge in near.edges for one in edge.names if entity_key(one) in near.keys)
     aliases = [edge for edge in near.edges if edge.is_alias]
-    return Neighbourhood(title, near.keys, aliases, [*links[:_NEAR], *further[:_FURTHER]], len(links[_NEAR:]), len(meant) > 1)
+    return Neighbourhood(
+        title, near.keys, aliases, [*links[:_NEAR], *further[:_FURTHER]], len(links[_NEAR:]), len(meant) > 1
+    )

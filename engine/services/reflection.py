@@ -85,7 +85,11 @@ async def status(engine: Engine, viewer: Viewer) -> Status:
 async def _outcome(engine: Engine, newest_before: int, threads: Collection[int] | None) -> Outcome:
     made, waiting = await made_since(engine.db, newest_before, threads), await backlog.waiting(engine.db, threads)
     return Outcome(
-        made, not waiting, engine.reflection.blocked_reasons(waiting), await backlog.failed(engine.db, threads), await backlog.lost(engine.db, threads)
+        made,
+        not waiting,
+        engine.reflection.blocked_reasons(waiting),
+        await backlog.failed(engine.db, threads),
+        await backlog.lost(engine.db, threads),
     )
 
 

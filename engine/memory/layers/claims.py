@@ -13,12 +13,13 @@ from engine.storage.database import Reader, Transaction
 ALIAS = "is also called"
 IMPORTANCE = {
     "health": 3, "diet": 3, "style": 3, "home": 2, "work": 2, "study": 2, "partner": 2, "family": 2, "pet": 2,
-    "identity": 2, "nickname": 2, "hobby": 1, "like": 1, "possession": 1, "other": 1,
+    "identity": 2, "nickname": 2, "hobby": 1, "like": 1, "possession": 1, "goal": 2, "event": 1,
+    "other": 1,
 }  # fmt: skip
 """The topics of facts, each with how much it matters to get it right, from 1 to 3."""
 
-State = Literal["lasting", "ended", "goal", "upcoming"]
-"""What a fact tells: that something holds, that it has ended, that it is aimed at, or that it is about to happen."""
+State = Literal["lasting", "goal", "upcoming"]
+"""What a fact tells: that something holds, that it is aimed at, or that it is about to happen."""
 
 
 @dataclass(frozen=True)
@@ -137,8 +138,8 @@ async def claims_before_unscoped(
     """Return the claims from any thread that were stored before `new`, and are about these entities or by these voices.
 
     One that had been replaced in its own thread when `new` was said is left out. One that was replaced only in another
-    thread is included, since it still stands where that thread is not visible. Of the relations, only those with no topic
-    are included: they have no fact to be replaced with.
+    thread is included, since it still stands where that thread is not visible. Of the relations, only those with no
+    topic are included: they have no fact to be replaced with.
     """
     condition = f"""(subject_id {AMONG_IDS} OR voice IN (SELECT value FROM json_each(:voices))) AND memory_id < :new
         AND (predicate IS NULL OR (topic = '' AND predicate != '{ALIAS}')) AND NOT EXISTS (

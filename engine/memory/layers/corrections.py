@@ -40,11 +40,15 @@ async def pinned_among(db: Reader, ids: Collection[int]) -> set[int]:
 
 async def pinned(db: Reader, scope: Scope) -> list[Memory]:
     """Return the pinned memories in scope, newest first."""
-    sql = f"{SELECT_MEMORIES} WHERE memories.id IN (SELECT memory_id FROM pins) AND {IN_SCOPE} ORDER BY memories.id DESC"
+    sql = (
+        f"{SELECT_MEMORIES} WHERE memories.id IN (SELECT memory_id FROM pins) AND {IN_SCOPE} ORDER BY memories.id DESC"
+    )
     return await db.records(Memory, sql, scope.parameters)
 
 
 async def decided_among(db: Reader, ids: Collection[int]) -> set[int]:
     """Return those of these claims that someone has pinned, or has said to be wrong."""
-    sql = f"SELECT old_id FROM replacements JOIN memories ON id = new_id WHERE old_id {AMONG_IDS} AND kind = 'retraction'"
+    sql = (
+        f"SELECT old_id FROM replacements JOIN memories ON id = new_id WHERE old_id {AMONG_IDS} AND kind = 'retraction'"
+    )
     return {*await db.column(sql, with_ids(ids)), *await pinned_among(db, ids)}

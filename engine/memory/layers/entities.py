@@ -79,7 +79,7 @@ async def people_called(db: Reader, name: str, threads: Collection[int]) -> set[
 
 
 async def _named_before(db: Reader, name: str, said: Memory, roleplay: bool) -> set[int]:
-    """Return the entities, other than people here, that the speaker has called by this name, or by more or less of it."""
+    """Return the entities, other than people here, that the speaker has called by this name or a form of it."""
     # In a role-play, a name means the same to every player, and nothing outside it.
     whose = "author_id IS NULL AND thread_id = :thread" if roleplay else "voice = :voice AND author_id IS NOT NULL"
     rows = await db.all(
@@ -96,7 +96,9 @@ async def _named_before(db: Reader, name: str, said: Memory, roleplay: bool) -> 
     return {id for id, other in known if other == own} or (set() if roleplay else nested - taken)
 
 
-async def find_entity_unscoped(db: Reader, name: str, said: Memory, *, roleplay: bool, is_place: bool = False) -> Entity:
+async def find_entity_unscoped(
+    db: Reader, name: str, said: Memory, *, roleplay: bool, is_place: bool = False
+) -> Entity:
     """Return what the speaker of `said` means by a name."""
     if said.person_id and not roleplay and entity_key(name) == entity_key(said.speaker):
         return await person_entity(db, said.person_id)

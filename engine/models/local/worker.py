@@ -127,7 +127,9 @@ class Worker:
         if (room := self._plan.window - len(tokens)) <= 0:
             raise CoterieError(f"The prompt has {len(tokens)} tokens, more than context_tokens allows.")
         identity = digest(tokens, adapter, sampling, grammar, max_tokens)
-        slot = Slot(cache_key or identity, Adapter(*adapter) if adapter else None, conversation=bool(cache_key))
+        # Sub-contexts with one system prompt share a slot, or their copies of it would evict every other's.
+        key = cache_key or digest(prompt["messages"][0])
+        slot = Slot(key, Adapter(*adapter) if adapter else None, conversation=bool(cache_key))
         with self._busy:
             matcher = Grammar(**grammar).matcher(self._vocabulary.for_grammars) if grammar else None
             # Interrupted work goes on where it was, or a busy channel could keep it from ever finishing.
@@ -156,7 +158,7 @@ class Worker:
                 break
             generation.add(token)
             new = [token, *generation.add_forced()]
-            written += new
+            written.extend(new)
             if generation.output.text != shown:
                 call.emit({"output": {"text": (shown := generation.output.text)}})
             if call.cancelled.is_set():

@@ -22,6 +22,8 @@ class Burst:
     said: tuple[Utterance, ...]
     previous: Utterance | None
     """The message that it replies to, or else the one just before it."""
+    language: str | None = None
+    """The code of its language, if that is known."""
 
     @property
     def first(self) -> Utterance:
@@ -43,7 +45,7 @@ class Burst:
 
     @property
     def is_worth_reading(self) -> bool:
-        """False for one word that answers nothing, and for an agent's line, which tells nothing new outside role-play."""
+        """False for one word that answers nothing, and for an agent's line outside role-play."""
         if not (self.first.is_human or (self.first.roleplay and self.first.memory.agent_id)):
             return False
         length = word_count(self.text)

@@ -70,4 +70,6 @@ async def _store(tx: Transaction, jobs: Jobs, zone: tzinfo, fact: NewFact) -> No
         parts, subject=subject, subject_id=subject_id, predicate=predicate, object=target, object_id=object_id,
         fact_id=fact_id if ends_with_fact else None, is_hearsay=person_id not in (None, said.person_id),
     )  # fmt: skip
-    await add_claim(tx, await derive(tx, jobs, "relation", f"{subject} {predicate} {target}.", origins, by=by), relation)
+    await add_claim(
+        tx, await derive(tx, jobs, "relation", f"{subject} {predicate} {target}.", origins, by=by), relation
+    )

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from engine.language.en.dating import with_date
+import regex
+
+from engine.language.en.dating import is_past, with_date
 from engine.memory.layers.claims import ALIAS, State, entity_key
 from engine.reflection.extraction.bursts import Burst
 from engine.reflection.extraction.grounding import Support, Unsupported, find_support, mentions
@@ -13,6 +15,11 @@ from engine.reflection.extraction.notes import Note
 from engine.reflection.transcript import Utterance
 
 _OWN_SUBJECT = ("me", "")
+_STATES: dict[str, State] = {"goal": "goal", "event": "upcoming"}
+_WORD = r"[\w'’-]*"
+_ENDS_IN_A_NAME = regex.compile(
+    rf" (?P<predicate>\p{{Ll}}{_WORD}(?: {_WORD}){{0,5}}?)(?P<name>(?: \p{{Lu}}{_WORD})+)\.?"
+)
 
 
 @dataclass(frozen=True)
@@ -47,14 +54,21 @@ def _subject_and_text(note: Note, support: Support, talk: Sequence[Utterance]) -
     if about in people and not said.is_human:
         raise Unsupported("an agent's words are no source on a person")
     is_addressed = any(one.memory.speaker == about for one in support.origins) or len(people) == 2
-    if about != speaker and about in people and not is_addressed:
-        if not any(mentions(one.text, about) for one in support.origins):
-            raise Unsupported("the message does not name the person whom it is about")
+    is_named = any(mentions(one.text, about) for one in support.origins)
+    if about != speaker and about in people and not (is_addressed or is_named):
+        raise Unsupported("the message does not name the person whom it is about")
     return about, text if mentions(text, speaker) or (about != speaker and about in people) else f"{speaker}: {text}"
 
 
-def _link(note: Note, text: str) -> tuple[str, str, str] | None:
-    if len(parts := [" ".join(part.split())[:80] for part in note.link or ()]) != 3 or note.state != "lasting":
+def _stated_link(text: str, subject: str) -> list[str]:
+    """Return the three parts of a fact that has the form "subject, a few words, name", or nothing."""
+    found = _ENDS_IN_A_NAME.fullmatch(text[len(subject) :]) if text.startswith(subject) else None
+    return [subject, found["predicate"], found["name"]] if found else []
+
+
+def _link(note: Note, subject: str, text: str) -> tuple[str, str, str] | None:
+    parts = [" ".join(part.split())[:80] for part in note.link or _stated_link(text, subject)]
+    if len(parts) != 3 or note.topic in _STATES:
         return None
     subject, predicate, target = parts
     if not predicate or entity_key(subject) == entity_key(target) or not all(mentions(text, end) for end in parts[::2]):
@@ -67,15 +81,19 @@ def new_fact(note: Note, burst: Burst, talk: Sequence[Utterance], shown: Sequenc
 
     `talk` is the conversation, and `shown` those of its earlier messages that the model saw.
     """
-    if note.state in ("passing", "wish"):
+    if note.topic == "mood":
         return None
     support = find_support(note, burst, shown)
     said, (subject, text) = support.said, _subject_and_text(note, support, talk)
-    link = _link(note, text) if support.text in text and not text.endswith('"') else None
+    link = None if text.endswith('"') else _link(note, subject, text)
     if said.roleplay:
         link = link and (in_character(link[0], talk), link[1], in_character(link[2], talk))
-        return NewFact(in_character(text, talk), in_character(subject, talk), note.topic, note.state, None, link, support)
-    text, day = with_date(text, note.when or "", said.day, is_ahead=note.state in ("upcoming", "goal"))
-    if note.state == "upcoming" and not (day and day > said.day):
+        return NewFact(
+            in_character(text, talk), in_character(subject, talk), note.topic, "lasting", None, link, support
+        )
+    state = _STATES.get(note.topic, "lasting")
+    text, day = with_date(text, note.when or "", said.day, is_ahead=state != "lasting" and not is_past(text))
+    if state == "upcoming" and day in (None, said.day):
         return None  # with no day, or today's, it is over before anyone could recall it
-    return NewFact(text, subject, note.topic, note.state, day, link, support)
+    is_over = state == "upcoming" and day and day < said.day
+    return NewFact(text, subject, note.topic, "lasting" if is_over else state, day, link, support)

@@ -6,24 +6,29 @@ Nothing here judges what a sentence means, so it works in any language.
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from os.path import commonprefix
 
-import py3langid
 import regex
 
 from engine.language.en.dating import without_dates
+from engine.language.identify import is_rather, language_of
+from engine.language.scripts import UNSPACED
 from engine.language.sentences import sentences
-from engine.language.terms import is_content_word, is_lone_character, terms, words
+from engine.language.terms import is_content_word, is_lone_character, plain, terms, words
 from engine.memory.layers.claims import speaker_key
 from engine.reflection.extraction.bursts import Burst
 from engine.reflection.extraction.notes import Note
 from engine.reflection.transcript import Utterance
 
 _QUOTE_CHARACTERS = 300
+_QUOTE_COVERED = 0.7
 _SUMMARY_COVERED = 0.5
 _LARGEST_SPELLED_NUMBER = 31
 _CAPITALISES_NOUNS = ("de", "lb")
 _NAME = regex.compile(r"(?<=[\w,] )\p{Lu}\w+")
+_PIECE = regex.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])[\p{{L}}\p{{N}}\p{{M}}])+")
+"""A word, or one character of a script without spaces."""
 _NUMBER = re.compile(r"\d+")
 _NAMESAKE_NUMBER = re.compile(r" \(\d\d?\)")
 
@@ -42,14 +47,14 @@ class Support:
     origins: list[Utterance]
     """Every message that its words come from, so that it is forgotten with any of them."""
     text: str
-    """The note's text. If that mixes in what someone else said, it is the speaker's own words instead."""
+    """The note's text. If that is a translation, or mixes in what someone else said, it is the quote instead."""
 
 
 def is_form_of(one: str, other: str) -> bool:
     """Return True if two terms are the same but for a short ending, as an inflected word and its base form are."""
     if one == other or one.isdecimal() or other.isdecimal():
         return one == other
-    shared = len(commonprefix([one, other]))
+    shared = len(commonprefix([one, other]))  # noqa: RUF071 (they are words, not paths)
     return shared >= max(3, min(len(one), len(other)) - 2) and shared * 2 >= max(len(one), len(other))
 
 
@@ -66,59 +71,88 @@ def mentions(text: str, name: str) -> bool:
     return bool(shared_terms(wanted, text)) or f" {' '.join(words(name))} " in f" {' '.join(words(text))} "
 
 
-def _has_quote(text: str, quote: str) -> bool:
-    return "".join(words(quote)) in "".join(words(text))
+def find_quote(text: str, quote: str) -> str:
+    """Return the passage of the text that a quote stands for, word for word, or "" if there is none.
+
+    Models mend spelling and skip words as they copy, so the passage need only have most of the quote's words in order.
+    """
+    spans, wanted = list(_PIECE.finditer(text)), [plain(piece) for piece in _PIECE.findall(quote)]
+    if not wanted:  # as with a quote that is all emoji
+        return quote.strip() if quote.strip() in text else ""
+    matcher = SequenceMatcher(None, [plain(span[0]) for span in spans], wanted, autojunk=False)
+    blocks = matcher.get_matching_blocks()[:-1]
+    if sum(block.size for block in blocks) < _QUOTE_COVERED * len(wanted):
+        return ""
+    return text[spans[blocks[0].a].start() : spans[blocks[-1].a + blocks[-1].size - 1].end()]
 
 
-def _best_words(text: str, wanted: set[str], quote: str = "") -> str:
-    """Return a short text whole, or else its sentences that have the quote, or most of the wanted terms."""
-    text = " ".join(text.split()) if len(text) <= _QUOTE_CHARACTERS else text
-    if quote and quote in text:
-        return quote[:_QUOTE_CHARACTERS]
+def _best_sentence(text: str, wanted: set[str]) -> str:
+    """Return a short text whole, or else its sentence that has most of the wanted terms."""
     if len(text) <= _QUOTE_CHARACTERS:
         return text
-    return max(sentences(text), key=lambda one: len(shared_terms(wanted, one)))[:_QUOTE_CHARACTERS]
+    return max(sentences(text), key=lambda one: len(shared_terms(wanted, one)))
 
 
-def _check_names_and_numbers(text: str, sources: str, said: Utterance) -> None:
+def _check_names_and_numbers(text: str, sources: str, said: Utterance, language: str | None) -> None:
     bare, stated = without_dates(text, said.day), set(_NUMBER.findall(sources))
     for number in set(_NUMBER.findall(bare)) - stated:
         is_spelled = not stated and len(number) <= 2 and int(number) <= _LARGEST_SPELLED_NUMBER
-        if not (is_spelled or abs(int(number[:5]) - said.day.year) <= 1 or _has_quote(sources, number)):
+        if not (is_spelled or abs(int(number[:5]) - said.day.year) <= 1 or number in "".join(words(sources))):
             raise Unsupported("it has a number that the message lacks")
     unknown = [name for name in _NAME.findall(bare) if terms(name) and not mentions(sources, name)]
-    if unknown and py3langid.classify(f"{said.text} {text}")[0] not in _CAPITALISES_NOUNS:
+    if unknown and (language or language_of([f"{said.text} {text}"])) not in _CAPITALISES_NOUNS:
         raise Unsupported("it has a name that the message lacks")
+
+
+def _stating(note: Note, burst: Burst, wanted: set[str]) -> tuple[Utterance, str]:
+    """Return the message of the burst that states the note, and the words in which it does."""
+    asked = (note.quote or "").removeprefix(f"{burst.first.memory.speaker}:").strip()
+    if asked and not find_quote(burst.text, asked):
+        raise Unsupported("its quote is not in the message")
+    quoted = [one for one in burst.said if asked and find_quote(one.own_text, asked)] or burst.said
+    said = max(quoted, key=lambda one: len(shared_terms(wanted, one.own_text)))
+    quote = find_quote(said.own_text, asked) or _best_sentence(said.own_text, wanted)
+    return said, " ".join(quote.split())[:_QUOTE_CHARACTERS]
+
+
+def _is_translation(text: str, burst: Burst, wanted: set[str]) -> bool:
+    """Return True if a note on a message in another language is in English, and not in the message's words."""
+    if burst.language in (None, "en") or len(shared_terms(wanted, burst.text)) == len(wanted):
+        return False
+    assert burst.language
+    return is_rather(text, "en", burst.language) and is_rather(burst.text, burst.language, "en")
 
 
 def find_support(note: Note, burst: Burst, earlier: Sequence[Utterance] = ()) -> Support:
     """Trace a note to its burst, or raise `Unsupported`. `earlier` has the other messages that the model was shown."""
     text, answered, speaker = _NAMESAKE_NUMBER.sub("", " ".join(note.text.split())), burst.answered, burst.first.memory
-    if not (quoted := [one for one in burst.said if _has_quote(one.own_text, note.quote or "")]):
-        if not _has_quote(burst.text, note.quote or ""):
-            raise Unsupported("its quote is not in the message")
-        quoted = list(burst.said)
     everything = set(terms(text))
     wanted = everything - shared_terms(everything, speaker.speaker)
-    said = max(quoted, key=lambda one: len(shared_terms(wanted, one.own_text)))
-    missing, origins, quote = set(wanted), [], _best_words(said.own_text, wanted, note.quote or "")
+    said, quote = _stating(note, burst, wanted)
+    missing, origins = set(wanted), list[Utterance]()
     own_earlier = [one for one in reversed(earlier) if speaker_key(one.memory) == speaker_key(speaker)]
     for one in (said, *burst.said, *filter(None, [answered]), *own_earlier):
         if (gives := shared_terms(missing, one.own_text)) or (one is said and not origins):
             missing -= gives
             origins.append(one)
-    if answered in origins:
+    is_bare_answer = False
+    if answered and answered in origins:
         quote = f"({answered.memory.speaker}: {' '.join(answered.text.split())}) {quote}"
-    is_bare_answer = answered in origins and bool(answered.questions or answered.act == "question")
-    if not (shared_terms(wanted, burst.text) or is_bare_answer or (note.quote and not wanted)):
-        raise Unsupported("it has none of the message's words")
+        is_bare_answer = bool(answered.questions or answered.act == "question")
+    if not (note.quote or shared_terms(wanted, burst.text) or is_bare_answer):
+        raise Unsupported("it has neither a quote nor any of the message's words")
+    in_own_words = Support(said, quote, origins, f'{speaker.speaker}: "{quote}"')
+    if _is_translation(text, burst, wanted):
+        return in_own_words
     others = [one for one in earlier if one not in own_earlier]
     lenders = [one for one in others if shared_terms(set(filter(is_content_word, missing)), one.text)]
     shown = [speaker.speaker, *(f"{one.memory.speaker} {one.own_text}" for one in (*origins, *burst.said, *lenders))]
-    _check_names_and_numbers(text, " ".join([*shown, answered.memory.speaker if answered else ""]), said)
+    _check_names_and_numbers(
+        text, " ".join([*shown, answered.memory.speaker if answered else ""]), said, burst.language
+    )
     # A question only lends a name or a verb to its answer. A statement could put its own claim in the speaker's mouth.
     if any(not (one.questions or one.act == "question") for one in lenders):
-        return Support(said, quote, origins, f'{speaker.speaker}: "{quote}"')
+        return in_own_words
     return Support(said, quote, [*origins, *lenders], text)
 
 
@@ -130,6 +164,11 @@ def supported_part(text: str, sources: Sequence[str]) -> str:
         exact = set(terms(" ".join([*_NAME.findall(sentence), *_NUMBER.findall(sentence)])))
         present = shared_terms(content | exact, known)
         is_cut_off = 0 < number == len(found) - 1 and sentence[-1].isalnum()
-        if content and exact <= present and len(content & present) >= _SUMMARY_COVERED * len(content) and not is_cut_off:
+        if (
+            content
+            and exact <= present
+            and len(content & present) >= _SUMMARY_COVERED * len(content)
+            and not is_cut_off
+        ):
             kept.append(sentence)
     return " ".join(kept)

@@ -7,11 +7,12 @@ from pydantic import BaseModel, Field, JsonValue, ValidationError, field_validat
 from engine.memory.layers.claims import IMPORTANCE
 from engine.reflection.schemas import list_of, text_of
 
-Act = Literal["news", "chat", "question", "wonder", "joke", "praise", "correction", "problem", "solved"]
+Act = Literal["news", "chat", "question", "wonder", "joke", "wish", "praise", "correction", "problem", "solved"]
 """What a message does in its conversation."""
-NoteState = Literal["lasting", "ended", "passing", "wish", "goal", "upcoming"]
+TOPICS = (*IMPORTANCE, "mood")
+"""What a note may be about. A mood is not kept, but with no name for it, a model files it under health."""
 
-_MOST_NOTES = 4
+_MOST_NOTES = 3
 _MOST_TEXT_CHARACTERS = 300
 
 
@@ -21,7 +22,6 @@ class Note(BaseModel):
     about: str = Field(default="me", max_length=100)
     text: str = Field(min_length=1, max_length=_MOST_TEXT_CHARACTERS)
     topic: str = "other"
-    state: NoteState = "lasting"
     when: str | None = None
     link: list[str] | None = None
     quote: str | None = None
@@ -29,7 +29,7 @@ class Note(BaseModel):
     @field_validator("topic")
     @classmethod
     def _known_topic(cls, topic: str) -> str:
-        return topic if topic in IMPORTANCE else "other"
+        return topic if topic in TOPICS else "other"
 
 
 class Reading(BaseModel):
@@ -46,40 +46,39 @@ def _object(required: dict[str, Any], optional: dict[str, Any] | None = None) ->
     return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
 
 
-def _message_fields(*, quoted: bool) -> dict[str, Any]:
+def _message_fields(*, is_capable: bool) -> dict[str, Any]:
+    # The quote comes first, so that the model has the message's words before it when it writes the rest.
     note = _object(
-        ({"quote": text_of(200)} if quoted else {})
-        | {"about": text_of(40), "text": text_of(160), "topic": {"enum": list(IMPORTANCE)}}
-        | {"state": {"enum": list(get_args(NoteState))}},
-        {"when": text_of(30), "link": list_of(text_of(40), 3, 3)},
+        {"quote": text_of(160), "topic": {"enum": list(TOPICS)}, "about": text_of(40), "text": text_of(160)},
+        {"when": text_of(30)} | ({"link": list_of(text_of(40), 3, 3)} if is_capable else {}),
     )
-    return {"kind": {"enum": list(get_args(Act))}, "notes": list_of(note, _MOST_NOTES * (1 + quoted))}
+    return {"kind": {"enum": list(get_args(Act))}, "facts": list_of(note, _MOST_NOTES * (3 if is_capable else 1))}
 
 
-# The fields are loose, and the schemas strict: a server may not enforce a schema, and one bad note must not cost the rest.
+# The fields are loose and the schemas strict: a server may not enforce one, and a bad note must not cost the rest.
 class OneMessage(BaseModel):  # noqa: D101
     kind: JsonValue = None
-    notes: list[JsonValue]
+    facts: list[JsonValue]
 
     @classmethod
     def model_json_schema(cls, *arguments: Any, **options: Any) -> dict[str, Any]:
-        return _object(_message_fields(quoted=False))
+        return _object(_message_fields(is_capable=False))
 
     def reading(self) -> Reading:
         """Return the notes that can be used, and a count of the others."""
         notes = []
-        for note in self.notes[: _MOST_NOTES * 4]:
+        for note in self.facts[: _MOST_NOTES * 4]:
             try:
                 notes.append(Note.model_validate(note))
             except ValidationError:
                 continue
         act = self.kind if self.kind in get_args(Act) else "news"
-        return Reading.model_validate({"act": act, "notes": notes, "unusable": len(self.notes) - len(notes)})
+        return Reading.model_validate({"act": act, "notes": notes, "unusable": len(self.facts) - len(notes)})
 
 
 class NumberedMessage(OneMessage):  # noqa: D101
     line: int
-    notes: list[JsonValue] = []
+    facts: list[JsonValue] = []
 
 
 class ManyMessages(BaseModel):  # noqa: D101
@@ -87,7 +86,7 @@ class ManyMessages(BaseModel):  # noqa: D101
 
     @classmethod
     def model_json_schema(cls, *arguments: Any, **options: Any) -> dict[str, Any]:
-        message = _object({"line": {"type": "integer"}} | _message_fields(quoted=True))
+        message = _object({"line": {"type": "integer"}} | _message_fields(is_capable=True))
         return _object({"messages": list_of(message, 40)})
 
     def readings(self, lines: int) -> list[Reading]:

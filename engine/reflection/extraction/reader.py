@@ -5,20 +5,19 @@ people up. A capable one reads many at once, which costs far fewer calls.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import Any, get_args
 
 from config.shipped import reading_prompt
 from engine.chat.threads import Thread
-from engine.context.prompt import wording
-from engine.context.subcontext import Parts
-from engine.memory.layers.claims import IMPORTANCE
+from engine.language.identify import language_name
 from engine.models.counting import estimate
 from engine.models.request import Part
-from engine.reflection.context import ReflectionContext
+from engine.reflection.context import Instructions, ReflectionContext
 from engine.reflection.extraction.bursts import Burst
-from engine.reflection.extraction.notes import ManyMessages, OneMessage, Reading
+from engine.reflection.extraction.notes import TOPICS, Act, ManyMessages, OneMessage, Reading
 from engine.reflection.transcript import labels
 
 ANSWER_TOKENS = 400
@@ -26,26 +25,53 @@ BURST_TOKENS = 250
 """The most that a small model reads at once. A longer message is read in parts."""
 _MANY_ANSWER_TOKENS = 3000
 _MOST_BURSTS = 24
+_MARKUP_TOKENS = 15
+"""About what a chat template adds to one example."""
+
+
+def _line(language: str, said: str) -> str:
+    return f"[{language}] {said}" if language else said
 
 
 def _task(before: str, said: str) -> str:
     return f"Before: {before}\n{said}" if before else said
 
 
+def _json(answer: object) -> str:
+    return json.dumps(answer, ensure_ascii=False)
+
+
+def _single(example: Mapping[str, Any]) -> tuple[str, str]:
+    # Asked for links too, a small model writes worse facts, and takes twice as long.
+    facts = [{key: value for key, value in fact.items() if key != "link"} for fact in example.get("facts", [])]
+    task = _task(example.get("before", ""), _line(example["language"], example["said"]))
+    return task, _json({"kind": example["kind"], "facts": facts})
+
+
+def _together(examples: Sequence[Mapping[str, Any]]) -> tuple[str, str]:
+    lines, answers = [], []
+    for example in examples:
+        lines += [*filter(None, [example.get("before")]), _line(example["language"], example["said"])]
+        if example["kind"] != "chat":
+            answers.append({"line": len(lines), "kind": example["kind"], "facts": example.get("facts", [])})
+    return "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1)), _json({"messages": answers})
+
+
 @cache
-def instructions(window: int, *, many: bool = False) -> Parts:
-    """Return the system prompt, with as many of its examples as a context window of that size has room for."""
+def instructions(window: int, *, many: bool = False) -> Instructions:
+    """Return the instructions for reading, with as many examples as a context window of that size has room for."""
     prompt = reading_prompt()
-    fields = prompt["fields"].format(topics=", ".join(IMPORTANCE))
-    text = "\n".join([prompt["many"], fields, prompt["many_fields"]] if many else [prompt["one"], fields])
-    room = window // 3 if many else window - ANSWER_TOKENS - BURST_TOKENS
+    text = prompt["task"].format(acts=", ".join(get_args(Act)), topics=", ".join(TOPICS)) + f"\n{prompt['many']}" * many
+    room, examples = (window * 2 // 5 if many else window - ANSWER_TOKENS - BURST_TOKENS) - estimate(text), []
     for example in prompt["examples"]:
-        answer = json.dumps({"kind": example["kind"], "notes": example.get("notes", [])}, ensure_ascii=False)
-        longer = f"{text}\n\n{_task(example.get('before', ''), example['said'])}\n{answer}"
-        if estimate(longer) > room:
-            break
-        text = longer
-    return (Part(text, trusted=True),)
+        if (room := room - estimate(" ".join(_single(example))) - _MARKUP_TOKENS) > 0:
+            examples.append(example)
+    shown = [_together(examples)] * bool(examples) if many else map(_single, examples)
+    return Instructions((Part(text, trusted=True),), tuple(shown))
+
+
+def _language(burst: Burst) -> str:
+    return language_name(burst.language) if burst.language else ""
 
 
 async def read_one(context: ReflectionContext, thread: Thread, burst: Burst) -> Reading:
@@ -53,16 +79,16 @@ async def read_one(context: ReflectionContext, thread: Thread, burst: Burst) -> 
     answered = burst.answered
     speakers = labels([*burst.said, *filter(None, [answered])])
     before = speakers.line(answered.memory, answered.text) if answered else ""
-    task = (Part(_task(before, speakers.line(burst.first.memory, burst.text))),)
+    task = (Part(_task(before, _line(_language(burst), speakers.line(burst.first.memory, burst.text)))),)
     window = context.model_settings(thread).context_tokens
     return (await context.ask(thread, instructions(window), task, OneMessage, ANSWER_TOKENS)).reading()
 
 
 def fitting(context: ReflectionContext, thread: Thread, waiting: Sequence[Burst]) -> list[Burst]:
     """Return as many of the first bursts as a capable model is given at once."""
-    room, chosen = min(context.model_settings(thread).context_tokens // 5, context.chunk_tokens(thread)), []
+    room, chosen = min(context.model_settings(thread).context_tokens // 6, context.chunk_tokens(thread)), []
     for burst in waiting[:_MOST_BURSTS]:
-        if (room := room - estimate(_shown(burst)) - 6) < 0 and chosen:
+        if (room := room - estimate(_shown(burst)) - 10) < 0 and chosen:
             break
         chosen.append(burst)
     return chosen
@@ -76,12 +102,12 @@ async def read_many(context: ReflectionContext, thread: Thread, chosen: Sequence
     """Have the thread's model read these bursts in one call, and return a reading for each."""
     answered = chosen[0].answered
     speakers = labels([*(said for burst in chosen for said in burst.said), *filter(None, [answered])])
-    lines = [f"{number}. {speakers.line(one.first.memory, _shown(one))}" for number, one in enumerate(chosen, 1)]
+    lines = [_line(_language(burst), speakers.line(burst.first.memory, _shown(burst))) for burst in chosen]
     before = speakers.line(answered.memory, answered.text) if answered else ""
-    task = wording("digest_task", text=_task(before, "\n".join(lines)))
+    task = (Part(_task(before, "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1)))),)
     window = context.model_settings(thread).context_tokens
-    role, most = instructions(window, many=True), min(window * 2 // 5, _MANY_ANSWER_TOKENS)
-    return (await context.ask(thread, role, task, ManyMessages, most)).readings(len(chosen))
+    most = min(window * 2 // 5, _MANY_ANSWER_TOKENS)
+    return (await context.ask(thread, instructions(window, many=True), task, ManyMessages, most)).readings(len(chosen))
 
 
 def with_acts(chosen: Sequence[Burst], readings: Sequence[Reading]) -> list[Burst]:

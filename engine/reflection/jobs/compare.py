@@ -82,7 +82,9 @@ async def _verdict(context: ReflectionContext, thread: Thread, old: Claim, new: 
         task = wording("compare_task", earlier=earlier, later=later)
         return (await context.ask(thread, "compare", task, Comparison, _ANSWER_TOKENS)).verdict
     except Unusable as error:
-        log.warning("Reflection keeps both m%d and m%d, which it could not compare. %s", old.memory.id, new.memory.id, error)
+        log.warning(
+            "Reflection keeps both m%d and m%d, which it could not compare. %s", old.memory.id, new.memory.id, error
+        )
         return "both"
 
 
@@ -92,9 +94,16 @@ async def _merge(context: ReflectionContext, tx: Transaction, thread: Thread, ol
     is_twin = (old.memory.thread_id, old.parts.voice, old.memory.kind) == (thread.id, new.parts.voice, "fact")
     adds = _own_terms(new) - shared_terms(_own_terms(new), old.memory.text)
     # A small model may call a more detailed fact the same, and the detail must not be lost.
-    if not is_twin or (adds and context.model_settings(thread).is_small) or new.memory.id in await decided_among(tx, db_ids):
+    if (
+        not is_twin
+        or (adds and context.model_settings(thread).is_small)
+        or new.memory.id in await decided_among(tx, db_ids)
+    ):
         return False
-    if await decided_among(tx, [old.memory.id]) - await pinned_among(tx, [old.memory.id]) and new.memory.time > old.memory.time:
+    if (
+        await decided_among(tx, [old.memory.id]) - await pinned_among(tx, [old.memory.id])
+        and new.memory.time > old.memory.time
+    ):
         return False  # it was marked as wrong, and has been said again since
     if thread.channel.retention_days and new.memory.time > old.memory.time:
         if old.parts.said_id and not await decided_among(tx, [old.memory.id]):

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from engine.chat.threads import Thread
 from engine.context.subcontext import Unusable
+from engine.language.identify import language_of
 from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.extraction.bursts import Burst, bursts
 from engine.reflection.extraction.claim_store import store_facts
@@ -15,13 +18,20 @@ from engine.reflection.extraction.notes import Reading
 from engine.reflection.extraction.reader import BURST_TOKENS, fitting, read_many, read_one, with_acts
 from engine.reflection.job_spec import JobSpec, queue_conversation_jobs
 from engine.reflection.store import UNUSABLE, count_rejected, mark_read
-from engine.reflection.transcript import Utterance, answered_by_unscoped, conversation_unscoped, parts_of
+from engine.reflection.transcript import (
+    Utterance,
+    answered_by_unscoped,
+    conversation_unscoped,
+    parts_of,
+    talk_until_unscoped,
+)
 from engine.work.jobs import Job
 
 log = logging.getLogger(__name__)
 
 _CONTRADICTED = -0.5
 _ANSWER_SECONDS = 15 * 60
+_SAMPLED_MESSAGES = 30
 
 
 async def _unread(context: ReflectionContext, talk: Sequence[Utterance]) -> list[Burst]:
@@ -31,6 +41,20 @@ async def _unread(context: ReflectionContext, talk: Sequence[Utterance]) -> list
         one for said in answering for one in await answered_by_unscoped(context.db, context.zone, said, _ANSWER_SECONDS)
     ]
     return [burst for burst in bursts(talk, earlier) if burst.first.act is None]
+
+
+async def _with_languages(context: ReflectionContext, chosen: Sequence[Burst]) -> list[Burst]:
+    """Return the bursts with their languages. One that is too short to tell takes its speaker's, or the thread's."""
+    recent = await talk_until_unscoped(
+        context.db, context.zone, chosen[-1].said[-1].memory, math.inf, _SAMPLED_MESSAGES
+    )
+
+    def with_language(burst: Burst) -> Burst:
+        own = [said for said in recent if said.memory.person_id == burst.first.memory.person_id]
+        samples = (" ".join(said.own_text[:200] for said in some if said.is_human) for some in (own, recent))
+        return replace(burst, language=language_of([burst.text, *samples]))
+
+    return await asyncio.to_thread(lambda: [with_language(burst) for burst in chosen])
 
 
 async def _readings(context: ReflectionContext, thread: Thread, chosen: Sequence[Burst]) -> list[Reading | None]:
@@ -50,7 +74,9 @@ async def _readings(context: ReflectionContext, thread: Thread, chosen: Sequence
     return found
 
 
-def _facts(reading: Reading, burst: Burst, talk: Sequence[Utterance], shown: Sequence[Utterance]) -> tuple[list[NewFact], int]:
+def _facts(
+    reading: Reading, burst: Burst, talk: Sequence[Utterance], shown: Sequence[Utterance]
+) -> tuple[list[NewFact], int]:
     """Return the facts that a reading makes, and how many of its notes could not be used."""
     facts, rejected = [], reading.unusable
     for note in reading.notes if burst.is_worth_reading and reading.act != "joke" else ():
@@ -78,6 +104,7 @@ async def _read(
         chosen = [Burst((parts[min(job.cursor, len(parts) - 1)],), None if job.cursor else first.previous)]
     else:
         chosen = [first] if is_small else fitting(context, thread, unread)
+    chosen = await _with_languages(context, chosen)
     readings = await _readings(context, thread, chosen)
     chosen = with_acts(chosen, [reading or Reading(act="chat") for reading in readings])
     results = []
@@ -93,7 +120,9 @@ async def _read(
         for burst, reading, facts, rejected in results:
             messages = [said.memory for said in burst.said]
             if reading:
-                await store_facts(tx, context.jobs, context.zone, messages, facts, is_first=not (is_long and job.cursor))
+                await store_facts(
+                    tx, context.jobs, context.zone, messages, facts, is_first=not (is_long and job.cursor)
+                )
             await count_rejected(tx, messages[0].id, rejected)
             if not is_unfinished:
                 await mark_read(tx, [said.id for said in messages], reading.act if reading else UNUSABLE)
@@ -101,7 +130,7 @@ async def _read(
 
 
 async def digest(context: ReflectionContext, job: Job) -> None:
-    """Read on in a conversation, or queue what follows once it has all been read. The cursor counts a message's parts."""
+    """Read on in a conversation, or queue what follows once it is read. The cursor counts a message's parts."""
     thread, conversation_id = await context.thread_of(job), job.ids["conversation"]
     talk = await conversation_unscoped(context.db, context.zone, conversation_id)
     if unread := await _unread(context, talk):

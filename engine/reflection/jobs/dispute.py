@@ -46,7 +46,11 @@ async def dispute(context: ReflectionContext, job: Job) -> None:
     """Deal with the next correction in a conversation. The cursor is the id of the last one's memory."""
     thread = await context.thread_of(job)
     talk = await conversation_unscoped(context.db, context.zone, job.ids["conversation"])
-    said = min((one for one in talk if _disputes(one) and one.memory.id > job.cursor), key=lambda one: one.memory.id, default=None)
+    said = min(
+        (one for one in talk if _disputes(one) and one.memory.id > job.cursor),
+        key=lambda one: one.memory.id,
+        default=None,
+    )
     answered = await answered_by_unscoped(context.db, context.zone, said, _RESPONSE_SECONDS) if said else []
     wrong = []
     for line in (line for line in answered if line.memory.agent_id):
@@ -68,5 +72,10 @@ async def dispute(context: ReflectionContext, job: Job) -> None:
 
 
 JOB = JobSpec(
-    "dispute", dispute, "conversation", "following up a correction", order=8, wants=lambda talk: any(map(_disputes, talk))
+    "dispute",
+    dispute,
+    "conversation",
+    "following up a correction",
+    order=8,
+    wants=lambda talk: any(map(_disputes, talk)),
 )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from engine.language.en.guards import is_personal
+from engine.language.en.memory_questions import admits_not_knowing
 from engine.language.terms import terms
 from engine.memory.layers.feedback import add_feedback
 from engine.reflection.classifiers import content_words
@@ -11,7 +12,6 @@ from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.store import classify_conversation, replace_tags
 from engine.reflection.transcript import Utterance, answered_by_unscoped, conversation_unscoped, substance
-from engine.language.en.memory_questions import admits_not_knowing
 from engine.work.jobs import Job
 
 _SEARCH_WORDS = 6
@@ -23,7 +23,11 @@ _KINDS = {"news": "news", "question": "questions", "wonder": "questions", "probl
 def _kind(talk: Sequence[Utterance]) -> str:
     """Return what the conversation mostly is, going by what the model found its messages to be."""
     counts = Counter(_KINDS[said.act] for said in talk if said.act in _KINDS)
-    return "role-play" if any(said.roleplay for said in talk) else max(counts, key=counts.__getitem__, default="small talk")
+    return (
+        "role-play"
+        if any(said.roleplay for said in talk)
+        else max(counts, key=counts.__getitem__, default="small talk")
+    )
 
 
 def search_words(talk: Sequence[Utterance], number: int) -> str:

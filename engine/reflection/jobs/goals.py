@@ -9,8 +9,6 @@ from engine.context.prompt import wording
 from engine.language.en.dating import with_dates, without_dates
 from engine.language.en.guards import speaks_of_harm
 from engine.language.terms import terms, words
-from engine.memory.layers.claims import Claim, claims_stated_in_unscoped
-from engine.memory.layers.entities import person_of
 from engine.memory.layers.agent_state import (
     ActionTask,
     Details,
@@ -20,7 +18,9 @@ from engine.memory.layers.agent_state import (
     goals_unscoped,
     read_state_unscoped,
 )
+from engine.memory.layers.claims import Claim, claims_stated_in_unscoped
 from engine.memory.layers.derived import is_unwanted, made_from_unscoped
+from engine.memory.layers.entities import person_of
 from engine.memory.memories import Kind, Memory
 from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.job_spec import JobSpec
@@ -141,7 +141,14 @@ async def _plan_follow_up(
     over = datetime.combine(day + timedelta(1), time(), await zone_of(tx, said.memory.person_id, context.zone))
     naming = cue_terms(without_dates(event.memory.text, said.day)).difference(terms(said.memory.speaker))
     cues = " ".join(word for word in words(event.memory.text) if naming.intersection(terms(word)))
-    await _plan(context, tx, thread, said, with_dates(_own_words(said, event), said.day), _planned("follow_up", over.timestamp(), cues))
+    await _plan(
+        context,
+        tx,
+        thread,
+        said,
+        with_dates(_own_words(said, event), said.day),
+        _planned("follow_up", over.timestamp(), cues),
+    )
 
 
 async def intentions(context: ReflectionContext, job: Job) -> None:
@@ -169,7 +176,8 @@ async def intentions(context: ReflectionContext, job: Job) -> None:
                 context, tx, thread, said, text, _planned("check_in", memory.time + _CHECK_IN_SECONDS, "", goal_id)
             )
         if stated:
-            return await context.jobs.advance(tx, job, 1, 0.5)
+            await context.jobs.advance(tx, job, 1, 0.5)
+            return
         for said, goal, state in steps:
             await add_agent_state(
                 tx, context.jobs, "step", with_dates(said.own_text[:_MOST_CHARACTERS], said.day),

@@ -6,7 +6,14 @@ from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.extraction.grounding import supported_part
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.schemas import Lesson
-from engine.reflection.transcript import Utterance, chunks, conversation_unscoped, substance, talk_until_unscoped, transcript
+from engine.reflection.transcript import (
+    Utterance,
+    chunks,
+    conversation_unscoped,
+    substance,
+    talk_until_unscoped,
+    transcript,
+)
 from engine.work.jobs import Job
 
 _LOOKED_BACK_SECONDS = 2 * 86400

@@ -10,7 +10,13 @@ from engine.models.vectors import Vectors
 from engine.reflection.context import ReflectionContext, require_not_forgotten
 from engine.reflection.job_spec import JobSpec
 from engine.reflection.store import add_conversation, mark_pending, rejoin_conversations
-from engine.reflection.transcript import LONG_CHARACTERS, Utterance, conversation_unscoped, substance, unsegmented_unscoped
+from engine.reflection.transcript import (
+    LONG_CHARACTERS,
+    Utterance,
+    conversation_unscoped,
+    substance,
+    unsegmented_unscoped,
+)
 from engine.storage.database import Transaction
 from engine.work.jobs import Job
 

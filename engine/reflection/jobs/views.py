@@ -80,11 +80,7 @@ async def _rapport(tx: Transaction, agent: Agent, talk: Sequence[Utterance]) -> 
 async def _update_view(context: ReflectionContext, tx: Transaction, thread: Thread, agent: Agent, speaker: int) -> None:
     """Store the agent's view of one speaker if it has changed. The speaker is a person's id, or an agent's negated."""
     talk = (await exchanges_unscoped(tx, context.zone, thread.id, speaker, agent.id, _ANSWERED * 10))[-_ANSWERED:]
-    talk = [
-        said
-        for said in talk
-        if not recasts(said.text) and (speaker < 0 or (said.is_human and not said.roleplay))
-    ]
+    talk = [said for said in talk if not recasts(said.text) and (speaker < 0 or (said.is_human and not said.roleplay))]
     stated = await claims_stated_in_unscoped(tx, [said.memory.id for said in talk])
     on_style = {claim.parts.said_id for claim in stated if claim.parts.topic in ("style", "nickname")}
     wishes = [

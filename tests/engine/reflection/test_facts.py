@@ -4,11 +4,11 @@ import json
 from datetime import date
 
 import pytest
+from engine.reflection.extraction.dating import dated
+from engine.reflection.replacing import replaces
 
 from config.shipped import prompts
 from engine.chat.people import Author
-from engine.reflection.extraction.dating import dated
-from engine.reflection.replacing import replaces
 from tests.support.notes import DAY
 
 

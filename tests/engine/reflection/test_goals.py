@@ -3,9 +3,9 @@
 from datetime import date
 
 import pytest
+from engine.reflection.strivings import coming_events, states_a_goal, step_towards
 
 from engine.models.request import ModelError
-from engine.reflection.strivings import coming_events, states_a_goal, step_towards
 from engine.work.tasks import running
 from tests.support.notes import DAY
 from tests.support.world import CONFIG, eventually

@@ -1,0 +1,41 @@
+"""Identifies the language of a text."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from engine.language.terms import word_count
+
+_SURE = 0.9
+_LEAST_WORDS = 4
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # slow to load, and most commands never need it
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def language_of(samples: Iterable[str]) -> str | None:
+    """Return the ISO 639 code of the first sample whose language is clear, or None if there is none."""
+    for sample in samples:
+        if word_count(sample) >= _LEAST_WORDS:
+            code, probability = _identifier().classify(sample)
+            if probability >= _SURE:
+                return str(code)
+    return None
+
+
+def is_rather(text: str, code: str, other: str) -> bool:
+    """Return True if the text is more likely to be in the first of two languages than in the second."""
+    probabilities = dict(_identifier().rank(text))
+    return bool(probabilities[code] > probabilities[other])
+
+
+def language_name(code: str) -> str:
+    """Return a language's name in English, such as "German" for "de"."""
+    import pycountry
+
+    found = pycountry.languages.get(alpha_2=code) or pycountry.languages.get(alpha_3=code)
+    return str(found.name).partition(" (")[0] if found else code
