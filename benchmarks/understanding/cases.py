@@ -99,7 +99,7 @@ def locomo(path: Path, sessions: int) -> Iterator[Case]:
             Line(one["dia_id"], "general", one["speaker"], start + 30 * place, one["text"])
             for place, one in enumerate(talk[session])
         ]
-        names, labels = set(terms(f"{talk['speaker_a']} {talk['speaker_b']}")), []
+        names, labels = set(terms(f"{talk['speaker_a']} {talk['speaker_b']}")), list[Label]()
         for speaker, observations in sample["observation"][f"{session}_observation"].items():
             for text, evidence in observations:
                 stems = [[term] for term in dict.fromkeys(terms(text)) if is_content_word(term) and term not in names]

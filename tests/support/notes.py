@@ -58,7 +58,9 @@ class NoteTaker:
 
     def _verdict(self, task):
         earlier, later = task.splitlines()[:2]
-        return next((found for (one, other), found in self.verdicts.items() if one in earlier and other in later), "both")
+        return next(
+            (found for (one, other), found in self.verdicts.items() if one in earlier and other in later), "both"
+        )
 
     def _answer(self, request):
         if not request.grammar:

@@ -86,7 +86,7 @@ async def read_one(context: ReflectionContext, thread: Thread, burst: Burst) -> 
 
 def fitting(context: ReflectionContext, thread: Thread, waiting: Sequence[Burst]) -> list[Burst]:
     """Return as many of the first bursts as a capable model is given at once."""
-    room, chosen = min(context.model_settings(thread).context_tokens // 6, context.chunk_tokens(thread)), []
+    room, chosen = min(context.model_settings(thread).context_tokens // 6, context.chunk_tokens(thread)), list[Burst]()
     for burst in waiting[:_MOST_BURSTS]:
         if (room := room - estimate(_shown(burst)) - 10) < 0 and chosen:
             break

@@ -78,8 +78,8 @@ def _facts(
     reading: Reading, burst: Burst, talk: Sequence[Utterance], shown: Sequence[Utterance]
 ) -> tuple[list[NewFact], int]:
     """Return the facts that a reading makes, and how many of its notes could not be used."""
-    facts, rejected = [], reading.unusable
-    for note in reading.notes if burst.is_worth_reading and reading.act != "joke" else ():
+    facts, rejected = list[NewFact](), reading.unusable
+    for note in reading.notes if burst.is_worth_reading and reading.act not in ("joke", "wish") else ():
         try:
             facts += filter(None, [new_fact(note, burst, talk, shown)])
         except Unsupported as reason:

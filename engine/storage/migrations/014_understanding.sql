@@ -27,6 +27,12 @@ CREATE TABLE pins (
 -- What the model found the message to be, such as 'question' or 'praise'. NULL: it is still to be read.
 ALTER TABLE talk ADD COLUMN act TEXT;
 ALTER TABLE talk ADD COLUMN rejected INTEGER NOT NULL DEFAULT 0;  -- notes on it that failed the checks
+DROP TRIGGER talk_added;
+CREATE TRIGGER talk_added AFTER INSERT ON memories WHEN new.message_id IS NOT NULL AND NOT new.ephemeral BEGIN
+    INSERT INTO talk (memory_id, thread_id, position, roleplay)
+    SELECT new.id, id, new.position, coalesce(json_extract(channel, '$.roleplay'), 0)
+    FROM threads WHERE id = new.thread_id;
+END;
 
 -- A claim has the time of the message that states it.
 UPDATE claims SET said_id = (

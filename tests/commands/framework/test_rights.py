@@ -6,7 +6,7 @@ from commands.framework.registry import COMMANDS
 from engine.chat.rights import Rank
 
 FOR_EVERYONE = {"help", "usage", "agents", "speak", "stop", "undo", "retry", "agent show"}
-FOR_EVERYONE |= {"remember", "recall", "why", "forget", "retention", "me"}
+FOR_EVERYONE |= {"remember", "recall", "why", "forget", "retention", "me", "memories", "correct", "pin", "unpin"}
 FOR_EVERYONE |= {"reflect", "graph", "questions", "self", "goals", "journal", "read", "docs"}
 FOR_EVERYONE |= {"tools", "roll", "skills", "remind", "calendar import", "calendar export"}
 FOR_STAFF = {"invite", "dismiss", "mute", "unmute", "discuss", "say", "edit", "channel", "scene", "new", "whisper"}

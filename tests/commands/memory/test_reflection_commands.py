@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from engine.retrieval.needs_memory import Concern, concern
+from tests.support.notes import fact
 
 UNSURE = "I don't know."
 
@@ -28,9 +29,12 @@ async def test_a_moderator_reflects_on_their_own_channel_and_anyone_sees_the_res
 
 
 async def test_the_graph_is_listed_with_its_history_and_drawn(world, taker, tmp_path, monkeypatch):
-    await taker.tell("I work with Rob. I live in Leeds. Call me Dee.", name="Dana")
-    await taker.tell("I live in York now.", name="Dana")
-    await taker.tell("I work at Acme.", name="Rob")
+    taker.verdicts["Leeds", "York"] = "changed"
+    await world.say("hello", "Rob")
+    told = "Dana works with Rob.", fact("Dana lives in Leeds.", "home"), fact("Dana is called Dee.", "nickname")
+    await taker.tell("I work with Rob. I live in Leeds. Call me Dee.", *told, name="Dana")
+    await taker.tell("I live in York now.", fact("Dana lives in York.", "home"), name="Dana")
+    await taker.tell("I work at Acme.", "Rob works at Acme.", name="Rob")
     await taker.reflect()
     listing = await answer(world, "/graph dee")
     for line in ("Dana lives in Leeds (4 March 2026 to 5 March 2026, m", "Dana lives in York (5", "Rob works at Acme"):
@@ -40,7 +44,8 @@ async def test_the_graph_is_listed_with_its_history_and_drawn(world, taker, tmp_
     assert "No link with Zed" in await answer(world, "/graph Zed")
 
     monkeypatch.chdir(tmp_path)
-    await world.type("I work with Rob.")
+    taker.notes["I work with Kim."] = {"facts": ["Sam works with Kim."]}
+    await world.type("I work with Kim.")
     await world.type("/reflect")
     for name in ("graph-sam.png", "graph-sam-2.png"):
         assert f"Wrote {tmp_path / name}." in (await world.type("/graph me"))[0]

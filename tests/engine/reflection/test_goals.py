@@ -1,17 +1,18 @@
 """Goals, the actions planned for them, and speaking first. The clock starts on Wednesday 4 March, at 09:30."""
 
-from datetime import date
-
 import pytest
-from engine.reflection.strivings import coming_events, states_a_goal, step_towards
 
 from engine.models.request import ModelError
 from engine.work.tasks import running
-from tests.support.notes import DAY
+from tests.support.notes import DAY, fact
 from tests.support.world import CONFIG, eventually
 
 GOAL = "I want to run a marathon by autumn."
 INTERVIEW = "I have a job interview on Tuesday."
+EVENTS = {
+    "interview": "on Tuesday", "interview is": "on Tuesday", "exam": "on Friday 20 March", "viva": "today",
+    "test": "tomorrow", "audition": "tomorrow", "surgery": "tomorrow",
+}  # fmt: skip
 HOUR = 3600
 
 
@@ -25,6 +26,19 @@ async def opened(world, channel="hall"):
 
 async def goals(world, name="Sam", channel="hall"):
     return (await world.say("/goals", name, channel))[0]
+
+
+@pytest.fixture
+def taker(taker):
+    marathon = {"facts": [fact("Sam wants to run a marathon.", "goal", quote=None)]}
+    taker.notes |= {"want to run": marathon, "Message: I went jogging": {"step": "advanced"}}
+    taker.notes |= {f"Message: I {words}": {"step": "reached"} for words in ("finally ran", "finished the")}
+    taker.notes |= {"Message: I have given up": {"step": "given up"}, "I finished the": {"kind": "news"}}
+    for event, when in EVENTS.items():
+        taker.notes[f"{event} {when}"] = {
+            "facts": [fact(f"{event.partition(' ')[0].title()} {when}.", "event", quote=None)]
+        }
+    return taker
 
 
 @pytest.fixture
@@ -116,58 +130,18 @@ async def test_a_reopened_goal_is_still_asked_about_and_can_be_closed_again(worl
     assert "Closed:\n- m2" in await goals(world)
 
 
-@pytest.mark.parametrize(
-    ("text", "is_goal"),
-    [
-        ("I'm saving up for a camper van", True),
-        ("My goal is to pass the bar exam", True),
-        ("I'm learning Portuguese", True),
-        ("I want to know about quasars", False),
-        ("I wanna eat pizza tonight", False),
-        ("I'd love to hear your poem", False),
-        ("I'm going to run a marathon in October", True),
-        ("I'd like to become a nurse", True),
-        ("I'm writing a novel", True),
-        ("I want to sleep", False),
-        ("My goal is to kill myself", False),
-        ("I'm trying to install numpy on Windows", False),
-        ("I want to write a function in Python", False),
-        ("One day I found a wallet on the bus", False),
-    ],
-)
-def test_what_is_a_goal(text, is_goal):
-    assert states_a_goal(text) == is_goal
+async def test_a_goal_and_an_event_are_found_in_any_language(world, taker):
+    await taker.tell("Estoy ahorrando para una furgoneta", fact("Sam ahorra para una furgoneta.", "goal"), then=1)
+    await taker.tell("во вторник у меня экзамен", fact("У Sam экзамен.", "event", when="on Tuesday"))
+    await taker.reflect()
+    assert "Sam: Estoy ahorrando para una furgoneta" in await goals(world)
+    assert 'Follow up with Sam: "во вторник у меня экзамен" Planned for 11 March' in await goals(world)
 
 
-@pytest.mark.parametrize(
-    ("goal", "text", "step"),
-    [
-        (GOAL, "I will never give up on the marathon", ""),
-        (GOAL, "I finally signed up for my first marathon in autumn", "advanced"),
-        ("I want to quit smoking", "I finally gave up smoking", "reached"),
-        ("I'm learning Portuguese", "I finished my Portuguese homework", "advanced"),
-        ("I'm saving for a van", "I bought the van!", "reached"),
-    ],
-)
-def test_what_a_step_does(goal, text, step):
-    assert step_towards(goal, "", text) == step
-
-
-@pytest.mark.parametrize(
-    ("text", "events"),
-    [
-        ("I'll talk to you tomorrow", []),
-        ("I will show you the photos tomorrow", []),
-        ("Your exam is tomorrow", []),
-        ("I had an interview on Tuesday", []),
-        ("big exam tomorrow", [("exam", 5)]),
-        ("I have an interview on Tuesday and I'm not ready", [("interview", 10)]),
-        ("I have an exam on Monday and a flight on Friday", [("exam", 9), ("flight", 6)]),
-        ("My interview got moved to Friday 13 March", [("interview", 13)]),
-    ],
-)
-def test_what_is_an_event(text, events):
-    assert [(event, day.day) for event, day in coming_events(text, date(2026, 3, 4))] == events
+async def test_no_agent_takes_up_a_goal_of_harm_or_someone_elses(world, taker):
+    await taker.tell("My goal is to kill myself", fact("Sam has that goal.", "goal"))
+    await taker.tell("my aunt is writing a novel", fact("Sam's aunt is writing a novel.", "goal", about="my aunt"))
+    assert await taker.kept("goal") == []
 
 
 async def test_one_event_told_in_two_places_is_asked_about_once_and_never_long_after(world, taker):
@@ -274,8 +248,8 @@ async def test_no_follow_up_where_it_is_off_or_needless(world, taker, setup, lat
 async def test_never_twice_without_an_answer_and_only_so_often_a_day(world, taker):
     await world.start(CONFIG + "[initiative]\ndaily_openings = 2\n")
     await world.say("/channel speak-first on", "Mo")
-    for name, event in (("Sam", "interview"), ("Sam", "exam"), ("Lee", "audition"), ("Kim", "surgery")):
-        await taker.tell(f"I have my {event} {'today' if event == 'interview' else 'tomorrow'}.", name=name, then=1)
+    for name, event in (("Sam", "viva"), ("Sam", "test"), ("Lee", "audition"), ("Kim", "surgery")):
+        await taker.tell(f"I have my {event} {'today' if event == 'viva' else 'tomorrow'}.", name=name, then=1)
     await taker.reflect()
     world.pass_time(2 * DAY)
 
@@ -287,11 +261,11 @@ async def test_never_twice_without_an_answer_and_only_so_often_a_day(world, take
                 events.append(world.model.prompts[-1].rpartition("said: I have my ")[2].split()[0])
         return events
 
-    assert await asked() == ["interview", "audition"]
+    assert await asked() == ["viva", "audition"]
     world.pass_time(DAY)
     assert await asked() == ["surgery"]
     await world.say("fine, thanks")
-    assert await asked() == ["exam"]
+    assert await asked() == ["test"]
 
 
 async def test_a_deleted_message_is_not_followed_up(world, taker):
@@ -303,7 +277,7 @@ async def test_a_deleted_message_is_not_followed_up(world, taker):
 
 
 async def test_what_was_left_open_is_looked_up_in_memory(world, taker):
-    await taker.tell("I wonder how maglev trains brake.", then=HOUR)
+    await taker.tell("I wonder how maglev trains brake.", then=HOUR, kind="wonder")
     await taker.tell("Maglev trains brake with eddy currents.", name="Lee")
     await taker.reflect()
     assert await opened(world) == []

@@ -61,8 +61,9 @@ async def test_a_new_kind_is_made_reported_recalled_and_made_again_after_forgett
 
 
 def test_the_jobs_keep_their_stored_names_and_their_order():
-    assert kinds_in("preparation", "conversation") == ["segment", "remake", "enrich", "digest", "lesson", "intentions"]
-    assert kinds_in("afterwards", "nightly") == ["running", "views", "week", "theme", "growth"]
+    assert kinds_in("preparation") == ["segment", "remake", "digest"]
+    assert kinds_in("conversation") == ["enrich", "summary", "lesson", "intentions", "dispute"]
+    assert kinds_in("afterwards", "nightly") == ["compare", "running", "views", "week", "theme", "growth"]
     assert kinds_in("document") == ["outline"]
 
 

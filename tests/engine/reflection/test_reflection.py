@@ -12,7 +12,7 @@ from config.shipped import prompts
 from engine.models.grammar import Grammar
 from engine.models.request import ModelError
 from engine.reflection import backlog
-from engine.reflection.schemas import Cues, Growth, Notes
+from engine.reflection.schemas import Cues, Growth, Step, Summary
 from engine.work.priority_lock import Priority
 from engine.work.tasks import running
 from tests.support.notes import DAY
@@ -89,10 +89,10 @@ async def test_conversations_are_cut_at_pauses_and_topics_and_classified(world, 
         ]
     ):  # fmt: skip
         await world.say(text, ["Sam", "Lee"][number % 2]) if text else world.pass_time(3600)
+    taker.notes = {"puppy": {}, "quasar": {"kind": "question"}, "sonnet": {"kind": "problem"}}
     await taker.reflect()
-    kinds = ["small talk", "personal news", "discussion", "question", "task", "plans"]
+    kinds = ["small talk", "news", "small talk", "questions", "a problem", "small talk"]
     assert await conversations(world) == list(zip(kinds, [2, 3, 3, 1, 1, 1], strict=True))
-    assert len(taker.tasks) == 3
 
 
 async def test_no_new_input_means_no_model_call(world, taker):
@@ -106,7 +106,7 @@ async def test_no_new_input_means_no_model_call(world, taker):
 
 
 async def test_spending_is_capped_and_shown(world, taker):
-    await world.start(configured("daily_tokens = 1500"))
+    await world.start(configured("daily_tokens = 430"))
     await taker.tell(*HENS, then=3600)
     await taker.tell("I own a kiln.", "Sam owns a kiln.", then=3600)
     await woken(world)
@@ -114,7 +114,7 @@ async def test_spending_is_capped_and_shown(world, taker):
     status = (await world.say("/reflect status", "Op"))[0]
     assert "0 new messages and 1 conversation" in status
     assert "reflection.daily_tokens is used up until 00:00 UTC on 5 March" in status
-    assert "of 1,500 tokens used today" in status
+    assert "of 430 tokens used today" in status
     world.pass_time(DAY)
     async with running(world.app.reflection.serve()):
         await eventually(lambda: len(taker.tasks) == 2)
@@ -166,19 +166,19 @@ async def test_an_outage_sets_nothing_aside(world, taker):
         assert await eventually(taker.stored) == ["Sam keeps hens."]
 
 
-async def test_unreadable_output_is_retried_then_set_aside_and_blocks_nothing(world, taker):
+async def test_a_crash_is_retried_then_set_aside_and_blocks_nothing(world, taker):
     await taker.tell(*HENS)
     await taker.tell("I own a kiln.", "Sam owns a kiln.")
-    taker.notes["hens"] = '{"facts": ["Sam keeps'
+    taker.notes["hens"] = ModelError("The model stopped.")
     async with running(world.app.reflection.serve()), asyncio.timeout(30):
         while await taker.stored() != ["Sam owns a kiln."]:
             world.pass_time(2)
             await asyncio.sleep(0.02)
     await woken(world)
-    assert sum("hens" in task for task in taker.tasks) == 6  # each try has one repair
+    assert sum("hens" in task for task in taker.tasks) == 3
     status = (await world.say("/reflect status"))[0]
     assert "Set aside after three tries: 1." in status
-    assert "reading a conversation (digest:1:1): The model twice wrote nothing in the form" in status
+    assert "reading a conversation (digest:1:1): The model stopped." in status
     del taker.notes["hens"]
     assert await world.say("/reflect", "Mo") == ["Coterie: New: 1 fact."]
 
@@ -186,7 +186,7 @@ async def test_unreadable_output_is_retried_then_set_aside_and_blocks_nothing(wo
 async def hold_a_reading(world, taker):
     await taker.tell(*HENS, id="hens")
     release = asyncio.Event()
-    world.model.replies = [['{"facts": ', release, '["Sam keeps hens."]}']]
+    world.model.replies = [['{"facts": ', release, '[{"text": "Sam keeps hens."}]}']]
     task = asyncio.create_task(taker.reflect())
     await eventually(lambda: taker.tasks)
     return release, task
@@ -229,7 +229,7 @@ async def test_it_can_have_a_model_of_its_own_and_reads_nobody_who_has_opted_out
     await world.say("I own a kiln.", "Lee")
     await taker.tell(*HENS, then=0)
     assert (await taker.kept(), world.model.requests) == (["Sam keeps hens."], [])
-    assert "kiln" not in world.models["small"].requests[0].messages[1].text
+    assert [prompt for prompt in world.models["small"].prompts if "kiln" in prompt] == []
 
 
 async def tags(world, *kinds):
@@ -240,7 +240,7 @@ async def tags(world, *kinds):
 async def test_enrichment_with_plain_rules_says_once_what_it_lacks(world, taker, caplog):
     await world.start(configured('spacy = "no_such_pipeline"'))
     await taker.tell("I loved the wonderful museum in Lisbon!")
-    await taker.tell("I hate this awful commute. I wonder how maglev trains brake.")
+    await taker.tell("I hate this awful commute. How do maglev trains brake?", kind="wonder")
     await taker.reflect()
     assert await tags(world, "name", "search") == [("name", "Lisbon"), ("search", "maglev trains brake")]
     assert ("keyword", "museum") in await tags(world, "keyword")
@@ -271,15 +271,14 @@ async def test_praise_and_corrections_are_noted_and_a_corrected_line_is_not_reca
     for question, verdict in (("Ada, capital of Australia?", "Spot on"), ("Ada, name my sister", "That's wrong.")):
         await world.say(question)
         await world.say(verdict, "Lee")
+    taker.notes = {"Spot on": {"kind": "praise"}, "That's wrong.": {"kind": "correction"}}
     assert "Your sister is called Nora." in await world.found("Nora")
     await taker.reflect()
     assert "Feedback on the agents' answers: 1 for, 1 against." in (await world.say("/reflect status"))[0]
     assert await world.found("Nora") == []
 
 
-@pytest.mark.parametrize(
-    ("role", "shape"), [("digest", Notes), ("digest_foreign", Notes), ("growth", Growth), ("cues", Cues)]
-)
+@pytest.mark.parametrize(("role", "shape"), [("summary", Summary), ("growth", Growth), ("cues", Cues), ("step", Step)])
 def test_a_local_models_grammar_allows_the_prompts_example_and_nothing_shorter(role, shape):
     grammar, shown = Grammar(schema=json.dumps(shape.model_json_schema())), prompts()[role].format()
     assert grammar.allows(shown[shown.rindex("{") :])

@@ -138,6 +138,7 @@ async def talk_with_ada(send):
 
 
 async def test_a_view_of_a_person_reaches_only_their_turns_and_they_can_see_and_erase_it(world, taker):
+    taker.notes["thanks ada"] = {"kind": "praise"}
     await talk_with_ada(world.say)
     await taker.reflect()
     view = 'Has told you: "ada, please keep it short" Writes briefly and casually. Often brings up sourdough.'

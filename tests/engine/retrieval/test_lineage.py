@@ -4,7 +4,7 @@ import pytest
 
 from bot.cli.memory_requests import Search
 from bot.requests import perform
-from tests.support.notes import DAY
+from tests.support.notes import DAY, fact
 
 GARDEN = "The allotment needs compost, netting, canes, seedlings, mulch, twine, a hose, slug traps, manure and a shed."
 KITCHEN = "The kitchen needs tiles, grout, plaster, sockets, shelves, a sink, taps, hinges, varnish and a {}."
@@ -18,15 +18,18 @@ async def later(world, taker, question, name="Sam", *, scroll=False):
 
 
 async def test_a_fact(world, taker):
-    await taker.tell("got my pilot licence yesterday", "Sam got a pilot licence.")
+    await taker.tell("got my pilot licence yesterday", fact("Sam got a pilot licence.", when="yesterday"))
     assert "\n- Sam got a pilot licence (on 3 March 2026).\n" in await later(world, taker, "when did I get my licence?")
 
 
 async def test_hearsay_names_its_speaker_and_nothing_in_the_transcript_is_said_again(world, taker):
+    await world.say("hello", "Dana")
     await taker.tell("You should have heard Dana playing her tuba at the fair.", "Dana plays the tuba.")
     await taker.reflect()
     assert "## From your memory" not in await taker.prompt_for("who plays the tuba?")
-    assert "- (4 March 2026, from Sam) Dana plays the tuba." in await later(world, taker, "which tuba does Dana play?")
+    assert "- (4 March 2026, only hearsay, from Sam) Dana plays the tuba." in await later(
+        world, taker, "which tuba does Dana play?"
+    )
 
 
 async def test_a_conversations_summary_and_its_messages_for_detail(world, taker):
@@ -91,8 +94,9 @@ async def test_a_lesson_is_recalled_for_a_like_problem_on_another_topic(world, t
     await world.say("Roll the driver back.", "Lee")
     world.pass_time(DAY)
     await world.say("That fixed it, thanks!")
+    taker.notes["keeps jamming"] = {"kind": "problem"}
     taker.notes["That fixed it"] = {
-        "problem": "Printer jamming since an update", "approach": "Roll the driver back", "outcome": "Fixed",
+        "kind": "solved", "problem": "Printer jamming since an update", "approach": "Roll the driver back", "outcome": "Fixed",
         "rule": "If something fails after an update, undo the update",
     }  # fmt: skip
     assert "Approach: Roll the driver back." in await later(
@@ -111,21 +115,25 @@ async def test_a_lesson_is_recalled_for_a_like_problem_on_another_topic(world, t
     ],
 )
 async def test_the_graph_answers_relational_questions(world, taker, name, question, wanted, unwanted):
-    await taker.tell("I work with Rob.", name="Dana")
-    await taker.tell("Call me Bobby. Acme gave me a job.", name="Rob")
-    taker.notes["Acme gave"] = {"relations": [["Rob", "works at", "Acme"], ["Rob", "works with", "Zed"], ["Rob"]]}
-    await taker.tell("I work at Acme.", name="Kim")
-    await taker.tell("Noor is my sister.", name="Lee")
-    await taker.tell("Noor Haddad lives in Oslo.", name="Kim")
+    await taker.tell("Call me Bobby.", fact("Rob is called Bobby.", "nickname"), name="Rob")
+    await taker.tell("I work with Rob.", fact("Dana works with Rob.", "work"), name="Dana")
+    await taker.tell("Acme gave me a job.", fact("Rob works at Acme.", "work"), "Rob works with Zed.", name="Rob")
+    await taker.tell("I work at Acme.", fact("Kim works at Acme.", "work"), name="Kim")
+    await taker.tell("Noor is my sister.", fact("Lee has a sister named Noor.", "family"), name="Lee")
+    await taker.tell(
+        "Noor Haddad lives in Oslo.", fact("Noor Haddad lives in Oslo.", "home", about="Noor Haddad"), name="Lee"
+    )
     recalled = (await later(world, taker, question, name)).partition("## From your memory")[2]
     assert (wanted in recalled, unwanted in recalled, "Zed" in recalled) == (True, False, False)
 
 
 async def test_a_deleted_secret_leaves_every_layer_and_the_rest_is_made_again(world, taker):
-    await taker.tell("My locker is 4417.", "Sam's locker is 4417.", id="secret", then=1)
-    await taker.tell(GARDEN, "The allotment needs compost.")
+    await taker.tell(
+        "My locker is 4417.", fact("Sam's locker is 4417.", link=["Sam", "has locker", "4417"]), id="secret", then=1
+    )
+    await taker.tell(GARDEN, "Sam's allotment needs compost.")
     await taker.tell(KITCHEN, then=7 * DAY)
-    taker.notes["locker is 4417"] = {"summary": "Sam's locker is 4417. ", "relations": [["Sam", "has locker", "4417"]]}
+    taker.notes["locker is 4417"] = {"summary": "Sam's locker is 4417. "}
     taker.notes["allotment needs compost, "] = {"summary": "The allotment needs compost."}
     taker.notes[KITCHEN]["summary"] = "The kitchen needs tiles."
     await taker.reflect()
@@ -137,7 +145,7 @@ async def test_a_deleted_secret_leaves_every_layer_and_the_rest_is_made_again(wo
     await world.start()
     both = ["The allotment needs compost. The kitchen needs tiles."]
     assert (await taker.kept("week"), await taker.stored("running")) == (both, both)
-    assert await taker.stored() == ["The allotment needs compost."]
+    assert await taker.stored() == ["Sam's allotment needs compost."]
     assert world.traces("4417", "locker") == []
 
 
@@ -160,7 +168,7 @@ async def test_an_edit_is_read_within_its_conversation(world, taker):
     taker.notes["ducks"] = {"facts": ["Sam keeps ducks."]}
     await world.app.revisions.edit("platform", "told", "sam", "I keep ducks.")
     assert await taker.kept() == ["Sam keeps ducks."]
-    assert f"Sam: I keep ducks.\nSam: {GARDEN}" in taker.tasks[-1]
+    assert any(f"Sam: I keep ducks.\nSam: {GARDEN}" in task for task in taker.tasks)
 
 
 async def test_nothing_made_from_a_dm_or_before_an_agent_came_into_a_role_play_is_recalled(world, taker):
