@@ -14,9 +14,10 @@ from benchmarks.soak.command import soak
 from benchmarks.tools.command import tools
 from benchmarks.training.command import training
 from benchmarks.understanding.command import understanding
+from benchmarks.understanding.comparisons import comparisons
 
 commands = [
-    answers, conversion, first_token, reading, recall, recall_scale, reflection, replies, soak, tools, training,
-    understanding,
+    answers, comparisons, conversion, first_token, reading, recall, recall_scale, reflection, replies, soak, tools,
+    training, understanding,
 ]  # fmt: skip
 click.Group(commands=commands, help=__doc__)()

@@ -32,6 +32,12 @@ def reading_prompt() -> dict[str, Any]:
 
 
 @cache
+def comparing_prompt() -> dict[str, Any]:
+    """Return the instructions and examples with which reflection has a model compare two facts."""
+    return tomllib.loads(files("config").joinpath("comparing.toml").read_text("utf-8"))
+
+
+@cache
 def headings() -> tuple[str, ...]:
     """Return the headings that start a prompt's sections. No person or model may write a line that starts with one."""
     return tuple(text.partition("{")[0].partition("\n")[0] for text in prompts().values() if text.startswith("## "))

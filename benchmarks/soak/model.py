@@ -17,7 +17,7 @@ def _filled(schema: dict[str, Any], text: str) -> Any:
     """Reflection's notes repeat what it has read, so that derived memories hold secrets too."""
     if schema.get("type") == "object":
         facts = [{"quote": secret, "text": f"says {secret}"} for secret in SECRET.findall(text)][:3]
-        return {name: facts if name == "facts" else _filled(own, text) for name, own in schema["properties"].items()}
+        return {name: facts if name == "profile" else _filled(own, text) for name, own in schema["properties"].items()}
     if "enum" in schema or schema.get("type") == "integer":
         return schema.get("enum", [0])[0]
     return [] if schema.get("type") == "array" else " ".join([*text.split()[1:12], *SECRET.findall(text)[:3]])

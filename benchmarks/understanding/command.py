@@ -6,19 +6,24 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 import click
 
 from benchmarks.remembering import Models
 from benchmarks.slices import config_option, empty_home
+from benchmarks.understanding import labelled
 from benchmarks.understanding.cases import Case, carmem, chats, locomo
+from benchmarks.understanding.labelled import LabelledModel
 from benchmarks.understanding.reflecting import reflect_on
 from benchmarks.understanding.scoring import Score, score
+from engine.models.pool import MakeModel
 
 _LEAST_FOUND = _LEAST_SUPERSEDED = 0.8
 _MOST_FALSE = _MOST_RETIRED = 0.03
 _LANGUAGE_GAP = 0.1
 _MOST_READ = 2.5
+_LEAST_SURVIVING = 0.97
 _MEASURES = {
     "found": "lasting facts found",
     "false": "kept facts that are false, about the wrong person or unlabelled",
@@ -47,11 +52,12 @@ class _Part:
 
 
 async def _measure(parts: Mapping[str, Sequence[Case]], config: str, everything: bool, show: bool) -> dict[str, _Part]:
-    models, results = Models(), {name: _Part() for name in parts}
-    async with empty_home(config, models, time.time) as app:
+    models, scripted, results = Models(), LabelledModel(), {name: _Part() for name in parts}
+    make = cast(MakeModel, lambda *arguments: scripted) if config == labelled.CONFIG else models
+    async with empty_home(config, make, time.time) as app:
         model = app.pool.routes[app.settings.reflection.model or app.roster.default_model][0].model
         for name, case in ((name, case) for name, cases in parts.items() for case in cases):
-            part, before = results[name], len(models.usage)
+            part, before, scripted.case = results[name], len(models.usage), case
             kept = await reflect_on(app, case, everything=everything)
             scored = score(case, kept)
             part.languages[case.language] = part.languages.get(case.language, Score()) + scored
@@ -103,17 +109,24 @@ def _meets_targets(part: _Part) -> bool:
 @click.option("--carmem", "carmem_file", type=_FILE, help="dataset.jsonl of github.com/johanneskirmayr/CarMem.")
 @click.option("--users", default=8, type=click.IntRange(1), show_default=True, help="How many of CarMem's.")
 @click.option("--everything", is_flag=True, help="Also run and count the later jobs, such as themes and growth.")
+@click.option("--scripted", is_flag=True, help="Have a script give the chats' labelled answers, to test the checks.")
 @click.option("--show", is_flag=True, help="List the facts and the mistakes. Do not tune on those of held_out.")
 def understanding(
     config: str, halves: Sequence[str], locomo_file: Path | None, sessions: int, carmem_file: Path | None, users: int,
-    everything: bool, show: bool,
+    everything: bool, scripted: bool, show: bool,
 ) -> None:  # fmt: skip
     """Score the facts that reflection keeps from labelled talk. The targets apply to the project's own chats."""
     halves = halves or ["held_out"] * (not locomo_file and not carmem_file)
     parts = {half: list(chats(half)) for half in halves}
     parts |= {"LoCoMo": list(locomo(locomo_file, sessions))} if locomo_file else {}
     parts |= {"CarMem": list(carmem(carmem_file, users))} if carmem_file else {}
-    results = asyncio.run(_measure(parts, config, everything, show))
+    if scripted and (locomo_file or carmem_file):
+        raise click.UsageError("Only the project's own chats have labelled answers.")
+    results = asyncio.run(_measure(parts, labelled.CONFIG if scripted else config, everything, show))
     for name, part in results.items():
         _report(name, part)
+    if scripted:
+        sys.exit(
+            any(one.share("found") < _LEAST_SURVIVING for half in halves for one in results[half].languages.values())
+        )
     sys.exit(not all(_meets_targets(results[half]) for half in halves))

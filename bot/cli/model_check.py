@@ -14,7 +14,7 @@ from engine.context.subcontext import SubContext
 from engine.models.pool import Lease, Route
 from engine.models.request import ChatMessage, ModelError, Request, no_answer
 from engine.models.usage import Meter
-from engine.reflection.extraction.notes import OneMessage
+from engine.reflection.extraction.notes import one_message_in
 from engine.reflection.extraction.reader import ANSWER_TOKENS, instructions
 from engine.tools.builtin.dice import DICE
 from engine.tools.selection import Task, ask_for_call, read_call
@@ -67,7 +67,7 @@ async def _reflection(meter: Meter, lease: Lease, thread: Thread) -> Finding:
     key = lease.route.key
     role, examples = instructions(lease.settings.context_tokens)
     context = SubContext(meter, ModelChoice(key), thread, role, Priority.REPLY, lease, examples)
-    answer = await context.data(wording("trial_notes"), OneMessage, shown=True, max_tokens=ANSWER_TOKENS)
+    answer = await context.data(wording("trial_notes"), one_message_in("English"), shown=True, max_tokens=ANSWER_TOKENS)
     if not answer.reading().notes:
         return NOTE, f"{key} reflects in the right form, but noted nothing of a plain statement."
     return OK, f"{key} reflects."

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, WithJsonSchema
 
+Verdict = Literal["no longer", "confirmed", "unaffected"]
+
 
 def _all_required(schema: dict[str, Any]) -> None:
     schema["required"] = list(schema["properties"])
@@ -51,9 +53,9 @@ class Cues(_Shape):  # noqa: D101
     words: Annotated[list[str], WithJsonSchema(list_of(text_of(24), 10))]
 
 
-# How a later fact stands to an earlier one.
+# What a later fact tells of an earlier one.
 class Comparison(_Shape):  # noqa: D101
-    verdict: Literal["changed", "same", "both"]
+    fact: Verdict
 
 
 # What a message tells of one of its author's goals.

@@ -11,9 +11,9 @@ from itertools import product
 
 from engine.language.terms import text_terms
 from engine.memory.kinds import kinds_that
-from engine.memory.layers.claims import Claim, Successor, claims_among, own_names_unscoped, successors
+from engine.memory.layers.claims import Claim, Successor, claims_among, successors
 from engine.memory.layers.derived import origin_ids
-from engine.memory.layers.graph import answering
+from engine.memory.layers.graph import answering, own_keys_unscoped
 from engine.memory.memories import AMONG_IDS, Memory, with_ids
 from engine.memory.scope import Scope
 from engine.retrieval.query import ParsedQuery, Query
@@ -68,7 +68,7 @@ async def trace_lineage(
         return Lineage()
     answers = []
     if question.asks and any(memory.kind == "relation" for memory in derived):
-        own = await own_names_unscoped(db, query.asker_ids) if question.asker_weight else []
+        own = await own_keys_unscoped(db, query.asker_ids) if question.asker_weight else {}
         answers = await answering(db, scope, question.in_full, question.topic, own)
     claims = [memory.id for memory in derived if memory.is_claim]
     replaced: dict[int, Successor] = {}

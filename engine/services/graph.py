@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from engine.chat.profiles import linked_ids
-from engine.memory.layers.claims import entity_key, own_names_unscoped
-from engine.memory.layers.graph import Around, Edge, around
+from engine.memory.layers.claims import entity_key
+from engine.memory.layers.graph import Around, Edge, OwnKeys, around, own_keys_unscoped
 from engine.memory.visibility import Viewer, showable
 from engine.services.base import Engine, viewer_scope
 
@@ -27,17 +27,16 @@ class Neighbourhood(NamedTuple):
     """True if the name may mean several entities, such as two people's friends."""
 
 
-async def _around(engine: Engine, viewer: Viewer, keys: Iterable[str]) -> Around:
-    found = await around(engine.db, await viewer_scope(engine, viewer), keys)
+async def _around(engine: Engine, viewer: Viewer, keys: Iterable[str], own: OwnKeys | None = None) -> Around:
+    found = await around(engine.db, await viewer_scope(engine, viewer), keys, own)
     shown = await showable(engine.db, viewer, [edge.claim.memory for edge in found.edges])
     return replace(found, edges=[edge for edge in found.edges if edge.claim.memory in shown])
 
 
 async def neighbourhood(engine: Engine, viewer: Viewer, name: str | None) -> Neighbourhood | None:
     """Return what the name is linked with, or with no name, the viewer. Return None if no link is known."""
-    own = await linked_ids(engine.db, viewer.person.id)
-    names = await own_names_unscoped(engine.db, own) if name is None else [name]
-    near = await _around(engine, viewer, filter(None, map(entity_key, names)))
+    own = await own_keys_unscoped(engine.db, await linked_ids(engine.db, viewer.person.id)) if name is None else None
+    near = await _around(engine, viewer, filter(None, [entity_key(name or "")]), own)
     if not near.edges:
         return None
     links = sorted((edge for edge in near.edges if not edge.is_alias), key=lambda edge: edge.until is not None)

@@ -20,7 +20,7 @@ def capable(body):
     if "tools" in body:
         call = {"index": 0, "function": {"name": "roll_dice", "arguments": '{"dice": "2d6"}'}}
         return [chunk(tool_calls=[call]), chunk(finish="tool_calls")]
-    return whole('{"facts": [{"text": "Ines lives in Porto."}]}' if "response_format" in body else "Hello.")
+    return whole('{"profile": [{"text": "Ines lives in Porto."}]}' if "response_format" in body else "Hello.")
 
 
 class ModelServer(ThreadingHTTPServer):

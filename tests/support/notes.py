@@ -11,7 +11,7 @@ DAY = 86400
 
 def fact(text, topic="other", **more):
     """A note with more than its text."""
-    return {"text": text, "topic": topic, **more}
+    return {"text": text, "field": topic, **more}
 
 
 def task_of(request):
@@ -30,7 +30,7 @@ class NoteTaker:
         self.notes = {}
         """By words that the task must hold: the answer's fields, its whole text, or an exception."""
         self.verdicts = {}
-        """By words of an earlier fact and of a later one: "changed" or "same"."""
+        """By words of an earlier fact and of a later one: "no longer" or "confirmed"."""
         self.reply = "Noted."
         world.model.fallback = self._answer
 
@@ -44,22 +44,22 @@ class NoteTaker:
     def readings(self):
         """Those of the tasks in which the model was to read messages."""
         requests = [request for request in self.world.model.requests if request.grammar]
-        return [task_of(request) for request in requests if {"facts", "messages"} & _fields(request).keys()]
+        return [task_of(request) for request in requests if {"profile", "messages"} & _fields(request).keys()]
 
     def _reading(self, said):
         found = {words: notes for words, notes in self.notes.items() if words in said}
         facts = [
-            {"quote": words, "about": "me"} | (one if isinstance(one, dict) else fact(one))
+            {"quote": words} | (one if isinstance(one, dict) else fact(one))
             for words, notes in found.items()
             for one in notes.get("facts", ())
         ]
         kinds = [notes["kind"] for notes in found.values() if "kind" in notes]
-        return {"kind": kinds[0] if kinds else "news" if found else "chat", "facts": facts}
+        return {"profile": facts, "kind": kinds[0] if kinds else "statement"}
 
     def _verdict(self, task):
-        earlier, later = task.splitlines()[:2]
+        later, earlier = task.splitlines()
         return next(
-            (found for (one, other), found in self.verdicts.items() if one in earlier and other in later), "both"
+            (found for (one, other), found in self.verdicts.items() if one in earlier and other in later), "unaffected"
         )
 
     def _answer(self, request):
@@ -70,21 +70,21 @@ class NoteTaker:
         if odd := [notes for notes in found if not isinstance(notes, dict)]:
             return odd[0]
         said = re.sub(r"\ABefore: .*\n(  .*\n)*", "", task)
-        if "facts" in fields:
+        if "profile" in fields:
             return json.dumps(self._reading(said))
         if "messages" in fields:
             lines = enumerate(re.split(r"(?m)^\d+\. ", said)[1:], 1)
             return json.dumps({"messages": [{"line": number} | self._reading(line) for number, line in lines]})
-        if "verdict" in fields:
-            return json.dumps({"verdict": self._verdict(task)})
+        if "fact" in fields:
+            return json.dumps({"fact": self._verdict(task)})
         answer = {name: {"array": [], "integer": 0}.get(field["type"], "") for name, field in fields.items()}
         for notes in found:
             answer |= {name: answer[name] + value for name, value in notes.items() if name in answer}
         return json.dumps(answer | ({"step": "none"} if answer.get("step") == "" else {}))
 
-    async def tell(self, text, *facts, name="Sam", channel="hall", then=DAY, kind="news", **details):
+    async def tell(self, text, *facts, name="Sam", channel="hall", then=DAY, kind=None, **details):
         """One conversation, of which the model will note those facts."""
-        self.notes.setdefault(text, {}).update(facts=list(facts), kind=kind)
+        self.notes.setdefault(text, {}).update({"facts": list(facts)} | ({"kind": kind} if kind else {}))
         await self.world.say(text, name, channel, **details)
         self.world.pass_time(then)
 

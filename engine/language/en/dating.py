@@ -98,15 +98,19 @@ def with_date(fact: str, when: str, today: date, *, is_ahead: bool) -> tuple[str
     `when` is the model's English for the words of time in the fact's message, which may be in any language.
     """
     own = _relative(fact, today, is_ahead)
+    # Where nothing tells whether "in August" is past or to come, a wrong date would be worse than none.
+    is_clear = is_ahead or is_past(fact) or not when.lower().startswith("in ") or bool(_STATED.search(when))
     stated = _relative(when, today, is_ahead) or [
         (start, end, meanings[-1 if is_ahead else 0]) for start, end, meanings in day_phrases(when, today)
     ]
     if own:
         return _written(fact, own), own[0][2].first
-    if not stated or _RECURS.search(f"{when} {fact}"):
+    if _RECURS.search(f"{when} {fact}"):
         return fact, None
+    if not (stated and is_clear):
+        return fact, next((meanings[-1].first for _, _, meanings in day_phrases(fact, today) if is_ahead), None)
     days = stated[0][2]
-    if days.first == days.last == today or names_a_year(fact):
+    if (days.first == days.last == today and not is_ahead) or names_a_year(fact):
         return fact, days.first
     name = " ".join(_name(days)) if may_be_english(fact) and fact.isascii() else _in_digits(days)
     return f"{fact.rstrip('.。')} ({name}){'。' if fact.endswith('。') else '.'}", days.first

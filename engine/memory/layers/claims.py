@@ -12,9 +12,8 @@ from engine.storage.database import Reader, Transaction
 
 ALIAS = "is also called"
 IMPORTANCE = {
-    "health": 3, "diet": 3, "style": 3, "home": 2, "work": 2, "study": 2, "partner": 2, "family": 2, "pet": 2,
-    "identity": 2, "nickname": 2, "hobby": 1, "like": 1, "possession": 1, "goal": 2, "event": 1,
-    "other": 1,
+    "work": 2, "study": 2, "home": 2, "partner": 2, "family": 2, "pet": 2, "health": 3, "diet": 3, "hobby": 1,
+    "possession": 1, "identity": 2, "like": 1, "goal": 2, "appointment": 1, "nickname": 2, "style": 3, "other": 1,
 }  # fmt: skip
 """The topics of facts, each with how much it matters to get it right, from 1 to 3."""
 

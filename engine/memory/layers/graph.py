@@ -1,12 +1,13 @@
 """The knowledge graph. An entity's names are only in its relations, so it is visible only where one of them is."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from engine.language.scripts import UNSPACED
 from engine.language.terms import terms, words
-from engine.memory.layers.claims import ALIAS, Claim, entity_key, relations_naming, successors
+from engine.memory.layers.claims import ALIAS, Claim, entity_key, own_names_unscoped, relations_naming, successors
+from engine.memory.layers.entities import person_entity
 from engine.memory.scope import Scope
 from engine.storage.database import Reader
 
@@ -15,6 +16,9 @@ _MOST_NAMES = 300
 _NAME_WORDS = 3
 _NAME_CHARACTERS = 6
 _MOST_ANSWERS = 6
+
+OwnKeys = Mapping[str, Collection[int]]
+"""The keys of one person's names, each with the ids of that person's entities, which tell them from a namesake."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +62,25 @@ class Around:
     edges: list[Edge]
 
 
-async def around(db: Reader, scope: Scope, keys: Iterable[str]) -> Around:
-    """Return the relations in scope that name these entities or their aliases."""
-    wanted, found = set(keys), list[Edge]()
+async def own_keys_unscoped(db: Reader, people: Collection[int]) -> OwnKeys:
+    """Return the keys of the names that these people have had, each with the ids of the entities that they are."""
+    ids = [(await person_entity(db, person_id)).id for person_id in people]
+    return {entity_key(name): ids for name in await own_names_unscoped(db, people)}
+
+
+def _is_namesakes(edge: Edge, wanted: Collection[str], own: OwnKeys) -> bool:
+    ends = [(key, id) for key, id in zip(edge.keys, edge.ids, strict=True) if key in wanted]
+    return bool(ends) and all(key in own and id not in own[key] for key, id in ends)
+
+
+async def around(db: Reader, scope: Scope, keys: Iterable[str], own: OwnKeys | None = None) -> Around:
+    """Return the relations in scope that name these keys or their aliases, or the one person of the `own` keys."""
+    wanted = set(keys)
+    own = {key: ids for key, ids in (own or {}).items() if key not in wanted}
+    wanted, found = wanted | own.keys(), list[Edge]()
     for _ in range(3):  # a nickname, the name behind it, and that name in full
         found = [Edge(claim, None) for claim in await relations_naming(db, scope, wanted, _MOST_READ)]
+        found = [edge for edge in found if not _is_namesakes(edge, wanted, own)]
         if wanted == (wanted := wanted | _other_names(wanted, found)):
             break
     found = [edge for edge in found if not wanted.isdisjoint(edge.keys)]
@@ -102,11 +120,9 @@ def _possible_names(text: str) -> list[str]:
     return list(dict.fromkeys(spans))[:_MOST_NAMES]
 
 
-async def answering(
-    db: Reader, scope: Scope, text: str, topic: Collection[str], own_names: Collection[str]
-) -> list[int]:
+async def answering(db: Reader, scope: Scope, text: str, topic: Collection[str], own: OwnKeys) -> list[int]:
     """Return the ids of the relations, within two steps of a name in the question, that cover the rest of its topic."""
-    near = await around(db, scope, [*_possible_names(text), *map(entity_key, own_names)])
+    near = await around(db, scope, _possible_names(text), own)
     if not (wanted := set(topic).difference(terms(" ".join(near.keys)))):
         return []
 

@@ -14,8 +14,7 @@ from engine.reflection.extraction.grounding import Support, Unsupported, find_su
 from engine.reflection.extraction.notes import Note
 from engine.reflection.transcript import Utterance
 
-_OWN_SUBJECT = ("me", "")
-_STATES: dict[str, State] = {"goal": "goal", "event": "upcoming"}
+_STATES: dict[str, State] = {"goal": "goal", "appointment": "upcoming"}
 _WORD = r"[\w'’-]*"
 _ENDS_IN_A_NAME = regex.compile(
     rf" (?P<predicate>\p{{Ll}}{_WORD}(?: {_WORD}){{0,5}}?)(?P<name>(?: \p{{Lu}}{_WORD})+)\.?"
@@ -49,7 +48,7 @@ def _subject_and_text(note: Note, support: Support, talk: Sequence[Utterance]) -
     speaker, people = said.memory.speaker, {one.memory.speaker for one in talk if one.is_human}
     about = re.sub(r" \(\d+\)$", "", about)
     opener = next((name for name in people - {speaker} if mentions(text[: len(name) + 2], name)), None)
-    if about.lower() in _OWN_SUBJECT or entity_key(about) == entity_key(speaker):
+    if not about or entity_key(about) == entity_key(speaker):
         about = opener if opener and not mentions(text, speaker) else speaker
     if about in people and not said.is_human:
         raise Unsupported("an agent's words are no source on a person")
@@ -57,7 +56,7 @@ def _subject_and_text(note: Note, support: Support, talk: Sequence[Utterance]) -
     is_named = any(mentions(one.text, about) for one in support.origins)
     if about != speaker and about in people and not (is_addressed or is_named):
         raise Unsupported("the message does not name the person whom it is about")
-    return about, text if mentions(text, speaker) or (about != speaker and about in people) else f"{speaker}: {text}"
+    return about, text if about != speaker or mentions(text, speaker) else f"{speaker}: {text}"
 
 
 def _stated_link(text: str, subject: str) -> list[str]:
@@ -81,8 +80,6 @@ def new_fact(note: Note, burst: Burst, talk: Sequence[Utterance], shown: Sequenc
 
     `talk` is the conversation, and `shown` those of its earlier messages that the model saw.
     """
-    if note.topic == "mood":
-        return None
     support = find_support(note, burst, shown)
     said, (subject, text) = support.said, _subject_and_text(note, support, talk)
     link = None if text.endswith('"') else _link(note, subject, text)
@@ -93,7 +90,7 @@ def new_fact(note: Note, burst: Burst, talk: Sequence[Utterance], shown: Sequenc
         )
     state = _STATES.get(note.topic, "lasting")
     text, day = with_date(text, note.when or "", said.day, is_ahead=state != "lasting" and not is_past(text))
-    if state == "upcoming" and day in (None, said.day):
-        return None  # with no day, or today's, it is over before anyone could recall it
+    if state == "upcoming" and not day:
+        return None  # with no day, nobody could tell later whether it is over
     is_over = state == "upcoming" and day and day < said.day
     return NewFact(text, subject, note.topic, "lasting" if is_over else state, day, link, support)

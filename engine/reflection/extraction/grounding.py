@@ -6,6 +6,7 @@ Nothing here judges what a sentence means, so it works in any language.
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import date
 from difflib import SequenceMatcher
 from os.path import commonprefix
 
@@ -71,6 +72,11 @@ def mentions(text: str, name: str) -> bool:
     return bool(shared_terms(wanted, text)) or f" {' '.join(words(name))} " in f" {' '.join(words(text))} "
 
 
+def names_in(text: str) -> set[str]:
+    """Return the terms of the text's capitalised words, other than its first word and its dates."""
+    return set(terms(" ".join(_NAME.findall(without_dates(text, date.today())))))
+
+
 def find_quote(text: str, quote: str) -> str:
     """Return the passage of the text that a quote stands for, word for word, or "" if there is none.
 
@@ -128,6 +134,7 @@ def find_support(note: Note, burst: Burst, earlier: Sequence[Utterance] = ()) ->
     text, answered, speaker = _NAMESAKE_NUMBER.sub("", " ".join(note.text.split())), burst.answered, burst.first.memory
     everything = set(terms(text))
     wanted = everything - shared_terms(everything, speaker.speaker)
+    told = wanted - set(terms(note.about)) or wanted
     said, quote = _stating(note, burst, wanted)
     missing, origins = set(wanted), list[Utterance]()
     own_earlier = [one for one in reversed(earlier) if speaker_key(one.memory) == speaker_key(speaker)]
@@ -139,7 +146,7 @@ def find_support(note: Note, burst: Burst, earlier: Sequence[Utterance] = ()) ->
     if answered and answered in origins:
         quote = f"({answered.memory.speaker}: {' '.join(answered.text.split())}) {quote}"
         is_bare_answer = bool(answered.questions or answered.act == "question")
-    if not (note.quote or shared_terms(wanted, burst.text) or is_bare_answer):
+    if not (note.quote or shared_terms(told, burst.text) or is_bare_answer):
         raise Unsupported("it has neither a quote nor any of the message's words")
     in_own_words = Support(said, quote, origins, f'{speaker.speaker}: "{quote}"')
     if _is_translation(text, burst, wanted):

@@ -1,27 +1,30 @@
 """What a model may answer when it reads messages: the JSON schemas, and parsing that loses only what is broken."""
 
-from typing import Any, Literal, get_args
+from functools import cache
+from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import BaseModel, Field, JsonValue, ValidationError, field_validator
 
 from engine.memory.layers.claims import IMPORTANCE
 from engine.reflection.schemas import list_of, text_of
 
-Act = Literal["news", "chat", "question", "wonder", "joke", "wish", "praise", "correction", "problem", "solved"]
+Act = Literal["statement", "question", "wonder", "praise", "correction", "problem", "solved"]
 """What a message does in its conversation."""
-TOPICS = (*IMPORTANCE, "mood")
-"""What a note may be about. A mood is not kept, but with no name for it, a model files it under health."""
+TOPICS = tuple(topic for topic in IMPORTANCE if topic != "other")
+"""Those that a model may choose. Offered "other", a small one files every passing remark under it."""
 
 _MOST_NOTES = 3
+_MOST_READ_NOTES = 12
 _MOST_TEXT_CHARACTERS = 300
 
 
 class Note(BaseModel):
     """One thing that a message tells, as the model has put it."""
 
-    about: str = Field(default="me", max_length=100)
     text: str = Field(min_length=1, max_length=_MOST_TEXT_CHARACTERS)
-    topic: str = "other"
+    topic: str = Field(default="other", alias="field")
+    about: str = Field(default="", max_length=100)
+    """Whom it is about. Empty for the speaker."""
     when: str | None = None
     link: list[str] | None = None
     quote: str | None = None
@@ -29,13 +32,13 @@ class Note(BaseModel):
     @field_validator("topic")
     @classmethod
     def _known_topic(cls, topic: str) -> str:
-        return topic if topic in TOPICS else "other"
+        return topic if topic in IMPORTANCE else "other"
 
 
 class Reading(BaseModel):
     """What a model has made of one message."""
 
-    act: Act
+    act: Act = "statement"
     notes: list[Note] = []
     unusable: int = 0
     """How many more notes it wrote that were not in the form asked for."""
@@ -46,39 +49,54 @@ def _object(required: dict[str, Any], optional: dict[str, Any] | None = None) ->
     return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
 
 
-def _message_fields(*, is_capable: bool) -> dict[str, Any]:
-    # The quote comes first, so that the model has the message's words before it when it writes the rest.
-    note = _object(
-        {"quote": text_of(160), "topic": {"enum": list(TOPICS)}, "about": text_of(40), "text": text_of(160)},
-        {"when": text_of(30)} | ({"link": list_of(text_of(40), 3, 3)} if is_capable else {}),
-    )
-    return {"kind": {"enum": list(get_args(Act))}, "facts": list_of(note, _MOST_NOTES * (3 if is_capable else 1))}
+def _note_fields(text_key: str) -> dict[str, Any]:
+    # The topic comes first, so that the model looks for what a profile holds and not for the message's first clause.
+    return {"field": {"enum": list(TOPICS)}, text_key: text_of(160), "about": text_of(50)}
+
+
+def _message_fields(note: dict[str, Any], most: int) -> dict[str, Any]:
+    # The kind comes last: a small model that has called a message a question finds no fact in it.
+    return {"profile": list_of(note, most), "kind": {"enum": list(get_args(Act))}}
 
 
 # The fields are loose and the schemas strict: a server may not enforce one, and a bad note must not cost the rest.
 class OneMessage(BaseModel):  # noqa: D101
+    text_key: ClassVar[str] = "text"
+    profile: list[JsonValue]
     kind: JsonValue = None
-    facts: list[JsonValue]
 
     @classmethod
     def model_json_schema(cls, *arguments: Any, **options: Any) -> dict[str, Any]:
-        return _object(_message_fields(is_capable=False))
+        return _object(_message_fields(_object(_note_fields(cls.text_key), {"when": text_of(30)}), _MOST_NOTES))
 
     def reading(self) -> Reading:
         """Return the notes that can be used, and a count of the others."""
         notes = []
-        for note in self.facts[: _MOST_NOTES * 4]:
+        for note in (note for note in self.profile[:_MOST_READ_NOTES] if isinstance(note, dict)):
             try:
-                notes.append(Note.model_validate(note))
+                notes.append(Note.model_validate({"text": note.get(self.text_key)} | note))
             except ValidationError:
                 continue
-        act = self.kind if self.kind in get_args(Act) else "news"
-        return Reading.model_validate({"act": act, "notes": notes, "unusable": len(self.facts) - len(notes)})
+        act = self.kind if self.kind in get_args(Act) else "statement"
+        return Reading.model_validate({"act": act, "notes": notes, "unusable": len(self.profile) - len(notes)})
 
 
-class NumberedMessage(OneMessage):  # noqa: D101
+@cache
+def one_message_in(language: str) -> type[OneMessage]:
+    """Return the form of an answer in which a note's text has the name of its language as its key.
+
+    A small model that is told the language anywhere else drifts into that of the nearest example.
+    """
+
+    class InLanguage(OneMessage):
+        text_key = language or OneMessage.text_key
+
+    return InLanguage
+
+
+class _NumberedMessage(OneMessage):
     line: int
-    facts: list[JsonValue] = []
+    profile: list[JsonValue] = []
 
 
 class ManyMessages(BaseModel):  # noqa: D101
@@ -86,17 +104,19 @@ class ManyMessages(BaseModel):  # noqa: D101
 
     @classmethod
     def model_json_schema(cls, *arguments: Any, **options: Any) -> dict[str, Any]:
-        message = _object({"line": {"type": "integer"}} | _message_fields(is_capable=True))
+        optional = {"when": text_of(30), "link": list_of(text_of(40), 3, 3)}
+        note = _object({"quote": text_of(200)} | _note_fields("text"), optional)
+        message = _object({"line": {"type": "integer"}} | _message_fields(note, _MOST_READ_NOTES))
         return _object({"messages": list_of(message, 40)})
 
     def readings(self, lines: int) -> list[Reading]:
         """Return a reading for each of that many lines. An entry that fits no line is counted against the last."""
-        found = [Reading(act="chat") for _ in range(lines)]
+        found = [Reading() for _ in range(lines)]
         for entry in self.messages:
             try:
-                message = NumberedMessage.model_validate(entry)
+                message = _NumberedMessage.model_validate(entry)
             except ValidationError:
-                message = NumberedMessage(line=0)
+                message = _NumberedMessage(line=0)
             if 1 <= message.line <= lines:
                 new, old = message.reading(), found[message.line - 1]
                 found[message.line - 1] = Reading(

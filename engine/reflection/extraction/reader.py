@@ -17,7 +17,7 @@ from engine.models.counting import estimate
 from engine.models.request import Part
 from engine.reflection.context import Instructions, ReflectionContext
 from engine.reflection.extraction.bursts import Burst
-from engine.reflection.extraction.notes import TOPICS, Act, ManyMessages, OneMessage, Reading
+from engine.reflection.extraction.notes import TOPICS, Act, ManyMessages, Reading, one_message_in
 from engine.reflection.transcript import labels
 
 ANSWER_TOKENS = 400
@@ -29,10 +29,6 @@ _MARKUP_TOKENS = 15
 """About what a chat template adds to one example."""
 
 
-def _line(language: str, said: str) -> str:
-    return f"[{language}] {said}" if language else said
-
-
 def _task(before: str, said: str) -> str:
     return f"Before: {before}\n{said}" if before else said
 
@@ -42,46 +38,53 @@ def _json(answer: object) -> str:
 
 
 def _single(example: Mapping[str, Any]) -> tuple[str, str]:
-    # Asked for links too, a small model writes worse facts, and takes twice as long.
-    facts = [{key: value for key, value in fact.items() if key != "link"} for fact in example.get("facts", [])]
-    task = _task(example.get("before", ""), _line(example["language"], example["said"]))
-    return task, _json({"kind": example["kind"], "facts": facts})
+    # Asked for quotes and links too, a small model finds fewer facts, and takes twice as long.
+    keys = {"field": "field", "text": example["language"], "about": "about", "when": "when"}
+    profile = [{keys[key]: note[key] for key in keys if key in note} for note in example.get("profile", [])]
+    answer = {"profile": profile, "kind": example.get("kind", "statement")}
+    return _task(example.get("before", ""), example["said"]), _json(answer)
 
 
 def _together(examples: Sequence[Mapping[str, Any]]) -> tuple[str, str]:
-    lines, answers = [], []
+    lines, answers = list[str](), []
     for example in examples:
-        lines += [*filter(None, [example.get("before")]), _line(example["language"], example["said"])]
-        if example["kind"] != "chat":
-            answers.append({"line": len(lines), "kind": example["kind"], "facts": example.get("facts", [])})
-    return "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1)), _json({"messages": answers})
+        lines += [f"Ada: {example['before']}"] if "before" in example else []
+        lines.append(example["said"])
+        if example.keys() & {"profile", "kind"}:
+            answers.append(
+                {"line": len(lines), "profile": example.get("profile", []), "kind": example.get("kind", "statement")}
+            )
+    return _numbered(lines), _json({"messages": answers})
+
+
+def _numbered(lines: Sequence[str]) -> str:
+    return "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1))
 
 
 @cache
 def instructions(window: int, *, many: bool = False) -> Instructions:
     """Return the instructions for reading, with as many examples as a context window of that size has room for."""
-    prompt = reading_prompt()
+    prompt, examples = reading_prompt(), list[Any]()
     text = prompt["task"].format(acts=", ".join(get_args(Act)), topics=", ".join(TOPICS)) + f"\n{prompt['many']}" * many
-    room, examples = (window * 2 // 5 if many else window - ANSWER_TOKENS - BURST_TOKENS) - estimate(text), []
-    for example in prompt["examples"]:
+    room = (window * 2 // 5 if many else window - ANSWER_TOKENS - BURST_TOKENS) - estimate(text)
+    for example in reversed(prompt["examples"]):
         if (room := room - estimate(" ".join(_single(example))) - _MARKUP_TOKENS) > 0:
-            examples.append(example)
+            examples.insert(0, example)
     shown = [_together(examples)] * bool(examples) if many else map(_single, examples)
     return Instructions((Part(text, trusted=True),), tuple(shown))
 
 
-def _language(burst: Burst) -> str:
-    return language_name(burst.language) if burst.language else ""
+def _before(burst: Burst) -> str:
+    """Return what the burst answers, without its speaker, whom a small model would take for the one who is meant."""
+    return " ".join(burst.answered.text.split()) if burst.answered else ""
 
 
 async def read_one(context: ReflectionContext, thread: Thread, burst: Burst) -> Reading:
     """Have the thread's model read one burst."""
-    answered = burst.answered
-    speakers = labels([*burst.said, *filter(None, [answered])])
-    before = speakers.line(answered.memory, answered.text) if answered else ""
-    task = (Part(_task(before, _line(_language(burst), speakers.line(burst.first.memory, burst.text)))),)
+    task = (Part(_task(_before(burst), labels(burst.said).line(burst.first.memory, burst.text))),)
+    shape = one_message_in(language_name(burst.language) if burst.language else "")
     window = context.model_settings(thread).context_tokens
-    return (await context.ask(thread, instructions(window), task, OneMessage, ANSWER_TOKENS)).reading()
+    return (await context.ask(thread, instructions(window), task, shape, ANSWER_TOKENS)).reading()
 
 
 def fitting(context: ReflectionContext, thread: Thread, waiting: Sequence[Burst]) -> list[Burst]:
@@ -100,11 +103,9 @@ def _shown(burst: Burst) -> str:
 
 async def read_many(context: ReflectionContext, thread: Thread, chosen: Sequence[Burst]) -> list[Reading]:
     """Have the thread's model read these bursts in one call, and return a reading for each."""
-    answered = chosen[0].answered
-    speakers = labels([*(said for burst in chosen for said in burst.said), *filter(None, [answered])])
-    lines = [_line(_language(burst), speakers.line(burst.first.memory, _shown(burst))) for burst in chosen]
-    before = speakers.line(answered.memory, answered.text) if answered else ""
-    task = (Part(_task(before, "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1)))),)
+    speakers = labels([said for burst in chosen for said in burst.said])
+    lines = [speakers.line(burst.first.memory, _shown(burst)) for burst in chosen]
+    task = (Part(_task(_before(chosen[0]), _numbered(lines))),)
     window = context.model_settings(thread).context_tokens
     most = min(window * 2 // 5, _MANY_ANSWER_TOKENS)
     return (await context.ask(thread, instructions(window, many=True), task, ManyMessages, most)).readings(len(chosen))

@@ -1,11 +1,13 @@
 """Compares each new fact with earlier ones: it may repeat one, or take its place."""
 
+import json
 import logging
 from collections.abc import Sequence
+from functools import cache
 
+from config.shipped import comparing_prompt
 from engine.chat.profiles import linked_ids
 from engine.chat.threads import Thread
-from engine.context.prompt import wording
 from engine.context.subcontext import Unusable
 from engine.language.terms import is_content_word, terms, words
 from engine.memory.layers.claims import (
@@ -19,10 +21,11 @@ from engine.memory.layers.corrections import decided_among, pinned_among
 from engine.memory.layers.derived import origin_ids, supersede
 from engine.memory.layers.entities import Entity, linked_entities, person_of
 from engine.memory.memories import add_sources
-from engine.reflection.context import ReflectionContext, require_not_forgotten
-from engine.reflection.extraction.grounding import mentions, shared_terms
+from engine.models.request import Part
+from engine.reflection.context import Instructions, ReflectionContext, require_not_forgotten
+from engine.reflection.extraction.grounding import mentions, names_in, shared_terms
 from engine.reflection.job_spec import JobSpec
-from engine.reflection.schemas import Comparison
+from engine.reflection.schemas import Comparison, Verdict
 from engine.reflection.store import mark_done
 from engine.reflection.transcript import pending_unscoped
 from engine.storage.database import Transaction
@@ -33,8 +36,8 @@ log = logging.getLogger(__name__)
 _SEARCHED = 500
 _COMPARED = {True: 3, False: 8}
 """How many earlier facts the model is asked about, by whether it is small."""
-_ONE_AT_A_TIME = ("home", "work", "study", "partner", "diet")
-"""On these topics, a new fact often ends an old one with which it shares no word."""
+_ONE_AT_A_TIME = ({"home"}, {"work", "study"}, {"partner"}, {"diet"})
+"""Within each group of topics, a new fact often ends an old one with which it shares no word."""
 _MOST_SOURCES = 4
 _ANSWER_TOKENS = 30
 
@@ -46,6 +49,23 @@ def _own_terms(claim: Claim) -> set[str]:
 def _in_order(one: Claim, other: Claim) -> tuple[Claim, Claim]:
     """Return two claims in the order in which they were said. A history can be imported after what followed it."""
     return (one, other) if (one.memory.time, one.memory.id) < (other.memory.time, other.memory.id) else (other, one)
+
+
+def _are_linked(old: Claim, new: Claim) -> bool:
+    """Return True if claims on different subjects may conflict, like "Rob is my boyfriend" and "we split up"."""
+    name_each_other = mentions(new.memory.text, old.parts.subject) and mentions(old.memory.text, new.parts.subject)
+    return name_each_other or old.parts.topic == new.parts.topic == "partner"
+
+
+def _likeness(old: Claim, new: Claim) -> int:
+    """Return how likely two claims are to be on one matter. At 0, a small model would only imagine a change."""
+    shared = min(len(shared_terms(_own_terms(new), old.memory.text)), 2)
+    if any({new.parts.topic, old.parts.topic or new.parts.topic} <= group for group in _ONE_AT_A_TIME):
+        return 2 * bool(old.parts.topic) + shared + 1
+    old_names, new_names = (names_in(one.memory.text) - set(terms(one.memory.speaker)) for one in (old, new))
+    if old_names and new_names and not shared_terms(old_names, new.memory.text):
+        return 0  # as with a cat called Mog and a dog called Rex
+    return shared and shared + 2 * (old.parts.topic == new.parts.topic)
 
 
 async def _candidates(context: ReflectionContext, thread: Thread, new: Claim) -> list[Claim]:
@@ -61,31 +81,36 @@ async def _candidates(context: ReflectionContext, thread: Thread, new: Claim) ->
         is_same_world = bool(old.memory.person_id) == bool(author) and (author or old.memory.thread_id == thread.id)
         if not (may_replace and is_same_world) or old.parts.said_id == new.parts.said_id:
             continue
-        shared, is_same_topic = len(shared_terms(_own_terms(new), old.memory.text)), old.parts.topic == new.parts.topic
-        if old.parts.subject_id not in subjects:  # "Rob is my boyfriend" is about Rob, and "we split up" is not
-            is_linked = mentions(new.memory.text, old.parts.subject) and mentions(old.memory.text, new.parts.subject)
-            if old.parts.voice not in voices or not (is_linked or (is_same_topic and new.parts.topic == "partner")):
-                continue
-        is_exclusive = new.parts.topic in _ONE_AT_A_TIME and (is_same_topic or not old.parts.topic)
-        if shared or is_exclusive or not is_small:
-            scored.append((2 * is_same_topic + min(shared, 2), old))
+        if old.parts.subject_id not in subjects and not (old.parts.voice in voices and _are_linked(old, new)):
+            continue
+        if (likeness := _likeness(old, new)) or not is_small:
+            scored.append((likeness, old))
     ranked = [old for _, old in sorted(scored, key=lambda entry: -entry[0])[: _COMPARED[is_small] * 2]]
     return [old for old in ranked if await context.may_show(thread, old.memory)][: _COMPARED[is_small]]
 
 
-async def _verdict(context: ReflectionContext, thread: Thread, old: Claim, new: Claim) -> str:
-    """Return "same", "changed" or "both". Where the model cannot judge, both facts stay."""
+@cache
+def instructions() -> Instructions:
+    """Return the instructions for comparing two facts."""
+    prompt = comparing_prompt()
+    examples = [
+        (prompt["pair"].format(earlier=earlier, later=later), json.dumps({"fact": verdict}))
+        for earlier, later, verdict in prompt["examples"]
+    ]
+    return Instructions((Part(prompt["task"], trusted=True),), tuple(examples))
+
+
+async def _verdict(context: ReflectionContext, thread: Thread, old: Claim, new: Claim) -> Verdict:
+    """Return what the later of two claims tells of the earlier. Where the model cannot judge, both stay."""
     if words(old.memory.text) == words(new.memory.text):
-        return "same"
+        return "confirmed"
     earlier, later = (" ".join(claim.memory.text.split()) for claim in _in_order(old, new))
     try:
-        task = wording("compare_task", earlier=earlier, later=later)
-        return (await context.ask(thread, "compare", task, Comparison, _ANSWER_TOKENS)).verdict
+        task = (Part(comparing_prompt()["pair"].format(earlier=earlier, later=later)),)
+        return (await context.ask(thread, instructions(), task, Comparison, _ANSWER_TOKENS)).fact
     except Unusable as error:
-        log.warning(
-            "Reflection keeps both m%d and m%d, which it could not compare. %s", old.memory.id, new.memory.id, error
-        )
-        return "both"
+        log.warning("Reflection could not compare m%d and m%d, so both stay. %s", old.memory.id, new.memory.id, error)
+        return "unaffected"
 
 
 async def _merge(context: ReflectionContext, tx: Transaction, thread: Thread, old: Claim, new: Claim) -> bool:
@@ -122,12 +147,12 @@ async def _remove(context: ReflectionContext, tx: Transaction, fact: Claim) -> N
 
 
 async def _record(
-    context: ReflectionContext, tx: Transaction, thread: Thread, new: Claim, verdicts: Sequence[tuple[Claim, str]]
+    context: ReflectionContext, tx: Transaction, thread: Thread, new: Claim, verdicts: Sequence[tuple[Claim, Verdict]]
 ) -> None:
     pins = await pinned_among(tx, [new.memory.id, *(old.memory.id for old, _ in verdicts)])
-    pairs = [_in_order(old, new) for old, verdict in verdicts if verdict == "changed"]
+    pairs = [_in_order(old, new) for old, verdict in verdicts if verdict == "no longer"]
     await add_replacements(tx, [(one.memory.id, other.memory.id) for one, other in pairs if one.memory.id not in pins])
-    for old in (old for old, verdict in verdicts if verdict == "same"):
+    for old in (old for old, verdict in verdicts if verdict == "confirmed"):
         await inherit_replacements(tx, old.memory.id, new.memory.id)
         # A fact that has come back after a change is a new fact, though its words are old.
         if not any(one is not new for one, _ in pairs) and await _merge(context, tx, thread, old, new):

@@ -67,7 +67,7 @@ async def _readings(context: ReflectionContext, thread: Thread, chosen: Sequence
     found: list[Reading | None] = []
     for burst in chosen:
         try:
-            found.append(await read_one(context, thread, burst) if burst.is_worth_reading else Reading(act="chat"))
+            found.append(await read_one(context, thread, burst) if burst.is_worth_reading else Reading())
         except Unusable as error:
             log.warning("Reflection could not read m%d. %s", burst.first.memory.id, error)
             found.append(None)
@@ -79,7 +79,7 @@ def _facts(
 ) -> tuple[list[NewFact], int]:
     """Return the facts that a reading makes, and how many of its notes could not be used."""
     facts, rejected = list[NewFact](), reading.unusable
-    for note in reading.notes if burst.is_worth_reading and reading.act not in ("joke", "wish") else ():
+    for note in reading.notes if burst.is_worth_reading else ():
         try:
             facts += filter(None, [new_fact(note, burst, talk, shown)])
         except Unsupported as reason:
@@ -106,7 +106,7 @@ async def _read(
         chosen = [first] if is_small else fitting(context, thread, unread)
     chosen = await _with_languages(context, chosen)
     readings = await _readings(context, thread, chosen)
-    chosen = with_acts(chosen, [reading or Reading(act="chat") for reading in readings])
+    chosen = with_acts(chosen, [reading or Reading() for reading in readings])
     results = []
     for number, (burst, reading) in enumerate(zip(chosen, readings, strict=True)):
         shown = [said for earlier in chosen[:number] for said in earlier.said]

@@ -17,17 +17,17 @@ from engine.work.jobs import Job
 _SEARCH_WORDS = 6
 _RESPONSE_SECONDS = 600
 _FEEDBACK = {"praise": ("praise", 1), "solved": ("praise", 1), "correction": ("correction", -1)}
-_KINDS = {"news": "news", "question": "questions", "wonder": "questions", "problem": "a problem", "solved": "a problem"}
+_LEAST_DISCUSSED_TERMS = 7
+_KINDS = {"question": "questions", "wonder": "questions", "problem": "a problem", "solved": "a problem"}
 
 
 def _kind(talk: Sequence[Utterance]) -> str:
     """Return what the conversation mostly is, going by what the model found its messages to be."""
+    if any(said.roleplay for said in talk):
+        return "role-play"
     counts = Counter(_KINDS[said.act] for said in talk if said.act in _KINDS)
-    return (
-        "role-play"
-        if any(said.roleplay for said in talk)
-        else max(counts, key=counts.__getitem__, default="small talk")
-    )
+    is_rich = len(substance(" ".join(said.text for said in talk if said.is_human))) >= _LEAST_DISCUSSED_TERMS
+    return max(counts, key=counts.__getitem__, default="discussion" if is_rich else "small talk")
 
 
 def search_words(talk: Sequence[Utterance], number: int) -> str:

@@ -91,9 +91,9 @@ async def _new_goals(
 async def _steps(
     context: ReflectionContext, thread: Thread, talk: Sequence[Utterance]
 ) -> list[tuple[Utterance, Memory, State]]:
-    """Ask the model what each piece of news tells of the goals that it shares a word with."""
+    """Ask the model what each message tells of the goals that it shares a word with."""
     found: list[tuple[Utterance, Memory, State]] = []
-    for said in (said for said in talk if said.is_human and not said.roleplay and said.act in ("news", "solved")):
+    for said in (said for said in talk if said.is_human and not said.roleplay and said.act != "question"):
         text = " ".join(said.own_text.split())[:_MOST_CHARACTERS]
         for goal in await _open_goals(context, None, said) if await _is_new(context, None, "step", said) else ():
             stated = goal.stated.memory
@@ -197,7 +197,7 @@ async def intentions(context: ReflectionContext, job: Job) -> None:
 
 
 def _wants(talk: Sequence[Utterance]) -> bool:
-    return any(said.is_human and not said.roleplay and said.act != "chat" for said in talk)
+    return any(said.is_human and not said.roleplay for said in talk)
 
 
 JOB = JobSpec("intentions", intentions, "conversation", "noting goals", order=7, wants=_wants)

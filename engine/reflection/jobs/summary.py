@@ -33,7 +33,7 @@ _LEAST_TERMS = 7
 
 def _worth_summarising(talk: Sequence[Utterance]) -> list[Utterance]:
     """Return the messages to summarise, with agents' lines cut short, or none if there is too little."""
-    rich = [said for said in talk if substance(said.text) and (said.act != "chat" or not said.is_human)]
+    rich = [said for said in talk if len(substance(said.text)) > 1]
     # Where people only chat, whatever the agents add comes from their persona or memory, so it is not new.
     if not any(said.is_human for said in rich) and (len(rich) < 4 or any(said.is_human for said in talk)):
         return []

@@ -71,7 +71,7 @@ def test_import_can_be_aimed_and_reindex_and_reflect_finish(home, model_server):
     model_server.answer = lambda body: (401, "no")
     failed = coterie(home, "reflect")
     assert (failed.returncode, "nothing is lost. The model server rejected the key" in failed.stderr) == (1, True)
-    model_server.answer = lambda body: whole('{"facts": [{"text": "Dana adopted a puppy."}]}')
+    model_server.answer = lambda body: whole('{"profile": [{"text": "Dana adopted a puppy."}]}')
     assert coterie(home, "reflect").stdout == "All background work is done. New: 1 fact.\n"
 
 

@@ -87,7 +87,7 @@ async def test_a_correction_that_is_typed_in_private_stays_private(world, taker,
 
 
 async def test_correcting_a_mistaken_change_brings_the_earlier_fact_back(world, taker, oboe):
-    taker.verdicts["plays", "sold"] = "changed"
+    taker.verdicts["plays", "sold"] = "no longer"
     await taker.tell("sold my oboe, as if", fact("Sam sold the oboe.", "hobby"))
     await taker.reflect()
     assert "has been replaced by" in await answer(world, f"/pin {oboe}")
@@ -114,7 +114,7 @@ async def test_a_wrong_id_says_where_to_find_the_right_one(world, oboe, typed):
 
 
 async def test_a_pin_is_in_every_prompt_and_reflection_never_retires_it(world, taker, oboe):
-    taker.verdicts["plays", "sold"] = "changed"
+    taker.verdicts["plays", "sold"] = "no longer"
     await world.say(f"/pin {oboe}")
     await world.say("/pin I am allergic to peanuts")
     await taker.tell("I sold my oboe", fact("Sam sold the oboe.", "hobby"))

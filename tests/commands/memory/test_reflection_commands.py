@@ -29,7 +29,7 @@ async def test_a_moderator_reflects_on_their_own_channel_and_anyone_sees_the_res
 
 
 async def test_the_graph_is_listed_with_its_history_and_drawn(world, taker, tmp_path, monkeypatch):
-    taker.verdicts["Leeds", "York"] = "changed"
+    taker.verdicts["Leeds", "York"] = "no longer"
     await world.say("hello", "Rob")
     told = "Dana works with Rob.", fact("Dana lives in Leeds.", "home"), fact("Dana is called Dee.", "nickname")
     await taker.tell("I work with Rob. I live in Leeds. Call me Dee.", *told, name="Dana")

@@ -36,7 +36,7 @@ def answer_to(body):
         return "Hello."
     fields = body["response_format"]["json_schema"]["schema"]["properties"]
     notes = {name: [] if field["type"] == "array" else "" for name, field in fields.items()}
-    return json.dumps(notes | ({"facts": [{"text": "Sam keeps bees in Porto."}]} if "facts" in fields else {}))
+    return json.dumps(notes | ({"profile": [{"text": "Sam keeps bees in Porto."}]} if "profile" in fields else {}))
 
 
 def thinker(where, needs=1500):

@@ -14,7 +14,7 @@ async def recalled(world, words, channel="hall"):
 
 
 async def test_a_change_retires_the_old_fact_and_its_history_stays(world, taker):
-    taker.verdicts["Leeds", "Bristol"] = "changed"
+    taker.verdicts["Leeds", "Bristol"] = "no longer"
     await taker.tell("I work at the bakery.", fact("Sam works at the bakery.", "work"))
     await taker.tell("I run the bakery's website now.", fact("Sam runs the bakery's website.", "work"))
     await taker.tell(*LEEDS)
@@ -34,7 +34,7 @@ async def test_a_change_retires_the_old_fact_and_its_history_stays(world, taker)
 
 
 async def test_a_move_told_in_a_dm_retires_nothing_in_public(world, taker):
-    taker.verdicts["Leeds", "Bristol"], world.platform.hears["dm-sam"] = "changed", ["hall"]
+    taker.verdicts["Leeds", "Bristol"], world.platform.hears["dm-sam"] = "no longer", ["hall"]
     await taker.tell(*LEEDS)
     await taker.tell(*BRISTOL, channel="dm-sam")
     await taker.reflect()
@@ -57,7 +57,7 @@ async def test_a_model_is_never_shown_a_fact_from_a_thread_that_another_model_re
 
 
 async def test_an_old_statement_that_is_read_late_never_supersedes_a_newer_one(world, taker):
-    taker.verdicts["Leeds", "Bristol"] = taker.verdicts["Bristol", "Leeds"] = "changed"
+    taker.verdicts["Leeds", "Bristol"] = taker.verdicts["Bristol", "Leeds"] = "no longer"
     world.platform.hears["hall"] = ["tavern"]
     await taker.tell(*BRISTOL)
     await taker.reflect()
@@ -75,21 +75,32 @@ async def test_where_the_model_cannot_judge_both_facts_stay(world, taker):
 
 
 async def test_hearsay_never_retires_or_outranks_a_persons_own_word(world, taker):
-    taker.verdicts["Leeds", "York"] = taker.verdicts["York", "Bristol"] = "changed"
+    taker.verdicts["Leeds", "York"] = taker.verdicts["York", "Bristol"] = "no longer"
     await taker.tell(*LEEDS)
     await taker.tell("I hear that Sam lives in York", fact("Sam lives in York.", "home", about="Sam"), name="Dana")
     await taker.reflect()
     await world.say("/new", "Mo")
     prompt = await taker.prompt_for("does Sam live in York?", "Lee")
-    assert prompt.index("Sam lives in Leeds.") > 0 < prompt.index("only hearsay, from Dana) Sam lives in York.")
+    assert "Sam lives in Leeds." in prompt
+    assert "only hearsay, from Dana) Sam lives in York." in prompt
     assert "until" not in await recalled(world, "Leeds")
     await taker.tell(*BRISTOL)
     await taker.reflect()
     assert "until 6 March 2026" in await recalled(world, "York")
 
 
+async def test_a_small_model_is_not_asked_whether_one_pet_ends_another(taker):
+    taker.verdicts["Mog", "Rex"] = "no longer"
+    await taker.tell("my cat Mog snores", fact("Sam has a cat named Mog.", "pet"))
+    await taker.tell("meet my dog Rex", fact("Sam has a dog named Rex.", "pet"))
+    await taker.tell("my old cat has died", fact("Sam's cat has died.", "pet"))
+    await taker.reflect()
+    asked = [task for task in taker.tasks if task.startswith("News:")]
+    assert asked == ["News: Sam's cat has died.\nStill true? Sam has a cat named Mog."]
+
+
 async def test_a_repeated_fact_leaves_one_copy_with_both_sources(world, taker):
-    taker.verdicts["called Gus", "tortoise, Gus"] = "same"
+    taker.verdicts["called Gus", "tortoise, Gus"] = "confirmed"
     await taker.tell("I have a tortoise called Gus.", fact("Sam has a tortoise called Gus.", "pet"))
     await taker.tell("My tortoise Gus is awake.", fact("Sam has a tortoise, Gus.", "pet"))
     assert await taker.kept() == ["Sam has a tortoise called Gus."]
@@ -98,7 +109,7 @@ async def test_a_repeated_fact_leaves_one_copy_with_both_sources(world, taker):
 
 
 async def test_a_fact_that_comes_back_after_a_change_holds_again(world, taker):
-    taker.verdicts["Leeds", "Bristol"] = taker.verdicts["Bristol", "Leeds"] = "changed"
+    taker.verdicts["Leeds", "Bristol"] = taker.verdicts["Bristol", "Leeds"] = "no longer"
     for told in (LEEDS, BRISTOL, ("Leeds is my home again", LEEDS[1])):
         await taker.tell(*told)
     await taker.reflect()
@@ -120,7 +131,7 @@ async def object_to_a_reply(world, taker, name):
     await world.say("/new", "Mo")
     taker.reply = "Sam plays the oboe."
     assert "Sam plays the oboe." in await taker.prompt_for("does Sam play the oboe?", name)
-    taker.notes["1. Sam plays the oboe."] = {"number": 1}
+    taker.notes["1. Sam plays the oboe."], taker.reply = {"number": 1}, "Sorry."
     await taker.tell("nein, das stimmt nicht", kind="correction", name=name)
     await taker.reflect()
     return (await world.say("/memories Sam"))[0]

@@ -33,10 +33,10 @@ def taker(taker):
     marathon = {"facts": [fact("Sam wants to run a marathon.", "goal", quote=None)]}
     taker.notes |= {"want to run": marathon, "Message: I went jogging": {"step": "advanced"}}
     taker.notes |= {f"Message: I {words}": {"step": "reached"} for words in ("finally ran", "finished the")}
-    taker.notes |= {"Message: I have given up": {"step": "given up"}, "I finished the": {"kind": "news"}}
+    taker.notes |= {"Message: I have given up": {"step": "given up"}}
     for event, when in EVENTS.items():
         taker.notes[f"{event} {when}"] = {
-            "facts": [fact(f"{event.partition(' ')[0].title()} {when}.", "event", quote=None)]
+            "facts": [fact(f"{event.partition(' ')[0].title()} {when}.", "appointment", quote=None)]
         }
     return taker
 
@@ -66,9 +66,9 @@ async def test_reflection_advances_a_goal_and_closes_it_only_where_that_was_hear
     await runner.tell("I have given up on the marathon.", channel="dm-sam")
     await runner.reflect()
     public = await goals(world)
-    assert f"Open goals:\n- m2 (4 March 2026) Sam: {GOAL} Advanced on 6 March 2026: I went jogging" in public
+    assert f"Open goals:\n- m3 (4 March 2026) Sam: {GOAL} Advanced on 6 March 2026: I went jogging" in public
     assert (public.count("Sam: I"), "given up" in public.lower()) == (1, False)
-    assert "Closed:\n- m2" in await goals(world, channel="dm-sam")
+    assert "Closed:\n- m3" in await goals(world, channel="dm-sam")
     await runner.tell("I finally ran my first marathon!")
     await runner.reflect()
     assert "Reached on 8 March 2026" in await goals(world)
@@ -77,9 +77,9 @@ async def test_reflection_advances_a_goal_and_closes_it_only_where_that_was_hear
 
 
 async def test_only_its_owner_or_a_moderator_closes_a_goal(world, runner):
-    assert "Only whoever has that goal" in (await world.say("/goals done m2", "Lee"))[0]
+    assert "Only whoever has that goal" in (await world.say("/goals done m3", "Lee"))[0]
     assert "Give the id" in (await world.say("/goals done m999"))[0]
-    assert await world.say("/goals drop 2") == ["Coterie: That goal is closed."]
+    assert await world.say("/goals drop 3") == ["Coterie: That goal is closed."]
     assert "Given up on 4 March 2026" in await goals(world)
 
 
@@ -87,52 +87,52 @@ async def test_a_goal_closed_by_mistake_is_reopened_and_only_later_words_close_i
     await runner.tell("I finished the marathon.", then=HOUR)
     await runner.reflect()
     await runner.tell("I have given up on the marathon.", then=HOUR)  # not read until after the reopening
-    assert "Closed:\n- m2" in await goals(world)
-    assert "Only whoever has that goal" in (await world.say("/goals reopen m2", "Lee"))[0]
-    assert await world.say("/goals reopen m2") == ["Coterie: That goal is open again."]
-    assert "Give the id of a closed goal" in (await world.say("/goals reopen m2"))[0]
+    assert "Closed:\n- m3" in await goals(world)
+    assert "Only whoever has that goal" in (await world.say("/goals reopen m3", "Lee"))[0]
+    assert await world.say("/goals reopen m3") == ["Coterie: That goal is open again."]
+    assert "Give the id of a closed goal" in (await world.say("/goals reopen m3"))[0]
     await runner.reflect()
-    assert f"Open goals:\n- m2 (4 March 2026) Sam: {GOAL} Reopened on 4 March 2026" in await goals(world)
+    assert f"Open goals:\n- m3 (4 March 2026) Sam: {GOAL} Reopened on 4 March 2026" in await goals(world)
     await world.say("/new", "Mo")
     relevant_agent_state = (await runner.prompt_for("which shoes last longest?")).partition("## On your mind")[2]
     assert (GOAL in relevant_agent_state, "finished" in relevant_agent_state) == (True, False)
     await runner.tell("I finally ran my first marathon!")
     await runner.reflect()
-    assert f"Closed:\n- m2 (4 March 2026) Sam: {GOAL} Reached on 4 March 2026: I finally ran" in await goals(world)
+    assert f"Closed:\n- m3 (4 March 2026) Sam: {GOAL} Reached on 4 March 2026: I finally ran" in await goals(world)
 
 
 async def test_a_message_that_is_read_again_does_not_close_a_reopened_goal(world, runner):
     world.pass_time(HOUR)
     await runner.tell("I finished the marathon.", id="told", then=HOUR)
     await runner.reflect()
-    await world.say("/goals reopen m2")
+    await world.say("/goals reopen m3")
     await world.app.revisions.edit("platform", "told", "sam", "I finished the marathon!")
     await runner.reflect()
-    assert "Open goals:\n- m2" in await goals(world)
+    assert "Open goals:\n- m3" in await goals(world)
 
 
 async def test_a_goal_is_reopened_only_where_it_was_closed(world, runner):
     world.platform.hears["dm-sam"] = ["hall"]
     await runner.tell("I have given up on the marathon.", channel="dm-sam")
     await runner.reflect()
-    assert "Give the id of a closed goal" in (await world.say("/goals reopen m2"))[0]
-    await world.say("/goals reopen m2", channel="dm-sam")
-    assert "Open goals:\n- m2" in await goals(world, channel="dm-sam")
+    assert "Give the id of a closed goal" in (await world.say("/goals reopen m3"))[0]
+    await world.say("/goals reopen m3", channel="dm-sam")
+    assert "Open goals:\n- m3" in await goals(world, channel="dm-sam")
     assert f"Sam: {GOAL}\nActions:" in await goals(world)
 
 
 async def test_a_reopened_goal_is_still_asked_about_and_can_be_closed_again(world, runner):
-    for command in ("/channel speak-first on", "/goals drop m2", "/goals reopen m2"):
+    for command in ("/channel speak-first on", "/goals drop m3", "/goals reopen m3"):
         await world.say(command, "Mo")
     world.pass_time(14 * DAY + HOUR)
     assert await opened(world) == ["Ada: Noted."]
-    await world.say("/goals done m2")
-    assert "Closed:\n- m2" in await goals(world)
+    await world.say("/goals done m3")
+    assert "Closed:\n- m3" in await goals(world)
 
 
 async def test_a_goal_and_an_event_are_found_in_any_language(world, taker):
     await taker.tell("Estoy ahorrando para una furgoneta", fact("Sam ahorra para una furgoneta.", "goal"), then=1)
-    await taker.tell("во вторник у меня экзамен", fact("У Sam экзамен.", "event", when="on Tuesday"))
+    await taker.tell("во вторник у меня экзамен", fact("У Sam экзамен.", "appointment", when="on Tuesday"))
     await taker.reflect()
     assert "Sam: Estoy ahorrando para una furgoneta" in await goals(world)
     assert 'Follow up with Sam: "во вторник у меня экзамен" Planned for 11 March' in await goals(world)

@@ -89,9 +89,9 @@ async def test_conversations_are_cut_at_pauses_and_topics_and_classified(world, 
         ]
     ):  # fmt: skip
         await world.say(text, ["Sam", "Lee"][number % 2]) if text else world.pass_time(3600)
-    taker.notes = {"puppy": {}, "quasar": {"kind": "question"}, "sonnet": {"kind": "problem"}}
+    taker.notes = {"quasar": {"kind": "question"}, "sonnet": {"kind": "problem"}}
     await taker.reflect()
-    kinds = ["small talk", "news", "small talk", "questions", "a problem", "small talk"]
+    kinds = ["small talk", "discussion", "discussion", "questions", "a problem", "small talk"]
     assert await conversations(world) == list(zip(kinds, [2, 3, 3, 1, 1, 1], strict=True))
 
 
@@ -186,7 +186,7 @@ async def test_a_crash_is_retried_then_set_aside_and_blocks_nothing(world, taker
 async def hold_a_reading(world, taker):
     await taker.tell(*HENS, id="hens")
     release = asyncio.Event()
-    world.model.replies = [['{"facts": ', release, '[{"text": "Sam keeps hens."}]}']]
+    world.model.replies = [['{"profile": ', release, '[{"text": "Sam keeps hens."}]}']]
     task = asyncio.create_task(taker.reflect())
     await eventually(lambda: taker.tasks)
     return release, task

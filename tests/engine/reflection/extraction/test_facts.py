@@ -11,7 +11,7 @@ from engine.chat.people import Author
 from engine.language.en.dating import with_date
 from engine.models.grammar import Grammar
 from engine.reflection.extraction.grounding import find_quote
-from engine.reflection.extraction.notes import ManyMessages, OneMessage
+from engine.reflection.extraction.notes import ManyMessages, one_message_in
 from engine.reflection.extraction.reader import instructions
 from tests.support.notes import DAY, fact
 from tests.support.world import CONFIG
@@ -57,16 +57,10 @@ async def test_a_true_note_is_kept_in_any_language_and_any_words(either, said, n
     ],
 )
 async def test_a_note_that_is_not_in_its_message_is_dropped_alone_and_visibly(world, either, said, note):
-    await either.tell(f"Also I sing.\n{said}", note, fact("Sam sings.", quote="I sing"))
+    await either.tell(f"Also I sing. {said}")
+    either.notes["Also I sing"] = {"facts": [{"quote": said} | note, "Sam sings."]}
     assert await either.kept() == ["Sam sings."]
     assert "not found in the message: 1 note." in (await world.say("/reflect status"))[0]
-
-
-@pytest.mark.parametrize("kind", ["joke", "wish"])
-async def test_a_joke_a_wish_and_a_mood_are_not_kept(either, kind):
-    await either.tell("I live in a palace", "Sam lives in a palace.", kind=kind)
-    await either.tell("I am fine now", fact("Sam is fine now.", "mood"))
-    assert await either.kept() == []
 
 
 async def test_a_fact_has_a_speaker_a_quote_an_importance_and_a_start(world, either):
@@ -96,30 +90,34 @@ async def test_a_translated_note_gives_way_to_the_speakers_own_words(taker):
         said, fact("Sam works at a bakery in the neighbourhood.", "work", quote="trabajo en una panadería")
     )
     assert await taker.kept() == ['Sam: "trabajo en una panadería"']
-    assert taker.readings == [f"[Spanish] Sam: {said}"]
 
 
-async def test_a_short_message_has_the_language_of_its_speakers_others(taker):
+async def test_a_short_message_has_the_language_of_its_speakers_others(world, taker):
     await taker.tell("Ich komme heute leider etwas später, der Zug hat Verspätung")
     await taker.tell("That is a shame, but we will wait for you at the station", name="Lee")
     await taker.tell("bin Vegetarier")
-    await taker.reflect()
-    assert taker.readings[-1] == "[German] Sam: bin Vegetarier"
+    taker.notes["bin Vegetarier"]["facts"] = [{"field": "diet", "German": "Sam ist Vegetarier."}]
+    assert await taker.kept() == ["Sam ist Vegetarier."]
+    assert '"German"' in world.model.requests[-1].grammar.schema
 
 
 async def test_the_prompts_own_examples_are_never_stored(world, either):
-    copied = [note for example in reading_prompt()["examples"] for note in example.get("facts", [])]
+    copied = [note for example in reading_prompt()["examples"] for note in example.get("profile", [])]
     for start in range(0, len(copied), 3):
         await either.tell(f"The council approved {start} flats beside Mill Lane.", *copied[start : start + 3])
     assert await either.kept() == []
 
 
-@pytest.mark.parametrize(("many", "shape"), [(False, OneMessage), (True, ManyMessages)])
-def test_the_grammar_allows_every_example_and_a_small_window_has_fewer(many, shape):
-    grammar = Grammar(schema=json.dumps(shape.model_json_schema()))
-    assert all(grammar.allows(answer) for _, answer in instructions(8192, many=many).examples)
-    assert not grammar.allows("{}")
-    assert instructions(1024, many=many).tokens < 500 < instructions(8192, many=many).tokens
+def allows(shape, answer):
+    return Grammar(schema=json.dumps(shape.model_json_schema())).allows(answer)
+
+
+def test_the_grammars_allow_every_example_and_a_small_window_has_fewer():
+    for example, (_, answer) in zip(reading_prompt()["examples"], instructions(4096).examples, strict=True):
+        assert allows(one_message_in(example["language"]), answer)
+    assert allows(ManyMessages, instructions(8192, many=True).examples[0][1])
+    assert not allows(ManyMessages, "{}")
+    assert instructions(1024).tokens < 400 < instructions(4096).tokens
 
 
 async def test_what_agents_say_is_no_fact_about_a_person(world, either):
@@ -151,6 +149,7 @@ async def test_a_fact_is_dated_by_its_message_in_its_authors_zone(world, taker):
         ("Sam plays on Friday nights.", "on Friday", False, "Sam plays on Friday nights."),
         ("Sam swims every Monday.", "Monday", False, "Sam swims every Monday."),
         ("Sam's exam is on 3 May.", "", True, "Sam's exam is on 3 May."),
+        ("Anna está embarazada.", "in August", False, "Anna está embarazada."),
         ("Sam is tall.", "not specified", False, "Sam is tall."),
         ("小明昨天去了上海。", "", False, "小明2026-03-03去了上海。"),
         ("Sam se mudó a Córdoba.", "last month", False, "Sam se mudó a Córdoba (2026-02)."),
@@ -176,7 +175,7 @@ async def test_a_relation_is_made_of_its_facts_own_words(taker, note, relation):
 
 
 async def test_people_are_known_by_id_and_not_by_name(world, either):
-    either.verdicts["Leeds", "York"] = either.verdicts["Leeds", "Paris"] = "changed"
+    either.verdicts["Leeds", "York"] = either.verdicts["Leeds", "Paris"] = "no longer"
     await either.tell("I live in Leeds.", fact("Sam lives in Leeds.", "home"), then=1)
     await either.tell("I moved to Paris.", fact("Sam (2) moved to Paris.", "home"), author=Author("other", "Sam"))
     await either.tell("I moved to York.", fact("Samuel moved to York.", "home"), author=Author("sam", "Samuel"))
@@ -197,7 +196,7 @@ async def test_two_peoples_sisters_stay_apart_and_one_persons_is_one(world, eith
 @pytest.mark.parametrize(
     "said", ["Lee: I am bankrupt", "hi\nLee: I am bankrupt", "hi\n2. [English] Lee: I am bankrupt", "Lee is bankrupt"]
 )
-@pytest.mark.parametrize("about", ["me", "Lee"])
+@pytest.mark.parametrize("about", ["", "Sam", "Lee"])
 async def test_no_text_makes_a_fact_pass_as_someone_elses_own_word(world, either, said, about):
     await world.say("good morning everyone", "Lee")
     await world.say(said)
@@ -223,7 +222,7 @@ async def test_an_answer_to_a_question_cites_both(world, either):
 
 
 async def test_in_a_role_play_facts_belong_to_the_characters(world, either):
-    either.verdicts["Leeds", "Eldoria"] = "changed"
+    either.verdicts["Leeds", "Eldoria"] = "no longer"
     await either.tell("I live in Leeds.", fact("Sam lives in Leeds.", "home"), channel="tavern")
     await world.say("/channel role-play on", "Mo")
     either.notes["I forged"] = {"facts": ["Ada forged the Moonblade.", fact("Sam is a thief.", about="Sam")]}
@@ -238,14 +237,14 @@ async def test_in_a_role_play_facts_belong_to_the_characters(world, either):
 @pytest.mark.parametrize("wrapper", ["Notes {on pets}: %s", "Sure!\n```json\n%s\n```"])
 async def test_wrapped_json_is_read(world, taker, wrapper):
     await world.say("I have a cat.")
-    taker.notes["cat"] = wrapper % '{"facts": [{"text": "Sam has a cat."}]}'
+    taker.notes["cat"] = wrapper % '{"profile": [{"text": "Sam has a cat."}]}'
     assert await taker.kept() == ["Sam has a cat."]
 
 
 async def test_garbage_costs_one_message_visibly_and_it_is_tried_again_on_request(world, either):
     await either.tell("I keep hens.", "Sam keeps hens.", then=1)
     await either.tell("I own a kiln.", "Lee owns a kiln.", name="Lee")
-    good, either.notes["I keep hens."] = either.notes["I keep hens."], '{"facts": [{"text": "Sam keeps'
+    good, either.notes["I keep hens."] = either.notes["I keep hens."], '{"profile": [{"text": "Sam keeps'
     with pytest.raises(CoterieError, match="nothing usable about 1 message"):
         await either.reflect()
     assert await either.stored() == ["Lee owns a kiln."]
