@@ -82,11 +82,12 @@ class SubContext:
         """Return the model's answer, parsed as `shape`.
 
         Pass `shown` if the system prompt already shows the format. The schema is then left out of the task, where it
-        would never be cached.
+        would never be cached. A `least_certainty` of the shape's class goes to the `Grammar`.
         """
         schema = json.dumps(shape.model_json_schema())
         request = self._request(task if shown else (*task, NEW_LINE, *wording("json", schema=schema)))
-        request = replace(request, grammar=Grammar(schema=schema), max_tokens=max_tokens)
+        grammar = Grammar(schema=schema, least_certainty=getattr(shape, "least_certainty", Grammar.least_certainty))
+        request = replace(request, grammar=grammar, max_tokens=max_tokens)
         return await self._ask(request, lambda output: parse(output.text, shape))
 
     def _request(self, task: Parts) -> Request:

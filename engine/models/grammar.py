@@ -17,6 +17,8 @@ class Grammar:
     gbnf: str = ""
     schema: str = ""
     """A JSON schema, as JSON."""
+    least_certainty: float = 0.5
+    """How likely a local model must find one more object in a list, for it to be written. A server ignores this."""
 
     def matcher(self, tokenizer: Any) -> Any:
         """Return a new llguidance matcher for this tokenizer, or raise `CoterieError` if the grammar is invalid."""

@@ -1,12 +1,28 @@
 """Sampling the next token. Both runtimes use this code, so that a setting means the same on each."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 _PENALISED_TOKENS = 64
+_LIKELIEST = 16
+
+
+def with_fewer_objects(
+    logits: NDArray[np.float32], piece: Callable[[int], bytes], least_certainty: float
+) -> NDArray[np.float32]:
+    """Lower the logits of the tokens that begin one more object in a JSON list, in place, and return the logits.
+
+    Such a token then beats the list's end only if its share of their probability is above `least_certainty`.
+    """
+    if penalty := math.log(least_certainty / (1 - least_certainty)):
+        for token in np.argpartition(logits, -_LIKELIEST)[-_LIKELIEST:]:
+            if b"[{" in (text := piece(int(token))) or b"}," in text:
+                logits[token] -= penalty
+    return logits
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from engine.models.local.generation import Generation, Layout, Limits, Start
 from engine.models.local.plan import Plan, digest
 from engine.models.local.prefix_cache import PrefixCache, Slot, shared_length
 from engine.models.local.runtime import Adapter, Runtime
-from engine.models.local.sampling import Sampler
+from engine.models.local.sampling import Sampler, with_fewer_objects
 from engine.models.local.template import ChatTemplate
 from engine.models.local.vocabulary import Vocabulary
 from engine.models.request import ChatMessage, Part
@@ -117,7 +117,7 @@ class Worker:
         cache_key: str | None,
         adapter: list[Any] | None,
         sampling: dict[str, Any],
-        grammar: dict[str, str] | None,
+        grammar: dict[str, Any] | None,
         max_tokens: int,
         reasoning_tokens: int,
         background: bool,
@@ -141,19 +141,28 @@ class Worker:
                 limits = Limits(room, max_tokens, min(reasoning_tokens, max(room - max_tokens, 0)))
                 generation = Generation(self._layout, start, limits, matcher)
                 try:
-                    self._write(call, written, Sampler(**sampling), generation)
+                    self._write(call, written, Sampler(**sampling), generation, Grammar(**grammar or {}))
                 finally:
                     self._prefix_cache.end_generation()
             if background and call.cancelled.is_set():
                 self._unfinished = dict([*self._unfinished.items(), (identity, written)][-_UNFINISHED_KEPT:])
 
-    def _write(self, call: Call, written: list[int], sampler: Sampler, generation: Generation) -> None:
+    def _write(
+        self, call: Call, written: list[int], sampler: Sampler, generation: Generation, grammar: Grammar
+    ) -> None:
         """Sample tokens until the output is over or the call is cancelled, appending them to `written`."""
         rng, shown = np.random.default_rng(), ""
+
+        def choose() -> int:
+            logits = generation.mask(self._runtime.logits())
+            return sampler.choose(
+                with_fewer_objects(logits, self._vocabulary.piece, grammar.least_certainty), written, rng
+            )
+
         for earlier in written:
             generation.add(earlier)
         while not generation.is_over:
-            token = generation.next_token(lambda: sampler.choose(generation.mask(self._runtime.logits()), written, rng))
+            token = generation.next_token(choose)
             if token is None:
                 break
             generation.add(token)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from engine.language.terms import word_count
+from engine.language.terms import plain, word_count
 from engine.memory.layers.claims import speaker_key
 from engine.models.counting import estimate
 from engine.reflection.transcript import Utterance
@@ -13,6 +13,7 @@ _MOST_MESSAGES = 3
 _MOST_TOKENS = 200
 _ANSWER_SECONDS = 15 * 60
 _ANSWERED_CHARACTERS = 160
+_BARE_ANSWER_WORDS = 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,11 @@ class Burst:
             return None
         if before.questions or before.act in ("question", "wonder"):
             return replace(before, text=(before.questions or [before.text])[-1][-_ANSWERED_CHARACTERS:])
-        return replace(before, text=before.text[:_ANSWERED_CHARACTERS]) if before.memory.agent_id else None
+        # People leave out question marks, and a small model then misses that "Sam where do you live" is a question.
+        is_asked = (
+            plain(self.first.memory.speaker) in plain(before.text) and word_count(self.text) <= _BARE_ANSWER_WORDS
+        )
+        return replace(before, text=before.text[:_ANSWERED_CHARACTERS]) if before.memory.agent_id or is_asked else None
 
     @property
     def is_worth_reading(self) -> bool:

@@ -80,7 +80,7 @@ def new_fact(note: Note, burst: Burst, talk: Sequence[Utterance], shown: Sequenc
 
     `talk` is the conversation, and `shown` those of its earlier messages that the model saw.
     """
-    support = find_support(note, burst, shown)
+    support = find_support(note, burst, {said.memory.speaker for said in talk}, shown)
     said, (subject, text) = support.said, _subject_and_text(note, support, talk)
     link = None if text.endswith('"') else _link(note, subject, text)
     if said.roleplay:

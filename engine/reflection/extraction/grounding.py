@@ -26,6 +26,7 @@ _QUOTE_CHARACTERS = 300
 _QUOTE_COVERED = 0.7
 _SUMMARY_COVERED = 0.5
 _LARGEST_SPELLED_NUMBER = 31
+_ANY_DAY = date(2000, 1, 1)
 _CAPITALISES_NOUNS = ("de", "lb")
 _NAME = regex.compile(r"(?<=[\w,] )\p{Lu}\w+")
 _PIECE = regex.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])[\p{{L}}\p{{N}}\p{{M}}])+")
@@ -74,7 +75,7 @@ def mentions(text: str, name: str) -> bool:
 
 def names_in(text: str) -> set[str]:
     """Return the terms of the text's capitalised words, other than its first word and its dates."""
-    return set(terms(" ".join(_NAME.findall(without_dates(text, date.today())))))
+    return set(terms(" ".join(_NAME.findall(without_dates(text, _ANY_DAY)))))
 
 
 def find_quote(text: str, quote: str) -> str:
@@ -129,37 +130,48 @@ def _is_translation(text: str, burst: Burst, wanted: set[str]) -> bool:
     return is_rather(text, "en", burst.language) and is_rather(burst.text, burst.language, "en")
 
 
-def find_support(note: Note, burst: Burst, earlier: Sequence[Utterance] = ()) -> Support:
-    """Trace a note to its burst, or raise `Unsupported`. `earlier` has the other messages that the model was shown."""
+def _asks(said: Utterance) -> bool:
+    return bool(said.questions or said.act == "question")
+
+
+def _origins(said: Utterance, candidates: Sequence[Utterance], wanted: set[str]) -> tuple[list[Utterance], set[str]]:
+    """Return `said` and the candidates that give the note further terms, and the terms that none of them has."""
+    origins, missing = [said], wanted - shared_terms(wanted, said.own_text)
+    for one in candidates:
+        if gives := shared_terms(missing, one.own_text):
+            missing -= gives
+            origins.append(one)
+    return origins, missing
+
+
+def find_support(note: Note, burst: Burst, people: Collection[str], earlier: Sequence[Utterance] = ()) -> Support:
+    """Trace a note to its burst, or raise `Unsupported`.
+
+    `people` are the names of the conversation's speakers, and `earlier` has the other messages that the model was shown.
+    """
     text, answered, speaker = _NAMESAKE_NUMBER.sub("", " ".join(note.text.split())), burst.answered, burst.first.memory
     everything = set(terms(text))
     wanted = everything - shared_terms(everything, speaker.speaker)
-    told = wanted - set(terms(note.about)) or wanted
     said, quote = _stating(note, burst, wanted)
-    missing, origins = set(wanted), list[Utterance]()
+    has_own_words = bool(shared_terms(wanted - shared_terms(wanted, " ".join(people)), burst.text))
+    if not (note.quote or has_own_words):
+        raise Unsupported("it has neither a quote nor any of the message's words")
+    # A question only lends a name or a verb to its answer. A statement could put its own claim in the speaker's mouth.
+    may_lend = answered and (has_own_words or _asks(answered) or answered.memory.agent_id)
     own_earlier = [one for one in reversed(earlier) if speaker_key(one.memory) == speaker_key(speaker)]
-    for one in (said, *burst.said, *filter(None, [answered]), *own_earlier):
-        if (gives := shared_terms(missing, one.own_text)) or (one is said and not origins):
-            missing -= gives
-            origins.append(one)
-    is_bare_answer = False
+    origins, missing = _origins(
+        said, [*burst.said, *([answered] if answered and may_lend else []), *own_earlier], wanted
+    )
     if answered and answered in origins:
         quote = f"({answered.memory.speaker}: {' '.join(answered.text.split())}) {quote}"
-        is_bare_answer = bool(answered.questions or answered.act == "question")
-    if not (note.quote or shared_terms(told, burst.text) or is_bare_answer):
-        raise Unsupported("it has neither a quote nor any of the message's words")
-    in_own_words = Support(said, quote, origins, f'{speaker.speaker}: "{quote}"')
-    if _is_translation(text, burst, wanted):
-        return in_own_words
-    others = [one for one in earlier if one not in own_earlier]
+    others = [one for one in (*earlier, *filter(None, [answered])) if one not in own_earlier]
     lenders = [one for one in others if shared_terms(set(filter(is_content_word, missing)), one.text)]
-    shown = [speaker.speaker, *(f"{one.memory.speaker} {one.own_text}" for one in (*origins, *burst.said, *lenders))]
+    if _is_translation(text, burst, wanted) or not all(map(_asks, lenders)):
+        return Support(said, quote, origins, f'{speaker.speaker}: "{quote}"')
+    shown = [f"{one.memory.speaker} {one.own_text}" for one in (*origins, *burst.said, *lenders)]
     _check_names_and_numbers(
         text, " ".join([*shown, answered.memory.speaker if answered else ""]), said, burst.language
     )
-    # A question only lends a name or a verb to its answer. A statement could put its own claim in the speaker's mouth.
-    if any(not (one.questions or one.act == "question") for one in lenders):
-        return in_own_words
     return Support(said, quote, [*origins, *lenders], text)
 
 

@@ -62,6 +62,8 @@ def _message_fields(note: dict[str, Any], most: int) -> dict[str, Any]:
 # The fields are loose and the schemas strict: a server may not enforce one, and a bad note must not cost the rest.
 class OneMessage(BaseModel):  # noqa: D101
     text_key: ClassVar[str] = "text"
+    # Most of the notes that a small model is less sure of than this are invented, or about jokes and passing things.
+    least_certainty: ClassVar[float] = 0.7
     profile: list[JsonValue]
     kind: JsonValue = None
 

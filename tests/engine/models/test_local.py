@@ -15,7 +15,7 @@ from config.models import LoraSettings, PoolSettings, Sampling
 from config.shipped import gbnf
 from engine.models.budget import Budget
 from engine.models.grammar import Grammar
-from engine.models.request import ModelError
+from engine.models.request import ChatMessage, ModelError, Part
 from engine.work.priority_lock import Priority
 from engine.work.progress import ignore_progress
 from tests.support.local import answer, local, request, write_lora
@@ -94,6 +94,28 @@ async def test_grammars_hold_the_output_to_its_form(model):
     assert await answer(model, replace(hot, grammar=Grammar(gbnf='root ::= "图书馆 🙂"'))) == "图书馆 🙂"
     with pytest.raises(ModelError, match="grammar cannot be used"):
         await answer(model, replace(FRANCE, grammar=Grammar(gbnf="root ::= missing")))
+
+
+async def test_a_sub_context_keeps_its_system_prompt_cached_while_another_is_used_many_times(model):
+    def task(role, text):
+        asked = request(text, None, max_tokens=1)
+        return replace(asked, messages=(ChatMessage("system", (Part(role * 20),)), asked.messages[-1]))
+
+    usage = []
+    for role, text in [("Sort. ", "a"), *(("Add. ", str(number)) for number in range(4)), ("Sort. ", "b")]:
+        await answer(model, task(role, text), usage)
+    assert usage[-1].cached >= 40
+
+
+async def test_a_list_has_only_the_objects_that_the_model_is_sure_enough_of(model):
+    city = {"type": "object", "properties": {"city": {"enum": ["Paris"]}}, "required": ["city"]}
+    cities = {"type": "array", "items": city | {"additionalProperties": False}, "maxItems": 2}
+    schema = {"type": "object", "properties": {"cities": cities}, "required": ["cities"], "additionalProperties": False}
+    counts = []
+    for least in (1e-12, 1 - 1e-12):
+        asked = replace(FRANCE, max_tokens=60, grammar=Grammar(schema=json.dumps(schema), least_certainty=least))
+        counts.append(len(json.loads(await answer(model, asked))["cities"]))
+    assert counts[0] > counts[1]
 
 
 async def test_interrupted_background_work_goes_on_where_it_was(model):

@@ -96,7 +96,8 @@ async def test_a_lesson_is_recalled_for_a_like_problem_on_another_topic(world, t
     await world.say("That fixed it, thanks!")
     taker.notes["keeps jamming"] = {"kind": "problem"}
     taker.notes["That fixed it"] = {
-        "kind": "solved", "problem": "Printer jamming since an update", "approach": "Roll the driver back", "outcome": "Fixed",
+        "kind": "solved",
+        "problem": "Printer jamming since an update", "approach": "Roll the driver back", "outcome": "Fixed",
         "rule": "If something fails after an update, undo the update",
     }  # fmt: skip
     assert "Approach: Roll the driver back." in await later(

@@ -67,7 +67,8 @@ async def test_a_fact_has_a_speaker_a_quote_an_importance_and_a_start(world, eit
     note = fact("Sam is coeliac.", "health", quote="i am celiac, sadly", when="yesterday")
     await either.tell("No cake. I AM coeliac,   sadly! Found out yesterday", note)
     assert await either.kept() == ["Sam is coeliac (on 3 March 2026)."]
-    sql = "SELECT subject, speaker, quote, importance, date(since, 'unixepoch') FROM claims JOIN memories ON id = memory_id"
+    sql = """SELECT subject, speaker, quote, importance, date(since, 'unixepoch')
+             FROM claims JOIN memories ON id = memory_id"""
     assert tuple(await world.app.db.one(sql)) == ("Sam", "Sam", "I AM coeliac, sadly", 3, "2026-03-03")
 
 
