@@ -147,7 +147,7 @@ def _origins(said: Utterance, candidates: Sequence[Utterance], wanted: set[str])
 def find_support(note: Note, burst: Burst, people: Collection[str], earlier: Sequence[Utterance] = ()) -> Support:
     """Trace a note to its burst, or raise `Unsupported`.
 
-    `people` are the names of the conversation's speakers, and `earlier` has the other messages that the model was shown.
+    `people` are the conversation's speakers, and `earlier` has the other messages that the model was shown.
     """
     text, answered, speaker = _NAMESAKE_NUMBER.sub("", " ".join(note.text.split())), burst.answered, burst.first.memory
     everything = set(terms(text))
