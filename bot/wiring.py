@@ -116,7 +116,9 @@ async def open_app(
         classifiers = Classifiers(settings.reflection, home, pool.sub_models, default)
         stack.push_async_callback(classifiers.rest)
         reflection = Reflection(
-            ReflectionContext(db, jobs, roster, meter, classifiers, settings.reflection, clock, settings.zone)
+            ReflectionContext(
+                db, jobs, roster, meter, memory.forgetting, classifiers, settings.reflection, clock, settings.zone
+            )
         )
         sections = turn_sections(db, memory.recall, settings.memory, partial(results, db))
         rounds = Rounds(jobs, roster, pool, outbox, settings, clock)

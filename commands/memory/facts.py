@@ -57,7 +57,7 @@ async def memories(context: Context, person: str = "", page: str = "1") -> Reply
         raise CoterieError(f"Nobody called {name} has written here. {context.prefix}recall searches by any words.")
     zone, lines = await context.zone(), []
     for listing in listings:
-        who = listing.person.name
+        who = listing.name
         if not listing.known:
             lines.append(
                 f"There is no page {page} on {who}." if listing.pages else f"Nothing is known here about {who}."

@@ -78,7 +78,8 @@ def memory_line(context: TurnContext, found: Recalled, *, is_hearsay: bool) -> s
     date, text = short_day(datetime.fromtimestamp(memory.time, zone)), excerpt(memory.text, context.query)
     over = f"(no longer so since {short_day(datetime.fromtimestamp(found.until, zone))}) " if found.until else ""
     if not memory.kind:
-        return f"{over}{date}, {context.speakers.line(memory, text)}"
+        warning = "(partly wrong, and corrected since) " if found.is_disputed else ""
+        return f"{over or warning}{date}, {context.speakers.line(memory, text)}"
     text = " ".join(text.split())
     if not memory.is_claim and memory.kind != "answer":
         return f"({describe_kind(memory)}, {date}) {text}"

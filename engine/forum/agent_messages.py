@@ -10,6 +10,7 @@ from engine.chat.outbox import Outbox
 from engine.chat.people import Person
 from engine.documents.messages import remember_message
 from engine.memory.forgetting.forget import Forgetting
+from engine.memory.layers.decisions import drop_edited_decisions
 from engine.memory.memories import Sources, add_readers, memory_id_of, prompt_sources
 from engine.retrieval.open_questions import note_reply
 from engine.storage.database import Transaction
@@ -66,6 +67,7 @@ class AgentMessages:
         old, sources = await memory_id_of(tx, line.id), await prompt_sources(tx, line.id)
         readers = await tx.all("SELECT memory_id, role FROM sources WHERE role != 'origin' AND source_id = ?", (old,))
         await self.forgetting.forget(tx, [old], with_leaked_replies=line.person_id is not None, kept=text)
+        await drop_edited_decisions(tx, line.id, line.text, text)
         await set_text(tx, line.id, text)
         new = await remember_message(tx, self.jobs, line._replace(text=text), sources)
         await add_readers(tx, new, [(id, role) for id, role in readers])

@@ -11,6 +11,7 @@ from engine.chat.agents import ModelChoice, Roster
 from engine.chat.threads import Thread, get_thread
 from engine.context.prompt import wording
 from engine.context.subcontext import Data, Examples, Parts, SubContext
+from engine.memory.forgetting.forget import Forgetting
 from engine.memory.memories import Memory, all_exist
 from engine.models.counting import estimate
 from engine.models.request import ModelError
@@ -63,6 +64,7 @@ class ReflectionContext:
     jobs: Jobs
     roster: Roster
     meter: Meter
+    forgetting: Forgetting
     classifiers: Classifiers
     settings: ReflectionSettings
     clock: Clock

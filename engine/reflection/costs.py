@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from engine.chat.threads import get_thread
+from engine.memory.layers.decisions import IS_DECIDED
 from engine.reflection.context import ReflectionContext
 from engine.reflection.extraction.reader import instructions
 
@@ -29,9 +30,10 @@ async def reading_costs(context: ReflectionContext, threads: Collection[int]) ->
     costs: dict[str, Cost] = {}
     for thread_id in threads:
         [(conversations, messages, size)] = await context.db.all(
-            """SELECT count(DISTINCT conversation_id), count(*), total(length(CAST(text AS BLOB)))
+            f"""SELECT count(DISTINCT conversation_id), count(*), total(length(CAST(text AS BLOB)))
                FROM talk JOIN memories ON id = memory_id
-               WHERE talk.thread_id = ? AND conversation_id IS NOT NULL AND (author_id IS NOT NULL OR roleplay)""",
+               WHERE talk.thread_id = ? AND conversation_id IS NOT NULL AND (author_id IS NOT NULL OR roleplay)
+               AND NOT {IS_DECIDED}""",
             (thread_id,),
         )
         thread = await get_thread(context.db, thread_id)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from engine.memory.layers.decisions import IS_DECIDED
 from engine.memory.memories import AMONG_IDS, Memory, with_ids
 from engine.storage.database import Transaction
 
@@ -43,18 +44,21 @@ async def mark_read(tx: Transaction, ids: Collection[int], act: str | None) -> N
 
 
 async def mark_unread(tx: Transaction, threads: Collection[int], act: str | None = None) -> list[tuple[int, int]]:
-    """Have these threads' messages read again, or only those with this act. Return their conversations and threads."""
+    """Have these threads' messages read again, or only those with this act. Return their conversations and threads.
+
+    A message about whose facts someone has decided is left alone: another model may word them beyond recognition.
+    """
     rows = await tx.all(
         f"""UPDATE talk SET act = NULL WHERE thread_id {AMONG_IDS} AND conversation_id IS NOT NULL
-            AND (:act IS NULL OR act = :act) RETURNING conversation_id, thread_id""",
+            AND iif(:act IS NULL, NOT {IS_DECIDED}, act = :act) RETURNING conversation_id, thread_id""",
         {**with_ids(threads), "act": act},
     )
     return sorted({(conversation_id, thread_id) for conversation_id, thread_id in rows})
 
 
-async def count_rejected(tx: Transaction, memory_id: int, notes: int) -> None:
-    """Record how many of the model's notes on a message could not be used."""
-    await tx.run("UPDATE talk SET rejected = ? WHERE memory_id = ?", (notes, memory_id))
+async def count_rejected(tx: Transaction, memory_id: int, notes: int, *, is_first: bool) -> None:
+    """Record how many of the model's notes on a message could not be used. Those on its later parts are added."""
+    await tx.run("UPDATE talk SET rejected = ? + iif(?, 0, rejected) WHERE memory_id = ?", (notes, is_first, memory_id))
 
 
 async def replace_tags(tx: Transaction, ids: Collection[int], tags: Collection[tuple[int, str, str]]) -> None:

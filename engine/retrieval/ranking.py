@@ -59,6 +59,8 @@ class Recalled:
     """The time at which a later claim replaced it."""
     repeats: int | None = None
     """The id of a better result that has the same source."""
+    is_disputed: bool = False
+    """True for a message that says more than one thing, one of which has been marked as wrong."""
 
     @property
     def names_a_year(self) -> bool:

@@ -12,6 +12,8 @@ from engine.language.terms import terms
 from engine.memory.forgetting.expiry import older_than
 from engine.memory.forgetting.forget import Forgotten, originals
 from engine.memory.keywords import keywords_in
+from engine.memory.layers.claims import claims_among_unscoped
+from engine.memory.layers.corrections import plans_from_unscoped
 from engine.memory.layers.derived import saying_the_same
 from engine.memory.memories import Memory, fetch, fetch_unscoped, memory_of, recent_messages
 from engine.memory.queues import EXPIRY, queue
@@ -130,6 +132,7 @@ async def forget(engine: Engine, viewer: Viewer, ids: Collection[int]) -> Outcom
     chosen = [memory.id for memory in allowed]
     async with engine.db.transaction() as tx:
         chosen += [*await originals(tx, chosen), *await saying_the_same(tx, allowed)]
+        chosen += await plans_from_unscoped(tx, await claims_among_unscoped(tx, chosen))
         forgotten = await engine.memory.forgetting.forget(tx, chosen)
     return Outcome(forgotten, any(one.message_id for one in allowed), all(one.kind for one in allowed))
 

@@ -7,7 +7,7 @@ import io
 import json
 import wave
 
-from tests.support.notes import NoteTaker
+from tests.support.notes import NoteTaker, fact
 
 API_KEY = "invented-key-0123456789"
 SPEECH_URL = "http://127.0.0.1:9/speech"
@@ -38,6 +38,10 @@ NOTES = {
     "kiln cooled": {"summary": "Lee's kiln cooled blue glaze bowls after the pottery fair."},
     "I teach geology": {"facts": ["Lee teaches geology in Bergen."]},
     "tap keeps dripping": {"problem": "the kitchen tap keeps dripping", "approach": "replace the rubber washer"},
+    "dripping, help!": {"kind": "problem"},
+    "That fixed it": {"kind": "solved"},
+    "saving up for a camper van": {"facts": [fact("Lee is saving up for a camper van.", "goal")]},
+    "no jokes please": {"facts": [fact("Lee wants no jokes.", "style")]},
     "I play the oboe": {"summary": "Lee plays the oboe in the town band."},
     "I keep goats": {"facts": ["Lee keeps goats on the north meadow."]},
     "I collect stamps": {"facts": ["Lee collects stamps from Iceland."]},

@@ -104,6 +104,20 @@ async def test_messages_and_what_reflection_made_of_them_are_found(world):
     assert "Jo: Our canoe is stored at Miller's barn." in (await world.type("/recall canoe"))[0]
 
 
+async def test_facts_are_listed_with_the_words_that_stated_them(world):
+    listed = await answer(world, "/memories")
+    assert "Earlier facts:" in listed
+    assert "Sam's sister Noor lives in Porto." in listed
+    assert 'Sam said "My sister Noor lives in Porto."' in listed
+    assert "walnuts" not in listed
+    assert "Sam is allergic to walnuts." in await answer(world, "/memories", channel="dm-sam")
+
+
+async def test_a_relation_is_tied_to_the_fact_that_states_it(world):
+    sql = "SELECT text FROM claims JOIN memories ON id = fact_id WHERE subject = 'Noor' AND object = 'Porto'"
+    assert await world.app.db.column(sql) == ["Sam's sister Noor lives in Porto."]
+
+
 async def test_what_was_private_still_is(world):
     for query, secret, name, channel in (
         ("walnuts", "Sam is allergic to walnuts.", "Sam", "dm-sam"),

@@ -14,6 +14,7 @@ from engine.chat.profiles import erase_profiles, linked_ids
 from engine.chat.threads import Thread, anonymise_dms, clear_scenes
 from engine.language.terms import is_content_word, terms
 from engine.memory.forgetting.scrubbing import Scrubbing
+from engine.memory.layers.decisions import record_decision
 from engine.memory.layers.feedback import erase_feedback
 from engine.memory.leaked_replies import find_leaked_replies, gives_away, repeated
 from engine.memory.memories import AMONG_IDS, delete_memories, with_ids
@@ -62,11 +63,7 @@ async def _note_origins(tx: Transaction, again: Collection[int], never_again: Co
                   WHERE role = 'origin' AND memory_id {AMONG_IDS}"""
     await tx.run(f"INSERT OR IGNORE INTO to_remake {origins}", with_ids(again))
     await tx.run(f"INSERT OR IGNORE INTO not_to_remake {origins}", with_ids(never_again))
-
-
-async def never_remake(tx: Transaction, ids: Collection[int]) -> None:
-    """Record that reflection must not derive these memories again from their origins."""
-    await _note_origins(tx, (), ids)
+    await record_decision(tx, never_again, "unwanted")
 
 
 async def mark_remade(tx: Transaction, origins: Collection[tuple[int, str]]) -> None:

@@ -51,6 +51,11 @@ class Claim(NamedTuple):
     memory: Memory
     parts: Parts
 
+    @property
+    def stated_at(self) -> float:
+        """When it was said. A correction of a fact that had ended takes that fact's place in time."""
+        return self.memory.time if self.parts.said_id else self.parts.since
+
 
 class Successor(NamedTuple):
     """The claim that has replaced another."""
@@ -121,6 +126,13 @@ async def facts_about(db: Reader, scope: Scope, people: Collection[int]) -> list
     return await _claims(db, condition, {**scope.parameters, **with_ids(people)})
 
 
+async def twins(db: Reader, scope: Scope, claim: Claim) -> list[Claim]:
+    """Return the other claims in scope in which the same speaker says the same words, as in a second thread."""
+    condition = f"voice = :voice AND memories.text = :text AND memory_id != :id AND {IN_SCOPE}"
+    values = {"voice": claim.parts.voice, "text": claim.memory.text, "id": claim.memory.id}
+    return await _claims(db, condition, {**scope.parameters, **values})
+
+
 async def claims_among_unscoped(db: Reader, ids: Collection[int]) -> list[Claim]:
     """Return those of these memories that are claims, from any thread."""
     return await _claims(db, f"memory_id {AMONG_IDS}", with_ids(ids))
@@ -143,7 +155,8 @@ async def claims_before_unscoped(
     condition = f"""(subject_id {AMONG_IDS} OR voice IN (SELECT value FROM json_each(:voices))) AND memory_id < :new
         AND (predicate IS NULL OR (topic = '' AND predicate != '{ALIAS}')) AND NOT EXISTS (
             SELECT 1 FROM replacements JOIN memories AS later ON later.id = new_id
-            WHERE old_id = memory_id AND later.thread_id = memories.thread_id AND later.time < :time)"""
+            WHERE old_id = memory_id
+            AND (new_id = :new OR later.thread_id = memories.thread_id AND later.time < :time))"""
     values = {**with_ids(entities), "voices": json.dumps(list(voices)), "new": new.id, "time": new.time}
     return await _claims(db, condition, values, limit)
 
@@ -162,9 +175,16 @@ async def add_replacements(tx: Transaction, pairs: Collection[tuple[int, int]], 
 
 
 async def inherit_replacements(tx: Transaction, earlier_id: int, new_id: int) -> None:
-    """Record that a claim replaces whatever an earlier one replaced."""
-    sql = "INSERT OR IGNORE INTO replacements SELECT old_id, ?2 FROM replacements WHERE new_id = ?1 AND old_id != ?2"
+    """Record that a claim replaces whatever an earlier one replaced, except what has been pinned since."""
+    sql = """INSERT OR IGNORE INTO replacements SELECT old_id, ?2 FROM replacements
+             WHERE new_id = ?1 AND old_id != ?2 AND old_id NOT IN (SELECT memory_id FROM pins)"""
     await tx.run(sql, (earlier_id, new_id))
+
+
+async def inherit_successors(tx: Transaction, wrong_id: int, new_id: int) -> None:
+    """Record that whatever has replaced a claim also replaces its correction."""
+    sql = "INSERT OR IGNORE INTO replacements SELECT ?2, new_id FROM replacements WHERE old_id = ?1"
+    await tx.run(sql, (wrong_id, new_id))
 
 
 async def _retracted(db: Reader, scope: Scope, ids: Collection[int]) -> set[int]:

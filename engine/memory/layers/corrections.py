@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Sequence
 
-from engine.memory.forgetting.forget import never_remake
 from engine.memory.layers.claims import Claim, Parts, add_claim, add_replacements
+from engine.memory.layers.decisions import record_decision, withdraw_decision
+from engine.memory.layers.derived import made_from_unscoped
 from engine.memory.memories import AMONG_IDS, SELECT_MEMORIES, Memory, add_memory, with_ids
 from engine.memory.scope import IN_SCOPE, Scope
 from engine.storage.database import Reader, Transaction
@@ -20,7 +21,14 @@ async def retract(
     )  # fmt: skip
     await add_claim(tx, memory_id, Parts(0, time, "", claim.parts.subject_id))
     await add_replacements(tx, [(claim.memory.id, memory_id)], with_history=False)
-    await never_remake(tx, [claim.memory.id])
+    await set_pinned(tx, claim.memory.id, False)
+    await record_decision(tx, [claim.memory.id], "unwanted")
+
+
+async def plans_from_unscoped(db: Reader, claims: Collection[Claim]) -> list[int]:
+    """Return the ids of the goals and planned actions that came of these claims, which must not outlast them."""
+    stated = [claim.parts.said_id for claim in claims if claim.parts.said_id and claim.parts.state != "lasting"]
+    return [plan.id for plan in await made_from_unscoped(db, ["goal", "action"], stated)]
 
 
 async def set_pinned(tx: Transaction, memory_id: int, is_pinned: bool) -> bool:
@@ -30,6 +38,7 @@ async def set_pinned(tx: Transaction, memory_id: int, is_pinned: bool) -> bool:
         if is_pinned
         else "DELETE FROM pins WHERE memory_id = ?"
     )
+    await (record_decision if is_pinned else withdraw_decision)(tx, [memory_id], "pinned")
     return await tx.one(f"{sql} RETURNING 1", (memory_id,)) is not None
 
 
@@ -46,9 +55,13 @@ async def pinned(db: Reader, scope: Scope) -> list[Memory]:
     return await db.records(Memory, sql, scope.parameters)
 
 
+async def retracted_among(db: Reader, ids: Collection[int]) -> dict[int, float]:
+    """Map each of these claims that someone has said to be wrong, in any thread, to the time of that."""
+    sql = f"""SELECT old_id, max(time) FROM replacements JOIN memories ON id = new_id
+              WHERE old_id {AMONG_IDS} AND kind = 'retraction' GROUP BY old_id"""
+    return {row[0]: row[1] for row in await db.all(sql, with_ids(ids))}
+
+
 async def decided_among(db: Reader, ids: Collection[int]) -> set[int]:
     """Return those of these claims that someone has pinned, or has said to be wrong."""
-    sql = (
-        f"SELECT old_id FROM replacements JOIN memories ON id = new_id WHERE old_id {AMONG_IDS} AND kind = 'retraction'"
-    )
-    return {*await db.column(sql, with_ids(ids)), *await pinned_among(db, ids)}
+    return {*await retracted_among(db, ids), *await pinned_among(db, ids)}

@@ -51,31 +51,45 @@ async def store_entity(tx: Transaction, entity: Entity) -> int:
     return entity.id or int(await tx.value(sql, (entity.person_id, entity.is_place)))
 
 
+async def _recent_speakers(db: Reader, threads: Collection[int]) -> list[tuple[int, str]]:
+    """Return the id and the name of each person who has written in these threads lately, the latest first."""
+    sql = f"""SELECT max(position), person_id, speaker FROM (
+                  SELECT position, person_id, speaker FROM messages WHERE thread_id = ?
+                  ORDER BY position DESC LIMIT {_RECENT_MESSAGES})
+              WHERE person_id GROUP BY person_id, speaker"""
+    rows = [tuple(row) for thread_id in threads for row in await db.all(sql, (thread_id,))]
+    return [(person_id, speaker) for _, person_id, speaker in sorted(rows, reverse=True)]
+
+
+async def name_in(db: Reader, people: Collection[int], threads: Collection[int]) -> str | None:
+    """Return the name under which one of these people last wrote in these threads. They may have others elsewhere."""
+    return next((name for person_id, name in await _recent_speakers(db, threads) if person_id in people), None)
+
+
 async def people_called(db: Reader, name: str, threads: Collection[int]) -> set[int]:
     """Return the ids of the people who go by this name in these threads.
 
-    A name that someone has written under comes first, then a nickname that they gave themselves, then a first name.
+    If nobody has written under it, it may be a nickname that someone gave themselves, or a first name.
     """
-    written = [
-        (person_id, entity_key(speaker))
-        for thread_id in threads
-        for person_id, speaker in await db.all(
-            f"""SELECT DISTINCT person_id, speaker FROM (SELECT person_id, speaker FROM messages WHERE thread_id = ?
-                ORDER BY position DESC LIMIT {_RECENT_MESSAGES}) WHERE person_id""",
-            (thread_id,),
-        )
-    ]
+    written = [(person_id, entity_key(speaker)) for person_id, speaker in await _recent_speakers(db, threads)]
     key = entity_key(name)
     nicknamed = await db.column(
         f"""SELECT voice FROM claims JOIN entities ON entities.id = subject_id JOIN memories ON memories.id = memory_id
             WHERE object_key = :key AND predicate = '{ALIAS}' AND voice = person_id AND thread_id {AMONG_IDS}""",
         {"key": key, **with_ids(threads)},
     )
-    return (
-        {person_id for person_id, own in written if own == key}
-        or set(nicknamed)
-        or {person_id for person_id, own in written if own.startswith(f"{key} ")}
-    )
+    first_named = [person_id for person_id, own in written if own.startswith(f"{key} ")]
+    return {person_id for person_id, own in written if own == key} or {*nicknamed, *first_named}
+
+
+async def _members_called(db: Reader, name: str, thread_id: int) -> set[int]:
+    """Return the ids of the people who write under this name in any channel of that thread's server."""
+    sql = """SELECT people.id FROM threads AS here JOIN people ON people.gateway = here.gateway
+             WHERE here.id = :thread AND NOT here.private AND people.name = :name COLLATE NOCASE AND EXISTS (
+                 SELECT 1 FROM memories JOIN threads AS there ON there.id = thread_id
+                 WHERE author_id = people.id AND speaker = people.name AND there.server = here.server
+                 AND NOT there.private AND NOT coalesce(json_extract(there.channel, '$.isolated'), 0))"""
+    return set(await db.column(sql, {"name": name, "thread": thread_id}))
 
 
 async def _named_before(db: Reader, name: str, said: Memory, roleplay: bool) -> set[int]:
@@ -104,6 +118,8 @@ async def find_entity_unscoped(
         return await person_entity(db, said.person_id)
     people = set() if roleplay else await people_called(db, name, [said.thread_id])
     own = await _named_before(db, name, said, roleplay)
+    if not (people or own or roleplay or is_place):
+        people = await _members_called(db, name, said.thread_id)
     if len(people) == 1 and not await has_opted_out(db, person_id := min(people)):
         return await person_entity(db, person_id)
     if len(own) == 1:

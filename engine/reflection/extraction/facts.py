@@ -48,7 +48,7 @@ def _subject_and_text(note: Note, support: Support, talk: Sequence[Utterance]) -
     speaker, people = said.memory.speaker, {one.memory.speaker for one in talk if one.is_human}
     about = re.sub(r" \(\d+\)$", "", about)
     opener = next((name for name in people - {speaker} if mentions(text[: len(name) + 2], name)), None)
-    if not about or entity_key(about) == entity_key(speaker):
+    if entity_key(about) == entity_key(speaker) or not (about in people or (about and mentions(note.text, about))):
         about = opener if opener and not mentions(text, speaker) else speaker
     if about in people and not said.is_human:
         raise Unsupported("an agent's words are no source on a person")

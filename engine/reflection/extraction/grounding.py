@@ -144,29 +144,49 @@ def _origins(said: Utterance, candidates: Sequence[Utterance], wanted: set[str])
     return origins, missing
 
 
+def _may_lend(answered: Utterance, *, has_own_words: bool) -> bool:
+    """Return True if a note may take words from the message that its burst answers.
+
+    A question lends a name or a verb to its answer. A statement could put its own claim in the speaker's mouth.
+    """
+    return has_own_words or _asks(answered) or bool(answered.memory.agent_id)
+
+
+def _lenders(missing: Collection[str], others: Sequence[Utterance]) -> list[Utterance] | None:
+    """Return the other people's messages whose questions have some of these terms, or None if a statement has one."""
+    wanted = set(filter(is_content_word, missing))
+    found = [one for one in others if shared_terms(wanted, one.text)]
+    asked = [" ".join(one.questions) or one.text * _asks(one) for one in found]
+    is_asked = all(
+        shared_terms(wanted, one.text) == shared_terms(wanted, text) for one, text in zip(found, asked, strict=True)
+    )
+    return found if is_asked else None
+
+
 def find_support(note: Note, burst: Burst, people: Collection[str], earlier: Sequence[Utterance] = ()) -> Support:
     """Trace a note to its burst, or raise `Unsupported`.
 
     `people` are the conversation's speakers, and `earlier` has the other messages that the model was shown.
     """
     text, answered, speaker = _NAMESAKE_NUMBER.sub("", " ".join(note.text.split())), burst.answered, burst.first.memory
-    everything = set(terms(text))
-    wanted = everything - shared_terms(everything, speaker.speaker)
+    wanted = set(terms(text)) - shared_terms(terms(text), speaker.speaker)
     said, quote = _stating(note, burst, wanted)
     has_own_words = bool(shared_terms(wanted - shared_terms(wanted, " ".join(people)), burst.text))
     if not (note.quote or has_own_words):
         raise Unsupported("it has neither a quote nor any of the message's words")
-    # A question only lends a name or a verb to its answer. A statement could put its own claim in the speaker's mouth.
-    may_lend = answered and (has_own_words or _asks(answered) or answered.memory.agent_id)
-    own_earlier = [one for one in reversed(earlier) if speaker_key(one.memory) == speaker_key(speaker)]
-    origins, missing = _origins(
-        said, [*burst.said, *([answered] if answered and may_lend else []), *own_earlier], wanted
-    )
+
+    own = [one for one in reversed(earlier) if speaker_key(one.memory) == speaker_key(speaker)]
+    question = [answered] if answered and _may_lend(answered, has_own_words=has_own_words) else []
+    origins, missing = _origins(said, [*burst.said, *question, *own], wanted)
     if answered and answered in origins:
         quote = f"({answered.memory.speaker}: {' '.join(answered.text.split())}) {quote}"
-    others = [one for one in (*earlier, *filter(None, [answered])) if one not in own_earlier]
-    lenders = [one for one in others if shared_terms(set(filter(is_content_word, missing)), one.text)]
-    if _is_translation(text, burst, wanted) or not all(map(_asks, lenders)):
+    lenders = _lenders(missing, [one for one in (*earlier, *filter(None, [answered])) if one not in own])
+
+    # "Yes" confirms a whole question. "Yes, pizza please" is no source for the rest of what the asker said.
+    is_borrowed = (
+        not has_own_words and (lenders or answered in origins) and any(map(is_content_word, terms(burst.text)))
+    )
+    if lenders is None or is_borrowed or _is_translation(text, burst, wanted):
         return Support(said, quote, origins, f'{speaker.speaker}: "{quote}"')
     shown = [f"{one.memory.speaker} {one.own_text}" for one in (*origins, *burst.said, *lenders)]
     _check_names_and_numbers(

@@ -3,7 +3,16 @@
 from functools import cache
 from typing import Any, ClassVar, Literal, get_args
 
-from pydantic import BaseModel, Field, JsonValue, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
+from pydantic_core import PydanticUseDefault
 
 from engine.memory.layers.claims import IMPORTANCE
 from engine.reflection.schemas import list_of, text_of
@@ -21,6 +30,8 @@ _MOST_TEXT_CHARACTERS = 300
 class Note(BaseModel):
     """One thing that a message tells, as the model has put it."""
 
+    model_config = ConfigDict(str_strip_whitespace=True)
+
     text: str = Field(min_length=1, max_length=_MOST_TEXT_CHARACTERS)
     topic: str = Field(default="other", alias="field")
     about: str = Field(default="", max_length=100)
@@ -28,6 +39,15 @@ class Note(BaseModel):
     when: str | None = None
     link: list[str] | None = None
     quote: str | None = None
+
+    @field_validator("topic", "about", "when", "link", mode="wrap")
+    @classmethod
+    def _or_default(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
+        """Lose only the detail if the model has written it in the wrong form."""
+        try:
+            return validate(value)
+        except ValidationError:
+            raise PydanticUseDefault from None
 
     @field_validator("topic")
     @classmethod

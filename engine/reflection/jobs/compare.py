@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -17,8 +18,9 @@ from engine.memory.layers.claims import (
     claims_before_unscoped,
     inherit_replacements,
 )
-from engine.memory.layers.corrections import decided_among, pinned_among
-from engine.memory.layers.derived import origin_ids, supersede
+from engine.memory.layers.corrections import decided_among, pinned_among, retracted_among
+from engine.memory.layers.decisions import record_decision
+from engine.memory.layers.derived import supersede
 from engine.memory.layers.entities import Entity, linked_entities, person_of
 from engine.memory.memories import add_sources
 from engine.models.request import Part
@@ -34,11 +36,10 @@ from engine.work.jobs import Job
 log = logging.getLogger(__name__)
 
 _SEARCHED = 500
-_COMPARED = {True: 3, False: 8}
-"""How many earlier facts the model is asked about, by whether it is small."""
+_COMPARED_BY_SMALL = 3
+_COMPARED_BY_CAPABLE = 8
 _ONE_AT_A_TIME = ({"home"}, {"work", "study"}, {"partner"}, {"diet"})
 """Within each group of topics, a new fact often ends an old one with which it shares no word."""
-_MOST_SOURCES = 4
 _ANSWER_TOKENS = 30
 
 
@@ -48,7 +49,7 @@ def _own_terms(claim: Claim) -> set[str]:
 
 def _in_order(one: Claim, other: Claim) -> tuple[Claim, Claim]:
     """Return two claims in the order in which they were said. A history can be imported after what followed it."""
-    return (one, other) if (one.memory.time, one.memory.id) < (other.memory.time, other.memory.id) else (other, one)
+    return (one, other) if (one.stated_at, one.memory.id) < (other.stated_at, other.memory.id) else (other, one)
 
 
 def _are_linked(old: Claim, new: Claim) -> bool:
@@ -65,7 +66,7 @@ def _likeness(old: Claim, new: Claim) -> int:
     old_names, new_names = (names_in(one.memory.text) - set(terms(one.memory.speaker)) for one in (old, new))
     if old_names and new_names and not shared_terms(old_names, new.memory.text):
         return 0  # as with a cat called Mog and a dog called Rex
-    return shared and shared + 2 * (old.parts.topic == new.parts.topic)
+    return shared + 2 * (old.parts.topic == new.parts.topic) if shared else 0
 
 
 async def _candidates(context: ReflectionContext, thread: Thread, new: Claim) -> list[Claim]:
@@ -79,14 +80,15 @@ async def _candidates(context: ReflectionContext, thread: Thread, new: Claim) ->
         # Nobody can replace what another has said, except what was said about them. Role-play stays in its thread.
         may_replace = old.parts.voice in voices or (earlier.parts.is_hearsay and not later.parts.is_hearsay)
         is_same_world = bool(old.memory.person_id) == bool(author) and (author or old.memory.thread_id == thread.id)
-        if not (may_replace and is_same_world) or old.parts.said_id == new.parts.said_id:
+        if not (may_replace and is_same_world) or (new.parts.said_id and old.parts.said_id == new.parts.said_id):
             continue
         if old.parts.subject_id not in subjects and not (old.parts.voice in voices and _are_linked(old, new)):
             continue
         if (likeness := _likeness(old, new)) or not is_small:
             scored.append((likeness, old))
-    ranked = [old for _, old in sorted(scored, key=lambda entry: -entry[0])[: _COMPARED[is_small] * 2]]
-    return [old for old in ranked if await context.may_show(thread, old.memory)][: _COMPARED[is_small]]
+    most = _COMPARED_BY_SMALL if is_small else _COMPARED_BY_CAPABLE
+    ranked = [old for _, old in sorted(scored, key=lambda entry: -entry[0])[: most * 2]]
+    return [old for old in ranked if await context.may_show(thread, old.memory)][:most]
 
 
 @cache
@@ -113,32 +115,27 @@ async def _verdict(context: ReflectionContext, thread: Thread, old: Claim, new: 
         return "unaffected"
 
 
-async def _merge(context: ReflectionContext, tx: Transaction, thread: Thread, old: Claim, new: Claim) -> bool:
-    """Keep one of two facts that say the same in one thread, and return True if that is the old one."""
-    db_ids = [old.memory.id, new.memory.id]
-    is_twin = (old.memory.thread_id, old.parts.voice, old.memory.kind) == (thread.id, new.parts.voice, "fact")
-    adds = _own_terms(new) - shared_terms(_own_terms(new), old.memory.text)
-    # A small model may call a more detailed fact the same, and the detail must not be lost.
-    if (
-        not is_twin
-        or (adds and context.model_settings(thread).is_small)
-        or new.memory.id in await decided_among(tx, db_ids)
-    ):
+async def _is_repeat(context: ReflectionContext, tx: Transaction, thread: Thread, old: Claim, new: Claim) -> bool:
+    """Return True if one of two facts that the model finds to agree can stand for both."""
+    if (old.memory.thread_id, old.parts.voice, old.memory.kind) != (thread.id, new.parts.voice, "fact"):
         return False
-    if (
-        await decided_among(tx, [old.memory.id]) - await pinned_among(tx, [old.memory.id])
-        and new.memory.time > old.memory.time
-    ):
+    if not new.parts.said_id or await decided_among(tx, [new.memory.id]):
+        return False
+    if new.memory.time > (await retracted_among(tx, [old.memory.id])).get(old.memory.id, math.inf):
         return False  # it was marked as wrong, and has been said again since
-    if thread.channel.retention_days and new.memory.time > old.memory.time:
-        if old.parts.said_id and not await decided_among(tx, [old.memory.id]):
-            await _remove(context, tx, old)  # or the fact would expire with the first time that it was said
-        return False
-    origins = (await origin_ids(tx, [old.memory.id])).get(old.memory.id, set())
-    if 0 < len(origins) < _MOST_SOURCES and new.parts.said_id and not await decided_among(tx, [old.memory.id]):
+    # A small model may call a more detailed fact the same, and the detail must not be lost.
+    adds_detail = _own_terms(new) - shared_terms(_own_terms(new), old.memory.text)
+    return not (adds_detail and context.model_settings(thread).is_small)
+
+
+async def _merge(context: ReflectionContext, tx: Transaction, old: Claim, new: Claim) -> None:
+    """Remove a repeat, and make its message a further source of the fact that it repeats."""
+    # A fact that someone typed must not be forgotten with a message.
+    if old.parts.said_id and new.parts.said_id:
         await add_sources(tx, old.memory.id, [("origin", new.parts.said_id)])
+    if await retracted_among(tx, [old.memory.id]):
+        await record_decision(tx, [new.memory.id], "unwanted")
     await _remove(context, tx, new)
-    return True
 
 
 async def _remove(context: ReflectionContext, tx: Transaction, fact: Claim) -> None:
@@ -155,8 +152,13 @@ async def _record(
     for old in (old for old, verdict in verdicts if verdict == "confirmed"):
         await inherit_replacements(tx, old.memory.id, new.memory.id)
         # A fact that has come back after a change is a new fact, though its words are old.
-        if not any(one is not new for one, _ in pairs) and await _merge(context, tx, thread, old, new):
-            return
+        if any(one is not new for one, _ in pairs) or not await _is_repeat(context, tx, thread, old, new):
+            continue
+        if not (thread.channel.retention_days and new.memory.time > old.memory.time):
+            return await _merge(context, tx, old, new)
+        if old.parts.said_id and not await decided_among(tx, [old.memory.id]):
+            await _remove(context, tx, old)  # merged, the fact would expire with the first time that it was said
+    return None
 
 
 async def compare(context: ReflectionContext, job: Job) -> None:

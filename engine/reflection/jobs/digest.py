@@ -109,21 +109,20 @@ async def _read(
     chosen = with_acts(chosen, [reading or Reading() for reading in readings])
     results = []
     for number, (burst, reading) in enumerate(zip(chosen, readings, strict=True)):
-        shown = [said for earlier in chosen[:number] for said in earlier.said]
-        facts, rejected = await asyncio.to_thread(_facts, reading, burst, talk, shown) if reading else ([], 0)
+        before = [said for earlier in chosen[:number] for said in earlier.said]
+        facts, rejected = await asyncio.to_thread(_facts, reading, burst, talk, before) if reading else ([], 0)
         kept = await _not_contradicted(context, facts) if is_small else facts
         results.append((burst, reading, kept, rejected + len(facts) - len(kept)))
-    is_unfinished = is_long and job.cursor + 1 < len(parts)
+    is_first, is_unfinished = not (is_long and job.cursor), is_long and job.cursor + 1 < len(parts)
     async with context.db.transaction() as tx:
         shown = [said for burst in chosen for said in (*burst.said, *filter(None, [burst.answered]))]
         await require_not_forgotten(tx, [said.memory for said in shown])
         for burst, reading, facts, rejected in results:
             messages = [said.memory for said in burst.said]
             if reading:
-                await store_facts(
-                    tx, context.jobs, context.zone, messages, facts, is_first=not (is_long and job.cursor)
-                )
-            await count_rejected(tx, messages[0].id, rejected)
+                await store_facts(tx, context.jobs, context.zone, messages, facts, is_first=is_first)
+            # Only a message's last part decides its act, so an unusable earlier one is counted as a lost note.
+            await count_rejected(tx, messages[0].id, rejected if reading else int(is_unfinished), is_first=is_first)
             if not is_unfinished:
                 await mark_read(tx, [said.id for said in messages], reading.act if reading else UNUSABLE)
         await context.jobs.advance(tx, job, job.cursor + 1 if is_unfinished else 0, 1 - len(unread) / len(talk))

@@ -4,7 +4,8 @@ from engine.chat.profiles import linked_ids
 from engine.context.prompt import wording
 from engine.language.terms import terms
 from engine.memory.layers.claims import Claim, claims_among_unscoped, claims_stated_in_unscoped
-from engine.memory.layers.corrections import decided_among, retract
+from engine.memory.layers.corrections import decided_among, plans_from_unscoped, retract
+from engine.memory.layers.derived import made_from_unscoped
 from engine.memory.layers.entities import person_of
 from engine.memory.memories import prompt_sources
 from engine.reflection.context import ReflectionContext, require_not_forgotten
@@ -51,7 +52,9 @@ async def dispute(context: ReflectionContext, job: Job) -> None:
         key=lambda one: one.memory.id,
         default=None,
     )
-    answered = await answered_by_unscoped(context.db, context.zone, said, _RESPONSE_SECONDS) if said else []
+    # When a conversation is read again, an objection that has had its effect must not cost a second fact.
+    is_new = said and not await made_from_unscoped(context.db, ["retraction"], [said.memory.id])
+    answered = await answered_by_unscoped(context.db, context.zone, said, _RESPONSE_SECONDS) if said and is_new else []
     wrong = []
     for line in (line for line in answered if line.memory.agent_id):
         assert said
@@ -68,6 +71,7 @@ async def dispute(context: ReflectionContext, job: Job) -> None:
         await require_not_forgotten(tx, [said.memory, *(claim.memory for claim in wrong)])
         for claim in wrong:
             await retract(tx, context.jobs, claim, thread.id, said.memory.time, [said.memory])
+        await context.forgetting.forget(tx, await plans_from_unscoped(tx, wrong), with_leaked_replies=False)
         await context.jobs.advance(tx, job, said.memory.id, 0)
 
 

@@ -24,7 +24,19 @@ CREATE TABLE pins (
     memory_id INTEGER PRIMARY KEY REFERENCES memories ON DELETE CASCADE
 );
 
+-- What people have decided about a message's facts, which holds when those are made again.
+CREATE TABLE decisions (
+    message_id INTEGER NOT NULL REFERENCES messages ON DELETE CASCADE,
+    terms      TEXT NOT NULL,  -- those that the fact shares with the message. Empty: it may be any of its facts
+    decision   TEXT NOT NULL,  -- 'pinned' or 'unwanted'
+    PRIMARY KEY (message_id, terms)
+) WITHOUT ROWID;
+INSERT OR IGNORE INTO decisions
+    SELECT message_id, '', 'unwanted' FROM not_to_remake JOIN memories ON id = source_id
+    WHERE not_to_remake.kind IN ('fact', 'relation') AND message_id IS NOT NULL;
+
 -- What the model found the message to be, such as 'question' or 'praise'. NULL: it is still to be read.
+-- 'earlier': it was read before this column existed. 'unusable': the model wrote nothing usable about it.
 ALTER TABLE talk ADD COLUMN act TEXT;
 ALTER TABLE talk ADD COLUMN rejected INTEGER NOT NULL DEFAULT 0;  -- notes on it that failed the checks
 DROP TRIGGER talk_added;
@@ -68,6 +80,13 @@ UPDATE claims SET
     object_id = coalesce(object_id, (SELECT coalesce(max(id), 0) FROM people)
                                     + (SELECT id FROM named WHERE voice = claims.voice AND key = object_key));
 DROP TABLE named;
+
+-- A relation ends with the fact that has both its names. A tie to the speaker, as in "my sister", outlasts that fact.
+UPDATE claims AS relation SET fact_id = (
+    SELECT min(id) FROM claims AS fact JOIN memories ON id = fact.memory_id
+    WHERE fact.said_id = relation.said_id AND kind = 'fact' AND instr(text, relation.subject)
+    AND instr(text, relation.object))
+WHERE predicate IS NOT NULL AND object_id != voice;
 
 -- What has been read stays so. A conversation with work still queued is read again, which that work now depends on.
 UPDATE talk SET act = 'earlier' WHERE conversation_id NOT IN (

@@ -3,6 +3,7 @@
 import pytest
 
 from engine.chat.people import Author
+from engine.memory.personal_data import everything_unscoped
 from engine.services.facts import MOST_PINS, PAGE
 from tests.support.notes import fact
 
@@ -138,3 +139,48 @@ async def test_erasing_a_person_takes_their_corrections_and_pins(world, taker, o
         await world.say(command, unseen=True)
     await taker.reflect()
     assert world.traces("oboe", "sackbut", "geese") == []
+
+
+async def test_a_name_from_another_server_is_not_shown(world, oboe):
+    await world.say("hello there", channel="cellar", server="two", author=Author("sam", "RecoveringGambler"))
+    assert (await answer(world, "/memories Sam", "Lee")).startswith("Known here about Sam:")
+
+
+async def test_a_nickname_does_not_hide_anothers_first_name(world, taker):
+    await world.say("hello everyone", "Eli Stone")
+    await taker.tell("call me Eli from now on", fact("Dana is called Eli.", "nickname"), name="Dana")
+    await taker.reflect()
+    assert "Eli Stone" in await answer(world, "/memories Eli")
+
+
+async def test_a_correction_takes_the_facts_relation_with_it(world, taker):
+    await taker.tell("Noor works with me", fact("Noor works with Sam.", "work", about="Noor"))
+    await taker.reflect()
+    assert "works with" in await answer(world, "/graph Noor")
+    await world.say(f"/correct {await taker.id_of('Noor works with Sam.')}")
+    assert "works with" not in await answer(world, "/graph Noor")
+
+
+async def test_a_correction_keeps_no_name_from_a_deleted_message(world, taker):
+    await taker.tell("Zebediah is my lover", fact("Zebediah loves Sam.", "partner", about="Zebediah"), id="told")
+    await taker.reflect()
+    await world.say(f"/correct {await taker.id_of('Zebediah loves Sam.')} Sam is single.")
+    await world.app.revisions.delete("platform", "told")
+    assert (await taker.kept(), world.traces("zebediah")) == (["Sam is single."], [])
+
+
+async def test_the_message_behind_a_wrong_fact_is_recalled_with_a_warning(world, taker, oboe):
+    await world.say(f"/correct {oboe} Sam plays the bassoon.")
+    await world.say("/new", "Mo")
+    prompt = await taker.prompt_for("is the oboe Sam's thing?", "Lee")
+    assert "(partly wrong, and corrected since) 4 March 2026, Sam: the oboe is my thing" in prompt
+
+
+async def test_an_export_tells_wrong_facts_from_pinned_ones(world, taker, oboe):
+    await world.say(f"/correct {oboe}")
+    await world.say("/pin I fear geese")
+    sam = await world.app.db.value("SELECT id FROM people WHERE name = 'Sam'")
+    rows = {row["text"]: row for row in await everything_unscoped(world.app.db, [sam])}
+    wrong, pinned = rows["Sam plays the oboe."], rows["I fear geese"]
+    assert (wrong["quote"], wrong["wrong"], pinned["pinned"]) == ("the oboe is my thing", True, True)
+    assert ("pinned" in wrong, "wrong" in pinned) == (False, False)

@@ -35,7 +35,7 @@ def answer_to(body):
     if "response_format" not in body:
         return "Hello."
     fields = body["response_format"]["json_schema"]["schema"]["properties"]
-    notes = {name: [] if field["type"] == "array" else "" for name, field in fields.items()}
+    notes = {name: [] if field.get("type") == "array" else "" for name, field in fields.items()}
     return json.dumps(notes | ({"profile": [{"text": "Sam keeps bees in Porto."}]} if "profile" in fields else {}))
 
 
@@ -217,7 +217,14 @@ async def test_a_mention_waits_out_a_short_outage_and_not_a_long_one(world, serv
 
     model_server.answer, began = lambda body: (503, "Loading model"), world.clock()
     await world.send("Ada, again")
-    await eventually(lambda: world.platform.lines()[-1].endswith("Your message is kept.") or world.pass_time(10))
+
+    async def has_given_up():
+        # Time stands still during a try, or on a busy machine one would seem to outlast the outage.
+        if await world.app.db.one("SELECT 1 FROM jobs WHERE kind = 'turn' AND due > ?", (world.clock(),)):
+            world.pass_time(10)
+        return world.platform.lines()[-1].endswith("Your message is kept.")
+
+    await eventually(has_given_up)
     assert (len(world.platform.lines()), world.clock() - began > 180) == (2, True)
 
     world.pass_time(3600)

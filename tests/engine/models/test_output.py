@@ -168,3 +168,32 @@ def test_a_local_model_is_read_by_its_published_template(templates, name):
 
     cut = generate(source, form, may_reason=True, answer_tokens=16)
     assert (cut.cut_off, ANSWER.startswith(cut.text.strip()), len(cut.text.strip()) > 4) == (True, True, True)
+
+
+class OneString:
+    """Stands in for the matcher of a grammar that allows a single text."""
+
+    def __init__(self, text):
+        self.left = list(text.encode())
+
+    def compute_ff_tokens(self):
+        return list(self.left)
+
+    def validate_tokens(self, tokens):
+        return len(tokens)
+
+    def consume_tokens(self, tokens):
+        return tokens == [self.left.pop(0)]
+
+    def is_stopped(self):
+        return not self.left
+
+
+@pytest.mark.parametrize(("limit", "written"), [(100, '{"a": 1}'), (4, '{"a"')])
+def test_tokens_that_a_grammar_forces_are_added_at_once_and_count_against_the_limit(limit, written):
+    source = "{% for message in messages %}{{ message.content }}</s>{% endfor %}"
+    layout = Layout(Bytes(source), ChatTemplate(source, "", "</s>"))
+    start = layout.start("", "", may_reason=False)
+    generation = Generation(layout, start, Limits(900, limit, 0), OneString('{"a": 1}'))
+    assert bytes(generation.add_forced()).decode() == written
+    assert (generation.is_over, generation.result().cut_off) == (True, limit == 4)

@@ -159,7 +159,7 @@ async def test_reading_again_says_its_cost_and_keeps_corrections_pins_and_forget
         taker.notes[f"I keep {thing}."]["facts"] = [f"Sam has {thing}."]
     asked = len(world.model.requests)
     [cost] = [event async for event in perform(world.app, RereadingCost())]
-    assert ("models.main would read 4 messages again" in cost.text, len(world.model.requests)) == (True, asked)
+    assert ("models.main would read 1 message again" in cost.text, len(world.model.requests)) == (True, asked)
     async for _ in perform(world.app, Reflect(again=True)):
         pass
     assert await taker.stored() == ["Sam keeps hens.", "Sam keeps goats.", "Sam keeps geese.", "Sam has ducks."]

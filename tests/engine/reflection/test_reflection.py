@@ -83,7 +83,7 @@ async def test_conversations_are_cut_at_pauses_and_topics_and_classified(world, 
         [
             "hi", "morning!", None,
             "I adopted a puppy.", "My puppy chews slippers.", "I walk the puppy twice daily.",
-            "The tax deadline is strict.", "Late tax brings fines.", "Tax forms are online.", None,
+            "The tax deadline is strict.", "Late tax brings fines.", "Tax forms and receipts are online.", None,
             "What is a quasar?", None, "Please write a sonnet about autumn.", None,
             "Let's plan the picnic for tomorrow.",
         ]

@@ -167,9 +167,9 @@ async def test_an_edit_is_read_within_its_conversation(world, taker):
     await taker.tell(GARDEN)
     await taker.reflect()
     taker.notes["ducks"] = {"facts": ["Sam keeps ducks."]}
-    await world.app.revisions.edit("platform", "told", "sam", "I keep ducks.")
+    await world.app.revisions.edit("platform", "told", "sam", "I keep white ducks.")
     assert await taker.kept() == ["Sam keeps ducks."]
-    assert any(f"Sam: I keep ducks.\nSam: {GARDEN}" in task for task in taker.tasks)
+    assert any(f"Sam: I keep white ducks.\nSam: {GARDEN}" in task for task in taker.tasks)
 
 
 async def test_nothing_made_from_a_dm_or_before_an_agent_came_into_a_role_play_is_recalled(world, taker):

@@ -117,7 +117,7 @@ async def test_reflection_follows_up_only_what_was_said_in_the_open(world, calle
     await caller.start("web", more=f'[web]\nsearxng = "{site.url}"')
     world.platform.hears = {name: ["hall"] for name in ("tavern", "cellar")}
     taker = NoteTaker(world)
-    taker.notes[question] = {"kind": "wonder"}
+    taker.notes[question], taker.reply = {"kind": "wonder"}, "I don't know."
     await world.say(question, channel=channel)
     assert await taker.kept("action")
     world.pass_time(2 * 86400)

@@ -13,7 +13,7 @@ from engine.models.grammar import Grammar
 from engine.reflection.extraction.grounding import find_quote
 from engine.reflection.extraction.notes import ManyMessages, one_message_in
 from engine.reflection.extraction.reader import instructions
-from tests.support.notes import DAY, fact
+from tests.support.notes import DAY, fact, task_of
 from tests.support.world import CONFIG
 
 
@@ -99,7 +99,7 @@ async def test_a_short_message_has_the_language_of_its_speakers_others(world, ta
     await taker.tell("bin Vegetarier")
     taker.notes["bin Vegetarier"]["facts"] = [{"field": "diet", "German": "Sam ist Vegetarier."}]
     assert await taker.kept() == ["Sam ist Vegetarier."]
-    assert '"German"' in world.model.requests[-1].grammar.schema
+    assert '"German"' in next(one for one in world.model.requests if task_of(one).endswith("Vegetarier")).grammar.schema
 
 
 async def test_the_prompts_own_examples_are_never_stored(world, either):
@@ -275,3 +275,48 @@ async def test_a_deleted_message_leaves_no_quote_name_or_pin(world, either):
     await world.app.revisions.delete("platform", "secret")
     await either.reflect()
     assert (world.traces("quillon", "ferret"), await world.app.db.all("SELECT * FROM pins")) == ([], [])
+
+
+async def test_hearsay_is_tied_to_someone_who_writes_in_another_channel(world, taker):
+    world.platform.hears |= {"hall": ["tavern"], "tavern": ["hall"]}
+    await world.say("hello everyone")
+    await taker.tell("Sam is in York", fact("Sam lives in York.", "home", about="Sam"), name="Dana", channel="tavern")
+    await taker.reflect()
+    assert "Sam lives in York. (hearsay" in (await world.say("/memories"))[0]
+
+
+async def test_answering_a_question_does_not_confirm_the_rest_of_its_message(world, either):
+    await world.say("Eli is bankrupt, anyone want pizza?", "Dana")
+    await either.tell("yes pizza please", "Eli is bankrupt.", name="Eli")
+    assert "Eli is bankrupt." not in await either.kept()
+
+
+async def test_a_small_model_is_shown_only_the_question_that_is_answered(world, taker):
+    await world.say("Eli is bankrupt. Anyone want pizza?", "Dana")
+    await taker.tell("yes pizza please", name="Eli")
+    await taker.reflect()
+    assert ("Anyone want pizza?" in taker.readings[-1], "bankrupt" in taker.readings[-1]) == (True, False)
+
+
+ODD_NOTES = [
+    {"about": None}, {"field": None}, {"link": "Sam keeps hens"}, {"text": " "}, {"about": "I"}, {"about": "Zed"},
+    {"text": "Sam keeps\0 hens."}, {"when": "2025 years ago"}, {"when": "1 January 0001"},
+    {"field": "appointment", "when": "31 December 9999"}, {"field": "appointment", "when": "in 7973 years"},
+    {"field": "goal", "when": "in February 2024"}, {"field": "goal", "when": "since last year"},
+]  # fmt: skip
+
+
+async def test_an_odd_note_does_not_cost_its_neighbour(taker):
+    words = [f"zq{letter * 3}" for letter in "abcdefghijklmnopqrstuvwxyz"[: len(ODD_NOTES)]]
+    for word, odd in zip(words, ODD_NOTES, strict=True):
+        await taker.tell(
+            f"I keep hens and {word}", fact("Sam keeps hens.", "pet") | odd, f"Sam has {word}.", channel=word
+        )
+    assert {f"Sam has {word}." for word in words} <= set(await taker.kept())
+
+
+async def test_an_unusable_part_of_a_long_message_is_counted(world, taker):
+    taker.notes["zebra"] = "garbage"
+    await world.say("The zebra opens this. " + "Then I ramble about weather and trains for a while. " * 60)
+    await taker.reflect()
+    assert await world.app.db.value("SELECT sum(rejected) FROM talk") == 1
