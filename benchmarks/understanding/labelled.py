@@ -29,9 +29,10 @@ persona = "You are Ada."
 
 def _note(label: Label) -> dict[str, str]:
     subject, answer = label.subjects[0], label.answer
-    # Of someone outside the chat, the labels have only word stems, so this takes the statement up to the first of them.
-    named = re.search("|".join(rf"(?i:.*?{re.escape(name)})" for name in subject.names), answer["statement"])
-    about = subject.names[0] if subject.is_member or not named else named[0]
+    # Of someone outside the chat, the labels have only word stems, so this takes the statement up to the last of them.
+    starts = [re.match(rf"(?i).*?{re.escape(name)}", answer["statement"]) for name in subject.names]
+    named = max((start[0] for start in starts if start), key=len, default="")
+    about = subject.names[0] if subject.is_member or not named else named
     return {"quote": answer["quote"], "field": answer["topic"], "text": answer["statement"], "about": about}
 
 
@@ -46,7 +47,8 @@ class LabelledModel:
         return {"line": number, "profile": notes, "kind": "statement"}
 
     def _verdict(self, task: str) -> str:
-        labels = {label.answer["statement"]: label for label in self.case.labels}
+        # Some facts are stored as their quote.
+        labels = {label.answer[key]: label for label in self.case.labels for key in ("quote", "statement")}
         later, earlier = (labels[get_close_matches(line, labels, 1, 0)[0]] for line in task.splitlines())
         return (
             {"change": "no longer", "same": "confirmed"}[later.relation]

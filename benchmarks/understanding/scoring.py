@@ -1,5 +1,6 @@
 """Compares the facts that reflection kept with a case's labels."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -41,11 +42,17 @@ def _has(text: str, stems: Sequence[str]) -> bool:
     return any(plain(stem) in plain(text) or stem in terms(text) for stem in stems)
 
 
+def _names(text: str, names: Sequence[str]) -> bool:
+    """Return True if the text has one of these names. A Russian one may be in any grammatical case."""
+    declined = [rf"\b{re.escape(name[:-1])}(?:[ыиеую]|[ое]й)\b" for name in names if name.endswith(("а", "я"))]
+    return _has(text, names) or any(re.search(pattern, text) for pattern in declined)
+
+
 def _is_about(fact: Kept, subject: Subject) -> bool:
     if subject.is_member:
-        return _has(fact.text, subject.names)
+        return _names(fact.text, subject.names)
     # A neighbour who shares a member's name is not that member.
-    return _has(fact.text, subject.names) and not (fact.member and _has(fact.member, subject.names))
+    return _names(fact.text, subject.names) and not (fact.member and _has(fact.member, subject.names))
 
 
 def _says(fact: Kept, label: Label) -> bool:

@@ -40,7 +40,7 @@ NOTES = {
     "tap keeps dripping": {"problem": "the kitchen tap keeps dripping", "approach": "replace the rubber washer"},
     "dripping, help!": {"kind": "problem"},
     "That fixed it": {"kind": "solved"},
-    "saving up for a camper van": {"facts": [fact("Lee is saving up for a camper van.", "goal")]},
+    "saving up for a camper van": {"facts": [fact("Lee is saving up for a camper van.", "goal", quote=None)]},
     "no jokes please": {"facts": [fact("Lee wants no jokes.", "style")]},
     "I play the oboe": {"summary": "Lee plays the oboe in the town band."},
     "I keep goats": {"facts": ["Lee keeps goats on the north meadow."]},
@@ -73,7 +73,11 @@ def play_script(world):
             return json.dumps({"questions": [f"{lead} {statement}?" for lead in ("Is", "Why", "Really", "How")]})
         if "objective" in fields and (topic := next((word for word in _GROWTH if word in task), None)):
             return json.dumps(_GROWTH[topic]) if "You are Ada" in task else take_notes(request)
-        if [*fields] == ["summary"] and (topic := next((word for word in _THEMES if word in task), None)):
+        if (
+            task.startswith("- ")
+            and "summary" in fields
+            and (topic := next((word for word in _THEMES if word in task), None))
+        ):
             return json.dumps({"summary": _THEMES[topic]})
         return take_notes(request)
 

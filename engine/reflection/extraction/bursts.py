@@ -49,12 +49,15 @@ class Burst:
         return replace(before, text=before.text[:_ANSWERED_CHARACTERS]) if before.memory.agent_id or is_asked else None
 
     @property
+    def may_state_facts(self) -> bool:
+        """False for another bot's line, and for an agent's outside role-play."""
+        return self.first.is_human or bool(self.first.roleplay and self.first.memory.agent_id)
+
+    @property
     def is_worth_reading(self) -> bool:
-        """False for one word that answers nothing, and for an agent's line outside role-play."""
-        if not (self.first.is_human or (self.first.roleplay and self.first.memory.agent_id)):
-            return False
+        """True if it may state facts, and is more than one word that answers nothing."""
         length = word_count(self.text)
-        return length > 1 or bool(length and self.answered)
+        return self.may_state_facts and (length > 1 or bool(length and self.answered))
 
 
 def _continues(burst: Sequence[Utterance], said: Utterance) -> bool:

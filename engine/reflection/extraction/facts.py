@@ -56,6 +56,8 @@ def _subject_and_text(note: Note, support: Support, talk: Sequence[Utterance]) -
     is_named = any(mentions(one.text, about) for one in support.origins)
     if about != speaker and about in people and not (is_addressed or is_named):
         raise Unsupported("the message does not name the person whom it is about")
+    if not any(mentions(f"{one.memory.speaker} {one.text}", about) for one in (*support.origins, *talk)):
+        raise Unsupported("it is about someone whom nobody has named")
     return about, text if about != speaker or mentions(text, speaker) else f"{speaker}: {text}"
 
 

@@ -49,7 +49,7 @@ class Support:
     origins: list[Utterance]
     """Every message that its words come from, so that it is forgotten with any of them."""
     text: str
-    """The note's text. If that is a translation, or mixes in what someone else said, it is the quote instead."""
+    """The note's text. If that is a translation, or mixes in words from elsewhere, it is the quote instead."""
 
 
 def is_form_of(one: str, other: str) -> bool:
@@ -57,6 +57,8 @@ def is_form_of(one: str, other: str) -> bool:
     if one == other or one.isdecimal() or other.isdecimal():
         return one == other
     shared = len(commonprefix([one, other]))  # noqa: RUF071 (they are words, not paths)
+    if shared == 2 and max(len(one), len(other)) == 3:
+        return not one.isascii()  # "Оля" and "Оли" are one name, but "Sam" and "Sal" are two
     return shared >= max(3, min(len(one), len(other)) - 2) and shared * 2 >= max(len(one), len(other))
 
 
@@ -186,12 +188,17 @@ def find_support(note: Note, burst: Burst, people: Collection[str], earlier: Seq
     is_borrowed = (
         not has_own_words and (lenders or answered in origins) and any(map(is_content_word, terms(burst.text)))
     )
+    quoted = Support(said, quote, origins, f'{speaker.speaker}: "{quote}"')
     if lenders is None or is_borrowed or _is_translation(text, burst, wanted):
-        return Support(said, quote, origins, f'{speaker.speaker}: "{quote}"')
+        return quoted
     shown = [f"{one.memory.speaker} {one.own_text}" for one in (*origins, *burst.said, *lenders)]
-    _check_names_and_numbers(
-        text, " ".join([*shown, answered.memory.speaker if answered else ""]), said, burst.language
-    )
+    sources = " ".join([*shown, answered.memory.speaker if answered else ""])
+    try:
+        _check_names_and_numbers(text, sources, said, burst.language)
+    except Unsupported:
+        if note.quote and has_own_words and mentions(note.about or speaker.speaker, speaker.speaker):
+            return quoted  # the model has added something, but the words that it picked are the speaker's own
+        raise
     return Support(said, quote, [*origins, *lenders], text)
 
 

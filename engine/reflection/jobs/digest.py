@@ -79,7 +79,7 @@ def _facts(
 ) -> tuple[list[NewFact], int]:
     """Return the facts that a reading makes, and how many of its notes could not be used."""
     facts, rejected = list[NewFact](), reading.unusable
-    for note in reading.notes if burst.is_worth_reading else ():
+    for note in reading.notes if burst.may_state_facts else ():
         try:
             facts += filter(None, [new_fact(note, burst, talk, shown)])
         except Unsupported as reason:

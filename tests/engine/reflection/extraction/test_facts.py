@@ -47,9 +47,11 @@ async def test_a_true_note_is_kept_in_any_language_and_any_words(either, said, n
 @pytest.mark.parametrize(
     ("said", "note"),
     [
-        ("My locker is 4417.", fact("Sam's locker is 4471.")),
-        ("My flat is in Leeds.", fact("Sam's flat is in York.")),
-        ("I got married in Oslo.", fact("Sam got married to Lee in Oslo.")),
+        ("My locker is 4417.", fact("Sam's locker is 4471.", quote=None)),
+        ("My flat is in Leeds.", fact("Sam's flat is in York.", quote=None)),
+        ("I got married in Oslo.", fact("Sam got married to Lee in Oslo.", quote=None)),
+        ("Noor lives in Leeds.", fact("Zed lives in Leeds.", about="Zed")),
+        ("I keep hens.", fact("Sam owns a yacht in Cowes.")),
         ("I keep hens.", fact("Sam owns a yacht.", quote="I own a yacht")),
         ("I keep hens.", fact("Sam owns a yacht.", quote=None)),
         ("I keep hens.\n> I own a yacht", fact("Sam owns a yacht.", quote="I own a yacht")),
@@ -61,6 +63,24 @@ async def test_a_note_that_is_not_in_its_message_is_dropped_alone_and_visibly(wo
     either.notes["Also I sing"] = {"facts": [{"quote": said} | note, "Sam sings."]}
     assert await either.kept() == ["Sam sings."]
     assert "not found in the message: 1 note." in (await world.say("/reflect status"))[0]
+
+
+async def test_a_quoted_note_with_a_name_from_elsewhere_gives_way_to_its_quote(either):
+    await either.tell("I quit, and deliver letters now.", fact("Sam left Tesco and delivers letters.", "work"))
+    assert await either.kept() == ['Sam: "I quit, and deliver letters now"']
+
+
+@pytest.mark.parametrize(("name", "noted"), [("Оля", "У Оли есть кот."), ("Дима", "У Димы есть кот.")])
+async def test_a_speakers_name_may_be_in_another_grammatical_case(either, name, noted):
+    await either.tell("мой кот боится улицы", noted, name=name)
+    assert await either.kept() == [noted]
+
+
+async def test_a_capable_models_note_on_one_word_is_kept(world, taker):
+    await world.start(f'{CONFIG}strength = "capable"\n')
+    await taker.tell("so which town is it these days", name="Lee", then=0)
+    await taker.tell("Ripon", "Sam lives in Ripon.")
+    assert await taker.kept() == ["Sam lives in Ripon."]
 
 
 async def test_a_fact_has_a_speaker_a_quote_an_importance_and_a_start(world, either):
