@@ -4,6 +4,7 @@ import ipaddress
 import json
 import os
 import re
+from functools import cache
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 from zoneinfo import available_timezones
@@ -26,9 +27,15 @@ def _url(value: str) -> str:
     return value.rstrip("/")
 
 
+@cache
+def zone_names() -> frozenset[str]:
+    """Return the names of all time zones. Listing them opens hundreds of files, so it is done once."""
+    return frozenset(available_timezones())
+
+
 def check_zone(value: str) -> str:
     """Return the time zone's name if it is valid. Otherwise raise `ValueError` with a suggestion."""
-    zones = available_timezones()
+    zones = zone_names()
     if value in zones:
         return value
     cities = {zone.rpartition("/")[2]: zone for zone in sorted(zones)}

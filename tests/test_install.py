@@ -4,10 +4,13 @@ import json
 import shutil
 import subprocess
 import sys
+from zipfile import ZipFile
 
 import pytest
 
 from tests.support.command_line import ROOT
+
+PACKAGES = "bot/", "commands/", "config/", "engine/"
 
 
 def run(*command, **options):
@@ -16,24 +19,31 @@ def run(*command, **options):
     return done.stdout
 
 
-def from_wheel(source):
-    run(sys.executable, "-m", "build", "--outdir", source / "dist", source)
-    return next((source / "dist").glob("*.whl"))
+def packaged(paths):
+    return {path for path in paths if path.startswith(PACKAGES)}
 
 
-def from_git(source):
+@pytest.fixture
+def source(tmp_path):
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "dist", "__pycache__"))
     run("git", "init", "-q", cwd=source)
     run("git", "add", ".", cwd=source)
     run("git", "-c", "user.name=Test", "-c", "user.email=test@example.org", "commit", "-qm", "Test", cwd=source)
-    return f"git+{source.as_uri()}"
+    return source
 
 
-@pytest.mark.parametrize("package", [from_wheel, from_git])
-def test_the_base_install_holds_a_chat_without_torch_or_a_compiler(package, tmp_path, model_server):
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "dist", "__pycache__"))
+def test_a_wheel_built_from_the_source_archive_has_every_file_of_the_packages(source):
+    files = packaged(run("git", "ls-files", cwd=source).splitlines())
+    run(sys.executable, "-m", "build", "--outdir", source / "dist", source)
+    with ZipFile(next((source / "dist").glob("*.whl"))) as wheel:
+        assert packaged(wheel.namelist()) == files
+    assert "config/agents/ada.toml" in files
+
+
+def test_the_base_install_holds_a_chat_without_torch_or_a_compiler(source, tmp_path, model_server):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env" / "bin" / "python"]
-    run(*pip, "install", "--no-compile", package(source))
+    run(*pip, "install", "--no-compile", f"git+{source.as_uri()}")
     shutil.rmtree(source)
     installed = {entry["name"].lower().replace("_", "-") for entry in json.loads(run(*pip, "list", "--format=json"))}
     assert installed.isdisjoint({"torch", "llama-cpp-python"})

@@ -6,13 +6,13 @@ import json
 import re
 from collections.abc import Awaitable, Callable
 from datetime import datetime
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from commands.framework.declare import Confirmation, Context, Option, Reply, command
 from commands.framework.files import give_file
 from commands.memory.forgetting import describe
 from config.errors import CoterieError, counted, listed
-from config.fields import check_zone
+from config.fields import check_zone, zone_names
 from engine.chat.people import fold
 from engine.chat.profiles import CODE_SECONDS, Profile
 from engine.services import privacy
@@ -120,7 +120,7 @@ async def _timezone(context: Context, name: str) -> Reply:
             raise CoterieError(
                 "Name a city or a zone, such as New York or Europe/Paris, so that summer time is followed."
             )
-        zones = sorted(await asyncio.to_thread(available_timezones))
+        zones = sorted(await asyncio.to_thread(zone_names))
         spellings = {
             fold(spelling): zone
             for zone in zones

@@ -225,7 +225,9 @@ async def test_a_mention_waits_out_a_short_outage_and_not_a_long_one(world, serv
         return world.platform.lines()[-1].endswith("Your message is kept.")
 
     await eventually(has_given_up)
-    assert (len(world.platform.lines()), world.clock() - began > 180) == (2, True)
+    assert world.clock() - began > 180
+    await world.settle()  # the notice about waiting is withdrawn after that one is posted
+    assert len(world.platform.lines()) == 2
 
     world.pass_time(3600)
     await world.send("Ada, an hour later")
