@@ -27,6 +27,7 @@ _LEAST_SURVIVING = 0.97
 _MEASURES = {
     "found": "lasting facts found",
     "false": "kept facts that are false, about the wrong person or unlabelled",
+    "misplaced": "kept facts that state a label of the wrong person (other false facts go uncounted)",
     "passing": "kept facts that are true but passing",
     "superseded": "changes that supersede a kept fact",
     "retired": "facts that still hold and were retired",

@@ -74,7 +74,7 @@ def score(case: Case, kept: Sequence[Kept]) -> Score:
     for fact in kept:
         labels = [label for label in case.labels if fact in stating[label.id]]
         is_false = not labels and (case.is_complete or any(_says(fact, label) for label in case.labels))
-        result.count("false", is_false, f"false: {fact.text}" * is_false)
+        result.count("false" if case.is_complete else "misplaced", is_false, f"false: {fact.text}" * is_false)
         if case.is_complete:
             is_passing = bool(labels) and not any(label.is_lasting for label in labels)
             result.count("passing", is_passing, f"passing: {fact.text}" * is_passing)
