@@ -101,15 +101,14 @@ def apply_lineage(
 ) -> list[Recalled]:
     """Adjust a ranking for how its memories derive from and replace each other, and move repeats to the end.
 
-    A derived memory is dropped if all its origins are in `shown`.
+    A derived memory is dropped if all its origins are in `shown`, unless it is one side of a change: a small model that
+    sees only the two messages often goes by the earlier one.
     """
     if not lineage.origins:
         return list(ranked)
-    found = {
-        one.memory.id: one
-        for one in ranked
-        if not (origins := lineage.origins.get(one.memory.id)) or not origins.issubset(shown)
-    }
+    changed = {*lineage.successors, *(new_id for new_id, _, _ in lineage.successors.values())}
+    needless = {id for id, origins in lineage.origins.items() if origins and origins.issubset(shown)} - changed
+    found = {one.memory.id: one for one in ranked if one.memory.id not in needless}
     _share_scores(found, lineage, question)
     _follow_graph(found, lineage.answers)
     _demote_replaced(found, lineage, question)

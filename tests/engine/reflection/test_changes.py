@@ -33,6 +33,17 @@ async def test_a_change_retires_the_old_fact_and_its_history_stays(world, taker)
     assert "until" not in await recalled(world, "Leeds")
 
 
+async def test_a_change_is_spelled_out_even_while_the_transcript_shows_both_messages(world, taker):
+    taker.verdicts["Leeds", "Bristol"] = "no longer"
+    await taker.tell(*LEEDS)
+    await taker.tell("I live with a cat.", fact("Sam lives with a cat.", "pet"))
+    await taker.tell(*BRISTOL)
+    await taker.reflect()
+    prompt = await taker.prompt_for("where do I live?")
+    assert (LEEDS[0] in prompt, BRISTOL[0] in prompt, "Sam moved to Bristol." in prompt) == (True, True, True)
+    assert ("Sam lives in Leeds." in prompt, "Sam lives with a cat." in prompt) == (False, False)
+
+
 async def test_a_move_told_in_a_dm_retires_nothing_in_public(world, taker):
     taker.verdicts["Leeds", "Bristol"], world.platform.hears["dm-sam"] = "no longer", ["hall"]
     await taker.tell(*LEEDS)
