@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 from config.errors import CoterieError
+from config.fields import zone_names
 
 _ABBREVIATIONS = {
     "America/Los_Angeles": "PST PDT PT Pacific Pacific_Time",
@@ -27,7 +28,7 @@ def _known_names() -> dict[str, str]:
     """Return the IANA zone for each name that needs no definition, by the name as `_folded` writes it."""
     from icalendar.timezone.windows_to_olson import WINDOWS_TO_OLSON
 
-    names = {name: name for name in available_timezones() - {"MST", "localtime"}}  # MST is Arizona, or Denver in winter
+    names = {name: name for name in zone_names() - {"MST", "localtime"}}  # MST is Arizona, or Denver in winter
     names |= {short: name for name, shorts in _ABBREVIATIONS.items() for short in shorts.split()}
     return {_folded(written): name for written, name in (WINDOWS_TO_OLSON | names).items()}
 
