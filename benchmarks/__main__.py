@@ -2,9 +2,11 @@
 
 import click
 
-from benchmarks.answers import answers
+from benchmarks.answers.command import answers
+from benchmarks.answers.preferences import preferences
 from benchmarks.conversion import conversion
 from benchmarks.first_token.command import first_token
+from benchmarks.ranking import ranking
 from benchmarks.reading.command import reading
 from benchmarks.recall import recall
 from benchmarks.recall_scale.command import recall_scale
@@ -17,7 +19,7 @@ from benchmarks.understanding.command import understanding
 from benchmarks.understanding.comparisons import comparisons
 
 commands = [
-    answers, comparisons, conversion, first_token, reading, recall, recall_scale, reflection, replies, soak, tools,
-    training, understanding,
+    answers, comparisons, conversion, first_token, preferences, ranking, reading, recall, recall_scale, reflection,
+    replies, soak, tools, training, understanding,
 ]  # fmt: skip
 click.Group(commands=commands, help=__doc__)()

@@ -23,7 +23,7 @@ from engine.language.terms import listed_words
 from engine.retrieval.query import Query
 from engine.retrieval.ranking import Recalled
 
-_TARGET = 0.82
+_TARGET = 0.85
 _WEAVIATE_TOLERANCE = 0.02
 _IN_A_PROMPT = 6
 # Model-written. Nothing that two friends have told each other about their lives bears on these.

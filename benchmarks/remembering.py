@@ -18,7 +18,7 @@ from engine.models.request import Model, OnUsage, Output, Request, Usage
 class _Remembering:
     def __init__(self, model: Model, settings: ModelSettings, usage: list[Usage]) -> None:
         self._model = model
-        self._identity = settings.model_dump_json()
+        self._identity = settings.model_dump_json(exclude={"input_price", "output_price"})
         self._usage = usage
 
     def __getattr__(self, name: str) -> Any:
@@ -38,7 +38,8 @@ class _Remembering:
             path.with_suffix(".new").write_text(json.dumps([last.text, last.cut_off, asdict(usage)]), "utf-8")
             path.with_suffix(".new").replace(path)
         text, cut_off, counts = json.loads(path.read_text("utf-8"))
-        self._usage.append(Usage(**counts))
+        written = counts["written"] or (await self._model.count([text]))[0]  # a local model does not report it
+        self._usage.append(Usage(**counts | {"written": written}))
         yield Output(text, cut_off=cut_off)
 
 

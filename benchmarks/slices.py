@@ -29,15 +29,15 @@ _PERSONA = "You are Ada. You answer questions about the people here in as few wo
 
 
 @asynccontextmanager
-async def empty_home(config: str, models: MakeModel, clock: Clock) -> AsyncIterator[App]:
-    """Open a new home, with one terse agent on the first agent's model."""
+async def empty_home(config: str, models: MakeModel, clock: Clock, persona: str = _PERSONA) -> AsyncIterator[App]:
+    """Open a new home, with one agent on the first agent's model."""
     with tempfile.TemporaryDirectory() as folder:
         await asyncio.to_thread(Path(folder, CONFIG_NAME).write_text, config, "utf-8")
         settings = load_settings(Path(folder))
         model = next(iter(settings.agents.values())).model
         changes = {
             "timezone": "UTC",
-            "agents": {"ada": AgentSettings(model=model, persona=_PERSONA, temperature=0)},
+            "agents": {"ada": AgentSettings(model=model, persona=persona, temperature=0)},
             "pool": settings.pool.model_copy(update={"read_ahead": False}),
         }
         async with open_app(Path(folder), settings.model_copy(update=changes), clock=clock, models=models) as app:

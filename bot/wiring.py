@@ -120,7 +120,7 @@ async def open_app(
                 db, jobs, roster, meter, memory.forgetting, classifiers, settings.reflection, clock, settings.zone
             )
         )
-        sections = turn_sections(db, memory.recall, settings.memory, partial(results, db))
+        sections = turn_sections(db, memory.recall, partial(results, db))
         rounds = Rounds(jobs, roster, pool, outbox, settings, clock)
         lines = AgentMessages(jobs, outbox, memory.forgetting, clock, settings.zone)
         outbox.guard = AudienceGuard(db, roster, gateways, lines)
@@ -131,7 +131,9 @@ async def open_app(
         attachments = Attachments(ingestion, settings.limits, clock)
         stack.push_async_callback(upload_jobs.aclose)
         training = open_training(settings, roster, outbox, clock, meter, upload_jobs, memory.forgetting, gateways)
-        contexts = TurnContexts(db, roster, gateways, sections, training.adapters, clock, settings.zone)
+        contexts = TurnContexts(
+            db, roster, gateways, sections, training.adapters, clock, settings.zone, settings.memory
+        )
         prefiller = Prefiller(contexts, pool, jobs, on=settings.pool.read_ahead)
         tools = await stack.enter_async_context(
             open_tools(settings, roster, outbox, clock, meter, memory, ingestion, default)

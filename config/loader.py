@@ -119,7 +119,7 @@ def _undefined(key: str, name: str | None, defined: Collection[str]) -> Iterator
 def _embedder_conflicts(embedder: EmbedderSettings) -> Iterator[str]:
     if embedder.backend == "default" and embedder.model:
         yield 'embedder.backend: missing. For a model of your own, add "sentence-transformers" or "openai".'
-    if embedder.backend != "default" and not embedder.model:
+    if embedder.backend not in ("default", "multilingual") and not embedder.model:
         yield "embedder.model: missing. Add model = ... under [embedder]."
     if embedder.backend == "openai" and not embedder.base_url:
         yield 'embedder.base_url: missing. For Ollama, add base_url = "http://127.0.0.1:11434/v1".'

@@ -38,13 +38,13 @@ class ModelSettings(Sampling):
     trainable: Text | None = None
     """A hub repository or folder with the same model as safetensors, for training. Unset: a local `model` itself."""
     context_tokens: int = Field(default=4096, ge=512)
-    """The context window, for prompt and reply together. A smaller one reported by the model or server applies."""
+    """The most tokens for prompt and reply together. Unset, it [follows the model](models.md#budgets) from here up."""
     reply_tokens: int = Field(default=400, ge=8)
-    """The maximum length of a reply. A reply that reaches it is posted with a note that it was cut off."""
+    """The maximum length of a reply, which is marked if it is cut off. Unset, it grows to a quarter of the window."""
     reasoning_tokens: int = Field(default=16_384, ge=8)
     """The limit on reasoning for one answer, on top of `reply_tokens`. Locally, at most a quarter of the window."""
     transcript_tokens: int | None = Field(default=None, ge=64)
-    """How many tokens of recent messages a prompt may hold. Unset: 900 locally, or else half the context window."""
+    """How many tokens of recent messages a prompt may hold. Unset: it [follows the model](models.md#budgets)."""
     reasoning: bool = False
     """Whether the model may reason before it answers. This applies locally and on Ollama, llama-server and vLLM."""
     chat_template: Text | None = None
@@ -83,6 +83,10 @@ class ModelSettings(Sampling):
     """openai: how long a message waits for a server that is restarting or over its rate limit. 0 means no wait."""
     paid: bool | None = None
     """Whether the daily token caps apply. Unset: yes for a server outside this machine and its network."""
+    input_price: float | None = Field(default=None, ge=0)
+    """What a million prompt tokens cost, in your currency. With `output_price`, `/usage` shows a reply's cost."""
+    output_price: float | None = Field(default=None, ge=0)
+    """What a million written tokens cost."""
     strength: Literal["small", "capable"] | None = None
     """A `capable` model sees all its tools, and reflects on a conversation at once. Unset: `small` unless `paid`."""
 
@@ -110,10 +114,10 @@ def _is_outside(url: str) -> bool:
 class EmbedderSettings(Table):
     """The model that turns text into vectors. If you change it, Coterie embeds all memories again in the background."""
 
-    backend: Literal["default", "sentence-transformers", "openai"] = "default"
-    """`default` is all-MiniLM-L6-v2, for English. `sentence-transformers` needs the torch extra."""
+    backend: Literal["default", "multilingual", "sentence-transformers", "openai"] = "default"
+    """`default` is for English, and `multilingual` for any language. `sentence-transformers` needs the torch extra."""
     model: Text | None = None
-    """sentence-transformers: a hub repository or a folder. openai: the server's name for the model."""
+    """A hub repository or a folder. multilingual: only to use a copy of its model. openai: the server's name for it."""
     base_url: Url | None = None
     """openai: the server's address, usually ending in `/v1`."""
     api_key: SecretStr | None = None

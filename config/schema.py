@@ -127,12 +127,14 @@ class ApiSettings(Table):
 class MemorySettings(Table):
     """How much agents recall, and where memory is searched. See [Memory](memory.md) and [Weaviate](weaviate.md)."""
 
-    recall_limit: int = Field(default=6, ge=0, le=100)
-    """The maximum number of recalled memories in one prompt."""
-    recall_tokens: int = Field(default=300, ge=0)
-    """The maximum number of tokens that recalled memories may take. On a CPU, each token delays the reply."""
+    recall_limit: int | None = Field(default=None, ge=0, le=100)
+    """The maximum number of recalled memories in one prompt. Unset: it [follows the model](models.md#budgets)."""
+    recall_tokens: int | None = Field(default=None, ge=0)
+    """The maximum number of tokens that recalled memories may take. Unset: 300 on a CPU, and more elsewhere."""
     document_tokens: int | None = Field(default=None, ge=0)
-    """The maximum number of tokens that document chunks may take. Unset: 1,000, or 2,500 on a capable model."""
+    """The maximum number of tokens that document chunks may take. Unset: 1,000 on a CPU, and more elsewhere."""
+    look_again: bool = True
+    """Whether a capable model may [search its memory](memory.md#looking-again) before it answers."""
     rerank: bool = True
     """Whether `pool.reranker` reorders the best results. It needs the torch extra."""
     weaviate: Url | None = None

@@ -41,7 +41,7 @@ async def missed(book: Path, which: str) -> tuple[list[str], int]:
                     contexts = app.initiative.contexts
                     context = await contexts.make(lease, thread, agent, asker, query=question["question"])
                     room = Gathered(lease.settings.context_tokens // 2)
-                    blocks = await documents(app.memory.recall, settings.memory, context, room)
+                    blocks = await documents(app.memory.recall, context, room)
                     if not any(_holds(block.text, question) for block in blocks):
                         misses.append(question["question"])
     return misses, len(questions)

@@ -14,7 +14,7 @@ import psutil
 from benchmarks.homes import configure
 from config.shipped import word_lists
 from engine.models.embed_worker import Worker
-from engine.models.embedder import DEFAULT_MODEL
+from engine.models.embedder import DEFAULT_FILE, DEFAULT_MODEL
 from engine.work.worker import Call
 
 _LINES, _COLUMNS = 32, 85
@@ -42,7 +42,7 @@ def bare(path: Path) -> float:
     """Seconds for the same library and the same embedder, already loaded, with nothing stored."""
     import pypdfium2
 
-    embedder, call = Worker(DEFAULT_MODEL), Call(lambda item: None)
+    embedder, call = Worker(DEFAULT_MODEL, DEFAULT_FILE, "mean", "."), Call(lambda item: None)
     embedder.load(call)
     start = time.perf_counter()
     for page in pypdfium2.PdfDocument(path):

@@ -15,11 +15,20 @@ from engine.reflection import backlog
 from engine.work.progress import ignore_progress
 
 
-async def reflect_on(app: App, case: Case, *, everything: bool) -> Sequence[Kept]:
-    """Return the facts kept from a case, whose people and channels are apart from every other case's.
+async def reflect_in_order(app: App, *, everything: bool) -> None:
+    """Reflect on all that is unread. Without `everything`, the later jobs, such as themes, are not run."""
+    # One channel after another, so that the prompts, and so the cached answers, are the same in every run.
+    for thread_id in sorted(await backlog.unread(app.db)):
+        async with app.db.transaction() as tx:
+            await app.reflection.context.queue(tx, "segment", thread_id, asked=1)
+        with app.reflection.watched():
+            await app.reflection.finished(None)
+    if everything or await backlog.waiting(app.db) or await backlog.failed(app.db):
+        await run(app, Reflect())  # it also says why work was left
 
-    Without `everything`, the jobs that come after a conversation's own, such as themes, are not run.
-    """
+
+async def reflect_on(app: App, case: Case, *, everything: bool) -> Sequence[Kept]:
+    """Return the facts kept from a case, whose people and channels are apart from every other case's."""
     messages = [
         ImportedMessage(
             line.id, channel(f"{case.name}-{line.channel}"),
@@ -29,14 +38,7 @@ async def reflect_on(app: App, case: Case, *, everything: bool) -> Sequence[Kept
     ]  # fmt: skip
     newest = await app.db.value("SELECT coalesce(max(id), 0) FROM memories")
     await store_history(app.db, app.jobs, messages, app.clock(), ignore_progress)
-    # One channel after another, so that the prompts, and so the cached answers, are the same in every run.
-    for thread_id in sorted(await backlog.unread(app.db)):
-        async with app.db.transaction() as tx:
-            await app.reflection.context.queue(tx, "segment", thread_id, asked=1)
-        with app.reflection.watched():
-            await app.reflection.finished(None)
-    if everything or await backlog.waiting(app.db) or await backlog.failed(app.db):
-        await run(app, Reflect())  # it also says why work was left
+    await reflect_in_order(app, everything=everything)
     rows = await app.db.all(
         """SELECT fact.id, fact.text,
                (SELECT json_group_array(platform_id) FROM sources JOIN memories ON memories.id = source_id

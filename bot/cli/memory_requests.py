@@ -20,6 +20,7 @@ from engine.chat.people import identify
 from engine.chat.threads import Place, Thread
 from engine.documents.folders import files_at
 from engine.importers.jsonl import read_history
+from engine.memory.index.language_fit import embedder_mismatch
 from engine.services.documents import read_and_wait
 from engine.services.maintenance import catch_up_index, reindex
 from engine.services.memories import SearchResult, import_history, search
@@ -49,6 +50,8 @@ class Import:
         read = partial(read_history, self.path, app.settings.zone, app.clock(), channel, person)
         outcome, target = await import_history(app, viewer, read, self.to, emit)
         await catch_up_index(app, emit)
+        if advice := await embedder_mismatch(app.db, app.memory.embedding.embedder):
+            log.warning("%s", advice)
         if outcome.changed:
             log.warning(
                 "%d of the ids were already stored with another text, which was kept. "

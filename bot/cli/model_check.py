@@ -49,7 +49,8 @@ async def _reply(meter: Meter, lease: Lease, thread: Thread) -> Finding:
     if output.cut_off:
         return FAULT, f"{key}'s reply to a greeting was cut off. Raise models.{key}.reply_tokens."
     narrow = f" That is less than context_tokens, {wanted:,}." * (window < wanted)
-    return OK, f"{key} answers, with a window of {window:,} tokens.{narrow}"
+    longest = lease.settings.reply_tokens
+    return OK, f"{key} answers, with a window of {window:,} tokens and replies of up to {longest:,}.{narrow}"
 
 
 async def _tool_call(meter: Meter, lease: Lease, thread: Thread) -> Finding:

@@ -3,6 +3,7 @@
 from commands.framework.declare import Context, Option, Reply, command
 from commands.framework.parsing import find_command
 from engine.chat.rights import Rank
+from engine.models.usage import reply_cost
 
 HEADING = "General"
 ORDER = 10
@@ -27,7 +28,7 @@ async def help_(context: Context, topic: str = "") -> Reply:
 
 @command("usage", personal=True)
 async def usage(context: Context) -> Reply:
-    """Show today's use of paid models. The operator also sees the whole installation's."""
+    """Show today's use of paid models, and what a reply costs. The operator also sees the whole installation's."""
     meter = context.engine.meter
     if not any(model.is_paid for model in meter.pool.settings.values()):
         return Reply("No paid model is in use, so no token cap applies.")
@@ -41,4 +42,6 @@ async def usage(context: Context) -> Reply:
         )
         for allowance in (allowances if context.rights.allows(Rank.OPERATOR) else allowances[:1])
     ]
-    return Reply("\n".join([*lines, f"The count resets at {meter.reset}."]))
+    lines.append(f"The count resets at {meter.reset}.")
+    costs = {key: reply_cost(routes) for key, routes in meter.pool.routes.items() if routes[0].settings.is_paid}
+    return Reply("\n".join([*lines, *(f"A reply from {key} takes {cost}." for key, cost in costs.items() if cost)]))

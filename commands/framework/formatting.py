@@ -5,7 +5,7 @@ from datetime import datetime, tzinfo
 
 from commands.framework.declare import Context
 from engine.context.dates import short_day
-from engine.context.recalled import describe_kind, excerpt
+from engine.context.evidence import describe_kind, excerpt
 from engine.services.quotes import Quote
 
 

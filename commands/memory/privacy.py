@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Awaitable, Callable
 from datetime import datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from commands.framework.declare import Confirmation, Context, Option, Reply, command
@@ -42,7 +43,7 @@ async def _show(context: Context, value: str) -> Reply:
         lines.append(f"- elsewhere: {sum(count for *_, count in rest):,} more")
     lines += [f"{by.name}'s view, from {place}: {text}" for by, place, text in held.views[-_PLACES_SHOWN:] if by]
     if not held.may_be_profiled:
-        lines.append(f"No agent forms a view of you, unless you use {me} views on.")
+        lines.append(f"No agent keeps a profile or forms a view of you, unless you use {me} profile on.")
     if not held.counts:
         lines.append("None of your words are held.")
     zone = next((one.zone for one in held.accounts if one.zone), f"not set ({context.engine.settings.zone} is used)")
@@ -90,13 +91,14 @@ def _switch(context: Context, action: str, value: str) -> bool:
     return value.lower() == "on"
 
 
-async def _views(context: Context, value: str) -> Reply:
-    on = _switch(context, "views", value)
+async def _profile(action: str, context: Context, value: str) -> Reply:
+    on = _switch(context, action, value)
     await privacy.allow_views(context.engine, context.viewer, on=on)
     return Reply(
-        f"Each agent that you talk with will form a view of you. {_command_name(context)} shows it."
+        f"The agents will keep in mind what you tell them about yourself, and each will form a view of you. "
+        f"{context.prefix}memories shows the first, and {_command_name(context)} the second."
         if on
-        else "The agents' views of you are erased, and they will form none."
+        else "The agents' views of you are erased, and they will form none. They keep in mind only your pins and notes."
     )
 
 
@@ -174,7 +176,8 @@ _ACTIONS: dict[str, Callable[[Context, str], Awaitable[Reply | Confirmation]]] =
     "erase": _erase,
     "optout": lambda context, value: _opt(context, out=True),
     "optin": lambda context, value: _opt(context, out=False),
-    "views": _views,
+    "profile": partial(_profile, "profile"),
+    "views": partial(_profile, "views"),
     "speak-first": _speak_first,
     "timezone": _timezone,
     "link": _link,
@@ -192,8 +195,9 @@ _ACTIONS: dict[str, Callable[[Context, str], Awaitable[Reply | Confirmation]]] =
 async def me(context: Context, action: str = "show", value: str = "") -> Reply | Confirmation:
     """See, export or erase what is held about you. optout stops your being remembered, and optin undoes that. timezone
     takes a zone or a large city. link gives a one-time code; sent with that code on another platform, it makes your DMs
-    on both share one memory. views and speak-first are on or off: whether agents form a view of you, and whether they
-    may approach you. It is also called privacy: use that on Discord, whose own /me posts in public."""
-    if value and action not in ("export", "timezone", "link", "views", "speak-first"):
+    on both share one memory. profile (or views) and speak-first are on or off: whether agents keep a profile and form
+    a view of you, and whether they may approach you. It is also called privacy: use that on Discord, whose own /me
+    posts in public."""
+    if value and action not in ("export", "timezone", "link", "profile", "views", "speak-first"):
         raise CoterieError(f"{_command_name(context)} {action} takes nothing more.")
     return await _ACTIONS[action](context, value)

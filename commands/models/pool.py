@@ -12,9 +12,11 @@ from config.models import Sampling
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.context.dates import duration
+from engine.memory.index.language_fit import embedder_mismatch
 from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING
 from engine.models.pool import Pool, Route
 from engine.models.request import ModelError
+from engine.models.usage import reply_cost
 from engine.reflection import backlog
 from engine.tools.builtin.reminders.store import RING
 from engine.work.priority_lock import Priority
@@ -26,7 +28,7 @@ ORDER = 110
 _AGENT = Option("agent", "agent", required=False)
 NONE = ("off", "none")
 _JOBS = {"turn": "to answer", "deliver": "to post", "index": "to embed", "feed": "to index", "scrub": "to scrub"}
-_JOBS |= {"train": "to train"}
+_JOBS |= {"train": "to train", "stems": "to stem"}
 
 
 def configured_name(name: str, kind: str, known: Mapping[str, object]) -> str:
@@ -129,7 +131,8 @@ async def _index_state(context: Context) -> str:
     facts = ["embedded" if memory.indexing.is_in_home else "Weaviate", memory.embedding.embedder.name]
     if await context.engine.jobs.queued(EMBEDDING, FEEDING) and newest:
         facts.append(f"{embedded / newest:.0%} embedded, {fed / newest:.0%} indexed")
-    return f"Index: {'; '.join(facts)}. {memory.indexing.failure or ''}".strip()
+    advice = memory.indexing.failure or await embedder_mismatch(context.engine.db, memory.embedding.embedder)
+    return f"Index: {'; '.join(facts)}. {advice}".strip()
 
 
 def _state(pool: Pool, route: Route, now: float) -> str:
@@ -145,6 +148,10 @@ def _state(pool: Pool, route: Route, now: float) -> str:
     if counted := [usage for usage in route.usage if usage.cached is not None and usage.prompt]:
         share = sum(usage.cached or 0 for usage in counted) / sum(usage.prompt for usage in counted)
         facts.append(f"cache hits {share:.0%} of prompt tokens (last {len(counted)} replies)")
+    if speed := route.reading_speed.value:
+        facts.append(f"reads {speed:,.0f} tokens a second")
+    if route.settings.is_paid and (cost := reply_cost([route])):
+        facts.append(f"a reply takes {cost}")
     for priority, label in ((Priority.REPLY, "answering or waiting"), (Priority.BACKGROUND, "in the background")):
         if count := route.gate.count(priority):
             facts.append(f"{count} {label}{' on this machine' * route.settings.is_local}")

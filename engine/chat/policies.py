@@ -10,7 +10,7 @@ class PlatformPolicy:
     """What may be done with the messages of one platform's users."""
 
     may_profile: bool = True
-    """Whether agents may form a view of a person who has not asked for that."""
+    """Whether agents may keep a profile and form a view of a person who has not asked for that."""
     may_train: bool = True
     """Whether a LoRA may be trained on them without the platform's permission."""
 

@@ -124,11 +124,24 @@ async def unlink(tx: Transaction, person_id: int) -> None:
 
 
 async def may_be_profiled(db: Reader, person_id: int) -> bool:
-    """Return whether agents may form a view of this person: as they chose, or else as their platform allows."""
+    """Return whether agents may profile this person: as they chose, or else as their platform allows."""
     row = await db.one("SELECT opted_out, profiled, gateway FROM people WHERE id = ?", (person_id,))
     if not row or row["opted_out"]:
         return False
     return policy_of(row["gateway"]).may_profile if row["profiled"] is None else bool(row["profiled"])
+
+
+async def may_be_offered_profile(db: Reader, person_id: int) -> bool:
+    """Return True if a profile needs this person's consent, and they have neither chosen nor been asked."""
+    sql = """SELECT gateway FROM people WHERE id = ? AND profiled IS NULL
+             AND NOT (opted_out OR was_offered_profile OR bot)"""
+    gateway = await db.value(sql, (person_id,))
+    return bool(gateway) and not policy_of(gateway).may_profile
+
+
+async def mark_offered_profile(tx: Transaction, person_id: int) -> None:
+    """Record that the person has been offered a profile."""
+    await tx.run("UPDATE people SET was_offered_profile = 1 WHERE id = ?", (person_id,))
 
 
 async def is_approachable(db: Reader, person_id: int | None) -> bool | None:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from config.schema import MemorySettings
 from engine.chat.gateway import ATTACHED
 from engine.chat.messages import round_messages
 from engine.context.dates import short_day
@@ -20,15 +19,13 @@ from engine.models.request import Part
 from engine.retrieval.recall import Recall
 from engine.storage.database import Reader
 
-_TOKENS = {True: 1000, False: 2500}
-"""The default budget, by whether the model is small. Small ones often run on a CPU, where each token adds delay."""
 _FUNCTION_TOKENS = 1500
 _LEAST_ROOM = 60
 _OUTLINE_CHARACTERS = 600
 _NOTES = 4
 
 
-async def documents(recall: Recall, settings: MemorySettings, context: TurnContext, gathered: Gathered) -> list[Block]:
+async def documents(recall: Recall, context: TurnContext, gathered: Gathered) -> list[Block]:
     """Return the prompt's blocks of document chunks that are relevant to this turn."""
     db, scope = recall.db, context.scope
     if not context.query.strip() or gathered.room < _LEAST_ROOM:
@@ -48,7 +45,7 @@ async def documents(recall: Recall, settings: MemorySettings, context: TurnConte
         text = "; ".join(chapter for chapter, _ in listed)[:_OUTLINE_CHARACTERS]
         parts = wording("outline", name=chosen.outlined.title or chosen.outlined.name, text=text)
         blocks.append(Block(Slot.DOCUMENTS, "user", parts, (("recalled", chosen.outlined.id),)))
-    allowed = _TOKENS[context.limits.is_small] if settings.document_tokens is None else settings.document_tokens
+    allowed = context.budgets.documents
     if chosen.found and chosen.found[0].symbol and allowed:  # half a function is no use
         allowed = max(
             allowed, min((await context.model.count([chosen.found[0].memory.text]))[0] + 80, _FUNCTION_TOKENS)

@@ -12,6 +12,7 @@ from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import memory_of
 from engine.models.request import Part
 from engine.retrieval.goal_matching import matching_entries
+from engine.retrieval.needs_memory import Concern
 from engine.retrieval.recall import Recall
 from engine.storage.database import Reader
 
@@ -84,6 +85,8 @@ async def relevant_agent_state(recall: Recall, context: TurnContext, gathered: G
         for one in open_goals
         if one.owner_id or one.memory.person_id in own or named & set(terms(one.memory.speaker))
     ]
+    if gathered.need >= Concern.PERHAPS:  # its own aims would only distract it from a question of fact
+        items = [one for one in items if not one.owner_id]
     elsewhere = {one.memory.thread_id for one in items} - {context.thread.id}
     stories = {id for id in elsewhere if (await get_thread(db, id)).channel.roleplay}  # fiction would seem real
     items = [one for one in items if one.memory.thread_id not in stories]

@@ -1,10 +1,11 @@
-"""Builds the prompt sections for the running summary, and for the note that memory has no answer."""
+"""Builds the prompt sections for the running summary, and for the note on how to answer from memory."""
 
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
+from engine.language.identify import language_name, language_of
+from engine.language.terms import may_be_foreign
 from engine.memory.layers.derived import latest
 from engine.memory.memories import fetch
-from engine.retrieval.needs_memory import Concern, concern, question_in, shares_content_word
-from engine.retrieval.open_questions import speakers_in
+from engine.retrieval.needs_memory import Concern, shares_content_word
 from engine.storage.database import Reader
 
 _SUMMARY_TOKENS = 150
@@ -25,26 +26,36 @@ async def running_summary(db: Reader, context: TurnContext, gathered: Gathered) 
     return [Block(Slot.SUMMARY, "user", wording("running_summary", text=text), (("recalled", found[0].id),))]
 
 
-async def no_answer_note(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
-    """Return a note that memory has no answer, if the message asks about something that the prompt lacks.
+async def answer_note(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return a note on how to answer a question that needs memory, or that memory has nothing on it.
 
     Small models overlook the same rule in the system prompt and invent an answer. Role-play gets no note, because
     inventing is wanted there.
     """
-    trigger, agents = context.trigger, [agent.name for agent in (context.agent, *context.others)]
-    if not trigger or context.task != "answer" or context.thread.channel.roleplay or gathered.room < _NOTE_TOKENS:
+    slots, trigger = {block.slot for block in gathered.blocks}, context.trigger
+    if not trigger or not gathered.need or gathered.room < _NOTE_TOKENS or context.adapter_id:
         return []
-    if context.adapter_id or any(
-        block.slot in (Slot.RECALL, Slot.ON_ITS_MIND, Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO)
-        for block in gathered.blocks
-    ):
+    if slots & {Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO}:
         return []
-    if not question_in(trigger.text, agents):  # true of most messages, so they cost no query
+    language = language_of([context.query]) if may_be_foreign(context.query) else None
+    is_sure = gathered.need == Concern.SURELY
+    if gathered.other_person:
+        parts = wording("other_person", name=gathered.other_person)
+    elif slots & {Slot.RECALL, Slot.ON_ITS_MIND}:
+        parts = wording("from_memory" if is_sure else "from_memory_if_ours", asker=context.speakers.label(trigger))
+    elif await _is_unknown(db, context, gathered):
+        parts = wording("unknown" if is_sure else "unknown_if_ours")
+    else:
         return []
-    people = await speakers_in(db, context.thread.id)
-    if (level := concern(trigger.text, agents, people)) < Concern.PERHAPS:
-        return []
-    shown = await fetch(db, context.scope, [id for _, id in gathered.sources])
-    if shares_content_word(trigger.text, [*agents, *people], list(shown.values())):
-        return []
-    return [Block(Slot.RECALL, "user", wording("unknown" if level == Concern.SURELY else "unknown_if_ours"))]
+    if language and language != "en":
+        parts += wording("in_language", language=language_name(language))
+    return [Block(Slot.RECALL, "user", parts)]
+
+
+async def _is_unknown(db: Reader, context: TurnContext, gathered: Gathered) -> bool:
+    """Return True if the question may need memory, and nothing in the prompt shares a word with it."""
+    if not context.trigger or (gathered.need < Concern.PERHAPS and not may_be_foreign(context.query)):
+        return False
+    shown = list((await fetch(db, context.scope, [id for _, id in gathered.sources])).values())
+    names = [*context.speakers.names, *(one.speaker for one in shown)]
+    return not shares_content_word(context.trigger.text, names, shown)

@@ -19,10 +19,13 @@ from engine.chat.macros import fill_macros
 from engine.chat.messages import Message
 from engine.chat.people import Person
 from engine.chat.threads import Thread
+from engine.context.budgets import Budgets
 from engine.context.speakers import Speakers
 from engine.memory.memories import Memory, SourceRole
 from engine.memory.scope import Scope
 from engine.models.request import ChatMessage, Model, ModelError, Part, Request, Role
+from engine.retrieval.lookup import Lookup
+from engine.retrieval.needs_memory import Concern
 
 NEW_LINE = Part("\n", trusted=True)
 
@@ -35,7 +38,7 @@ class Slot(IntEnum):
     CHARACTER = auto()
     STANDING = auto()
     SELF = auto()
-    PINS = auto()
+    PROFILE = auto()
     SUMMARY = auto()
     TRANSCRIPT = auto()
     LORE = auto()
@@ -90,8 +93,11 @@ class TurnContext:
     speakers: Speakers
     model: Model
     limits: ModelSettings
+    budgets: Budgets
     adapter_id: int | None = None
     """The id of the memory that represents the active adapter, if there is one."""
+    lookups: tuple[Lookup, ...] = ()
+    """The searches of its memory that the agent has asked for in this turn."""
 
     @property
     def is_prefill(self) -> bool:
@@ -114,6 +120,10 @@ class Gathered:
     room: int
     """The number of tokens left."""
     blocks: list[Block] = field(default_factory=list)
+    need: Concern = Concern.NONE
+    """How likely it is that only memory can answer the message, once recall has read it."""
+    other_person: str = ""
+    """Who said what best matches the message, if the message asks about somebody else."""
 
     @property
     def sources(self) -> list[tuple[SourceRole, int]]:

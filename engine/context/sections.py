@@ -4,14 +4,14 @@ import re
 from functools import partial
 
 from config.errors import listed
-from config.schema import MemorySettings
 from engine.chat.messages import is_answered
 from engine.context.dates import day, duration
 from engine.context.documents import documents
 from engine.context.inner_life import reason_to_speak, relevant_agent_state, sense_of_self, view
+from engine.context.lookups import lookup_results, lookup_rules
 from engine.context.lore import lore
-from engine.context.memory_notes import no_answer_note, running_summary
-from engine.context.pins import pins
+from engine.context.memory_notes import answer_note, running_summary
+from engine.context.profiles import profiles
 from engine.context.prompt import NEW_LINE, Block, Gathered, Section, Slot, TurnContext, clip, wording
 from engine.context.recalled import recalled
 from engine.context.transcript import transcript
@@ -29,40 +29,46 @@ _EXAMPLE_TOKENS = 250
 _STANDING_BRIEFINGS = 8
 
 
-def turn_sections(db: Database, recall: Recall, memory: MemorySettings, results: Section) -> list[Section]:
+def turn_sections(db: Database, recall: Recall, results: Section) -> list[Section]:
     """Return the prompt's sections, most important first. `results` is the section that shows tool results."""
     return [
         character,
+        lookup_rules,
         scene,
         task,
         partial(reason_to_speak, db),
         partial(local_time, db),
         partial(standing_briefings, db),
-        partial(pins, db),
         partial(lore, db),
         card_guidance,
-        partial(transcript, db, memory.recall_tokens + _QUOTE_TOKENS),
+        partial(transcript, db),
         partial(cue, db),
+        partial(profiles, db),
         results,
         partial(replied_to, db),
         partial(sense_of_self, db),
         partial(running_summary, db),
         partial(view, db),
-        partial(documents, recall, memory),
-        partial(recalled, recall, memory),
+        partial(documents, recall),
+        partial(recalled, recall),
+        partial(lookup_results, recall),
         partial(relevant_agent_state, recall),
-        partial(no_answer_note, db),
+        partial(answer_note, db),
     ]
 
 
 async def character(context: TurnContext, gathered: Gathered) -> list[Block]:
     """Return the system prompt: the persona, the rules and the names of the other agents."""
     parts = [Part(context.fill(context.agent.persona)), NEW_LINE]
-    parts += wording("roleplay_rules" if context.thread.channel.roleplay else "rules")
+    parts += wording("roleplay_rules") if context.thread.channel.roleplay else _rules(context)
     # Give names only, because agents that see each other's traits start to sound alike.
     if names := [other.name for other in context.others[:_NAMES_SHOWN]]:
         parts += wording("company", names=listed(names, "and"))
     return [Block(Slot.CHARACTER, "system", tuple(parts))]
+
+
+def _rules(context: TurnContext) -> tuple[Part, ...]:
+    return wording("in_private" if context.thread.place.private else "in_group") + wording("rules")
 
 
 async def scene(context: TurnContext, gathered: Gathered) -> list[Block]:

@@ -10,7 +10,7 @@ from engine.models.request import Part
 from engine.storage.database import Database
 
 _MAX_MESSAGES = 400
-_LOCAL_TOKENS = 900  # a CPU must prefill all of it again after a restart
+_QUOTE_TOKENS = 80
 _OWN_TURN_TOKENS = 12  # the template's markers around each of the agent's own messages
 _NEXT_MESSAGE_TOKENS = 80
 _ALWAYS_KEPT = 3
@@ -18,17 +18,16 @@ _LEAST_ROOM = 24
 _SHORT_CHARACTERS = 600
 
 
-async def transcript(db: Database, spare_tokens: int, context: TurnContext, gathered: Gathered) -> list[Block]:
+async def transcript(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
     """Return the recent messages that fit, and store where the agent's window now starts.
 
-    `spare_tokens`, up to a third of the room, are left for the sections that follow.
+    Up to a third of the room is left for the sections that follow.
     """
-    room = gathered.room - min(spare_tokens, gathered.room // 3)
+    budgets = context.budgets
+    room = gathered.room - min(budgets.recall + budgets.profile + _QUOTE_TOKENS, gathered.room // 3)
     if room < _LEAST_ROOM:
         raise no_room_error(context)
-    limits = context.limits
-    usual = _LOCAL_TOKENS if limits.is_local else limits.context_tokens // 2
-    size = min(limits.transcript_tokens or usual, room)
+    size = min(budgets.transcript, room)
 
     key = context.thread.id, context.agent.id
     start = await db.one("SELECT position, message_id FROM windows WHERE thread_id = ? AND agent_id = ?", key)

@@ -9,6 +9,7 @@ from engine.documents.blocks import Block
 from engine.documents.code import symbol_terms
 from engine.documents.locators import heading_marks, item_marks, mark
 from engine.language.sentences import sentence_ends
+from engine.language.stems import stem_terms
 from engine.language.terms import terms
 
 # In UTF-8 bytes, which follow the number of tokens more closely than characters do.
@@ -164,7 +165,7 @@ class _Chunker:
             place = spot.label or span or (f"“{heading}”" if heading else unnamed)
         marks += [*heading_marks(titles), *symbol_terms(symbol, text)]
         headed = text if symbol or pending[0].kind == "heading" else f"{text} {heading}"
-        found = " ".join([*terms(headed), *dict.fromkeys(marks)])
+        found = " ".join([*terms(headed), *dict.fromkeys(marks), *stem_terms(headed)])
         yield Passage(text, heading, self._chapter(), place, spot.number, first, last, symbol, found)
 
 

@@ -9,6 +9,7 @@ from engine.chat.messages import Message, add_message, set_text
 from engine.chat.outbox import Outbox
 from engine.chat.people import Person
 from engine.documents.messages import remember_message
+from engine.forum.profile_offer import offer_profile
 from engine.memory.forgetting.forget import Forgetting
 from engine.memory.layers.decisions import drop_edited_decisions
 from engine.memory.memories import Sources, add_readers, memory_id_of, prompt_sources
@@ -54,6 +55,7 @@ class AgentMessages:
         )
         if answering:
             await note_reply(self.outbox, tx, line, answering, sources)
+            await offer_profile(self.outbox, tx, answering)
         return line
 
     async def greet(self, tx: Transaction, thread_id: int, agent: Agent, person: Person, greeting: str) -> None:

@@ -15,6 +15,7 @@ from engine.chat.cleaning import AmbiguousLines, Cleaned, clean
 from engine.chat.outbox import Outbox
 from engine.chat.splitting import close_fence
 from engine.chat.threads import Thread
+from engine.context.lookups import may_become_lookup
 from engine.context.prompt import TurnContext, wording
 from engine.context.subcontext import SubContext
 from engine.models.pool import Lease
@@ -80,7 +81,7 @@ async def _write(
             async for output in outputs:
                 if (so_far := cleaned(output.text, final=False)).ended:
                     break
-                if so_far.text != shown:
+                if so_far.text != shown and not may_become_lookup(context, so_far.text):
                     show(shown := so_far.text)
         if doubt := cleaned(output.text).doubt:
             verdict = await is_list(meter, lease, context.thread, doubt)

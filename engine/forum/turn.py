@@ -1,7 +1,7 @@
 """Runs one agent's turn: use tools, build the prompt, think, write the reply and post it."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from engine.chat.outbox import Outbox
 from engine.chat.people import get_person
 from engine.chat.threads import Thread, get_thread
 from engine.context.citations import cited
+from engine.context.lookups import requested_lookup
 from engine.context.prompt import Prompt, TurnContext, cache_key
 from engine.documents.upload_jobs import UploadJobs
 from engine.forum.agent_messages import AgentMessages
@@ -146,6 +147,12 @@ class Turns:
         async with running(self._load_for_next(context.thread, round_.turns[job.cursor + 1 :])):
             request, thought = await think(self.meter, lease, context, prompt)
             reply = await write_reply(self.meter, self.outbox, lease, context, request, job.key)
+            while lookup := requested_lookup(context, reply.text):
+                if len(context.lookups) == context.budgets.lookups:
+                    raise ModelError(f"{context.agent.name} kept searching its memory, and wrote no answer.")
+                context, thought = replace(context, lookups=(*context.lookups, lookup)), ""
+                prompt = await self.contexts.prompt(context)
+                reply = await write_reply(self.meter, self.outbox, lease, context, prompt.request, job.key)
         return _Draft(context, prompt, reply, thought, {memory_id for _, memory_id in prompt.sources})
 
     async def _recheck_privacy(self, job: Job, round_: Round, draft: _Draft) -> Thread:

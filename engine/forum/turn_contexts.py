@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
 from config.models import TrainedLora
+from config.schema import MemorySettings
 from engine.chat.addressing import without_address
 from engine.chat.agents import Agent, ModelChoice, Roster
 from engine.chat.gateway import Gateway
@@ -12,6 +13,7 @@ from engine.chat.messages import Message, get_message, round_messages
 from engine.chat.people import Person, get_person
 from engine.chat.profiles import zone_of
 from engine.chat.threads import Thread, get_thread
+from engine.context.budgets import budgets_for
 from engine.context.prompt import Prompt, Section, Task, TurnContext, build_prompt
 from engine.context.speakers import Speakers
 from engine.forum.rounds import Round, Turn
@@ -35,6 +37,7 @@ class TurnContexts:
     adapters: AdapterSelector
     clock: Clock
     zone: tzinfo
+    memory: MemorySettings
 
     def speaker(self, thread: Thread, turn: Turn) -> Agent | None:
         """Return the turn's agent, or None if it has been dismissed or muted since it was asked."""
@@ -95,6 +98,7 @@ class TurnContexts:
             speakers=Speakers([member.name for member in self.roster.available(thread.place)]),
             model=lease.model,
             limits=lease.settings,
+            budgets=budgets_for(lease.settings, self.memory, lease.route.reading_speed.value),
             adapter_id=adapter_id,
         )
 

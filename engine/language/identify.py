@@ -4,8 +4,16 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from engine.language.terms import word_count
+from engine.language.terms import may_be_foreign, word_count
 
+LANGUAGES = (
+    "ar", "bg", "ca", "cs", "da", "de", "el", "es", "et", "eu", "fa", "fi", "fr", "ga", "he", "hi", "hu", "hy", "id",
+    "it", "ja", "ko", "lt", "ne", "nl", "no", "pl", "pt", "ro", "ru", "sr", "sv", "ta", "th", "tr", "uk", "vi",
+    "zh",
+)  # fmt: skip
+"""The languages besides English in which recall knows stems or dates."""
+
+_SAMPLE_CHARACTERS = 1000
 _SURE = 0.9
 _LEAST_WORDS = 4
 
@@ -25,6 +33,15 @@ def language_of(samples: Iterable[str]) -> str | None:
             if probability >= _SURE:
                 return str(code)
     return None
+
+
+def likely_language(text: str) -> str | None:
+    """Return the likeliest of `LANGUAGES` for a text of any length, or None if English is likelier."""
+    sample = text[:_SAMPLE_CHARACTERS]
+    if not (may_be_foreign(sample) or any(char.isalpha() and not char.isascii() for char in sample)):
+        return None
+    code = next(code for code, _ in _identifier().rank(sample) if code == "en" or code in LANGUAGES)
+    return None if code == "en" else str(code)
 
 
 def is_rather(text: str, code: str, other: str) -> bool:

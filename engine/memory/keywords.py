@@ -7,11 +7,13 @@ across all threads, so that a large one could spoil the results of a small one.
 import json
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.language.identify import LANGUAGES
+from engine.language.stems import ANY_LANGUAGE, language_term, stem_terms
 from engine.language.terms import is_lone_character, terms
 from engine.memory.scope import Scope
 from engine.storage.database import Reader, Transaction
@@ -40,13 +42,13 @@ def partition_term(partition: int) -> str:
 
 
 def stored_terms(text: str, speaker: str, author_id: int | None, partition: int, *, derived: bool = False) -> str:
-    """Return a memory's terms for the keyword index, with those that mark its speaker, author and partition.
+    """Return a memory's terms for the keyword index, with its stems and marks for its speaker, author and partition.
 
     Every term has a space on both sides, so that it can be looked for as " term ".
     """
     names = [name_term(term) for term in terms(speaker) if not is_lone_character(term)]
     marks = [*([author_term(author_id)] if author_id else []), *[_DERIVED] * derived]
-    return " ".join(["", *terms(text), partition_term(partition), *names, *marks, ""])
+    return " ".join(["", *terms(text), partition_term(partition), *names, *marks, *stem_terms(text), ""])
 
 
 def _any(found: Iterable[str]) -> str:
@@ -70,6 +72,11 @@ class Keywords:
     db: Reader
     size: int
     restriction: str
+    stems: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """For a query's terms, the stems that count as the same word."""
+
+    def _forms(self, wanted: Iterable[str]) -> str:
+        return _any(form for term in wanted for form in (term, *self.stems.get(term, ())))
 
     async def _match_lists(self, queries: Sequence[str], limit: int) -> list[Ids]:
         """Return the ids that match each FTS5 query, newest first."""
@@ -91,13 +98,20 @@ class Keywords:
         [derived_ids] = await self._match_lists([_any([_DERIVED])], _MAX_MATCHES)
         if not (count := int(self._count(derived_ids))):
             return self, None
-        original = Keywords(self.db, max(self.size - count, 1), f' NOT "{_DERIVED}"{self.restriction}')
-        return original, Keywords(self.db, count, f' AND "{_DERIVED}"{self.restriction}')
+        original = replace(self, size=max(self.size - count, 1), restriction=f' NOT "{_DERIVED}"{self.restriction}')
+        return original, replace(self, size=count, restriction=f' AND "{_DERIVED}"{self.restriction}')
 
     async def speakers(self, candidates: Sequence[str]) -> list[str]:
         """Return the candidate terms that are part of a speaker's name."""
         lists = await self._match_lists([_any([name_term(term)]) for term in candidates], 1)
         return [term for term, found in zip(candidates, lists, strict=True) if len(found)]
+
+    async def languages(self) -> list[str]:
+        """Return the codes of the languages other than English that some memory is in."""
+        if not len((await self._match_lists([_any([ANY_LANGUAGE])], 1))[0]):
+            return []
+        lists = await self._match_lists([_any([language_term(code)]) for code in LANGUAGES], 1)
+        return [code for code, found in zip(LANGUAGES, lists, strict=True) if len(found)]
 
     async def holding(
         self, wanted: Collection[str], authors: Collection[int], limit: int, *, every: bool = True
@@ -113,7 +127,7 @@ class Keywords:
     async def search(self, weights: Mapping[str, float], limit: int) -> Matches:
         """Return the best `limit` memories, scored by the weight and rarity of the terms that they contain."""
         lists = dict(
-            zip(weights, await self._match_lists([_any([term]) for term in weights], _MAX_MATCHES), strict=True)
+            zip(weights, await self._match_lists([self._forms([term]) for term in weights], _MAX_MATCHES), strict=True)
         )
         counts = {term: self._count(found) for term, found in lists.items()}
         rarity = {term: math.log(1 + (self.size - count + 0.5) / (count + 0.5)) for term, count in counts.items()}
@@ -138,7 +152,7 @@ class Keywords:
         within = np.cumsum([len(lists[term]) for term in rare]) <= _MAX_MATCHES
         partners = rare[: within.sum()] or common[:1]
         paired = [term for term in common if term not in partners][:_COMMON_TERMS_PAIRED]
-        queries = [f"{_any([term])} AND {_any(partners)}" for term in paired]
+        queries = [f"{self._forms([term])} AND {self._forms(partners)}" for term in paired]
         for term, found in zip(paired, await self._match_lists(queries, _MAX_MATCHES) if paired else [], strict=True):
             for holder in (term, *(() if rare else partners)):
                 lists[holder] = np.union1d(lists[holder], found)

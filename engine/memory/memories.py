@@ -1,5 +1,6 @@
 """The `memories` table, which holds every layer, and the `sources` table, which links memories to each other."""
 
+import asyncio
 import json
 from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple
 from engine.chat.messages import Message, delete_messages
 from engine.chat.profiles import has_opted_out
 from engine.chat.threads import BEGINNING
+from engine.language.stems import ANY_LANGUAGE, stem_terms
 from engine.memory.keywords import partition_term, stored_terms
 from engine.memory.kinds import KINDS
 from engine.memory.leaked_replies import repeats_ephemeral
@@ -204,6 +206,18 @@ async def fill_terms(db: Database, jobs: Jobs, job: Job) -> None:
         )
         await tx.run_many(
             "UPDATE memories SET terms = ? WHERE id = ?", [(stored_terms(*row[1:]), row[0]) for row in rows]
+        )
+        await (jobs.advance(tx, job, rows[-1][0], 0) if len(rows) == _TERMS_BATCH else jobs.finish(tx, job))
+
+
+async def add_stems(db: Database, jobs: Jobs, job: Job) -> None:
+    """Add stems to the terms of one batch of memories. A migration queues this job for those stored without."""
+    rows = await db.all("SELECT id, text FROM memories WHERE id > ? ORDER BY id LIMIT ?", (job.cursor, _TERMS_BATCH))
+    stems = await asyncio.to_thread(lambda: [(" ".join(stem_terms(text)), id) for id, text in rows])
+    async with db.transaction() as tx:
+        await tx.run_many(
+            f"UPDATE memories SET terms = terms || ? || ' ' WHERE id = ? AND NOT instr(terms, ' {ANY_LANGUAGE} ')",
+            [row for row in stems if row[0]],
         )
         await (jobs.advance(tx, job, rows[-1][0], 0) if len(rows) == _TERMS_BATCH else jobs.finish(tx, job))
 

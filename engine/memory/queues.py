@@ -4,6 +4,7 @@ from engine.storage.database import Transaction
 from engine.work.jobs import Jobs
 
 KEYWORDS = "keywords"
+STEMS = "stems"
 EMBEDDING = "index"
 FEEDING = "feed"
 EXPIRY = "expire"

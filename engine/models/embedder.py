@@ -4,6 +4,7 @@ import asyncio
 import base64
 import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -24,6 +25,8 @@ Span = tuple[int, int, float]
 
 RETRY_SECONDS = 60
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+DEFAULT_FILE = "onnx/model_quantized.onnx"
+MULTILINGUAL_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 
 
 class Embedder(Protocol):
@@ -84,7 +87,8 @@ class ConfiguredEmbedder:
 
     def __init__(self, settings: EmbedderSettings, home: Path, clock: Clock, charge: Charge) -> None:
         prefixes = settings.query_prefix + settings.passage_prefix
-        self.name = (settings.model or DEFAULT_MODEL) + (f" with {settings.passage_prefix!r}" if prefixes else "")
+        model = settings.model or (MULTILINGUAL_MODEL if settings.backend == "multilingual" else DEFAULT_MODEL)
+        self.name = model + (f" with {settings.passage_prefix!r}" if prefixes else "")
         self.is_remote = settings.backend == "openai"
         self.english_only = settings.backend == "default"
         self._settings = settings
@@ -143,4 +147,7 @@ def _backend(settings: EmbedderSettings, home: Path, charge: Charge) -> Backend:
         return _ChildBackend(
             "engine.models.torch.embed_worker:Worker", name=settings.model, home=str(home), prompted=prompted
         )
-    return _ChildBackend("engine.models.embed_worker:Worker", repository=DEFAULT_MODEL)
+    onnx = partial(_ChildBackend, "engine.models.embed_worker:Worker", home=str(home))
+    if settings.backend == "multilingual":
+        return onnx(name=settings.model or MULTILINGUAL_MODEL, file="onnx/model_quint8_avx2.onnx", pooling="first")
+    return onnx(name=DEFAULT_MODEL, file=DEFAULT_FILE, pooling="mean")

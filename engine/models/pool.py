@@ -3,9 +3,10 @@
 import asyncio
 import hashlib
 import logging
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from config.models import LoraSettings, ModelSettings, Sampling
 from config.schema import Settings
 from engine.chat.agents import ModelChoice
 from engine.models.budget import Budget
+from engine.models.limits import ReadingSpeed, reply_tokens
 from engine.models.request import LoadPolicy, Model, ModelError, OnUsage, Output, Request, Usage
 from engine.models.submodels import SubModels
 from engine.work.clock import Clock
@@ -63,6 +65,8 @@ class Route:
     last_prefill: tuple[str | None, int] = (None, 0)
     """The cache key of a prompt that was prefilled while someone waited, and its cached tokens before that."""
 
+    reading_speed: ReadingSpeed = field(default_factory=ReadingSpeed)
+
     @cached_property
     def model(self) -> Model:
         return self.make(self.key, self.settings)
@@ -90,23 +94,33 @@ class Lease:
 
     async def prefill(self, request: Request) -> float:
         """Prefill the request's prompt, and return the share of the cache that it takes."""
+        start, reported = time.monotonic(), list[Usage]()
 
         def note(usage: Usage) -> None:
+            reported.append(usage)
             if self.priority == Priority.REPLY:
                 self.route.last_prefill = request.cache_key, usage.cached or 0
 
-        return await self.model.prefill(self._with_settings(request), note)
+        share = await self.model.prefill(self._with_settings(request), note)
+        for usage in reported:
+            self.route.reading_speed.measure(request, usage, time.monotonic() - start)
+        return share
 
-    def stream(self, request: Request, on_usage: OnUsage) -> AsyncGenerator[Output]:
+    async def stream(self, request: Request, on_usage: OnUsage) -> AsyncGenerator[Output]:
         """Yield the model's output so far. Only `Meter` calls this, so that all generation is counted."""
+        start, first_output = time.monotonic(), 0.0
 
         def note(usage: Usage) -> None:
+            self.route.reading_speed.measure(request, usage, (first_output or time.monotonic()) - start)
             if request.cache_key:
                 (key, cached), self.route.last_prefill = self.route.last_prefill, (None, 0)
                 self.route.usage.append(replace(usage, cached=cached) if key == request.cache_key else usage)
             on_usage(usage)
 
-        return self.model.stream(self._with_settings(request), note)
+        async with aclosing(self.model.stream(self._with_settings(request), note)) as outputs:
+            async for output in outputs:
+                first_output = first_output or time.monotonic()
+                yield output
 
 
 class Pool:
@@ -195,8 +209,7 @@ class Pool:
         try:
             await route.model.prepare(ignore_progress, lora)  # before the lock: a download must hold up nobody else
             async with route.gate.enter(priority), route.model.loaded(claim) as window:
-                reply = route.settings.reply_tokens
-                limits = {"context_tokens": window, "reply_tokens": reply if window - reply >= 256 else window // 4}
+                limits = {"context_tokens": window, "reply_tokens": reply_tokens(route.settings, window)}
                 yield Lease(route, route.settings.model_copy(update=limits), priority, lora, choice.sampling)
         except ModelError as error:
             if error.outage:

@@ -1,16 +1,17 @@
 """The daily token caps of paid models. Every generation passes through `Meter.stream`."""
 
 import logging
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from datetime import datetime, time, timedelta, tzinfo
+from statistics import fmean
 
 from config.schema import LimitSettings
 from engine.chat.outbox import Outbox
 from engine.chat.threads import Thread
 from engine.models.counting import estimate
-from engine.models.pool import Lease, Pool
+from engine.models.pool import Lease, Pool, Route
 from engine.models.request import ModelError, Output, Request, Usage
 from engine.storage.database import Database, Reader, Transaction
 from engine.work.clock import Clock
@@ -28,6 +29,19 @@ class Allowance:
     used: int
     cap: int
     """The most tokens for a day. 0 means no cap."""
+
+
+def reply_cost(routes: Sequence[Route]) -> str:
+    """Describe the mean cost of a model's latest replies, in tokens and at its prices. Return "" if there are none."""
+    if not (replies := [usage for route in routes for usage in route.usage]):
+        return ""
+    settings = routes[0].settings
+    read, written = fmean(one.prompt for one in replies), fmean(one.written or 0 for one in replies)
+    cost = f"{read:,.0f} prompt tokens and {written:,.0f} written ones (the mean of the last {len(replies)})"
+    if settings.input_price is None or settings.output_price is None:
+        return cost
+    price = (read * settings.input_price + written * settings.output_price) / 1e6
+    return f"{cost}, which is {price:.4f} at its prices"
 
 
 @dataclass(frozen=True)

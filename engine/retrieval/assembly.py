@@ -14,8 +14,8 @@ from engine.memory.forgetting.forget import Forgetting
 from engine.memory.forgetting.scrubbing import SCRUBBING, Scrubbing
 from engine.memory.index.embedding import Embedding
 from engine.memory.index.indexing import Indexing, choose_index
-from engine.memory.memories import fill_terms
-from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING, KEYWORDS
+from engine.memory.memories import add_stems, fill_terms
+from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING, KEYWORDS, STEMS
 from engine.models.embedder import Embedder
 from engine.models.extras import has_extra
 from engine.models.pool import Pool
@@ -65,6 +65,7 @@ async def open_memory(
         stack.push_async_callback(forgetting.aclose)
         expiry = Expiry(db, jobs, forgetting, clock)
         jobs.register(KEYWORDS, Handler(partial(fill_terms, db, jobs)))
+        jobs.register(STEMS, Handler(partial(add_stems, db, jobs)))
         for kind, service in ((EMBEDDING, embedding), (FEEDING, indexing), (SCRUBBING, scrubbing), (EXPIRY, expiry)):
             jobs.register(kind, Handler(service.step))
         await indexing.start()

@@ -53,8 +53,11 @@ class RankingFeatures:
         ).clip(0)
         spaced = [f" {term} " for term in question.weights]
         counts = np.array([[memory.terms.count(term) for term in spaced] for memory in memories], float)
+        for column, term in enumerate(question.weights):
+            for stem in question.stems.get(term, ()):
+                counts[:, column] = counts[:, column].clip([memory.terms.count(f" {stem} ") for memory in memories])
         # Only original memories set the scales, so that adding derived ones changes no message's features.
-        is_original = np.array([not memory.kind for memory in memories])
+        self.is_original = is_original = np.array([not memory.kind for memory in memories])
         is_original |= not is_original.any()
         # BM25's saturation, with little penalty for length: in chat, a longer message simply says more.
         self.term_scores = (

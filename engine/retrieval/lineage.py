@@ -161,8 +161,6 @@ def _demote_replaced(found: dict[int, Recalled], lineage: Lineage, question: Par
                     found[one.memory.id] = replace(
                         one, until=until, relevant=one.relevant and question.asks_of_the_past and not was_wrong
                     )
-                elif was_wrong:
-                    found[one.memory.id] = replace(one, is_disputed=True)
 
 
 def _demote_hearsay(found: dict[int, Recalled], lineage: Lineage) -> None:

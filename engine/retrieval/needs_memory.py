@@ -33,6 +33,12 @@ def question_in(text: str, agents: Collection[str]) -> str:
     return next((part for part in parts if is_question(part) and any(map(is_content_word, terms(part)))), "")
 
 
+def asks_for_a_fact(text: str, agents: Collection[str]) -> bool:
+    """Return True if the message has a question, and no hint shows that it asks for advice or an opinion."""
+    asked = memory_questions.without_politeness(question_in(text, agents))
+    return bool(asked) and not memory_questions.asks_for_no_fact(asked)
+
+
 def concern(text: str, agents: Collection[str], people: Collection[str]) -> Concern:
     """Return how likely it is that the message's question needs memory, given the names of the agents and people."""
     asked = memory_questions.without_politeness(question_in(text, agents))

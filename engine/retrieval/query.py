@@ -1,11 +1,14 @@
 """Parsing a query: its topic, the people and days that it is about, and what it inherits from earlier messages."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from engine.language.dates import read_foreign_days
 from engine.language.en import questions
 from engine.language.en.times import Days, read_days
+from engine.language.identify import likely_language
+from engine.language.stems import query_stems
 from engine.language.terms import is_content_word, is_lone_character, may_be_foreign, query_terms, terms
 from engine.memory.keywords import Keywords
 from engine.memory.memories import Memory
@@ -60,6 +63,10 @@ class ParsedQuery:
     asks_of_the_past: bool
     """True if a replaced fact may answer it. No hint can rule that out for a question in another language."""
     is_trouble: bool
+    is_gathering: bool
+    """True if it asks for a list, a count or a period, which many memories may answer together."""
+    stems: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """For its terms, the stems in other languages that count as the same word."""
 
 
 def _ends(text: str) -> str:
@@ -93,6 +100,8 @@ def _asker_weight(text: str, names: Sequence[str]) -> float:
 async def _parse(text: str, now: datetime, keywords: Keywords, *, is_search: bool = False) -> ParsedQuery:
     bare, names = await _without_names(text, keywords)
     days, rest = read_days(bare, now.date())
+    if not days and (code := likely_language(bare)):
+        days, rest = read_foreign_days(bare, now.date(), code)
     weights = {term: weight for term, weight in query_terms(rest).items() if term not in names}
     content_words = {term for term in weights if is_content_word(term) or is_lone_character(term)}
     asks = is_search or questions.is_question(text)
@@ -116,6 +125,7 @@ async def _parse(text: str, now: datetime, keywords: Keywords, *, is_search: boo
         is_overview=is_overview,
         is_broad=is_overview or questions.is_broad(text),
         asks_of_the_past=is_search or questions.is_about_the_past(text) or (asks and may_be_foreign(text)),
+        is_gathering=is_overview or (asks and (questions.asks_for_all(text) or any(one.length > 1 for one in days))),
         is_trouble=questions.describes_trouble(text),
         has_topic=bool(
             is_search
@@ -138,6 +148,11 @@ def _is_follow_up(text: str, question: ParsedQuery) -> bool:
 
 async def parse_query(query: Query, keywords: Keywords) -> ParsedQuery:
     """Parse a query. A follow-up such as "and when was that?" inherits the topic of the messages before it."""
+    question = await _in_context(query, keywords)
+    return replace(question, stems=query_stems(question.in_full, await keywords.languages()))
+
+
+async def _in_context(query: Query, keywords: Keywords) -> ParsedQuery:
     text = _ends(query.text)
     question = await _parse(text, query.now, keywords, is_search=query.is_search)
     earlier = [said for said in query.earlier if query.now.timestamp() - said.time <= _SAME_CONVERSATION_SECONDS]

@@ -3,35 +3,24 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from engine.language.en.questions import is_question
-from engine.language.en.times import may_name_days, names_a_year
+from engine.language.en.times import names_a_year
 from engine.language.terms import is_content_word, is_lone_character, listed_terms, terms, text_terms, words
 from engine.memory.memories import Memory
-from engine.retrieval.candidates import REACH, Candidate
+from engine.retrieval.candidates import Candidate
 from engine.retrieval.features import Evidence, RankingFeatures, Scores
-from engine.retrieval.neighbours import find_links
+from engine.retrieval.neighbours import Links, find_links
 from engine.retrieval.query import ParsedQuery
+from engine.retrieval.scoring import feature_table, weighted_sum
 
-# The weight of each feature. A difference of 1 makes a memory about e times as likely to be the one that is wanted.
-_WORDS_NEARBY = 3.0
-_OWN_WORDS = 0.5
-_MEANING = 2.0
-_GOOD_SURROUNDINGS = 2.5
-_ANSWERS_A_MATCH = 1.5
-_PERSON = 2.0
-_DAYS = 5.5
-_NAMES_A_TIME = 1.6
-_LENGTH = 0.4
-_ENDS_IN_A_QUESTION = -0.7
+# These are added to a memory's score, in the units of `scoring.WEIGHTS`.
 _AGENTS_LINE = -0.7  # it mostly says again what a person said, and may have got it wrong
 _NOT_A_MESSAGE = 1.0  # other layers are kept on purpose, and have no neighbours to gain from
 _SUMMARY = {True: 2.0, False: -3.5}  # by whether the question is broad: a summary has many words, and few details
-
-# What a word counts for when it is this many turns of speech away. An answer often shares no word with its question.
-_WORD_SHARE = {-2: 0.7, -1: 0.8, 0: 0.85, 1: 0.5, 2: 0.5}
 
 _CLOSE = 0.62
 _CLOSE_TO_A_REMARK = 0.85  # it asks for nothing, and all short remarks are somewhat alike
@@ -55,12 +44,12 @@ class Recalled:
     """True if it matches the query in absolute terms, and is not merely the best of poor candidates."""
     match: float
     """How well its own words and meaning match, from 0 to about 1."""
+    person: float = 0
+    """How far it is by or about the person whom the query asks about, from 0 to 1."""
     until: float | None = None
     """The time at which a later claim replaced it."""
     repeats: int | None = None
     """The id of a better result that has the same source."""
-    is_disputed: bool = False
-    """True for a message that says more than one thing, one of which has been marked as wrong."""
 
     @property
     def names_a_year(self) -> bool:
@@ -70,31 +59,33 @@ class Recalled:
 def most_promising(evidence: Evidence, candidates: Sequence[Candidate]) -> list[Memory]:
     """Return the candidates in a rough order, for choosing whose surroundings and origins are worth loading."""
     features = RankingFeatures(evidence, candidates)
-    rough = (_WORDS_NEARBY + _GOOD_SURROUNDINGS) * features.match + (
-        _PERSON * features.person + _DAYS * features.days
-    ) / 2
+    rough = 2 * features.match + features.person / 3 + features.days
     return [features.memories[number] for number in np.argsort(-rough)]
+
+
+class Features(NamedTuple):
+    """All that is worked out about the candidates before they are scored."""
+
+    own: RankingFeatures
+    links: Links
+    asks: Scores
+    """Marks the candidates that are questions."""
+    table: dict[str, Scores]
+
+
+def features_of(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Sequence[int]]) -> Features:
+    """Return the candidates' features, given the runs of consecutive messages among them."""
+    own, links = RankingFeatures(evidence, candidates), find_links(candidates, runs)
+    asks = np.array([is_question(memory.text) for memory in own.memories])
+    return Features(own, links, asks, feature_table(evidence, candidates, own, links, asks))
 
 
 def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Sequence[int]]) -> list[Recalled]:
     """Score the candidates, taking the messages around each into account, and return them best first."""
-    question, features, links = evidence.question, RankingFeatures(evidence, candidates), find_links(candidates, runs)
+    question, (features, links, asks, table) = evidence.question, features_of(evidence, candidates, runs)
     memories = features.memories
-    shares = np.array([_WORD_SHARE.get(turns, 0) for turns in range(-REACH, REACH + 1)])[links.turns + REACH]
-    nearby = (
-        np.maximum(features.term_scores, links.best(features.term_scores, shares=shares))
-        @ features.term_weights
-        / features.best_keyword_score
-    )
-    nearby = np.where([bool(memory.kind) for memory in memories], features.words, nearby)
-    asks = np.array([is_question(memory.text) for memory in memories])
-    answers = links.best(features.match * asks, links.turns == -1)
-    found = (
-        _WORDS_NEARBY * nearby + _OWN_WORDS * features.words + _MEANING * features.meaning + _ANSWERS_A_MATCH * answers
-    )
-    scores = found * (0.3 if question.is_overview else 1) + _PERSON * features.person + _DAYS * features.days
-    scores += _GOOD_SURROUNDINGS * np.maximum(features.match, links.best(features.match)) * (not question.is_overview)
-    scores += _LENGTH * np.log(features.lengths.clip(max=30) + 2) + [_prior(question, memory) for memory in memories]
+    scores = weighted_sum(table, is_overview=question.is_overview) + [_prior(question, memory) for memory in memories]
+    found = 3 * table["words nearby"] + features.words / 2 + 2 * features.meaning + 1.5 * table["answers a match"]
 
     relevant = relevance_mask(question, features)
     if not question.is_overview:
@@ -115,7 +106,10 @@ def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Seq
     if question.is_trouble and (lesson := _lesson_for(features)) is not None:
         relevant[lesson], scores[lesson] = True, max(scores[lesson], scores.max() - _UPDATE_BEHIND)
     order = sorted(range(len(memories)), key=lambda number: (-scores[number], -memories[number].id))
-    return [Recalled(memories[n], float(scores[n]), bool(relevant[n]), float(features.match[n])) for n in order]
+    return [
+        Recalled(memories[n], float(scores[n]), bool(relevant[n]), float(features.match[n]), float(features.person[n]))
+        for n in order
+    ]
 
 
 def _lesson_for(features: RankingFeatures) -> int | None:
@@ -147,12 +141,8 @@ def _update_of(best: int, features: RankingFeatures) -> int | None:
 
 def _prior(question: ParsedQuery, memory: Memory) -> float:
     """Return the part of a memory's score that depends on what sort of memory it is, rather than on its match."""
-    return (
-        _ENDS_IN_A_QUESTION * memory.text.rstrip().endswith(("?", "？"))
-        + _AGENTS_LINE * (memory.agent_id is not None and not question.agent_weight)
-        + (_SUMMARY[question.is_broad] if memory.is_broad else _NOT_A_MESSAGE * (memory.layer != "episodic"))
-        + _NAMES_A_TIME * (question.asks_when and may_name_days(memory.terms))
-    )
+    layer = _SUMMARY[question.is_broad] if memory.is_broad else _NOT_A_MESSAGE * (memory.layer != "episodic")
+    return layer + _AGENTS_LINE * (memory.agent_id is not None and not question.agent_weight)
 
 
 def relevance_mask(question: ParsedQuery, features: RankingFeatures) -> Scores:

@@ -5,6 +5,7 @@ import heapq
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,13 +19,14 @@ from engine.memory.index.indexing import Indexing
 from engine.memory.keywords import Matches, author_term, keywords_in, name_term
 from engine.memory.scope import Scope
 from engine.models.vectors import Vectors
-from engine.retrieval.candidates import ids_on_days, load, nearest_of_each, surroundings
+from engine.retrieval.candidates import Candidate, ids_on_days, load, nearest_of_each, surroundings
 from engine.retrieval.features import Evidence
-from engine.retrieval.lineage import apply_lineage, by_kind, pair_with_repeats, trace_lineage
+from engine.retrieval.lineage import Lineage, apply_lineage, by_kind, pair_with_repeats, trace_lineage
 from engine.retrieval.passages import at_place, named_in, rank_passages
 from engine.retrieval.query import ParsedQuery, Query, parse_query
 from engine.retrieval.ranking import Recalled, most_promising, rank
 from engine.retrieval.reranking import Reranker
+from engine.retrieval.selection import relevant_and_best
 from engine.storage.database import Reader
 
 _PROPOSED = 50
@@ -37,6 +39,16 @@ _UPDATES = 20
 _YEARS_TRIED = 8
 
 
+class Candidates(NamedTuple):
+    """The memories that one search ranks, and what is known about them."""
+
+    evidence: Evidence
+    candidates: list[Candidate]
+    runs: list[list[int]]
+    """The ids of consecutive messages."""
+    lineage: Lineage
+
+
 @dataclass(frozen=True)
 class Recall:
     """Searches memory by keywords, vectors and dates, and ranks the results."""
@@ -46,18 +58,41 @@ class Recall:
     indexing: Indexing
     reranker: Reranker | None
 
+    async def parse(self, scope: Scope, query: Query) -> ParsedQuery:
+        """Return what the query asks for, given the people and languages that are in scope."""
+        return await parse_query(query, await keywords_in(self.db, scope))
+
     async def search(
-        self, scope: Scope, query: Query, limit: int, exclude: Collection[int] = (), *, hurried: bool = False
-    ) -> list[Recalled]:
+        self, scope: Scope, query: Query, limit: int, exclude: Collection[int] = (), *,
+        hurried: bool = False, question: ParsedQuery | None = None, spare: int = 0,
+    ) -> list[Recalled]:  # fmt: skip
         """Return up to `limit` memories other than documents, best first, whether or not they are relevant.
 
-        If `hurried`, return only relevant ones, and do not wait for the reranker to load.
+        If `hurried`, return only the relevant ones and the best `spare` others, and do not wait for the reranker to load.
+        `question` is the result of `parse`, if the caller has it already.
         """
+        if not (pool := await self.candidates(scope, query, limit, exclude, question)):
+            return []
+        question = pool.evidence.question
+        ranked = apply_lineage(rank(pool.evidence, pool.candidates, pool.runs), pool.lineage, question, exclude)
+        # Remove duplicates, such as a history imported for two targets, or the copy of a thread's first message.
+        firsts = {(one.memory.speaker, one.memory.text, one.memory.time): one for one in reversed(ranked)}
+        ranked = [one for one in ranked if firsts[one.memory.speaker, one.memory.text, one.memory.time] is one]
+        if hurried:
+            ranked = relevant_and_best(ranked, spare) if spare else [one for one in ranked if one.relevant]
+        if self.reranker and may_be_english(query.text) and not question.is_overview:
+            ranked = await self.reranker.rerank(question.in_full, ranked, wait=not hurried)
+        return (pair_with_repeats(ranked) if hurried else ranked)[:limit]
+
+    async def candidates(
+        self, scope: Scope, query: Query, limit: int, exclude: Collection[int] = (), question: ParsedQuery | None = None
+    ) -> Candidates | None:
+        """Return what the indexes propose for a search, with the messages around the best, or None if nothing."""
         keywords = await keywords_in(self.db, scope)
         if not query.text.strip() or not keywords.size:
-            return []
-        question = await parse_query(query, keywords)
-        keywords, derived = await keywords.apart()
+            return None
+        question = question or await parse_query(query, keywords)
+        keywords, derived = await replace(keywords, stems=question.stems).apart()
         wanted = max(_PROPOSED, limit)
         weights = question.weights | _people_terms(query, question)
         (vector, near), matches, (question, dated) = await asyncio.gather(
@@ -72,7 +107,7 @@ class Recall:
             near += [*(await derived.search(weights, _DERIVED)).best, *await by_kind(self.db, scope, question)]
         others = [id for id in dict.fromkeys([*near, *dated]) if id not in exclude and id not in found]
         if not (found := found | await load(self.db, scope, others, len(others))):
-            return []
+            return None
 
         evidence = self._evidence(scope, query, question, matches, vector)
         promising = most_promising(evidence, list(found.values()))
@@ -83,15 +118,7 @@ class Recall:
         lineage = await trace_lineage(self.db, scope, query, question, promising)
         others = list({*linked, *lineage.wanted, *(id for run in runs for id in run)}.difference(found, exclude))
         found |= await load(self.db, scope, others, len(others))
-        ranked = apply_lineage(rank(evidence, list(found.values()), runs), lineage, question, exclude)
-        # Remove duplicates, such as a history imported for two targets, or the copy of a thread's first message.
-        firsts = {(one.memory.speaker, one.memory.text, one.memory.time): one for one in reversed(ranked)}
-        ranked = [one for one in ranked if firsts[one.memory.speaker, one.memory.text, one.memory.time] is one]
-        if hurried:
-            ranked = [one for one in ranked if one.relevant]
-        if self.reranker and may_be_english(query.text) and not question.is_overview:
-            ranked = await self.reranker.rerank(question.in_full, ranked, wait=not hurried)
-        return (pair_with_repeats(ranked) if hurried else ranked)[:limit]
+        return Candidates(evidence, list(found.values()), runs, lineage)
 
     async def passages(
         self, scope: Scope, query: Query, limit: int, focus: Collection[int] = (), *, hurried: bool = False
@@ -101,6 +128,7 @@ class Recall:
         if not query.text.strip() or not keywords.size:
             return []
         question = await parse_query(query, keywords)
+        keywords = replace(keywords, stems=question.stems)
         wanted = max(_PROPOSED, limit) * (4 if focus else 2)
         (vector, near), matches = await asyncio.gather(
             self._nearest(scope.documents, question, wanted), keywords.search(question.weights, wanted)

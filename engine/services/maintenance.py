@@ -8,7 +8,7 @@ from config.errors import CoterieError
 from engine.documents.files import stored_path
 from engine.memory.index.embedded import EmbeddedIndex
 from engine.memory.index.indexing import collection_name
-from engine.memory.queues import EMBEDDING, FEEDING, KEYWORDS
+from engine.memory.queues import EMBEDDING, FEEDING, KEYWORDS, STEMS
 from engine.services.base import Engine
 from engine.storage.home import RECORD_NAME
 from engine.work.progress import Progress, Report
@@ -26,7 +26,7 @@ async def catch_up_index(engine: Engine, report: Report) -> bool:
         whole = False
     while True:
         changed = jobs.next_change()
-        queued = await jobs.queued(KEYWORDS, FEEDING, *([EMBEDDING] if whole else []))
+        queued = await jobs.queued(KEYWORDS, STEMS, FEEDING, *([EMBEDDING] if whole else []))
         if all(job.due > engine.clock() for job in queued):
             break
         embedded, fed, newest = await memory.indexing.progress()
@@ -35,7 +35,7 @@ async def catch_up_index(engine: Engine, report: Report) -> bool:
             report(Progress("Indexing", embedded + fed - shown, 2 * newest - shown))
         await changed.wait()
     tally = await jobs.tally()
-    return whole and not queued and not any((kind, True) in tally for kind in (KEYWORDS, EMBEDDING, FEEDING))
+    return whole and not queued and not any((kind, True) in tally for kind in (KEYWORDS, STEMS, EMBEDDING, FEEDING))
 
 
 async def reindex(engine: Engine, report: Report, *, embed: bool) -> tuple[int, str | None]:

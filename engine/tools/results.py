@@ -10,9 +10,6 @@ from engine.storage.database import Reader
 from engine.tools.calls import calls_for
 from engine.tools.tool import brief, shown_call
 
-_TOKENS = {True: 600, False: 2500}
-"""The most tokens that results may take, by whether the model is small."""
-
 
 async def asking_messages(db: Reader, trigger: Message) -> list[int]:
     """Return the ids of the triggering message and of the other messages in its burst."""
@@ -40,7 +37,7 @@ async def results(db: Reader, context: TurnContext, gathered: Gathered) -> list[
         title = call.tool if "code" in call.arguments else brief(shown_call(call.tool, call.arguments), 160)
         entries.append((f"{title}:\n{call.outcome}", "", ids))
         entries += [(f"[{address}]\n{text}", address, set()) for address, text in call.pages]
-    room, blocks = min(_TOKENS[context.limits.is_small], gathered.room // 2), list[Block]()
+    room, blocks = min(context.budgets.tool_results, gathered.room // 2), list[Block]()
     # The short ones first, so that what they leave goes to the long ones.
     shares = {}
     for left, number in enumerate(sorted(range(len(entries)), key=lambda n: len(entries[n][0]))):

@@ -18,6 +18,7 @@ from config.shipped import examples
 @click.option("--model", metavar="NAME", help="The model's name.")
 @click.option("--api-key-env", metavar="VARIABLE", help="Holds that server's key.")
 @click.option("--local", is_flag=True, help="Run the model inside Coterie, whatever server is found.")
+@click.option("--languages", metavar="LIST", help="What people speak, as in en,de. By default, English.")
 @click.option("--discord-token-env", metavar="VARIABLE", help="Holds a Discord bot's token.")
 @click.option("--discord-server", type=int, multiple=True, metavar="ID", help="By default, the bot's only server.")
 @click.option("--matrix-homeserver", metavar="URL", help="By default, the server in the account's id.")

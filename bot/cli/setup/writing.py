@@ -1,5 +1,6 @@
 """Putting a config together, each part checked as soon as it is given. Nothing is written unless all are good."""
 
+import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from config.shipped import examples, starter_config
 from config.text import HOME_CHARSET, decode
 
 _API_KEY = "COTERIE_API_KEY"
+_ONLY_ENGLISH = re.compile(r"(?i)(?:\W|\b(?:en(?:[-_][a-z]{2})?|eng|english|only|just)\b)*")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Flags:
     model: str | None
     api_key_env: str | None
     local: bool
+    languages: str | None
     discord_token_env: str | None
     discord_server: tuple[int, ...]
     matrix_homeserver: str | None
@@ -61,7 +64,12 @@ async def _cast(prompter: Prompter, flags: Flags) -> str:
     told = ["Ada, Basil and Cleo", *(text[2:].partition(".")[0] for text in examples().values())]
     text = casts[flags.example] if flags.example else [*casts.values()][prompter.choose("Which cast?", told)]
     model = await choose_model(prompter, flags.base_url, flags.model, flags.api_key_env, local=flags.local)
-    return _with_table(text, "models.main", model)
+    text = _with_table(text, "models.main", model)
+    spoken = flags.languages or prompter.text("Which languages do people speak here?", "--languages", "English")
+    if _ONLY_ENGLISH.fullmatch(spoken):
+        return text
+    prompter.tell("Memory will use the multilingual embedder, which is a download of 125 MB.")
+    return _with_table(text, "embedder", {"backend": "multilingual"})
 
 
 async def _discord(prompter: Prompter, flags: Flags, text: str, path: Path) -> str:
@@ -108,6 +116,8 @@ async def initialise(home: Path, flags: Flags, prompter: Prompter, name: str) ->
     is_new = old in ("", starter_config())
     if not is_new and (flags.example or flags.base_url or flags.model or flags.api_key_env or flags.local):
         raise CoterieError(f"{path} has a model and agents already. Edit it, or add --force to begin anew.")
+    if not is_new and flags.languages:
+        raise CoterieError(f'{path} exists already. For any language, set backend = "multilingual" under [embedder].')
     text = (await _cast(prompter, flags) if is_new else old).rstrip() + "\n"
     parse_settings(text, path)
     wanted = {

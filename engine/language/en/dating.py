@@ -22,7 +22,7 @@ _STATED = re.compile(
 )
 
 
-def _name(days: Days) -> tuple[str, str]:
+def name_of(days: Days) -> tuple[str, str]:
     """Return a preposition and a name for a span of days, such as ("in", "March 2025")."""
     first, length = days.first, days.length
     middle = first + (days.last - first) / 2
@@ -38,7 +38,7 @@ def _name(days: Days) -> tuple[str, str]:
     return "around", f"{middle:%B %Y}" if length > 21 else f"{middle.day} {middle:%B %Y}"
 
 
-def _in_digits(days: Days) -> str:
+def in_digits(days: Days) -> str:
     """Return a span of days in a form that belongs to no language, such as "2025-03"."""
     middle = days.first + (days.last - days.first) / 2
     return str(days.first) if days.length <= 2 else f"{middle:%Y}" if days.length > 300 else f"{middle:%Y-%m}"
@@ -49,7 +49,7 @@ def is_past(text: str) -> bool:
     return bool(_PAST.search(text))
 
 
-def _relative(text: str, today: date, is_ahead: bool | None = None) -> list[tuple[int, int, Days]]:
+def relative_dates(text: str, today: date, is_ahead: bool | None = None) -> list[tuple[int, int, Days]]:
     """Return the start, end and days of each relative date in the text.
 
     An ambiguous one, such as "on Friday", means the coming day if `is_ahead`, or by default unless a verb is in the
@@ -74,9 +74,9 @@ def _written(text: str, phrases: Sequence[tuple[int, int, Days | None]]) -> str:
         if days is None:
             text = f"{before.rstrip()}{text[end:]}"
         elif not text[start:end].isascii():
-            text = f"{before}{_in_digits(days)}{text[end:]}"
+            text = f"{before}{in_digits(days)}{text[end:]}"
         else:
-            preposition, name = _name(days)
+            preposition, name = name_of(days)
             bare = _HAS_PREPOSITION.search(before) or text[end : end + 2] in ("'s", "’s")
             text = f"{before}{own[0] if own else '' if bare else f'{preposition} '}{name}{text[end:]}"
     return text
@@ -84,7 +84,7 @@ def _written(text: str, phrases: Sequence[tuple[int, int, Days | None]]) -> str:
 
 def with_dates(text: str, today: date) -> str:
     """Return the text with its relative dates made absolute."""
-    return _written(text, _relative(text, today))
+    return _written(text, relative_dates(text, today))
 
 
 def without_dates(text: str, today: date) -> str:
@@ -97,10 +97,10 @@ def with_date(fact: str, when: str, today: date, *, is_ahead: bool) -> tuple[str
 
     `when` is the model's English for the words of time in the fact's message, which may be in any language.
     """
-    own = _relative(fact, today, is_ahead)
+    own = relative_dates(fact, today, is_ahead)
     # Where nothing tells whether "in August" is past or to come, a wrong date would be worse than none.
     is_clear = is_ahead or is_past(fact) or not when.lower().startswith("in ") or bool(_STATED.search(when))
-    stated = _relative(when, today, is_ahead) or [
+    stated = relative_dates(when, today, is_ahead) or [
         (start, end, meanings[-1 if is_ahead else 0]) for start, end, meanings in day_phrases(when, today)
     ]
     if own:
@@ -112,5 +112,5 @@ def with_date(fact: str, when: str, today: date, *, is_ahead: bool) -> tuple[str
     days = stated[0][2]
     if (days.first == days.last == today and not is_ahead) or names_a_year(fact):
         return fact, days.first
-    name = " ".join(_name(days)) if may_be_english(fact) and fact.isascii() else _in_digits(days)
+    name = " ".join(name_of(days)) if may_be_english(fact) and fact.isascii() else in_digits(days)
     return f"{fact.rstrip('.。')} ({name}){'。' if fact.endswith('。') else '.'}", days.first

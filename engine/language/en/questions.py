@@ -26,6 +26,12 @@ _BROAD = re.compile(
     r"(?i)\b(?:summar\w+|recap|overview|overall|in general|themes?|patterns?|keeps? \w+ing|catch me up|gist"
     r"|(?:talk|chat|discuss)\w* about|discuss(?:ed|ing)|been up to|going on with)\b"
 )
+_ALL = re.compile(
+    r"(?i)\b(?:how (?:many|often)|list|all|every(?:thing|one|body)|who (?:else|from|of|are|were))\b"
+    r"|\b(?:which|what)(?: (?:kinds?|sorts?|types?) of)?(?: \w+)?? "
+    r"(?:\w{2,}[^s\W]s|stuff|people)(?<!does)(?<!was)(?<!has)\b"
+    r"|\b(?:what|where|who) (?:has|have) "
+)
 _PAST = re.compile(r"(?i)\b(?:did|was|were|used? to|before|ever|formerly|previous\w*|earlier|old|history|had)\b")
 TROUBLE = re.compile(
     r"(?i)\b(?:problem|issue|error|trouble|bug|stuck|broken?|crash\w*|fail\w*|leak\w*|fix|wrong with|keeps? \w+ing"
@@ -101,6 +107,11 @@ def looks_back(text: str) -> bool:
 def is_broad(text: str) -> bool:
     """Return True if the text asks for a summary or for what keeps coming up."""
     return bool(_BROAD.search(text))
+
+
+def asks_for_all(text: str) -> bool:
+    """Return True if the text seems to ask for a list or a count."""
+    return bool(_ALL.search(text))
 
 
 def is_about_the_past(text: str) -> bool:

@@ -118,6 +118,11 @@ def _period(unit: str, step: int, today: date) -> Days:
     return _month(today.year, today.month + step) if unit == "month" else _year(today.year + step)
 
 
+def period_of(day: date, unit: str) -> Days:
+    """Return the week, month or year that a day is in. For any other unit, return the day alone."""
+    return _period(unit, 0, day) if unit in ("week", "month", "year") else _around(day)
+
+
 def _ago(found: re.Match[str], today: date) -> Iterator[Days]:
     count, days = _NUMBERS.get(found["count"]) or int(found["count"]), _DAYS_IN[found["unit"]]
     vagueness = days // 2 + days * (found["count"] in ("a few", "several"))

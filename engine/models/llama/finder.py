@@ -11,6 +11,7 @@ import llama_cpp
 from config.errors import CoterieError
 from config.models import LoraSettings, ModelSettings
 from config.paths import model_cache
+from engine.models.limits import local_window
 from engine.models.llama.convert_lora import convert_lora
 from engine.models.llama.files import find_gguf, lock_folder, shards
 from engine.models.llama.native import cache_sizes, load_model, metadata, reason
@@ -29,10 +30,10 @@ class Finder:
         self._settings = ModelSettings.model_validate(settings)
         self._home = Path(home)
 
-    def plan(self, call: Call) -> list[dict[str, Any]]:
+    def plan(self, call: Call, window_bytes: int = 0) -> list[dict[str, Any]]:
         """Get the model's file, and return its `Plan` as a dictionary.
 
-        That is in a list, or it would count as progress.
+        That is in a list, or it would count as progress. The window is widened as far as `window_bytes` allow.
         """
         path = find_gguf(self._settings, self._home, call.report)
         model = load_model(path, outline=True)
@@ -45,9 +46,10 @@ class Finder:
         heads = max(llama_cpp.llama_model_n_head(model), 1)
         head_size = sum(number(f"attention.{side}_length", width // heads) for side in ("key", "value"))
         kv_heads = llama_cpp.llama_model_n_head_kv(model) or heads
-        window = min(self._settings.context_tokens, llama_cpp.llama_model_n_ctx_train(model) or 2**31)
-        working = 4 * BATCH_TOKENS * (4 * number("feed_forward_length", 4 * width) + 8 * width + window)
         token_bytes = 2 * llama_cpp.llama_model_n_layer(model) * kv_heads * head_size
+        affordable = window_bytes // max(token_bytes, 1)
+        window = local_window(self._settings, llama_cpp.llama_model_n_ctx_train(model), affordable)
+        working = 4 * BATCH_TOKENS * (4 * number("feed_forward_length", 4 * width) + 8 * width + window)
         state_bytes = 0
         if is_recurrent(model):
             token_bytes, state_bytes = cache_sizes(model, path)

@@ -12,6 +12,7 @@ from config.models import LoraSettings, ModelSettings
 from engine.models.budget import Budget, Resident
 from engine.models.counting import Counts
 from engine.models.extras import as_model_error, ask_once, require_extra
+from engine.models.limits import is_set
 from engine.models.local.footprint import cached_token_bytes, working_bytes
 from engine.models.request import LoadPolicy, ModelError, OnUsage, Output, Request, Usage
 from engine.work.child import Child
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 _EXTRAS = {"llama.cpp": "llama", "transformers": "torch"}
 _FRAGMENT_CHARACTERS = 30
 _MOST_FRAGMENTS = 5000
+_WINDOW_SHARE = 24
+"""A window that nobody has set may take this part of the memory budget. It is held up to three times over."""
 _SMALLER = "lower its context_tokens, or choose a smaller model or quantization"
 
 
@@ -42,6 +45,7 @@ class LocalModel:
         self._preparing = asyncio.Lock()
         self._planning: asyncio.Task[dict[str, Any]] | None = None
         self._least_bytes = 0
+        self._window = settings.context_tokens
         self._resident: Resident | None = None
         self._adapters: dict[LoraSettings, str] = {}
         self._counts = Counts()
@@ -62,7 +66,9 @@ class LocalModel:
         return await asyncio.shield(task)  # a download continues if its turn or prefill is cancelled
 
     async def _make_plan(self, report: Report) -> dict[str, Any]:
-        [plan] = await self._find(self._name, "plan", report)
+        spare = 0 if is_set(self._settings, "context_tokens") else self._budget.limit // _WINDOW_SHARE
+        [plan] = await self._find(self._name, "plan", report, window_bytes=spare)
+        self._window = plan["window"]
         if plan["window"] < self._settings.context_tokens:
             log.warning("%s was trained on %d tokens, so that is its window.", self._name, plan["window"])
         self._reserve(working_bytes(plan))
@@ -142,7 +148,7 @@ class LocalModel:
 
     def reasoning_tokens(self, request: Request) -> int:
         """Return the same allowance even with reasoning off, since a fine-tune may reason in plain text anyway."""
-        return min(self._settings.reasoning_tokens, self._settings.context_tokens // 4)
+        return min(self._settings.reasoning_tokens, self._window // 4)
 
     async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Output]:
         arguments = {

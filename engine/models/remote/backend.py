@@ -20,6 +20,7 @@ from config.models import LoraSettings, ModelSettings
 from engine.chat.markers import defuse
 from engine.models.counting import Counts, estimate
 from engine.models.extras import as_model_error
+from engine.models.limits import server_window
 from engine.models.remote.capabilities import Capabilities, capabilities_path, load_capabilities, save_capabilities
 from engine.models.remote.chunks import Streamed
 from engine.models.remote.detection import Server, detect_server
@@ -36,7 +37,6 @@ log = logging.getLogger(__name__)
 _TEMPLATE_TOKENS = 48
 _TOKENS_PER_MESSAGE = 10
 _DETECTION_SECONDS = 60
-_LEAST_WINDOW = 256
 _FIRST_REASONING_TOKENS = 4096
 _REASONING_GROWTH = 4
 _WIDEN = {
@@ -103,10 +103,7 @@ class RemoteModel:
         real = server.window and server.window - min(self._settings.reasoning_tokens, server.window // 4) * bool(
             reasons
         )
-        yield self._window(replace(server, window=real))
-
-    def _window(self, server: Server) -> int:
-        return min(self._settings.context_tokens, max(server.window or self._settings.context_tokens, _LEAST_WINDOW))
+        yield server_window(self._settings, real)
 
     async def _detect(self) -> Server:
         """Return what kind of server this is. It is asked again after a minute, as a restart can change its window."""
@@ -116,7 +113,8 @@ class RemoteModel:
                 server = self._server  # one slow or failed answer does not make it another kind of server
                 with self._explained(), suppress(_Inconclusive):
                     server = await detect_server(await self._json("/models"), self._at_root, self._settings)
-                if self._window(server) < self._settings.context_tokens and server.window != self._server.window:
+                window = server_window(self._settings, server.window)
+                if window < self._settings.context_tokens and server.window != self._server.window:
                     log.warning(
                         "models.%s.context_tokens is %d, but %s serves %d, so prompts keep to that. For more, %s.",
                         self._key, self._settings.context_tokens, server.kind, server.window, _WIDEN[server.kind],

@@ -14,6 +14,7 @@ Ask = Callable[..., Awaitable[Any]]
 """Takes a path from the server's root, and optionally a body to post. Returns JSON, or None if it is refused."""
 
 _OLLAMA_SAMPLING = {"temperature": 0.8, "top_p": 0.9}
+_WINDOW_FIELDS = ("context_length", "context_window", "max_context_length")
 _ODD_ANSWER = (LookupError, TypeError, ValueError, AttributeError)
 
 
@@ -43,7 +44,9 @@ async def detect_server(models: Any, ask: Ask, settings: ModelSettings) -> Serve
         if "koboldcpp" in owners:  # it also imitates Ollama's routes, with a made-up window
             return Server("KoboldCpp", _number(await ask("/api/extra/true_max_context_length"), "value"))
         if settings.is_paid and "library" not in owners:  # a hosted service is asked nothing outside its API
-            return Server()
+            # OpenRouter, Groq and Mistral each list the window under a name of their own.
+            windows = (_number(listed.get(settings.model), name) for name in _WINDOW_FIELDS)
+            return Server(window=next(filter(None, windows), None))
         if (running := await ask("/api/ps")) and "models" in running:
             return await _ollama(ask, running, settings.model)
         if (own := await ask("/api/v0/models")) and "data" in own:

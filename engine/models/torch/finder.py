@@ -9,6 +9,7 @@ import transformers
 
 from config.errors import CoterieError
 from config.models import LoraSettings, ModelSettings
+from engine.models.limits import local_window
 from engine.models.local import peft_folder
 from engine.models.local.footprint import STATE_TOKENS
 from engine.models.local.plan import Plan, chat_template, check_base
@@ -27,7 +28,7 @@ class Finder:
         self._home = Path(home)
         _, self._dtype = placement(gpu=self._settings.gpu_layers != 0)
 
-    def plan(self, call: Call) -> list[dict[str, Any]]:
+    def plan(self, call: Call, window_bytes: int = 0) -> list[dict[str, Any]]:
         """Get the model's files, and return its `Plan` as a dictionary.
 
         That is in a list, or it would count as progress.
@@ -53,7 +54,9 @@ class Finder:
             token_bytes, state_bytes = caches.sizes(outline) or (token_bytes, token_bytes * STATE_TOKENS)
         plan = Plan(
             path=str(folder),
-            window=min(self._settings.context_tokens, getattr(config, "max_position_embeddings", None) or 2**31),
+            window=local_window(
+                self._settings, getattr(config, "max_position_embeddings", None), window_bytes // max(token_bytes, 1)
+            ),
             template=chat_template(self._settings, self._home, own.get("default") if isinstance(own, dict) else own),
             fixed_bytes=PROCESS_BYTES + weights,
             token_bytes=token_bytes,

@@ -8,11 +8,12 @@ from datetime import datetime
 from config.errors import CoterieError, counted
 from engine.chat.profiles import has_opted_out, linked_ids
 from engine.context.dates import short_day
-from engine.context.recalled import describe_kind, excerpt
+from engine.context.evidence import describe_kind, excerpt
 from engine.language.en import tool_cues
 from engine.memory.layers.briefings import briefers
 from engine.memory.layers.derived import origin_ids
 from engine.memory.memories import Memory, add_memory, all_exist, fetch, find_note
+from engine.retrieval.lookup import talk_around
 from engine.retrieval.query import Query
 from engine.retrieval.recall import Recall
 from engine.storage.database import Database
@@ -63,13 +64,17 @@ class MemoryTools:
         return Result(self._listed(context, found, query), f"searched memory for “{brief(query)}”.")
 
     async def open(self, context: ToolContext, about: str) -> Result:
-        """List the messages that a summary or fact was made from, given its id or its subject."""
+        """List the messages that a summary or fact was made from, or those around a message, by id or subject."""
         if number := re.fullmatch(r"m?(\d{1,15})", about.strip()):
             found = await self._usable(context, [*(await fetch(self.db, context.scope, [int(number[1])])).values()])
         else:
             found = await self._found(context, about)
         origins = await origin_ids(self.db, [one.id for one in found if one.layer != "document"])
         if not (made := next((one for one in found if one.id in origins), None)):
+            if found and found[0].message_id:
+                around = await self._usable(context, await talk_around(self.db, context.scope, found[0]))
+                line = f"opened {counted(len(around), 'message')} around m{found[0].id}."
+                return Result(self._listed(context, around, about), line)
             return Result(
                 self._listed(context, found[:_FOUND], about), "found no summary of that, and searched memory."
             )

@@ -1,0 +1,99 @@
+"""Builds the prompt section on the people in the conversation: pins, notes, and what they have told of themselves.
+
+The standing part goes before the transcript, where it stays cached. It takes in what is new only when that prefix
+changes anyway, and until then the new things follow the transcript. Both parts are read from memory in every turn, so
+what has been forgotten or is no longer in scope is gone at once.
+"""
+
+from collections.abc import Sequence
+
+from engine.context.evidence import Line, evidence_lines
+from engine.context.prompt import Block, Gathered, Slot, TurnContext, wording
+from engine.memory.memories import AMONG_IDS, with_ids
+from engine.retrieval.profiles import ProfileEntry, profile_entries
+from engine.storage.database import Database, Reader
+
+_MOST_PEOPLE = 8
+_COLD_SECONDS = 3600  # after such a pause, a prompt is seldom still in a cache
+
+
+async def _speakers(db: Reader, context: TurnContext, messages: Sequence[int]) -> list[int]:
+    """Return the people who wrote these messages, the latest first. In role-play there are only characters."""
+    if context.thread.channel.roleplay:
+        return []
+    sql = f"""SELECT author_id FROM memories WHERE id {AMONG_IDS} AND author_id IS NOT NULL
+              GROUP BY author_id ORDER BY max(id) DESC LIMIT {_MOST_PEOPLE}"""
+    return list(dict.fromkeys(filter(None, [context.thread.partner_id, *await db.column(sql, with_ids(messages))])))
+
+
+async def _standing_until(db: Reader, context: TurnContext, earlier: Sequence[int]) -> int | None:
+    """Return the id of the newest memory that the standing part may hold, or None if it can be made anew."""
+    row = await db.one(
+        """SELECT first_id, newest_id, max(time, coalesce((SELECT time FROM memories WHERE id = ?), 0))
+           FROM standing_profiles WHERE thread_id = ? AND agent_id = ?""",
+        (earlier[-1] if earlier else 0, context.thread.id, context.agent.id),
+    )
+    is_cached = row and earlier and row[0] == earlier[0] and context.now.timestamp() - row[2] < _COLD_SECONDS
+    return int(row[1]) if row and is_cached else None
+
+
+async def _renew(db: Database, context: TurnContext, earlier: Sequence[int]) -> int:
+    """Let the standing part hold all that is stored now, and return the newest memory's id."""
+    async with db.transaction() as tx:
+        newest = int(await tx.value("SELECT coalesce(max(id), 0) FROM memories"))
+        values = context.thread.id, context.agent.id, earlier[0] if earlier else 0, newest, context.now.timestamp()
+        await tx.run("INSERT OR REPLACE INTO standing_profiles VALUES (?, ?, ?, ?, ?)", values)
+    return newest
+
+
+async def _fitting(context: TurnContext, lines: Sequence[Line], room: int) -> list[Line]:
+    """Return as many of the lines as fit, taking them in order."""
+    fitting = []
+    for line, cost in zip(lines, await context.model.count([one.block.text for one in lines]), strict=True):
+        if cost < room:
+            fitting.append(line)
+            room -= cost + 1
+    return fitting
+
+
+def _section(lines: Sequence[Line], heading: str) -> list[Block]:
+    ordered = sorted(lines, key=lambda line: (line.memory.person_id or 0, line.memory.time, line.memory.id))
+    return [Block(lines[0].block.slot, "user", wording(heading)), *(line.block for line in ordered)] if lines else []
+
+
+def _stood_at(entry: ProfileEntry, newest_id: int) -> bool:
+    """Return True if the entry held when that memory was the newest, and has not been called wrong since."""
+    ended = entry.successor
+    return entry.memory.id <= newest_id and (not ended or (ended.id > newest_id and not ended.is_retraction))
+
+
+async def profiles(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
+    """Return the pins in scope, and the profiles of the people in the transcript."""
+    shown = [id for role, id in gathered.sources if role == "transcript"]
+    earlier = [id for block in gathered.blocks if block.slot == Slot.TRANSCRIPT for _, id in block.sources]
+    asker = [] if context.thread.channel.roleplay or not context.asker.id else [context.asker.id]
+    people = list(dict.fromkeys([*asker, *await _speakers(db, context, shown)]))
+    entries = await profile_entries(db, context.scope, people)
+    room = min(context.budgets.profile, gathered.room // 3)
+
+    async def split(newest_id: int) -> tuple[list[Line], list[Line], bool]:
+        """Return the standing lines, the later ones, and whether all that is new has found room."""
+        then = await _speakers(db, context, [id for id in shown if id <= newest_id])
+        # Whoever has spoken since must not push out someone who is in the standing part.
+        known = entries if set(then).issubset(people) else await profile_entries(db, context.scope, then)
+        old = {one.memory: one for one in known if one.person_id in (None, *then) and _stood_at(one, newest_id)}
+        lines = await evidence_lines(db, context, [*old], Slot.PROFILE, changes_until=newest_id)
+        standing = await _fitting(context, lines, room)
+        new = [line.memory for line in standing if old[line.memory].successor]
+        new += [one.memory for one in entries if not one.successor and one.memory not in old]
+        own = [one.memory for one in lines if one not in standing and one.memory.person_id in asker]
+        lines = await evidence_lines(db, context, [*new, *own], Slot.VIEW)
+        lines = [line for line in lines if line.shown.id not in shown or line.memory in old]
+        later = await _fitting(context, lines, room // 2)
+        return standing, later, all(line in later for line in lines if line.memory not in own)
+
+    newest_id = await _standing_until(db, context, earlier)
+    standing, later, has_room = await split(await _renew(db, context, earlier) if newest_id is None else newest_id)
+    if not has_room and newest_id is not None:
+        standing, later, _ = await split(await _renew(db, context, earlier))
+    return [*_section(standing, "profiles"), *_section(later, "profiles_since")]
