@@ -19,9 +19,9 @@ from engine.chat.gateway import Incoming
 from engine.chat.people import Person
 from engine.chat.rights import Rank, Rights
 from engine.chat.threads import Place, Thread, open_thread
-from engine.memory.index.language_fit import embedder_mismatch
 from engine.memory.visibility import Viewer
 from engine.models.request import ModelError
+from engine.services.maintenance import embedder_advice
 from engine.services.training import list_trainings
 from engine.work.progress import Progress
 
@@ -97,7 +97,7 @@ class Prepare:
                 if (key, lora) in written and not error.outage:
                     raise
                 log.warning("%s", error)
-        if advice := await embedder_mismatch(app.db, app.memory.embedding.embedder):
+        if advice := await embedder_advice(app):
             log.warning("%s", advice)
         with suppress(CoterieError):  # logged, and recall works without it
             await app.memory.embedding.embedder.prepare(emit)

@@ -18,9 +18,8 @@ from config.errors import CoterieError, counted
 from config.paths import model_cache
 from config.secrets import secret_keys
 from config.tools import ToolSettings
-from engine.memory.index.language_fit import embedder_mismatch
 from engine.models import hub
-from engine.services.maintenance import record_damage
+from engine.services.maintenance import embedder_advice, record_damage
 from engine.storage.home import CONTROL_NAME
 from engine.tools.builtin.sandbox.small import run_small
 from engine.work.progress import ignore_progress, size
@@ -77,7 +76,7 @@ async def index(app: App) -> Findings:
     """Check the embedder, the vector index, the record and the job queue."""
     memory = app.memory
     yield await _outcome(memory.embedding.embed(["hello"]), f"{memory.embedding.embedder.name} embeds.")
-    if advice := await embedder_mismatch(app.db, memory.embedding.embedder):
+    if advice := await embedder_advice(app):
         yield NOTE, advice
     embedded, fed, newest = await memory.indexing.progress()
     name = "The embedded index" if memory.indexing.is_in_home else "Weaviate"

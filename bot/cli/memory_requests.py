@@ -20,9 +20,8 @@ from engine.chat.people import identify
 from engine.chat.threads import Place, Thread
 from engine.documents.folders import files_at
 from engine.importers.jsonl import read_history
-from engine.memory.index.language_fit import embedder_mismatch
 from engine.services.documents import read_and_wait
-from engine.services.maintenance import catch_up_index, reindex
+from engine.services.maintenance import catch_up_index, embedder_advice, reindex
 from engine.services.memories import SearchResult, import_history, search
 from engine.services.reflection import cost_of_reading_again, reflect_everywhere
 
@@ -50,7 +49,7 @@ class Import:
         read = partial(read_history, self.path, app.settings.zone, app.clock(), channel, person)
         outcome, target = await import_history(app, viewer, read, self.to, emit)
         await catch_up_index(app, emit)
-        if advice := await embedder_mismatch(app.db, app.memory.embedding.embedder):
+        if advice := await embedder_advice(app):
             log.warning("%s", advice)
         if outcome.changed:
             log.warning(

@@ -12,12 +12,12 @@ from config.models import Sampling
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
 from engine.context.dates import duration
-from engine.memory.index.language_fit import embedder_mismatch
 from engine.memory.queues import EMBEDDING, EXPIRY, FEEDING
 from engine.models.pool import Pool, Route
 from engine.models.request import ModelError
 from engine.models.usage import reply_cost
 from engine.reflection import backlog
+from engine.services.maintenance import embedder_advice
 from engine.tools.builtin.reminders.store import RING
 from engine.work.priority_lock import Priority
 from engine.work.progress import ignore_progress, size
@@ -131,7 +131,7 @@ async def _index_state(context: Context) -> str:
     facts = ["embedded" if memory.indexing.is_in_home else "Weaviate", memory.embedding.embedder.name]
     if await context.engine.jobs.queued(EMBEDDING, FEEDING) and newest:
         facts.append(f"{embedded / newest:.0%} embedded, {fed / newest:.0%} indexed")
-    advice = memory.indexing.failure or await embedder_mismatch(context.engine.db, memory.embedding.embedder)
+    advice = memory.indexing.failure or await embedder_advice(context.engine)
     return f"Index: {'; '.join(facts)}. {advice}".strip()
 
 

@@ -36,9 +36,12 @@ def _phrases(text: str, today: date, code: str) -> Iterator[tuple[str, list[Days
             continue
         if days := _parse(phrase, today, code, PARSERS=["relative-time"]):
             if not (numbers and days.first <= today <= days.last):  # that is a length of time, such as "2 hours"
-                yield phrase, [days], True
+                head = phrase.rpartition(" ")[0]  # the search takes in a preposition that follows
+                yield head if head and _parse(head, today, code) == days else phrase, [days], True
         elif any(len(word) >= _LEAST_NAME_LETTERS and word.isalpha() for word in said):
-            meanings = {_parse(phrase, today, code, PREFER_DATES_FROM=side) for side in ("past", "future")}
+            # The search also takes in a preposition before a date, and German's "am" then passes for a time of day.
+            bare = phrase if _parse(phrase, today, code) else phrase.partition(" ")[2]
+            meanings = {_parse(bare, today, code, PREFER_DATES_FROM=side) for side in ("past", "future")}
             # A number that is neither the day nor the year, such as an hour, has been misread.
             if sound := [one for one in meanings if one and {one.first.day, one.first.year}.issuperset(numbers)]:
                 yield phrase, sorted(sound), False

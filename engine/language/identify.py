@@ -1,10 +1,11 @@
 """Identifies the language of a text."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from functools import cache
 from typing import Any
 
-from engine.language.terms import may_be_foreign, word_count
+from engine.language.terms import listed_words, may_be_foreign, word_count
 
 LANGUAGES = (
     "ar", "bg", "ca", "cs", "da", "de", "el", "es", "et", "eu", "fa", "fi", "fr", "ga", "he", "hi", "hu", "hy", "id",
@@ -14,6 +15,7 @@ LANGUAGES = (
 """The languages besides English in which recall knows stems or dates."""
 
 _SAMPLE_CHARACTERS = 1000
+_WORD = re.compile(r"[^\W\d]+")
 _SURE = 0.9
 _LEAST_WORDS = 4
 
@@ -35,12 +37,20 @@ def language_of(samples: Iterable[str]) -> str | None:
     return None
 
 
-def likely_language(text: str) -> str | None:
-    """Return the likeliest of `LANGUAGES` for a text of any length, or None if English is likelier."""
+def likely_language(text: str, spoken: Collection[str] = ()) -> str | None:
+    """Return the likeliest of `LANGUAGES` for a text of any length, or None if English is likelier.
+
+    A text that looks English may still be in one of the `spoken` languages, as "Was war am Montag?" is.
+    """
     sample = text[:_SAMPLE_CHARACTERS]
-    if not (may_be_foreign(sample) or any(char.isalpha() and not char.isascii() for char in sample)):
-        return None
-    code = next(code for code, _ in _identifier().rank(sample) if code == "en" or code in LANGUAGES)
+    if may_be_foreign(sample):
+        spoken = LANGUAGES
+    elif not spoken:
+        has_a_sign = any(
+            not word.isascii() or word in listed_words("foreign") for word in _WORD.findall(sample.lower())
+        )
+        return code if has_a_sign and (code := language_of([sample])) in LANGUAGES else None
+    code = next(code for code, _ in _identifier().rank(sample) if code == "en" or code in spoken)
     return None if code == "en" else str(code)
 
 

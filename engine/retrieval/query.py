@@ -100,7 +100,7 @@ def _asker_weight(text: str, names: Sequence[str]) -> float:
 async def _parse(text: str, now: datetime, keywords: Keywords, *, is_search: bool = False) -> ParsedQuery:
     bare, names = await _without_names(text, keywords)
     days, rest = read_days(bare, now.date())
-    if not days and (code := likely_language(bare)):
+    if not days and (code := likely_language(bare, await keywords.languages())):
         days, rest = read_foreign_days(bare, now.date(), code)
     weights = {term: weight for term, weight in query_terms(rest).items() if term not in names}
     content_words = {term for term in weights if is_content_word(term) or is_lone_character(term)}

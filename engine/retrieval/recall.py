@@ -68,7 +68,7 @@ class Recall:
     ) -> list[Recalled]:  # fmt: skip
         """Return up to `limit` memories other than documents, best first, whether or not they are relevant.
 
-        If `hurried`, return only the relevant ones and the best `spare` others, and do not wait for the reranker to load.
+        If `hurried`, return only the relevant ones and the best `spare` others, and do not wait for the reranker.
         `question` is the result of `parse`, if the caller has it already.
         """
         if not (pool := await self.candidates(scope, query, limit, exclude, question)):

@@ -8,6 +8,7 @@ from config.errors import CoterieError
 from engine.documents.files import stored_path
 from engine.memory.index.embedded import EmbeddedIndex
 from engine.memory.index.indexing import collection_name
+from engine.memory.index.language_fit import embedder_mismatch
 from engine.memory.queues import EMBEDDING, FEEDING, KEYWORDS, STEMS
 from engine.services.base import Engine
 from engine.storage.home import RECORD_NAME
@@ -36,6 +37,11 @@ async def catch_up_index(engine: Engine, report: Report) -> bool:
         await changed.wait()
     tally = await jobs.tally()
     return whole and not queued and not any((kind, True) in tally for kind in (KEYWORDS, STEMS, EMBEDDING, FEEDING))
+
+
+async def embedder_advice(engine: Engine) -> str:
+    """Return advice for the operator if the embedder does not know the languages spoken, or else an empty string."""
+    return await embedder_mismatch(engine.db, engine.memory.embedding.embedder)
 
 
 async def reindex(engine: Engine, report: Report, *, embed: bool) -> tuple[int, str | None]:

@@ -47,6 +47,22 @@ async def test_with_no_server_a_local_model_fits_the_machine(tmp_path, monkeypat
     assert chosen in load_settings(tmp_path).models["main"].model
 
 
+@pytest.mark.parametrize(
+    ("spoken", "backend"),
+    [
+        (None, "default"),
+        ("en-GB", "default"),
+        (" Just English. ", "default"),
+        ("en,de", "multilingual"),
+        ("English and French", "multilingual"),
+        ("中文", "multilingual"),
+    ],
+)
+async def test_the_embedder_follows_the_languages_that_people_speak(tmp_path, spoken, backend):
+    await initialise(tmp_path, flags(languages=spoken), Prompter(False), "Sam")
+    assert load_settings(tmp_path).embedder.backend == backend
+
+
 async def test_typed_secrets_are_checked_at_once_and_kept_out_of_the_config(
     tmp_path, monkeypatch, discord, synapse, capsys
 ):
@@ -55,7 +71,7 @@ async def test_typed_secrets_are_checked_at_once_and_kept_out_of_the_config(
     account = synapse.user("Coterie")
 
     async def typing(token, password):
-        answers = iter([1, 1, token, account.id, "@sam:test.local", synapse.url, password])
+        answers = iter([1, 1, "English", token, account.id, "@sam:test.local", synapse.url, password])
         monkeypatch.setattr("click.prompt", lambda *_, **__: next(answers))
         await initialise(tmp_path, flags(), Prompter(True), "Sam")
 

@@ -1,0 +1,83 @@
+"""How recalled memories are put to the model, and what it is told about answering from them."""
+
+import pytest
+
+from engine.memory.index.language_fit import embedder_mismatch
+from tests.support.notes import DAY, fact
+
+
+async def test_yesterday_is_dated_from_the_day_on_which_it_was_said(world, taker):
+    await taker.tell("I adopted a greyhound yesterday", name="Dana", then=9 * DAY)
+    await world.chatter()
+    prompt = await taker.prompt_for("when did Dana adopt the greyhound?")
+    assert "- 4 March 2026, Dana: I adopted a greyhound yesterday (= 3 March 2026)" in prompt
+
+
+async def test_an_outdated_message_is_marked_with_what_replaced_it(world, taker):
+    taker.verdicts["bakery", "library"] = "no longer"
+    await taker.tell("I work at the bakery", fact("Dana works at the bakery.", "work"), name="Dana")
+    await taker.tell("new job! the library has me now", fact("Dana works at the library.", "work"), name="Dana")
+    await taker.reflect()
+    await world.chatter()
+    prompt = await taker.prompt_for("did Dana ever work at the bakery?")
+    assert "Dana: I work at the bakery (updated on 5 March 2026, Dana: new job! the library has me now)" in prompt
+
+
+async def test_a_question_for_a_list_gathers_more_than_another(world, taker):
+    for number in range(14):
+        await taker.tell(f"I have read the novel called Volume{number}", name="Dana")
+    await world.chatter()
+    assert (await taker.prompt_for("did Dana read a novel?")).count("Volume") == 8
+    await world.chatter()
+    assert (await taker.prompt_for("how many novels has Dana read?")).count("Volume") == 14
+
+
+async def test_a_question_about_the_wrong_person_is_pointed_out(world, taker):
+    await taker.tell("good morning everyone", name="Eli")
+    await taker.tell("I ran the marathon in Rotterdam", name="Dana")
+    await world.chatter()
+    assert "The closest line is Dana's own" in await taker.prompt_for("when did Eli run the marathon in Rotterdam?")
+    assert "The closest line" not in await taker.prompt_for("when did Dana run the marathon in Rotterdam?")
+
+
+async def test_the_note_on_answering_names_the_askers_language(world, taker):
+    assert "Reply in German." in await taker.prompt_for("wie heißt eigentlich die Schwester von Dana?")
+
+
+async def test_a_dm_is_not_called_a_group_chat(world, taker):
+    assert "group chat" in await taker.prompt_for("hello")
+    assert "group chat" not in await taker.prompt_for("hello", channel="dm-sam")
+
+
+@pytest.mark.parametrize(
+    ("said", "asked"),
+    [
+        ("Запасной ключ лежит в гараже", "гараж"),
+        ("المفتاح الاحتياطي في المرآب تحت الصندوق", "مفتاح"),
+        ("המפתח הרזרבי נמצא במחסן", "מחסן"),
+    ],
+)
+async def test_a_message_is_recalled_by_another_form_of_its_word(world, said, asked):
+    await world.say(said)
+    await world.chatter()
+    assert await world.found(asked) == [said]
+
+
+async def test_a_date_in_another_language_finds_that_days_talk(world):
+    for text in ("Wir haben den Zaun gestrichen", "Wir haben die Hecke geschnitten", "Wir haben das Dach geflickt"):
+        await world.say(text)
+        world.pass_time(DAY)
+    await world.indexed()
+    assert (await world.found("Was haben wir vorgestern gemacht?"))[0] == "Wir haben die Hecke geschnitten"
+
+
+async def test_a_home_whose_talk_does_not_fit_its_embedder_is_told(world):
+    world.embedder.english_only = True
+    await world.chatter(20)
+    assert not await embedder_mismatch(world.app.db, world.embedder)
+    for number in range(12):
+        await world.send(f"Сегодня у нас в городе идёт дождь номер {number}")
+    await world.indexed()
+    assert "38% of recent messages are in Russian" in (await world.say("/status", "Op"))[0]
+    world.embedder.english_only = False
+    assert not await embedder_mismatch(world.app.db, world.embedder)
