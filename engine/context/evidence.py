@@ -79,7 +79,9 @@ def _statement(context: TurnContext, memory: Memory, query: str, *, is_hearsay: 
     if not memory.kind:
         said_on = datetime.fromtimestamp(memory.time, context.now.tzinfo).date()
         text = with_dates_explained(text, said_on, marked_language(memory.terms))
-        return f"{date}, {context.speakers.line(memory, text)}"
+        return prompts()["wrote"].format(
+            name=context.speakers.label(memory), day=date, text=context.speakers.contain(text)
+        )
     text = " ".join(text.split())
     if not memory.is_claim and memory.kind != "answer":
         return f"({describe_kind(memory)}, {date}) {text}"
@@ -95,7 +97,7 @@ def _change(context: TurnContext, memory: Memory, change: Change, new: Memory | 
     if change.was_wrong:
         state = "wrong" if memory.kind else "partly wrong"
     elif new and not new.kind:
-        return f" (updated on {_statement(context, new, change.new.text if change.new else '')})"
+        return f" Later, {_statement(context, new, change.new.text if change.new else '')}"
     else:
         state = f"{'' if memory.kind else 'in part '}no longer so since {_day(context, change.since)}"
     return f" ({state}. Now: {' '.join(new.text.split())})" if new else f" ({state})"

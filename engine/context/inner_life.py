@@ -75,7 +75,7 @@ async def relevant_agent_state(recall: Recall, context: TurnContext, gathered: G
     self from another thread.
     """
     db, scope = recall.db, context.scope
-    if not context.query.strip() or gathered.room < 2 * _LEAST_ROOM:
+    if not context.query.strip() or gathered.room < 2 * _LEAST_ROOM or gathered.need >= Concern.PERHAPS:
         return []
     own, named = await linked_ids(db, context.asker.id), set(terms(context.query[:2000]))
     known = await goals(db, scope, authors=own) + await goals(db, scope, other_authors=own)
@@ -85,7 +85,7 @@ async def relevant_agent_state(recall: Recall, context: TurnContext, gathered: G
         for one in open_goals
         if one.owner_id or one.memory.person_id in own or named & set(terms(one.memory.speaker))
     ]
-    if gathered.need >= Concern.PERHAPS:  # its own aims would only distract it from a question of fact
+    if gathered.need:  # its own aims would only distract it from a question of fact
         items = [one for one in items if not one.owner_id]
     elsewhere = {one.memory.thread_id for one in items} - {context.thread.id}
     stories = {id for id in elsewhere if (await get_thread(db, id)).channel.roleplay}  # fiction would seem real

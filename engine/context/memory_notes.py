@@ -5,7 +5,7 @@ from engine.language.identify import language_name, language_of
 from engine.language.terms import may_be_foreign
 from engine.memory.layers.derived import latest
 from engine.memory.memories import fetch
-from engine.retrieval.needs_memory import Concern, shares_content_word
+from engine.retrieval.needs_memory import Concern, question_in, shares_content_word
 from engine.storage.database import Reader
 
 _SUMMARY_TOKENS = 150
@@ -37,19 +37,22 @@ async def answer_note(db: Reader, context: TurnContext, gathered: Gathered) -> l
         return []
     if slots & {Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO}:
         return []
-    language = language_of([context.query]) if may_be_foreign(context.query) else None
-    is_sure = gathered.need == Concern.SURELY
+    is_sure, notes = gathered.need == Concern.SURELY, list[Block]()
     if gathered.other_person:
-        parts = wording("other_person", name=gathered.other_person)
-    elif slots & {Slot.RECALL, Slot.ON_ITS_MIND}:
-        parts = wording("from_memory" if is_sure else "from_memory_if_ours", asker=context.speakers.label(trigger))
+        notes.append(Block(Slot.RECALL, "user", wording("other_person", name=gathered.other_person)))
+    if context.budgets.lookups:  # told that its memory has nothing, it would not look again
+        return notes
+    language = language_of([context.query]) if may_be_foreign(context.query) else None
+    ending = wording("in_language", language=language_name(language)) if language and language != "en" else ()
+    if slots & {Slot.RECALL, Slot.ON_ITS_MIND}:
+        # This comes last and repeats the question, because a small model heeds what it has read last.
+        asked = " ".join(question_in(context.query, [context.agent.name]).split())
+        key = "from_memory" if is_sure else "from_memory_if_ours"
+        parts = wording(key, asker=context.speakers.label(trigger), text=asked)
+        notes.append(Block(Slot.HOW_TO_ANSWER, "user", parts + ending))
     elif await _is_unknown(db, context, gathered):
-        parts = wording("unknown" if is_sure else "unknown_if_ours")
-    else:
-        return []
-    if language and language != "en":
-        parts += wording("in_language", language=language_name(language))
-    return [Block(Slot.RECALL, "user", parts)]
+        notes.append(Block(Slot.RECALL, "user", wording("unknown" if is_sure else "unknown_if_ours") + ending))
+    return notes
 
 
 async def _is_unknown(db: Reader, context: TurnContext, gathered: Gathered) -> bool:

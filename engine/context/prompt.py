@@ -52,6 +52,7 @@ class Slot(IntEnum):
     REPLIED_TO = auto()
     CUE = auto()
     QUESTION = auto()
+    HOW_TO_ANSWER = auto()
     THOUGHT = auto()
 
 

@@ -12,8 +12,9 @@ from engine.memory.memories import fetch, recent_messages
 from engine.models.request import Part
 from engine.retrieval.needs_memory import Concern, asks_for_a_fact, concern
 from engine.retrieval.query import ParsedQuery, Query
+from engine.retrieval.ranking import Recalled
 from engine.retrieval.recall import Recall
-from engine.retrieval.selection import other_persons_story
+from engine.retrieval.selection import Select, for_a_question, for_a_request, other_persons_story, relevant_only
 from engine.storage.database import Reader
 
 _GATHERING = 2
@@ -52,22 +53,38 @@ async def recalled(recall: Recall, context: TurnContext, gathered: Gathered) -> 
     factor = _GATHERING if question.is_gathering and need and budgets.can_widen else 1
     most, room = budgets.memories * factor, min(budgets.recall * factor, gathered.room) - heading_cost
     in_transcript = [id for role, id in gathered.sources if role == "transcript"]
-    # People ask about each other in other words than they were told in, so a question also gets weaker matches.
+    select = _selection(context, query, question, need)
     found = await recall.search(
-        context.scope, query, most * 3, in_transcript, hurried=True, question=question, spare=most * 2 if need else 0
+        context.scope, query, most * 3, in_transcript, hurried=True, question=question, select=select
     )
-    if not found or (need < Concern.PERHAPS and not any(one.relevant for one in found)):
+    if not found:
         return []
     lines = await evidence_lines(
         recall.db, context, [one.memory for one in found], Slot.RECALL, context.query, in_transcript=in_transcript
     )
-    chosen = await _fitting(recall.db, context, lines, {id for _, id in gathered.sources}, most, room)
+    # A small model overlooks a line of a profile, far from the message, so it is shown again where it matters.
+    blocks = [block for block in gathered.blocks if block.slot != Slot.PROFILE or not context.limits.is_small]
+    chosen = await _fitting(recall.db, context, lines, {id for one in blocks for _, id in one.sources}, most, room)
     story = other_persons_story(found) if need and question.names else None
     if story and any(story in (line.memory, line.shown) for line in chosen):
         gathered.other_person = context.speakers.label(story)
     # Oldest first, so that a correction follows what it corrects.
     chosen.sort(key=lambda line: (line.shown.time if line.shown.kind else line.shown.position, line.shown.id))
     return [heading, *(line.block for line in chosen)] if chosen else []
+
+
+def _selection(context: TurnContext, query: Query, question: ParsedQuery, need: Concern) -> Select:
+    """Return the function that picks, from the ranking, what this message calls for."""
+    if context.thread.channel.roleplay or not question.has_topic:
+        return relevant_only
+    wants_many = question.is_gathering or not context.limits.is_small
+
+    def select(ranked: Sequence[Recalled]) -> list[Recalled]:
+        if need >= Concern.PERHAPS or (need and relevant_only(ranked)):
+            return for_a_question(ranked, question, wants_many=wants_many)
+        return for_a_request(ranked, query.asker_ids)
+
+    return select
 
 
 async def _fitting(

@@ -46,6 +46,10 @@ class Recalled:
     """How well its own words and meaning match, from 0 to about 1."""
     person: float = 0
     """How far it is by or about the person whom the query asks about, from 0 to 1."""
+    closeness: float = 0
+    """How near it is in meaning, whatever the others are: 0 if unrelated or unknown, and 1 for a typical answer."""
+    next_id: int | None = None
+    """The id of the message that follows it in its conversation, if that is someone else's."""
     until: float | None = None
     """The time at which a later claim replaced it."""
     repeats: int | None = None
@@ -106,10 +110,12 @@ def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Seq
     if question.is_trouble and (lesson := _lesson_for(features)) is not None:
         relevant[lesson], scores[lesson] = True, max(scores[lesson], scores.max() - _UPDATE_BEHIND)
     order = sorted(range(len(memories)), key=lambda number: (-scores[number], -memories[number].id))
-    return [
-        Recalled(memories[n], float(scores[n]), bool(relevant[n]), float(features.match[n]), float(features.person[n]))
-        for n in order
+    follows = zip(links.own[links.turns == 1].tolist(), links.other[links.turns == 1].tolist(), strict=True)
+    next_ids = {own: memories[other].id for own, other in sorted(follows, key=lambda pair: -memories[pair[1]].id)}
+    columns = [
+        one.tolist() for one in (scores, relevant, features.match, features.person, np.nan_to_num(features.closeness))
     ]
+    return [Recalled(memories[n], *(column[n] for column in columns), next_id=next_ids.get(n)) for n in order]
 
 
 def _lesson_for(features: RankingFeatures) -> int | None:

@@ -26,7 +26,7 @@ from engine.retrieval.passages import at_place, named_in, rank_passages
 from engine.retrieval.query import ParsedQuery, Query, parse_query
 from engine.retrieval.ranking import Recalled, most_promising, rank
 from engine.retrieval.reranking import Reranker
-from engine.retrieval.selection import relevant_and_best
+from engine.retrieval.selection import Select, relevant_only
 from engine.storage.database import Reader
 
 _PROPOSED = 50
@@ -64,11 +64,11 @@ class Recall:
 
     async def search(
         self, scope: Scope, query: Query, limit: int, exclude: Collection[int] = (), *,
-        hurried: bool = False, question: ParsedQuery | None = None, spare: int = 0,
+        hurried: bool = False, question: ParsedQuery | None = None, select: Select = relevant_only,
     ) -> list[Recalled]:  # fmt: skip
         """Return up to `limit` memories other than documents, best first, whether or not they are relevant.
 
-        If `hurried`, return only the relevant ones and the best `spare` others, and do not wait for the reranker.
+        If `hurried`, return only those that `select` picks, and do not wait for the reranker to load.
         `question` is the result of `parse`, if the caller has it already.
         """
         if not (pool := await self.candidates(scope, query, limit, exclude, question)):
@@ -79,7 +79,7 @@ class Recall:
         firsts = {(one.memory.speaker, one.memory.text, one.memory.time): one for one in reversed(ranked)}
         ranked = [one for one in ranked if firsts[one.memory.speaker, one.memory.text, one.memory.time] is one]
         if hurried:
-            ranked = relevant_and_best(ranked, spare) if spare else [one for one in ranked if one.relevant]
+            ranked = select(ranked)
         if self.reranker and may_be_english(query.text) and not question.is_overview:
             ranked = await self.reranker.rerank(question.in_full, ranked, wait=not hurried)
         return (pair_with_repeats(ranked) if hurried else ranked)[:limit]

@@ -18,11 +18,8 @@ async def told(world):
     await world.say("my clarinet has a crack", "Eli")
     await world.say("my secret clarinet is stolen", "Dana", "dm-dana")
     await world.chatter()
+    world.model.requests.clear()
     return world
-
-
-def replies_asked(world):
-    return [request for request in world.model.requests if request.speaker]
 
 
 async def found_by(world, request):
@@ -51,7 +48,7 @@ async def test_a_search_finds_what_it_asks_for_within_the_scope(told, asked, pre
 
 async def test_a_turn_that_needs_no_search_makes_one_call(told):
     await told.say("Ada, hello")
-    assert len(replies_asked(told)) == 1
+    assert len(told.model.requests) == 1
 
 
 async def test_a_reply_that_only_begins_like_a_request_is_posted(told):
@@ -64,7 +61,7 @@ async def test_a_model_that_never_stops_searching_fails_visibly(told):
     [notice] = await told.say("Ada, any news?")
     assert "kept searching its memory" in notice
     assert "You cannot search again" in told.model.prompts[-1]
-    assert len(replies_asked(told)) == 3
+    assert len(told.model.requests) == 3
 
 
 @pytest.mark.parametrize("config", [CONFIG, CAPABLE.replace("[memory]", "[memory]\nlook_again = false")])
