@@ -133,6 +133,8 @@ class MemorySettings(Table):
     """The maximum number of tokens that recalled memories may take. Unset: 300 on a CPU, and more elsewhere."""
     document_tokens: int | None = Field(default=None, ge=0)
     """The maximum number of tokens that document chunks may take. Unset: 1,000 on a CPU, and more elsewhere."""
+    read_first: bool | None = None
+    """Whether a question is [answered from memory apart](memory.md#reading-first). Unset: on a small local model."""
     look_again: bool = True
     """Whether a capable model may [search its memory](memory.md#looking-again) before it answers."""
     rerank: bool = True

@@ -38,6 +38,12 @@ def comparing_prompt() -> dict[str, Any]:
 
 
 @cache
+def answering_prompt() -> dict[str, Any]:
+    """Return the instructions and examples for answering a question from recalled memories."""
+    return tomllib.loads(files("config").joinpath("answering.toml").read_text("utf-8"))
+
+
+@cache
 def headings() -> tuple[str, ...]:
     """Return the headings that start a prompt's sections. No person or model may write a line that starts with one."""
     return tuple(text.partition("{")[0].partition("\n")[0] for text in prompts().values() if text.startswith("## "))

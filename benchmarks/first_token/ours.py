@@ -25,6 +25,7 @@ from bot.wiring import App, open_app
 from config.loader import load_settings
 from config.models import LoraSettings, ModelSettings, PoolSettings
 from config.paths import CONFIG_NAME
+from config.shipped import answering_prompt
 from engine.chat.agents import ModelChoice
 from engine.chat.threads import open_thread
 from engine.context.subcontext import SubContext
@@ -63,7 +64,7 @@ async def _timed(outputs: AsyncGenerator[Output], timing: Timing) -> AsyncGenera
 
 def _counting(timing: Timing) -> OnUsage:
     def note(usage: Usage) -> None:
-        timing.read = usage.prompt - (usage.cached or 0)
+        timing.read += usage.prompt - (usage.cached or 0)
 
     return note
 
@@ -72,6 +73,8 @@ class _Watched(LocalModel):
     run: Run
 
     def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Output]:
+        if request.messages[0].text == answering_prompt()["task"]:  # the person waits for this too
+            return super().stream(request, _counting(self.run.timings[-1]))
         if not request.cache_key or len(self.run.requests) == len(self.run.timings):  # not a turn, or its second try
             return super().stream(request, on_usage)
         self.run.requests.append(request)

@@ -27,6 +27,8 @@ class Budgets:
     tool_results: int
     lookups: int
     """How many times the model may search its memory before it answers."""
+    reads_first: bool
+    """True if the model works out the answer to a question in a sub-context."""
     can_widen: bool
     """False if the operator has set the limits on recall, which a question for a list then does not raise."""
 
@@ -58,5 +60,7 @@ def budgets_for(model: ModelSettings, memory: MemorySettings, reading_speed: flo
         documents=documents if memory.document_tokens is None else memory.document_tokens,
         tool_results=max(600 if model.is_small else 2500, 500 * scale),
         lookups=_LOOKUPS if memory.look_again and not model.is_small and memory.recall_limit != 0 else 0,
+        # A server may keep only one prompt, and would lose the conversation's to the sub-context.
+        reads_first=model.is_small and model.is_local if memory.read_first is None else memory.read_first,
         can_widen=memory.recall_tokens is None and memory.recall_limit is None,
     )

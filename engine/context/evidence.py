@@ -14,6 +14,7 @@ from engine.language.sentences import sentence_ends
 from engine.language.stems import marked_language
 from engine.language.terms import query_terms, terms
 from engine.memory.kinds import KINDS
+from engine.memory.layers.briefings import BRIEFED
 from engine.memory.layers.changes import Change, changes_to, stating_messages
 from engine.memory.layers.claims import claims_among
 from engine.memory.memories import Memory, SourceRole
@@ -79,6 +80,8 @@ def _statement(context: TurnContext, memory: Memory, query: str, *, is_hearsay: 
     if not memory.kind:
         said_on = datetime.fromtimestamp(memory.time, context.now.tzinfo).date()
         text = with_dates_explained(text, said_on, marked_language(memory.terms))
+        if memory.speaker == BRIEFED and not memory.message_id:
+            return f"{date}, {context.speakers.line(memory, text)}"
         return prompts()["wrote"].format(
             name=context.speakers.label(memory), day=date, text=context.speakers.contain(text)
         )

@@ -5,7 +5,8 @@ from engine.language.identify import language_name, language_of
 from engine.language.terms import may_be_foreign
 from engine.memory.layers.derived import latest
 from engine.memory.memories import fetch
-from engine.retrieval.needs_memory import Concern, question_in, shares_content_word
+from engine.models.request import Part
+from engine.retrieval.needs_memory import Concern, shares_content_word
 from engine.storage.database import Reader
 
 _SUMMARY_TOKENS = 150
@@ -35,24 +36,24 @@ async def answer_note(db: Reader, context: TurnContext, gathered: Gathered) -> l
     slots, trigger = {block.slot for block in gathered.blocks}, context.trigger
     if not trigger or not gathered.need or gathered.room < _NOTE_TOKENS or context.adapter_id:
         return []
-    if slots & {Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO}:
+    if slots & {Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO, Slot.TO_READ}:
         return []
-    is_sure, notes = gathered.need == Concern.SURELY, list[Block]()
+    is_sure, parts = gathered.need == Concern.SURELY, tuple[Part, ...]()
     if gathered.other_person:
-        notes.append(Block(Slot.RECALL, "user", wording("other_person", name=gathered.other_person)))
-    if context.budgets.lookups:  # told that its memory has nothing, it would not look again
-        return notes
-    language = language_of([context.query]) if may_be_foreign(context.query) else None
-    ending = wording("in_language", language=language_name(language)) if language and language != "en" else ()
-    if slots & {Slot.RECALL, Slot.ON_ITS_MIND}:
-        # This comes last and repeats the question, because a small model heeds what it has read last.
-        asked = " ".join(question_in(context.query, [context.agent.name]).split())
-        key = "from_memory" if is_sure else "from_memory_if_ours"
-        parts = wording(key, asker=context.speakers.label(trigger), text=asked)
-        notes.append(Block(Slot.HOW_TO_ANSWER, "user", parts + ending))
+        parts = wording("other_person", name=gathered.other_person)
+    elif context.budgets.lookups:  # told to say that it does not know, it would not look again
+        return []
+    elif slots & {Slot.RECALL, Slot.ON_ITS_MIND}:
+        parts = wording("from_memory" if is_sure else "from_memory_if_ours", asker=context.speakers.label(trigger))
     elif await _is_unknown(db, context, gathered):
-        notes.append(Block(Slot.RECALL, "user", wording("unknown" if is_sure else "unknown_if_ours") + ending))
-    return notes
+        parts = wording("unknown" if is_sure else "unknown_if_ours")
+    return [Block(Slot.RECALL, "user", parts + in_their_language(context))] if parts else []
+
+
+def in_their_language(context: TurnContext) -> tuple[Part, ...]:
+    """Return a sentence that names the message's language, unless that is English. An English note would change it."""
+    language = language_of([context.query]) if may_be_foreign(context.query) else None
+    return wording("in_language", language=language_name(language)) if language and language != "en" else ()
 
 
 async def _is_unknown(db: Reader, context: TurnContext, gathered: Gathered) -> bool:

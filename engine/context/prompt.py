@@ -5,7 +5,7 @@ from stable to volatile, because only an unchanged prefix can be cached.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import IntEnum, auto
 from itertools import groupby
@@ -52,8 +52,10 @@ class Slot(IntEnum):
     REPLIED_TO = auto()
     CUE = auto()
     QUESTION = auto()
-    HOW_TO_ANSWER = auto()
+    ANSWER = auto()
     THOUGHT = auto()
+    TO_READ = auto()
+    """Recalled lines that the model reads in a sub-context. They are not in the request, but `ANSWER` is."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,11 @@ class Prompt:
     request: Request
     sources: list[tuple[SourceRole, int]]
     blocks: Sequence[Block]
+    need: Concern = Concern.NONE
+
+    def with_blocks(self, context: TurnContext, blocks: Sequence[Block]) -> "Prompt":
+        """Return the prompt with further blocks, which add no sources."""
+        return replace(self, request=_request(context, [*self.blocks, *blocks]), blocks=[*self.blocks, *blocks])
 
     def ending_in(self, context: TurnContext, parts: tuple[Part, ...]) -> Request:
         """Return the request with `parts` appended. Everything before them is unchanged, so it stays cached."""
@@ -181,7 +188,7 @@ async def build_prompt(context: TurnContext, sections: Sequence[Section]) -> Pro
         excess = await model.count_request(request) - budget
         if excess <= 0:
             adapter_id: list[tuple[SourceRole, int]] = [("recalled", context.adapter_id)] if context.adapter_id else []
-            return Prompt(request, [*gathered.sources, *adapter_id], gathered.blocks)
+            return Prompt(request, [*gathered.sources, *adapter_id], gathered.blocks, gathered.need)
         room -= excess + max(gathered.room, 0)
     raise no_room_error(context)
 
@@ -203,6 +210,7 @@ def _messages(blocks: Sequence[Block]) -> tuple[ChatMessage, ...]:
 
 
 def _request(context: TurnContext, blocks: Sequence[Block]) -> Request:
+    blocks = [block for block in blocks if block.slot != Slot.TO_READ]
     stable = [block for block in blocks if block.slot <= Slot.TRANSCRIPT]
     stable_parts = sum(len(message.parts) for message in _messages(stable))
     key = cache_key(context.thread, context.agent)

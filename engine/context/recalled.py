@@ -52,25 +52,41 @@ async def recalled(recall: Recall, context: TurnContext, gathered: Gathered) -> 
         return []
     factor = _GATHERING if question.is_gathering and need and budgets.can_widen else 1
     most, room = budgets.memories * factor, min(budgets.recall * factor, gathered.room) - heading_cost
-    in_transcript = [id for role, id in gathered.sources if role == "transcript"]
+    is_apart = _is_read_apart(context, question, gathered)
+    # A sub-context has no transcript, so it needs the lines of that too. And a small model overlooks a line of a
+    # profile, far from the message, so that is shown again where it matters.
+    near = [one for one in gathered.blocks if one.slot != Slot.PROFILE or not context.limits.is_small]
+    shown = [source for one in near if not is_apart or one.slot == Slot.QUESTION for source in one.sources]
+    in_transcript = [id for role, id in shown if role == "transcript"]
     select = _selection(context, query, question, need)
     found = await recall.search(
         context.scope, query, most * 3, in_transcript, hurried=True, question=question, select=select
     )
-    if not found:
-        return []
-    lines = await evidence_lines(
-        recall.db, context, [one.memory for one in found], Slot.RECALL, context.query, in_transcript=in_transcript
-    )
-    # A small model overlooks a line of a profile, far from the message, so it is shown again where it matters.
-    blocks = [block for block in gathered.blocks if block.slot != Slot.PROFILE or not context.limits.is_small]
-    chosen = await _fitting(recall.db, context, lines, {id for one in blocks for _, id in one.sources}, most, room)
+    if is_apart:  # an agent's earlier reply would only be repeated, right or wrong
+        found = [
+            one for one in found if one.memory.agent_id is None or question.agent_weight or one.memory.kind
+        ] or found
+    memories, slot = [one.memory for one in found], Slot.TO_READ if is_apart else Slot.RECALL
+    lines = await evidence_lines(recall.db, context, memories, slot, context.query, in_transcript=in_transcript)
+    chosen = await _fitting(recall.db, context, lines, {id for _, id in shown}, most, room) if lines else []
     story = other_persons_story(found) if need and question.names else None
     if story and any(story in (line.memory, line.shown) for line in chosen):
         gathered.other_person = context.speakers.label(story)
     # Oldest first, so that a correction follows what it corrects.
     chosen.sort(key=lambda line: (line.shown.time if line.shown.kind else line.shown.position, line.shown.id))
-    return [heading, *(line.block for line in chosen)] if chosen else []
+    return [*([] if is_apart else [heading]), *(line.block for line in chosen)] if chosen else []
+
+
+def _is_read_apart(context: TurnContext, question: ParsedQuery, gathered: Gathered) -> bool:
+    """Return True for a question of fact that can be understood alone, and that nothing but memory bears on."""
+    slots = {block.slot for block in gathered.blocks}
+    return bool(
+        context.budgets.reads_first
+        and gathered.need
+        and Slot.QUESTION in slots
+        and not slots & {Slot.STANDING, Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO}
+        and not (question.is_broad or question.is_follow_up or context.adapter_id or context.budgets.lookups)
+    )
 
 
 def _selection(context: TurnContext, query: Query, question: ParsedQuery, need: Concern) -> Select:

@@ -19,6 +19,7 @@ from engine.documents.upload_jobs import UploadJobs
 from engine.forum.agent_messages import AgentMessages
 from engine.forum.openings import cancel_opening
 from engine.forum.prefill import Prefiller
+from engine.forum.reading import read_first
 from engine.forum.reply import Reply, write_reply
 from engine.forum.rounds import Round, Rounds, Turn, get_round
 from engine.forum.thinking import as_thought, think
@@ -145,6 +146,7 @@ class Turns:
             await lease.prefill(prompt.request)
             await self.jobs.until_due(job)
         async with running(self._load_for_next(context.thread, round_.turns[job.cursor + 1 :])):
+            prompt = await read_first(self.meter, lease, context, prompt)
             request, thought = await think(self.meter, lease, context, prompt)
             reply = await write_reply(self.meter, self.outbox, lease, context, request, job.key)
             while lookup := requested_lookup(context, reply.text):

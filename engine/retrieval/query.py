@@ -65,6 +65,8 @@ class ParsedQuery:
     is_trouble: bool
     is_gathering: bool
     """True if it asks for a list, a count or a period, which many memories may answer together."""
+    is_follow_up: bool = False
+    """True if it takes its topic from an earlier message."""
     stems: Mapping[str, Collection[str]] = field(default_factory=dict)
     """For its terms, the stems in other languages that count as the same word."""
 
@@ -179,6 +181,7 @@ async def _in_context(query: Query, keywords: Keywords) -> ParsedQuery:
                 else before.asker_weight * (said.person_id in query.asker_ids),
                 is_overview=question.is_overview and before.is_overview,
                 has_topic=True,
+                is_follow_up=True,
             )
     return replace(question, weights=weights)
 

@@ -14,7 +14,7 @@ Select = Callable[[Sequence[Recalled]], list[Recalled]]
 # matches by itself, or in which reflection has found a fact, goes before one that is merely near a match.
 _OWN_MATCH = 5.0
 _STATES_A_FACT = 2.0
-_MOST_BEHIND = {False: 6.0, True: 11.0}
+_MOST_BEHIND = {False: 6.0, True: 14.0}
 """How far a line's score may be below the best, by whether many lines are wanted."""
 _FOLLOWED = 2
 _SHORT_ANSWER_TERMS = 5
@@ -42,7 +42,8 @@ def _may_answer(one: Recalled, question: ParsedQuery, *, states_a_fact: bool) ->
     if one.memory.is_broad or one.until or one.repeats or not _says_something(one.memory):
         return False
     if question.names or question.asker_weight >= 1:
-        return (states_a_fact or one.match >= _WEAK_MATCH) if one.person else one.match >= _SURE_MATCH
+        is_likely = question.is_gathering or states_a_fact or one.match >= _WEAK_MATCH
+        return is_likely if one.person else one.match >= _SURE_MATCH
     return one.match >= _FAIR_MATCH
 
 

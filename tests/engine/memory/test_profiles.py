@@ -23,7 +23,7 @@ def profile(prompt):
 async def test_a_note_is_in_the_prompt_though_it_shares_no_word_with_the_question(world, taker, question):
     await world.say(f"/remember {ALLERGY}")
     await world.chatter()
-    assert f"4 March 2026, Sam: {ALLERGY}" in profile(await taker.prompt_for(question))
+    assert f'Sam wrote on 4 March 2026: "{ALLERGY}"' in profile(await taker.prompt_for(question))
 
 
 async def test_a_profile_has_what_matters_and_only_of_those_present(world, taker):
@@ -63,7 +63,7 @@ async def test_a_profile_has_the_new_job_and_not_the_old(world, taker):
     await taker.tell("I work at the library now", fact("Sam works at the library.", "work"))
     await taker.reflect()
     await world.chatter()
-    assert profile(await taker.prompt_for("any plans?")) == "- 5 March 2026, Sam: I work at the library now"
+    assert profile(await taker.prompt_for("any plans?")) == '- Sam wrote on 5 March 2026: "I work at the library now"'
 
 
 async def test_what_is_new_follows_the_transcript_until_the_prefix_moves(world, taker):
@@ -94,7 +94,7 @@ async def test_a_change_is_marked_at_once_though_the_prefix_stays(world, taker):
     await taker.reflect()
     prompt = await taker.prompt_for("two?")
     assert prefix(world.model.requests[-1])[: len(before)] == before
-    assert "bakery (updated on 5 March 2026, Sam: I work at the library now)" in profile(prompt)
+    assert 'bakery" Later, Sam wrote on 5 March 2026: "I work at the library now"' in profile(prompt)
 
 
 async def test_forgetting_takes_effect_at_once(world, taker):
@@ -142,7 +142,7 @@ async def test_where_profiles_need_consent_one_is_offered_once(world, taker, mon
     await world.chatter()
     _, offer = await world.say("Ada, any plans?")
     assert "/privacy profile on" in offer
-    assert profile(world.model.prompts[-1]) == f"- 4 March 2026, Sam: {ALLERGY}"
+    assert profile(world.model.prompts[-1]) == f'- Sam wrote on 4 March 2026: "{ALLERGY}"'
     assert await world.say("Ada, and now?") == ["Ada: Noted."]
     await world.say("/privacy profile on")
     assert "vegan" in profile(await taker.prompt_for("any plans?"))

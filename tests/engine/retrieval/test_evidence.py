@@ -10,7 +10,7 @@ async def test_yesterday_is_dated_from_the_day_on_which_it_was_said(world, taker
     await taker.tell("I adopted a greyhound yesterday", name="Dana", then=9 * DAY)
     await world.chatter()
     prompt = await taker.prompt_for("when did Dana adopt the greyhound?")
-    assert "- 4 March 2026, Dana: I adopted a greyhound yesterday (= 3 March 2026)" in prompt
+    assert '- Dana wrote on 4 March 2026: "I adopted a greyhound yesterday (= 3 March 2026)"' in prompt
 
 
 async def test_an_outdated_message_is_marked_with_what_replaced_it(world, taker):
@@ -20,7 +20,7 @@ async def test_an_outdated_message_is_marked_with_what_replaced_it(world, taker)
     await taker.reflect()
     await world.chatter()
     prompt = await taker.prompt_for("did Dana ever work at the bakery?")
-    assert "Dana: I work at the bakery (updated on 5 March 2026, Dana: new job! the library has me now)" in prompt
+    assert '"I work at the bakery" Later, Dana wrote on 5 March 2026: "new job! the library has me now"' in prompt
 
 
 async def test_a_question_for_a_list_gathers_more_than_another(world, taker):

@@ -1,0 +1,45 @@
+"""Has a small model work out the answer to a question from what it has recalled, before it speaks as the agent.
+
+Among a persona, a transcript and profiles, such a model mixes people up. Given the lines alone, after examples, it
+does so less. The lines are then left out of the agent's own prompt, so they are read only once.
+"""
+
+import logging
+from dataclasses import replace
+
+from config.models import Sampling
+from config.shipped import answering_prompt
+from engine.chat.agents import ModelChoice
+from engine.context.memory_notes import in_their_language
+from engine.context.prompt import NEW_LINE, Block, Prompt, Slot, TurnContext, wording
+from engine.context.subcontext import SubContext, Unusable
+from engine.models.pool import Lease
+from engine.models.request import Part
+from engine.models.usage import Meter
+from engine.retrieval.needs_memory import Concern
+
+log = logging.getLogger(__name__)
+
+_ANSWER_TOKENS = 80
+
+
+async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: Prompt) -> Prompt:
+    """Return the prompt with the answer that its `Slot.TO_READ` lines give, or unchanged if it has no such lines."""
+    lines = [block for block in prompt.blocks if block.slot == Slot.TO_READ]
+    if not lines or not context.trigger:
+        return prompt
+    told, asker = answering_prompt(), context.speakers.label(context.trigger)
+    reader = SubContext(
+        meter, ModelChoice(lease.route.key), context.thread, (Part(told["task"], trusted=True),), lease.priority,
+        replace(lease, lora=None, sampling=Sampling(temperature=0)),
+        tuple((one["task"], one["answer"]) for one in told["examples"]),
+    )  # fmt: skip
+    task = tuple(part for line in lines for part in (*line.parts, NEW_LINE))
+    task += wording("asks", asker=asker, text=" ".join(context.query.split()))
+    try:
+        answer = " ".join((await reader.text(task, max_tokens=_ANSWER_TOKENS)).split())
+    except Unusable as error:
+        log.info("%s is shown its memories as they are: %s", context.agent.name, error)
+        return prompt.with_blocks(context, [replace(line, slot=Slot.RECALL) for line in lines])
+    note = wording("read", text=answer, asker=asker) + wording("or_general") * (prompt.need < Concern.SURELY)
+    return prompt.with_blocks(context, [Block(Slot.ANSWER, "user", note + in_their_language(context))])
