@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from engine.chat.profiles import linked_ids, zone_of
 from engine.context.evidence import Line, evidence_lines
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
-from engine.language.terms import terms
+from engine.language.terms import terms, word_count
 from engine.memory.memories import fetch, recent_messages
 from engine.models.request import Part
 from engine.retrieval.needs_memory import Concern, asks_for_a_fact, concern
@@ -21,6 +21,8 @@ _GATHERING = 2
 """How many times the usual budget a question for a list, a count or a period gets."""
 _EARLIER_MESSAGES = 6
 _LEAST_ROOM = 24
+_MOST_WORDS_APART = 30
+_WORDS_OF_A_REQUEST = 3
 
 
 async def query_of(recall: Recall, context: TurnContext) -> Query:
@@ -78,12 +80,13 @@ async def recalled(recall: Recall, context: TurnContext, gathered: Gathered) -> 
 
 
 def _is_read_apart(context: TurnContext, question: ParsedQuery, gathered: Gathered) -> bool:
-    """Return True for a question of fact that can be understood alone, and that nothing but memory bears on."""
+    """Return True for a short question of fact that can be understood alone, and that nothing but memory bears on."""
     slots = {block.slot for block in gathered.blocks}
     return bool(
         context.budgets.reads_first
         and gathered.need
         and Slot.QUESTION in slots
+        and word_count(context.query) <= _MOST_WORDS_APART
         and not slots & {Slot.STANDING, Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO}
         and not (question.is_broad or question.is_follow_up or context.adapter_id or context.budgets.lookups)
     )
@@ -98,7 +101,7 @@ def _selection(context: TurnContext, query: Query, question: ParsedQuery, need: 
     def select(ranked: Sequence[Recalled]) -> list[Recalled]:
         if need >= Concern.PERHAPS or (need and relevant_only(ranked)):
             return for_a_question(ranked, question, wants_many=wants_many)
-        return for_a_request(ranked, query.asker_ids)
+        return for_a_request(ranked, query.asker_ids if len(question.topic) >= _WORDS_OF_A_REQUEST else ())
 
     return select
 

@@ -24,7 +24,10 @@ _ANSWER_TOKENS = 80
 
 
 async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: Prompt) -> Prompt:
-    """Return the prompt with the answer that its `Slot.TO_READ` lines give, or unchanged if it has no such lines."""
+    """Return the prompt with the answer that its `Slot.TO_READ` lines give, or unchanged if it has no such lines.
+
+    If the model finds that the question is one for advice or general knowledge, the prompt gets the lines themselves.
+    """
     lines = [block for block in prompt.blocks if block.slot == Slot.TO_READ]
     if not lines or not context.trigger:
         return prompt
@@ -40,6 +43,9 @@ async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: P
         answer = " ".join((await reader.text(task, max_tokens=_ANSWER_TOKENS)).split())
     except Unusable as error:
         log.info("%s is shown its memories as they are: %s", context.agent.name, error)
-        return prompt.with_blocks(context, [replace(line, slot=Slot.RECALL) for line in lines])
+        answer = ""
+    if answer.rstrip(".") in ("", told["general"].rstrip(".")):
+        heading = Block(Slot.RECALL, "user", wording("recalled"))
+        return prompt.with_blocks(context, [heading, *(replace(line, slot=Slot.RECALL) for line in lines)])
     note = wording("read", text=answer, asker=asker) + wording("or_general") * (prompt.need < Concern.SURELY)
     return prompt.with_blocks(context, [Block(Slot.ANSWER, "user", note + in_their_language(context))])

@@ -112,10 +112,13 @@ def rank(evidence: Evidence, candidates: Sequence[Candidate], runs: Sequence[Seq
     order = sorted(range(len(memories)), key=lambda number: (-scores[number], -memories[number].id))
     follows = zip(links.own[links.turns == 1].tolist(), links.other[links.turns == 1].tolist(), strict=True)
     next_ids = {own: memories[other].id for own, other in sorted(follows, key=lambda pair: -memories[pair[1]].id)}
-    columns = [
-        one.tolist() for one in (scores, relevant, features.match, features.person, np.nan_to_num(features.closeness))
+    match, person, closeness = (
+        one.tolist() for one in (features.match, features.person, np.nan_to_num(features.closeness))
+    )
+    return [
+        Recalled(memories[n], float(scores[n]), bool(relevant[n]), match[n], person[n], closeness[n], next_ids.get(n))
+        for n in order
     ]
-    return [Recalled(memories[n], *(column[n] for column in columns), next_id=next_ids.get(n)) for n in order]
 
 
 def _lesson_for(features: RankingFeatures) -> int | None:

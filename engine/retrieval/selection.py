@@ -18,9 +18,10 @@ _MOST_BEHIND = {False: 6.0, True: 14.0}
 """How far a line's score may be below the best, by whether many lines are wanted."""
 _FOLLOWED = 2
 _SHORT_ANSWER_TERMS = 5
+_SOON_SECONDS = 60
 _LEAST_CONTENT_WORDS = 2
 _OWN_LINES = 2
-_BEARS_ON_A_REQUEST = 0.3
+_BEARS_ON_A_REQUEST = 0.4
 _WEAK_MATCH = 0.1
 _FAIR_MATCH = 0.35
 _SURE_MATCH = 0.8
@@ -59,21 +60,23 @@ def for_a_question(ranked: Sequence[Recalled], question: ParsedQuery, *, wants_m
         if _may_answer(one, question, states_a_fact=one.memory.is_claim or one.memory.id in with_facts)
     }
     ordered = sorted(scores, key=lambda one: -scores[one])
-    best = [
-        one
-        for one in ordered
-        if scores[one] >= scores[ordered[0]] - _MOST_BEHIND[wants_many]
-        if question.is_broad or not one.memory.is_broad or one is ordered[0]
-    ]
-    # A short answer, such as "that's me", matches nothing by itself.
-    followed = {one.repeats or one.memory.id for one in best[:_FOLLOWED]}
-    next_ids = {one.next_id for one in ranked if (one.repeats or one.memory.id) in followed}
-    answers = [
-        one
-        for one in ranked
-        if one.memory.id in next_ids and 1 < len(text_terms(one.memory.terms)) <= _SHORT_ANSWER_TERMS
-    ]
+    least = scores[ordered[0]] - _MOST_BEHIND[wants_many] if ordered else 0
+    if question.is_broad:
+        return [one for one in ordered if one.relevant or scores[one] >= least]
+    best = [one for one in ordered if scores[one] >= least and (not one.memory.is_broad or one is ordered[0])]
+    sources = {one.repeats or one.memory.id for one in best[:_FOLLOWED]}
+    hits = [one for one in ranked if (one.repeats or one.memory.id) in sources and not one.memory.kind]
+    answers = [one for one in ranked if any(_completes(one, hit) for hit in hits)]
     return list(dict.fromkeys([*best[:_FOLLOWED], *answers, *best]))
+
+
+def _completes(one: Recalled, hit: Recalled) -> bool:
+    """Return True if a message goes on from a hit. The rest of a burst, or a short answer, matches nothing itself."""
+    said, before = one.memory, hit.memory
+    if said.id == hit.next_id and 1 < len(text_terms(said.terms)) <= _SHORT_ANSWER_TERMS:
+        return True
+    is_soon_after = said.thread_id == before.thread_id and 0 < said.time - before.time <= _SOON_SECONDS
+    return one.relevant and is_soon_after and not said.kind
 
 
 def for_a_request(ranked: Sequence[Recalled], asker_ids: Collection[int]) -> list[Recalled]:

@@ -22,9 +22,10 @@ class Change(NamedTuple):
 
 
 async def stating_messages(db: Reader, scope: Scope, claims: Collection[int]) -> dict[int, Memory]:
-    """Map claims to the message that states each. One that is pinned, or needs the talk before it, is left out."""
+    """Map claims to the message that states each. One that is pinned, fiction or an answer is left out."""
     rows = await db.all(
         f"""SELECT memory_id, said_id FROM claims WHERE memory_id {AMONG_IDS} AND said_id IS NOT NULL
+            AND NOT EXISTS (SELECT 1 FROM talk WHERE talk.memory_id = said_id AND roleplay)
             AND memory_id NOT IN (SELECT memory_id FROM pins) AND NOT EXISTS (
                 SELECT 1 FROM sources JOIN memories ON id = source_id WHERE sources.memory_id = claims.memory_id
                 AND role = 'origin' AND message_id IS NOT NULL AND author_id IS NOT voice)""",

@@ -37,7 +37,7 @@ def test_piped_chat_prints_only_replies_and_remembers_after_a_restart(home, mode
     assert (done.returncode, done.stdout) == (0, "Ada: Noted.\nBasil: Noted.\n")
     assert "héllo 🙂" in model_server.prompts[-1]
     coterie(home, "chat", "--as", "Sam", "--channel", "other", input="What is my pet called?\n")
-    assert "Sam: My cat is Mog." in model_server.prompts[-1]
+    assert ': "My cat is Mog."' in model_server.prompts[-1]
 
 
 def test_a_dead_server_gives_one_plain_notice(tmp_path):

@@ -173,7 +173,7 @@ def test_the_log_quotes_no_exception_and_no_secret(monkeypatch):
 
 def test_a_model_servers_complaint_is_logged_without_the_prompt(tmp_path, model_server):
     (tmp_path / "coterie.toml").write_text(model_server.config())
-    model_server.answer = lambda body: (400, f"cannot parse {body['messages'][-1]['content'][-12:]}")
+    model_server.answer = lambda body: (400, f"failed parsing {body['messages'][-1]['content'][-12:]}")
     coterie(tmp_path, "chat", input="my quokka\n")
-    assert "cannot parse" in (log := (tmp_path / "coterie.log").read_text())
+    assert "failed parsing" in (log := (tmp_path / "coterie.log").read_text())
     assert "quokka" not in log

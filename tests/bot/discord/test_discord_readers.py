@@ -3,7 +3,7 @@
 from tests.support.discord.state import ADMINISTRATOR, VIEW
 from tests.support.world import eventually
 
-WORDS = ("boathouse", "4417", "quokkas")
+WORDS = ("boathouse", "florins", "quokkas")
 
 
 async def recalled(stage, channel, who="Lee"):
@@ -14,7 +14,7 @@ async def recalled(stage, channel, who="Lee"):
 
 async def test_a_channel_that_the_bot_cannot_view_hears_only_itself(connected, discord):
     await connected.tell("Lee", connected.hall, "The party is at the boathouse.")
-    await connected.tell("Sam", connected.channel("staff", staff=True), "The party budget is 4417.")
+    await connected.tell("Sam", connected.channel("staff", staff=True), "The party budget is in florins.")
     public = discord.channel("no-bots", overwrites=[(discord.bot_role, 0, VIEW)])
     await connected.settle()
     await connected.command("Lee", public, "remember", text="The party needs quokkas.")
@@ -69,7 +69,7 @@ async def test_group_dms_and_other_peoples_dms_are_not_served(connected, discord
 
 async def test_a_private_thread_hears_what_its_whole_channel_may_and_informs_nothing(connected, discord):
     await connected.tell("Lee", connected.hall, "The party is at the boathouse.")
-    await connected.tell("Sam", connected.channel("staff", staff=True), "The party budget is 4417.")
+    await connected.tell("Sam", connected.channel("staff", staff=True), "The party budget is in florins.")
     await connected.tell("Sam", thread := discord.thread(connected.hall, private=True), "The party needs quokkas.")
     assert await recalled(connected, thread, "Sam") == ["boathouse", "quokkas"]
-    assert await recalled(connected, connected.dm("Sam"), "Sam") == ["boathouse", "4417"]
+    assert await recalled(connected, connected.dm("Sam"), "Sam") == ["boathouse", "florins"]

@@ -92,9 +92,10 @@ def test_a_dm_reaches_no_prompt_of_a_shared_room(running, model_server, sam, lee
         lee.say(dm, f"filler {number}")
     running.start()
     running.caught_up(lee.say(dm, "Ada, when is Sam's birthday, and what is the wish?"))
-    assert "filler 59" in model_server.prompts[-1]
-    assert "Smarch" not in model_server.prompts[-1]
-    assert "theremin" not in model_server.prompts[-1]
+    shared = "\n".join(prompt for prompt in model_server.prompts if "filler" in prompt)
+    assert "filler 59" in shared
+    assert "Smarch" not in shared
+    assert "theremin" not in shared
 
 
 def test_agents_answer_when_addressed_under_their_own_names(running, model_server, sam, lee):

@@ -173,7 +173,7 @@ async def test_the_message_behind_a_wrong_fact_is_recalled_with_a_warning(world,
     await world.say(f"/correct {oboe} Sam plays the bassoon.")
     await world.say("/new", "Mo")
     prompt = await taker.prompt_for("is the oboe Sam's thing?", "Lee")
-    assert "(partly wrong, and corrected since) 4 March 2026, Sam: the oboe is my thing" in prompt
+    assert 'Sam wrote on 4 March 2026: "the oboe is my thing" (partly wrong' in prompt
 
 
 async def test_an_export_tells_wrong_facts_from_pinned_ones(world, taker, oboe):

@@ -25,7 +25,7 @@ async def test_a_note_is_for_the_group_or_one_agent_and_is_stored_once(world):
     await world.say("/remember to:server @Basil my oolong is hidden in the loft", "Op")
     for agent, knows in (("Ada", False), ("Basil", True)):
         await world.say(f"{agent}, any oolong?")
-        assert ("Sam: Ada likes oolong" in world.model.prompts[-1], "loft" in world.model.prompts[-1]) == (True, knows)
+        assert ('"Ada likes oolong"' in world.model.prompts[-1], "loft" in world.model.prompts[-1]) == (True, knows)
         assert ("loft" in await answer(world, f"/recall @{agent} oolong")) == knows
     assert "Sam: Ada likes oolong" in await answer(world, "/forget m1, m2", "Op")
     assert await answer(world, "yes", "Op") == "Forgotten: 2 memories."

@@ -60,7 +60,7 @@ async def test_an_argument_is_not_recalled_as_ones_own_by_an_agent_who_was_not_i
     await world.say("Ada, argue", channel="tavern")
     await world.say("Basil, what about the quarrel?")
     assert "zeppelins" not in world.model.prompts[-1]
-    assert "Ada: The quarrel about kites" in world.model.prompts[-1]
+    assert 'Ada wrote on 4 March 2026: "The quarrel about kites' in world.model.prompts[-1]
     assert "assistant" not in [message.role for message in world.model.requests[-1].messages]
 
 

@@ -29,7 +29,7 @@ async def test_a_recalled_line_has_its_speaker_and_date_and_the_agent_knows_the_
     world.pass_time(3 * 86400)
     await world.say("Ada, what is my locker code?")
     prompt = world.model.prompts[-1]
-    assert "- 4 March 2026, Sam: My locker code is 4417." in prompt
+    assert '- Sam wrote on 4 March 2026: "My locker code is 4417."' in prompt
     assert "Saturday 7 March 2026, 18:30. The last talk here was 3 days ago." in prompt
     assert prompt.endswith("Sam: Ada, what is my locker code?")
 

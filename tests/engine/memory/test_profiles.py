@@ -4,10 +4,9 @@ import pytest
 
 from engine.chat import policies
 from tests.support.notes import DAY, fact
-from tests.support.world import CONFIG
+from tests.support.world import CAPABLE
 
 ALLERGY = "I am severely allergic to peanuts"
-CAPABLE = CONFIG + 'strength = "capable"\n'
 
 
 def prefix(request):

@@ -3,7 +3,7 @@
 from bot.cli.memory_requests import Reflect, RereadingCost
 from bot.requests import perform
 from tests.support.notes import DAY, fact
-from tests.support.world import CONFIG
+from tests.support.world import CAPABLE, CONFIG
 
 LEEDS = "I live in rainy Leeds.", fact("Sam lives in Leeds.", "home")
 BRISTOL = "I just moved to Bristol.", fact("Sam moved to Bristol.", "home")
@@ -14,6 +14,7 @@ async def recalled(world, words, channel="hall"):
 
 
 async def test_a_change_retires_the_old_fact_and_its_history_stays(world, taker):
+    await world.start(CAPABLE)
     taker.verdicts["Leeds", "Bristol"] = "no longer"
     await taker.tell("I work at the bakery.", fact("Sam works at the bakery.", "work"))
     await taker.tell("I run the bakery's website now.", fact("Sam runs the bakery's website.", "work"))
@@ -28,7 +29,7 @@ async def test_a_change_retires_the_old_fact_and_its_history_stays(world, taker)
     now = await taker.prompt_for("where does Sam live?", "Lee", "tavern")
     assert ("Sam moved to Bristol." in now, "Sam lives in Leeds." in now) == (True, False)
     then = await taker.prompt_for("where did Sam live before?", "Lee", "tavern")
-    assert "(no longer so since 7 March 2026) Sam lives in Leeds." in then
+    assert "Sam lives in Leeds. (no longer so since 7 March 2026. Now: Sam moved to Bristol.)" in then
     await world.app.revisions.delete("platform", "move")
     assert "until" not in await recalled(world, "Leeds")
 
@@ -86,6 +87,7 @@ async def test_where_the_model_cannot_judge_both_facts_stay(world, taker):
 
 
 async def test_hearsay_never_retires_or_outranks_a_persons_own_word(world, taker):
+    await world.start(CAPABLE)
     taker.verdicts["Leeds", "York"] = taker.verdicts["York", "Bristol"] = "no longer"
     await taker.tell(*LEEDS)
     await taker.tell("I hear that Sam lives in York", fact("Sam lives in York.", "home", about="Sam"), name="Dana")
@@ -141,7 +143,7 @@ async def object_to_a_reply(world, taker, name):
     await taker.reflect()
     await world.say("/new", "Mo")
     taker.reply = "Sam plays the oboe."
-    assert "Sam plays the oboe." in await taker.prompt_for("does Sam play the oboe?", name)
+    assert "the oboe is my thing" in await taker.prompt_for("does Sam play the oboe?", name)
     taker.notes["1. Sam plays the oboe."], taker.reply = {"number": 1}, "Sorry."
     await taker.tell("nein, das stimmt nicht", kind="correction", name=name)
     await taker.reflect()

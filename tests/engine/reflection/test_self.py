@@ -57,14 +57,14 @@ async def test_a_self_from_elsewhere_comes_by_similarity_and_one_from_a_dm_never
     await live(taker, BEES, "bees and hive", "tavern")
     await live(taker, KILN, "kiln and glaze", "dm-sam", "To mend Sam's kiln")
     assert "I care about" not in await taker.prompt_for("what about bicycles?")
-    assert "## On your mind\n- I care about Sam's bees and hive." in await taker.prompt_for("do bees like a hive?")
+    assert "## On your mind\n- I care about Sam's bees and hive." in await taker.prompt_for("bees like a hive")
     public = [await taker.prompt_for("tell me of glaze, and of mending")]
     public += [
         await answer(world, text, "Mo", unseen=True)
         for text in ("/self Ada", "/goals", "/journal Ada", "/thoughts Ada")
     ]
     assert [text for text in public if "kiln" in text] == []
-    assert "Your own aim: To mend Sam's kiln." in await taker.prompt_for("can one mend a kiln?", channel="dm-sam")
+    assert "Your own aim: To mend Sam's kiln." in await taker.prompt_for("help me mend a kiln", channel="dm-sam")
 
 
 async def test_forgetting_reaches_an_aim_and_a_later_reply_that_had_it_from_the_self(world, taker):

@@ -5,6 +5,7 @@ import pytest
 from bot.cli.memory_requests import Search
 from bot.requests import perform
 from tests.support.notes import DAY, fact
+from tests.support.world import CAPABLE
 
 GARDEN = "The allotment needs compost, netting, canes, seedlings, mulch, twine, a hose, slug traps, manure and a shed."
 KITCHEN = "The kitchen needs tiles, grout, plaster, sockets, shelves, a sink, taps, hinges, varnish and a {}."
@@ -18,11 +19,13 @@ async def later(world, taker, question, name="Sam", *, scroll=False):
 
 
 async def test_a_fact(world, taker):
+    await world.start(CAPABLE)
     await taker.tell("got my pilot licence yesterday", fact("Sam got a pilot licence.", when="yesterday"))
     assert "\n- Sam got a pilot licence (on 3 March 2026).\n" in await later(world, taker, "when did I get my licence?")
 
 
 async def test_hearsay_names_its_speaker_and_nothing_in_the_transcript_is_said_again(world, taker):
+    await world.start(CAPABLE)
     await world.say("hello", "Dana")
     await taker.tell("You should have heard Dana playing her tuba at the fair.", "Dana plays the tuba.")
     await taker.reflect()
@@ -109,9 +112,9 @@ async def test_a_lesson_is_recalled_for_a_like_problem_on_another_topic(world, t
 @pytest.mark.parametrize(
     ("name", "question", "wanted", "unwanted"),
     [
-        ("Sam", "who works with Dana?", "Dana works with Rob.", "Oslo"),
-        ("Sam", "who works with Bobby?", "Dana works with Rob.", "Oslo"),
-        ("Sam", "who else works where Kim works?", "Rob works at Acme.", "Oslo"),
+        ("Sam", "who works with Dana?", "I work with Rob.", "Oslo"),
+        ("Sam", "who works with Bobby?", "I work with Rob.", "Oslo"),
+        ("Sam", "who else works where Kim works?", "Acme gave me a job.", "Oslo"),
         ("Lee", "where does my sister live?", "Noor Haddad lives in Oslo.", "Acme"),
     ],
 )

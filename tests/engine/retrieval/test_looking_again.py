@@ -3,9 +3,7 @@
 import pytest
 
 from tests.support.notes import DAY
-from tests.support.world import CONFIG
-
-CAPABLE = CONFIG + 'strength = "capable"\n'
+from tests.support.world import CAPABLE, CONFIG
 
 
 @pytest.fixture
