@@ -2,7 +2,7 @@
 
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.language.identify import language_name, language_of
-from engine.language.terms import may_be_foreign
+from engine.language.terms import may_be_english, may_be_foreign
 from engine.memory.layers.derived import latest
 from engine.memory.memories import fetch
 from engine.models.request import Part
@@ -52,8 +52,9 @@ async def answer_note(db: Reader, context: TurnContext, gathered: Gathered) -> l
 
 def in_their_language(context: TurnContext) -> tuple[Part, ...]:
     """Return a sentence that names the message's language, unless that is English. An English note would change it."""
-    language = language_of([context.query]) if may_be_foreign(context.query) else None
-    return wording("in_language", language=language_name(language)) if language and language != "en" else ()
+    if language := language_of([context.query]) if may_be_foreign(context.query) else None:
+        return wording("in_language", language=language_name(language)) if language != "en" else ()
+    return () if may_be_english(context.query) else wording("in_same_language")
 
 
 async def _is_unknown(db: Reader, context: TurnContext, gathered: Gathered) -> bool:

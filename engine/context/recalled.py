@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from engine.chat.profiles import linked_ids, zone_of
 from engine.context.evidence import Line, evidence_lines
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
+from engine.language.en.questions import is_question
 from engine.language.terms import terms, word_count
 from engine.memory.memories import fetch, recent_messages
 from engine.models.request import Part
@@ -64,10 +65,8 @@ async def recalled(recall: Recall, context: TurnContext, gathered: Gathered) -> 
     found = await recall.search(
         context.scope, query, most * 3, in_transcript, hurried=True, question=question, select=select
     )
-    if is_apart:  # an agent's earlier reply would only be repeated, right or wrong
-        found = [
-            one for one in found if one.memory.agent_id is None or question.agent_weight or one.memory.kind
-        ] or found
+    if is_apart:
+        found = _without_own_talk(context, question, found)
     memories, slot = [one.memory for one in found], Slot.TO_READ if is_apart else Slot.RECALL
     lines = await evidence_lines(recall.db, context, memories, slot, context.query, in_transcript=in_transcript)
     chosen = await _fitting(recall.db, context, lines, {id for _, id in shown}, most, room) if lines else []
@@ -90,6 +89,17 @@ def _is_read_apart(context: TurnContext, question: ParsedQuery, gathered: Gather
         and not slots & {Slot.STANDING, Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO}
         and not (question.is_broad or question.is_follow_up or context.adapter_id or context.budgets.lookups)
     )
+
+
+def _without_own_talk(context: TurnContext, question: ParsedQuery, found: Sequence[Recalled]) -> list[Recalled]:
+    """Leave out the asker's earlier questions here, and agents' replies, which would be repeated right or wrong."""
+    here = context.asker.id, context.thread.id
+    told = [
+        one
+        for one in found
+        if not ((one.memory.person_id, one.memory.thread_id) == here and is_question(one.memory.text))
+    ]
+    return [one for one in told if one.memory.agent_id is None or one.memory.kind or question.agent_weight] or told
 
 
 def _selection(context: TurnContext, query: Query, question: ParsedQuery, need: Concern) -> Select:

@@ -26,7 +26,7 @@ _ANSWER_TOKENS = 80
 async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: Prompt) -> Prompt:
     """Return the prompt with the answer that its `Slot.TO_READ` lines give, or unchanged if it has no such lines.
 
-    If the model finds that the question is one for advice or general knowledge, the prompt gets the lines themselves.
+    If the model finds that the question asks how to do something, the prompt gets the lines themselves.
     """
     lines = [block for block in prompt.blocks if block.slot == Slot.TO_READ]
     if not lines or not context.trigger:
@@ -38,14 +38,16 @@ async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: P
         tuple((one["task"], one["answer"]) for one in told["examples"]),
     )  # fmt: skip
     task = tuple(part for line in lines for part in (*line.parts, NEW_LINE))
-    task += wording("asks", asker=asker, text=" ".join(context.query.split()))
+    language, is_sure = in_their_language(context), prompt.need == Concern.SURELY
+    task += wording("asks", asker=asker, text=" ".join(context.query.split())) + language
     try:
         answer = " ".join((await reader.text(task, max_tokens=_ANSWER_TOKENS)).split())
     except Unusable as error:
         log.info("%s is shown its memories as they are: %s", context.agent.name, error)
         answer = ""
-    if answer.rstrip(".") in ("", told["general"].rstrip(".")):
-        heading = Block(Slot.RECALL, "user", wording("recalled"))
-        return prompt.with_blocks(context, [heading, *(replace(line, slot=Slot.RECALL) for line in lines)])
-    note = wording("read", text=answer, asker=asker) + wording("or_general") * (prompt.need < Concern.SURELY)
-    return prompt.with_blocks(context, [Block(Slot.ANSWER, "user", note + in_their_language(context))])
+    if answer.rstrip(".") in ("", told["how_to"].rstrip(".")):
+        shown = [wording("recalled"), *(line.parts for line in lines)]
+        shown += [wording("from_memory", asker=asker) + language] * is_sure
+        return prompt.with_blocks(context, [Block(Slot.RECALL, "user", parts) for parts in shown])
+    parts = wording("read", text=answer, asker=asker) + (() if is_sure else wording("or_general"))
+    return prompt.with_blocks(context, [Block(Slot.ANSWER, "user", parts + language)])

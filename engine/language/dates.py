@@ -9,6 +9,7 @@ from engine.language.en import dating
 from engine.language.en.times import Days, period_of
 from engine.language.terms import listed_words, plain, words
 
+_WEEKDAY = re.compile(r"(?i)\b(?:mon(?!th)|tue|wed|thu|fri|sat|sun)")
 _PARSED_CHARACTERS = 600
 _LEAST_NAME_LETTERS = 4  # a shorter name of a day or month, such as "so" or "mar", is usually another word
 
@@ -62,16 +63,20 @@ def _is_named_month(before: str, days: Days) -> bool:
 
 
 def with_dates_explained(text: str, today: date, code: str | None) -> str:
-    """Return the text with the date after each phrase such as "yesterday". `code` is its language, unless English."""
+    """Return the text with a date in place of each phrase such as "yesterday", which a small model would repeat.
+
+    A day of the week may be meant for itself, so it stays, before its date. `code` is the language, unless English.
+    """
     if code:
         relative = {phrase: days for phrase, [days, *_], is_relative in _phrases(text, today, code) if is_relative}
-        ends = {text.index(phrase) + len(phrase): dating.in_digits(days) for phrase, days in relative.items()}
+        spans = {(at := text.index(one), at + len(one)): dating.in_digits(days) for one, days in relative.items()}
     else:
-        ends = {
-            end: dating.name_of(days)[1]
-            for _, end, days in dating.relative_dates(text, today)
+        spans = {
+            (start, end): dating.name_of(days)[1]
+            for start, end, days in dating.relative_dates(text, today)
             if not _is_named_month(text[:end], days)
         }
-    for end, name in sorted(ends.items(), reverse=True):
-        text = f"{text[:end]} (= {name}){text[end:]}"
+    for (start, end), name in sorted(spans.items(), reverse=True):
+        kept = f"{text[start:end]} " if not code and _WEEKDAY.search(text[start:end]) else ""
+        text = f"{text[:start]}{kept}[{name}]{text[end:]}"
     return text

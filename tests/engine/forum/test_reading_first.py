@@ -36,10 +36,10 @@ async def test_what_the_transcript_shows_is_read_too(told):
     assert "by the lake" in told.model.requests[0].messages[-1].text
 
 
-@pytest.mark.parametrize("answers", [["", ""], ["General."]])
-async def test_if_the_model_gives_no_answer_the_agent_is_shown_the_lines(told, answers):
+@pytest.mark.parametrize(("asked", "answers"), [(QUESTION, ["", ""]), ("Ada, how do I keep a canoe?", ["How-to."])])
+async def test_if_the_model_gives_no_answer_the_agent_is_shown_the_lines(told, asked, answers):
     told.model.replies += [*answers, "In the barn."]
-    assert await told.say(QUESTION) == ["Ada: In the barn."]
+    assert await told.say(asked) == ["Ada: In the barn."]
     assert "I keep the canoe in the barn" in told.model.prompts[-1]
 
 

@@ -36,12 +36,13 @@ def test_english_gets_no_further_terms(text):
 @pytest.mark.parametrize(
     ("code", "text", "explained"),
     [
-        (None, "I fell off my bike yesterday", "I fell off my bike yesterday (= 16 March 2025)"),
+        (None, "I fell off my bike yesterday", "I fell off my bike [16 March 2025]"),
+        (None, "he was born on Sunday", "he was born on Sunday [16 March 2025]"),
         (None, "the race is in June", "the race is in June"),
-        ("de", "Ich war gestern beim Arzt", "Ich war gestern (= 2025-03-16) beim Arzt"),
+        ("de", "Ich war gestern beim Arzt", "Ich war [2025-03-16] beim Arzt"),
         ("de", "Guten Morgen, ich warte seit 2 Stunden", "Guten Morgen, ich warte seit 2 Stunden"),
-        ("ru", "Я вчера купил велосипед", "Я вчера (= 2025-03-16) купил велосипед"),
-        ("fr", "Je suis arrivé hier à Lyon", "Je suis arrivé hier (= 2025-03-16) à Lyon"),
+        ("ru", "Я вчера купил велосипед", "Я [2025-03-16] купил велосипед"),
+        ("fr", "Je suis arrivé hier à Lyon", "Je suis arrivé [2025-03-16] à Lyon"),
     ],
 )
 def test_relative_dates_are_worked_out(code, text, explained):
