@@ -1,8 +1,13 @@
 """How recalled memories are put to the model, and what it is told about answering from them."""
 
+from importlib.resources import files
+
 import pytest
 
+from engine.chat.threads import open_thread
 from engine.memory.index.language_fit import embedder_mismatch
+from engine.services.maintenance import catch_up_index
+from engine.work.progress import ignore_progress
 from tests.support.notes import DAY, fact
 
 
@@ -81,3 +86,19 @@ async def test_a_home_whose_talk_does_not_fit_its_embedder_is_told(world):
     assert "38% of recent messages are in Russian" in (await world.say("/status", "Op"))[0]
     world.embedder.english_only = False
     assert not await embedder_mismatch(world.app.db, world.embedder)
+
+
+async def test_an_upgrade_adds_stems_to_what_is_stored(world):
+    await world.say(said := "Запасной ключ лежит в гараже")
+    await world.indexed()
+    async with world.app.db.transaction() as tx:
+        await tx.run("UPDATE memories SET terms = substr(terms, 1, instr(terms, ' _l '))")
+    assert await world.found("гараж") == []
+    async with world.app.db.transaction() as tx:
+        await tx.run(files("engine.storage").joinpath("migrations/015_profiles.sql").read_text().rpartition("END;")[2])
+    await world.start()
+    await catch_up_index(world.app, ignore_progress)
+    assert await world.found("гараж") == [said]
+    async with world.app.db.transaction() as tx:
+        await world.app.memory.forgetting.forget_threads(tx, [await open_thread(tx, world.place())])
+    assert await world.app.db.value("""SELECT count(*) FROM keywords WHERE keywords MATCH '"_tгараж"'""") == 0
