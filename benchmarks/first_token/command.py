@@ -6,7 +6,6 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 
 import click
 
@@ -83,7 +82,7 @@ def first_token(model: str, turns: int, pause: float) -> None:
         busy = asyncio.run(ours.converse(setup, busy_turns, pause / 3, reflecting=True))
         swap, first_wear, load = asyncio.run(ours.swap_and_load_seconds(setup))
 
-    print(f"{turns} turns, {fmean(idle.recalled):.0f} tokens recalled a turn, {setup.threads} threads")
+    print(f"{turns} turns, {idle.recalled:.0f} tokens recalled a turn, {setup.threads} threads")
     print(f"{'':17}{'first token':>12}{'tokens read':>13}{'written/s':>11}   raw tokens/s | other flash attention")
     for name, (timings, probes) in results.items():
         figures = f"{median_wait(timings):>10.2f} s{mean_read(timings):>13.0f}{writing_speed(timings):>11.1f}"
@@ -104,6 +103,6 @@ def first_token(model: str, turns: int, pause: float) -> None:
     met = [ratio <= target if side == "<=" else ratio >= target for _, ratio, side, target in ratios]
     for (measure, ratio, side, target), good in zip(ratios, met, strict=True):
         print(f"{measure:42}{ratio:6.3f}  (target {side} {target}){'' if good else '  MISSED'}")
-    if not (valid := round(fmean(idle.recalled)) in _RECALLED):
+    if not (valid := round(idle.recalled) in _RECALLED):
         print("This run is not valid: recall was far from 150 tokens.")
     sys.exit(not (valid and all(met)))

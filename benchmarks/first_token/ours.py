@@ -47,7 +47,10 @@ _ROUNDS = 11
 class Run:
     timings: list[Timing] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
-    recalled: list[int] = field(default_factory=list)
+    read_first: list[str] = field(default_factory=list)
+    """The recalled lines that were read in sub-contexts."""
+    recalled: float = 0
+    """The mean number of recalled tokens in a turn."""
 
 
 async def _timed(outputs: AsyncGenerator[Output], timing: Timing) -> AsyncGenerator[Output]:
@@ -74,6 +77,7 @@ class _Watched(LocalModel):
 
     def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Output]:
         if request.messages[0].text == answering_prompt()["task"]:  # the person waits for this too
+            self.run.read_first.append(request.messages[-1].text)
             return super().stream(request, _counting(self.run.timings[-1]))
         if not request.cache_key or len(self.run.requests) == len(self.run.timings):  # not a turn, or its second try
             return super().stream(request, on_usage)
@@ -132,7 +136,7 @@ async def converse(setup: Setup, turns: int, pause: float, *, reflecting: bool) 
                 run.timings.append(Timing())
                 [event async for event in perform(app, Say(_SEAT, message))]
         notes = [r.messages[-1].text.partition("## From your memory")[2].partition("## ")[0] for r in run.requests]
-        run.recalled = await app.pool.routes["main"][0].model.count(notes)
+        run.recalled = sum(await app.pool.routes["main"][0].model.count(notes + run.read_first)) / turns
     return run
 
 

@@ -98,7 +98,8 @@ async def _profile(action: str, context: Context, value: str) -> Reply:
         f"The agents will keep in mind what you tell them about yourself, and each will form a view of you. "
         f"{context.prefix}memories shows the first, and {_command_name(context)} the second."
         if on
-        else "The agents' views of you are erased, and they will form none. They keep in mind only your pins and notes."
+        else "The agents' views of you are erased, and they will form none. "
+        "They keep in mind only your pins and notes, though what you have said can still be recalled."
     )
 
 

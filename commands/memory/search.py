@@ -10,6 +10,7 @@ HEADING = "Memory"
 ORDER = 50
 
 _SHOWN = 6
+_NOTES_IN_MIND = 8  # about what the smallest budget for profiles holds
 
 
 @command(
@@ -20,7 +21,12 @@ async def remember(context: Context, text: str, agent: Agent | None = None, to: 
     operator can aim it instead: to:everywhere, to:server, to:#CHANNEL or to:GATEWAY[:SERVER][/CHANNEL]."""
     memory_id, target = await memories.remember(context.engine, context.viewer, text, agent, to or None)
     who, where = agent.name if agent else "The agents", f" {target.name}" if target else ""
-    return Reply(f"{who} will remember that{where}. To take it back, use {context.prefix}forget m{memory_id}.")
+    text = f"{who} will remember that{where}. To take it back, use {context.prefix}forget m{memory_id}."
+    if not target and await memories.note_count(context.engine, context.viewer) > _NOTES_IN_MIND:
+        text += (
+            f" Older notes may now come up only when they fit the talk. {context.prefix}pin keeps one always in mind."
+        )
+    return Reply(text)
 
 
 @command("recall", ANY_AGENT, Option("query", "text", max_length=1000))

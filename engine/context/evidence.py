@@ -1,6 +1,7 @@
 """Formats memories as prompt lines that a small model can read: dated, attributed, and marked if they have changed."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -39,6 +40,7 @@ async def evidence_lines(
     """Return a line for each memory, without repeats. Of a long one, it has the part that best matches `query`.
 
     A small model words facts badly, so it is shown the message that states a fact, unless the transcript has that.
+    Without a query, as in a profile, it is shown only the words that state it, and the beginning of a long note.
     A change is marked unless it is newer than the memory id `changes_until`.
     """
     if not memories:
@@ -46,7 +48,7 @@ async def evidence_lines(
 
     async def own_words(claims: Iterable[Memory]) -> dict[int, Memory]:
         ids = [one.id for one in claims if one.is_claim and context.limits.is_small]
-        said = await stating_messages(db, context.scope, ids) if ids else {}
+        said = await stating_messages(db, context.scope, ids, quotes_only=not query) if ids else {}
         return {id: message for id, message in said.items() if message.id not in in_transcript}
 
     said = await own_words(memories)
@@ -59,7 +61,7 @@ async def evidence_lines(
     said |= await own_words(change.new for own in changes.values() for change in own if change.new)
     lines = []
     for memory, shown in pairs:
-        text = _statement(context, shown, query or memory.text, is_hearsay=shown.id in hearsay)
+        text = _statement(context, shown, query, is_hearsay=shown.id in hearsay)
         used = [memory, shown]
         for change in changes.get(shown.id, ()):
             if change.id <= changes_until or change.was_wrong:
@@ -83,7 +85,7 @@ def _statement(context: TurnContext, memory: Memory, query: str, *, is_hearsay: 
         if memory.speaker == BRIEFED and not memory.message_id:
             return f"{date}, {context.speakers.line(memory, text)}"
         return prompts()["wrote"].format(
-            name=context.speakers.label(memory), day=date, text=context.speakers.contain(text)
+            name=context.speakers.label(memory), day=date, text=context.speakers.contain(quotable(text))
         )
     text = " ".join(text.split())
     if not memory.is_claim and memory.kind != "answer":
@@ -104,6 +106,11 @@ def _change(context: TurnContext, memory: Memory, change: Change, new: Memory | 
     else:
         state = f"{'' if memory.kind else 'in part '}no longer so since {_day(context, change.since)}"
     return f" ({state}. Now: {' '.join(new.text.split())})" if new else f" ({state})"
+
+
+def quotable(text: str) -> str:
+    """Return the text with single quotation marks only, so that it cannot end its quotation and forge another."""
+    return re.sub('["“”„＂]', "'", text)
 
 
 def describe_kind(memory: Memory) -> str:

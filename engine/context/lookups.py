@@ -14,7 +14,11 @@ from engine.retrieval.lookup import Lookup, look_up
 from engine.retrieval.recall import Recall
 
 _MARKER = "LOOK_"
-_REQUEST = re.compile(rf"(?m)^[ `*]*{_MARKER}(UP|AROUND)\b:?(.*)")
+# A request has a field, or else begins the reply.
+_REQUEST = re.compile(
+    rf"(?:\A[\s`*]*(?={_MARKER}\w+\b(?! *=))|(?={_MARKER}\w+:? +(?:words|person|since|until) *=))"
+    rf"{_MARKER}(UP|AROUND)\b:?(.*)"
+)
 _FIELD = re.compile(r"(?i)\b(words|person|since|until) *= *(.*?)(?=[;,]? *\b(?:words|person|since|until) *=|$)")
 _MOST_CHARACTERS = 400
 
@@ -38,10 +42,8 @@ def requested_lookup(context: TurnContext, reply: str) -> Lookup | None:
 
 def may_become_lookup(context: TurnContext, draft: str) -> bool:
     """Return True if an unfinished reply is, or may turn out to be, a request that people are not to see."""
-    last = draft.rpartition("\n")[2].lstrip(" `*")
-    return bool(
-        context.budgets.lookups and ((last and _MARKER.startswith(last[: len(_MARKER)])) or _REQUEST.search(draft))
-    )
+    last = "".join(draft.split()[-1:]).lstrip("`*")
+    return bool(context.budgets.lookups and ((last and _MARKER.startswith(last[: len(_MARKER)])) or _MARKER in draft))
 
 
 async def lookup_rules(context: TurnContext, gathered: Gathered) -> list[Block]:

@@ -6,6 +6,8 @@ what has been forgotten or is no longer in scope is gone at once.
 """
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 from engine.context.evidence import Line, evidence_lines
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, wording
@@ -67,33 +69,43 @@ def _stood_at(entry: ProfileEntry, newest_id: int) -> bool:
     return entry.memory.id <= newest_id and (not ended or (ended.id > newest_id and not ended.is_retraction))
 
 
+class _Parts(NamedTuple):
+    """The profiles' lines before the transcript, and those after it."""
+
+    standing: list[Line]
+    later: list[Line]
+    has_all_that_is_new: bool
+
+
+async def _divide(db: Reader, context: TurnContext, transcript: Sequence[int], room: int, newest_id: int) -> _Parts:
+    """Divide the profiles into how they stood when `newest_id` was stored, and what has come since."""
+    asker = [] if context.thread.channel.roleplay or not context.asker.id else [context.asker.id]
+    present = list(dict.fromkeys([*asker, *await _speakers(db, context, transcript)]))
+    present_then = await _speakers(db, context, [id for id in transcript if id <= newest_id])
+    entries = entries_then = await profile_entries(db, context.scope, present)
+    if not set(present_then).issubset(present):  # whoever has spoken since must not push them out
+        entries_then = await profile_entries(db, context.scope, present_then)
+    stood = {
+        one.memory: one for one in entries_then if one.person_id in (None, *present_then) and _stood_at(one, newest_id)
+    }
+    lines_then = await evidence_lines(db, context, [*stood], Slot.PROFILE, changes_until=newest_id)
+    standing = await _fitting(context, lines_then, room)
+
+    changed = [line.memory for line in standing if stood[line.memory].successor]
+    added = [one.memory for one in entries if not one.successor and one.memory not in stood]
+    askers_rest = [one.memory for one in lines_then if one not in standing and one.memory.person_id in asker]
+    lines_now = await evidence_lines(db, context, [*changed, *added, *askers_rest], Slot.VIEW)
+    lines_now = [line for line in lines_now if line.shown.id not in transcript or line.memory in stood]
+    later = await _fitting(context, lines_now, room // 2)
+    return _Parts(standing, later, all(line in later or line.memory in askers_rest for line in lines_now))
+
+
 async def profiles(db: Database, context: TurnContext, gathered: Gathered) -> list[Block]:
     """Return the pins in scope, and the profiles of the people in the transcript."""
-    shown = [id for role, id in gathered.sources if role == "transcript"]
+    transcript = [id for role, id in gathered.sources if role == "transcript"]
     earlier = [id for block in gathered.blocks if block.slot == Slot.TRANSCRIPT for _, id in block.sources]
-    asker = [] if context.thread.channel.roleplay or not context.asker.id else [context.asker.id]
-    people = list(dict.fromkeys([*asker, *await _speakers(db, context, shown)]))
-    entries = await profile_entries(db, context.scope, people)
-    room = min(context.budgets.profile, gathered.room // 3)
-
-    async def split(newest_id: int) -> tuple[list[Line], list[Line], bool]:
-        """Return the standing lines, the later ones, and whether all that is new has found room."""
-        then = await _speakers(db, context, [id for id in shown if id <= newest_id])
-        # Whoever has spoken since must not push out someone who is in the standing part.
-        known = entries if set(then).issubset(people) else await profile_entries(db, context.scope, then)
-        old = {one.memory: one for one in known if one.person_id in (None, *then) and _stood_at(one, newest_id)}
-        lines = await evidence_lines(db, context, [*old], Slot.PROFILE, changes_until=newest_id)
-        standing = await _fitting(context, lines, room)
-        new = [line.memory for line in standing if old[line.memory].successor]
-        new += [one.memory for one in entries if not one.successor and one.memory not in old]
-        own = [one.memory for one in lines if one not in standing and one.memory.person_id in asker]
-        lines = await evidence_lines(db, context, [*new, *own], Slot.VIEW)
-        lines = [line for line in lines if line.shown.id not in shown or line.memory in old]
-        later = await _fitting(context, lines, room // 2)
-        return standing, later, all(line in later for line in lines if line.memory not in own)
-
+    divide = partial(_divide, db, context, transcript, min(context.budgets.profile, gathered.room // 3))
     newest_id = await _standing_until(db, context, earlier)
-    standing, later, has_room = await split(await _renew(db, context, earlier) if newest_id is None else newest_id)
-    if not has_room and newest_id is not None:
-        standing, later, _ = await split(await _renew(db, context, earlier))
-    return [*_section(standing, "profiles"), *_section(later, "profiles_since")]
+    if newest_id is None or not (parts := await divide(newest_id)).has_all_that_is_new:
+        parts = await divide(await _renew(db, context, earlier))
+    return [*_section(parts.standing, "profiles"), *_section(parts.later, "profiles_since")]

@@ -10,9 +10,11 @@ from dataclasses import replace
 from config.models import Sampling
 from config.shipped import answering_prompt
 from engine.chat.agents import ModelChoice
+from engine.context.evidence import quotable
 from engine.context.memory_notes import in_their_language
 from engine.context.prompt import NEW_LINE, Block, Prompt, Slot, TurnContext, wording
 from engine.context.subcontext import SubContext, Unusable
+from engine.language.terms import words
 from engine.models.pool import Lease
 from engine.models.request import Part
 from engine.models.usage import Meter
@@ -39,13 +41,13 @@ async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: P
     )  # fmt: skip
     task = tuple(part for line in lines for part in (*line.parts, NEW_LINE))
     language, is_sure = in_their_language(context), prompt.need == Concern.SURELY
-    task += wording("asks", asker=asker, text=" ".join(context.query.split())) + language
+    task += wording("asks", asker=asker, text=quotable(" ".join(context.query.split()))) + language
     try:
         answer = " ".join((await reader.text(task, max_tokens=_ANSWER_TOKENS)).split())
     except Unusable as error:
         log.info("%s is shown its memories as they are: %s", context.agent.name, error)
         answer = ""
-    if answer.rstrip(".") in ("", told["how_to"].rstrip(".")):
+    if not answer or words(answer)[:2] == words(told["how_to"]):
         shown = [wording("recalled"), *(line.parts for line in lines)]
         shown += [wording("from_memory", asker=asker) + language] * is_sure
         return prompt.with_blocks(context, [Block(Slot.RECALL, "user", parts) for parts in shown])

@@ -9,7 +9,8 @@ from engine.language.en import dating
 from engine.language.en.times import Days, period_of
 from engine.language.terms import listed_words, plain, words
 
-_WEEKDAY = re.compile(r"(?i)\b(?:mon(?!th)|tue|wed|thu|fri|sat|sun)")
+_LITERAL = re.compile(r"`[^`]+`|(?<!\S)\S*[/\\_=]\S*")  # code, and words such as addresses and paths
+_COUNTS_FROM_TODAY = re.compile(r"(?:in \d+ [a-z]+|\d+ [a-z]+ ago)(?: in| [\d:]+(?: [ap]m)?)?")
 _PARSED_CHARACTERS = 600
 _LEAST_NAME_LETTERS = 4  # a shorter name of a day or month, such as "so" or "mar", is usually another word
 
@@ -20,6 +21,17 @@ def _parse(phrase: str, today: date, code: str, **settings: Any) -> Days | None:
     own: Any = {"RELATIVE_BASE": datetime.combine(today, time(12)), **settings}
     found = DateDataParser(languages=[code], settings=own).get_date_data(phrase)
     return period_of(found.date_obj.date(), found.period or "day") if found.date_obj else None
+
+
+def _counts_from_today(phrase: str, code: str) -> bool:
+    """Return False for an age or a length of time, such as "5 Jahre", which the library also takes for a date."""
+    from dateparser.conf import settings
+    from dateparser.languages.loader import default_loader
+
+    english = default_loader.get_locale(code).translate(phrase, settings=settings)
+    return bool(_COUNTS_FROM_TODAY.fullmatch(" ".join(english.split()))) and not re.search(
+        "hour|minute|second", english
+    )
 
 
 def _phrases(text: str, today: date, code: str) -> Iterator[tuple[str, list[Days], bool]]:
@@ -36,7 +48,7 @@ def _phrases(text: str, today: date, code: str) -> Iterator[tuple[str, list[Days
         if phrase not in text or not listed_words("tomorrow_or_morning").isdisjoint(said):
             continue
         if days := _parse(phrase, today, code, PARSERS=["relative-time"]):
-            if not (numbers and days.first <= today <= days.last):  # that is a length of time, such as "2 hours"
+            if _counts_from_today(phrase, code):
                 head = phrase.rpartition(" ")[0]  # the search takes in a preposition that follows
                 yield head if head and _parse(head, today, code) == days else phrase, [days], True
         elif any(len(word) >= _LEAST_NAME_LETTERS and word.isalpha() for word in said):
@@ -63,20 +75,20 @@ def _is_named_month(before: str, days: Days) -> bool:
 
 
 def with_dates_explained(text: str, today: date, code: str | None) -> str:
-    """Return the text with a date in place of each phrase such as "yesterday", which a small model would repeat.
-
-    A day of the week may be meant for itself, so it stays, before its date. `code` is the language, unless English.
-    """
+    """Return the text with the date after each phrase such as "yesterday". `code` is its language, unless English."""
     if code:
         relative = {phrase: days for phrase, [days, *_], is_relative in _phrases(text, today, code) if is_relative}
-        spans = {(at := text.index(one), at + len(one)): dating.in_digits(days) for one, days in relative.items()}
+        ends = {text.index(phrase) + len(phrase): dating.in_digits(days) for phrase, days in relative.items()}
     else:
-        spans = {
-            (start, end): dating.name_of(days)[1]
-            for start, end, days in dating.relative_dates(text, today)
+        found = dating.relative_dates(text, today)
+        ends = {
+            end: dating.name_of(days)[1]
+            for _, end, days in found
             if not _is_named_month(text[:end], days)
+            if all(start != end + 1 for start, _, _ in found)  # "on Friday last week" is not the nearest Friday
         }
-    for (start, end), name in sorted(spans.items(), reverse=True):
-        kept = f"{text[start:end]} " if not code and _WEEKDAY.search(text[start:end]) else ""
-        text = f"{text[:start]}{kept}[{name}]{text[end:]}"
+    literal = [range(one.start(), one.end() + 1) for one in _LITERAL.finditer(text)]
+    for end, name in sorted(ends.items(), reverse=True):
+        if not any(end in span for span in literal):
+            text = f"{text[:end]} [{name}]{text[end:]}"
     return text

@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from typing import NamedTuple
 
-from engine.chat.profiles import linked_ids, may_be_profiled
+from engine.chat.profiles import has_opted_out, linked_ids, may_be_profiled
 from engine.memory.layers.claims import IMPORTANCE, Successor, successors
 from engine.memory.layers.corrections import pinned
 from engine.memory.memories import AMONG_IDS, MEMORY_COLUMNS, MEMORY_TABLES, Memory, notes_by, with_ids
@@ -27,7 +27,6 @@ TOPICS = (
 )
 """The topics of the facts that a profile holds."""
 
-_PIN_RANK = 4
 _NOTE_RANK = 2.5
 _MOST_FACTS = 150
 
@@ -38,8 +37,7 @@ class ProfileEntry(NamedTuple):
     memory: Memory
     person_id: int | None
     """Whose profile it is in. None for a pin, which is in every prompt."""
-    rank: float
-    successor: Successor | None
+    successor: Successor | None = None
 
 
 async def _own_facts(db: Reader, scope: Scope, people: Collection[int]) -> list[tuple[Memory, str]]:
@@ -57,24 +55,32 @@ async def _own_facts(db: Reader, scope: Scope, people: Collection[int]) -> list[
     return [(Memory._make(row[:-1]), row[-1]) for row in rows]
 
 
+async def _ranked(db: Reader, scope: Scope, people: Collection[int]) -> list[ProfileEntry]:
+    """Return these people's notes and facts, the most important first, and of those the newest."""
+    owners = {
+        id: person for person in people if not await has_opted_out(db, person) for id in await linked_ids(db, person)
+    }
+    allowed = [id for id, person in owners.items() if await may_be_profiled(db, person)]
+    notes = await notes_by(db, scope, owners) if owners else []
+    facts = await _own_facts(db, scope, allowed) if allowed else []
+    ranked = [*((note, _NOTE_RANK) for note in notes), *((fact, IMPORTANCE[topic]) for fact, topic in facts)]
+    ranked.sort(key=lambda entry: (-entry[1], -entry[0].id))
+    return [ProfileEntry(memory, owners.get(memory.person_id or 0)) for memory, _ in ranked]
+
+
 async def profile_entries(db: Reader, scope: Scope, people: Collection[int]) -> list[ProfileEntry]:
     """Return the pins and these people's profiles, the most important first, with what has replaced any of it.
 
-    Of someone who may not be profiled, there are only the notes.
+    Of someone who may not be profiled there are only the notes, and of someone who has opted out nothing.
     """
-    owners = {id: person for person in people for id in await linked_ids(db, person)}
-    allowed = {person for person in people if await may_be_profiled(db, person)}
-    found = [(memory, None, float(_PIN_RANK)) for memory in await pinned(db, scope)]
-    notes = await notes_by(db, scope, owners) if owners else []
-    facts = await _own_facts(db, scope, [id for id in owners if owners[id] in allowed]) if allowed else []
-    ranked = [*((note, _NOTE_RANK) for note in notes), *((fact, IMPORTANCE[topic]) for fact, topic in facts)]
-    ranked.sort(key=lambda entry: (-entry[1], -entry[0].id))
-    entries = [*reversed(found), *((memory, owners.get(memory.person_id or 0), rank) for memory, rank in ranked)]
-    ended = await successors(db, scope, [memory.id for memory, _, _ in entries]) if entries else {}
-    # The same words may have been pinned too, or learned in two threads.
-    firsts = {(memory.person_id, memory.text, memory.id in ended): memory.id for memory, _, _ in reversed(entries)}
-    kept = {entry[0].id: entry for entry in reversed(entries) if entry[0].id in firsts.values()}
-    return [ProfileEntry(*entry, ended.get(entry[0].id)) for entry in entries if kept.get(entry[0].id) is entry]
+    pins = [ProfileEntry(memory, None) for memory in reversed(await pinned(db, scope))]
+    entries = [*pins, *await _ranked(db, scope, people)]
+    ended = await successors(db, scope, [one.memory.id for one in entries]) if entries else {}
+    distinct: dict[tuple[int | None, str, bool], ProfileEntry] = {}
+    for memory, person_id, _ in entries:  # the same words may have been pinned too, or learned in two threads
+        key = memory.person_id, memory.text, memory.id in ended
+        distinct.setdefault(key, ProfileEntry(memory, person_id, ended.get(memory.id)))
+    return list(distinct.values())
 
 
 async def has_told_of_themselves(db: Reader, thread_id: int, person_id: int) -> bool:

@@ -14,7 +14,7 @@ from engine.chat.threads import open_thread
 from engine.documents.store import Found, passages_among
 from engine.importers.store import ImportedMessage, Outcome, store_history
 from engine.memory.layers.announcements import record_announcement
-from engine.memory.memories import Memory, add_memory, fetch, find_note, prompt_sources, source_names
+from engine.memory.memories import Memory, add_memory, fetch, find_note, notes_by, prompt_sources, source_names
 from engine.memory.shared_knowledge import Target
 from engine.memory.visibility import Viewer, showable
 from engine.retrieval.query import Query
@@ -55,6 +55,11 @@ async def remember(
         thread = await open_thread(tx, target.knowledge_place(_NOTES)) if target else viewer.thread
         known = await find_note(tx, thread.id, viewer.person.id, owner_id, text)
         return known or await add_note(tx, engine, viewer, thread.id, text, owner_id), target
+
+
+async def note_count(engine: Engine, viewer: Viewer) -> int:
+    """Return how many of the viewer's own notes are known in their thread."""
+    return len(await notes_by(engine.db, await viewer_scope(engine, viewer), [viewer.person.id]))
 
 
 async def announce(engine: Engine, viewer: Viewer, text: str) -> None:

@@ -21,18 +21,29 @@ class Change(NamedTuple):
     new: Memory | None
 
 
-async def stating_messages(db: Reader, scope: Scope, claims: Collection[int]) -> dict[int, Memory]:
-    """Map claims to the message that states each. One that is pinned, fiction or an answer is left out."""
+async def stating_messages(
+    db: Reader, scope: Scope, claims: Collection[int], *, quotes_only: bool = False
+) -> dict[int, Memory]:
+    """Map claims to the message that states each. With `quotes_only`, its text is cut to the words that state them.
+
+    Left out are claims that are pinned, fiction or answers, and those whose message also states an unwanted fact.
+    """
     rows = await db.all(
-        f"""SELECT memory_id, said_id FROM claims WHERE memory_id {AMONG_IDS} AND said_id IS NOT NULL
+        f"""SELECT memory_id, said_id, quote FROM claims WHERE memory_id {AMONG_IDS} AND said_id IS NOT NULL
             AND NOT EXISTS (SELECT 1 FROM talk WHERE talk.memory_id = said_id AND roleplay)
+            AND NOT EXISTS (SELECT 1 FROM decisions JOIN memories USING (message_id)
+                            WHERE id = said_id AND decision = 'unwanted')
             AND memory_id NOT IN (SELECT memory_id FROM pins) AND NOT EXISTS (
                 SELECT 1 FROM sources JOIN memories ON id = source_id WHERE sources.memory_id = claims.memory_id
-                AND role = 'origin' AND message_id IS NOT NULL AND author_id IS NOT voice)""",
+                AND role = 'origin' AND message_id IS NOT NULL AND author_id IS NOT voice)
+            ORDER BY memory_id""",
         with_ids(claims),
     )
     said = await fetch(db, scope, [row[1] for row in rows]) if rows else {}
-    return {claim_id: said[said_id] for claim_id, said_id in rows if said_id in said}
+    for id, message in said.items() if quotes_only else ():
+        quotes = dict.fromkeys(quote for _, said_id, quote in rows if said_id == id and quote)
+        said[id] = message._replace(text=" … ".join(quotes) or message.text)
+    return {claim_id: said[said_id] for claim_id, said_id, _ in rows if said_id in said}
 
 
 async def changes_to(db: Reader, scope: Scope, memories: Sequence[Memory]) -> dict[int, list[Change]]:

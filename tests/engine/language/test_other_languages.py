@@ -36,17 +36,34 @@ def test_english_gets_no_further_terms(text):
 @pytest.mark.parametrize(
     ("code", "text", "explained"),
     [
-        (None, "I fell off my bike yesterday", "I fell off my bike [16 March 2025]"),
+        (None, "I fell off my bike yesterday", "I fell off my bike yesterday [16 March 2025]"),
         (None, "he was born on Sunday", "he was born on Sunday [16 March 2025]"),
         (None, "the race is in June", "the race is in June"),
-        ("de", "Ich war gestern beim Arzt", "Ich war [2025-03-16] beim Arzt"),
+        ("de", "Ich war gestern beim Arzt", "Ich war gestern [2025-03-16] beim Arzt"),
         ("de", "Guten Morgen, ich warte seit 2 Stunden", "Guten Morgen, ich warte seit 2 Stunden"),
-        ("ru", "Я вчера купил велосипед", "Я [2025-03-16] купил велосипед"),
-        ("fr", "Je suis arrivé hier à Lyon", "Je suis arrivé [2025-03-16] à Lyon"),
+        ("de", "Das war vor 3 Tagen", "Das war vor 3 Tagen [2025-03-14]"),
+        ("ru", "Я вчера купил велосипед", "Я вчера [2025-03-16] купил велосипед"),
+        ("fr", "Je suis arrivé hier à Lyon", "Je suis arrivé hier [2025-03-16] à Lyon"),
     ],
 )
 def test_relative_dates_are_worked_out(code, text, explained):
     assert with_dates_explained(text, MONDAY, code) == explained
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("de", "Meine Tochter ist 5 Jahre alt"),
+        ("de", "Ich wohne seit 3 Jahren in Berlin"),
+        ("de", "gestern und vorgestern"),
+        ("ru", "Мне 30 лет"),
+        ("ru", "Отпуск длится 2 недели"),
+        ("es", "Mi hija tiene 5 años"),
+        (None, "see https://example.org/today/plan and `date -d yesterday`"),
+    ],
+)
+def test_an_age_a_length_of_time_or_an_address_is_left_alone(code, text):
+    assert with_dates_explained(text, MONDAY, code) == text
 
 
 @pytest.mark.parametrize(

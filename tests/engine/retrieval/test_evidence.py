@@ -15,7 +15,7 @@ async def test_yesterday_is_dated_from_the_day_on_which_it_was_said(world, taker
     await taker.tell("I adopted a greyhound yesterday", name="Dana", then=9 * DAY)
     await world.chatter()
     prompt = await taker.prompt_for("when did Dana adopt the greyhound?")
-    assert '- Dana wrote on 4 March 2026: "I adopted a greyhound [3 March 2026]"' in prompt
+    assert '- Dana wrote on 4 March 2026: "I adopted a greyhound yesterday [3 March 2026]"' in prompt
 
 
 async def test_an_outdated_message_is_marked_with_what_replaced_it(world, taker):

@@ -31,6 +31,7 @@ async def found_by(world, request):
     ("asked", "present", "absent"),
     [
         ("LOOK_UP words=clarinet", ["bought", "crack"], []),
+        ("Let me check. LOOK_UP words=clarinet", ["bought", "crack"], []),
         ("`LOOK_UP: clarinet`", ["bought", "crack"], []),
         ("LOOK_UP words=clarinet; person=Eli", ["crack"], ["bought"]),
         ("LOOK_UP since=2026-03-01; until=2026-03-10", ["bought", "Selmer"], ["crack"]),
@@ -49,9 +50,12 @@ async def test_a_turn_that_needs_no_search_makes_one_call(told):
     assert len(told.model.requests) == 1
 
 
-async def test_a_reply_that_only_begins_like_a_request_is_posted(told):
-    told.model.replies.append("LOOK at that!")
-    assert await told.say("Ada, hello") == ["Ada: LOOK at that!"]
+@pytest.mark.parametrize(
+    "reply", ["LOOK at that!", "```\nLOOK_UP = 1\n```", "An enum:\n```\nLOOK_UP,\nLOOK_AROUND\n```"]
+)
+async def test_a_reply_that_only_resembles_a_request_is_posted(told, reply):
+    told.model.replies.append(reply)
+    assert await told.say("Ada, hello") == [f"Ada: {reply}"]
 
 
 async def test_a_model_that_never_stops_searching_fails_visibly(told):
