@@ -10,6 +10,7 @@ _SPEEDS = (250, 700, 2000)
 _PAID_SCALE = 4
 _CAPABLE_SCALE = 2
 _LOOKUPS = 2
+_WINDOW_TO_READ_FIRST = 2048  # for the examples and the lines
 _WINDOW_FOR_A_STEP = 2048
 _MOST_SMALL_RECALL_SCALE = 2  # a small model takes the wrong one of many memories
 _SERVER_TRANSCRIPT_TOKENS = 2048  # a server keeps its cache when Coterie restarts
@@ -51,6 +52,8 @@ def budgets_for(model: ModelSettings, memory: MemorySettings, reading_speed: flo
     transcript = 900 * scale
     if not model.is_local:
         transcript = min(max(transcript, _SERVER_TRANSCRIPT_TOKENS), model.context_tokens // 2)
+    # A server may keep only one prompt, and would lose the conversation's to a sub-context.
+    reads_first = model.is_small and model.is_local if memory.read_first is None else memory.read_first
     documents = max(1000 if model.is_small else 2500, 700 * scale)
     return Budgets(
         transcript=model.transcript_tokens or transcript,
@@ -60,7 +63,6 @@ def budgets_for(model: ModelSettings, memory: MemorySettings, reading_speed: flo
         documents=documents if memory.document_tokens is None else memory.document_tokens,
         tool_results=max(600 if model.is_small else 2500, 500 * scale),
         lookups=_LOOKUPS if memory.look_again and not model.is_small and memory.recall_limit != 0 else 0,
-        # A server may keep only one prompt, and would lose the conversation's to the sub-context.
-        reads_first=model.is_small and model.is_local if memory.read_first is None else memory.read_first,
+        reads_first=reads_first and model.context_tokens >= _WINDOW_TO_READ_FIRST,
         can_widen=memory.recall_tokens is None and memory.recall_limit is None,
     )

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -28,6 +29,15 @@ Examples = tuple[tuple[str, str], ...]
 CUT_MARK = " […]"
 _CUT_TWICE = "The model's answer was cut off twice at its length limit."
 _WRONG_TWICE = "The model twice wrote nothing in the form that was asked for."
+
+
+def sub_context_request(role: Parts, examples: Examples, task: Parts, now: datetime) -> Request:
+    """Return the request for a task, which follows the examples as a further turn."""
+    messages = [ChatMessage("system", role)]
+    for asked, answer in examples:
+        messages.append(ChatMessage("user", (Part(asked, trusted=True),)))
+        messages.append(ChatMessage("assistant", (Part(answer, trusted=True),)))
+    return Request((*messages, ChatMessage("user", task)), now)
 
 
 class Unusable(ModelError):
@@ -91,11 +101,7 @@ class SubContext:
         return await self._ask(request, lambda output: parse(output.text, shape))
 
     def _request(self, task: Parts) -> Request:
-        messages = [ChatMessage("system", self.role)]
-        for asked, answer in self.examples:
-            messages.append(ChatMessage("user", (Part(asked, trusted=True),)))
-            messages.append(ChatMessage("assistant", (Part(answer, trusted=True),)))
-        return Request((*messages, ChatMessage("user", task)), self.meter.now())
+        return sub_context_request(self.role, self.examples, task, self.meter.now())
 
     async def _ask(self, request: Request, accept: Callable[[Output], T]) -> T:
         """Send the request, and return what `accept` makes of the output.

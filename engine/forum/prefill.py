@@ -3,14 +3,17 @@
 import asyncio
 import logging
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import pairwise
 
 from config.errors import CoterieError
-from engine.chat.agents import Agent
+from engine.chat.agents import Agent, ModelChoice
 from engine.chat.messages import Message, latest_messages
 from engine.chat.people import Person
 from engine.chat.threads import BEGINNING, Place, Thread, get_thread, open_thread, threads_of
+from engine.context.budgets import budgets_for
 from engine.context.prompt import cache_key
+from engine.forum.reading import reading_prefix
 from engine.forum.rounds import turn_lane
 from engine.forum.turn_contexts import TurnContexts
 from engine.models.pool import Pool, Route
@@ -111,6 +114,20 @@ class Prefiller:
                     await self._pool.preload(agent.choice, cache_key(thread, agent))
             except (CoterieError, Postpone) as error:  # a real turn will say so
                 log.debug("Nothing is read ahead for %s: %s", agent.name, error)
+        for route in [route for route, taken in shares.items() if taken]:
+            await self._prefill_reading(route)
+
+    async def _prefill_reading(self, route: Route) -> None:
+        """Prefill the examples with which a small model answers from memory, if it does."""
+        if not budgets_for(route.settings, self._contexts.memory, None).reads_first:
+            return
+        request = reading_prefix(datetime.fromtimestamp(self._contexts.clock(), self._contexts.zone))
+        try:
+            async with self._pool.lease(route, ModelChoice(route.key), Priority.PREFILL, LoadPolicy.SPARE) as lease:
+                if budgets_for(lease.settings, self._contexts.memory, None).reads_first:  # in its real window
+                    await lease.prefill(request)
+        except CoterieError as error:
+            log.debug("The examples are not read ahead: %s", error)
 
     async def _prefill_agent(self, route: Route, thread: Thread, agent: Agent, person: Person) -> float:
         """Prefill one agent's prompt, and return the share of the model's cache that it takes."""

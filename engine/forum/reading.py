@@ -6,6 +6,7 @@ does so less. The lines are then left out of the agent's own prompt, so they are
 
 import logging
 from dataclasses import replace
+from datetime import datetime
 
 from config.models import Sampling
 from config.shipped import answering_prompt
@@ -13,16 +14,26 @@ from engine.chat.agents import ModelChoice
 from engine.context.evidence import quotable
 from engine.context.memory_notes import in_their_language
 from engine.context.prompt import NEW_LINE, Block, Prompt, Slot, TurnContext, wording
-from engine.context.subcontext import SubContext, Unusable
+from engine.context.subcontext import Examples, Parts, SubContext, Unusable, sub_context_request
 from engine.language.terms import words
 from engine.models.pool import Lease
-from engine.models.request import Part
+from engine.models.request import Part, Request
 from engine.models.usage import Meter
 from engine.retrieval.needs_memory import Concern
 
 log = logging.getLogger(__name__)
 
 _ANSWER_TOKENS = 80
+
+
+def _instructions() -> tuple[Parts, Examples]:
+    told = answering_prompt()
+    return (Part(told["task"], trusted=True),), tuple((one["task"], one["answer"]) for one in told["examples"])
+
+
+def reading_prefix(now: datetime) -> Request:
+    """Return what every such sub-context begins with, so that it can be prefilled."""
+    return sub_context_request(*_instructions(), (Part("-"),), now)
 
 
 async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: Prompt) -> Prompt:
@@ -33,12 +44,9 @@ async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: P
     lines = [block for block in prompt.blocks if block.slot == Slot.TO_READ]
     if not lines or not context.trigger:
         return prompt
-    told, asker = answering_prompt(), context.speakers.label(context.trigger)
-    reader = SubContext(
-        meter, ModelChoice(lease.route.key), context.thread, (Part(told["task"], trusted=True),), lease.priority,
-        replace(lease, lora=None, sampling=Sampling(temperature=0)),
-        tuple((one["task"], one["answer"]) for one in told["examples"]),
-    )  # fmt: skip
+    asker, (role, examples) = context.speakers.label(context.trigger), _instructions()
+    plain = replace(lease, lora=None, sampling=Sampling(temperature=0))
+    reader = SubContext(meter, ModelChoice(lease.route.key), context.thread, role, lease.priority, plain, examples)
     task = tuple(part for line in lines for part in (*line.parts, NEW_LINE))
     language, is_sure = in_their_language(context), prompt.need == Concern.SURELY
     task += wording("asks", asker=asker, text=quotable(" ".join(context.query.split()))) + language
@@ -47,7 +55,7 @@ async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: P
     except Unusable as error:
         log.info("%s is shown its memories as they are: %s", context.agent.name, error)
         answer = ""
-    if not answer or words(answer)[:2] == words(told["how_to"]):
+    if not answer or words(answer)[:2] == words(answering_prompt()["how_to"]):
         shown = [wording("recalled"), *(line.parts for line in lines)]
         shown += [wording("from_memory", asker=asker) + language] * is_sure
         return prompt.with_blocks(context, [Block(Slot.RECALL, "user", parts) for parts in shown])

@@ -31,6 +31,12 @@ _JOINING_TOKENS = 2
 _END = Part("")
 
 
+def _slot(prompt: dict[str, Any], cache_key: str | None, adapter: list[Any] | None) -> Slot:
+    # Sub-contexts with one system prompt share a slot, or their copies of it would evict every other's.
+    key = cache_key or digest(prompt["messages"][0])
+    return Slot(key, Adapter(*adapter) if adapter else None, conversation=bool(cache_key))
+
+
 class Worker:
     """Loads a local model, and serves the calls of `LocalModel`."""
 
@@ -85,10 +91,10 @@ class Worker:
         ends = {counts[0], prompt.get("stable_parts") or sum(counts[:-1]), sum(counts)} - {0}
         return [shared_length(self._prefix(prompt, end)[:-_JOINING_TOKENS], tokens) for end in ends]
 
-    def prefill(self, call: Call, prompt: dict[str, Any], cache_key: str, adapter: list[Any] | None) -> float:
+    def prefill(self, call: Call, prompt: dict[str, Any], cache_key: str | None, adapter: list[Any] | None) -> float:
         """Prefill and cache a prompt up to the end of its last message. Return the share of the cache that it takes."""
         tokens = self._prefix(prompt, sum(len(message["parts"]) for message in prompt["messages"]))
-        slot = Slot(cache_key, Adapter(*adapter) if adapter else None, conversation=True)
+        slot = _slot(prompt, cache_key, adapter)
         with self._busy:
             if not self._prefix_cache.holds(slot, tokens):
                 known = self._prefix_cache.activate(slot, tokens, self._marks(prompt, tokens))
@@ -127,9 +133,7 @@ class Worker:
         if (room := self._plan.window - len(tokens)) <= 0:
             raise CoterieError(f"The prompt has {len(tokens)} tokens, more than context_tokens allows.")
         identity = digest(tokens, adapter, sampling, grammar, max_tokens)
-        # Sub-contexts with one system prompt share a slot, or their copies of it would evict every other's.
-        key = cache_key or digest(prompt["messages"][0])
-        slot = Slot(key, Adapter(*adapter) if adapter else None, conversation=bool(cache_key))
+        slot = _slot(prompt, cache_key, adapter)
         with self._busy:
             matcher = Grammar(**grammar).matcher(self._vocabulary.for_grammars) if grammar else None
             # Interrupted work goes on where it was, or a busy channel could keep it from ever finishing.
