@@ -1,7 +1,7 @@
 """Builds the prompt sections for the running summary, and for the note on how to answer from memory."""
 
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
-from engine.language.identify import language_name, language_of
+from engine.language.identify import language_name
 from engine.language.terms import may_be_english, may_be_foreign
 from engine.memory.layers.derived import latest
 from engine.memory.memories import fetch
@@ -47,13 +47,13 @@ async def answer_note(db: Reader, context: TurnContext, gathered: Gathered) -> l
         parts = wording("from_memory" if is_sure else "from_memory_if_ours", asker=context.speakers.label(trigger))
     elif await _is_unknown(db, context, gathered):
         parts = wording("unknown" if is_sure else "unknown_if_ours")
-    return [Block(Slot.RECALL, "user", parts + in_their_language(context))] if parts else []
+    return [Block(Slot.RECALL, "user", parts + _in_their_language(context, gathered))] if parts else []
 
 
-def in_their_language(context: TurnContext) -> tuple[Part, ...]:
+def _in_their_language(context: TurnContext, gathered: Gathered) -> tuple[Part, ...]:
     """Return a sentence that names the message's language, unless that is English. An English note would change it."""
-    if language := language_of([context.query]) if may_be_foreign(context.query) else None:
-        return wording("in_language", language=language_name(language)) if language != "en" else ()
+    if gathered.language:
+        return wording("in_language", language=language_name(gathered.language))
     return () if may_be_english(context.query) else wording("in_same_language")
 
 

@@ -125,6 +125,8 @@ class Gathered:
     blocks: list[Block] = field(default_factory=list)
     need: Concern = Concern.NONE
     """How likely it is that only memory can answer the message, once recall has read it."""
+    language: str | None = None
+    """The code of a question's language, unless that is English or unclear."""
     other_person: str = ""
     """Who said what best matches the message, if the message asks about somebody else."""
 

@@ -8,7 +8,10 @@ from engine.chat.profiles import linked_ids, zone_of
 from engine.context.evidence import Line, evidence_lines
 from engine.context.prompt import Block, Gathered, Slot, TurnContext, clip, wording
 from engine.language.en.questions import is_question
-from engine.language.terms import terms, word_count
+from engine.language.identify import language_among
+from engine.language.stems import marked_language
+from engine.language.terms import may_be_english, terms, word_count
+from engine.memory.keywords import keywords_in
 from engine.memory.memories import fetch, recent_messages
 from engine.models.request import Part
 from engine.retrieval.needs_memory import Concern, asks_for_a_fact, concern
@@ -55,7 +58,7 @@ async def recalled(recall: Recall, context: TurnContext, gathered: Gathered) -> 
         return []
     factor = _GATHERING if question.is_gathering and need and budgets.can_widen else 1
     most, room = budgets.memories * factor, min(budgets.recall * factor, gathered.room) - heading_cost
-    is_apart = _is_read_apart(context, question, gathered)
+    is_apart = _is_read_apart(context, question, gathered) and await _is_english(recall.db, context)
     # A sub-context has no transcript, so it needs the lines of that too. And a small model overlooks a line of a
     # profile, far from the message, so that is shown again where it matters.
     near = [one for one in gathered.blocks if one.slot != Slot.PROFILE or not context.limits.is_small]
@@ -65,6 +68,9 @@ async def recalled(recall: Recall, context: TurnContext, gathered: Gathered) -> 
     found = await recall.search(
         context.scope, query, most * 3, in_transcript, hurried=True, question=question, select=select
     )
+    if need:  # a short question is told apart from few languages more surely than from all
+        spoken = {code for one in found if (code := marked_language(one.memory.terms))}
+        gathered.language = language_among(context.query, spoken)
     if is_apart:
         found = _without_own_talk(context, question, found)
     memories, slot = [one.memory for one in found], Slot.TO_READ if is_apart else Slot.RECALL
@@ -89,6 +95,12 @@ def _is_read_apart(context: TurnContext, question: ParsedQuery, gathered: Gather
         and not slots & {Slot.STANDING, Slot.DOCUMENTS, Slot.RESULTS, Slot.LORE, Slot.REPLIED_TO}
         and not (question.is_broad or question.is_follow_up or context.adapter_id or context.budgets.lookups)
     )
+
+
+async def _is_english(db: Reader, context: TurnContext) -> bool:
+    """Return False for a message in another language, which the English examples would make the model leave."""
+    spoken = await (await keywords_in(db, context.scope)).languages()
+    return may_be_english(context.query) and not language_among(context.query, spoken)
 
 
 def _without_own_talk(context: TurnContext, question: ParsedQuery, found: Sequence[Recalled]) -> list[Recalled]:

@@ -12,7 +12,6 @@ from config.models import Sampling
 from config.shipped import answering_prompt
 from engine.chat.agents import ModelChoice
 from engine.context.evidence import quotable
-from engine.context.memory_notes import in_their_language
 from engine.context.prompt import NEW_LINE, Block, Prompt, Slot, TurnContext, wording
 from engine.context.subcontext import Examples, Parts, SubContext, Unusable, sub_context_request
 from engine.language.terms import words
@@ -48,8 +47,8 @@ async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: P
     plain = replace(lease, lora=None, sampling=Sampling(temperature=0))
     reader = SubContext(meter, ModelChoice(lease.route.key), context.thread, role, lease.priority, plain, examples)
     task = tuple(part for line in lines for part in (*line.parts, NEW_LINE))
-    language, is_sure = in_their_language(context), prompt.need == Concern.SURELY
-    task += wording("asks", asker=asker, text=quotable(" ".join(context.query.split()))) + language
+    is_sure = prompt.need == Concern.SURELY
+    task += wording("asks", asker=asker, text=quotable(" ".join(context.query.split())))
     try:
         answer = " ".join((await reader.text(task, max_tokens=_ANSWER_TOKENS)).split())
     except Unusable as error:
@@ -57,7 +56,7 @@ async def read_first(meter: Meter, lease: Lease, context: TurnContext, prompt: P
         answer = ""
     if not answer or words(answer)[:2] == words(answering_prompt()["how_to"]):
         shown = [wording("recalled"), *(line.parts for line in lines)]
-        shown += [wording("from_memory", asker=asker) + language] * is_sure
+        shown += [wording("from_memory", asker=asker)] * is_sure
         return prompt.with_blocks(context, [Block(Slot.RECALL, "user", parts) for parts in shown])
     parts = wording("read", text=answer, asker=asker) + (() if is_sure else wording("or_general"))
-    return prompt.with_blocks(context, [Block(Slot.ANSWER, "user", parts + language)])
+    return prompt.with_blocks(context, [Block(Slot.ANSWER, "user", parts)])

@@ -54,6 +54,15 @@ def likely_language(text: str, spoken: Collection[str] = ()) -> str | None:
     return None if code == "en" else str(code)
 
 
+def language_among(text: str, spoken: Collection[str]) -> str | None:
+    """Return the text's language if that is clear, or else the likeliest of `spoken`. Return None for English."""
+    if not spoken and not may_be_foreign(text):
+        return None
+    ranked = (code for code, _ in _identifier().rank(text[:_SAMPLE_CHARACTERS]) if code == "en" or code in spoken)
+    code = language_of([text[:_SAMPLE_CHARACTERS]]) or next(ranked)
+    return None if code == "en" else str(code)
+
+
 def is_rather(text: str, code: str, other: str) -> bool:
     """Return True if the text is more likely to be in the first of two languages than in the second."""
     probabilities = dict(_identifier().rank(text))

@@ -43,7 +43,10 @@ async def test_if_the_model_gives_no_answer_the_agent_is_shown_the_lines(told, a
     assert "I keep the canoe in the barn" in told.model.prompts[-1]
 
 
-@pytest.mark.parametrize("text", ["Ada, good morning", "Ada, write a poem on the canoe", "Ada, what is a quasar?"])
+@pytest.mark.parametrize(
+    "text",
+    ["Ada, good morning", "Ada, write a poem on the canoe", "Ada, what is a quasar?", "Ada, где у Dana лежит canoe?"],
+)
 async def test_any_other_message_makes_one_call(told, text):
     await told.say(text)
     assert len(told.model.requests) == 1

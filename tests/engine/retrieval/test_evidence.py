@@ -49,6 +49,14 @@ async def test_the_note_on_answering_names_the_askers_language(world, taker):
     assert "Reply in German." in await taker.prompt_for("wie heißt eigentlich die Schwester von Dana?")
 
 
+async def test_a_short_questions_language_is_told_from_what_it_recalls(world, taker):
+    await taker.tell("Ahora trabajo en una panadería del centro", name="Dana")
+    await world.chatter()
+    assert "Reply in Spanish." in await taker.prompt_for("¿Dónde trabaja Dana?")
+    await world.chatter()
+    assert "Reply in" not in await taker.prompt_for("where does Dana work?")
+
+
 async def test_a_dm_is_not_called_a_group_chat(world, taker):
     assert "group chat" in await taker.prompt_for("hello")
     assert "group chat" not in await taker.prompt_for("hello", channel="dm-sam")
