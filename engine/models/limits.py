@@ -44,6 +44,12 @@ def reply_tokens(settings: ModelSettings, window: int) -> int:
     return wanted if window - wanted >= _LEAST_PROMPT else window // 4
 
 
+def least_answer_tokens(request: Request, settings: ModelSettings) -> int:
+    """Return how far a server's refusal may lower a length cap, which the window may have raised."""
+    wanted = request.max_tokens or settings.reply_tokens
+    return wanted if request.grammar else min(wanted, settings.reply_tokens)
+
+
 class ReadingSpeed:
     """How many prompt tokens a model has lately read in a second."""
 

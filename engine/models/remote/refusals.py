@@ -6,6 +6,7 @@ from typing import Any
 import openai
 
 from config.models import ModelSettings
+from engine.models.limits import least_answer_tokens
 from engine.models.remote.capabilities import Capabilities, schema_digest
 from engine.models.remote.wire import LENGTH_PARAMETERS, OPTIONAL_FIELDS, SCHEMA_FORMS
 from engine.models.request import Request
@@ -51,11 +52,11 @@ def adapt(
     # A 500 may be a template's complaint, but a field that it names is not at fault: "inf with temperature".
     fields = [name for name in body if name in (*OPTIONAL_FIELDS, length, "response_format") and status != 500]
     field = named_field(complaint, fields)
-    answer_tokens = body[length] - request.reasoning_tokens
+    least = least_answer_tokens(request, settings)
     if field == length and _UNKNOWN.search(complaint) and not known.length_parameter:
         known.length_parameter = next(name for name in LENGTH_PARAMETERS if name != length)
-    elif (field == length or "context" in complaint) and body[length] > (request.max_tokens or answer_tokens):
-        known.most_tokens = max(body[length] // 2, request.max_tokens or answer_tokens)
+    elif (field == length or "context" in complaint) and body[length] > least:
+        known.most_tokens = max(body[length] // 2, least)
     elif field == "temperature" and "top_p" in body and "both" in complaint and named_field(complaint, ["top_p"]):
         known.refused_fields.add("top_p")  # Anthropic takes either one
     elif field in OPTIONAL_FIELDS and isinstance(body[field], int | float) and _OUT_OF_RANGE.search(complaint):

@@ -10,6 +10,7 @@ from config.errors import suggestion
 from config.models import LoraSettings, ModelSettings, Sampling, TrainedLora
 from config.shipped import prompts
 from engine.chat.markers import defuse
+from engine.models.limits import least_answer_tokens
 from engine.models.remote.capabilities import Capabilities, schema_digest
 from engine.models.remote.detection import Server
 from engine.models.request import ModelError, Request, without_system_role
@@ -59,7 +60,8 @@ def request_body(request: Request, settings: ModelSettings, server: Server, know
     """Return the JSON to post, without what the host is known to refuse."""
     length = settings.length_parameter or known.length_parameter or LENGTH_PARAMETERS[_is_openai(settings)]
     answer_tokens = request.max_tokens or settings.reply_tokens
-    cap = min(answer_tokens + request.reasoning_tokens, max(known.most_tokens or sys.maxsize, answer_tokens))
+    most = max(known.most_tokens or sys.maxsize, least_answer_tokens(request, settings))
+    cap = min(answer_tokens + request.reasoning_tokens, most)
     body: dict[str, Any] = {"model": settings.model, "messages": _messages(request, known), length: cap}
     for name, value in (server.sampling | settings.chosen() | request.sampling.chosen()).items():
         if name not in _BEYOND_OPENAI or not (server.kind == "Ollama" or _is_openai(settings)):

@@ -92,8 +92,8 @@ def test_a_dm_reaches_no_prompt_of_a_shared_room(running, model_server, sam, lee
         lee.say(dm, f"filler {number}")
     running.start()
     running.caught_up(lee.say(dm, "Ada, when is Sam's birthday, and what is the wish?"))
-    shared = "\n".join(prompt for prompt in model_server.prompts if "filler" in prompt)
-    assert "filler 59" in shared
+    shared = "\n".join(prompt for prompt in model_server.prompts if "private chat" not in prompt)
+    assert "Lee: filler 59" in shared
     assert "Smarch" not in shared
     assert "theremin" not in shared
 

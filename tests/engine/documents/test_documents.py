@@ -321,9 +321,9 @@ async def test_namesakes_that_come_together_are_both_kept_and_a_known_file_still
 
 @pytest.mark.parametrize(
     ("setting", "is_generous"),
-    [("", False), ('strength = "capable"', True), ('paid = true\nstrength = "small"', False)],
+    [("", False), ('strength = "capable"', True), ('paid = true\nstrength = "small"', True)],
 )
-async def test_the_room_for_passages_follows_strength_and_not_price(world, setting, is_generous):
+async def test_the_room_for_passages_follows_the_model(world, setting, is_generous):
     await world.start(f"{CONFIG}context_tokens = 16000\n{setting}")
     await world.upload("long.txt", long_text(60))
     [tokens] = await world.model.count([await world.shown("summarise long.txt")])

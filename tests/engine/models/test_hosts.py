@@ -92,7 +92,7 @@ async def test_reasoning_gets_more_room_up_to_a_limit_that_is_named(world, serve
     assert await world.say("Ada, hi") == ["Ada: Hello."]
     await served(thinker("field", needs=90_000))
     assert "Raise models.main.reasoning_tokens" in (await world.say("Ada, hi"))[0]
-    assert [body["max_tokens"] for body in model_server.requests] == [400, 4496, 16_784, 16_784]
+    assert [body["max_tokens"] for body in model_server.requests] == [1024, 5120, 17_408, 17_408]
     assert [line.split()[0] for line in await doctor(world)] == ["FAULT", "FAULT", "FAULT", "note"]
 
 
@@ -170,7 +170,7 @@ async def test_the_length_cap_goes_by_the_name_that_the_host_takes(world, served
     )
     await served(lambda body: (400, refusal) if "max_tokens" in body else whole("Hello."))
     assert await world.say("Ada, hi") == ["Ada: Hello."]
-    assert model_server.requests[-1]["max_completion_tokens"] == 400
+    assert model_server.requests[-1]["max_completion_tokens"] == 1024
 
 
 async def test_nothing_is_learned_from_a_refusal_that_dropping_does_not_cure(world, served, model_server):
@@ -254,7 +254,7 @@ async def test_a_long_prompt_lowers_the_cap_for_itself_alone(world, served, mode
     await served(answer)
     for text, channel in (("hi", "hall"), ("a saga", "tavern"), ("hi", "hall")):
         assert await world.say(f"Ada, {text}", channel=channel) == ["Ada: Hello."]
-    assert model_server.requests[-1]["max_tokens"] == 4496
+    assert model_server.requests[-1]["max_tokens"] == 5120
 
 
 async def test_a_refusal_that_names_nothing_is_tried_without_what_coterie_added(world, served):

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 
+from config.shipped import answering_prompt
 from engine.chat.agents import ModelChoice
 from engine.context.subcontext import SubContext
 from engine.models.request import ModelError, Part
@@ -110,7 +111,7 @@ def text_of(request):
 async def prefill(world):
     await world.app.prefiller.idle.wait()
     read, world.model.read = world.model.read, []
-    return {request.messages[0].text.split()[2].rstrip(","): text_of(request) for request in read}
+    return {request.messages[0].text.split()[2].rstrip(","): text_of(request) for request in read if request.cache_key}
 
 
 async def test_all_but_the_message_and_its_recall_is_read_ahead_also_when_the_window_moves(world):
@@ -122,6 +123,13 @@ async def test_all_but_the_message_and_its_recall_is_read_ahead_also_when_the_wi
         await world.say(f"@Basil {' '.join(f'word{number}x{n}' for n in range(25))}")
         assert world.model.prompts[-1].startswith(ahead["Basil"].removesuffix("## From your memory"))
     assert "hello" not in world.model.prompts[-1]
+
+
+async def test_the_examples_for_answering_from_memory_are_read_ahead_last(world):
+    await world.start(LOCAL)
+    await world.say("@Basil hello")
+    await world.app.prefiller.idle.wait()
+    assert world.model.read[-1].messages[0].text == answering_prompt()["task"]
 
 
 async def test_an_order_of_speakers_that_repeats_is_foreseen(world):
