@@ -121,7 +121,7 @@ async def test_all_but_the_message_and_its_recall_is_read_ahead_also_when_the_wi
         ahead = await prefill(world)
         assert list(ahead) == ["Basil", "Ada", "Cleo"]
         await world.say(f"@Basil {' '.join(f'word{number}x{n}' for n in range(25))}")
-        assert world.model.prompts[-1].startswith(ahead["Basil"].removesuffix("## From your memory"))
+        assert world.model.prompts[-1].startswith(ahead["Basil"].partition("## From your memory")[0])
     assert "hello" not in world.model.prompts[-1]
 
 
