@@ -1,6 +1,8 @@
 """Stream a reply by editing a draft message at intervals. The finished reply then reuses that message."""
 
 import asyncio
+import math
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -14,7 +16,8 @@ CURSOR = "\u2009▌"
 """The mark at the end of every draft. It also identifies drafts that a crash has left behind."""
 
 _PACE_SECONDS = 1.5  # all agents of a channel share one webhook's rate limit
-_CLAIM_SECONDS = 3
+_CLAIM_SECONDS = 4
+"""How long a finished draft waits for its reply, which a busy disk can hold up."""
 
 
 @dataclass
@@ -24,6 +27,7 @@ class _Draft:
     post: Post
     claimed: asyncio.Event = field(default_factory=asyncio.Event)
     message_id: int | None = None
+    expires: float = math.inf
     task: asyncio.Task[None] | None = None
 
 
@@ -45,6 +49,7 @@ class Drafts:
         key = place.platform_id, post.speaker
         if draft := self._drafts.get(key):
             draft.post = post
+            draft.expires = math.inf if post.text else time.monotonic() + _CLAIM_SECONDS
         elif post.text:
             draft = self._drafts[key] = _Draft(post)
             draft.task = asyncio.create_task(self._keep_updating(place, draft))
@@ -66,12 +71,12 @@ class Drafts:
 
     async def _keep_updating(self, place: Place, draft: _Draft) -> None:
         """Keep the draft's message up to date, one request at a time, and delete it if nobody claims it."""
-        shown, idle, broken = "", 0.0, False
-        while idle < _CLAIM_SECONDS:
+        shown, broken = "", False
+        while (left := draft.expires - time.monotonic()) > 0:
             with suppress(TimeoutError):
-                await asyncio.wait_for(draft.claimed.wait(), _PACE_SECONDS if shown else _PACE_SECONDS / 3)
+                await asyncio.wait_for(draft.claimed.wait(), min(left, _PACE_SECONDS if shown else _PACE_SECONDS / 3))
+            if draft.claimed.is_set():
                 return
-            idle = 0 if draft.post.text else idle + _PACE_SECONDS
             if (head := _first_part(draft.post)) not in ("", shown) and not broken:
                 shown = head
                 try:

@@ -50,6 +50,10 @@ def likely_language(text: str, spoken: Collection[str] = ()) -> str | None:
             not word.isascii() or word in listed_words("foreign") for word in _WORD.findall(sample.lower())
         )
         return code if has_a_sign and (code := language_of([sample])) in LANGUAGES else None
+    return _likeliest(sample, spoken)
+
+
+def _likeliest(sample: str, spoken: Collection[str]) -> str | None:
     code = next(code for code, _ in _identifier().rank(sample) if code == "en" or code in spoken)
     return None if code == "en" else str(code)
 
@@ -58,9 +62,8 @@ def language_among(text: str, spoken: Collection[str]) -> str | None:
     """Return the text's language if that is clear, or else the likeliest of `spoken`. Return None for English."""
     if not spoken and not may_be_foreign(text):
         return None
-    ranked = (code for code, _ in _identifier().rank(text[:_SAMPLE_CHARACTERS]) if code == "en" or code in spoken)
-    code = language_of([text[:_SAMPLE_CHARACTERS]]) or next(ranked)
-    return None if code == "en" else str(code)
+    code = language_of([text[:_SAMPLE_CHARACTERS]]) or _likeliest(text[:_SAMPLE_CHARACTERS], spoken)
+    return None if code == "en" else code
 
 
 def is_rather(text: str, code: str, other: str) -> bool:
