@@ -24,7 +24,7 @@ def _server(app: App, now: datetime) -> TestServer:
     async def completions(request: web.Request) -> web.Response:
         body = await request.json()
         messages = tuple(ChatMessage(one["role"], (Part(one["content"]),)) for one in body["messages"])
-        grammar = Grammar(schema='{"type": "object"}', least_certainty=0) if "response_format" in body else None
+        grammar = Grammar(schema='{"type": "object"}') if "response_format" in body else None
         text = await complete(app, Request(messages, now, "mem0", grammar=grammar, stable_parts=1))
         return web.json_response({"choices": [{"index": 0, "message": {"role": "assistant", "content": text}}]})
 
