@@ -1,7 +1,7 @@
 """Homes and data for the memory benchmarks."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,16 @@ from typing import Any
 import click
 
 from bot.requests import Request, perform
-from bot.terminal.gateway import TERMINAL
 from bot.wiring import App
 from config.loader import load_settings
 from config.paths import CONFIG_NAME
 from config.schema import Settings
 from config.shipped import starter_config
-from engine.chat.threads import Thread, threads_of
+from engine.chat.messages import add_message
+from engine.chat.people import Author, identify
+from engine.chat.terminal import TERMINAL, channel
+from engine.chat.threads import Thread, open_thread, threads_of
+from engine.documents.messages import remember_message
 from engine.memory.scope import Scope, make_scope
 
 Lines = list[dict[str, Any]]
@@ -49,6 +52,14 @@ async def run(app: App, request: Request) -> None:
         pass
     if app.memory.indexing.failure:
         raise click.ClickException(str(app.memory.indexing.failure))
+
+
+async def store_lines(app: App, messages: Sequence[tuple[str, str, Author, float, str]]) -> None:
+    """Store messages (id, channel, author, time, text) as if said at the terminal, for reflection to read in order."""
+    async with app.db.transaction() as tx:
+        for id, name, author, time, text in messages:
+            thread, person = await open_thread(tx, channel(name)), await identify(tx, TERMINAL, author)
+            await remember_message(tx, app.jobs, await add_message(tx, thread.id, person, text, time, platform_id=id))
 
 
 async def scope_in(app: App, thread: Thread) -> Scope:

@@ -13,7 +13,7 @@ import click
 import numpy as np
 
 from benchmarks.homes import configure, first_scope, read_lines, run
-from bot.cli.memory_requests import Import
+from bot.cli.history_requests import Import
 from bot.wiring import open_app
 from config.models import EmbedderSettings
 from engine.language.terms import may_be_english

@@ -17,7 +17,7 @@ from statistics import fmean
 import click
 
 from benchmarks.homes import Lines, configure, first_scope, read_lines, run, weaviate_options
-from bot.cli.memory_requests import Import
+from bot.cli.history_requests import Import
 from bot.wiring import open_app
 from engine.language.terms import listed_words
 from engine.retrieval.query import Query

@@ -13,12 +13,12 @@ import click
 from benchmarks.homes import run
 from benchmarks.remembering import Models
 from bot.requests import Prepare, thread_at
-from bot.terminal.gateway import channel
 from bot.wiring import open_app
 from config.loader import load_settings
 from config.paths import CONFIG_NAME
 from engine.chat.agents import ModelChoice
 from engine.chat.cleaning import clean
+from engine.chat.terminal import channel
 from engine.forum.reply import is_list
 from engine.work.priority_lock import Priority
 

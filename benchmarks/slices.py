@@ -15,7 +15,7 @@ import click
 
 from benchmarks.homes import Lines, read_lines, run
 from benchmarks.remembering import Models
-from bot.cli.memory_requests import Import
+from bot.cli.history_requests import Import
 from bot.requests import Prepare
 from bot.wiring import App, open_app
 from config.loader import load_settings

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from bot.terminal.gateway import Seat, Shown, person
+from bot.terminal.gateway import Seat, Shown
 from bot.wiring import App
 from commands.framework.registry import COMMANDS
 from config.errors import CoterieError
@@ -18,6 +18,7 @@ from engine.chat.addressing import GROUPS
 from engine.chat.gateway import Incoming
 from engine.chat.people import Person
 from engine.chat.rights import Rank, Rights
+from engine.chat.terminal import channel, person
 from engine.chat.threads import Place, Thread, open_thread
 from engine.memory.visibility import Viewer
 from engine.models.request import ModelError
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.5
 _UNNAMED = Person(0, "", operator=True)
 """For a subcommand that is given no name, and so must add nobody to the record."""
+NO_THREAD = Thread(0, channel("general"))
+"""For a subcommand that is run in no channel, and so must add none to the record."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,11 @@ async def thread_at(app: App, place: Place) -> Thread:
     """Return the place's thread, which is created if it is new."""
     async with app.db.transaction() as tx:
         return await open_thread(tx, place)
+
+
+def named_channel(to: str | None) -> list[Place]:
+    """Return the terminal channel that `--to` names, which may have no thread yet."""
+    return [channel(to)] if to and to.startswith("#") else []
 
 
 def operator(app: App, thread: Thread, who: Person = _UNNAMED, channels: Sequence[Place] = ()) -> Viewer:

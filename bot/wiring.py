@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from bot.terminal.gateway import TERMINAL, TerminalGateway
+from bot.terminal.gateway import TerminalGateway
 from commands.framework.inbox import Inbox
 from config.models import EmbedderSettings
 from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
 from engine.chat.outbox import Outbox
+from engine.chat.terminal import TERMINAL
 from engine.context.captioning import describe
 from engine.context.sections import turn_sections
 from engine.documents.files import Files
@@ -35,6 +36,7 @@ from engine.forum.rounds import Rounds, forget_topics_with
 from engine.forum.tool_phase import ToolPhase
 from engine.forum.turn import Turns
 from engine.forum.turn_contexts import TurnContexts
+from engine.importers.assembly import open_importers
 from engine.models.embedder import ConfiguredEmbedder, Embedder
 from engine.models.pool import MakeModel, Pool, make_model
 from engine.models.usage import Meter
@@ -146,10 +148,11 @@ async def open_app(
             db, jobs, roster, outbox, rounds, proxies, Affinity(default), prefiller, attachments, upload_jobs, clock
         )
         jobs.register(LISTEN, Handler(partial(attachments.listen, forum.hear), ready=outbox.reaches))
+        importers = await open_importers(home, db, jobs, roster, outbox, memory.forgetting, clock, settings.zone)
         engine = Engine(
             settings=settings, clock=clock, db=db, jobs=jobs, roster=roster, outbox=outbox, pool=pool, meter=meter,
             rounds=rounds, lines=lines, memory=memory, reflection=reflection, attachments=attachments,
-            upload_jobs=upload_jobs, tools=tools, training=training,
+            upload_jobs=upload_jobs, tools=tools, training=training, importers=importers,
         )  # fmt: skip
         inbox = Inbox(engine, forum, tool_phase, gateways)
         stack.push_async_callback(inbox.aclose)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from config.errors import CoterieError
 
@@ -27,6 +27,7 @@ _ENCODINGS = (
     ),
 )
 """The encodings that current programs save in. Adding more would make wrong guesses about short files likelier."""
+_SAMPLE_BYTES = 2**20
 HOME_CHARSET = "iso-8859-1"
 """The encoding of home files that are not Unicode. One accent in a password is too little to guess from."""
 
@@ -39,11 +40,8 @@ class Decoded(NamedTuple):
     """A sentence for the file's owner if the encoding is a guess, and otherwise empty."""
 
 
-def decode_with_notice(data: bytes, declared: str = "", errors: str = "strict") -> Decoded:
-    """Decode a file, making every kind of line end a line feed. A bad byte raises `CoterieError` with its line.
-
-    `declared` is the charset that came with it, as in a mail's header. It may still be Unicode.
-    """
+def _guess_encoding(data: bytes, declared: str = "") -> tuple[str, str, str]:
+    """Return the codec for these bytes, its usual name, and a notice if it is a guess."""
     import chardet
     from chardet.output_names import PREFERRED_SUPERSET
     from chardet.registry import lookup_encoding
@@ -56,15 +54,31 @@ def decode_with_notice(data: bytes, declared: str = "", errors: str = "strict") 
     )
     encoding = "utf-8" if _is_damaged_utf8(data) else guess["encoding"] or "utf-8"
     shown = encoding.removesuffix("-sig").upper().replace("CP125", "Windows-125")
+    notice = f"It is not UTF-8, and was read as {shown}. If letters are wrong, save it as UTF-8."
+    return encoding, shown, notice * (not (encoding.startswith("utf") or encoding == lookup_encoding(declared)))
+
+
+def decode_with_notice(data: bytes, declared: str = "", errors: str = "strict") -> Decoded:
+    """Decode a file, making every kind of line end a line feed. A bad byte raises `CoterieError` with its line.
+
+    `declared` is the charset that came with it, as in a mail's header. It may still be Unicode.
+    """
+    encoding, shown, notice = _guess_encoding(data, declared)
     try:
         text = _with_line_feeds(data.decode(encoding, errors))
     except UnicodeDecodeError as error:
         line = _with_line_feeds(error.object[: error.start].decode(encoding, "ignore")).count("\n") + 1
         raise CoterieError(f"Line {line}: this is not valid {shown} text. Mend it, and save as UTF-8.") from None
-    is_guess = not (encoding.startswith("utf") or text.isascii() or encoding == lookup_encoding(declared))
-    return Decoded(
-        text, f"It is not UTF-8, and was read as {shown}. If letters are wrong, save it as UTF-8." * is_guess
-    )
+    return Decoded(text, notice * (not text.isascii()))
+
+
+def stream_encoding(file: IO[bytes]) -> tuple[str, str]:
+    """Return the codec for a file that is too large to decode at once, and a notice if it is a guess."""
+    sample = head = file.read(_SAMPLE_BYTES)
+    while sample.isascii() and sample and b"\0" not in head:  # plain ASCII tells nothing
+        sample = file.read(_SAMPLE_BYTES)
+    encoding, _, notice = _guess_encoding(sample or head)
+    return "utf-8-sig" if encoding == "utf-8" else encoding, notice * bool(sample)
 
 
 def _is_damaged_utf8(data: bytes) -> bool:
@@ -91,4 +105,6 @@ def _with_line_feeds(text: str) -> str:
 
 def storable(text: str) -> str:
     """Return the text without NULs and lone surrogates, which JSON and terminals allow but SQLite does not."""
+    if text.isascii():
+        return text.replace("\0", "")
     return re.sub("[\ud800-\udfff]", "\ufffd", text).replace("\0", "")

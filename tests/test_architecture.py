@@ -23,7 +23,7 @@ MAY_USE_RECORD = {
     | {"latest_messages", "latest_platform_ids"},
 }
 HOLD_MEMORY = ("memory", "retrieval", "documents", "reflection", "training", "tools", "context", "chat.messages")
-MAY_WRITE_ANY = {"engine/storage/backup.py"}
+MAY_WRITE_ANY = {"engine/storage/backup.py", "engine/importers/staging.py"}  # they write other databases
 
 
 @cache

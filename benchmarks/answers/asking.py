@@ -3,12 +3,13 @@
 import time
 from collections.abc import Sequence
 
+from benchmarks.homes import store_lines
 from benchmarks.understanding.cases import ASSISTANT, Line
 from bot.requests import Say, perform, thread_at
-from bot.terminal.gateway import Seat, Shown, channel, person
+from bot.terminal.gateway import Seat, Shown
 from bot.wiring import App
 from engine.chat.people import Author
-from engine.importers.store import ImportedMessage, store_history
+from engine.chat.terminal import person
 from engine.services.maintenance import catch_up_index
 from engine.work.progress import ignore_progress
 
@@ -29,17 +30,13 @@ class SameMinute:
         return time.monotonic() + self._offset
 
 
+def _author(name: str) -> Author:
+    return Author(name, name, bot=True) if name == ASSISTANT else person(name)
+
+
 async def store(app: App, lines: Sequence[Line]) -> None:
     """Store the messages as said at the terminal, and return once they are searchable."""
-    messages = [
-        ImportedMessage(
-            line.id, channel(line.channel),
-            Author(line.author, line.author, bot=True) if line.author == ASSISTANT else person(line.author),
-            line.time, line.text,
-        )
-        for line in lines
-    ]  # fmt: skip
-    await store_history(app.db, app.jobs, messages, app.clock(), ignore_progress)
+    await store_lines(app, [(line.id, line.channel, _author(line.author), line.time, line.text) for line in lines])
     await catch_up_index(app, ignore_progress)
 
 

@@ -9,8 +9,8 @@ from benchmarks.answers.asking import PERSONA
 from benchmarks.answers.cases import Chat, Question
 from benchmarks.understanding.cases import Line
 from bot.requests import thread_at
-from bot.terminal.gateway import channel
 from bot.wiring import App
+from engine.chat.terminal import channel
 from engine.models.pool import Lease
 from engine.models.request import ChatMessage, Part, Request
 from engine.work.priority_lock import Priority

@@ -19,7 +19,7 @@ from benchmarks.remembering import Models
 from benchmarks.slices import config_option, empty_home
 from benchmarks.understanding.cases import ASSISTANT, Line
 from bot.requests import thread_at
-from bot.terminal.gateway import channel
+from engine.chat.terminal import channel
 
 _BETWEEN = 50
 _MOST_BEHIND = 0.1

@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.first_token import script
 from benchmarks.first_token.peers import Setup
 from benchmarks.first_token.timing import Timing, writing_speed
-from bot.cli.memory_requests import Import
+from bot.cli.history_requests import Import
 from bot.requests import Prepare, Say, perform
 from bot.terminal.gateway import Seat
 from bot.wiring import App, open_app

@@ -11,9 +11,9 @@ from typing import Any
 from benchmarks.homes import configure, run
 from bot.cli.memory_requests import Read
 from bot.requests import thread_at
-from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import open_app
 from engine.chat.people import identify
+from engine.chat.terminal import TERMINAL, channel, person
 from engine.context.documents import documents
 from engine.context.prompt import Gathered
 from engine.work.priority_lock import Priority

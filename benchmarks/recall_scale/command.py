@@ -19,10 +19,10 @@ import psutil
 from benchmarks.homes import configure, scope_in, weaviate_options
 from benchmarks.recall_scale.corpus import Corpus, Substituting
 from bot.requests import thread_at
-from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import App, open_app
 from config.models import EmbedderSettings
 from engine.chat.people import identify
+from engine.chat.terminal import TERMINAL, channel, person
 from engine.chat.threads import set_channel
 from engine.models.embedder import ConfiguredEmbedder
 from engine.models.vectors import Vectors

@@ -15,12 +15,12 @@ from benchmarks.homes import scope_in
 from benchmarks.recall_scale.corpus import Corpus, Substituting
 from benchmarks.soak.faults import Figures
 from bot.requests import thread_at
-from bot.terminal.gateway import TERMINAL, channel, person
 from bot.wiring import App, open_app
 from config.loader import parse_settings
 from config.models import EmbedderSettings
 from engine.chat.gateway import Incoming
 from engine.chat.people import identify
+from engine.chat.terminal import TERMINAL, channel, person
 from engine.models.counting import estimate
 from engine.models.embedder import ConfiguredEmbedder
 from engine.models.request import Model, Output, Request

@@ -14,13 +14,14 @@ import click
 from benchmarks.homes import run
 from benchmarks.remembering import Models
 from bot.requests import Prepare, Say, thread_at
-from bot.terminal.gateway import TERMINAL, Seat, person
+from bot.terminal.gateway import Seat
 from bot.wiring import App, open_app
 from config.errors import CoterieError
 from config.loader import load_settings
 from config.paths import CONFIG_NAME
 from engine.chat.messages import add_message
 from engine.chat.people import identify
+from engine.chat.terminal import TERMINAL, person
 from engine.documents.messages import remember_message
 from engine.forum.rounds import Turn
 from engine.tools.tool import check, run_tool

@@ -3,16 +3,13 @@
 import json
 from collections.abc import Sequence
 
-from benchmarks.homes import run
+from benchmarks.homes import run, store_lines
 from benchmarks.understanding.cases import ASSISTANT, Case
 from benchmarks.understanding.scoring import Kept
 from bot.cli.memory_requests import Reflect
-from bot.terminal.gateway import channel
 from bot.wiring import App
 from engine.chat.people import Author
-from engine.importers.store import ImportedMessage, store_history
 from engine.reflection import backlog
-from engine.work.progress import ignore_progress
 
 
 async def reflect_in_order(app: App, *, everything: bool) -> None:
@@ -30,14 +27,14 @@ async def reflect_in_order(app: App, *, everything: bool) -> None:
 async def reflect_on(app: App, case: Case, *, everything: bool) -> Sequence[Kept]:
     """Return the facts kept from a case, whose people and channels are apart from every other case's."""
     messages = [
-        ImportedMessage(
-            line.id, channel(f"{case.name}-{line.channel}"),
+        (
+            line.id, f"{case.name}-{line.channel}",
             Author(f"{case.name}-{line.author}", line.author, bot=line.author == ASSISTANT), line.time, line.text,
         )
         for line in case.lines
     ]  # fmt: skip
     newest = await app.db.value("SELECT coalesce(max(id), 0) FROM memories")
-    await store_history(app.db, app.jobs, messages, app.clock(), ignore_progress)
+    await store_lines(app, messages)
     await reflect_in_order(app, everything=everything)
     rows = await app.db.all(
         """SELECT fact.id, fact.text,

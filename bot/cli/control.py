@@ -17,8 +17,9 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from bot.cli.doctor import Doctor
+from bot.cli.history_requests import Export, Import, Imports
 from bot.cli.maintenance import Backup, Health
-from bot.cli.memory_requests import Import, Read, Reflect, Reindex, RereadingCost, Search
+from bot.cli.memory_requests import Read, Reflect, Reindex, RereadingCost, Search
 from bot.requests import Event, Prepare, Request, Result, Say, Sit, Trained, Typing, perform
 from bot.terminal.gateway import Shown
 from bot.wiring import App
@@ -34,8 +35,10 @@ _LINE_BYTES = 64 * 2**20
 _REQUESTS = (
     Backup,
     Doctor,
+    Export,
     Health,
     Import,
+    Imports,
     Prepare,
     Read,
     Reflect,

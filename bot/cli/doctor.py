@@ -12,12 +12,12 @@ from bot.cli.findings import FAULT, NOTE, OK, Findings
 from bot.cli.model_check import check_model
 from bot.health import LEAST_DISK_BYTES, is_connected
 from bot.requests import Emit, Result, thread_at
-from bot.terminal.gateway import channel
 from bot.wiring import App
 from config.errors import CoterieError, counted
 from config.paths import model_cache
 from config.secrets import secret_keys
 from config.tools import ToolSettings
+from engine.chat.terminal import channel
 from engine.models import hub
 from engine.services.maintenance import embedder_advice, record_damage
 from engine.storage.home import CONTROL_NAME

@@ -9,7 +9,8 @@ import click
 
 from bot.cli import subcommands
 from bot.cli.doctor import Doctor
-from bot.cli.memory_requests import Import, Read, Reindex
+from bot.cli.history import export, import_, imports
+from bot.cli.memory_requests import Read, Reindex
 from bot.cli.setup.command import init
 from bot.cli.startup import login_name, start, start_without_settings
 from bot.terminal.gateway import Seat
@@ -58,15 +59,6 @@ def chat(home: Path, name: str | None, channel: str | None, private: bool) -> No
 def run(home: Path) -> None:
     """Serve the configured gateways until stopped."""
     start(home, lambda settings: subcommands.run(home, settings), verbose=True)
-
-
-@coterie.command("import")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--to", metavar="TARGET", help="Where it is known instead: everywhere, or GATEWAY[:SERVER][/CHANNEL].")
-@click.pass_obj
-def import_(home: Path, file: Path, to: str | None) -> None:
-    """Store a history, with no replies. FILE is JSON Lines with id, channel, author, time and text."""
-    start(home, lambda settings: subcommands.request(home, settings, Import(file.absolute(), to and storable(to))))
 
 
 @coterie.command()
@@ -162,7 +154,8 @@ def restore_(home: Path, file: Path) -> None:
     click.echo(f"Restored into {home}. If the old home had a {SECRETS_NAME}, copy that too.")
 
 
-coterie.add_command(init)
+for subcommand in (init, import_, imports, export):
+    coterie.add_command(subcommand)
 
 
 def _require(path: Path, advice: str) -> None:

@@ -1,68 +1,24 @@
 """The requests of the subcommands that work on memory."""
 
 import asyncio
-import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from functools import partial
-from pathlib import Path
 from typing import Any
 
-from bot.requests import Emit, Result, operator, thread_at
-from bot.terminal.gateway import TERMINAL, channel, person
+from bot.requests import NO_THREAD, Emit, Result, named_channel, operator, thread_at
 from bot.wiring import App
 from commands.framework.parsing import take_agent
 from config.errors import CoterieError, counted
 from config.text import storable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.chat.people import identify
-from engine.chat.threads import Place, Thread
+from engine.chat.terminal import TERMINAL, channel, person
 from engine.documents.folders import files_at
-from engine.importers.jsonl import read_history
 from engine.services.documents import read_and_wait
-from engine.services.maintenance import catch_up_index, embedder_advice, reindex
-from engine.services.memories import SearchResult, import_history, search
+from engine.services.maintenance import catch_up_index, reindex
+from engine.services.memories import SearchResult, search
 from engine.services.reflection import cost_of_reading_again, reflect_everywhere
-
-log = logging.getLogger(__name__)
-
-_NO_THREAD = Thread(0, channel("general"))
-"""For a subcommand that is run in no channel, and so must add none to the record."""
-
-
-def _named_channel(to: str | None) -> list[Place]:
-    """Return the terminal channel that `--to` names, which may have no thread yet."""
-    return [channel(to)] if to and to.startswith("#") else []
-
-
-@dataclass(frozen=True)
-class Import:
-    """The request to store a history from a JSON Lines file."""
-
-    path: Path
-    to: str | None = None
-
-    async def run(self, app: App, emit: Emit) -> None:
-        """Store the messages, wait until they are searchable, and emit the counts."""
-        viewer = operator(app, _NO_THREAD, channels=_named_channel(self.to))
-        read = partial(read_history, self.path, app.settings.zone, app.clock(), channel, person)
-        outcome, target = await import_history(app, viewer, read, self.to, emit)
-        await catch_up_index(app, emit)
-        if advice := await embedder_advice(app):
-            log.warning("%s", advice)
-        if outcome.changed:
-            log.warning(
-                "%d of the ids were already stored with another text, which was kept. "
-                "If these are new messages, give them ids of their own.",
-                outcome.changed,
-            )
-        text = f"Imported {outcome.added} message{'' if outcome.added == 1 else 's'}"
-        text += f", known {target.name}" if target else ""
-        text += f"; {outcome.known} already stored" if outcome.known else ""
-        text += f"; {outcome.empty} without text skipped" if outcome.empty else ""
-        text += f"; {outcome.unwanted} left out as forgotten, expired or opted out" if outcome.unwanted else ""
-        emit(Result(text + ".", vars(outcome)))
 
 
 @dataclass(frozen=True)
@@ -85,7 +41,7 @@ class Read:
             await app.memory.embedding.embedder.prepare(emit)
         async with app.db.transaction() as tx:
             reader = await identify(tx, TERMINAL, person(self.name))
-        viewer = operator(app, here, reader, _named_channel(self.to))
+        viewer = operator(app, here, reader, named_channel(self.to))
         outcome = await read_and_wait(app, viewer, files, agent, self.to, emit)
         await catch_up_index(app, emit)
         if outcome.failed:
@@ -154,7 +110,7 @@ class Reflect:
 
     async def run(self, app: App, emit: Emit) -> None:
         """Emit what is new, or raise `CoterieError` if some of the work had to be left."""
-        outcome, is_indexed = await reflect_everywhere(app, operator(app, _NO_THREAD), emit, again=self.again)
+        outcome, is_indexed = await reflect_everywhere(app, operator(app, NO_THREAD), emit, again=self.again)
         made = outcome.made and f" New: {outcome.made}."
         if not outcome.is_finished:
             raise CoterieError(f"Reflection has to wait, and nothing is lost. {outcome.delay}{made}")
@@ -175,7 +131,7 @@ class RereadingCost:
 
     async def run(self, app: App, emit: Emit) -> None:
         """Emit a line for each model, or raise `CoterieError` if there is nothing to read."""
-        if not (costs := await cost_of_reading_again(app, operator(app, _NO_THREAD))):
+        if not (costs := await cost_of_reading_again(app, operator(app, NO_THREAD))):
             raise CoterieError("No conversation has been read yet. Run `coterie reflect`.")
         lines = [
             f"models.{cost.model}{' (paid)' * cost.is_paid} would read {counted(cost.messages, 'message')} again: "

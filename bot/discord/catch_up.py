@@ -10,6 +10,7 @@ from typing import Any
 import discord
 
 from bot.discord.drafts import CURSOR
+from bot.discord.history import PAGE, fetch_page
 from bot.discord.places import DISCORD, ask, channel_id, code_of
 from bot.discord.reader import Reader
 from engine.chat.gateway import Refused, Unreachable, load_state, save_state
@@ -19,7 +20,6 @@ from engine.chat.threads import BEGINNING, Thread, threads_of
 log = logging.getLogger(__name__)
 
 _OVERLAP = 60_000 << 22  # a minute, as an id: events of different channels do not come strictly in order
-_PAGE = 100
 _UNKNOWN_CHANNEL = 10003
 _ARCHIVED_SECONDS = 30 * 86400  # each archived thread costs a request at every start
 
@@ -118,7 +118,7 @@ class CatchUp:
         if thread:
             await self._recheck(thread, channel, after)
         latest = getattr(channel, "last_message_id", now) or 0  # discord.py keeps none for a DM
-        while latest > after and (page := await ask(_history(channel, after=after))):
+        while latest > after and (page := await ask(fetch_page(channel, after=after))):
             for message in page:
                 await self._reader.message(message)
             after = page[-1].id
@@ -141,12 +141,12 @@ class CatchUp:
 
     async def _recheck(self, thread: Thread, channel: Any, since: int) -> None:
         """Fetch recent messages again to find edits, deletions and drafts that were left behind by a crash."""
-        stored = await latest_platform_ids(self._db, thread.id, 2 * _PAGE)  # first: a reply may be posted meanwhile
+        stored = await latest_platform_ids(self._db, thread.id, 2 * PAGE)  # first: a reply may be posted meanwhile
         fetched: dict[int, Any] = {}
         oldest = channel_id(thread.place) + 1
-        while len(page := await ask(_history(channel, before=min(fetched, default=None)))) == _PAGE:
+        while len(page := await ask(fetch_page(channel, before=min(fetched, default=None)))) == PAGE:
             fetched |= {message.id: message for message in page}
-            if sum(message_id <= since for message_id in fetched) >= _PAGE:
+            if sum(message_id <= since for message_id in fetched) >= PAGE:
                 oldest = min(fetched)
                 break
         fetched |= {message.id: message for message in page}
@@ -159,9 +159,3 @@ class CatchUp:
         for message_id in map(int, stored):
             if oldest <= message_id and message_id not in fetched:
                 await self._reader.deleted(message_id)
-
-
-async def _history(channel: Any, **bounds: int | None) -> list[Any]:
-    """Return one page of messages: those `after` an id, oldest first, or else the newest `before` an id."""
-    marks = {side: discord.Object(message_id) for side, message_id in bounds.items() if message_id}
-    return [message async for message in channel.history(limit=_PAGE, **marks)]

@@ -9,6 +9,7 @@ from typing import Any
 from bot.discord.catch_up import CatchUp
 from bot.discord.checks import report_gaps
 from bot.discord.gateway import DiscordGateway
+from bot.discord.history import history_page
 from bot.discord.interactions import Interactions
 from bot.discord.places import DISCORD, place_of, thread_ids
 from bot.discord.reader import Reader
@@ -36,6 +37,7 @@ class Events:
         self._roles = AgentRoles(app.db, app.roster, settings.agent_roles)
         self._reader = Reader(client, gateway, self._roles, app)
         self._catch_up = CatchUp(self._reader)
+        app.importers.catch_ups.histories[DISCORD] = partial(history_page, self._reader)
         self._retry: asyncio.TimerHandle | None = None
         self._queue: asyncio.Queue[Callable[[], Awaitable[None]]] = asyncio.Queue()
         self._ready = asyncio.Event()

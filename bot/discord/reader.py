@@ -16,7 +16,7 @@ from engine.chat.messages import copies_of, was_seen
 from engine.chat.profiles import zone_of_author
 from engine.chat.threads import Place, threads_of
 
-_SPEECH = (discord.MessageType.default, discord.MessageType.reply)
+SPEECH = (discord.MessageType.default, discord.MessageType.reply)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Reader:
     def _own_ids(self, guild: Any) -> set[int]:
         return {self.client.user.id, *([guild.self_role.id] if guild and guild.self_role else [])}
 
-    async def _incoming(self, place: Place, message: Any) -> Incoming:
+    async def incoming(self, place: Place, message: Any) -> Incoming:
+        """Return a message as the engine takes it, without fetching anything that it refers to."""
         own, agent_roles = self._own_ids(message.guild), self.roles.names()
         # From the text alone: the mention list also holds whoever is replied to.
         mentioned = {*message.raw_mentions, *message.raw_role_mentions}
@@ -59,14 +60,14 @@ class Reader:
         """Pass a new message to the inbox, after any message that it replies to or that started its thread."""
         await self._complete(message)
         place = place_of(message.channel, message.author.display_name)
-        if message.type not in _SPEECH or await self.gateway.poster.is_ours(place, message):
+        if message.type not in SPEECH or await self.gateway.poster.is_ours(place, message):
             return
         if not await self.gateway.serves(message.channel, message.author):
             return
         roles_unknown = message.guild and not (message.author.bot or isinstance(message.author, discord.Member))
         if roles_unknown and message.content.startswith("/"):  # a command that is read from history
             message.author = await self.gateway.member(message.guild, message.author.id) or message.author
-        incoming = await self._incoming(place, message)
+        incoming = await self.incoming(place, message)
         if place.parent and message.id != message.channel.id:  # a forum post's first message has the post's id
             incoming = replace(incoming, starter=str(message.channel.id))
             await self._fetch_starter(place, message.channel)
@@ -98,12 +99,12 @@ class Reader:
 
     async def _as_context(self, place: Place, message: Any) -> None:
         if not await self.gateway.poster.is_ours(place, message):
-            await self.app.inbox.receive(replace(await self._incoming(place, message), context_only=True))
+            await self.app.inbox.receive(replace(await self.incoming(place, message), context_only=True))
 
     async def edited(self, message: Any) -> None:
         """Update the stored copy of an edited message, and tell the inbox if its author made the edit."""
         await self._complete(message)
-        incoming = await self._incoming(place_of(message.channel), message)
+        incoming = await self.incoming(place_of(message.channel), message)
         if any(file.is_voice for file in incoming.attachments):  # it cannot be edited, and this lacks its words
             return
         await self.app.revisions.edit(DISCORD, incoming.platform_id, incoming.author.platform_id, incoming.whole_text)

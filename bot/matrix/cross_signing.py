@@ -9,8 +9,8 @@ import nio
 from Crypto.Signature import eddsa
 
 from bot.matrix.account import call
-from bot.matrix.content import field
 from engine.chat.gateway import Refused, Unreachable
+from engine.chat.matrix_events import field
 
 log = logging.getLogger(__name__)
 

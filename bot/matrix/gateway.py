@@ -49,7 +49,8 @@ class MatrixGateway:
             return whole
         return replace(whole, platform_id=f"{whole.platform_id} {thread_root}", parent=whole.platform_id)
 
-    def _room(self, place: Place) -> Room:
+    def room_of(self, place: Place) -> Room:
+        """Return a place's room. Raise `Refused` if the account has left it, or it is no longer that DM."""
         room = self.rooms.get(_room_id(place))
         if not room or room.my_membership != "join":
             raise Refused("the account is no longer in that room")
@@ -134,7 +135,7 @@ class MatrixGateway:
         """Do nothing. Drafts are not shown, because edits share one small rate limit with every room's messages."""
 
     async def send(self, place: Place, post: Post, transaction_id: str) -> str:
-        room, client = self._room(place), self._client
+        room, client = self.room_of(place), self._client
         # Never in a DM, which a third account would turn into a group.
         if not place.private and (account := self.accounts.get(post.agent_key or "")):
             with suppress(Refused):  # it may not be invited here, so it speaks through the main account
@@ -169,7 +170,7 @@ class MatrixGateway:
         return await media.avatar_url(self._client, self._db, post.avatar) if post.avatar else None
 
     async def _send(self, client: Any, place: Place, body: dict[str, Any], transaction_id: str) -> str:
-        room = self._room(place)
+        room = self.room_of(place)
         if room.encrypted and not getattr(client.rooms.get(room.id), "encrypted", False):
             raise Unreachable("the room is encrypted, and nio does not know it yet")
         sending = client.room_send(

@@ -13,10 +13,10 @@ from nio.crypto.attachments import decrypt_attachment
 from nio.exceptions import EncryptionError
 
 from bot.matrix.account import ask, check_status
-from bot.matrix.content import field
 from config.errors import CoterieError
 from config.text import storable
 from engine.chat.gateway import Attachment, Refused, TemporaryDownloadError, Unreachable, load_state, save_state
+from engine.chat.matrix_events import field
 from engine.storage.database import Database
 
 

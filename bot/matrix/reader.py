@@ -15,6 +15,7 @@ from config.schema import MatrixSettings
 from config.text import storable
 from engine.chat.addressing import addressed
 from engine.chat.gateway import Attachment, Incoming, Refused, Unreachable, load_state, save_state
+from engine.chat.matrix_events import AGENT_MARK, as_message, field, reply_target, spoken_text, thread_root
 from engine.chat.messages import copies_of
 from engine.chat.people import Author, plain_name
 from engine.chat.threads import Place, get_thread, open_thread
@@ -64,7 +65,7 @@ class Reader:
         sender, body = source.get("sender", ""), source.get("content")
         if source.get("type") == "m.room.redaction" and sender not in room.ours:
             # From anyone: the server has checked that they may. Its edits went with it, being the same message.
-            target = source.get("redacts") or content.field(body, "redacts")
+            target = source.get("redacts") or field(body, "redacts")
             if isinstance(target, str) and await self._is_in(room, target):
                 await self.app.revisions.delete(MATRIX, target)
             elif original := await load_state(self.app.db, f"matrix edit {room.id} {target}"):
@@ -72,14 +73,14 @@ class Reader:
             else:
                 await withdraw_reaction(self.app.db, f"{room.id} {target}")
         elif source.get("type") == "m.reaction" and self.accepts(room, sender) and self.is_person(sender):
-            target, emoji = (content.field(body, "m.relates_to", name) for name in ("event_id", "key"))
+            target, emoji = (field(body, "m.relates_to", name) for name in ("event_id", "key"))
             if isinstance(target, str) and isinstance(emoji, str) and await self._is_in(room, target):
                 author = Author(sender, room.display_name(sender))
                 await react(self.app.db, MATRIX, target, author, emoji, f"{room.id} {source['event_id']}")
-        elif content.as_message(source) and self.accepts(room, sender):
-            if content.field(body, "m.relates_to", "rel_type") == "m.replace":
+        elif as_message(source) and self.accepts(room, sender):
+            if field(body, "m.relates_to", "rel_type") == "m.replace":
                 await self._edit(room, source)
-            elif incoming := self._incoming(room, source):
+            elif incoming := self.incoming(room, source):
                 room.meant_as_dm |= incoming.place.private  # so that giving it a name later does not end it
                 await self._fetch_unknown(room, incoming.place, incoming.starter)
                 await self._fetch_unknown(room, incoming.place, incoming.reply_to)
@@ -97,9 +98,9 @@ class Reader:
         return any(thread.place.platform_id.partition(" ")[0] in line for thread in threads)
 
     async def _edit(self, room: Room, source: Event) -> None:
-        target = content.field(source, "content", "m.relates_to", "event_id")
-        new = content.field(source, "content", "m.new_content")
-        edited = isinstance(new, dict) and self._incoming(room, {**source, "content": new})
+        target = field(source, "content", "m.relates_to", "event_id")
+        new = field(source, "content", "m.new_content")
+        edited = isinstance(new, dict) and self.incoming(room, {**source, "content": new})
         if edited and isinstance(target, str) and await self._is_in(room, target):
             await self.app.revisions.edit(MATRIX, target, source["sender"], edited.whole_text)
             await save_state(self.app.db, f"matrix edit {room.id} {source['event_id']}", target)
@@ -109,7 +110,7 @@ class Reader:
         """Restore a message's text from its original and its remaining edits, after one edit was redacted."""
         with suppress(Refused):
             source = (await ask(self.client.room_get_event(room.id, event_id))).event.source
-            if original := self._incoming(room, source, notices=True):
+            if original := self.incoming(room, source, notices=True):
                 await self.app.revisions.edit(MATRIX, event_id, source["sender"], original.whole_text)
             for edit in reversed(await edits_of(self.client, room.id, event_id, source["sender"])):
                 await self._edit(room, (await ask(self.client.room_get_event(room.id, edit))).event.source)
@@ -119,24 +120,25 @@ class Reader:
         if event_id and not await copies_of(self.app.db, MATRIX, event_id):
             with suppress(Refused):
                 source = (await ask(self.client.room_get_event(room.id, event_id))).event.source
-                if self.accepts(room, source.get("sender", "")) and (old := self._incoming(room, source, notices=True)):
+                if self.accepts(room, source.get("sender", "")) and (old := self.incoming(room, source, notices=True)):
                     await self.app.inbox.receive(replace(old, place=place, starter=None, context_only=True))
 
-    def _incoming(self, room: Room, source: Event, *, notices: bool = False) -> Incoming | None:
-        if not (body := content.as_message(source, notices=notices)):
+    def incoming(self, room: Room, source: Event, *, notices: bool = False) -> Incoming | None:
+        """Return an event as the engine takes it, or None if it is no message."""
+        if not (body := as_message(source, notices=notices)):
             return None
         sender = source["sender"]
-        text, file = content.spoken_text(body), media.attachment(body)
+        text, file = spoken_text(body), media.attachment(body)
         if text is None and not file:
             return None
-        text, reply_to, root = text or "", content.reply_target(body), content.thread_root(body)
+        text, reply_to, root = text or "", reply_target(body), thread_root(body)
         if mentions_us := content.mentions(body, room.me):
             text = content.without_pill(text, room.me, room.display_name(room.me))
         for key, own in self.gateway.accounts.items():  # a pill holds only a display name, which may be any
             agent = next((a for a in self.app.roster.available(self.gateway.place(room)) if a.key == key), None)
             if agent and not reply_to and content.mentions(body, own.client.user_id) and not addressed(text, [agent]):
                 text = f"@{agent.name} {text}"
-        bot = listed_user(sender, self.settings.bots) or content.AGENT_MARK in body
+        bot = listed_user(sender, self.settings.bots) or AGENT_MARK in body
         return Incoming(
             self.gateway.place(room, root),
             Author(sender, room.display_name(sender), listed_user(sender, self.settings.operators), bot),

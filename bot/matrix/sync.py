@@ -2,20 +2,22 @@
 
 import json
 import logging
+from functools import partial
 from typing import Any
 
 import nio
 
 from bot.matrix.account import ask, exchange_keys
-from bot.matrix.content import field
 from bot.matrix.gateway import MATRIX, MatrixGateway
+from bot.matrix.history import history_page
 from bot.matrix.late_keys import LateKeys
 from bot.matrix.reader import Reader
 from bot.matrix.rooms import Room
 from bot.wiring import App
 from config.schema import MatrixSettings
 from engine.chat.gateway import Refused, Unreachable, load_state, save_state
-from engine.chat.threads import move_threads
+from engine.chat.matrix_events import as_message, field
+from engine.chat.threads import move_threads, open_thread
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,8 @@ class Sync:
         self._clock = app.clock
         self._prefiller = app.prefiller
         self._reader = Reader(client, gateway, settings, app)
+        self._catch_ups = app.importers.catch_ups
+        self._catch_ups.histories[MATRIX] = partial(history_page, self._reader)
         self._key = f"matrix {settings.user_id}"
 
     async def step(self) -> None:
@@ -56,6 +60,8 @@ class Sync:
                 dm, restricted = (room.meant_as_dm, room.ever_restricted) if room else saved_flags
                 room = Room(room_id, self._settings.user_id, dm, restricted, self._gateway.account_ids)
             await self._follow(room, info, kept["since"], late)
+            if kept["since"] and room_id not in kept["rooms"]:
+                await self._offer_catch_up(room, info.timeline)
             typists = (user for event in info.ephemeral for user in getattr(event, "users", ()))
             if any(self._reader.accepts(room, user) for user in typists):
                 await self._prefiller.typing(self._gateway.place(room))
@@ -82,6 +88,14 @@ class Sync:
         )
         if state != saved:
             await save_state(self._db, self._key, state)
+
+    async def _offer_catch_up(self, room: Room, timeline: Any) -> None:
+        """Have an agent offer to read the past of a room that has just been joined, if it may have one."""
+        has_past = timeline.limited or any(as_message(event.source) for event in timeline.events)
+        is_served = not self._settings.allowed_rooms or room.id in self._settings.allowed_rooms
+        if has_past and is_served and not room.partner:
+            async with self._db.transaction() as tx:
+                await self._catch_ups.queue_offer(tx, await open_thread(tx, self._gateway.place(room)))
 
     async def _answer_invitations(self, invitations: dict[str, str]) -> None:
         """Accept or decline each invitation, and remove it. One that has to wait is kept for the next sync."""

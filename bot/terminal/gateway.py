@@ -10,26 +10,11 @@ from typing import Literal
 
 from config.errors import CoterieError
 from engine.chat.gateway import Post, Unreachable
-from engine.chat.people import Author, fold
+from engine.chat.people import Author
+from engine.chat.terminal import TERMINAL, channel, dm
 from engine.chat.threads import Place, threads_of
 from engine.documents.files import write_file
 from engine.storage.database import Reader
-
-TERMINAL = "terminal"
-
-
-def person(name: str) -> Author:
-    """Return the author for a name. Everyone at the terminal is an operator."""
-    if not name.strip():
-        raise CoterieError("A person's name must not be empty.")
-    return Author(fold(name.strip()), name.strip(), operator=True)
-
-
-def channel(name: str) -> Place:
-    """Return the place for a channel's name, which may start with #."""
-    if not (bare := name.strip().removeprefix("#")):
-        raise CoterieError("A channel's name must not be empty.")
-    return Place(TERMINAL, TERMINAL, f"#{fold(bare)}", f"#{bare}")
 
 
 @dataclass(frozen=True)
@@ -43,9 +28,7 @@ class Seat:
 
     @property
     def place(self) -> Place:
-        if self.channel is not None:
-            return channel(self.channel)
-        return Place(TERMINAL, TERMINAL, f"@{person(self.name).platform_id}", f"{self.name}'s DM", private=True)
+        return dm(self.name) if self.channel is None else channel(self.channel)
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ async def _status(context: Context) -> Reply:
     status = await reflection.status(context.engine, context.viewer)
     conversations = counted(status.conversations, "conversation")
     lines = [f"Still to be read here: {counted(status.unread, 'new message')} and {conversations}."]
+    if status.imported:
+        lines.append(f"Of imported history, {counted(status.imported, 'message')} will follow, the newest first.")
     if status.delay:
         lines.append(f"Reflection waits. {status.delay}")
     lines += [*_failures(status.failed, context.prefix), *_unreadable(status.lost, context.prefix)]
@@ -43,10 +45,11 @@ async def _status(context: Context) -> Reply:
     if status.results:
         lines += ["The last results:", *await quote_lines(context, status.results)]
     if totals := status.totals:
+        imported = f"{totals.imported:,} imported, " * bool(totals.imported)
         budget = context.engine.settings.reflection.daily_tokens
         lines.append(
             f"In all threads: {counted(totals.unread, 'new message')}, "
-            f"{counted(totals.queued, 'job')} queued and {totals.failed} set aside. "
+            f"{imported}{counted(totals.queued, 'job')} queued and {totals.failed} set aside. "
             f"About {totals.tokens_today:,}{f' of {budget:,}' * bool(budget)} tokens used today."
         )
         lines += totals.missing_classifiers

@@ -12,7 +12,12 @@ from engine.chat.threads import Place
 from engine.storage.database import Database, Reader
 
 ATTACHED = re.compile(r"(?m)^> \(attached: (.*)\)$")
-"""Matches an `Attachment.note`, and captures the file's name."""
+"""Matches an `attachment_note`, and captures the file's name."""
+
+
+def attachment_note(name: str) -> str:
+    """Return the line that stands for a file in a stored message."""
+    return f"> (attached: {' '.join(name.split())[:100]})"
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Attachment:
     @property
     def note(self) -> str:
         """The line that stands for this file in the stored message."""
-        return f"> (attached: {' '.join(self.name.split())[:100]})"
+        return attachment_note(self.name)
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,24 @@ class Incoming:
     def whole_text(self) -> str:
         """The text as it is stored, with a quoted line for each attachment so that agents know of it."""
         return "\n".join(filter(None, [self.text, *(file.note for file in self.attachments)]))
+
+
+@dataclass(frozen=True)
+class HistoryPage:
+    """Some of a channel's earlier messages, which may be from its threads."""
+
+    messages: Sequence[Incoming]
+    """The newest first."""
+    cursor: str | None
+    """Where the next page begins, or None after the last. It stays valid after a restart."""
+    encrypted: int = 0
+    """How many messages could not be read for want of their keys."""
+    unserved: int = 0
+    """How many are from people whom the settings do not let Coterie hear."""
+
+
+History = Callable[[Place, str, float], Awaitable[HistoryPage]]
+"""Returns the page of a place's history at a cursor, which is empty for the newest. It stops at the given time."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Storing and reading the messages of threads."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from config.text import storable
@@ -12,6 +13,8 @@ from engine.storage.database import Reader, Row, Transaction
 MAX_MESSAGE_CHARACTERS = 32_000
 COTERIE = "[Coterie]"
 """The speaker name of Coterie's own announcements. No person or agent can have brackets in their name."""
+FOREIGN = "import:"
+"""The prefix of an imported message's id, if that is no id on the platform of the thread that holds it."""
 _STEP = 0.001  # a live message's position is at least half of this after the previous one's
 
 
@@ -69,13 +72,12 @@ async def add_message(
     platform_id: str | None = None,
     reply_to: int | None = None,
     round_id: int | None = None,
-    backdated: bool = False,
 ) -> Message:
     """Store and return a message. With no speaker, it is Coterie's own announcement.
 
-    A live message goes last in the thread, whatever its sender's clock says. A backdated one is placed by its time.
+    It goes last in the thread, whatever its sender's clock says.
     """
-    position = time if backdated else max(time, await end_of_thread(tx, thread_id) + _STEP / 2)
+    position = max(time, await end_of_thread(tx, thread_id) + _STEP / 2)
     person_id, agent_id = (None, speaker.id) if isinstance(speaker, Agent) else (speaker and speaker.id, None)
     name = speaker.name if speaker else COTERIE
     row = await tx.one(
@@ -86,6 +88,52 @@ async def add_message(
     )
     assert row
     return _message(row)
+
+
+async def add_past_messages(
+    tx: Transaction, rows: Iterable[tuple[int, str, int | None, int | None, str, str, float]]
+) -> int:
+    """Store many messages by their times, and mark them as seen. Return the first id; the others follow in order.
+
+    Each has a thread, a platform id that is new there, a person, an agent, a speaker's name, a text and a time.
+    """
+    newest: int = await tx.value("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'messages'")
+    await tx.run_many(
+        """INSERT INTO messages (thread_id, platform_id, person_id, agent_id, speaker, text, time, position)
+           VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)""",
+        rows,
+    )
+    await tx.run("INSERT INTO seen SELECT thread_id, platform_id FROM messages WHERE id > ?", (newest,))
+    return newest + 1
+
+
+async def link_replies(tx: Transaction, replies: Iterable[tuple[int, str]]) -> None:
+    """Record what messages reply to, given the id of each and the platform id of its target, if that is stored."""
+    await tx.run_many(
+        """UPDATE messages SET reply_to = (
+               SELECT id FROM messages AS target WHERE target.thread_id = messages.thread_id AND platform_id = ?2)
+           WHERE id = ?1""",
+        replies,
+    )
+
+
+async def seen_among(db: Reader, thread_id: int, platform_ids: Collection[str]) -> dict[str, str | None]:
+    """Map each of these ids that the thread has seen to its message's text, or to None if that is not stored."""
+    rows = await db.all(
+        """SELECT value, text FROM json_each(?1) CROSS JOIN seen ON seen.thread_id = ?2 AND seen.platform_id = value
+           LEFT JOIN messages ON messages.thread_id = ?2 AND messages.platform_id = value""",
+        (json.dumps(list(platform_ids)), thread_id),
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+async def mark_unseen(tx: Transaction, message_ids: Collection[int]) -> None:
+    """Take these messages' platform ids out of those seen, so that they can be imported again once deleted."""
+    await tx.run(
+        """DELETE FROM seen WHERE (thread_id, platform_id) IN (
+               SELECT thread_id, platform_id FROM messages WHERE id IN (SELECT value FROM json_each(?)))""",
+        (json.dumps(list(message_ids)),),
+    )
 
 
 async def set_text(tx: Transaction, message_id: int, text: str) -> None:
@@ -168,7 +216,7 @@ async def latest_platform_ids(db: Reader, thread_id: int, limit: int) -> list[st
            WHERE messages.thread_id = ? ORDER BY position DESC LIMIT ?""",
         (thread_id, limit),
     )
-    return [row[0] for row in rows if row[0]]
+    return [row[0] for row in rows if row[0] and not row[0].startswith(FOREIGN)]
 
 
 async def posted_as(db: Reader, message_id: int) -> str | None:
@@ -179,7 +227,7 @@ async def posted_as(db: Reader, message_id: int) -> str | None:
            WHERE messages.id = ? ORDER BY part LIMIT 1""",
         (message_id,),
     )
-    return found
+    return None if found and found.startswith(FOREIGN) else found
 
 
 async def last_line(db: Reader, thread_id: int, agent_id: int | None = None) -> Message | None:

@@ -35,6 +35,12 @@ async def is_delivered(db: Reader, platform_id: str) -> bool:
     return await db.one("SELECT 1 FROM outbox_parts WHERE platform_id = ?", (platform_id,)) is not None
 
 
+async def delivered_among(db: Reader, platform_ids: Collection[str]) -> list[str]:
+    """Return those of these platform ids that are of messages which the outbox posted."""
+    sql = "SELECT platform_id FROM outbox_parts WHERE platform_id IN (SELECT value FROM json_each(?))"
+    return await db.column(sql, (json.dumps(list(platform_ids)),))
+
+
 class Guard(Protocol):
     """The privacy check on agents' messages. A higher layer provides it, since it knows their sources."""
 

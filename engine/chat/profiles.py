@@ -1,6 +1,8 @@
 """The people table, and what people have chosen: a time zone, not being remembered, and links between their ids."""
 
 import hashlib
+import json
+import math
 import re
 import secrets
 from collections.abc import Collection
@@ -12,6 +14,7 @@ from zoneinfo import ZoneInfo
 from engine.chat.policies import policy_of
 from engine.storage.database import Reader, Transaction
 
+NAMELESS = "Someone"
 CODE_SECONDS = 600
 _CODE_LETTERS = "ABCDEFGHJKMNPQRSTVWXYZ23456789"  # none that can be misread as another
 _CODE_LENGTH = 12
@@ -38,6 +41,38 @@ async def save_person(tx: Transaction, gateway: str, platform_id: str, name: str
     sql = """INSERT INTO people (gateway, platform_id, name, bot) VALUES (?, ?, ?, ?)
              ON CONFLICT DO UPDATE SET name = excluded.name, bot = excluded.bot RETURNING id"""
     return int(known or await tx.value(sql, values))
+
+
+async def find_person(db: Reader, gateway: str, platform_id: str) -> tuple[int, str] | None:
+    """Return the id and the name of a platform's user, or None if they are unknown."""
+    row = await db.one("SELECT id, name FROM people WHERE gateway = ? AND platform_id = ?", (gateway, platform_id))
+    return (row[0], row[1]) if row else None
+
+
+async def save_past_person(tx: Transaction, gateway: str, platform_id: str, name: str | None, is_bot: bool) -> int:
+    """Return the id of a platform's user, after storing them if they are new. A known one keeps their present name."""
+    known = await find_person(tx, gateway, platform_id)
+    if known and (known[1] != NAMELESS or await erased_until(tx, known[0]) > 0):
+        return known[0]
+    return await save_person(tx, gateway, platform_id, name or NAMELESS, is_bot)
+
+
+async def clear_unused_names(tx: Transaction) -> None:
+    """Erase the names of the people who were known only from imports, and of whom nothing is remembered now."""
+    await tx.run(
+        f"""UPDATE people SET name = '{NAMELESS}' WHERE platform_id GLOB 'import:*' AND name != '{NAMELESS}'
+            AND NOT EXISTS (SELECT 1 FROM memories WHERE author_id = people.id)"""
+    )
+
+
+async def refused_until(db: Reader, ids: Collection[int]) -> dict[int, float]:
+    """Map those of these people who have opted out or been erased to the time up to which nothing is to be stored."""
+    rows = await db.all(
+        """SELECT id, opted_out, erased_until FROM people
+           WHERE id IN (SELECT value FROM json_each(?)) AND (opted_out OR erased_until IS NOT NULL)""",
+        (json.dumps(list(ids)),),
+    )
+    return {id: math.inf if opted_out else until for id, opted_out, until in rows}
 
 
 async def profiles(db: Reader, person_id: int) -> list[Profile]:
@@ -89,7 +124,7 @@ async def erased_until(db: Reader, person_id: int) -> float:
 
 async def erase_profiles(tx: Transaction, ids: Collection[int], until: float) -> None:
     """Erase people's names and settings. Platform ids and opt-outs stay, or erased messages could come back."""
-    sql = "UPDATE people SET name = 'Someone', zone = NULL, link = NULL, erased_until = ? WHERE id = ?"
+    sql = f"UPDATE people SET name = '{NAMELESS}', zone = NULL, link = NULL, erased_until = ? WHERE id = ?"
     await tx.run_many(sql, [(until, id) for id in ids])
     await tx.run_many("DELETE FROM link_codes WHERE person_id = ?", [(id,) for id in ids])
 

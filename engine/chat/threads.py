@@ -150,6 +150,11 @@ async def get_thread(db: Reader, thread_id: int) -> Thread:
     return _thread(await db.one("SELECT * FROM threads WHERE id = ?", (thread_id,)))
 
 
+async def all_threads(db: Reader) -> list[Thread]:
+    """Return every thread, oldest first."""
+    return [_thread(row) for row in await db.all("SELECT * FROM threads ORDER BY id")]
+
+
 async def threads_of(
     db: Reader, gateway: str, server: str | None, platform_ids: Collection[str] | None = None
 ) -> list[Thread]:

@@ -38,6 +38,7 @@ _DEFINITIONS = (
     _CONTAINER,
     re.compile(r"^[\w\s<>\[\],*&:?.]*?\b(?!(?:if|for|while|switch|catch|with)\b)(\w+) *\((?:.*[{},)]|) *$"),
 )
+_PASTED = re.compile(r"(?m)^(?:async )?(?:def|fn|func|function) .*[:{]\s*\n\s+\S")
 _FENCED = re.compile(r"(?ms)^[^\n`]*(`{3,})(?:[\w+#-]*\n)?(.*?)(?:\1|\Z)")
 
 
@@ -52,9 +53,14 @@ def functions(text: str, first_line: int = 1) -> Iterator[Block]:
             yield Block(body, "code", line=first_line + start, symbol=symbol)
 
 
+def may_hold_code(text: str) -> bool:
+    """Return False if `functions_in_chat` would find nothing. This is far quicker."""
+    return "```" in text or ("\n" in text and bool(_PASTED.search(text)))
+
+
 def functions_in_chat(text: str) -> list[Block]:
     """Return the functions in a message's code fences, or in the whole message if it is clearly pasted code."""
-    pasted = [text] if re.search(r"(?m)^(?:async )?(?:def|fn|func|function) .*[:{]\s*\n\s+\S", text) else []
+    pasted = [text] if _PASTED.search(text) else []
     snippets = [found[2] for found in _FENCED.finditer(text)] or pasted
     return [block for snippet in snippets for block in functions(snippet) if block.symbol]
 

@@ -1,101 +1,181 @@
-"""Storing imported messages like ones that were received live, whatever format they came from."""
+"""Stores imported messages in bulk, as if they had been received live, whatever they came from."""
 
-import json
-import math
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+from typing import NamedTuple
 
-from engine.chat.messages import add_message, find_message, mark_seen
-from engine.chat.people import Author, identify
-from engine.chat.profiles import erased_until, has_opted_out
-from engine.chat.threads import Place, open_thread
-from engine.documents.messages import remember_message
-from engine.memory.shared_knowledge import Target
-from engine.storage.database import Database, Reader
+from engine.chat.addressing import in_character
+from engine.chat.messages import add_past_messages, get_message, link_replies, seen_among
+from engine.chat.outbox import delivered_among
+from engine.chat.profiles import refused_until
+from engine.documents.code import may_hold_code
+from engine.documents.messages import remember_functions
+from engine.language.terms import terms
+from engine.memory.forgetting.expiry import expired_until
+from engine.memory.keywords import partition_term, speaker_terms
+from engine.memory.memories import add_imported_memories
+from engine.memory.queues import EMBEDDING, KEYWORDS, STEMS, queue
+from engine.memory.scope import partition
+from engine.reflection import history
+from engine.reflection.store import add_talk
+from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
-from engine.work.progress import Progress, Report
+
+_CACHED_WORDS = 100_000
+_DAY_BEGINS_HOUR = 4
+
+Counts = Counter[str]
+"""How many messages were `added`, `known` already, or `unwanted` since they are forgotten, expired or by someone who
+opted out. Some known ones have `changed`. An import may count other things too."""
 
 
-@dataclass(frozen=True)
-class ImportedMessage:
-    """One message of a chat export, in the form that every importer produces."""
+class Route(NamedTuple):
+    """Where a chat's messages go."""
 
+    thread_id: int
+    prefix: str = ""
+    """What is put before their ids."""
+    is_roleplay: bool = False
+    twins: tuple[int, ...] = ()
+    """Other threads of the same room. A message that one of them has seen belongs there."""
+    namesakes: tuple[int, ...] = ()
+    """Threads that may have held these messages under their own ids. What is forgotten there stays forgotten."""
+
+
+class Sender(NamedTuple):
+    """The person or the agent under whom a speaker's messages are stored."""
+
+    name: str
+    person_id: int | None = None
+    agent_id: int | None = None
+    is_human: bool = False
+    account_id: int | None = None
+    """Another person who may be the same one, and whose opt-out or erasure is honoured too."""
+
+
+class Line(NamedTuple):
+    """A message that is ready to be stored."""
+
+    route: Route
+    sender: Sender
     id: str
-    """The id is unique within its channel, so importing the message again adds nothing."""
-    place: Place
-    author: Author
     time: float
     text: str
+    reply_to: str | None
+    act: str | None
+    terms: str
 
 
-@dataclass
-class Outcome:
-    """How many messages of an import were added, and why the others were not."""
-
-    added: int = 0
-    known: int = 0
-    empty: int = 0
-    unwanted: int = 0
-    """Messages that were forgotten earlier, whose author has opted out, or that are past the retention period."""
-    changed: int = 0
-    """Already imported messages whose text in the file differs from the stored text."""
+class _WordTerms(dict[str, str]):
+    def __missing__(self, word: str) -> str:
+        if len(self) > _CACHED_WORDS:
+            self.clear()
+        found = self[word] = "".join(f"{term} " for term in terms(word))
+        return found
 
 
-async def store_history(
-    db: Database, jobs: Jobs, lines: Sequence[ImportedMessage], now: float, report: Report, target: Target | None = None
-) -> Outcome:
-    """Store messages in one transaction, so that a crash leaves all of them or none.
+class LineMaker:
+    """Makes lines with their keyword terms. It works out each word's terms once, which makes it ten times as fast.
 
-    With a `target`, they go into knowledge threads, and can be recalled wherever that target is visible.
+    The stems of other languages take far longer, and a job adds them afterwards.
     """
-    outcome = Outcome()
-    async with db.transaction() as tx:
-        threads = {
-            place: await open_thread(tx, target.knowledge_place(place.name) if target else place)
-            for place in dict.fromkeys(line.place for line in lines)
-        }
-        people = {
-            (gateway, author): await identify(tx, gateway, author)
-            for gateway, author in dict.fromkeys((line.place.gateway, line.author) for line in lines)
-        }
-        refused_until = {person.id: await _refused_until(tx, person.id) for person in people.values()}
-        forgotten = await _forgotten(tx, {thread.place.platform_id for thread in threads.values()})
-        for done, line in enumerate(lines, start=1):
-            thread, person = threads[line.place], people[line.place.gateway, line.author]
-            if not line.text.strip():
-                outcome.empty += 1
-            elif (
-                line.time <= refused_until[person.id]
-                or thread.channel.has_expired(line.time, now)
-                or (thread.place.platform_id, line.id) in forgotten
-            ):
-                outcome.unwanted += 1
-            elif await mark_seen(tx, thread.id, line.id):
-                message = await add_message(
-                    tx, thread.id, person, line.text, line.time, platform_id=line.id, backdated=True
-                )
-                await remember_message(tx, jobs, message)
-                outcome.added += 1
-            else:
-                stored = await find_message(tx, thread.id, line.id)
-                outcome.known += 1
-                outcome.changed += bool(stored and stored.text != line.text)
-            if done % 200 == 0 or done == len(lines):
-                report(Progress("Storing", done, len(lines), "messages"))
-    return outcome
+
+    def __init__(self) -> None:
+        self._word_terms = _WordTerms().__getitem__
+        self._marks: dict[tuple[int, Sender], str] = {}
+
+    def line(
+        self,
+        route: Route,
+        sender: Sender,
+        id: str,
+        time: float,
+        text: str,
+        reply_to: str | None,
+        act: str | None = None,
+    ) -> Line:
+        """Return a message as a line. Its ids are those that it has in its chat."""
+        if route.is_roleplay:
+            text = in_character(text)
+        if not (marks := self._marks.get(key := (route.thread_id, sender))):
+            own = partition_term(partition(route.thread_id)), *speaker_terms(sender.name, sender.person_id)
+            marks = self._marks[key] = " ".join(own)
+        found = f" {''.join(map(self._word_terms, text.split()))}{marks} "
+        return Line(route, sender, route.prefix + id, time, text, reply_to and route.prefix + reply_to, act, found)
 
 
-async def _refused_until(db: Reader, person_id: int) -> float:
-    """Return the time up to which a person's messages must not be imported, because they opted out or were erased."""
-    return math.inf if await has_opted_out(db, person_id) else await erased_until(db, person_id)
+async def _seen(db: Reader, route: Route, lines: Sequence[Line]) -> dict[str, str | None]:
+    """Map the ids that are not new to their stored texts, or to None where the message is not wanted."""
+    ids, cut = [line.id for line in lines], len(route.prefix)
+    seen = await seen_among(db, route.thread_id, ids)
+    for twin in route.twins:
+        seen = await seen_among(db, twin, ids) | seen
+    for other in route.namesakes:
+        there = await seen_among(db, other, [id[cut:] for id in ids])
+        seen |= {route.prefix + id: None for id, text in there.items() if text is None}
+    if posted := {line.id: line.text for line in lines if not (line.sender.is_human or cut)}:
+        seen |= {id: posted[id] for id in await delivered_among(db, posted)}
+    return seen
 
 
-async def _forgotten(db: Reader, channels: Collection[str]) -> set[tuple[str, str]]:
-    """Return the channel and id of each message that was once stored and then deleted, under any import target."""
-    rows = await db.all(
-        """SELECT threads.platform_id, seen.platform_id FROM threads CROSS JOIN seen ON thread_id = threads.id
-           WHERE threads.platform_id IN (SELECT value FROM json_each(?))
-           AND NOT EXISTS (SELECT 1 FROM messages WHERE thread_id = threads.id AND platform_id = seen.platform_id)""",
-        (json.dumps(list(channels)),),
+async def sift(db: Reader, lines: Sequence[Line], now: float) -> tuple[list[Line], Counts]:
+    """Return the lines that are new and wanted, and count the others."""
+    routes: dict[Route, list[Line]] = {}
+    for line in lines:
+        routes.setdefault(line.route, []).append(line)
+    senders = {line.sender for line in lines}
+    people = await refused_until(db, {id for one in senders for id in (one.person_id, one.account_id) if id})
+    refused = {one: max(people.get(one.person_id or 0, 0), people.get(one.account_id or 0, 0)) for one in senders}
+    expired = await expired_until(db, {route.thread_id for route in routes}, now)
+    seen: dict[int, dict[str, str | None]] = {}
+    for route, own in routes.items():
+        seen.setdefault(route.thread_id, {}).update(await _seen(db, route, own))
+    new, counts = [], Counts()
+    for line in lines:
+        route, sender, id, time, text = line[:5]
+        there = seen[route.thread_id]
+        if not text:
+            counts["empty"] += 1
+        elif (people and 0 < refused[sender] >= time) or (expired and time < expired.get(route.thread_id, time)):
+            counts["unwanted"] += 1
+        elif id not in there:
+            there[id] = text
+            new.append(line)
+        elif there[id] is None:
+            counts["unwanted"] += 1
+        else:
+            counts.update(known=1, changed=there[id] != text)
+    return new, counts
+
+
+async def store(tx: Transaction, jobs: Jobs, import_id: int, lines: Sequence[Line], now: float, zone: tzinfo) -> Counts:
+    """Store those of the lines that are new and wanted. Keywords find them as soon as this commits."""
+    new, counts = await sift(tx, lines, now)
+    if not new:
+        return counts
+    rows = [
+        (route[0], id, by.person_id, by.agent_id, by.name, text, time) for route, by, id, time, text, _, _, _ in new
+    ]
+    first_message = await add_past_messages(tx, rows)
+    first_memory = await add_imported_memories(tx, import_id, first_message, [line.terms for line in new])
+    await link_replies(
+        tx, [(first_message + number, line.reply_to) for number, line in enumerate(new) if line.reply_to]
     )
-    return {(channel, id) for channel, id in rows}
+    for number in [number for number, line in enumerate(new) if may_hold_code(line.text)]:
+        if message := await get_message(tx, first_message + number):
+            await remember_functions(tx, jobs, message, first_memory + number)
+    await add_talk(tx, [(first_memory + n, line.route.is_roleplay, line.act) for n, line in enumerate(new) if line.act])
+    unread = (
+        (route[0], time, route.is_roleplay, len(text) * (by.is_human or route.is_roleplay))
+        for route, by, _, time, text, _, act, _ in new
+        if not act
+    )
+    await history.hold(tx, import_id, unread, datetime(2020, 1, 1, _DAY_BEGINS_HOUR, tzinfo=zone).timestamp())
+    return counts + Counts(added=len(new))
+
+
+async def queue_indexing(tx: Transaction, jobs: Jobs, import_id: int, after_id: int) -> None:
+    """Queue the stems and the vectors of an import's memories, whose ids are above `after_id`."""
+    await jobs.add(tx, STEMS, f"{STEMS}:{import_id}", lane=KEYWORDS, cursor=after_id)
+    await queue(tx, jobs, EMBEDDING)

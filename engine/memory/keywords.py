@@ -46,9 +46,14 @@ def stored_terms(text: str, speaker: str, author_id: int | None, partition: int,
 
     Every term has a space on both sides, so that it can be looked for as " term ".
     """
+    marks = [partition_term(partition), *speaker_terms(speaker, author_id), *[_DERIVED] * derived]
+    return " ".join(["", *terms(text), *marks, *stem_terms(text), ""])
+
+
+def speaker_terms(speaker: str, author_id: int | None) -> list[str]:
+    """Return the index terms that mark who said something."""
     names = [name_term(term) for term in terms(speaker) if not is_lone_character(term)]
-    marks = [*([author_term(author_id)] if author_id else []), *[_DERIVED] * derived]
-    return " ".join(["", *terms(text), partition_term(partition), *names, *marks, *stem_terms(text), ""])
+    return [*names, *([author_term(author_id)] if author_id else [])]
 
 
 def _any(found: Iterable[str]) -> str:

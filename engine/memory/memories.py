@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from engine.chat.messages import Message, delete_messages
@@ -152,6 +152,27 @@ async def add_message_memory(tx: Transaction, jobs: Jobs, message: Message, sour
     return memory_id, ephemeral
 
 
+async def add_imported_memories(tx: Transaction, import_id: int, first_message_id: int, terms: Sequence[str]) -> int:
+    """Store consecutive messages in the episodic layer, given their terms. Return the first of their consecutive ids.
+
+    It is one statement, since the keyword index writes a new segment for each.
+    """
+    newest: int = await tx.value("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'memories'")
+    await tx.run(
+        """INSERT INTO memories
+           (layer, thread_id, message_id, author_id, speaker, text, time, position, terms, import_id)
+           SELECT 'episodic', thread_id, messages.id, person_id, speaker, text, time, position, value, ?
+           FROM json_each(?) CROSS JOIN messages ON messages.id = ? + key""",
+        (import_id, json.dumps(terms, ensure_ascii=False), first_message_id),
+    )
+    return newest + 1
+
+
+async def mark_imported(tx: Transaction, memory_id: int, import_id: int) -> None:
+    """Record that a memory came from an import, so that it is undone with that."""
+    await tx.run("UPDATE memories SET import_id = ? WHERE id = ?", (import_id, memory_id))
+
+
 async def add_passage_memories(
     tx: Transaction, jobs: Jobs, file_id: int, passages: Iterable[tuple[str, str, str]]
 ) -> list[int]:
@@ -211,7 +232,8 @@ async def fill_terms(db: Database, jobs: Jobs, job: Job) -> None:
 
 
 async def add_stems(db: Database, jobs: Jobs, job: Job) -> None:
-    """Add stems to the terms of one batch of memories. A migration queues this job for those stored without."""
+    """Add stems to the terms of one batch of memories. An import or a migration queues this for those without."""
+    await jobs.wait_for_replies()
     rows = await db.all("SELECT id, text FROM memories WHERE id > ? ORDER BY id LIMIT ?", (job.cursor, _TERMS_BATCH))
     stems = await asyncio.to_thread(lambda: [(" ".join(stem_terms(text)), id) for id, text in rows])
     async with db.transaction() as tx:

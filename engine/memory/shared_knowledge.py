@@ -63,6 +63,21 @@ async def find_target(tx: Transaction, settings: Settings, text: str, here: Plac
     """
     if (text := text.strip()).lower() == EVERYWHERE:
         return Target(EVERYWHERE, EVERYWHERE)
+    gateway, server, place = await find_address(tx, settings, text, here, nearby)
+    if not place:
+        return Target(server_key(gateway, server), f"throughout {gateway}{f':{server}' * (server != gateway)}")
+    return channel_target(await open_thread(tx, place))
+
+
+def channel_target(thread: Thread) -> Target:
+    """Return the target for one channel."""
+    return Target(thread_key(thread), f"in {thread.place.name}")
+
+
+async def find_address(
+    db: Reader, settings: Settings, text: str, here: Place, nearby: Sequence[Place]
+) -> tuple[str, str, Place | None]:
+    """Return the gateway and the server that a target names, and its channel if it names one."""
     gateway, server, channel = here.gateway, here.server, text
     if text.lower() == "server":
         if here.private and not nearby:
@@ -70,15 +85,12 @@ async def find_target(tx: Transaction, settings: Settings, text: str, here: Plac
         channel = ""
     elif not text.startswith(("#", "!")):
         address, _, channel = text.partition("/")
-        gateway, server = await _find_server(tx, settings, address, here)
+        gateway, server = await _find_server(db, settings, address, here)
     if not channel:
-        return Target(server_key(gateway, server), f"throughout {gateway}{f':{server}' * (server != gateway)}")
-    known = [thread.place for thread in await threads_of(tx, gateway, server) if not thread.place.private]
+        return gateway, server, None
+    known = [thread.place for thread in await threads_of(db, gateway, server) if not thread.place.private]
     places = [*known, *(place for place in nearby if (place.gateway, place.server) == (gateway, server))]
-    thread = await open_thread(
-        tx, _find_channel(channel, list({place.platform_id: place for place in places}.values()))
-    )
-    return Target(thread_key(thread), f"in {thread.place.name}")
+    return gateway, server, _find_channel(channel, list({place.platform_id: place for place in places}.values()))
 
 
 async def _find_server(db: Reader, settings: Settings, address: str, here: Place) -> tuple[str, str]:

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from engine.chat.threads import Thread, get_thread
-from engine.reflection import backlog
+from engine.reflection import backlog, history
 from engine.reflection.backlog import Threads, Waiting
 from engine.reflection.context import LaneBlocked, ReflectionContext
 from engine.reflection.job_spec import declared_jobs, kinds_in
@@ -24,6 +25,10 @@ log = logging.getLogger(__name__)
 _FIRST_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 3600
 _LOOK_SECONDS_A_JOB = 1e-4
+_HISTORY_FOR_SMALL, _HISTORY_FOR_CAPABLE = 50, 400
+"""About how many imported messages a model is given at a time. New talk waits for no more than that."""
+_HISTORY_SHARE = 0.5
+"""Unless someone asks, no more history is begun past this share of the day's tokens. The rest is for new talk."""
 
 
 class _Hold(NamedTuple):
@@ -31,6 +36,17 @@ class _Hold(NamedTuple):
 
     cause: LaneBlocked
     seconds: int
+
+
+def _as_part(report: Report, done: int, size: int, total: int) -> Report:
+    """Return a function that reports the progress through one portion of history as a part of the whole."""
+
+    def convert(progress: Progress) -> None:
+        if progress.unit == "conversations":
+            progress = Progress(progress.task, done + size * progress.done // progress.total, total, "messages")
+        report(progress)
+
+    return convert
 
 
 class Reflection:
@@ -108,6 +124,22 @@ class Reflection:
         for kind in kinds:
             await self._queue(tx, kind, in_progress | await backlog.with_pending_work(tx, kind, threads))
 
+    async def _waiting_history(self, db: Reader, threads: Threads) -> dict[int, int]:
+        """Map those of the threads that are on, and have agents, to their number of unread imported messages."""
+        counts = {id: count for id, count in (await history.unread(db)).items() if threads is None or id in threads}
+        return {id: count for id, count in counts.items() if self._is_active(await get_thread(db, id))}
+
+    async def _release_history(self, tx: Transaction, threads: Threads, busy_lanes: Collection[str] = ()) -> set[int]:
+        """Give each lane that is not busy the next portion of imported history, and return the ids of its threads."""
+        context, lanes, released = self.context, defaultdict[str, list[int]](list), set[int]()
+        for thread_id in await self._waiting_history(tx, threads):
+            lanes[await context.lane(tx, thread_id)].append(thread_id)
+        for own in (own for lane, own in lanes.items() if lane not in busy_lanes):
+            is_small = context.model_settings(await get_thread(tx, own[0])).is_small
+            portion = _HISTORY_FOR_SMALL if is_small else _HISTORY_FOR_CAPABLE
+            released |= await history.release(tx, own, portion, context.clock())
+        return released
+
     async def wake(self) -> None:
         """Queue what has fallen due."""
         context, settings = self.context, self.context.settings
@@ -119,8 +151,12 @@ class Reflection:
         }
         # A night is identified by its date, so that there is exactly one run even when the clocks change.
         night = str((datetime.fromtimestamp(now, context.zone) - timedelta(hours=settings.night_hour)).date())
+        has_room = not 0 < settings.daily_tokens * _HISTORY_SHARE <= await context.tokens_today()
         async with context.db.transaction() as tx:
             await self._queue(tx, "segment", due, asked=0)
+            if has_room:
+                due |= await self._release_history(tx, None, {one.lane for one in await backlog.waiting(tx)})
+                await self._queue(tx, "segment", due, asked=0)
             await self._queue(tx, "remake", lost)
             await self._queue(tx, "outline", await to_outline(tx))
             is_night = await begin_night(tx, night)
@@ -147,19 +183,39 @@ class Reflection:
 
     async def now(self, threads: Threads, report: Report = ignore_progress) -> None:
         """Run all pending work now, retrying what was set aside. Return when it is done or its lanes are held."""
-        context = self.context
-        lost = await backlog.to_remake(self.context.db)
-        unread = await backlog.unread(self.context.db)
-        chosen = {id for id in (*unread, *lost) if threads is None or id in threads}
+        context, begun = self.context, set[int]()
         async with context.db.transaction() as tx:
             for job in await backlog.failed(tx, threads):
                 await context.jobs.add(tx, job.kind, job.key, lane="")
             await self._queue_reading(tx, await mark_unread(tx, await self.active_threads(tx, threads), UNUSABLE))
-            await self._queue(tx, "segment", chosen & unread.keys(), asked=1)
-            await self._queue(tx, "remake", chosen & lost)
-            await self._queue(tx, "outline", [id for id in await to_outline(tx) if threads is None or id in threads])
-            chosen |= {one.thread_id for one in await backlog.waiting(tx, threads)}
-            await self._queue_later_phases(tx, kinds_in("afterwards", "nightly"), chosen, threads)
+        total = left = sum((await self._waiting_history(context.db, threads)).values())
+        while True:
+            async with context.db.transaction() as tx:
+                begun |= await self._release_history(tx, threads)
+                before, left = left, sum((await self._waiting_history(tx, threads)).values())
+                begun |= await self._queue_pending(tx, threads)
+                if not left:
+                    await self._queue_later_phases(tx, kinds_in("afterwards", "nightly"), begun, threads)
+            is_whole = before == total and not left
+            await self._run_queued(
+                threads, report if is_whole else _as_part(report, total - before, before - left, total)
+            )
+            if not left or await backlog.waiting(context.db, threads):
+                return
+
+    async def _queue_pending(self, tx: Transaction, threads: Threads) -> set[int]:
+        """Queue the work that these threads have, but for the nightly jobs. Return the ids of those that have any."""
+        lost, unread = await backlog.to_remake(tx), await backlog.unread(tx)
+        chosen = {id for id in (*unread, *lost) if threads is None or id in threads}
+        await self._queue(tx, "segment", chosen & unread.keys(), asked=1)
+        await self._queue(tx, "remake", chosen & lost)
+        await self._queue(tx, "outline", [id for id in await to_outline(tx) if threads is None or id in threads])
+        chosen |= {one.thread_id for one in await backlog.waiting(tx, threads)}
+        await self._queue_later_phases(tx, kinds_in("afterwards"), chosen, threads)
+        return chosen
+
+    async def _run_queued(self, threads: Threads, report: Report) -> None:
+        context = self.context
         for lane, thread_id in {one.lane: one.thread_id for one in await backlog.waiting(context.db, threads)}.items():
             self._holds.pop(lane, None)
             await context.jobs.hurry(lane)

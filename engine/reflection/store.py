@@ -10,6 +10,15 @@ UNUSABLE = "unusable"
 """In place of a message's act: the model wrote nothing usable about it."""
 
 
+async def add_talk(tx: Transaction, messages: Collection[tuple[int, bool, str | None]]) -> None:
+    """Hand imported messages to reflection. Each is a memory's id, whether it is role-play, and its act if known."""
+    await tx.run_many(
+        """INSERT OR IGNORE INTO talk (memory_id, thread_id, position, roleplay, act)
+           SELECT id, thread_id, position, ?2, ?3 FROM memories WHERE id = ?1""",
+        messages,
+    )
+
+
 async def add_conversation(tx: Transaction, messages: Sequence[Memory]) -> int:
     """Store consecutive messages of one thread as a conversation, and return its id."""
     sql = "INSERT INTO conversations (thread_id, kind, first, last) VALUES (?, '', ?, ?) RETURNING id"

@@ -15,6 +15,7 @@ async def invite_agent(engine: Engine, viewer: Viewer, agent: Agent, greeting: s
     async with engine.db.transaction() as tx:
         await casts.admit(tx, engine.roster, viewer.thread, agent)
         await engine.lines.greet(tx, viewer.thread.id, agent, viewer.person, greeting)
+        await engine.importers.catch_ups.queue_offer(tx, viewer.thread, agent)
 
 
 async def dismiss_agent(engine: Engine, viewer: Viewer, agent: Agent) -> None:

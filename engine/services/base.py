@@ -12,6 +12,7 @@ from engine.documents.upload_jobs import UploadJobs
 from engine.forum.agent_messages import AgentMessages
 from engine.forum.attachments import Attachments
 from engine.forum.rounds import Rounds
+from engine.importers.assembly import Importers
 from engine.memory.scope import Scope, make_scope
 from engine.memory.shared_knowledge import Target, find_target
 from engine.memory.visibility import Viewer
@@ -46,6 +47,7 @@ class Engine:
     upload_jobs: UploadJobs
     tools: ToolServices
     training: TrainingServices
+    importers: Importers
 
 
 async def viewer_scope(engine: Engine, viewer: Viewer, agent: Agent | None = None) -> Scope:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from config.errors import CoterieError
 from engine.documents.files import stored_path
+from engine.importers.file_imports import IMPORT
 from engine.memory.index.embedded import EmbeddedIndex
 from engine.memory.index.indexing import collection_name
 from engine.memory.index.language_fit import embedder_mismatch
@@ -27,7 +28,7 @@ async def catch_up_index(engine: Engine, report: Report) -> bool:
         whole = False
     while True:
         changed = jobs.next_change()
-        queued = await jobs.queued(KEYWORDS, STEMS, FEEDING, *([EMBEDDING] if whole else []))
+        queued = await jobs.queued(IMPORT, KEYWORDS, STEMS, FEEDING, *([EMBEDDING] if whole else []))
         if all(job.due > engine.clock() for job in queued):
             break
         embedded, fed, newest = await memory.indexing.progress()

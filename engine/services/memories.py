@@ -1,7 +1,5 @@
 """Adding to memory, searching it, and seeing what a reply drew on."""
 
-import asyncio
-from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,10 +7,8 @@ from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.chat.messages import Message, end_of_thread, find_message, last_line
 from engine.chat.profiles import linked_ids
-from engine.chat.rights import Rank
 from engine.chat.threads import open_thread
 from engine.documents.store import Found, passages_among
-from engine.importers.store import ImportedMessage, Outcome, store_history
 from engine.memory.layers.announcements import record_announcement
 from engine.memory.memories import Memory, add_memory, fetch, find_note, notes_by, prompt_sources, source_names
 from engine.memory.shared_knowledge import Target
@@ -21,7 +17,6 @@ from engine.retrieval.query import Query
 from engine.services.base import Engine, placement, viewer_now, viewer_scope
 from engine.services.quotes import Quote, quotes
 from engine.storage.database import Transaction
-from engine.work.progress import Report
 
 _NOTES = "placed notes"
 
@@ -66,17 +61,6 @@ async def announce(engine: Engine, viewer: Viewer, text: str) -> None:
     """Put something that the whole room saw happen, such as a dice roll, in the thread's transcript."""
     async with engine.db.transaction() as tx:
         await record_announcement(tx, engine.jobs, viewer.thread.id, text, engine.clock(), person_id=viewer.person.id)
-
-
-async def import_history(
-    engine: Engine, viewer: Viewer, read: Callable[[], Sequence[ImportedMessage]], to: str | None, report: Report
-) -> tuple[Outcome, Target | None]:
-    """Store the messages that `read` returns. Return what became of them, and where they were placed."""
-    viewer.rights.require(Rank.OPERATOR, "import history")
-    async with engine.db.transaction() as tx:
-        target = await placement(tx, engine, viewer, to)
-    lines = await asyncio.to_thread(read)
-    return await store_history(engine.db, engine.jobs, lines, engine.clock(), report, target), target
 
 
 async def recall(engine: Engine, viewer: Viewer, agent: Agent, text: str, limit: int) -> list[Quote]:

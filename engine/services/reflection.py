@@ -8,7 +8,7 @@ from typing import NamedTuple
 from engine.chat.rights import Rank
 from engine.memory.layers.feedback import tally_feedback
 from engine.memory.visibility import Viewer
-from engine.reflection import backlog
+from engine.reflection import backlog, history
 from engine.reflection.costs import Cost, reading_costs
 from engine.reflection.reports import last_conversation, made_since, newest_memory, newest_results
 from engine.services.base import Engine, viewer_scope
@@ -23,6 +23,7 @@ class Totals(NamedTuple):
     """Reflection's backlog in all threads, which only the operator is shown."""
 
     unread: int
+    imported: int
     queued: int
     failed: int
     tokens_today: int
@@ -33,6 +34,8 @@ class Status(NamedTuple):
     """How reflection stands in one thread."""
 
     unread: int
+    imported: int
+    """How many imported messages wait for their turn."""
     conversations: int
     """How many wait to be read."""
     delay: str
@@ -60,10 +63,12 @@ async def status(engine: Engine, viewer: Viewer) -> Status:
     """Return the backlog, the failures and the last results of the viewer's thread."""
     reflection, db, here = engine.reflection, engine.db, viewer.thread.id
     unread, waiting, scope = await backlog.unread(db), await backlog.waiting(db), await viewer_scope(engine, viewer)
+    imported = await history.unread(db)
     own, totals = [one for one in waiting if one.thread_id == here], None
     if viewer.rights.allows(Rank.OPERATOR):
         totals = Totals(
             sum(count for count, _ in unread.values()),
+            sum(imported.values()),
             sum(one.jobs for one in waiting),
             len(await backlog.failed(db)),
             await reflection.context.tokens_today(),
@@ -71,6 +76,7 @@ async def status(engine: Engine, viewer: Viewer) -> Status:
         )
     return Status(
         unread.get(here, (0, 0))[0],
+        imported.get(here, 0),
         sum(one.jobs for one in own if one.kind == "digest"),
         reflection.blocked_reasons(waiting if totals else own),
         await backlog.failed(db, [here]),

@@ -23,6 +23,7 @@ _FREE_KILLS = 2
 _SUSPECT_SECONDS = 60
 """How long a suspected job runs before another may start, so that only the one that causes a crash is blamed."""
 _WARN_SECONDS = 600
+_LULL_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Job:
     attempts: int
     kills: int = 0
     """How many times in a row the process has died while this job was running."""
+    priority: int = Priority.BACKGROUND
 
 
 class Postpone(Exception):
@@ -65,7 +67,7 @@ class Handler:
 def _job(row: Row) -> Job:
     return Job(
         row["id"], row["kind"], row["key"], row["lane"], json.loads(row["ids"]),
-        row["due"], row["cursor"], row["progress"], row["attempts"], row["kills"],
+        row["due"], row["cursor"], row["progress"], row["attempts"], row["kills"], row["priority"],
     )  # fmt: skip
 
 
@@ -160,6 +162,13 @@ class Jobs:
     def is_running(self, job: Job) -> bool:
         """Return True if this process is running the job now."""
         return job.lane in self._running and self._running[job.lane][0].id == job.id
+
+    async def wait_for_replies(self) -> None:
+        """Wait until no reply is being written or posted, but for no longer than a minute."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LULL_SECONDS):
+                while any(job.priority == Priority.REPLY for job, _ in self._running.values()):
+                    await self.next_change().wait()
 
     async def queued(self, *lanes: str, db: Reader | None = None) -> list[Job]:
         """Return the jobs of these lanes that are waiting or running, oldest first."""

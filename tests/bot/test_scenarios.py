@@ -19,6 +19,8 @@ from tests.support.model_server import whole
 def stage(request, model_server):
     stage = request.getfixturevalue(request.param)
     stage.configure(model_server.config("[limits]\nrequests_per_minute = 0\nrequests_per_hour = 0"))
+    if "rate_limit" in request.node.name:
+        stage.allow_rate_limits()
     stage.bot.start()
     return stage
 
@@ -149,3 +151,62 @@ def test_kills_at_random_moments_lose_no_message_and_double_no_reply(stage, mode
     stage.tell("Lee", hall, "Sam, done.")
     assert stage.texts(hall) == [f"Ada: Answer {number}" for number in range(100)]
     assert stage.stored()[:-1] == [text for n in range(100) for text in (f"Ada, question {n}", f"Answer {n}")]
+
+
+def test_catchup_reads_the_past_once_through_a_kill_and_a_rate_limit(stage, model_server):
+    hall, other = stage.channel("hall"), stage.channel("staff", staff=True)
+    stage.command("Lee", hall, "me", action="optout")
+    stage.bot.kill()
+    starter = stage.say("Sam", hall, "The spare key is in the boathouse.")
+    stage.edit("Sam", hall, starter, "The spare key is in the lighthouse.")
+    stage.say("Sam", stage.thread(hall, starter, archived=True), "The lighthouse door sticks.")
+    stage.delete("Sam", hall, stage.say("Sam", hall, "regretted"))
+    for who, text in (("Lee", "Leave me out."), ("Sam", "Ada, are you there?"), ("Sam", "/say Ada stale")):
+        stage.say(who, hall, text)
+    stage.say("Sam", other, "The budget is 4417.")
+    for number in range(205):
+        stage.say("Sam", hall, f"filler {number}")
+    stage.forget_the_downtime()
+    stage.bot.start()
+    stage.tell("Sam", hall, "met live")
+    assert "Only a moderator" in stage.command("Lee", hall, "catchup")
+
+    pages, held = [], threading.Event()
+
+    def on_page():
+        pages.append(time.monotonic())
+        if len(pages) == 3:
+            held.set()
+            stage.bot.kill()
+        return len(pages) == 1
+
+    stage.limit_older_pages(on_page)
+    assert "Everyone here will be told" in stage.confirm("Sam", hall, "catchup", period="2 years")
+    assert held.wait(60)
+    stage.bot.process.join()
+    assert pages[1] - pages[0] >= 0.5
+    assert 0 < len(stage.stored()) < 205
+    stage.bot.start()
+    [outcome] = wait_for(lambda: [text for text in stage.texts(hall) if text.startswith("Imported")])
+    assert outcome.startswith("Imported 208 messages; 1 already stored; 1 left out as")
+    assert sum("Sam has asked the agents to read" in text for text in stage.texts(hall)) == 1
+    assert sorted(text for text in stage.stored() if "filler" not in text) == [
+        "Ada, are you there?", "The lighthouse door sticks.", "The spare key is in the lighthouse.", "met live",
+    ]  # fmt: skip
+    assert not model_server.prompts
+    stage.tell("Sam", hall, "Ada, where is the spare key?")
+    assert "in the lighthouse" in model_server.prompts[-1]
+    stage.confirm("Sam", hall, "imports", what="undo", number="1")
+    wait_for(lambda: "filler 7" not in stage.stored())
+
+
+def test_an_agent_offers_to_catch_up_once_where_there_is_a_past(stage):
+    hall = stage.channel_with_past([f"old news {number}" for number in range(6)])
+    for _ in range(2):
+        stage.command("Sam", hall, "dismiss", agent="Basil")
+        stage.command("Sam", hall, "invite", agent="Basil")
+    offers = [text for text in stage.texts(hall) if "a moderator can send" in text]
+    assert (len(offers), stage.stored()) == (0 if getattr(stage, "encrypted", False) else 1, [])
+    stage.confirm("Sam", hall, "catchup")
+    [outcome] = wait_for(lambda: [text for text in stage.texts(hall) if text.startswith("Imported")])
+    assert "6 could not be decrypted" in outcome if not offers else outcome.startswith("Imported 6 messages")

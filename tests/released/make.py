@@ -24,7 +24,7 @@ from script import API_KEY, CREW_TALK, HEARS, SPEECH_URL, play_script, waiting_f
 from benchmarks.synapse import free_port
 from bot.api.service import serve_api
 from bot.cli.control import serving_subcommands
-from bot.cli.memory_requests import Import
+from bot.cli.history_requests import Import
 from bot.requests import perform
 from config.secrets import add_secrets, load_secrets
 from engine.chat.gateway import Attachment

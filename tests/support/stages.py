@@ -1,15 +1,21 @@
 """One way to act on every platform, so that one scenario runs on each. Sam moderates; Lee is a member."""
 
 import asyncio
+import json
 import re
 import tempfile
+import time
 from io import BytesIO
 
 import nio
 
 from benchmarks.synapse import wait_for
 from tests.support.command_line import Server, query
+from tests.support.discord.server import Refusal
 from tests.support.discord.state import MANAGE_MESSAGES, TOKEN, VIEW
+from tests.support.proxy import Proxy
+
+_ENCRYPTION = {"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}}
 
 
 class Stage:
@@ -18,6 +24,9 @@ class Stage:
         id = self.say(who, channel, text, **details)
         self.bot.caught_up(id)
         return id
+
+    def allow_rate_limits(self):
+        pass
 
     def texts(self, channel):
         return list(self.lines(channel).values())
@@ -44,8 +53,45 @@ class DiscordStage(Stage):
     def dm(self, who):
         return self.discord.dm(self.people[who])
 
-    def thread(self, channel, starter):
-        return self.discord.thread(channel, starter)
+    def thread(self, channel, starter, archived=False):
+        thread = self.discord.thread(channel, starter)
+        self.discord.channels[thread]["thread_metadata"]["archived"] = archived
+        return thread
+
+    def channel_with_past(self, texts):
+        self.bot.kill()
+        channel = self.channel("old")
+        for text in texts:
+            self.say("Sam", channel, text)
+        self.forget_the_downtime()
+        self.bot.start()
+        return channel
+
+    def forget_the_downtime(self):
+        """Have the stopped bot take what was said meanwhile for older than itself."""
+        query(self.bot.home, "DELETE FROM gateway_state WHERE key GLOB '* progress'")
+        query(self.bot.home, "INSERT INTO gateway_state VALUES (?, ?)", *self._read_up_to_now())
+
+    def _read_up_to_now(self):
+        return f"discord {self.discord.bot['id']} progress", json.dumps({"read_up_to": int(self.discord.new_id())})
+
+    def limit_older_pages(self, is_limited):
+        """`is_limited` is called for each request for history but the newest page, and may have it answered 429."""
+
+        def check(asked):
+            if "before" in asked and is_limited():
+                raise Refusal(429, 0, retry_after=0.5)
+
+        self.discord.before_history = check
+
+    def confirm(self, who, channel, name, **options):
+        """Send a command and agree to its question, which is returned."""
+        asked = self.discord.slash(self.people[who], channel, name, **options)
+        [message] = wait_for(lambda: asked["answers"])
+        button = {"custom_id": message["components"][0]["components"][0]["custom_id"], "component_type": 2}
+        time.sleep(0.2)  # discord.py listens for the button once it has read the answer to its request
+        self.discord.interact(self.people[who], channel, button, 3, message)
+        return message["content"]
 
     def say(self, who, channel, text, reply_to=None, file=None):
         files = [self.discord.attachment(*file)] if file else []
@@ -88,6 +134,7 @@ class MatrixStage(Stage):
     def __init__(self, bot, encrypted):
         self.bot = bot
         self.encrypted = encrypted
+        self._proxy = None
         self.people = {name: bot.account.synapse.user(name) for name in ("Sam", "Lee")}
         self.run = (loop := asyncio.new_event_loop()).run_until_complete
         self._loop, self._folder, self.clients = loop, tempfile.TemporaryDirectory(), {}
@@ -100,14 +147,20 @@ class MatrixStage(Stage):
         for client in self.clients.values():
             self.run(client.close())
         self._loop.close()
+        if self._proxy:
+            self._proxy.close()
         self._folder.cleanup()
 
     def configure(self, config, extra=""):
         self.bot.configure(config, self.people.values(), extra)
 
+    def allow_rate_limits(self):
+        """Call this before the bot's first start. Synapse has no limit of its own on reading history."""
+        self._proxy, config = Proxy(self.bot.account.synapse.url), self.bot.home / "coterie.toml"
+        config.write_text(config.read_text().replace(self.bot.account.synapse.url, self._proxy.url))
+
     def _room(self, *people, **options):
-        encryption = {"type": "m.room.encryption", "content": {"algorithm": "m.megolm.v1.aes-sha2"}}
-        room = self.bot.room_with(*people, initial_state=[encryption] * self.encrypted, **options)
+        room = self.bot.room_with(*people, initial_state=[_ENCRYPTION] * self.encrypted, **options)
         for name in self.clients:
             self.sync(name)
         return room
@@ -124,8 +177,36 @@ class MatrixStage(Stage):
     def dm(self, who):
         return self._room(self.people[who], is_direct=True)
 
-    def thread(self, channel, starter):
+    def thread(self, channel, starter, archived=False):
         return f"{channel} {starter}"
+
+    def channel_with_past(self, texts):
+        sam = self.people["Sam"]
+        room = sam.create_room(name="old", initial_state=[_ENCRYPTION] * self.encrypted)
+        self.sync("Sam")
+        for text in texts:
+            self.say("Sam", room, text)
+        sam.invite(room, self.bot.account)
+        wait_for(lambda: sam.membership(room, self.bot) == "join")
+        self.sync("Sam")
+        return room
+
+    def forget_the_downtime(self):
+        """Have the stopped bot take what was said meanwhile for older than itself."""
+        sql = "UPDATE gateway_state SET value = json_set(value, '$.since', NULL) WHERE key = ?"
+        query(self.bot.home, sql, f"matrix {self.bot.id}")
+
+    def limit_older_pages(self, is_limited):
+        """`is_limited` is called for each request for history but the newest page, and may have it answered 429."""
+        self._proxy.is_limited = lambda path: (
+            "/messages?" in path and "from=" in path and "dir=b" in path and is_limited()
+        )
+
+    def confirm(self, who, channel, name, **options):
+        """Send a command and agree to its question, which is returned."""
+        question = self.command(who, channel, name, **options)
+        self.say(who, channel, "yes")
+        return question
 
     def send(self, who, room, content):
         sending = self.clients[who].room_send(room, "m.room.message", content, ignore_unverified_devices=True)

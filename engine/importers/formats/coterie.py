@@ -1,68 +1,145 @@
-"""Parsing chat history in JSON Lines: one object per line, with id, channel, author, time and text."""
+"""Coterie's own JSON Lines: one object per line, with id, channel, author, time and text.
+
+`coterie export` adds the rest of what it knows under the key "coterie".
+"""
 
 import json
 import re
-from collections.abc import Callable
-from datetime import datetime, tzinfo
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
 
 from config.errors import CoterieError, nearest
-from config.text import decode, storable
+from config.text import storable
+from engine.chat import terminal
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
-from engine.chat.people import Author
 from engine.chat.threads import Place
-from engine.importers.store import ImportedMessage
+from engine.importers.export_files import ExportFile
+from engine.importers.records import Chat, Format, Learned, ReadOptions, Record, Said, Skipped, Speaker
+from engine.memory.layers.claims import State
 
-MAX_FILE_BYTES = 500_000_000
+EXTRAS = "coterie"
+KINDS_BY_NAME = {
+    "note": None, "fact": "fact", "relation": "relation", "summary": "conversation",
+    "summary of a message": "message", "summary of a week": "week",
+}  # fmt: skip
+"""The kinds of memory besides messages that an export holds, by their names there."""
 _FIELDS = ("id", "channel", "author", "time", "text")
-_MAX_ERRORS_SHOWN = 10
+_ALL_FIELDS = frozenset(_FIELDS)
+_SHAPE = f"each line must be one JSON object with {', '.join(_FIELDS)}"
+_SECONDS = re.compile(r"(?:([0-9]{9,10})|[0-9]{13})(?:\.[0-9]+)?")
+_DATE = re.compile(r"[1-9][0-9]{3}-|[0-9]{8}T")
+_decode = json.JSONDecoder(strict=False).decode
 
 
-def read_history(
-    path: Path, zone: tzinfo, now: float, place: Callable[[str], Place], author: Callable[[str], Author]
-) -> list[ImportedMessage]:
-    """Return all the messages of a file, or raise an error that names its bad lines."""
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise CoterieError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB. Split it and import the parts.")
-    lines: dict[tuple[str, str], tuple[int, ImportedMessage]] = {}
-    errors = []
-    # Not splitlines(): JSON strings may hold U+2028 and the like.
-    for number, raw in enumerate(decode(path.read_bytes(), str(path)).split("\n"), start=1):
-        if not (raw := raw.strip().lstrip("\ufeff")):  # joined files each bring a byte-order mark
-            continue
-        try:
-            fields = _fields(raw)
-            line = ImportedMessage(
-                _label(fields, "id"), place(_label(fields, "channel")), author(_label(fields, "author")),
-                _time(fields["time"], zone, now), _text(fields["text"]),
-            )  # fmt: skip
-            first_number, first = lines.setdefault((line.place.platform_id, line.id), (number, line))
-            if (first.author, first.time, first.text) != (line.author, line.time, line.text):
-                raise CoterieError(f"line {first_number} has the same id in this channel, and another message")
-        except CoterieError as error:
-            errors.append(f"{path}, line {number}: {str(error).rstrip('.')}.")
-            if len(errors) == _MAX_ERRORS_SHOWN or (len(errors) == 1 and not lines and raw[0] == "["):
-                break
-    if errors:
-        raise CoterieError("\n".join([*errors, "Nothing was imported."]))
-    return [line for _, line in lines.values()]
+class Where(BaseModel, frozen=True):
+    """The thread that a line is from."""
+
+    gateway: str
+    server: str
+    id: str
+    private: bool = False
+    parent: str | None = None
+    partner: tuple[str, str] | None = None
+    isolated: bool = False
+    knowledge: str = ""
+
+
+class ClaimDetails(BaseModel):
+    """The parts of a fact or a relation. It names other lines by their ids."""
+
+    subject: str
+    since: float = Field(allow_inf_nan=False)
+    predicate: str | None = None
+    object: str | None = None
+    quote: str = ""
+    topic: str = ""
+    state: State = "lasting"
+    importance: int = Field(default=2, ge=0, le=9)
+    stated_in: str | None = None
+    ends_with: str | None = None
+    replaces: list[str] = []
+
+
+class Extras(BaseModel):
+    """What an exported line holds besides the five fields."""
+
+    where: Where
+    kind: str = Field(pattern=f"^(message|{'|'.join(KINDS_BY_NAME)})$")
+    account: tuple[str, str] | None = None
+    role: Literal["person", "bot", "character"] = "person"
+    reply_to: str | None = None
+    roleplay: bool = False
+    act: str | None = None
+    sources: list[str] = []
+    pinned: bool = False
+    claim: ClaimDetails | None = None
+
+
+def _read(file: ExportFile, options: ReadOptions) -> Iterator[Record]:
+    with file.text() as lines:
+        for number, raw in enumerate(lines, start=1):
+            if not (raw := raw.strip().lstrip("\ufeff")):  # joined files each bring a byte-order mark
+                continue
+            try:
+                yield _record(_fields(raw), options, number)
+            except CoterieError as error:
+                yield Skipped("damaged", f"line {number}: {str(error).rstrip('.')}")
+                if file.head.startswith("["):  # one JSON array, whose every line would be listed
+                    return
+
+
+def _record(fields: dict[str, Any], options: ReadOptions, line: int) -> Record:
+    id, channel, author = _label(fields, "id"), _label(fields, "channel"), fields["author"]
+    time, text = _time(fields["time"], options), _text(fields["text"])
+    if EXTRAS not in fields:
+        return Said(_channel(channel), _person(_label(fields, "author")), id, time, text, line=line)
+    try:
+        extras = Extras.model_validate(fields[EXTRAS])
+    except ValidationError as error:
+        raise CoterieError(f'"{EXTRAS}" has a wrong "{".".join(map(str, error.errors()[0]["loc"]))[:60]}"') from None
+    platform, account = extras.account or ("", str(author))
+    speaker = Speaker(account, str(author), platform, extras.role)
+    chat = _exported_chat(extras.where, channel, extras.roleplay)
+    said = Said(chat, speaker, id, time, text, extras.reply_to, act=extras.act, line=line)
+    return said if extras.kind == "message" else Learned(said, fields[EXTRAS])
+
+
+@lru_cache(10_000)
+def _channel(name: str) -> Chat:
+    place = terminal.channel(name)
+    return Chat(place.platform_id, place.name, is_private=False, id_prefix=place.platform_id, place=place)
+
+
+@lru_cache(10_000)
+def _person(name: str) -> Speaker:
+    return Speaker(terminal.person(name).platform_id, name, terminal.TERMINAL)
+
+
+@lru_cache(10_000)
+def _exported_chat(where: Where, name: str, is_roleplay: bool) -> Chat:
+    place = Place(where.gateway, where.server, where.id, name, where.private, where.parent)
+    return Chat(
+        f"{place.realm} {where.id} {where.knowledge} {is_roleplay}", name, where.private, where.id, place,
+        is_roleplay, where.partner, where.isolated, where.knowledge,
+    )  # fmt: skip
 
 
 def _fields(raw: str) -> dict[str, Any]:
-    shape = f"each line must be one JSON object with {', '.join(_FIELDS)}"
     try:
-        fields = json.loads(raw, strict=False)
+        fields = _decode(raw)
     except json.JSONDecodeError as error:
-        raise CoterieError(f"not valid JSON ({error.msg}, column {error.colno}); {shape}") from None
+        raise CoterieError(f"not valid JSON ({error.msg}, column {error.colno}); {_SHAPE}") from None
     except (ValueError, RecursionError):
-        raise CoterieError(shape) from None
+        raise CoterieError(_SHAPE) from None
     if not isinstance(fields, dict):
-        raise CoterieError(shape)
-    for name in _FIELDS:
-        if name not in fields:
-            match = nearest(name, fields.keys() - _FIELDS)
-            raise CoterieError(f'"{name}" is missing' + (f' (there is "{match}"; rename it)' if match else ""))
+        raise CoterieError(_SHAPE)
+    if not fields.keys() >= _ALL_FIELDS:
+        name = next(name for name in _FIELDS if name not in fields)
+        match = nearest(name, fields.keys() - _FIELDS)
+        raise CoterieError(f'"{name}" is missing' + (f' (there is "{match}"; rename it)' if match else ""))
     return fields
 
 
@@ -83,21 +160,27 @@ def _text(value: object) -> str:
     return storable(value)
 
 
-def _time(value: object, zone: tzinfo, now: float) -> float:
+def _time(value: object, options: ReadOptions) -> float:
     text = str(value).strip().upper()
     try:
         # Only these lengths: any other number is a year, a spreadsheet's day or a date without its dashes.
-        if count := re.fullmatch(r"(?:([0-9]{9,10})|[0-9]{13})(?:\.[0-9]+)?", text):
+        if count := _SECONDS.fullmatch(text):
             seconds = float(text) / (1 if count[1] else 1000)
-        elif re.match(r"[1-9][0-9]{3}-|[0-9]{8}T", text):
-            moment = datetime.fromisoformat(text.replace(" UTC", "Z"))
-            seconds = moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+        elif _DATE.match(text):
+            seconds = options.time(text.replace(" UTC", "Z"))
         else:
             raise ValueError
     except (ValueError, OverflowError, OSError):
         raise CoterieError(
             f'"time" is {json.dumps(value)[:40]}. Write it as "2026-03-04T18:30:00Z", or as seconds since 1970'
         ) from None
-    if seconds > now + 86400:  # it would sort after every message that is sent until then
+    if seconds > options.now + 86400:  # it would sort after every message that is sent until then
         raise CoterieError(f'"time" is {json.dumps(value)[:40]}, which is in the future')
     return seconds
+
+
+def _recognises(file: ExportFile) -> bool:
+    return {"channel", "author"} <= file.json_paths
+
+
+FORMAT = Format("jsonl", "JSON Lines", _recognises, _read, is_strict=True)

@@ -1,5 +1,6 @@
 """Forgetting by age: messages past their channel's retention period, and those of people who have opted out."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from engine.chat.threads import Thread, threads_of
@@ -25,6 +26,12 @@ async def older_than(db: Reader, thread: Thread, time: float) -> int:
     ]
     sql = f"SELECT count(*) FROM memories WHERE thread_id {AMONG_IDS} AND layer = 'episodic' AND position < :time"
     return int(await db.value(sql, {**with_ids(family), "time": time}))
+
+
+async def expired_until(db: Reader, threads: Collection[int], now: float) -> dict[int, float]:
+    """Map those of these threads that have a retention period to the time before which their messages have expired."""
+    sql = f"SELECT id, {RETENTION_DAYS} FROM threads WHERE id {AMONG_IDS} AND {RETENTION_DAYS}"
+    return {id: now - days * DAY_SECONDS for id, days in await db.all(sql, with_ids(threads))}
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,7 @@ class Embedding:
             "SELECT id, speaker, text, kind FROM memories WHERE id > ? AND NOT ephemeral ORDER BY id LIMIT ?",
             (cursor, _BATCH),
         )
-        if any(row["kind"] == "passage" for row in rows):  # a book takes minutes, so let replies go first
+        if len(rows) == _BATCH or any(row["kind"] == "passage" for row in rows):  # a book or a history takes long
             await self._lull()
         try:
             vectors = await self.embed([_text_to_embed(row["speaker"], row["text"]) for row in rows]) if rows else ()

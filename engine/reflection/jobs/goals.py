@@ -32,6 +32,8 @@ from engine.work.clock import DAY_SECONDS
 from engine.work.jobs import Job
 
 _CHECK_IN_SECONDS = 14 * DAY_SECONDS
+_CURRENT_SECONDS = 90 * DAY_SECONDS
+"""Older talk, as from an import, opens no goal and plans nothing. What became of it has long been settled."""
 _MOST_CHARACTERS = 300
 _MOST_NEW_GOALS = 2
 _SAME_GOAL = 0.5
@@ -158,7 +160,8 @@ async def intentions(context: ReflectionContext, job: Job) -> None:
     """
     thread = await context.thread_of(job)
     talk = await conversation_unscoped(context.db, context.zone, job.ids["conversation"])
-    claims = await _own_claims(context, talk)
+    current = [said for said in talk if said.memory.time > context.clock() - _CURRENT_SECONDS]
+    claims = await _own_claims(context, current)
     stated = [
         (said, text, await context.ask(thread, "cues", wording("cues_task", text=text), Cues, _ANSWER_TOKENS))
         for said, text in (await _new_goals(context, claims) if not job.cursor else ())
@@ -187,7 +190,7 @@ async def intentions(context: ReflectionContext, job: Job) -> None:
         for said, claim in claims:
             if claim.parts.state == "upcoming":
                 await _plan_follow_up(context, tx, thread, said, claim)
-        for said in talk:
+        for said in current:
             sql = "SELECT value FROM tags WHERE memory_id = ? AND kind = 'search'"
             if wanted := await tx.value(sql, (said.memory.id,)):
                 await _plan(

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 import pytest
 from PIL import Image
 
-from bot.terminal.gateway import channel
 from commands.agents.manage import split_name
 from engine.chat.agents import Agent
 from engine.chat.cards import Lorebook
 from engine.chat.macros import fill_macros
+from engine.chat.terminal import channel
 from engine.context.lore import active_entries
 from engine.models.request import ModelError
 from tests.support.cards import CARD, png

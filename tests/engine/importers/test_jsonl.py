@@ -1,19 +1,17 @@
 import json
-from zoneinfo import ZoneInfo
 
 import pytest
 
-from bot.terminal.gateway import channel, person
 from config.errors import CoterieError
-from engine.importers.jsonl import read_history
+from tests.support.exports import read as read_export
 
 NOON = 1741089600  # 4 March 2025, 12:00 UTC
 
 
 def read(folder, time):
-    line = {"id": 1, "channel": "c", "author": "a", "time": time, "text": None}
+    line = {"id": 1, "channel": "c", "author": "a", "time": time, "text": "hi"}
     (folder / "file").write_text(json.dumps(line))
-    return read_history(folder / "file", ZoneInfo("Europe/Paris"), NOON, channel, person)[0].time
+    return read_export(folder / "file", zone="Europe/Paris", now=NOON).messages[0].time
 
 
 @pytest.mark.parametrize(

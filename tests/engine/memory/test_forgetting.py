@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from bot.cli.memory_requests import Import
+from bot.cli.history_requests import Import
 from bot.requests import Result, perform
 from engine.chat.gateway import Incoming, Unreachable
 from engine.chat.people import Author

@@ -1,5 +1,7 @@
 """The services refuse by themselves, whatever a front end has or has not checked."""
 
+from functools import partial
+
 import pytest
 
 from engine.chat.rights import NotAllowed
@@ -8,7 +10,9 @@ from engine.services import (
     agents,
     briefings,
     documents,
+    exports,
     forgetting,
+    imports,
     inner_life,
     journal,
     lines,
@@ -40,6 +44,9 @@ FOR_MODERATORS = [
     (lines.say, ADA, "hello"),
     (lines.edit, ADA, "hello"),
     (reflection.reflect_here, 1),
+    (imports.catch_up, 0, ""),
+    (imports.list_imports,),
+    (imports.undo, "1"),
 ]
 FOR_THE_OPERATOR = [
     (agents.delete_agent, ADA),
@@ -52,7 +59,10 @@ FOR_THE_OPERATOR = [
     (loras.deactivate_all, ADA),
     (loras.remove_version, ADA, "v1"),
     (memories.remember, "a rule", None, "everywhere"),
-    (memories.import_history, list, None, ignore_progress),
+    (imports.stage_file, None, None, ignore_progress),
+    (imports.start, None, imports.Wishes(owner="Op")),
+    (imports.start, None, imports.Wishes()),
+    (partial(exports.export_history, channel=None, with_dms=False, markdown=False), None),
     (reflection.reflect_everywhere, ignore_progress),
     (training.plan_training, ADA, "thread"),
     (training.start_training, None),

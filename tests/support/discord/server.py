@@ -44,6 +44,8 @@ class StandIn(State):
         self.posts_per_two_seconds = 1000
         self.after_post = lambda: None
         """May raise, to fail a request that has already taken effect."""
+        self.before_history = lambda query: None
+        """May raise, to refuse a request for a page of messages."""
         self._posted, self._nonces = defaultdict(list), {}
         self._sent = 0
 
@@ -192,10 +194,15 @@ class StandIn(State):
             case ["GET", "messages"]:
                 if channel["id"] in self.failing:
                     raise Refusal(503, 0)
+                self.before_history(query)
                 found, limit = self.history(channel["id"]), int(query["limit"])
                 if "after" in query:
                     return [m for m in found if int(m["id"]) > int(query["after"])][:limit][::-1]
                 return [m for m in found if int(m["id"]) < int(query.get("before", 2**64))][::-1][:limit]
+            case ["GET", "threads", "archived", "public"]:
+                own = [one for one in self.channels.values() if one.get("parent_id") == channel["id"]]
+                archived = [one for one in own if one["type"] == 11 and one["thread_metadata"]["archived"]]
+                return {"threads": archived, "members": [], "has_more": False}
             case ["POST", "messages"]:
                 if body["nonce"] not in self._nonces:
                     self._check(body, channel["id"], files)

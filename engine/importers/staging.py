@@ -1,0 +1,282 @@
+"""Reads a whole export into a staging file, in a child process, before anything is stored.
+
+An export can then be previewed, checked to its end and stored in order of time, whatever its size. The staging file is
+an SQLite database in the home, and is deleted once its messages are stored.
+"""
+
+import json
+import os
+import sqlite3
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import ijson
+from pydantic import TypeAdapter
+
+from config.errors import CoterieError, listed
+from config.text import decode, storable
+from engine.chat.gateway import attachment_note
+from engine.chat.messages import MAX_MESSAGE_CHARACTERS
+from engine.importers.export_files import Export, ExportFile, open_export
+from engine.importers.formats import declared_formats
+from engine.importers.records import Chat, Format, Learned, ReadOptions, Record, Said, Skipped, Speaker
+from engine.language.timestamps import DateOrder
+from engine.work.clock import DAY_SECONDS
+from engine.work.progress import Progress, Report
+from engine.work.worker import Call
+
+OWN_FORMAT = "jsonl"
+_BATCH = 5000
+_NAMED = 10
+_LONGEST_ID = 255
+_TABLES = """
+    PRAGMA journal_mode = OFF;
+    PRAGMA synchronous = OFF;
+    CREATE TABLE said (chat, speaker, id, time, text, reply_to, act, line, UNIQUE (chat, id));
+    CREATE TABLE learned (chat, speaker, id, time, text, details);
+    CREATE TABLE manifest (json);"""
+
+
+@dataclass
+class Gap:
+    """How many things of one kind were not read, and the names of the first few."""
+
+    count: int = 0
+    names: list[str] = field(default_factory=list)
+
+    def add(self, name: str = "") -> None:
+        """Count one more."""
+        self.count += 1
+        if name and len(self.names) < _NAMED and name not in self.names:
+            self.names.append(storable(name)[:300])
+
+
+@dataclass
+class Manifest:
+    """What a staged export holds. Its rows refer to chats and speakers by their places in these lists."""
+
+    chats: list[Chat] = field(default_factory=list)
+    formats: list[str] = field(default_factory=list)
+    """The key of each chat's format."""
+    speakers: list[Speaker] = field(default_factory=list)
+    tallies: list[tuple[int, int, int, float, float]] = field(default_factory=list)
+    """For each chat and speaker, the number of messages and the times of the first and the last."""
+    learned: int = 0
+    empty: int = 0
+    encrypted: int = 0
+    damaged: Gap = field(default_factory=Gap)
+    attachments: Gap = field(default_factory=Gap)
+    other_files: Gap = field(default_factory=Gap)
+    notices: list[str] = field(default_factory=list)
+
+
+_MANIFEST = TypeAdapter(Manifest)
+
+
+def read_manifest(path: Path) -> Manifest:
+    """Return the manifest of a staging file."""
+    with closing(open_staged(path)) as db:
+        return _MANIFEST.validate_json(db.execute("SELECT json FROM manifest").fetchone()[0])
+
+
+def open_staged(path: Path) -> sqlite3.Connection:
+    """Open a staging file for reading, from any thread."""
+    return sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True, check_same_thread=False)
+
+
+class _Stager:
+    """Checks records, and writes them to a staging file."""
+
+    def __init__(self, db: sqlite3.Connection, options: ReadOptions) -> None:
+        self.manifest = Manifest()
+        self._db = db
+        self._options = options
+        self._chats: dict[str, int] = {}
+        self._speakers: dict[Speaker, int] = {}
+        self._rows: list[tuple[Any, ...]] = []
+        self._faults: list[str] = []
+
+    def read(self, file: ExportFile, format: Format, report: Report) -> None:
+        """Stage one file. Raise `CoterieError` if it has to be refused."""
+        self._file, self._format, self._faults = file, format, []
+        for number, record in enumerate(self._records()):
+            if type(record) is Said:
+                self._add(record)
+            elif isinstance(record, Learned):
+                self._add_learned(record)
+            elif isinstance(record, Skipped):
+                self._skip(record)
+                if len(self._faults) >= _NAMED:
+                    break
+            if not number % _BATCH:
+                self._flush()
+                report(Progress("", file.position()))
+        self._flush()
+        if faults := sorted(self._faults, key=lambda fault: int(fault.partition(":")[0].split()[-1]))[:_NAMED]:
+            raise CoterieError("\n".join([*(f"{file.path}, {fault}." for fault in faults), "Nothing was imported."]))
+        if notice := file.encoding[1]:
+            self.manifest.notices.append(f"{file.path.name}: {notice}")
+
+    def _records(self) -> Iterator[Record]:
+        file = self._file
+        try:
+            yield from self._format.read(file, self._options)
+        except CoterieError as error:
+            raise CoterieError(f"{file.path}: {error}") from None
+        except UnicodeError:
+            with file.open() as raw:
+                decode(raw.read(), str(file.path))  # it names the line
+            raise CoterieError(f"{file.path} is not all in one encoding. Save it as UTF-8.") from None
+        except (ijson.JSONError, LookupError, TypeError, ValueError, AttributeError, RuntimeError):
+            yield Skipped("damaged", "the rest of the file, which is cut off or not as its program writes it")
+
+    def _skip(self, skipped: Skipped) -> None:
+        manifest = self.manifest
+        if skipped.reason == "notice":
+            manifest.empty += 1
+        elif skipped.reason == "encrypted":
+            manifest.encrypted += 1
+        elif skipped.reason == "attachment":
+            manifest.attachments.add()
+        elif self._format.is_strict:
+            self._faults.append(skipped.where)
+        else:
+            manifest.damaged.add(f"{self._file.path.name}, {skipped.where}")
+
+    def _numbers(self, said: Said) -> tuple[int, int]:
+        """Return the numbers of a message's chat and speaker, which are listed if they are new."""
+        if (chat := self._chats.get(said.chat.key)) is None:
+            self.manifest.chats.append(_checked(said.chat))
+            chat = self._chats[said.chat.key] = len(self._chats)
+            self.manifest.formats.append(self._format.key)
+        if (speaker := self._speakers.get(said.speaker)) is None:
+            self.manifest.speakers.append(_checked(said.speaker))
+            speaker = self._speakers[said.speaker] = len(self._speakers)
+        return chat, speaker
+
+    def _add(self, said: Said) -> None:
+        try:
+            id, text, reply_to = storable(said.id), storable(said.text), said.reply_to and storable(said.reply_to)
+            if not (0 < said.time <= self._options.now + DAY_SECONDS or self._format.is_strict) or id[_LONGEST_ID:]:
+                raise ValueError
+            for name in said.files:
+                self.manifest.attachments.add(name)
+                text = f"{text}\n{storable(attachment_note(name))}".lstrip() if name else text
+            if not text.strip():
+                self.manifest.empty += not said.files
+                return
+            chat, speaker = self._numbers(said)
+        except (TypeError, ValueError, AttributeError):
+            where = f"line {said.line}: it has a wrong value" if said.line else f"message {str(said.id)[:40]}"
+            self._skip(Skipped("damaged", where))
+            return
+        self._rows.append((chat, speaker, id, said.time, text[:MAX_MESSAGE_CHARACTERS], reply_to, said.act, said.line))
+        for start in range(MAX_MESSAGE_CHARACTERS, len(text), MAX_MESSAGE_CHARACTERS):
+            part = text[start : start + MAX_MESSAGE_CHARACTERS]
+            self._rows.append((chat, speaker, f"{id} from {start}", said.time, part, None, said.act, said.line))
+
+    def _add_learned(self, learned: Learned) -> None:
+        said = learned.said
+        row = (
+            *self._numbers(said),
+            said.id,
+            said.time,
+            said.text,
+            storable(json.dumps(learned.details, ensure_ascii=False)),
+        )
+        self._db.execute("INSERT INTO learned VALUES (?, ?, ?, ?, ?, ?)", row)
+        self.manifest.learned += 1
+
+    def _flush(self) -> None:
+        """Write the waiting rows. Of two with one id, as in exports that overlap, the first is kept."""
+        rows, self._rows = self._rows, []
+        written = self._db.executemany("INSERT OR IGNORE INTO said VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows).rowcount
+        for chat, speaker, id, time, text, *_, line in rows if written < len(rows) and self._format.is_strict else ():
+            sql = "SELECT line, speaker, time, text FROM said WHERE chat = ? AND id = ?"
+            first_line, *first = self._db.execute(sql, (chat, id)).fetchone()
+            if first != [speaker, time, text]:
+                self._faults.append(
+                    f"line {line}: line {first_line} has the same id in this channel, and another message"
+                )
+
+    def finish(self) -> None:
+        """Index the messages by time, and write the manifest."""
+        self._db.execute("CREATE INDEX in_order ON said (time)")
+        self.manifest.tallies = self._db.execute(
+            "SELECT chat, speaker, count(*), min(time), max(time) FROM said NOT INDEXED GROUP BY chat, speaker"
+        ).fetchall()
+        self._db.execute("INSERT INTO manifest VALUES (?)", (_MANIFEST.dump_json(self.manifest),))
+        self._db.commit()
+
+
+def _checked(value: Any) -> Any:
+    """Return a chat or a speaker with text that can be stored. Raise `ValueError` if a field has the wrong type."""
+    adapter = _CHAT if isinstance(value, Chat) else _SPEAKER
+    fields = json.dumps(adapter.dump_python(value, warnings=False), ensure_ascii=False)
+    return adapter.validate_json(storable(fields).replace("\\u0000", ""))
+
+
+_CHAT, _SPEAKER = TypeAdapter(Chat), TypeAdapter(Speaker)
+
+
+def _format_of(file: ExportFile, export: Export) -> Format | None:
+    formats = declared_formats()
+    found = next((one for one in formats.values() if one.recognises(file)), None)
+    # Its reader says what is wrong with a file that someone has written by hand.
+    is_own = export.is_one_file and (file.path.suffix in (".jsonl", ".ndjson") or file.head[:1] in ("{", ""))
+    is_own = is_own or (export.is_one_file and {"item.channel", "item.author"} <= file.json_paths)
+    return found or (formats[OWN_FORMAT] if is_own and not file.head.startswith("{\n") else None)
+
+
+def _stage(export: Export, name: str, stager: _Stager, report: Report) -> None:
+    total, done, is_any_known = sum(file.size for file in export.files), 0, False
+
+    def report_file(progress: Progress) -> None:
+        report(Progress(f"Reading {name}", done + progress.done, total, "bytes"))
+
+    for file in export.files:
+        if format := _format_of(file, export):
+            is_any_known = True
+            stager.read(file, format, report_file)
+        else:
+            stager.manifest.other_files.add(file.path.name)
+        file.drop_head()
+        done += file.size
+    if not is_any_known:
+        names = listed([one.name for one in declared_formats().values()])
+        advice = " Choose JSON where the program offers it." * any(
+            one.lower().endswith((".html", ".csv", ".txt")) for one in (name, *export.attachments)
+        )
+        advice += " Unpack it, and import the archive in it." * any(one.endswith(".zip") for one in export.attachments)
+        raise CoterieError(f"{name} is no chat export that Coterie knows. It reads those of {names}.{advice}")
+    for other in export.attachments:
+        stager.manifest.other_files.add(other)
+    stager.finish()
+
+
+class Worker:
+    """The child process that stages an export."""
+
+    def stage(
+        self, call: Call, source: str, name: str, target: str, zone: str, now: float, dates: DateOrder | None,
+        most_bytes: int,
+    ) -> None:  # fmt: skip
+        """Read the export at `source`, which people know as `name`, into a new staging file at `target`."""
+        Path(target).touch(mode=0o600)
+        try:
+            with closing(sqlite3.connect(target)) as db, open_export(Path(source), name, most_bytes) as export:
+                folder = str(Path(target).parent).replace("'", "''")
+                db.executescript(f"PRAGMA temp_store_directory = '{folder}'; {_TABLES}")  # sorting spills to the disk
+                _stage(export, name, _Stager(db, ReadOptions(ZoneInfo(zone), now, dates)), call.report)
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
+            raise CoterieError(f"{name} is a zip archive that is cut off or damaged. Download it again.") from None
+        except sqlite3.OperationalError as error:
+            raise CoterieError(f"{name} cannot be read into the home: {error}.") from None
+        with open(target, "rb+") as file:
+            os.fsync(file.fileno())
