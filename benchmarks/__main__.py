@@ -6,6 +6,7 @@ from benchmarks.answers.command import answers
 from benchmarks.answers.preferences import preferences
 from benchmarks.conversion import conversion
 from benchmarks.first_token.command import first_token
+from benchmarks.importing import importing
 from benchmarks.ranking import ranking
 from benchmarks.reading.command import reading
 from benchmarks.recall import recall
@@ -19,7 +20,7 @@ from benchmarks.understanding.command import understanding
 from benchmarks.understanding.comparisons import comparisons
 
 commands = [
-    answers, comparisons, conversion, first_token, preferences, ranking, reading, recall, recall_scale, reflection,
-    replies, soak, tools, training, understanding,
+    answers, comparisons, conversion, first_token, importing, preferences, ranking, reading, recall, recall_scale,
+    reflection, replies, soak, tools, training, understanding,
 ]  # fmt: skip
 click.Group(commands=commands, help=__doc__)()

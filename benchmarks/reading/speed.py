@@ -1,17 +1,13 @@
 """A long PDF through `coterie read`, beside its bare text extraction and embedding."""
 
 import random
-import subprocess
-import sys
 import tempfile
 import textwrap
 import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from benchmarks.homes import configure
+from benchmarks.processes import timed_coterie
 from config.shipped import word_lists
 from engine.models.embed_worker import Worker
 from engine.models.embedder import DEFAULT_FILE, DEFAULT_MODEL
@@ -55,14 +51,4 @@ def ours(path: Path) -> tuple[float, int]:
     """Seconds from the command's start to its end, and the peak bytes of all its processes together."""
     with tempfile.TemporaryDirectory() as home:
         configure(Path(home), {})
-        start, peaks = time.perf_counter(), dict[int, int]()
-        with subprocess.Popen([sys.executable, "-m", "bot", "--home", home, "read", path]) as process:
-            top = psutil.Process(process.pid)
-            while process.poll() is None:
-                with suppress(psutil.Error):
-                    for one in (top, *top.children()):
-                        peaks[one.pid] = max(peaks.get(one.pid, 0), one.memory_info().rss)
-                time.sleep(0.1)
-        if process.returncode:
-            raise SystemExit("`coterie read` failed.")
-        return time.perf_counter() - start, sum(peaks.values())
+        return timed_coterie(home, "read", path)

@@ -1,6 +1,7 @@
 """The command line."""
 
 import asyncio
+import gc
 import os
 import sys
 from pathlib import Path
@@ -166,6 +167,8 @@ def _require(path: Path, advice: str) -> None:
 def main() -> None:
     """Run the command line, and turn an expected failure into one line and a non-zero exit."""
     use_utf8()
+    gc.freeze()  # so that no collection walks through the loaded modules again
+    gc.set_threshold(50_000)  # the default, 700, spends a tenth of an import on collecting nothing
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         coterie()

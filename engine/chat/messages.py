@@ -1,13 +1,14 @@
 """Storing and reading the messages of threads."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from config.text import storable
 from engine.chat.agents import Agent
 from engine.chat.people import Person
 from engine.chat.threads import BEGINNING, Place
+from engine.storage.bulk import bulk_insert
 from engine.storage.database import Reader, Row, Transaction
 
 MAX_MESSAGE_CHARACTERS = 32_000
@@ -91,18 +92,17 @@ async def add_message(
 
 
 async def add_past_messages(
-    tx: Transaction, rows: Iterable[tuple[int, str, int | None, int | None, str, str, float]]
+    tx: Transaction, rows: Sequence[tuple[int, str, int | None, int | None, str, str, float, float]]
 ) -> int:
-    """Store many messages by their times, and mark them as seen. Return the first id; the others follow in order.
+    """Store many messages, and mark them as seen. Return the first id; the others follow in order.
 
-    Each has a thread, a platform id that is new there, a person, an agent, a speaker's name, a text and a time.
+    Each has a thread, a platform id that is new there, a person, an agent, a speaker's name, a text, a time and a
+    position.
     """
     newest: int = await tx.value("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'messages'")
-    await tx.run_many(
-        """INSERT INTO messages (thread_id, platform_id, person_id, agent_id, speaker, text, time, position)
-           VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)""",
-        rows,
-    )
+    insert = "INSERT INTO messages (thread_id, platform_id, person_id, agent_id, speaker, text, time, position)"
+    for sql, groups in bulk_insert(insert, rows):
+        await tx.run_many(sql, groups)
     await tx.run("INSERT INTO seen SELECT thread_id, platform_id FROM messages WHERE id > ?", (newest,))
     return newest + 1
 

@@ -9,6 +9,7 @@ from datetime import tzinfo
 from pydantic import BaseModel
 
 from config.errors import CoterieError, counted
+from engine.chat.addressing import in_character
 from engine.chat.agents import Agent, Roster
 from engine.chat.gateway import History, Incoming, Refused, Unreachable
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, seen_among
@@ -21,6 +22,7 @@ from engine.importers.imports import CATCH_UP, Import, State
 from engine.importers.reports import outcome_text
 from engine.importers.routes import native_route
 from engine.importers.store import Counts, Line, LineMaker, Sender, queue_indexing, store
+from engine.language.bulk_terms import BulkTerms
 from engine.storage.database import Database, Transaction
 from engine.work.clock import Clock
 from engine.work.jobs import Job, Jobs, Postpone
@@ -146,7 +148,7 @@ class CatchUps:
 
 async def _lines(tx: Transaction, channel: Thread, messages: Sequence[Incoming]) -> list[Line]:
     """Return messages as lines, after storing their threads and authors. A thread that is off gives none."""
-    maker, lines = LineMaker(), []
+    maker, terms, lines = LineMaker(), BulkTerms(), []
     threads = {place: await open_thread(tx, place) for place in dict.fromkeys(one.place for one in messages)}
     routes = {place: await native_route(tx, thread) for place, thread in threads.items() if thread.channel.on}
     for thread in threads.values() if channel.partner_id else ():
@@ -158,6 +160,7 @@ async def _lines(tx: Transaction, channel: Thread, messages: Sequence[Incoming])
             sender = Sender(
                 name, await save_past_person(tx, one.place.gateway, author.platform_id, name, is_bot), None, not is_bot
             )
-            text = one.whole_text[:MAX_MESSAGE_CHARACTERS]
-            lines.append(maker.line(routes[one.place], sender, one.platform_id, one.time, text, one.reply_to))
+            route, text = routes[one.place], one.whole_text[:MAX_MESSAGE_CHARACTERS]
+            text = in_character(text) if route.is_roleplay else text
+            lines.append(maker.line(route, sender, one.platform_id, one.time, text, one.reply_to, None, terms.of(text)))
     return lines

@@ -2,9 +2,7 @@
 
 import asyncio
 import secrets
-import sqlite3
-from collections.abc import AsyncIterator
-from contextlib import aclosing, closing
+from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
@@ -13,25 +11,22 @@ from typing import NamedTuple
 from config.errors import CoterieError
 from engine.chat.outbox import Outbox
 from engine.importers import imports
+from engine.importers.batches import batches
 from engine.importers.imports import Import, State
 from engine.importers.planning import Plan
 from engine.importers.reports import outcome_text
 from engine.importers.restoring import restore_learned
-from engine.importers.staging import Manifest, open_staged, read_manifest
-from engine.importers.store import Counts, Line, LineMaker, queue_indexing, store
+from engine.importers.staging import CAPS, Manifest, read_manifest
+from engine.importers.store import Counts, queue_indexing, store
 from engine.language.timestamps import DateOrder
 from engine.storage.database import Database, Transaction
-from engine.work.child import Caps, Child
+from engine.work.child import Child
 from engine.work.clock import Clock
 from engine.work.jobs import Job, Jobs
 from engine.work.progress import Report
 
 IMPORT = "import"
 """The kind and the lane of the job."""
-_CAPS = Caps(cancel_seconds=0.2, memory_bytes=4 * 2**30, nice=15)
-_BATCH = 5000
-_BATCH_CHARACTERS = 10**6
-"""With `_BATCH`, this keeps a transaction to about a tenth of a second, which is all that a new message waits."""
 _UNCONFIRMED_SECONDS = 900
 
 
@@ -41,43 +36,6 @@ class Staged(NamedTuple):
     name: str
     path: Path
     manifest: Manifest
-
-
-class Batch(NamedTuple):
-    """Some of a staged export's messages."""
-
-    lines: list[Line]
-    cursor: int
-    """The last row that was read."""
-
-
-def _batch(staged: sqlite3.Connection, plan: Plan, maker: LineMaker, cursor: int) -> Batch | None:
-    rows = staged.execute(
-        f"""SELECT rowid, chat, speaker, id, time, text, reply_to, act FROM said
-            WHERE (time, rowid) > (coalesce((SELECT time FROM said WHERE rowid = ?1), -1e18), ?1)
-            ORDER BY time, rowid LIMIT {_BATCH}""",
-        (cursor,),
-    )
-    lines, room, routes, senders, last = [], _BATCH_CHARACTERS, plan.routes, plan.senders, 0
-    for last, chat, speaker, id, time, text, reply_to, act in rows:  # noqa: B007 - the last one is the cursor
-        if chat in routes:
-            lines.append(maker.line(routes[chat], senders[speaker], id, time, text, reply_to, act))
-            if (room := room - len(text)) < 0:
-                break
-    return Batch(lines, last) if last else None
-
-
-async def batches(path: Path, plan: Plan, cursor: int = 0) -> AsyncIterator[Batch]:
-    """Yield the messages of a staging file that the plan takes, oldest first."""
-    maker = LineMaker()
-
-    def read() -> Batch | None:
-        with closing(open_staged(path)) as staged:
-            return _batch(staged, plan, maker, cursor)
-
-    while batch := await asyncio.to_thread(read):
-        yield batch
-        cursor = batch.cursor
 
 
 @dataclass(frozen=True)
@@ -103,7 +61,7 @@ class FileImports:
         path = self.new_path()
         arguments = {"source": str(source), "name": name, "target": str(path), "zone": str(zone), "dates": dates}
         try:
-            async with aclosing(Child(f"Reading {name}", "engine.importers.staging:Worker", caps=_CAPS)) as child:
+            async with aclosing(Child(f"Reading {name}", "engine.importers.staging:Worker", caps=CAPS)) as child:
                 await child.work("stage", report, now=self.clock(), most_bytes=most_bytes, **arguments)
             manifest = await asyncio.to_thread(read_manifest, path)
         except BaseException:
@@ -145,14 +103,15 @@ class FileImports:
             await self._end(tx, job, state)
 
     async def _store(self, job: Job, entry: Import, path: Path, plan: Plan) -> None:
-        async for batch in batches(path, plan, job.cursor):
-            await self.jobs.wait_for_replies()
-            async with self.db.transaction() as tx:
-                if not await imports.is_running(tx, entry.id):
-                    return
-                counts = await store(tx, self.jobs, entry.id, batch.lines, self.clock(), self.zone)
-                await imports.record_step(tx, entry.id, counts)
-                await self.jobs.advance(tx, job, batch.cursor, 0)
+        async with aclosing(batches(path, plan, job.cursor)) as reading:
+            async for batch in reading:
+                await self.jobs.wait_for_replies()
+                async with self.db.transaction() as tx:
+                    if not await imports.is_running(tx, entry.id):
+                        return
+                    counts = await store(tx, self.jobs, entry.id, batch.lines, self.clock(), self.zone)
+                    await imports.record_step(tx, entry.id, counts)
+                    await self.jobs.advance(tx, job, batch.cursor, 0)
         if plan.restores_learned:
             await restore_learned(self.db, self.jobs, entry.id, path, plan)
 

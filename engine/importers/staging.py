@@ -21,18 +21,24 @@ from pydantic import TypeAdapter
 
 from config.errors import CoterieError, listed
 from config.text import decode, storable
+from engine.chat.addressing import in_character
 from engine.chat.gateway import attachment_note
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.importers.export_files import Export, ExportFile, open_export
 from engine.importers.formats import declared_formats
 from engine.importers.records import Chat, Format, Learned, ReadOptions, Record, Said, Skipped, Speaker
+from engine.language.bulk_terms import BulkTerms
 from engine.language.timestamps import DateOrder
+from engine.storage.bulk import bulk_insert
+from engine.work.child import Caps
 from engine.work.clock import DAY_SECONDS
 from engine.work.progress import Progress, Report
 from engine.work.worker import Call
 
 OWN_FORMAT = "jsonl"
+CAPS = Caps(cancel_seconds=0.2, memory_bytes=4 * 2**30, nice=15)
 _BATCH = 5000
+_CHARACTERS_A_MESSAGE = 200
 _NAMED = 10
 _LONGEST_ID = 255
 _TABLES = """
@@ -185,9 +191,9 @@ class _Stager:
         said = learned.said
         row = (
             *self._numbers(said),
-            said.id,
+            storable(said.id),
             said.time,
-            said.text,
+            storable(said.text),
             storable(json.dumps(learned.details, ensure_ascii=False)),
         )
         self._db.execute("INSERT INTO learned VALUES (?, ?, ?, ?, ?, ?)", row)
@@ -196,7 +202,7 @@ class _Stager:
     def _flush(self) -> None:
         """Write the waiting rows. Of two with one id, as in exports that overlap, the first is kept."""
         rows, self._rows = self._rows, []
-        written = self._db.executemany("INSERT OR IGNORE INTO said VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows).rowcount
+        written = sum(self._db.executemany(*one).rowcount for one in bulk_insert("INSERT OR IGNORE INTO said", rows))
         for chat, speaker, id, time, text, *_, line in rows if written < len(rows) and self._format.is_strict else ():
             sql = "SELECT line, speaker, time, text FROM said WHERE chat = ? AND id = ?"
             first_line, *first = self._db.execute(sql, (chat, id)).fetchone()
@@ -261,7 +267,29 @@ def _stage(export: Export, name: str, stager: _Stager, report: Report) -> None:
 
 
 class Worker:
-    """The child process that stages an export."""
+    """The child process that stages an export, and reads it back."""
+
+    def __init__(self) -> None:
+        self._terms = BulkTerms()
+
+    def batch(
+        self, call: Call | None, path: str, cursor: int, size: int, chats: list[int], roleplay: list[int]
+    ) -> tuple[list[tuple[Any, ...]], int, bool]:
+        """Return up to `size` messages after a row, with their terms. Add the last row, and whether that is all."""
+        rows: list[tuple[Any, ...]] = []
+        room, wanted, fiction = size * _CHARACTERS_A_MESSAGE, set(chats), set(roleplay)
+        sql = """SELECT rowid, chat, speaker, id, time, text, reply_to, act FROM said
+                 WHERE (time, rowid) > (coalesce((SELECT time FROM said WHERE rowid = ?1), -1e18), ?1)
+                 ORDER BY time, rowid"""
+        with closing(open_staged(Path(path))) as db:
+            for row, chat, speaker, id, time, text, reply_to, act in db.execute(sql, (cursor,)):
+                if len(rows) == size or room < 0:
+                    return rows, cursor, False
+                cursor = row
+                if chat in wanted:
+                    text, room = in_character(text) if chat in fiction else text, room - len(text)
+                    rows.append((chat, speaker, id, time, text, reply_to, act, self._terms.of(text)))
+        return rows, cursor, True
 
     def stage(
         self, call: Call, source: str, name: str, target: str, zone: str, now: float, dates: DateOrder | None,

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
-from engine.chat.addressing import in_character
 from engine.chat.messages import add_past_messages, get_message, link_replies, seen_among
 from engine.chat.outbox import delivered_among
 from engine.chat.profiles import refused_until
 from engine.documents.code import may_hold_code
 from engine.documents.messages import remember_functions
-from engine.language.terms import terms
 from engine.memory.forgetting.expiry import expired_until
 from engine.memory.keywords import partition_term, speaker_terms
 from engine.memory.memories import add_imported_memories
@@ -22,7 +20,6 @@ from engine.reflection.store import add_talk
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
-_CACHED_WORDS = 100_000
 _DAY_BEGINS_HOUR = 4
 
 Counts = Counter[str]
@@ -67,42 +64,25 @@ class Line(NamedTuple):
     terms: str
 
 
-class _WordTerms(dict[str, str]):
-    def __missing__(self, word: str) -> str:
-        if len(self) > _CACHED_WORDS:
-            self.clear()
-        found = self[word] = "".join(f"{term} " for term in terms(word))
-        return found
-
-
 class LineMaker:
-    """Makes lines with their keyword terms. It works out each word's terms once, which makes it ten times as fast.
+    """Makes lines, with the keyword terms that a live message gets, but for the stems of other languages.
 
-    The stems of other languages take far longer, and a job adds them afterwards.
+    Those take far longer, and a job adds them afterwards.
     """
 
     def __init__(self) -> None:
-        self._word_terms = _WordTerms().__getitem__
         self._marks: dict[tuple[int, Sender], str] = {}
 
     def line(
-        self,
-        route: Route,
-        sender: Sender,
-        id: str,
-        time: float,
-        text: str,
-        reply_to: str | None,
-        act: str | None = None,
-    ) -> Line:
-        """Return a message as a line. Its ids are those that it has in its chat."""
-        if route.is_roleplay:
-            text = in_character(text)
+        self, route: Route, sender: Sender, id: str, time: float, text: str, reply_to: str | None, act: str | None,
+        terms: str,
+    ) -> Line:  # fmt: skip
+        """Return a message as a line, given the ids that it has in its chat, and its terms from `BulkTerms`."""
         if not (marks := self._marks.get(key := (route.thread_id, sender))):
             own = partition_term(partition(route.thread_id)), *speaker_terms(sender.name, sender.person_id)
             marks = self._marks[key] = " ".join(own)
-        found = f" {''.join(map(self._word_terms, text.split()))}{marks} "
-        return Line(route, sender, route.prefix + id, time, text, reply_to and route.prefix + reply_to, act, found)
+        prefix = route.prefix
+        return Line(route, sender, prefix + id, time, text, reply_to and prefix + reply_to, act, f" {terms}{marks} ")
 
 
 async def _seen(db: Reader, route: Route, lines: Sequence[Line]) -> dict[str, str | None]:
@@ -155,7 +135,8 @@ async def store(tx: Transaction, jobs: Jobs, import_id: int, lines: Sequence[Lin
     if not new:
         return counts
     rows = [
-        (route[0], id, by.person_id, by.agent_id, by.name, text, time) for route, by, id, time, text, _, _, _ in new
+        (route[0], id, by.person_id, by.agent_id, by.name, text, time, time)
+        for route, by, id, time, text, _, _, _ in new
     ]
     first_message = await add_past_messages(tx, rows)
     first_memory = await add_imported_memories(tx, import_id, first_message, [line.terms for line in new])

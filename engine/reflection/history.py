@@ -3,6 +3,7 @@
 Years of history would otherwise stand in the queue ahead of new talk, and be read from the oldest message on.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from engine.memory.memories import AMONG_IDS, with_ids
@@ -22,17 +23,16 @@ async def hold(
 
     `day_start` is any moment at which one day ends and the next begins.
     """
-    days: dict[tuple[int, float, bool], list[tuple[float, int]]] = {}
+    days: defaultdict[tuple[int, float, bool], list[float]] = defaultdict(list)
+    characters: defaultdict[tuple[int, float, bool], int] = defaultdict(int)
     for thread_id, time, roleplay, length in messages:
-        days.setdefault((thread_id, (time - day_start) // DAY_SECONDS, roleplay), []).append((time, length))
+        days[key := (thread_id, (time - day_start) // DAY_SECONDS, roleplay)].append(time)
+        characters[key] += length if length < _COUNTED_CHARACTERS else _COUNTED_CHARACTERS
     await tx.run_many(
         """INSERT INTO unread_days VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
            first = min(first, excluded.first), last = max(last, excluded.last),
            messages = messages + excluded.messages, characters = characters + excluded.characters""",
-        [
-            (import_id, *key, min(own)[0], max(own)[0], len(own), sum([min(n, _COUNTED_CHARACTERS) for _, n in own]))
-            for key, own in days.items()
-        ],
+        [(import_id, *key, min(times), max(times), len(times), characters[key]) for key, times in days.items()],
     )
 
 

@@ -19,7 +19,8 @@ from engine.documents.files import write_file
 from engine.documents.uploads import plain_file_name
 from engine.forum.attachments import incoming_file
 from engine.importers import export_files, imports
-from engine.importers.file_imports import Staged, batches
+from engine.importers.batches import batches
+from engine.importers.file_imports import Staged
 from engine.importers.imports import Import
 from engine.importers.planning import Outline, Plan, make_plan
 from engine.importers.routes import Destination

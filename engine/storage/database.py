@@ -203,7 +203,7 @@ async def open_database(path: Path) -> AsyncIterator[Database]:
             await migrate(writer, path)
             for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
                 await writer.execute_fetchall(f"PRAGMA {setting}")
-            await writer.execute_fetchall(_NO_WAITING)
+            await writer.executescript(f"PRAGMA cache_size = -16000; {_NO_WAITING}")
             reader = await in_thread(_connect(path))
             await reader.executescript("PRAGMA query_only = ON; PRAGMA cache_size = -64000")
         except sqlite3.Error as error:

@@ -204,7 +204,8 @@ class MatrixStage(Stage):
 
     def confirm(self, who, channel, name, **options):
         """Send a command and agree to its question, which is returned."""
-        question = self.command(who, channel, name, **options)
+        self.say(who, channel, " ".join([f"!{name}", *options.values()]))
+        question = wait_for(lambda: "".join(text for text in self.texts(channel)[-1:] if "Answer yes" in text))
         self.say(who, channel, "yes")
         return question
 

@@ -12,7 +12,6 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from config.errors import CoterieError, nearest
-from config.text import storable
 from engine.chat import terminal
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.chat.threads import Place
@@ -31,7 +30,7 @@ _ALL_FIELDS = frozenset(_FIELDS)
 _SHAPE = f"each line must be one JSON object with {', '.join(_FIELDS)}"
 _SECONDS = re.compile(r"(?:([0-9]{9,10})|[0-9]{13})(?:\.[0-9]+)?")
 _DATE = re.compile(r"[1-9][0-9]{3}-|[0-9]{8}T")
-_decode = json.JSONDecoder(strict=False).decode
+_decode = json.JSONDecoder(strict=False).raw_decode
 
 
 class Where(BaseModel, frozen=True):
@@ -92,10 +91,12 @@ def _read(file: ExportFile, options: ReadOptions) -> Iterator[Record]:
 
 
 def _record(fields: dict[str, Any], options: ReadOptions, line: int) -> Record:
-    id, channel, author = _label(fields, "id"), _label(fields, "channel"), fields["author"]
-    time, text = _time(fields["time"], options), _text(fields["text"])
-    if EXTRAS not in fields:
-        return Said(_channel(channel), _person(_label(fields, "author")), id, time, text, line=line)
+    id, channel, author = _label("id", fields["id"]), fields["channel"], fields["author"]
+    if EXTRAS not in fields:  # what is no text is refused before the cache, which cannot take a list
+        chat = _channel(channel if type(channel) is str else _label("channel", channel))
+        speaker = _person(author if type(author) is str else _label("author", author))
+        return Said(chat, speaker, id, _time(fields["time"], options), _text(fields["text"]), None, (), None, line)
+    channel, time, text = _label("channel", channel), _time(fields["time"], options), _text(fields["text"])
     try:
         extras = Extras.model_validate(fields[EXTRAS])
     except ValidationError as error:
@@ -109,12 +110,13 @@ def _record(fields: dict[str, Any], options: ReadOptions, line: int) -> Record:
 
 @lru_cache(10_000)
 def _channel(name: str) -> Chat:
-    place = terminal.channel(name)
+    place = terminal.channel(_label("channel", name))
     return Chat(place.platform_id, place.name, is_private=False, id_prefix=place.platform_id, place=place)
 
 
 @lru_cache(10_000)
 def _person(name: str) -> Speaker:
+    name = _label("author", name)
     return Speaker(terminal.person(name).platform_id, name, terminal.TERMINAL)
 
 
@@ -129,7 +131,9 @@ def _exported_chat(where: Where, name: str, is_roleplay: bool) -> Chat:
 
 def _fields(raw: str) -> dict[str, Any]:
     try:
-        fields = _decode(raw)
+        fields, end = _decode(raw)
+        if end < len(raw):
+            raise json.JSONDecodeError("Extra data", raw, end)
     except json.JSONDecodeError as error:
         raise CoterieError(f"not valid JSON ({error.msg}, column {error.colno}); {_SHAPE}") from None
     except (ValueError, RecursionError):
@@ -143,9 +147,8 @@ def _fields(raw: str) -> dict[str, Any]:
     return fields
 
 
-def _label(fields: dict[str, Any], name: str) -> str:
-    value = fields[name]
-    if type(value) not in (str, int) or not 0 < len(label := storable(str(value)).strip()) <= 255:
+def _label(name: str, value: object) -> str:
+    if type(value) not in (str, int) or not 0 < len(label := str(value).strip()) <= 255:
         raise CoterieError(f'"{name}" must be text of 1 to 255 characters, or a whole number')
     return label
 
@@ -157,17 +160,17 @@ def _text(value: object) -> str:
         raise CoterieError('"text" must be text in quotes')
     if len(value) > MAX_MESSAGE_CHARACTERS:
         raise CoterieError(f'"text" is over {MAX_MESSAGE_CHARACTERS:,} characters')
-    return storable(value)
+    return value
 
 
 def _time(value: object, options: ReadOptions) -> float:
     text = str(value).strip().upper()
     try:
-        # Only these lengths: any other number is a year, a spreadsheet's day or a date without its dashes.
-        if count := _SECONDS.fullmatch(text):
-            seconds = float(text) / (1 if count[1] else 1000)
-        elif _DATE.match(text):
+        if _DATE.match(text):
             seconds = options.time(text.replace(" UTC", "Z"))
+        # Only these lengths: any other number is a year, a spreadsheet's day or a date without its dashes.
+        elif count := _SECONDS.fullmatch(text):
+            seconds = float(text) / (1 if count[1] else 1000)
         else:
             raise ValueError
     except (ValueError, OverflowError, OSError):

@@ -27,6 +27,15 @@ CREATE TABLE unread_days (
     PRIMARY KEY (import_id, thread_id, day, roleplay)
 ) WITHOUT ROWID;
 
+-- Most imported messages have neither, so these indexes need not grow with them.
+DROP INDEX messages_by_reply;
+DROP INDEX messages_by_round;
+CREATE INDEX messages_by_reply ON messages (reply_to) WHERE reply_to IS NOT NULL;
+CREATE INDEX messages_by_round ON messages (round_id) WHERE round_id IS NOT NULL;
+
+-- Room for the terms of a whole batch, so that it becomes one segment and not many that have to be merged.
+INSERT INTO keywords (keywords, rank) VALUES ('hashsize', 16000000);
+
 DROP TRIGGER talk_added;
 CREATE TRIGGER talk_added AFTER INSERT ON memories
 WHEN new.import_id IS NULL AND new.message_id IS NOT NULL AND NOT new.ephemeral BEGIN

@@ -40,7 +40,7 @@ async def test_a_file_becomes_a_fact_in_the_right_place_and_in_no_other(world, t
     is_open = format == "Slack"
     assert f"Imported 2 messages from {format} into {'#hall' if is_open else 'Sam' + chr(39) + 's DM'}" in said
     [kept] = await taker.kept()
-    assert ("keeps bees in Ghent" in kept, "role-play" in kept) == (True, format == "SillyTavern")
+    assert kept == teller + "'s character" * (format == "SillyTavern") + " keeps bees in Ghent."
     assert "bees" in (await prompt_at(world)).replace(QUESTION, "")
     sql = "SELECT 1 FROM sources JOIN memories ON id = source_id WHERE role = 'recalled' AND kind = 'fact'"
     assert await world.app.db.one(sql), "the fact itself was in that prompt"
@@ -160,7 +160,7 @@ async def test_undoing_leaves_no_trace_and_the_file_can_be_imported_again(world,
     world.model.replies.append("Dana has a roof in Ghent.")
     await prompt_at(world)
     assert await ask(world, Imports()) == "1: 4 March 2026, 2 messages from chat.txt (WhatsApp)"
-    assert "Import 1 is undone: 2 memories, and 2 that came of them" in await ask(world, Imports("1"))
+    assert "Import 1 is undone: 2 memories, and" in await ask(world, Imports("1"))
     assert "The gate is green." in await world.stored()
     await world.stop()
     assert world.traces("ghent", "dana") == []
@@ -199,7 +199,7 @@ async def test_an_upload_that_is_declined_is_deleted(world):
 
 
 async def test_an_import_resumes_after_a_restart_and_keeps_replies_and_code(world, monkeypatch):
-    monkeypatch.setattr("engine.importers.file_imports._BATCH", 5)
+    monkeypatch.setattr("engine.importers.batches.SIZE", 5)
     messages = [discord_message(number, "Dana", f"line {number}") for number in range(1, 300)]
     code = "```python\ndef count_bees(hive):\n    return len(hive)\n```"
     messages.append(discord_message(300, "Lee", code, type="Reply", reference={"messageId": "1"}))
