@@ -76,7 +76,7 @@ class Import:
                 "If these are new messages, give them ids of their own."
             )
         if added and (notes or not is_own):
-            notes.append(f"To take it back: coterie imports undo {entry.id}")
+            notes.append(f"To take it back, as you must before you change who is who: coterie imports undo {entry.id}")
         if added and not is_own and outline.destination.dm.id in outline.threads and not self.into:
             notes.append("It is private. To ask about it: coterie chat --private")
         for note in notes:

@@ -9,7 +9,7 @@ from config.errors import counted
 from engine.chat.people import plain_name
 from engine.importers.imports import CATCH_UP, Import
 from engine.importers.planning import Outline
-from engine.importers.staging import Gap
+from engine.importers.staging import OWN_FORMAT, Gap
 from engine.importers.store import Sender
 from engine.reflection.costs import Cost
 from engine.services.imports import Preview
@@ -44,7 +44,7 @@ def gaps(outline: Outline, *, is_upload: bool = False) -> list[str]:
         *_gap("Damaged, and not read", manifest.damaged, "; "),
         *[f"Encrypted, and not read: {manifest.encrypted:,}."] * bool(manifest.encrypted),
         *_gap("Attachments, which are not read", manifest.attachments),
-        *_gap("Files that hold no chat", manifest.other_files),
+        *_gap("Files that hold no messages", manifest.other_files),
         *[f"Private, and left out: {_some(left_out)}. To share one, name it with --only."] * bool(left_out),
         *[f"Facts and summaries, which an upload cannot add: {manifest.learned:,}."]
         * bool(is_upload and manifest.learned),
@@ -60,7 +60,12 @@ def advice(outline: Outline, option: str, prefix: str = "/") -> list[str]:
         for name in outline.namesakes
     ]
     is_private = any(thread.id == outline.destination.dm.id for thread in outline.threads.values())
-    if is_private and senders and not any(sender.person_id == owner.id for sender in senders):
+    if (
+        is_private
+        and senders
+        and OWN_FORMAT not in outline.manifest.formats
+        and not any(sender.person_id == owner.id for sender in senders)
+    ):
         lines.append(f'Nobody in it is taken for {owner.name}. To say who you are there, use {option}"NAME=me".')
     if outline.is_roleplay and not any(sender.agent_id for sender in senders):
         lines.append(f'No agent plays in it. To have one go on with the story, use {option}"CHARACTER=AGENT".')
@@ -78,10 +83,12 @@ def _cost(cost: Cost, daily_tokens: int) -> str:
     ) + f" Its daily budget spreads that over at least {days:,} days." * (days > 1)
 
 
-def _person(name: str, sender: Sender) -> str:
+def _person(name: str, sender: Sender, owner_id: int) -> str:
     if sender.agent_id:
         return f"{name} as the agent {sender.name}"
-    return name if name == sender.name else f"{name} as {sender.name}"
+    if name != sender.name:
+        return f"{name} as {sender.name}"
+    return f"{name} as you" if sender.person_id == owner_id else name
 
 
 def preview_lines(preview: Preview, zone: tzinfo, daily_tokens: int) -> list[str]:
@@ -89,7 +96,10 @@ def preview_lines(preview: Preview, zone: tzinfo, daily_tokens: int) -> list[str
     outline, counts = preview.outline, preview.counts
     if not outline.messages:
         return ["It has no message that can be read."]
-    people = [f"{_person(plain_name(name), by)} ({count:,})" for (name, by), count in outline.people.most_common()]
+    people = [
+        f"{_person(plain_name(name), by, outline.destination.owner.id)} ({count:,})"
+        for (name, by), count in outline.people.most_common()
+    ]
     others = (counts["known"], "already stored"), (counts["unwanted"], "forgotten, expired or opted out")
     amounts = [f"{counts['added']:,} new", *(f"{count:,} {label}" for count, label in others if count)]
     is_dm = not outline.destination.target and all(thread.place.private for thread in outline.threads.values())
@@ -100,6 +110,7 @@ def preview_lines(preview: Preview, zone: tzinfo, daily_tokens: int) -> list[str
         f"Dates: {day(min(outline.times), zone)} to {day(max(outline.times), zone)}.",
         f"Messages: {', '.join(amounts)}.",
         f"Destination: {destination(outline)}{', which is private' * is_dm}.",
+        *[f"Notes, facts and summaries: {outline.manifest.learned:,}."] * bool(outline.manifest.learned),
         *(_cost(cost, daily_tokens) for cost in preview.costs),
     ]
 
@@ -116,4 +127,6 @@ def undone_text(entry: Import) -> str:
     return (
         f"Import {entry.id} is undone: {counted(entry.counts['undone'], 'memory')}, and {entry.counts['derived']:,} "
         "that came of them, are forgotten."
+    ) + " A later import may have held some of them too. To have those back, import it again." * bool(
+        entry.counts["overlaps"]
     )

@@ -53,7 +53,7 @@ async def catchup(context: Context, period: str = "") -> Confirmation:
     words = f"back to {day(since, await context.zone())}" if since else "back to the first"
 
     async def proceed(confirmed: Context) -> Reply:
-        entry = await imports.catch_up(confirmed.engine, confirmed.viewer, since, words)
+        entry = await imports.catch_up(confirmed.engine, confirmed.viewer, since, now.timestamp(), words)
         return Reply(f"This is import {entry.id}. {context.prefix}imports shows it, and can stop or undo it.")
 
     limit = f" Messages are kept here for only {counted(retention, 'day')}." * (since > asked)

@@ -57,11 +57,14 @@ async def save_past_person(tx: Transaction, gateway: str, platform_id: str, name
     return await save_person(tx, gateway, platform_id, name or NAMELESS, is_bot)
 
 
-async def clear_unused_names(tx: Transaction) -> None:
-    """Erase the names of the people who were known only from imports, and of whom nothing is remembered now."""
+async def clear_unused_names(tx: Transaction, others: Collection[int] = ()) -> None:
+    """Erase the names of people known only from imports, and of `others`, if nothing of theirs is remembered."""
     await tx.run(
-        f"""UPDATE people SET name = '{NAMELESS}' WHERE platform_id GLOB 'import:*' AND name != '{NAMELESS}'
-            AND NOT EXISTS (SELECT 1 FROM memories WHERE author_id = people.id)"""
+        f"""UPDATE people SET name = '{NAMELESS}'
+            WHERE (platform_id GLOB 'import:*' OR id IN (SELECT value FROM json_each(?))) AND name != '{NAMELESS}'
+            AND NOT EXISTS (SELECT 1 FROM memories WHERE author_id = people.id)
+            AND NOT EXISTS (SELECT 1 FROM threads WHERE partner_id = people.id)""",
+        (json.dumps(list(others)),),
     )
 
 

@@ -52,14 +52,14 @@ class CatchUps:
     zone: tzinfo
     histories: dict[str, History] = field(default_factory=dict)
 
-    async def start(self, tx: Transaction, thread: Thread, person: Person, since: float, period: str) -> Import:
+    async def start(
+        self, tx: Transaction, thread: Thread, person: Person, since: float, until: float, period: str
+    ) -> Import:
         """List the import, tell the channel, and queue the job. `period` is `since` in words."""
         if any((one.thread_id, one.state) == (thread.id, "running") for one in await imports.all_imports(tx)):
             raise CoterieError("An import is already running here.")
         plan, prefix = _Progress(since=since).model_dump_json(), self.outbox.prefix(thread.place)
-        new = await imports.add_import(
-            tx, thread.place.name, CATCH_UP, (person.id, thread.id), self.clock(), plan, Counts()
-        )
+        new = await imports.add_import(tx, thread.place.name, CATCH_UP, (person.id, thread.id), until, plan, Counts())
         notice = f"{person.name} has asked the agents to read and remember the earlier messages here, {period}."
         if not thread.place.private:
             erase = f"{prefix}privacy erase"

@@ -75,7 +75,9 @@ class FileImports:
     ) -> Import:
         """List the import, and queue its job. `asked` is the person and the thread to tell, if there is one."""
         counts = Counts(total=total, skipped=staged.manifest.empty)
-        new = await imports.add_import(tx, staged.name, format, asked, self.clock(), plan.model_dump_json(), counts)
+        new = await imports.add_import(
+            tx, staged.name, format, asked, self.clock(), plan.model_dump_json(), counts, plan.dm_id, plan.changes
+        )
         try:
             staged.path.replace(self.folder / str(new.id))
         except FileNotFoundError:

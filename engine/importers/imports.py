@@ -4,7 +4,10 @@ import json
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
+from pydantic import TypeAdapter
+
 from engine.chat.profiles import clear_unused_names
+from engine.chat.threads import Channel
 from engine.importers.store import Counts
 from engine.memory.memories import AMONG_IDS, with_ids
 from engine.storage.database import Reader, Row, Transaction
@@ -12,6 +15,9 @@ from engine.storage.database import Reader, Row, Transaction
 State = Literal["running", "done", "stopped", "failed", "undoing", "undone"]
 CATCH_UP = "catchup"
 """The format of an import that reads a channel's history from its platform."""
+Changes = dict[int, tuple[Channel, Channel]]
+"""The settings of the threads that an import has changed, before and after, by thread id."""
+CHANGES = TypeAdapter(Changes)
 
 
 class Import(NamedTuple):
@@ -26,6 +32,8 @@ class Import(NamedTuple):
     after_id: int
     state: State
     plan: str
+    dm_id: int | None
+    changes: str
     counts: Counts
 
 
@@ -34,14 +42,16 @@ def _import(row: Row) -> Import:
 
 
 async def add_import(
-    tx: Transaction, source: str, format: str, asked: tuple[int, int] | None, time: float, plan: str, counts: Counts
-) -> Import:
+    tx: Transaction, source: str, format: str, asked: tuple[int, int] | None, time: float, plan: str, counts: Counts,
+    dm_id: int | None = None, changes: Changes | None = None,
+) -> Import:  # fmt: skip
     """Store and return a running import. `asked` is the person and the thread, if it was asked for in chat."""
     row = await tx.one(
-        """INSERT INTO imports
-           VALUES (NULL, ?, ?, ?, ?, ?, (SELECT coalesce(max(id), 0) FROM memories), 'running', ?, ?) RETURNING *""",
-        (source, format, *(asked or (None, None)), time, plan, json.dumps(counts)),
-    )
+        """INSERT INTO imports VALUES (NULL, ?, ?, ?, ?, ?, (SELECT coalesce(max(id), 0) FROM memories), 'running',
+                                       ?, ?, ?, ?) RETURNING *""",
+        (source, format, *(asked or (None, None)), time, plan, dm_id, CHANGES.dump_json(changes or {}).decode(),
+         json.dumps(counts)),
+    )  # fmt: skip
     assert row
     return _import(row)
 
@@ -76,7 +86,8 @@ async def set_state(tx: Transaction, import_id: int, state: State) -> None:
 
 async def _erase(tx: Transaction, condition: str, ids: Collection[int]) -> None:
     await tx.run(
-        f"""UPDATE imports SET source = '', plan = '', state = iif(state = 'running', 'stopped', state)
+        f"""UPDATE imports SET source = '', plan = '', changes = '{{}}',
+            state = iif(state = 'running', 'stopped', state)
             WHERE {condition}""",
         with_ids(ids),
     )
@@ -85,9 +96,9 @@ async def _erase(tx: Transaction, condition: str, ids: Collection[int]) -> None:
 
 async def erase_people(tx: Transaction, ids: Collection[int]) -> None:
     """Stop the imports into these people's DMs, and erase their files' names."""
-    await _erase(tx, f"thread_id IN (SELECT id FROM threads WHERE partner_id {AMONG_IDS})", ids)
+    await _erase(tx, f"coalesce(thread_id, dm_id) IN (SELECT id FROM threads WHERE partner_id {AMONG_IDS})", ids)
 
 
 async def erase_threads(tx: Transaction, ids: Collection[int]) -> None:
-    """Stop the imports that were asked for in these threads, and erase their names."""
-    await _erase(tx, f"thread_id {AMONG_IDS}", ids)
+    """Stop the imports that were asked for in these threads, or went there, and erase their names."""
+    await _erase(tx, f"coalesce(thread_id, dm_id) {AMONG_IDS}", ids)

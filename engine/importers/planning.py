@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
+from config.errors import CoterieError
 from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.casts import cast_arrivals
-from engine.chat.threads import Thread, get_thread, set_channel
+from engine.chat.threads import Channel, Thread, get_thread, set_channel
 from engine.importers.formats import declared_formats
+from engine.importers.imports import Changes
 from engine.importers.routes import Destination, chosen_chats, find_route
 from engine.importers.senders import agent_called, chosen_names, default_sender, named_sender
 from engine.importers.staging import Manifest
@@ -25,6 +27,8 @@ class Plan(BaseModel):
     routes: dict[int, Route] = {}
     senders: dict[int, Sender] = {}
     restores_learned: bool = False
+    dm_id: int | None = None
+    changes: Changes = {}
 
 
 @dataclass
@@ -72,6 +76,15 @@ async def make_plan(
             outline.people[manifest.speakers[speaker].name, plan.senders[speaker]] += count
             outline.times += [first, last]
     await _prepare_threads(tx, roster, plan, manifest, foreign, now)
+    for id, thread in outline.threads.items():
+        if (after := (await get_thread(tx, id)).channel) != thread.channel:
+            kept = {"cast", "fresh_after"}
+            plan.changes[id] = (
+                Channel(**thread.channel.model_dump(include=kept)),
+                Channel(**after.model_dump(include=kept)),
+            )
+        if thread.place.private and len(outline.threads) == 1:
+            plan.dm_id = id
     return plan, outline
 
 
@@ -108,7 +121,12 @@ async def _prepare_threads(
         if not (route := plan.routes.get(chat)):
             continue
         if agent_id := plan.senders[speaker].agent_id:
-            await _backdate_arrival(tx, roster, route.thread_id, agent_id, begins[chat] - 1)
+            thread = await get_thread(tx, route.thread_id)
+            if not await _backdate_arrival(tx, roster, thread, agent_id, begins[chat] - 1) and chat in foreign:
+                raise CoterieError(
+                    f"{plan.senders[speaker].name} would also learn what was played in {thread.place.name} while they "
+                    "were away. Import it into a channel of its own."
+                )
         elif chat in foreign and chat not in with_agents:
             ends[route.thread_id] = max(ends.get(route.thread_id, last), last)
     for thread_id in ends.keys() - {plan.routes[chat].thread_id for chat in with_agents}:
@@ -119,8 +137,13 @@ async def _prepare_threads(
             await set_channel(tx, thread, fresh_after=start)
 
 
-async def _backdate_arrival(tx: Transaction, roster: Roster, thread_id: int, agent_id: int, position: float) -> None:
-    thread = await get_thread(tx, thread_id)
+async def _backdate_arrival(tx: Transaction, roster: Roster, thread: Thread, agent_id: int, position: float) -> bool:
+    """Have an agent in the cast since `position`. Return False instead if it would learn scenes that it missed."""
     cast = cast_arrivals(roster, thread)
-    if position < cast.get(agent_id, float("inf")):
-        await set_channel(tx, thread, cast=cast | {agent_id: position})
+    if position >= (arrival := cast.get(agent_id, float("inf"))):
+        return True
+    sql = "SELECT 1 FROM messages WHERE thread_id = ? AND position > ? AND position <= ? LIMIT 1"
+    if thread.channel.roleplay and await tx.one(sql, (thread.id, position, arrival)):
+        return False
+    await set_channel(tx, thread, cast=cast | {agent_id: position})
+    return True

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from config.errors import CoterieError, counted, suggestion
+from config.errors import CoterieError, counted, listed, suggestion
 from config.schema import Settings
 from engine.chat.messages import FOREIGN
 from engine.chat.people import Person, fold
@@ -45,27 +45,36 @@ def chosen_chats(manifest: Manifest, only: Collection[str], destination: Destina
 
     Private chats come along to a shared place only if they are named, or the export is that one chat.
     """
-    names = [fold(chat.name.lstrip("#")) for chat in manifest.chats]
-    if _ALL in only:
-        return set(range(len(names))), []
-    for name in only:
-        if fold(name.lstrip("#")) not in names:
-            hint = suggestion(name, dict.fromkeys(chat.name for chat in manifest.chats))
-            raise CoterieError(f"The export has no chat called {name[:60]}. {hint}")
-    if only:
-        wanted = {fold(name.lstrip("#")) for name in only}
-        return {number for number, name in enumerate(names) if name in wanted}, []
-    private = {number: chat for number, chat in enumerate(manifest.chats) if chat.is_private or chat.is_isolated}
+    chats = dict(enumerate(manifest.chats))
     is_shared = destination.target or (destination.into and not destination.into.place.private)
-    if not is_shared or not private:
-        return set(range(len(names))), []
-    if len(private) < len(names):
-        return set(range(len(names))) - private.keys(), list(private.values())
-    if len(own := {chat.name for chat in private.values()}) > 1:
-        raise CoterieError(
-            f"It has {counted(len(own), 'private chat')}. Name those to share with --only, or add --only '{_ALL}'."
-        )
-    return set(private), []
+    if _ALL in only or not (only or is_shared):
+        return set(chats), []
+    chosen, left_out = set(), []
+    for group in [_chats_called(name, chats) for name in only] or [chats]:
+        private = {n: chat for n, chat in group.items() if is_shared and (chat.is_private or chat.is_isolated)}
+        if len(private) < len(group):
+            chosen |= group.keys() - private.keys()
+            left_out += private.values()
+        elif (count := len({chat.place or chat.key for chat in private.values()})) > 1:
+            keys = listed([chat.key[:100] for chat in private.values()][:10])
+            has_one_name = len({chat.name for chat in private.values()}) == 1
+            advice = (
+                f"They have one name, so give --only an id: {keys}"
+                if has_one_name
+                else "Name those to share with --only"
+            )
+            raise CoterieError(f"It has {counted(count, 'private chat')}. {advice}, or add --only '{_ALL}'.")
+        else:
+            chosen |= private.keys()
+    return chosen, left_out
+
+
+def _chats_called(name: str, chats: dict[int, Chat]) -> dict[int, Chat]:
+    found = {number: chat for number, chat in chats.items() if fold(chat.name.lstrip("#")) == fold(name.lstrip("#"))}
+    if not (found := found or {number: chat for number, chat in chats.items() if chat.key == name}):
+        hint = suggestion(name, dict.fromkeys(chat.name for chat in chats.values()))
+        raise CoterieError(f"The export has no chat called {name[:60]}. {hint}")
+    return found
 
 
 async def same_room(db: Reader, place: Place) -> list[Thread]:
@@ -133,6 +142,11 @@ async def find_route(
     is_native = bool(native and not destination.is_upload and not target and (is_asked or not into))
     if native and is_native:
         thread = await _open_native(tx, chat, native)
+        if chat.is_isolated and not (into or chat.knowledge_name or thread.channel.isolated):
+            raise CoterieError(
+                f"{chat.name} is isolated in the export, but not here, so other channels would learn what it holds. "
+                "Isolate it first, or import it alone with --only and --into."
+            )
     else:
         thread = await open_thread(tx, target.knowledge_place(chat.name)) if target else into or destination.dm
     has_own_ids = bool(native) and (format == OWN_FORMAT or bool(native and native.gateway != TERMINAL))
@@ -143,6 +157,7 @@ async def find_route(
     route = route._replace(
         prefix="" if keeps_ids else f"{FOREIGN}{format}:{chat.id_prefix}:",
         is_roleplay=chat.is_roleplay or thread.channel.roleplay,
+        is_placed=bool(target),
         namesakes=() if destination.is_upload else tuple(namesakes),
     )
     return route, thread, is_native

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 
-from config.errors import CoterieError, listed, suggestion
+from config.errors import CoterieError, listed, nearest, suggestion
 from engine.chat import terminal
 from engine.chat.agents import Agent
 from engine.chat.messages import FOREIGN
@@ -60,6 +60,10 @@ async def named_sender(tx: Transaction, name: str, agents: Sequence[Agent], dest
         return Sender(known[1], known[0], is_human=True)
     if (destination.into or destination.dm).place.gateway != terminal.TERMINAL:
         raise CoterieError(f"Anyone can be called {name[:60]}. Use discord:USER_ID, @USER:SERVER, {choices}.")
+    if gateway == terminal.TERMINAL and id:
+        name = id
+    elif near := nearest(name, [agent.name for agent in agents]):
+        raise CoterieError(f"Did you mean the agent {near}? For a person, write {terminal.TERMINAL}:{name[:60]}.")
     person_id = await save_past_person(
         tx, terminal.TERMINAL, terminal.person(name).platform_id, plain_name(name), False
     )

@@ -38,6 +38,8 @@ class Route(NamedTuple):
     """Other threads of the same room. A message that one of them has seen belongs there."""
     namesakes: tuple[int, ...] = ()
     """Threads that may have held these messages under their own ids. What is forgotten there stays forgotten."""
+    is_placed: bool = False
+    """True for a copy that is placed as knowledge, which needs the agents' own posts too."""
 
 
 class Sender(NamedTuple):
@@ -94,7 +96,7 @@ async def _seen(db: Reader, route: Route, lines: Sequence[Line]) -> dict[str, st
     for other in route.namesakes:
         there = await seen_among(db, other, [id[cut:] for id in ids])
         seen |= {route.prefix + id: None for id, text in there.items() if text is None}
-    if posted := {line.id: line.text for line in lines if not (line.sender.is_human or cut)}:
+    if posted := {line.id: line.text for line in lines if not (line.sender.is_human or cut or route.is_placed)}:
         seen |= {id: posted[id] for id in await delivered_among(db, posted)}
     return seen
 

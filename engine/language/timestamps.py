@@ -56,7 +56,7 @@ def date_order(dates: Sequence[Numbers], today: date) -> DateOrder:
 
     best = [order for order in readings if faults(order) == min(map(faults, readings))]
     # Nearly any short date can be read year first. That is rare, and it turns days into years.
-    if best[-1] == "year-first" and best[1:] and span("year-first") >= span(best[0]):
+    if best[-1] == "year-first" and best[1:] and span("year-first") > span(best[0]):
         best.pop()
     for other in best[1:]:
         for numbers, one, two in zip(dates, readings[best[0]], readings[other], strict=True):

@@ -183,11 +183,11 @@ async def start(engine: Engine, viewer: Viewer, staged: Staged, wishes: Wishes) 
         return await engine.importers.files.start(tx, staged, plan, format, outline.messages.total(), asked), outline
 
 
-async def catch_up(engine: Engine, viewer: Viewer, since: float, period: str) -> Import:
-    """Begin to read the history of the viewer's thread from its platform, back to `since`."""
+async def catch_up(engine: Engine, viewer: Viewer, since: float, until: float, period: str) -> Import:
+    """Begin to read the history of the viewer's thread from its platform, from `until` back to `since`."""
     require_history(engine, viewer)
     async with engine.db.transaction() as tx:
-        return await engine.importers.catch_ups.start(tx, viewer.thread, viewer.person, since, period)
+        return await engine.importers.catch_ups.start(tx, viewer.thread, viewer.person, since, until, period)
 
 
 def require_history(engine: Engine, viewer: Viewer) -> None:
@@ -205,7 +205,7 @@ async def list_imports(engine: Engine, viewer: Viewer) -> list[Import]:
         one
         for one in await imports.all_imports(engine.db)
         if one.state != "done" or one.counts["added"] or one.counts["learned"]
-        if one.thread_id == viewer.thread.id
+        if viewer.thread.id in (one.thread_id, one.dm_id)
         or (sees_all and not (one.thread_id and (await get_thread(engine.db, one.thread_id)).place.private))
     ]
 

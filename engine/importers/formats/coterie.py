@@ -92,7 +92,8 @@ def _read(file: ExportFile, options: ReadOptions) -> Iterator[Record]:
 
 def _record(fields: dict[str, Any], options: ReadOptions, line: int) -> Record:
     id, channel, author = _label("id", fields["id"]), fields["channel"], fields["author"]
-    if EXTRAS not in fields:  # what is no text is refused before the cache, which cannot take a list
+    if EXTRAS not in fields or not (isinstance(fields[EXTRAS], dict) and "where" in fields[EXTRAS]):
+        # What is no text is refused before the cache, which cannot take a list.
         chat = _channel(channel if type(channel) is str else _label("channel", channel))
         speaker = _person(author if type(author) is str else _label("author", author))
         return Said(chat, speaker, id, _time(fields["time"], options), _text(fields["text"]), None, (), None, line)

@@ -24,7 +24,7 @@ def _chat(guild: dict[str, Any], channel: dict[str, Any]) -> Chat:
         place = Place(_DISCORD, str(int(guild["id"])), own, name, parent=str(int(channel["categoryId"])))
     else:
         place = Place(_DISCORD, str(int(guild["id"])), id, f"#{name}")
-    return Chat(id, place.name, is_private=False, place=place)
+    return Chat(id, place.name, is_private=kind == "GuildPrivateThread", place=place)
 
 
 def _name(user: dict[str, Any]) -> str:

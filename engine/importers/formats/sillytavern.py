@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import accumulate
 from typing import Any
 
 from dateutil import parser
@@ -43,21 +45,35 @@ def _speaker(message: dict[str, Any]) -> Speaker | None:
     return Speaker(name, name, role="owner" if message.get("is_user") else "character")
 
 
+def _times(file: ExportFile, options: ReadOptions) -> list[float]:
+    """Return a time for each line, in the story's order. A swipe or a greeting can be dated after what follows it."""
+    times: list[float] = []
+    with file.text() as lines:
+        for line in lines:
+            written = None
+            with suppress(TypeError, ValueError, AttributeError, OverflowError, RecursionError):  # reading reports it
+                message = _parsed(line)
+                written = _written(message.get("send_date") or message.get("create_date"))
+            times.append(options.time(written.isoformat()) if written else times[-1] + 0.001 if times else options.now)
+    return [*accumulate(reversed(times), lambda later, own: min(own, later - 0.001))][::-1]
+
+
+def _parsed(line: str) -> Any:
+    return json.loads(line.lstrip("\ufeff"), strict=False)
+
+
 def _read(file: ExportFile, options: ReadOptions) -> Iterator[Record]:
     chat, ids = Chat(str(file.path), file.path.stem, is_roleplay=True), ContentIds()
-    time = 0.0
 
-    def convert(line: str) -> Iterator[Record]:
-        nonlocal time
+    def convert(timed: tuple[str, float]) -> Iterator[Record]:
+        line, time = timed
         if not line.strip():
             return
-        message = json.loads(line.lstrip("\ufeff"), strict=False)
+        message = _parsed(line)
         written = _written(message.get("send_date") or message.get("create_date"))
-        # The order of the lines is the story's. A swipe or a greeting can have any date.
-        time = max(options.time(written.isoformat()) if written else time or options.now, time + 0.001)
         if "mes" not in message and message.keys() & {"user_name", "chat_metadata"}:
-            time = time if written else 0
-        elif speaker := _speaker(message):
+            return
+        if speaker := _speaker(message):
             text = _chosen_text(message)
             extra = message.get("extra") or {}
             files = [*(extra.get("media") or ()), *(extra.get("files") or ()), extra.get("image"), extra.get("file")]
@@ -65,8 +81,9 @@ def _read(file: ExportFile, options: ReadOptions) -> Iterator[Record]:
         else:
             yield NOTICE
 
+    times = _times(file, options)
     with file.text() as lines:
-        yield from each(lines, "line", convert)
+        yield from each(zip(lines, times, strict=True), "line", convert)
 
 
 def _recognises(file: ExportFile) -> bool:

@@ -25,10 +25,11 @@ _HEADERS = [
     for opening, closing in ((r"\[", r"\]\s"), ("", r"\s[-–]\s"), ("", r":\s"))
     for stamp in _STAMPS
 ]
-_AUTHOR = re.compile(
-    r'(?P<name>[^:："“„«\n]{1,60}|[^:：\n]{0,25}["“][^:：\n]{1,25}["”][^:：\n]{0,25}?\w)\s?(?::\s|：|:$)'
+# A colon inside quotes is in a notice, such as one about the group's new name.
+_AUTHOR = re.compile(r'(?P<name>(?:[^:："“„«\n]|["“„«][^:："“”»\n]{1,25}["”“»]){1,60})\s?(?::\s|：|:$)')
+_MEDIA = re.compile(
+    r"(?:<[^<>:\n]+:\s?(?P<ios>[^<>\n]+\.\w+)>|(?P<android>[^\n]+\.\w{2,5})\s\([^()\n]+\)|<(?![!-~]+>)[^<>\n]+>)$"
 )
-_MEDIA = re.compile(r"(?:<[^<>:\n]+:\s?(?P<ios>[^<>\n]+\.\w+)>|(?P<android>[^\n]+\.\w{2,5})\s\([^()\n]+\)|<[^<>\n]+>)$")
 _FILE_NAME = re.compile(rf"[{_MARKS}]|[A-Z]{{3}}-\d{{8}}-WA\d+|.*\(file attached\)")
 _EDITED = re.compile(rf"\s(?:[{_MARKS}]<[^<>:\n]+>|<This message was edited>)$")
 _DELETED = "This message was deleted", "You deleted this message", "null"
@@ -63,15 +64,22 @@ def _entries(file: ExportFile) -> Iterator[_Entry]:
     yield from filter(None, [entry])
 
 
-def _content(body: str, is_ios: bool) -> tuple[str, tuple[str, ...]] | None:
-    """Return the text and the attachments of a message, or None if it is a notice from WhatsApp itself."""
+def _content(body: str, is_ios: bool, is_marked: bool) -> tuple[str, tuple[str, ...]] | None:
+    """Return the text and the attachments of a message, or None if it is a notice from WhatsApp itself.
+
+    `is_marked` says that the whole line begins with a direction mark, as on iOS if it stands for a picture or the like.
+    """
     first, _, rest = _EDITED.sub("", body).partition("\n")
     # iOS puts a direction mark before its own words, which follow any caption.
     caption, _, own = first.rpartition("\u200e") if is_ios and "\u200e<" in first else ("", "", first)
     if (media := _MEDIA.match(own.strip(_INVISIBLE))) and (not media["android"] or _FILE_NAME.match(own)):
         name = (media["ios"] or media["android"] or "").translate(_REMOVED)
         return f"{caption if not caption.startswith(tuple(_MARKS)) else ''}\n{rest}".strip(), (name,)
-    if body in _DELETED or (is_ios and body.startswith(tuple(_MARKS)) and not rest and "://" not in body):
+    if is_ios and is_marked and (caption := first.rpartition("\u200e")[0].strip()) and caption[0] not in _MARKS:
+        return f"{caption}\n{rest}".strip(), ("",)
+    # People's own text can begin with a mark too: if it is written from right to left, or begins with a mention.
+    is_own = body.startswith(tuple(_MARKS) if is_marked else "\u200e") and body[1:2] != "@" and "://" not in body
+    if body in _DELETED or (is_ios and is_own and not rest):
         return None
     return f"{first}\n{rest}".strip(), ()
 
@@ -84,6 +92,7 @@ def _read(file: ExportFile, options: ReadOptions) -> Iterator[Record]:
         raise CoterieError(f"Its dates are not {order}: it has {'/'.join(wrong[0])}.")
     name = file.path.parent.name or "WhatsApp" if file.path.stem == "_chat" else file.path.stem
     chat, ids, stamp, repeats = Chat(str(file.path), name), ContentIds(), None, 0
+    previous = ""
     for entry in _entries(file):
         header, text = entry.header, "".join(entry.lines).rstrip()
         is_ios = not header[0].rstrip().endswith(("-", "–"))
@@ -96,18 +105,19 @@ def _read(file: ExportFile, options: ReadOptions) -> Iterator[Record]:
             yield Skipped("damaged", f"line {entry.line}")
             continue
         author = _AUTHOR.match(text)
-        if not author or not (content := _content(text[author.end() :], is_ios)):
-            # iOS marks the whole line if it stands for a picture or the like.
-            yield NOTICE if not (author and header[0].startswith(tuple(_MARKS))) else Skipped("attachment")
+        is_marked, before, previous = header[0].startswith(tuple(_MARKS)), previous, f"{written:%Y%m%d%H%M}"
+        if not author or not (content := _content(text[author.end() :], is_ios, is_marked)):
+            yield Skipped("attachment") if author and is_marked else NOTICE
             continue
         name = author["name"].translate(_REMOVED).strip().removeprefix("~").strip()
         stamp, repeats = written, (repeats + 1) * (written == stamp)
         words, files = content[0].translate(_REMOVED), content[1]
-        # The name is no part of the id, since it changes with the address book.
+        # The name is no part of the id, since it changes with the address book. The time of the line before tells
+        # one greeting that was sent in two chats apart.
         yield Said(
             chat,
             Speaker(name, name),
-            ids.next(written, words),
+            ids.next(written, before + words),
             written.timestamp() + repeats / 1000,
             words,
             files=files,

@@ -9,6 +9,8 @@ CREATE TABLE imports (
     after_id  INTEGER NOT NULL,            -- its memories all have higher ids
     state     TEXT NOT NULL,               -- engine/importers/imports.py lists them
     plan      TEXT NOT NULL,               -- JSON: what its job needs. Emptied when that is over
+    dm_id     INTEGER REFERENCES threads,  -- the DM that it went into, if that is its only place
+    changes   TEXT NOT NULL,               -- JSON: the threads' settings before and after, for undoing
     counts    TEXT NOT NULL                -- JSON
 );
 

@@ -85,3 +85,12 @@ async def test_markdown_keeps_peoples_text_as_text(world):
     )
     with pytest.raises(CoterieError, match="already exists"):
         await ask(world, Export(path))
+
+
+async def test_an_isolated_channel_is_not_imported_into_an_open_one(world, other):
+    await world.say("/channel isolation on", "Mo")
+    await world.say("The plan is secret.")
+    await ask(world, Export(path := world.home / "all.jsonl"))
+    await other.say("hello")
+    with pytest.raises(CoterieError, match="is isolated in the export, but not here"):
+        await ask(other, Import(path))

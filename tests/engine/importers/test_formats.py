@@ -235,3 +235,29 @@ def test_a_name_in_an_archive_writes_nothing(tmp_path):
         archive.writestr("../chat.txt", exports.WHATSAPP)
     assert read(folder / "a.zip").texts == [TOLD, REPLY]
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["a.zip", "inner", "staged.part"]
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "text"),
+    [
+        ("[26/02/2026, 12:00:00] Dana: \u200fשלום", "Dana", "שלום"),
+        ("[26/02/2026, 12:00:00] Dana: \u200e@Bob are you in?", "Dana", "@Bob are you in?"),
+        ("\u200e[26/02/2026, 12:00:00] Dana: our new house \u200eimage omitted", "Dana", "our new house"),
+        ('26/02/2026, 12:00 - Bob "the builder" Jr.: <sarcasm>', 'Bob "the builder" Jr.', "<sarcasm>"),
+        ('26/02/2026, 12:00 - Al "Bo": hi', 'Al "Bo"', "hi"),
+    ],
+)
+def test_whatsapp_keeps_messages_that_look_like_notices(tmp_path, line, name, text):
+    [message] = read(write(tmp_path / "chat.txt", line)).messages
+    assert (message.by.name, message.text) == (name, text)
+
+
+def test_one_greeting_in_two_whatsapp_chats_is_two_messages(tmp_path):
+    chats = {f"{n}.txt": f"30/12/2025, 1{n}:00 - Sam: hi\n31/12/2025, 23:59 - Sam: Happy new year!" for n in (1, 2)}
+    assert len({one.id for one in read(write(tmp_path / "chats.zip", chats)).messages}) == 4
+
+
+def test_a_greeting_with_a_late_date_does_not_move_the_story(tmp_path):
+    old = {"name": "Dana", "is_user": True, "send_date": "2025-05-01T00:00:00Z", "mes": "old"}
+    found = read(write(tmp_path / "chat.jsonl", exports.sillytavern(old)))
+    assert (found.texts, found.messages[-1].time) == ([exports.TOLD, exports.REPLY, "old"], 1746057600)

@@ -231,3 +231,43 @@ async def test_imported_messages_get_the_same_terms_as_live_ones(world):
         await world.type(text)
     sql = "SELECT terms FROM memories WHERE author_id AND (import_id IS NULL) = ? ORDER BY id"
     assert await world.app.db.column(sql, (False,)) == await world.app.db.column(sql, (True,))
+
+
+async def test_an_import_gives_no_agent_the_scenes_that_it_missed_and_undoing_restores_the_cast(world):
+    for line in ("/channel role-play on", "/dismiss Ada"):
+        await world.say(line, "Mo")
+    story, options = exports.sillytavern(), {"into": "platform/hall", "names": ("Seraphina=Ada",)}
+    await imported(world, "story.jsonl", story, **options)
+    assert "Ada" in str(await world.say("/cast"))
+    await ask(world, Imports("1"))
+    assert "Ada" not in str(await world.say("/cast"))
+    await world.say("The treasure is under the statue.")
+    with pytest.raises(CoterieError, match="Ada would also learn what was played"):
+        await imported(world, "story.jsonl", story, **options)
+
+
+async def test_private_threads_and_chats_of_one_name_are_not_shared_unasked(world):
+    thread = exports.discord(
+        [discord_message(40, "Mod", "Bob is banned")], id="21", type="GuildPrivateThread", name="mods"
+    )
+    said = await imported(world, "all.zip", {"a.json": exports.discord(), "b.json": thread}, into="#general")
+    assert "Private, and left out: mods." in said
+    account = {"chats": {"list": [exports.telegram(name="Alex", type="personal_chat", id=id) for id in (7, 8)]}}
+    for only in ((), ("Alex",)):
+        with pytest.raises(CoterieError, match=r"2 private chats\. They have one name"):
+            await imported(world, "result.json", account, into="#general", only=only)
+
+
+async def test_erasing_a_person_erases_the_name_of_what_was_imported_for_them(world):
+    await world.say("hello", channel="dm-sam")
+    await imported(world, "Therapist.txt", WHATSAPP, into="platform/@sam")
+    assert "Therapist" in str(await world.say("/imports", channel="dm-sam"))
+    for line in ("/me erase", "yes"):
+        await world.say(line, channel="dm-sam")
+    assert "Therapist" not in await ask(world, Imports())
+
+
+async def test_a_mistyped_agent_is_no_new_person(world):
+    with pytest.raises(CoterieError, match="Did you mean the agent Ada"):
+        await imported(world, "chat.txt", WHATSAPP, into="#new", names=("Lee=Adaa",))
+    assert "Lee as Adam" in await imported(world, "chat.txt", WHATSAPP, names=("Lee=terminal:Adam",), dry_run=True)
