@@ -18,9 +18,10 @@ from benchmarks.tools.command import tools
 from benchmarks.training.command import training
 from benchmarks.understanding.command import understanding
 from benchmarks.understanding.comparisons import comparisons
+from benchmarks.web import web
 
 commands = [
     answers, comparisons, conversion, first_token, importing, preferences, ranking, reading, recall, recall_scale,
-    reflection, replies, soak, tools, training, understanding,
+    reflection, replies, soak, tools, training, understanding, web,
 ]  # fmt: skip
 click.Group(commands=commands, help=__doc__)()

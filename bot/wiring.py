@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from bot.reloading import Reloader
 from bot.terminal.gateway import TerminalGateway
 from commands.framework.inbox import Inbox
 from config.models import EmbedderSettings
 from config.schema import Settings
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
+from engine.chat.logins import Logins, erase_logins
 from engine.chat.outbox import Outbox
 from engine.chat.terminal import TERMINAL
 from engine.context.captioning import describe
@@ -37,6 +39,7 @@ from engine.forum.tool_phase import ToolPhase
 from engine.forum.turn import Turns
 from engine.forum.turn_contexts import TurnContexts
 from engine.importers.assembly import open_importers
+from engine.models.daily_use import DailyUse
 from engine.models.embedder import ConfiguredEmbedder, Embedder
 from engine.models.pool import MakeModel, Pool, make_model
 from engine.models.usage import Meter
@@ -57,6 +60,18 @@ from engine.work.jobs import Handler, Jobs
 from engine.work.tasks import running
 
 
+@dataclass
+class Services:
+    """The state of the gateways and the dashboard, which `bot/serving.py` keeps running."""
+
+    failures: dict[str, str] = field(default_factory=dict)
+    """Why each one that has stopped did so, by name."""
+    is_dashboard_wanted: bool = False
+    dashboard_attempts: int = 0
+    """Raising this starts the dashboard again, as after its port was taken."""
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+
 @dataclass(frozen=True, kw_only=True)
 class App(Engine):
     """A running Coterie: the engine, with the ways in and out that only `bot/` uses."""
@@ -69,11 +84,16 @@ class App(Engine):
     prefiller: Prefiller
     initiative: Initiative
     tool_phase: ToolPhase
+    reloader: Reloader
+    services: Services = field(default_factory=Services)
     _working: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def work_in_background(self) -> None:
-        """Reflect, act on it, and train, until cancelled. Of several callers, one does it at a time."""
-        async with self._working:
+        """Reflect, act on it, train and apply edits to the config, until cancelled.
+
+        Of several callers, one does it at a time.
+        """
+        async with self._working, running(self.reloader.watch()):
             self.training.runner.is_serving = True
             self.jobs.wake()
             tidy = partial(asyncio.to_thread, drop_old_copies, self.db.path)
@@ -93,6 +113,7 @@ async def open_app(
     """Lock the home, start every part of Coterie on it, and close them all in order afterwards."""
     async with AsyncExitStack() as stack:
         stack.enter_context(hold(home))
+        settings = settings.model_copy(deep=True)  # a reload changes it in place
         db = await stack.enter_async_context(open_database(home / RECORD_NAME))
         pool = Pool(settings, home, clock, models)
         stack.push_async_callback(pool.aclose)
@@ -103,7 +124,8 @@ async def open_app(
         terminal = TerminalGateway(db, jobs.wake, home / "posted")
         gateways: dict[str, Gateway] = {TERMINAL: terminal}
         outbox = Outbox(db, jobs, gateways)
-        meter = Meter(db, pool, outbox, settings.limits, clock, settings.zone)
+        meter = Meter(db, pool, outbox, settings.limits, clock, settings.zone, DailyUse(db))
+        stack.push_async_callback(meter.daily_use.save)
         # Who speaks is judged by the default embedder, which its thresholds are set for and which costs nothing.
         default = embedder or ConfiguredEmbedder(EmbedderSettings(), home, clock, meter.charge)
         stack.push_async_callback(default.aclose)
@@ -115,6 +137,7 @@ async def open_app(
         )
         forget_topics_with(memory.forgetting)
         forget_uploads_with(memory.forgetting)
+        memory.forgetting.on_people.append(erase_logins)
         classifiers = Classifiers(settings.reflection, home, pool.sub_models, default)
         stack.push_async_callback(classifiers.rest)
         reflection = Reflection(
@@ -152,12 +175,12 @@ async def open_app(
         engine = Engine(
             settings=settings, clock=clock, db=db, jobs=jobs, roster=roster, outbox=outbox, pool=pool, meter=meter,
             rounds=rounds, lines=lines, memory=memory, reflection=reflection, attachments=attachments,
-            upload_jobs=upload_jobs, tools=tools, training=training, importers=importers,
+            upload_jobs=upload_jobs, tools=tools, training=training, importers=importers, logins=Logins(db, clock),
         )  # fmt: skip
         inbox = Inbox(engine, forum, tool_phase, gateways)
         stack.push_async_callback(inbox.aclose)
 
-        for service in (pool.budget, prefiller, jobs):
+        for service in (pool.budget, meter.daily_use, prefiller, jobs):
             await stack.enter_async_context(running(service.serve()))
         yield App(
             **vars(engine),
@@ -169,4 +192,5 @@ async def open_app(
             prefiller=prefiller,
             initiative=Initiative(contexts, rounds, memory.recall, tools.follow_up, settings.initiative),
             tool_phase=tool_phase,
+            reloader=Reloader(engine, home),
         )

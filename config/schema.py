@@ -124,6 +124,21 @@ class ApiSettings(Table):
     keys: dict[str, ApiKey] = {}
 
 
+class DashboardSettings(Table):
+    """Where [the dashboard](dashboard.md) is served."""
+
+    always: bool = False
+    """Whether `coterie run` serves it from the start. Otherwise it does once you run `coterie web`."""
+    host: Text = "127.0.0.1"
+    """The address to listen on. It has no TLS, so put a proxy in front of any address other than loopback."""
+    port: int = Field(default=8742, ge=1, le=65535)
+    """The port to listen on."""
+    url: Url | None = None
+    """The address at which people reach it through a proxy, as in `"https://coterie.example.org"`. It has no path."""
+    session_days: float = Field(default=14, gt=0, le=365)
+    """How long a login lasts."""
+
+
 class MemorySettings(Table):
     """How much agents recall, and where memory is searched. See [Memory](memory.md) and [Weaviate](weaviate.md)."""
 
@@ -261,6 +276,7 @@ class Settings(Table):
     discord: DiscordSettings | None = None
     matrix: MatrixSettings | None = None
     api: ApiSettings | None = None
+    dashboard: DashboardSettings = DashboardSettings()
     memory: MemorySettings = MemorySettings()
     embedder: EmbedderSettings = EmbedderSettings()
     reflection: ReflectionSettings = ReflectionSettings()

@@ -96,7 +96,7 @@ async def _reflect(app: App, turn: int) -> None:
     """Background sub-contexts without a break, as reflection issues them when it has a backlog."""
     async with app.db.transaction() as tx:
         thread = await open_thread(tx, _SEAT.place)
-    meter = Meter(app.db, app.pool, app.outbox, app.settings.limits, app.clock, UTC)
+    meter = Meter(app.db, app.pool, app.outbox, app.settings.limits, app.clock, UTC, app.meter.daily_use)
     asking = SubContext(meter, ModelChoice("main"), thread, (Part("You retell notes."),), Priority.BACKGROUND)
     for number in itertools.count(turn * 1000):
         await asking.text((Part(script.unseen_text(number)),))

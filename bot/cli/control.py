@@ -16,6 +16,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from bot.cli.dashboard import OpenDashboard, RevokeLogins
 from bot.cli.doctor import Doctor
 from bot.cli.history_requests import Export, Import, Imports
 from bot.cli.maintenance import Backup, Health
@@ -39,11 +40,13 @@ _REQUESTS = (
     Health,
     Import,
     Imports,
+    OpenDashboard,
     Prepare,
     Read,
     Reflect,
     Reindex,
     RereadingCost,
+    RevokeLogins,
     Say,
     Search,
     Sit,

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from bot.cli import subcommands
+from bot.cli.dashboard import RevokeLogins
 from bot.cli.doctor import Doctor
 from bot.cli.history import export, import_, imports
 from bot.cli.memory_requests import Read, Reindex
@@ -20,6 +21,7 @@ from config.errors import CoterieError
 from config.paths import CONFIG_NAME, default_home
 from config.secrets import SECRETS_NAME
 from config.text import storable
+from engine.chat import terminal
 from engine.storage.backup import restore
 from engine.storage.home import RECORD_NAME, make_private
 
@@ -60,6 +62,21 @@ def chat(home: Path, name: str | None, channel: str | None, private: bool) -> No
 def run(home: Path) -> None:
     """Serve the configured gateways until stopped."""
     start(home, lambda settings: subcommands.run(home, settings), verbose=True)
+
+
+@coterie.command()
+@click.option("--as", "name", metavar="NAME", help="Who you are. By default, your login name.")
+@click.option("--no-browser", is_flag=True, help="Only print the link.")
+@click.option("--revoke", is_flag=True, help="Log everyone out instead.")
+@click.pass_obj
+def web(home: Path, name: str | None, no_browser: bool, revoke: bool) -> None:
+    """Open the dashboard in a browser. If Coterie is not running yet, this runs it until stopped."""
+    who, browser = storable(login_name() if name is None else name), sys.stdout.isatty() and not no_browser
+    terminal.person(who)  # refuses an empty name before anything is served
+    if revoke:
+        start(home, lambda settings: subcommands.request(home, settings, RevokeLogins()))
+    else:
+        start(home, lambda settings: subcommands.web(home, settings, who, browser=browser), verbose=True)
 
 
 @coterie.command()

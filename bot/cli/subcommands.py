@@ -10,10 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+import click
+
 from bot.cli.control import ask_running, serving_subcommands
+from bot.cli.dashboard import OpenDashboard
 from bot.cli.maintenance import Backup, Health
 from bot.cli.memory_requests import Reflect, RereadingCost, Search
 from bot.requests import Ask, Event, Prepare, Request, Result, Say, Trained, perform
+from bot.serving import serve
 from bot.terminal.gateway import Seat, Shown
 from bot.terminal.piped import chat_piped, print_posts
 from bot.terminal.streams import ProgressBars, input_lines, printable
@@ -152,53 +156,44 @@ async def health(home: Path) -> None:
 
 async def run(home: Path, settings: Settings) -> None:
     """Serve the configured gateways and do the background work, until stopped."""
-    if not (settings.discord or settings.matrix or settings.api):
+    if not (settings.discord or settings.matrix or settings.api or settings.dashboard.always):
         raise CoterieError(
             f"{home / CONFIG_NAME} has no gateway, so there is nothing to serve. Add Discord, Matrix or the API with "
             "`coterie init`, or talk here with `coterie chat`."
         )
     with suppress(asyncio.CancelledError):  # being stopped is how a server ends
-        async with (
-            open_app(home, settings) as app,
-            serving_subcommands(app),
-            running(app.work_in_background()),
-            running(keep_trimming()),
-        ):
+        async with open_app(home, settings) as app:
             await _serve(app)
     log.info("Stopped.")
 
 
+async def web(home: Path, settings: Settings, name: str, *, browser: bool) -> None:
+    """Print a link to the dashboard. Unless a `coterie run` holds the home, serve as that does until stopped."""
+
+    async def invite(ask: Ask) -> None:
+        async for event in ask(OpenDashboard(name)):
+            assert isinstance(event, Result)
+            print(event.text, flush=True)
+            if browser:
+                await asyncio.to_thread(click.launch, event.data["link"])
+
+    with suppress(asyncio.CancelledError):
+        async with AsyncExitStack() as stack:
+            if not (app := await _enter(home, lambda: stack.enter_async_context(open_app(home, settings)))):
+                await invite(partial(ask_running, home))
+                return
+            app.services.is_dashboard_wanted = True
+            async with running(invite(partial(perform, app))):
+                await _serve(app)
+    log.info("Stopped.")
+
+
 async def _serve(app: App) -> None:
-    """Until the last gateway has failed."""
     preparing = asyncio.Lock()
 
     async def prepare() -> None:
         async with preparing:
             await _print_answer(partial(perform, app), Prepare())
 
-    tasks = set()
-    if app.settings.discord:
-        from bot.discord.service import serve_discord
-
-        tasks.add(asyncio.create_task(serve_discord(app, app.settings.discord, prepare)))
-    if app.settings.matrix:
-        from bot.matrix.service import serve_matrix
-
-        tasks.add(asyncio.create_task(serve_matrix(app, app.settings.matrix, prepare)))
-    if app.settings.api:
-        from bot.api.service import serve_api
-
-        tasks.add(asyncio.create_task(serve_api(app, app.settings.api, prepare)))
-    try:
-        while tasks:
-            ended, tasks = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            errors = [task.exception() or CoterieError("A gateway has closed.") for task in ended]
-            for error in errors[not tasks :]:
-                plain = isinstance(error, CoterieError)
-                log.error("%s", error if plain else "A gateway has failed.", exc_info=None if plain else error)
-        raise errors[0]
-    finally:
-        await app.jobs.stop()  # while the clients that jobs send through are still open
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+    async with serving_subcommands(app), running(app.work_in_background()), running(keep_trimming()):
+        await serve(app, prepare)

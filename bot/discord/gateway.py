@@ -66,6 +66,15 @@ class DiscordGateway:
             return True
         return self._settings.member_dms and any([await self.member(guild, user.id) for guild in self.guilds()])
 
+    async def recognise(self, platform_id: str, name: str) -> Author | None:
+        """Return a user whose DMs are served, after fetching their present roles."""
+        user_id, settings, is_member = int(platform_id), self._settings, False
+        for guild in self.guilds():
+            member = self._members[guild.id, user_id] = await self.member(guild, user_id)
+            is_member |= bool(member)
+        is_served = user_id in (*settings.allowed_users, *settings.operators) or (is_member and settings.member_dms)
+        return Author(platform_id, name, user_id in settings.operators) if is_served else None
+
     def author(self, user: Any, webhook_id: int | None = None) -> Author:
         """Convert a Discord user to an `Author`, and remember a member's current roles."""
         if webhook_id:  # all of a webhook's characters share its id

@@ -11,6 +11,7 @@ from bot.matrix import content, media
 from bot.matrix.account import ask, call, edits_of
 from bot.matrix.agent_accounts import AgentAccount
 from bot.matrix.rooms import Room
+from config.schema import MatrixSettings
 from engine.chat.gateway import Post, Refused, Unreachable
 from engine.chat.people import Author
 from engine.chat.threads import Place, threads_of
@@ -21,14 +22,22 @@ MATRIX = "matrix"
 _TYPING_SECONDS = 30
 
 
+def listed_user(user_id: str, patterns: list[str]) -> bool:
+    """Return True if the patterns include the user, by full id or as `@*:homeserver`."""
+    return user_id in patterns or f"@*:{user_id.partition(':')[2]}" in patterns
+
+
 class MatrixGateway:
     """The `Gateway` for Matrix."""
 
     command_prefix = "!"  # clients take a leading slash as a command of their own
     on_host = False
 
-    def __init__(self, client: Any, accounts: Mapping[str, AgentAccount], db: Database) -> None:
+    def __init__(
+        self, client: Any, accounts: Mapping[str, AgentAccount], db: Database, settings: MatrixSettings
+    ) -> None:
         self._client = client
+        self._settings = settings
         self._db = db
         self.accounts = accounts
         self.account_ids = frozenset(account.client.user_id for account in accounts.values())
@@ -36,6 +45,12 @@ class MatrixGateway:
         self._created: set[str] = set()
         self.online = False
         """True while the rooms' state is current. Otherwise nothing is sent and no other room is visible."""
+
+    async def recognise(self, platform_id: str, name: str) -> Author | None:
+        """Return a user whom the settings allow."""
+        is_operator = listed_user(platform_id, self._settings.operators)
+        is_served = is_operator or listed_user(platform_id, self._settings.allowed_users)
+        return Author(platform_id, name, is_operator) if is_served else None
 
     def place(self, room: Room, thread_root: str | None = None) -> Place:
         """Return the place for a room, or for the thread in it that starts at `thread_root`."""

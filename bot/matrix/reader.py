@@ -8,7 +8,7 @@ from typing import Any
 
 from bot.matrix import content, media
 from bot.matrix.account import ask, edits_of
-from bot.matrix.gateway import MATRIX, MatrixGateway
+from bot.matrix.gateway import MATRIX, MatrixGateway, listed_user
 from bot.matrix.rooms import Event, Room
 from bot.wiring import App
 from config.schema import MatrixSettings
@@ -23,11 +23,6 @@ from engine.memory.layers.feedback import react, withdraw_reaction
 from engine.storage.database import DiskFull
 
 log = logging.getLogger(__name__)
-
-
-def listed_user(user_id: str, patterns: list[str]) -> bool:
-    """Return True if the patterns include the user, by full id or as `@*:homeserver`."""
-    return user_id in patterns or f"@*:{user_id.partition(':')[2]}" in patterns
 
 
 @dataclass(frozen=True)

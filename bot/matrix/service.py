@@ -55,7 +55,7 @@ async def serve_matrix(app: App, settings: MatrixSettings, prepare: Callable[[],
             account = accounts[agent_key] = AgentAccount(await retry_until_done("Matrix", partial(sign_in, login, key)))
             await stack.enter_async_context(running(_keep_in_step(account.step, key)))
         await prepare()
-        gateway = app.gateways[MATRIX] = MatrixGateway(client, accounts, app.db)
+        gateway = app.gateways[MATRIX] = MatrixGateway(client, accounts, app.db, settings)
         sync = Sync(client, gateway, settings, app)
 
         async def step() -> None:

@@ -38,6 +38,8 @@ class Shown:
     kind: Literal["typing", "draft", "idle", "post", "edit"]
     speaker: str | None
     text: str = ""
+    file: str = ""
+    """The name under which a posted file has been written to the gateway's folder."""
 
 
 class TerminalGateway:
@@ -48,7 +50,9 @@ class TerminalGateway:
 
     def __init__(self, db: Reader, on_reach: Callable[[], None], folder: Path) -> None:
         """Posted files are written to `folder`. `on_reach` is called whenever someone starts watching a place."""
-        self._folder = folder
+        self.folder = folder
+        self.uploads: dict[str, Path] = {}
+        """The files that came with messages from the dashboard, by address. Each is deleted once it is read."""
         self._db = db
         self._on_reach = on_reach
         self._watchers: list[tuple[str, Callable[[Shown], None]]] = []
@@ -85,7 +89,14 @@ class TerminalGateway:
         return [open_place.platform_id for open_place in await self.channels(TERMINAL)]
 
     async def download(self, address: str, most_bytes: int) -> bytes:
-        raise CoterieError("A terminal has no attachments. Give a path.")
+        if not (path := self.uploads.pop(address, None)):
+            raise CoterieError("That file is no longer here. Send it again.")
+        try:
+            if path.stat().st_size > most_bytes:
+                raise CoterieError(f"It is over {most_bytes // 10**6} MB.")
+            return await asyncio.to_thread(path.read_bytes)
+        finally:
+            path.unlink(missing_ok=True)
 
     def link(self, place: Place, platform_id: str) -> None:
         return None
@@ -107,15 +118,15 @@ class TerminalGateway:
     async def send(self, place: Place, post: Post, transaction_id: str) -> str:
         if not self.reaches(place):
             raise Unreachable("nobody is at that terminal", retry_seconds=0)
-        text = post.text
+        text, written = post.text, ""
         if post.file:
-            path = self._folder / f"{transaction_id[:8]}-{Path(post.text).name}"
+            path = self.folder / f"{transaction_id[:8]}-{Path(post.text).name}"
             try:
                 await asyncio.to_thread(write_file, path, post.file)
-                text = f"Wrote {path}."
+                text, written = f"Wrote {path}.", path.name
             except CoterieError as error:
                 text = f"{post.text}: {error}"
-        self._show(place, Shown("post", post.speaker, text))
+        self._show(place, Shown("post", post.speaker, text, written))
         return transaction_id
 
     async def edit(self, place: Place, platform_id: str, post: Post, transaction_id: str) -> None:

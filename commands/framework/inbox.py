@@ -44,7 +44,7 @@ class Inbox:
         self._errors = ErrorHandler(engine, gateways)
         self._answers = Answers(engine.db, engine.jobs, forum.outbox)
         self._gateways = gateways
-        self._rate_limiter = RateLimiter(forum.clock, {60: engine.settings.limits.commands_per_minute})
+        self._rate_limiter = RateLimiter(forum.clock, lambda: {60: engine.settings.limits.commands_per_minute})
         # Not in the record: after a restart, a stray "yes" must not delete anything.
         self._awaiting_confirmation: dict[tuple[str, ...], tuple[float, Confirmation]] = {}
         self._slow: defaultdict[int, set[asyncio.Task[None]]] = defaultdict(set)

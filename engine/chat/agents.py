@@ -110,6 +110,10 @@ class Roster:
     def everyone(self) -> list[Agent]:
         return list(self._agents.values())
 
+    async def keys_ever_used(self) -> set[str]:
+        """Return the keys of all agents, including those that are gone."""
+        return set(await self._db.column("SELECT key FROM agents"))
+
     def written_name(self, agent: Agent) -> str:
         """Return the name that coterie.toml gives an agent, whatever it has been renamed to in chat."""
         return agent_name(agent.key, self._settings.agents[agent.key])
@@ -164,6 +168,10 @@ class Roster:
     async def set_avatar(self, agent: Agent, avatar: bytes) -> None:
         """Store an agent's avatar."""
         await self._update(agent, "avatar = ?", avatar)
+
+    async def set_card(self, agent: Agent, card: Card) -> None:
+        """Store an agent's card, with its lorebook."""
+        await self._update(agent, "card = ?", card.whole())
 
     async def avatar(self, agent: Agent) -> bytes | None:
         """Return an agent's avatar, or None if it has none."""

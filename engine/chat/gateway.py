@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from config.errors import CoterieError
 from engine.chat.people import Author
@@ -130,6 +130,14 @@ class TemporaryDownloadError(CoterieError):
 
 class Refused(Exception):
     """The platform has rejected the request for good, so retrying will not help."""
+
+
+@runtime_checkable
+class KnowsMembers(Protocol):
+    """A gateway that can check a person's standing when they have not just written, as the dashboard needs."""
+
+    async def recognise(self, platform_id: str, name: str) -> Author | None:
+        """Return the person as they stand now, or None if Coterie no longer serves them."""
 
 
 class Gateway(Protocol):

@@ -41,6 +41,12 @@ async def delivered_among(db: Reader, platform_ids: Collection[str]) -> list[str
     return await db.column(sql, (json.dumps(list(platform_ids)),))
 
 
+async def posted_texts(db: Reader, message_ids: Collection[int]) -> dict[int, str]:
+    """Map agents' messages to their texts as they were posted, with any footer."""
+    sql = "SELECT message_id, text FROM outbox WHERE message_id IN (SELECT value FROM json_each(?))"
+    return {row[0]: row[1] for row in await db.all(sql, (json.dumps(list(message_ids)),))}
+
+
 class Guard(Protocol):
     """The privacy check on agents' messages. A higher layer provides it, since it knows their sources."""
 

@@ -122,6 +122,18 @@ async def dms_of(db: Reader, people: Collection[int]) -> list[Thread]:
     return [_thread(row) for row in await db.all(sql, (json.dumps(list(people)),))]
 
 
+async def threads_among(db: Reader, ids: Collection[int]) -> list[Thread]:
+    """Return the threads with these ids, by gateway and name."""
+    sql = "SELECT * FROM threads WHERE id IN (SELECT value FROM json_each(?)) ORDER BY gateway, server, private, name"
+    return [_thread(row) for row in await db.all(sql, (json.dumps(list(ids)),))]
+
+
+async def threads_outside_dms(db: Reader, people: Collection[int]) -> list[int]:
+    """Return the ids of all threads, except for the DMs of others than these people."""
+    sql = "SELECT id FROM threads WHERE NOT private OR partner_id IN (SELECT value FROM json_each(?))"
+    return await db.column(sql, (json.dumps(list(people)),))
+
+
 async def clear_scenes(tx: Transaction, ids: Collection[int]) -> None:
     """Remove the scene that has been set for each of these threads."""
     await tx.run_many(

@@ -51,7 +51,7 @@ class Attachments:
     def __init__(self, ingestion: Ingestion, settings: LimitSettings, clock: Clock) -> None:
         self._ingestion = ingestion
         self._clock = clock
-        self._rate_limiter = RateLimiter(clock, {DAY_SECONDS: settings.files_per_day})
+        self._rate_limiter = RateLimiter(clock, lambda: {DAY_SECONDS: settings.files_per_day})
 
     async def vetted(self, tx: Transaction, person: Person, files: Sequence[IncomingFile]) -> list[IncomingFile]:
         """Return the files, with a fault on each one if its sender has opted out or is over the daily limit."""

@@ -116,8 +116,10 @@ class Rounds:
         self._clock = clock
         self.settings = settings.forum
         limits = settings.limits
-        spans = {60: limits.requests_per_minute, 3600: limits.requests_per_hour, 86400: limits.requests_per_day}
-        self._rate_limiter = RateLimiter(clock, spans)
+        self._rate_limiter = RateLimiter(
+            clock,
+            lambda: {60: limits.requests_per_minute, 3600: limits.requests_per_hour, 86400: limits.requests_per_day},
+        )
 
     async def queued(self, tx: Transaction, thread_id: int) -> list[tuple[Job, Round]]:
         """Return the thread's unfinished rounds with their jobs, in queue order."""

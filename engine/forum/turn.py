@@ -21,6 +21,7 @@ from engine.forum.openings import cancel_opening
 from engine.forum.prefill import Prefiller
 from engine.forum.reading import read_first
 from engine.forum.reply import Reply, write_reply
+from engine.forum.reply_stats import ReplyStats, reply_stats, save_stats
 from engine.forum.rounds import Round, Rounds, Turn, get_round
 from engine.forum.thinking import as_thought, think
 from engine.forum.tool_phase import ToolPhase
@@ -50,6 +51,7 @@ class _Draft(NamedTuple):
     thought: str
     used: set[int]
     """The memories that were in its prompt."""
+    stats: ReplyStats
 
 
 @dataclass(frozen=True)
@@ -141,13 +143,16 @@ class Turns:
                 await self._notify(tx, job, f"{person.name}, your request waited too long and expired. Ask again.")
 
     async def _generate(self, job: Job, round_: Round, lease: Lease, context: TurnContext) -> _Draft:
+        times = [round_.touched, self.contexts.clock()]
         prompt = await self.contexts.prompt(context)
+        times.append(self.contexts.clock())
         if job.due > self.contexts.clock():  # the person may still add to a burst, so prefill while waiting
             await lease.prefill(prompt.request)
             await self.jobs.until_due(job)
         async with running(self._load_for_next(context.thread, round_.turns[job.cursor + 1 :])):
             prompt = await read_first(self.meter, lease, context, prompt)
             request, thought = await think(self.meter, lease, context, prompt)
+            times.append(self.contexts.clock())
             reply = await write_reply(self.meter, self.outbox, lease, context, request, job.key)
             while lookup := requested_lookup(context, reply.text):
                 if len(context.lookups) == context.budgets.lookups:
@@ -155,7 +160,8 @@ class Turns:
                 context, thought = replace(context, lookups=(*context.lookups, lookup)), ""
                 prompt = await self.contexts.prompt(context)
                 reply = await write_reply(self.meter, self.outbox, lease, context, prompt.request, job.key)
-        return _Draft(context, prompt, reply, thought, {memory_id for _, memory_id in prompt.sources})
+        stats = reply_stats(lease, prompt.blocks, [*times, self.contexts.clock()])
+        return _Draft(context, prompt, reply, thought, {memory_id for _, memory_id in prompt.sources}, stats)
 
     async def _recheck_privacy(self, job: Job, round_: Round, draft: _Draft) -> Thread:
         """Return the thread as it is now, or start the turn again if the draft may no longer be posted there."""
@@ -168,7 +174,7 @@ class Turns:
 
     async def _commit(self, tx: Transaction, round_: Round, thread: Thread, lease: Lease, draft: _Draft) -> list[Turn]:
         """Post the reply and store the thought behind it. Return a turn for each agent that it calls on."""
-        context, prompt, reply, thought, used = draft
+        context, prompt, reply, thought, used, stats = draft
         if not await all_exist(tx, used):  # forgotten since the check
             raise Postpone(0)
         if not reply.text:
@@ -180,6 +186,7 @@ class Turns:
             answering=trigger, round_id=round_.id, sources=prompt.sources, footer=footer + reply.footer,
         )  # fmt: skip
         await self.tool_phase.after(tx, agent, line)
+        await save_stats(tx, line.id, stats)
         self.meter.pool.metrics.replies.labels(lease.route.key).observe(line.time - round_.touched)
         if (thought := thought or as_thought(reply.reasoning)) and agent.think != "off":
             origins = {*used, await memory_id_of(tx, line.id)}

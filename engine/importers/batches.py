@@ -12,7 +12,7 @@ from engine.importers.store import Line, LineMaker
 from engine.work.child import Child
 
 SIZE = 10_000
-"""This keeps a transaction to about a fifth of a second, which is the longest that a new message has to wait."""
+"""This keeps a transaction to under half a second, which is the longest that a new message has to wait."""
 
 
 class Batch(NamedTuple):

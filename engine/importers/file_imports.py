@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from config.errors import CoterieError
 from engine.chat.outbox import Outbox
 from engine.importers import imports
-from engine.importers.batches import batches
+from engine.importers.batches import SIZE, batches
 from engine.importers.imports import Import, State
 from engine.importers.planning import Plan
 from engine.importers.reports import outcome_text
@@ -20,14 +20,20 @@ from engine.importers.staging import CAPS, Manifest, read_manifest
 from engine.importers.store import Counts, queue_indexing, store
 from engine.language.timestamps import DateOrder
 from engine.storage.database import Database, Transaction
-from engine.work.child import Child
+from engine.work.child import Child, ChildError
 from engine.work.clock import Clock
 from engine.work.jobs import Job, Jobs
 from engine.work.progress import Report
+from engine.work.tasks import running
 
 IMPORT = "import"
 """The kind and the lane of the job."""
 _UNCONFIRMED_SECONDS = 900
+_LOOK_SECONDS = 0.02
+_TURN_SECONDS = 5
+_QUIET_SECONDS = 120
+_SIZE_IN_COMPANY = 1000
+"""While people are talking, transactions are this small, since each new message has to wait for one."""
 
 
 class Staged(NamedTuple):
@@ -61,7 +67,10 @@ class FileImports:
         path = self.new_path()
         arguments = {"source": str(source), "name": name, "target": str(path), "zone": str(zone), "dates": dates}
         try:
-            async with aclosing(Child(f"Reading {name}", "engine.importers.staging:Worker", caps=CAPS)) as child:
+            async with (
+                aclosing(Child(f"Reading {name}", "engine.importers.staging:Worker", caps=CAPS)) as child,
+                running(self._pause_for_replies(child)),
+            ):
                 await child.work("stage", report, now=self.clock(), most_bytes=most_bytes, **arguments)
             manifest = await asyncio.to_thread(read_manifest, path)
         except BaseException:
@@ -69,6 +78,18 @@ class FileImports:
             raise
         asyncio.get_running_loop().call_later(_UNCONFIRMED_SECONDS, path.unlink, True)
         return Staged(name, path, manifest)
+
+    async def _pause_for_replies(self, child: Child) -> None:
+        """A low priority is not enough: a model's threads wait for each other, so slowing one slows them all."""
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if child.pid and self.jobs.is_replying:
+                with suppress(ChildError):
+                    await child.call("hold", held=True)
+                    await self.jobs.wait_for_replies()
+                    await child.call("hold", held=False)
+                if self.jobs.is_replying:  # they never end, so it takes its turn
+                    await asyncio.sleep(_TURN_SECONDS)
 
     async def start(
         self, tx: Transaction, staged: Staged, plan: Plan, format: str, total: int, asked: tuple[int, int] | None
@@ -107,13 +128,20 @@ class FileImports:
     async def _store(self, job: Job, entry: Import, path: Path, plan: Plan) -> None:
         async with aclosing(batches(path, plan, job.cursor)) as reading:
             async for batch in reading:
-                await self.jobs.wait_for_replies()
-                async with self.db.transaction() as tx:
-                    if not await imports.is_running(tx, entry.id):
-                        return
-                    counts = await store(tx, self.jobs, entry.id, batch.lines, self.clock(), self.zone)
-                    await imports.record_step(tx, entry.id, counts)
-                    await self.jobs.advance(tx, job, batch.cursor, 0)
+                is_quiet = self.clock() > self.jobs.last_reply + _QUIET_SECONDS
+                size = SIZE if is_quiet else _SIZE_IN_COMPANY
+                for start in range(0, max(len(batch.lines), 1), size):
+                    await asyncio.sleep(0 if is_quiet else _LOOK_SECONDS)  # for a new message's turn to start
+                    await self.jobs.wait_for_replies()
+                    async with self.db.transaction() as tx:
+                        if not await imports.is_running(tx, entry.id):
+                            return
+                        lines = batch.lines[start : start + size]
+                        await imports.record_step(
+                            tx, entry.id, await store(tx, self.jobs, entry.id, lines, self.clock(), self.zone)
+                        )
+                        if start + size >= len(batch.lines):
+                            await self.jobs.advance(tx, job, batch.cursor, 0)
         if plan.restores_learned:
             await restore_learned(self.db, self.jobs, entry.id, path, plan)
 

@@ -7,6 +7,7 @@ an SQLite database in the home, and is deleted once its messages are stored.
 import json
 import os
 import sqlite3
+import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ from engine.work.worker import Call
 OWN_FORMAT = "jsonl"
 CAPS = Caps(cancel_seconds=0.2, memory_bytes=4 * 2**30, nice=15)
 _BATCH = 5000
+_BETWEEN_PAUSES = 200
 _CHARACTERS_A_MESSAGE = 200
 _NAMED = 10
 _LONGEST_ID = 255
@@ -99,7 +101,8 @@ def open_staged(path: Path) -> sqlite3.Connection:
 class _Stager:
     """Checks records, and writes them to a staging file."""
 
-    def __init__(self, db: sqlite3.Connection, options: ReadOptions) -> None:
+    def __init__(self, db: sqlite3.Connection, options: ReadOptions, may_run: threading.Event) -> None:
+        self._may_run = may_run
         self.manifest = Manifest()
         self._db = db
         self._options = options
@@ -120,6 +123,8 @@ class _Stager:
                 self._skip(record)
                 if len(self._faults) >= _NAMED:
                     break
+            if not number % _BETWEEN_PAUSES:
+                self._may_run.wait()
             if not number % _BATCH:
                 self._flush()
                 report(Progress("", file.position()))
@@ -213,6 +218,7 @@ class _Stager:
 
     def finish(self) -> None:
         """Index the messages by time, and write the manifest."""
+        self._db.set_progress_handler(lambda: not self._may_run.wait(), 50_000)
         self._db.execute("CREATE INDEX in_order ON said (time)")
         self.manifest.tallies = self._db.execute(
             "SELECT chat, speaker, count(*), min(time), max(time) FROM said NOT INDEXED GROUP BY chat, speaker"
@@ -271,6 +277,12 @@ class Worker:
 
     def __init__(self) -> None:
         self._terms = BulkTerms()
+        self._may_run = threading.Event()
+        self._may_run.set()
+
+    def hold(self, call: Call, held: bool) -> None:
+        """Pause or resume staging."""
+        (self._may_run.clear if held else self._may_run.set)()
 
     def batch(
         self, call: Call | None, path: str, cursor: int, size: int, chats: list[int], roleplay: list[int]
@@ -301,7 +313,7 @@ class Worker:
             with closing(sqlite3.connect(target)) as db, open_export(Path(source), name, most_bytes) as export:
                 folder = str(Path(target).parent).replace("'", "''")
                 db.executescript(f"PRAGMA temp_store_directory = '{folder}'; {_TABLES}")  # sorting spills to the disk
-                _stage(export, name, _Stager(db, ReadOptions(ZoneInfo(zone), now, dates)), call.report)
+                _stage(export, name, _Stager(db, ReadOptions(ZoneInfo(zone), now, dates), self._may_run), call.report)
         except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
             raise CoterieError(f"{name} is a zip archive that is cut off or damaged. Download it again.") from None
         except sqlite3.OperationalError as error:

@@ -54,9 +54,17 @@ def date_order(dates: Sequence[Numbers], today: date) -> DateOrder:
         valid = [*filter(None, readings[order])] or [today]
         return max(valid) - min(valid)
 
+    def age(order: DateOrder) -> timedelta:
+        return today - max(filter(None, readings[order]), default=today)
+
     best = [order for order in readings if faults(order) == min(map(faults, readings))]
     # Nearly any short date can be read year first. That is rare, and it turns days into years.
-    if best[-1] == "year-first" and best[1:] and span("year-first") > span(best[0]):
+    # Of one day's talk, it is taken for possible only if that reading is the more recent.
+    if (
+        best[-1] == "year-first"
+        and best[1:]
+        and (span("year-first"), age("year-first")) >= (span(best[0]), age(best[0]))
+    ):
         best.pop()
     for other in best[1:]:
         for numbers, one, two in zip(dates, readings[best[0]], readings[other], strict=True):

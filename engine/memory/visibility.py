@@ -28,6 +28,8 @@ class Viewer:
     """True if nobody else sees the request or its answer."""
     thread: Thread
     gateway: Gateway
+    threads: frozenset[int] | None = None
+    """The threads to look in, if not just those that are visible in `thread`, as for the operator's dashboard."""
 
     def require_private(self) -> None:
         """Raise `NotAllowed` if anyone else would see the answer."""

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 from config.models import LoraSettings, ModelSettings, Sampling
 from config.schema import Settings
+from config.secrets import secret_values
 from engine.chat.agents import ModelChoice
 from engine.models.budget import Budget
 from engine.models.limits import ReadingSpeed, reply_tokens
@@ -82,6 +83,8 @@ class Lease:
     priority: Priority
     lora: LoraSettings | None
     sampling: Sampling
+    usage: list[Usage] = field(default_factory=list)
+    """The token usage of the replies that were written with it."""
 
     @property
     def model(self) -> Model:
@@ -115,6 +118,7 @@ class Lease:
             if request.cache_key:
                 (key, cached), self.route.last_prefill = self.route.last_prefill, (None, 0)
                 self.route.usage.append(replace(usage, cached=cached) if key == request.cache_key else usage)
+                self.usage.append(self.route.usage[-1])
             on_usage(usage)
 
         async with aclosing(self.model.stream(self._with_settings(request), note)) as outputs:
@@ -133,22 +137,32 @@ class Pool:
         self.budget = Budget(settings.pool, clock)
         self._clock = clock
         # One lock for all local models: two at once on the same cores are slower than one after the other.
-        here, servers = PriorityLock(), _server_gates(settings)
-        self.sub_models = SubModels(settings.pool, home, self.budget, here)
+        self._here = PriorityLock()
+        self._servers: dict[str, PriorityLock] = {}
+        self.sub_models = SubModels(settings.pool, home, self.budget, self._here)
+        self._make = lambda key, model: make(key, model, home, self.budget)
+        self.routes: dict[str, list[Route]] = {}
+        self._routed: dict[str, object] = {}
+        self._retired: list[Route] = []
+        self.reconfigure()
 
-        def made(key: str, model: ModelSettings) -> Model:
-            return make(key, model, home, self.budget)
+    def reconfigure(self) -> None:
+        """Make routes for the models whose settings or keys are new. Work on an old route goes on to its end.
 
-        self.routes = {
-            key: [
-                Route(
-                    key, model.model_copy(update={"base_url": [url], "paid": model.is_paid}), servers[_host(url)], made
-                )
-                for url in model.base_url
-            ]
-            or [Route(key, model, here, made)]
-            for key, model in settings.models.items()
-        }
+        An old route's model is unloaded like any other that is idle.
+        """
+        wanted: dict[str, object] = {key: (model, secret_values(model)) for key, model in self.settings.items()}
+        for key in [key for key in self.routes if self._routed[key] != wanted.get(key)]:
+            self._retired += self.routes.pop(key)
+        in_use = {route.gate for routes in self.routes.values() for route in routes}
+        kept = {host: gate for host, gate in self._servers.items() if gate in in_use}
+        self._routed, self._servers = wanted, _server_gates(self.settings.values()) | kept
+        self.routes = {key: self.routes.get(key) or self._routes(key, model) for key, model in self.settings.items()}
+
+    def _routes(self, key: str, model: ModelSettings) -> list[Route]:
+        copies = {url: model.model_copy(update={"base_url": [url], "paid": model.is_paid}) for url in model.base_url}
+        remote = [Route(key, copy, self._servers[_host(url)], self._make) for url, copy in copies.items()]
+        return remote or [Route(key, model, self._here, self._make)]
 
     def ahead(self, key: str) -> int:
         """Return how many replies a new one would wait for on this model's least busy route."""
@@ -254,7 +268,8 @@ class Pool:
 
     @property
     def _created_models(self) -> list[Model]:
-        return [route.model for routes in self.routes.values() for route in routes if "model" in vars(route)]
+        routes = [*self._retired, *(route for routes in self.routes.values() for route in routes)]
+        return [route.model for route in routes if "model" in vars(route)]
 
     async def forget(self, texts: Sequence[str] | None) -> None:
         """Remove these texts from every model's prompt cache, or with None, clear the caches."""
@@ -273,9 +288,9 @@ def _host(url: str) -> str:
     return urlsplit(url).netloc.lower().replace("localhost", "127.0.0.1")
 
 
-def _server_gates(settings: Settings) -> dict[str, PriorityLock]:
+def _server_gates(models: Collection[ModelSettings]) -> dict[str, PriorityLock]:
     users: dict[str, list[ModelSettings]] = {}
-    for model in settings.models.values():
+    for model in models:
         for url in model.base_url:
             users.setdefault(_host(url), []).append(model)
     return {

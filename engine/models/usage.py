@@ -11,6 +11,7 @@ from config.schema import LimitSettings
 from engine.chat.outbox import Outbox
 from engine.chat.threads import Thread
 from engine.models.counting import estimate
+from engine.models.daily_use import DailyUse
 from engine.models.pool import Lease, Pool, Route
 from engine.models.request import ModelError, Output, Request, Usage
 from engine.storage.database import Database, Reader, Transaction
@@ -54,6 +55,7 @@ class Meter:
     limits: LimitSettings
     _clock: Clock
     _zone: tzinfo
+    daily_use: DailyUse
 
     def now(self) -> datetime:
         """Return the installation's local time, by which the caps' days are counted."""
@@ -124,6 +126,7 @@ class Meter:
             read = usage.prompt if reported else prompt or sum(estimate(one.text) for one in request.messages)
             for kind, count in (("prompt", read), ("cached", usage.cached or 0), ("written", written)):
                 self.pool.metrics.tokens.labels(lease.route.key, kind).inc(max(count, 0))
+            self.daily_use.count(day, lease.route.key, max(read, 0), written)
             if reserved:
                 await self._settle(thread, day, usage.prompt + written - reserved)
 

@@ -116,9 +116,12 @@ def feature_table(
     return table | {"behind a neighbour": (links.best(rough, abs(links.turns) <= 2) - rough).clip(0)}
 
 
-def weighted_sum(table: dict[str, Scores], *, is_overview: bool) -> Scores:
-    """Return the candidates' scores. For a query with no topic, people and days count for more than a match."""
+def weighted_parts(table: dict[str, Scores], *, is_overview: bool) -> dict[str, Scores]:
+    """Return what each feature adds to the scores. For a query with no topic, people and days count for more."""
     share = _TOPICAL_IN_AN_OVERVIEW if is_overview else 1
-    return np.asarray(
-        sum(table[name] * weight * (share if name in _TOPICAL else 1) for name, weight in WEIGHTS.items())
-    )
+    return {name: table[name] * weight * (share if name in _TOPICAL else 1) for name, weight in WEIGHTS.items()}
+
+
+def weighted_sum(table: dict[str, Scores], *, is_overview: bool) -> Scores:
+    """Return the candidates' scores."""
+    return np.asarray(sum(weighted_parts(table, is_overview=is_overview).values()))

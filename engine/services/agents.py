@@ -1,8 +1,12 @@
 """The changes to agents that reach into memory: joining a cast, leaving it, and being deleted."""
 
-from engine.chat import casts
+from dataclasses import replace
+
+from config.errors import CoterieError
+from engine.chat import casts, terminal
 from engine.chat.agents import Agent
 from engine.chat.rights import Rank
+from engine.chat.threads import BEGINNING, Thread, open_thread, set_channel
 from engine.memory.layers.agent_state import owned
 from engine.memory.layers.briefings import briefing_ids
 from engine.memory.visibility import Viewer
@@ -23,6 +27,16 @@ async def dismiss_agent(engine: Engine, viewer: Viewer, agent: Agent) -> None:
     viewer.rights.require(Rank.MODERATOR, "dismiss an agent")
     async with engine.db.transaction() as tx:
         await casts.dismiss(tx, engine.roster, viewer.thread, agent)
+
+
+async def trial_thread(engine: Engine, viewer: Viewer, agent: Agent) -> Thread:
+    """Return an isolated terminal channel in which the agent is alone, for trying it out."""
+    viewer.rights.require(Rank.OPERATOR, "open a trial chat")
+    place = replace(terminal.channel(f"trial-{agent.key}"), name=f"Trial with {agent.name}")
+    if agent not in engine.roster.available(place):
+        raise CoterieError(f"{agent.name} was made on another server, and can be tried only there.")
+    async with engine.db.transaction() as tx:
+        return await set_channel(tx, await open_thread(tx, place), isolated=True, cast={agent.id: BEGINNING})
 
 
 async def delete_agent(engine: Engine, viewer: Viewer, agent: Agent) -> None:

@@ -5,9 +5,11 @@ from datetime import datetime, tzinfo
 
 from config.schema import Settings
 from engine.chat.agents import Agent, Roster
+from engine.chat.logins import Logins
 from engine.chat.outbox import Outbox
 from engine.chat.profiles import zone_of
 from engine.chat.rights import Rank
+from engine.chat.threads import BEGINNING
 from engine.documents.upload_jobs import UploadJobs
 from engine.forum.agent_messages import AgentMessages
 from engine.forum.attachments import Attachments
@@ -48,10 +50,14 @@ class Engine:
     tools: ToolServices
     training: TrainingServices
     importers: Importers
+    logins: Logins
 
 
 async def viewer_scope(engine: Engine, viewer: Viewer, agent: Agent | None = None) -> Scope:
     """Return what the agent may know in the viewer's thread, or with no agent, all that is visible there."""
+    if viewer.threads is not None and not agent:
+        agents = frozenset(one.id for one in engine.roster.everyone)
+        return Scope(agents, viewer.thread.id, viewer.threads, dict.fromkeys(viewer.threads, BEGINNING))
     return await make_scope(engine.db, engine.roster, viewer.gateway, viewer.thread, agent)
 
 

@@ -20,7 +20,9 @@ from engine.memory.queues import EXPIRY, queue
 from engine.memory.visibility import Viewer, owns_or_moderates, showable
 from engine.retrieval.candidates import surroundings
 from engine.services.base import Engine, viewer_scope
+from engine.services.browsing import PAGE, one_memory, quotes_of
 from engine.services.quotes import Quote, quotes
+from engine.storage.database import Transaction
 from engine.work.clock import DAY_SECONDS
 
 MOST_MATCHES = 500
@@ -126,14 +128,28 @@ async def find_by_message(engine: Engine, viewer: Viewer, platform_id: str | Non
     return await _matches(engine, viewer, own[-1:])
 
 
+async def _chosen(tx: Transaction, allowed: Sequence[Memory]) -> list[int]:
+    """Return the ids of these memories, of their originals and twins, and of the plans that were made from them."""
+    chosen = [memory.id for memory in allowed]
+    chosen += [*await originals(tx, chosen), *await saying_the_same(tx, allowed)]
+    return [*chosen, *await plans_from_unscoped(tx, await claims_among_unscoped(tx, chosen))]
+
+
+async def going_with(engine: Engine, viewer: Viewer, memory_id: int) -> tuple[list[Quote], int]:
+    """Return what forgetting a memory would take with it: the first that the viewer can see, and how many others."""
+    if not (allowed := await _erasable(engine, viewer, [(await one_memory(engine, viewer, memory_id)).memory])):
+        raise NotAllowed("You can forget only your own words, or what was said in a channel that you moderate.")
+    async with engine.db.transaction() as tx:
+        ids, _ = await engine.memory.forgetting.reach(tx, set(await _chosen(tx, allowed)))
+    shown = await quotes_of(engine, viewer, sorted(ids - {memory_id})[:PAGE])
+    return shown, len(ids) - 1 - len(shown)
+
+
 async def forget(engine: Engine, viewer: Viewer, ids: Collection[int]) -> Outcome:
     """Forget for good those of the memories that are the viewer's own or from a thread that they moderate."""
     allowed = await _erasable(engine, viewer, await fetch_unscoped(engine.db, ids))
-    chosen = [memory.id for memory in allowed]
     async with engine.db.transaction() as tx:
-        chosen += [*await originals(tx, chosen), *await saying_the_same(tx, allowed)]
-        chosen += await plans_from_unscoped(tx, await claims_among_unscoped(tx, chosen))
-        forgotten = await engine.memory.forgetting.forget(tx, chosen)
+        forgotten = await engine.memory.forgetting.forget(tx, await _chosen(tx, allowed))
     return Outcome(forgotten, any(one.message_id for one in allowed), all(one.kind for one in allowed))
 
 

@@ -44,7 +44,7 @@ _LOOK_SECONDS = 0.1
 class Wishes:
     """What the owner of an export asks for. Only the operator may choose the place."""
 
-    into: str | None = None
+    into: str | Thread | None = None
     to: str | None = None
     names: Sequence[str] = ()
     """Pairs such as "Seraphina=Ada"."""
@@ -67,11 +67,13 @@ class _Rehearsed(Exception):
     """Rolls back a transaction that was only to show what it would do."""
 
 
-async def stage_file(engine: Engine, viewer: Viewer, path: Path, dates: DateOrder | None, report: Report) -> Staged:
+async def stage_file(
+    engine: Engine, viewer: Viewer, path: Path, dates: DateOrder | None, report: Report, name: str = ""
+) -> Staged:
     """Read an export on the host, without storing anything."""
     viewer.rights.require(Rank.OPERATOR, "import history")
     zone = await viewer_zone(engine, viewer)
-    return await engine.importers.files.stage(path, path.name, zone, dates, export_files.MOST_BYTES, report)
+    return await engine.importers.files.stage(path, name or path.name, zone, dates, export_files.MOST_BYTES, report)
 
 
 async def stage_upload(engine: Engine, viewer: Viewer, file: Attachment, dates: DateOrder | None) -> Staged:
@@ -129,7 +131,8 @@ async def _destination(tx: Transaction, engine: Engine, viewer: Viewer, wishes: 
             raise CoterieError("You have opted out of being remembered, so nothing was imported.")
         return Destination(viewer.person, await get_thread(tx, viewer.thread.id), is_upload=True)
     viewer.rights.require(Rank.OPERATOR, "import history")
-    into = await _find_into(tx, engine, viewer, wishes.into.strip(), wishes.channels) if wishes.into else None
+    into = wishes.into or None
+    into = await _find_into(tx, engine, viewer, into.strip(), wishes.channels) if isinstance(into, str) else into
     if into and into.partner_id:
         return Destination(await get_person(tx, into.partner_id), into, into, rooms=wishes.channels)
     target = await placement(tx, engine, viewer, wishes.to)

@@ -42,6 +42,11 @@ async def sense_of_self(engine: Engine, viewer: Viewer, agent: Agent, limit: int
     return shown, await quotes(engine, viewer, sorted(one for one in behind.values() if one.kind == "conversation"))
 
 
+async def threads_with_self(engine: Engine, viewer: Viewer, agent: Agent) -> set[int]:
+    """Return the ids of the threads in the viewer's scope where the agent has formed a sense of self."""
+    return {one.memory.thread_id for one in await visible_state(engine, viewer, None, "self", owner_id=agent.id)}
+
+
 async def self_versions(engine: Engine, viewer: Viewer, agent: Agent) -> list[AgentStateEntry]:
     """Return every version of the agent's sense of self in the viewer's thread, newest first."""
     return await visible_state(engine, viewer, agent, "self", thread_id=viewer.thread.id)

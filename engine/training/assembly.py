@@ -42,7 +42,7 @@ def open_training(
 ) -> TrainingServices:
     """Build the training services and register their jobs."""
     files, adapters = upload_jobs.files, AdapterSelector(upload_jobs.files.db, settings.models, upload_jobs.files.home)
-    collector = SourceCollector(files.db, files, barred_from_training(settings))
+    collector = SourceCollector(files.db, files, lambda: barred_from_training(settings))
     planner = Planner(settings, files.db, outbox, clock, meter, files.jobs, roster, collector, adapters, forgetting)
     runner, nightly = Runner(planner, gateways), Nightly(planner, gateways)
 

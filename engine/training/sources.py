@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -86,7 +86,7 @@ class SourceCollector:
 
     db: Reader
     files: Files
-    barred_gateways: Sequence[str]
+    barred_gateways: Callable[[], Sequence[str]]
 
     async def _barred(self, ids: Sequence[int]) -> dict[int, str]:
         """Return why each of these memories may not be trained on, if so. A barred origin bars what is made from it."""
@@ -100,7 +100,7 @@ class SourceCollector:
                 FROM own JOIN memories ON memories.id = source_id JOIN threads ON threads.id = thread_id
                 LEFT JOIN people ON people.id = author_id LEFT JOIN documents ON documents.id = source_id
                 GROUP BY own.id""",
-            with_ids(ids) | {"barred": json.dumps(self.barred_gateways)},
+            with_ids(ids) | {"barred": json.dumps(self.barred_gateways())},
         )
         barred = {id: FROM_DISCORD for id, _, is_barred in rows if is_barred}
         barred |= {id: _OPTED_OUT for id, is_unwanted, _ in rows if is_unwanted}

@@ -84,6 +84,8 @@ class Jobs:
         self._db = db
         self._clock = clock
         self._retry_seconds = retry_seconds
+        self.last_reply = 0.0
+        """When a reply, or the posting of one, was last begun."""
         self._handlers: dict[str, Handler] = {}
         self._running: dict[str, tuple[Job, asyncio.Task[None]]] = {}
         self._changed = asyncio.Event()
@@ -163,11 +165,16 @@ class Jobs:
         """Return True if this process is running the job now."""
         return job.lane in self._running and self._running[job.lane][0].id == job.id
 
+    @property
+    def is_replying(self) -> bool:
+        """Whether a reply is being written or posted."""
+        return any(job.priority == Priority.REPLY for job, _ in self._running.values())
+
     async def wait_for_replies(self) -> None:
         """Wait until no reply is being written or posted, but for no longer than a minute."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_LULL_SECONDS):
-                while any(job.priority == Priority.REPLY for job, _ in self._running.values()):
+                while self.is_replying:
                     await self.next_change().wait()
 
     async def queued(self, *lanes: str, db: Reader | None = None) -> list[Job]:
@@ -182,6 +189,17 @@ class Jobs:
         """Return the number of jobs for each pair of a kind and whether they are set aside."""
         rows = await self._db.all("SELECT kind, set_aside, count(*) FROM jobs GROUP BY kind, set_aside")
         return {(kind, bool(set_aside)): count for kind, set_aside, count in rows}
+
+    async def failures(self) -> list[tuple[str, int, str]]:
+        """Return each kind of job that has some set aside, with how many they are and how one of them failed."""
+        rows = await self._db.all("SELECT kind, count(*), max(failure) FROM jobs WHERE set_aside GROUP BY kind")
+        return [(kind, count, failure or "") for kind, count, failure in rows]
+
+    async def retry(self, kind: str) -> None:
+        """Give the jobs of a kind that were set aside another chance."""
+        async with self._db.transaction() as tx:
+            await tx.run("UPDATE jobs SET set_aside = 0, attempts = 0, kills = 0 WHERE set_aside AND kind = ?", (kind,))
+        self.wake()
 
     async def serve(self) -> None:
         """Run jobs until cancelled."""
@@ -252,6 +270,8 @@ class Jobs:
         self.wake()
 
     async def _attempt(self, job: Job, handler: Handler | None) -> None:
+        if job.priority == Priority.REPLY:
+            self.last_reply = self._clock()
         if job.id in self._hit_full_disk:  # its last attempt failed on a full disk, and could not be refunded
             self._hit_full_disk.remove(job.id)
             job = replace(job, attempts=0)

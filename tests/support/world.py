@@ -69,6 +69,7 @@ class Platform:
         """By channel. Mo moderates every channel that is not listed."""
         self.shared = ["hall", "tavern", "cellar"]
         self.hears = {}
+        self.gone = set()
         self.opens_dms = False
         """Off, a personal answer stays where it was asked for, as it does at a terminal."""
         self.posts = {}
@@ -86,6 +87,9 @@ class Platform:
 
     async def download(self, address, most_bytes):
         return await found() if callable(found := self.files[address]) else found
+
+    async def recognise(self, platform_id, name):
+        return None if platform_id in self.gone else Author(platform_id, name, operator=name == "Op")
 
     def reaches(self, place):
         return True

@@ -72,7 +72,8 @@ async def _has_model(url: str, key: str | None, model: str, names: list[str]) ->
     return False
 
 
-async def _running() -> list[tuple[str, str, str]]:
+async def running_models() -> list[tuple[str, str, str]]:
+    """Return the server, its address and the name of each model that is served on this machine."""
     lists = await asyncio.gather(*(served(url, seconds=1) for url in SERVERS.values()), return_exceptions=True)
     found = zip(SERVERS.items(), lists, strict=True)
     return [(name, url, model) for (name, url), models in found if isinstance(models, list) for model in models]
@@ -92,7 +93,7 @@ async def choose_model(
 ) -> dict[str, Any]:
     """Return the config table of a model that has been found to exist, asking for what is not given."""
     if not base_url and not local:
-        found = [one for one in await _running() if not model or _is_name_of(model, one[2])][:_LISTED]
+        found = [one for one in await running_models() if not model or _is_name_of(model, one[2])][:_LISTED]
         options = [
             *(f"{name} on {server}" for server, _, name in found),
             "A model inside Coterie",

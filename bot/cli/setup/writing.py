@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,27 +26,27 @@ _ONLY_ENGLISH = re.compile(r"(?i)(?:\W|\b(?:en(?:[-_][a-z]{2})?|eng|english|only
 class Flags:
     """The options of `coterie init`."""
 
-    example: str | None
-    base_url: str | None
-    model: str | None
-    api_key_env: str | None
-    local: bool
-    languages: str | None
-    discord_token_env: str | None
-    discord_server: tuple[int, ...]
-    matrix_homeserver: str | None
-    matrix_user: str | None
-    matrix_password_env: str | None
-    matrix_operator: str | None
-    api: bool
-    force: bool
+    example: str | None = None
+    base_url: str | None = None
+    model: str | None = None
+    api_key_env: str | None = None
+    local: bool = False
+    languages: str | None = None
+    discord_token_env: str | None = None
+    discord_server: tuple[int, ...] = ()
+    matrix_homeserver: str | None = None
+    matrix_user: str | None = None
+    matrix_password_env: str | None = None
+    matrix_operator: str | None = None
+    api: bool = False
+    force: bool = False
 
 
-def _with_table(config: str, name: str, values: Mapping[str, Any]) -> str:
-    """Return the config with the table `name`, such as "models.main", holding just these values. Comments stay."""
+def with_table(config: str, path: Sequence[str], values: Mapping[str, Any]) -> str:
+    """Return the config with a table, such as ("models", "main"), holding just these values. Comments stay."""
     document = tomlkit.parse(config)
     holder: Any = document
-    *parents, last = name.split(".")
+    *parents, last = path
     for parent in parents:
         holder = holder.setdefault(parent, tomlkit.table(is_super_table=True))
     table = tomlkit.table()
@@ -64,20 +64,21 @@ async def _cast(prompter: Prompter, flags: Flags) -> str:
     told = ["Ada, Basil and Cleo", *(text[2:].partition(".")[0] for text in examples().values())]
     text = casts[flags.example] if flags.example else [*casts.values()][prompter.choose("Which cast?", told)]
     model = await choose_model(prompter, flags.base_url, flags.model, flags.api_key_env, local=flags.local)
-    text = _with_table(text, "models.main", model)
+    text = with_table(text, ("models", "main"), model)
     spoken = flags.languages or prompter.text("Which languages do people speak here?", "--languages", "English")
     if _ONLY_ENGLISH.fullmatch(spoken):
         return text
     prompter.tell("Memory will use the multilingual embedder, which is a download of 125 MB.")
-    return _with_table(text, "embedder", {"backend": "multilingual"})
+    return with_table(text, ("embedder",), {"backend": "multilingual"})
 
 
-async def _discord(prompter: Prompter, flags: Flags, text: str, path: Path) -> str:
+async def add_discord(prompter: Prompter, flags: Flags, text: str, path: Path) -> str:
+    """Check a bot's token, and return the config with a table for it."""
     from bot.discord.probe import probe
 
     variable = prompter.secret("The bot's token", "COTERIE_DISCORD_TOKEN", flags.discord_token_env)
     table: dict[str, Any] = {"token_env": variable, "allowed_servers": list(flags.discord_server)}
-    settings = parse_settings(_with_table(text, "discord", table), path).discord
+    settings = parse_settings(with_table(text, ("discord",), table), path).discord
     assert settings
     found = await probe(settings)
     # Anyone can invite a public bot, so of several servers none is taken unasked.
@@ -86,10 +87,11 @@ async def _discord(prompter: Prompter, flags: Flags, text: str, path: Path) -> s
     served = ", ".join(found.servers.get(id, str(id)) for id in table["allowed_servers"])
     later = "no server yet: add its id to discord.allowed_servers"
     prompter.tell("\n".join([f"Discord takes the token, as {found.name}. It serves {served or later}.", *found.faults]))
-    return _with_table(text, "discord", table)
+    return with_table(text, ("discord",), table)
 
 
-async def _matrix(prompter: Prompter, flags: Flags, text: str, path: Path) -> str:
+async def add_matrix(prompter: Prompter, flags: Flags, text: str, path: Path) -> str:
+    """Check an account's password, and return the config with a table for it."""
     from bot.matrix.account import check_login
 
     user = flags.matrix_user or prompter.text("Coterie's account, as @name:server", "--matrix-user")
@@ -102,11 +104,11 @@ async def _matrix(prompter: Prompter, flags: Flags, text: str, path: Path) -> st
         "allowed_users": [operator],
         "operators": [operator],
     }
-    settings = parse_settings(_with_table(text, "matrix", table), path).matrix
+    settings = parse_settings(with_table(text, ("matrix",), table), path).matrix
     assert settings
     await check_login(settings.homeserver, settings, path.parent, "matrix")
     prompter.tell(f"{user} is signed in to Matrix. Once Coterie runs, invite it to a room.")
-    return _with_table(text, "matrix", table)
+    return with_table(text, ("matrix",), table)
 
 
 async def initialise(home: Path, flags: Flags, prompter: Prompter, name: str) -> str:
@@ -134,9 +136,9 @@ async def initialise(home: Path, flags: Flags, prompter: Prompter, name: str) ->
         if key == "api":
             prompter.keep(_API_KEY, f"ck-{secrets.token_urlsafe(24)}")
             prompter.tell(f"Your API key is {_API_KEY} in {home / SECRETS_NAME}.")
-            text = _with_table(text, "api.keys.me", {"name": name, "key_env": _API_KEY, "operator": True})
+            text = with_table(text, ("api", "keys", "me"), {"name": name, "key_env": _API_KEY, "operator": True})
         else:
-            text = await (_discord if key == "discord" else _matrix)(prompter, flags, text, path)
+            text = await (add_discord if key == "discord" else add_matrix)(prompter, flags, text, path)
     settings = parse_settings(text, path)
     if prompter.secrets:
         add_secrets(home, prompter.secrets)

@@ -16,7 +16,7 @@ from engine.language.terms import is_content_word, terms
 from engine.memory.forgetting.scrubbing import Scrubbing
 from engine.memory.layers.decisions import record_decision
 from engine.memory.layers.feedback import erase_feedback
-from engine.memory.leaked_replies import find_leaked_replies, gives_away, repeated
+from engine.memory.leaked_replies import LeakedReply, find_leaked_replies, gives_away, repeated
 from engine.memory.memories import AMONG_IDS, delete_memories, with_ids
 from engine.memory.queues import FEEDING, queue
 from engine.memory.shared_knowledge import knowledge_threads, thread_key
@@ -110,9 +110,7 @@ class Forgetting:
         """
         if not (chosen := set(await _column(tx, f"SELECT id FROM memories WHERE id {AMONG_IDS}", ids))):
             return Forgotten()
-        to_delete = await self._with_derived(tx, chosen, copies=not kept)
-        replies = await find_leaked_replies(tx, to_delete, kept, self._character_text) if with_leaked_replies else []
-        to_delete |= await self._with_derived(tx, {reply.memory_id for reply in replies}, copies=True)
+        to_delete, replies = await self.reach(tx, chosen, kept, with_leaked_replies=with_leaked_replies)
         for reply in replies:
             if retract and reply.is_plain:
                 await self._outbox.revise_line(tx, reply.message_id, "")
@@ -128,6 +126,14 @@ class Forgetting:
         await self._scrubbing.queue(tx)
         tx.after_commit.append(lambda: self._clear_caches(texts))
         return Forgotten(len(chosen), len(to_delete) - len(chosen) - len(replies), len(replies))
+
+    async def reach(
+        self, tx: Transaction, chosen: set[int], kept: str = "", *, with_leaked_replies: bool = True
+    ) -> tuple[set[int], Sequence[LeakedReply]]:
+        """Return the ids of all that `forget` would delete, and the replies among that. Nothing is changed."""
+        ids = await self._with_derived(tx, chosen, copies=not kept)
+        replies = await find_leaked_replies(tx, ids, kept, self._character_text) if with_leaked_replies else []
+        return ids | await self._with_derived(tx, {reply.memory_id for reply in replies}, copies=True), replies
 
     async def _with_derived(self, tx: Transaction, ids: set[int], *, copies: bool) -> set[int]:
         made = await _derived_ids(tx, ids, copies=copies)

@@ -126,6 +126,32 @@ async def facts_about(db: Reader, scope: Scope, people: Collection[int]) -> list
     return await _claims(db, condition, {**scope.parameters, **with_ids(people)})
 
 
+async def claims_on(db: Reader, scope: Scope, entity_id: int, person_id: int | None, limit: int) -> list[Claim]:
+    """Return the newest claims in scope that name an entity, and those that its person told of their own circle."""
+    newest = f"""SELECT * FROM (SELECT memory_id FROM claims CROSS JOIN memories ON memories.id = memory_id
+                 WHERE <> AND {IN_SCOPE} ORDER BY memory_id DESC LIMIT {limit})"""
+    ways = "subject_id = :entity", "object_id = :entity", "voice = :person AND NOT is_hearsay"
+    condition = f"memory_id IN ({' UNION '.join(newest.replace('<>', way) for way in ways)})"
+    return await _claims(db, condition, {**scope.parameters, "entity": entity_id, "person": person_id}, limit)
+
+
+async def move_claims(tx: Transaction, ids: Collection[int], old_id: int, new_id: int, person_id: int | None) -> None:
+    """Have these claims, and their relations, name another entity. `person_id` is the person that it is, if any."""
+    values = with_ids(ids) | {"old": old_id, "new": new_id, "person": person_id}
+    chosen = f"(memory_id {AMONG_IDS} OR fact_id {AMONG_IDS})"
+    await tx.run(
+        f"""UPDATE claims SET subject_id = :new, is_hearsay = coalesce(voice != :person, 0)
+            WHERE subject_id = :old AND {chosen}""",
+        values,
+    )
+    await tx.run(f"UPDATE claims SET object_id = :new WHERE object_id = :old AND {chosen}", values)
+
+
+async def replaced_by(db: Reader, memory_id: int) -> list[int]:
+    """Return the ids of the claims that this one has replaced. The caller has to `fetch` them."""
+    return await db.column("SELECT old_id FROM replacements WHERE new_id = ?", (memory_id,))
+
+
 async def twins(db: Reader, scope: Scope, claim: Claim) -> list[Claim]:
     """Return the other claims in scope in which the same speaker says the same words, as in a second thread."""
     condition = f"voice = :voice AND memories.text = :text AND memory_id != :id AND {IN_SCOPE}"

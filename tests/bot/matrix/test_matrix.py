@@ -228,7 +228,7 @@ async def test_a_sync_that_fails_half_way_does_not_refile_a_dm_as_group_talk(wor
         raise Unreachable("gone")
 
     async with signed_in(synapse.url, settings, world.home, "matrix") as (client, _):
-        gateway = MatrixGateway(client, {}, world.app.db)
+        gateway = MatrixGateway(client, {}, world.app.db, settings)
         sync = Sync(client, gateway, settings, world.app)
         world.app.gateways["matrix"] = gateway
         room = sam.create_room(account, is_direct=True)

@@ -112,7 +112,7 @@ async def server(world):
         client = nio.AsyncClient(url, ME)
         client.user_id, client.access_token = ME, "token"
         settings = MatrixSettings(user_id=ME, homeserver=url, allowed_users=[SAM, LEE], bots=[MONITOR])
-        server.gateway = world.app.gateways[MATRIX] = MatrixGateway(client, {}, world.app.db)
+        server.gateway = world.app.gateways[MATRIX] = MatrixGateway(client, {}, world.app.db, settings)
         server.loop = Sync(client, server.gateway, settings, world.app)
         yield server
         await world.stop()

@@ -64,7 +64,7 @@ async def test_another_home_reads_back_messages_facts_and_summaries(world, taker
     assert [await other.found(word) for word in ("4417", "Smarch", "tap")] == [[], [], []]
     assert await other.found("tap", "tavern") == ["The tap is hot."]
     second = NoteTaker(other)
-    await other.say("Ada, three dinner ideas?")
+    await other.say("Ada, three dinner ideas?", id="unlike the imported ids")
     assert "Oslo" in other.model.prompts[-1]
     await second.reflect()
     assert not any("Porto" in reading for reading in second.readings)

@@ -108,7 +108,7 @@ async def test_history_can_go_into_a_persons_dm_on_a_platform(world):
 
 
 async def test_a_role_play_goes_on_with_the_character_remembering_its_own_lines(world):
-    for line in ("hello", "/dismiss Basil", "/channel role-play on", "/new"):
+    for line in ("/dismiss Basil", "/channel role-play on", "/new"):
         await world.type(line, channel="tale")
     await imported(world, "story.jsonl", exports.sillytavern(), into="#tale", names=("seraphina=Basil",))
     await world.type("Basil, did the bees sound lovely?", channel="tale")
@@ -238,9 +238,9 @@ async def test_an_import_gives_no_agent_the_scenes_that_it_missed_and_undoing_re
         await world.say(line, "Mo")
     story, options = exports.sillytavern(), {"into": "platform/hall", "names": ("Seraphina=Ada",)}
     await imported(world, "story.jsonl", story, **options)
-    assert "Ada" in str(await world.say("/cast"))
+    assert 1 in (await world.thread()).channel.cast
     await ask(world, Imports("1"))
-    assert "Ada" not in str(await world.say("/cast"))
+    assert 1 not in (await world.thread()).channel.cast
     await world.say("The treasure is under the statue.")
     with pytest.raises(CoterieError, match="Ada would also learn what was played"):
         await imported(world, "story.jsonl", story, **options)
