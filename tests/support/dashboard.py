@@ -148,10 +148,11 @@ async def all_addresses(world):
         "/", "/setup/cast", "/setup/platform", "/setup/history", "/chat", "/memory", "/memory/recall", "/people",
         "/agents", "/agents/new", "/agents/1", "/agents/1/lore", "/agents/1/self", "/library", "/library/imports",
         "/library/questions", "/settings?table=models&name=main", "/settings/file", "/settings/training",
-        "/settings/upkeep",
+        "/settings/upkeep", "/settings",
     ]  # fmt: skip
     full = [
-        f"/chat/{thread}", f"/memory/{reply}", f"/memory/{claim}", f"/memory/{claim}/forget", f"/people/{person}?q=Miso",
+        f"/chat/{thread}", f"/memory/{reply}", f"/memory/{claim}", f"/memory/{claim}/forget",
+        f"/people/{person}?q=Miso",
         f"/memory/recall?q=Oslo&agent=1&thread={thread}", f"/library/documents/{file}",
     ]  # fmt: skip
     return fixed + full * bool(claim)

@@ -23,14 +23,14 @@ _LISTED = 60
 
 
 async def _entities(visit: Visit) -> list[tuple[int, str, str]]:
-    words = visit.text("q", 100)
+    words = visit.text("q", 300)
     return await people.find_entities(visit.app, visit.viewer, words) if terms(words) or not words else []
 
 
 @routes.get("/people", members=True)
 async def everyone(visit: Visit) -> web.Response:
     """List those who write here, and what they talk about."""
-    wanted = fold(visit.text("q", 100))
+    wanted = fold(visit.text("q", 300))
     found = [one for one in await people.list_people(visit.app, visit.viewer) if wanted in fold(one.name)]
     return visit.page("people", people=found[:_LISTED], more=len(found[_LISTED:]), entities=await _entities(visit))
 
