@@ -8,7 +8,10 @@ from zipfile import ZipFile
 
 import pytest
 
+from benchmarks.synapse import free_port
+from config.shipped import starter_config
 from tests.support.command_line import ROOT
+from tests.support.dashboard import client_at
 
 PACKAGES = "bot/", "commands/", "config/", "engine/"
 
@@ -40,7 +43,9 @@ def test_a_wheel_built_from_the_source_archive_has_every_file_of_the_packages(so
     assert "config/agents/ada.toml" in files
 
 
-def test_the_base_install_holds_a_chat_without_torch_or_a_compiler(source, tmp_path, model_server):
+async def test_the_base_install_holds_a_chat_and_serves_the_dashboard_without_torch_or_a_compiler(
+    source, tmp_path, model_server
+):
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env" / "bin" / "python"]
     run(*pip, "install", "--no-compile", f"git+{source.as_uri()}")
@@ -61,3 +66,20 @@ def test_the_base_install_holds_a_chat_without_torch_or_a_compiler(source, tmp_p
     chat = subprocess.run(coterie, input="Hello\n", capture_output=True, text=True, cwd=tmp_path)
     assert chat.stdout == "Ada: Noted.\n"
     assert "keywords alone" not in chat.stderr
+
+    (home := tmp_path / "new").mkdir()
+    (home / "coterie.toml").write_text(f"{starter_config()}\n[dashboard]\nport = {free_port()}\n")
+    model_server.pages["/v1/models"] = {"data": [{"id": "scripted"}]}
+    with subprocess.Popen([coterie[0], "--home", home, "web"], stdout=subprocess.PIPE, text=True, cwd=tmp_path) as web:
+        try:
+            async with client_at([web.stdout.readline() for _ in range(2)][1].strip()) as client:
+                assert (await client.get("/static/chat.js"))[0] == 200
+                assert (await client.post("/setup/model", {"choice": f"{model_server.url} scripted"}))[0] == 200
+                async with client.session.get("/chat/1/events") as events:
+                    await client.post("/chat/1", {"message": "Hello"})
+                    await events.content.readuntil(b'"kind": "post"')
+                assert ["Noted." in (await client.get("/chat/1"))[1], "Tokens a day" in (await client.get("/"))[1]] == [
+                    True
+                ] * 2
+        finally:
+            web.terminate()

@@ -12,6 +12,7 @@ from config.editing import masked
 from config.errors import CoterieError
 from config.fields import Table
 from config.loader import table_of
+from config.models import Sampling
 from config.redaction import LEFT_OUT
 from config.schema import Settings
 from engine.services.browsing import NotFound
@@ -73,7 +74,7 @@ def plain(help: str | None) -> str:
 
 
 def fields(config: str, path: Sequence[str]) -> list[Field]:
-    """Return the settings of a table, other than the tables in it."""
+    """Return the settings of a table, other than the tables in it. Those for sampling come last."""
     table, found = table_class(path), []
     written = reduce(lambda outer, name: own if isinstance(own := outer.get(name), dict) else {}, path, _parsed(config))
     for key, schema in table.model_json_schema()["properties"].items():
@@ -88,7 +89,7 @@ def fields(config: str, path: Sequence[str]) -> list[Field]:
         choices = ["true", "false"] if kind == "boolean" else own.get("enum", [])
         default, help = _typed(schema.get("default")), plain(table.model_fields[key].description)
         found.append(Field(key, "long" if key in _LONG else kind, value, default, choices, help))
-    return found
+    return sorted(found, key=lambda field: issubclass(table, Sampling) and field.key in Sampling.model_fields)
 
 
 def _value(field: Field, text: str) -> Any:

@@ -49,7 +49,7 @@ def chosen_chats(manifest: Manifest, only: Collection[str], destination: Destina
     is_shared = destination.target or (destination.into and not destination.into.place.private)
     if _ALL in only or not (only or is_shared):
         return set(chats), []
-    chosen, left_out = set(), []
+    chosen, left_out = set[int](), list[Chat]()
     for group in [_chats_called(name, chats) for name in only] or [chats]:
         private = {n: chat for n, chat in group.items() if is_shared and (chat.is_private or chat.is_isolated)}
         if len(private) < len(group):

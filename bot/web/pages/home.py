@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 from collections import Counter
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from engine.work.progress import size
 
 routes = Routes()
 
-_DAYS = 29
+_DAYS = 30
 _JOBS = {"turn": "Replies", "deliver": "Posts", "index": "Embedding", "feed": "Indexing", "train": "Training"}
 
 
@@ -50,7 +51,7 @@ async def _faults(app: App) -> list[Fault]:
             for why in failures
         ]
     if failure := app.memory.indexing.failure:
-        found.append(Fault(failure, "Keywords still work. Check the index", "/settings?table=memory"))
+        found.append(Fault(str(failure), "Keywords still work. Check the index", "/settings?table=memory"))
     if shutil.disk_usage(app.home).free < LEAST_DISK_BYTES:
         found.append(Fault("The disk is full.", "Free some space", ""))
     if failed := sum(count for _, count, _ in await app.jobs.failures()):
@@ -82,7 +83,7 @@ async def _use(app: App) -> dict[str, object]:
         if (model := app.pool.settings.get(use.model)) and (model.input_price or model.output_price):
             cost = (use.prompt * (model.input_price or 0) + use.written * (model.output_price or 0)) / 1e6
             costs[use.day] = costs.get(use.day, 0) + cost
-    charts = {"Tokens a day": tokens, "Cost a day": costs}
+    charts: dict[str, Mapping[str, float]] = {"Tokens a day": tokens, "Cost a day": costs}
     drawn = {name: await asyncio.to_thread(columns, days, own) for name, own in charts.items() if any(own.values())}
     return {"charts": drawn, "days": _DAYS, "tokens": tokens.total(), "calls": calls, "cost": sum(costs.values())}
 
