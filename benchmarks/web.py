@@ -35,10 +35,12 @@ base_url = "http://127.0.0.1:9/v1"
 """
 _SMALL, _PEOPLE, _CHANNELS, _RUNS, _TARGET = 1000, 20, 10, 15, 3
 _PAGES = (
-    "/", "/chat/1", "/memory", "/memory?q=ba", "/memory?q=ba+be&person=2", "/memory?person=2", "/memory?agent=1",
+    "/", "/chat/1", "/memory", "/memory?q=baba", "/memory?q=baba+babi&person=2", "/memory?person=2",
+    "/memory?agent=1",
     "/memory?thread=2&layer=fact", "/memory?person=2&thread=2&layer=episodic", "/memory?to=2020-09-14", "/memory/500",
-    "/memory/501", "/memory/502", "/memory/501/forget", "/memory/recall?q=ba+be+kiko&agent=1&thread=1", "/people",
-    "/people?q=ba", "/people/2", "/agents", "/agents/1", "/agents/1/self", "/library", "/library/imports",
+    "/memory/501", "/memory/502", "/memory/501/forget", "/memory/recall?q=baba+bebo+kiko&agent=1&thread=1",
+    "/people",
+    "/people?q=baba", "/people/2", "/agents", "/agents/1", "/agents/1/self", "/library", "/library/imports",
     "/library/questions", "/settings", "/settings/training", "/settings/upkeep",
 )  # fmt: skip
 # A fifth of the memories become facts about their authors, and a tenth an agent's replies, each from the one before.

@@ -43,14 +43,19 @@ async def _stop(task: asyncio.Task[None]) -> None:
 
 
 async def serve(app: App, prepare: Callable[[], Awaitable[None]]) -> None:
-    """Serve until the last service has failed. One whose settings change is started again."""
+    """Serve until the last service has failed. One whose settings change is started again.
+
+    After such a change no failure ends it, since the next edit may mend that.
+    """
     tasks: dict[str, asyncio.Task[None]] = {}
     started: dict[str, object] = {}
+    is_edited = False
     try:
         while True:
             wanted = _wanted(app, prepare)
             for name in [name for name in started if name not in wanted or wanted[name][0] != started[name]]:
                 del started[name]
+                is_edited = True
                 app.services.failures.pop(name, None)
                 if task := tasks.pop(name, None):
                     await _stop(task)
@@ -65,7 +70,7 @@ async def serve(app: App, prepare: Callable[[], Awaitable[None]]) -> None:
                 error = tasks.pop(name).exception() or CoterieError("A gateway has closed.")
                 is_plain = isinstance(error, CoterieError)
                 app.services.failures[name] = str(error) if is_plain else "It failed. The log has the details."
-                if not tasks:
+                if not (tasks or is_edited):
                     raise error
                 log.error("%s", error if is_plain else "A gateway has failed.", exc_info=None if is_plain else error)
     finally:

@@ -1,5 +1,7 @@
 """Putting new settings in the place of the running ones."""
 
+from collections.abc import Collection
+
 from config.fields import Table
 from config.schema import Settings
 
@@ -13,8 +15,8 @@ NEED_RESTART = (
 _GATEWAYS = "discord", "matrix", "api"
 
 
-def adopt(running: Table, new: Table, path: str = "") -> list[str]:
-    """Change the running settings to the new ones. Return the keys that differ, but are left until a restart.
+def adopt(running: Table, new: Table, fixed: Collection[str], path: str = "") -> list[str]:
+    """Change the running settings to the new ones. Return the keys that differ, but are `fixed` until a restart.
 
     Tables are changed in place, frozen though they are, since the parts of the engine each hold theirs. A gateway's is
     replaced whole, so that whoever serves it sees that it has changed.
@@ -24,10 +26,10 @@ def adopt(running: Table, new: Table, path: str = "") -> list[str]:
         key, old = path + name, getattr(running, name)
         if old == value:
             continue
-        if key in NEED_RESTART:
+        if key in fixed:
             waiting.append(key)
         elif isinstance(old, Table) and not (isinstance(running, Settings) and name in _GATEWAYS):
-            waiting += adopt(old, value, f"{key}.")
+            waiting += adopt(old, value, fixed, f"{key}.")
         elif isinstance(old, dict):
             old.clear()
             old.update(value)

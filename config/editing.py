@@ -5,32 +5,63 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
 from config.errors import CoterieError
 from config.redaction import LEFT_OUT, without_secrets
 
-_IN_ADDRESS = re.compile(r"""(?i)(?<=://)[^\s/@"']+(?=@)|(?<=[?&])[\w-]*(?:key|token|secret)=[^\s&"']+""")
-_MAY_HOLD_SECRETS = ("env", "headers")
+_SECRET_WORD = r"[\w-]*(?:key|token|secret|auth|pass|sig)[\w-]*"
+_IN_ADDRESS = re.compile(rf"""(?i)(?<=://)[^\s/"']+(?=@)|(?<=[?&]){_SECRET_WORD}=[^\s&"']+""")
+_IN_ARGUMENTS = re.compile(rf"(?i)(?:^|\s)(?:-{_SECRET_WORD}\s|{_SECRET_WORD}[=:])")
+_MAY_HOLD_SECRETS = re.compile(r"\b(?:env|headers|command)\b")
 _PLACEHOLDER = "{secret}"
-_QUOTED_VALUE = re.compile(r"""(=\s*)("(?:\\.|[^"\\\n])*"|'[^'\n]*')""")
+
+
+def parsed(config: str) -> tomlkit.TOMLDocument:
+    """Return a config for editing. Raise `CoterieError` if it is not valid TOML."""
+    try:
+        return tomlkit.parse(config)
+    except TOMLKitError:
+        raise CoterieError("coterie.toml is not valid TOML. Mend it first, under Settings.") from None
 
 
 def with_values(config: str, table: Sequence[str], values: Mapping[str, Any]) -> str:
     """Return the config with these values set in a table, which is added if need be. None removes a key."""
-    document = tomlkit.parse(config)
-    holder: Any = document
-    for depth, name in enumerate(table, start=1):
-        holder = holder.setdefault(name, tomlkit.table(is_super_table=depth < len(table)))
-    for key, value in values.items():
-        if value is None:
-            holder.pop(key, None)
-        else:
-            holder[key] = tomlkit.string(value, multiline=True) if isinstance(value, str) and "\n" in value else value
-    return tomlkit.dumps(document)
+    document = parsed(config)
+    with suppress(ValueError, AttributeError, TOMLKitError):
+        holder: Any = document
+        for depth, name in enumerate(table, start=1):
+            holder = holder.setdefault(name, tomlkit.table(is_super_table=depth < len(table)))
+        for key, value in values.items():
+            if value is None:
+                holder.pop(key, None)
+            else:
+                is_long = isinstance(value, str) and "\n" in value
+                holder[key] = tomlkit.string(value, multiline=True) if is_long else value
+        if tomllib.loads(text := tomlkit.dumps(document)) == document.unwrap():
+            return text
+    raise CoterieError(
+        f"That cannot be added to {table[0] if table else 'the file'} as it is written. Give each its own [table]."
+    )
+
+
+def _mask_tools(document: tomlkit.TOMLDocument) -> None:
+    """Mask the variables and headers of servers and endpoints, and the arguments that are named like secrets."""
+    for group in (document.get("mcp"), document.get("endpoints")):
+        for tool in (one for one in (group.values() if isinstance(group, dict) else ()) if isinstance(one, dict)):
+            for own in (one for one in (tool.get("env"), tool.get("headers")) if isinstance(one, dict)):
+                own.update({key: LEFT_OUT for key in own if _PLACEHOLDER not in str(own[key])})
+            command = tool["command"] if isinstance(tool.get("command"), list) else []
+            for number, (before, word) in enumerate(pairwise(["", *map(str, command)])):
+                if _PLACEHOLDER not in word and (
+                    _IN_ARGUMENTS.search(word) or re.fullmatch(f"(?i)-{_SECRET_WORD}", before)
+                ):
+                    command[number] = LEFT_OUT
 
 
 def _with_tables(config: str) -> Iterator[tuple[str, str]]:
@@ -42,15 +73,17 @@ def _with_tables(config: str) -> Iterator[tuple[str, str]]:
 
 
 def masked(config: str) -> str:
-    """Return the config with `LEFT_OUT` in place of secrets, and of addresses' passwords, headers and variables."""
-
-    def mask(found: re.Match[str]) -> str:
-        return found[0] if _PLACEHOLDER in found[2] else f'{found[1]}"{LEFT_OUT}"'
-
+    """Return the config with `LEFT_OUT` in place of secrets, and of the other values that often are secrets."""
+    text, is_valid = _IN_ADDRESS.sub(LEFT_OUT, without_secrets(config)[0]), False
+    with suppress(TOMLKitError):
+        _mask_tools(document := tomlkit.parse(text))
+        text, is_valid = tomlkit.dumps(document), True
     lines = []
-    for header, line in _with_tables(_IN_ADDRESS.sub(LEFT_OUT, without_secrets(config)[0])):
-        names = header.split(".")[2:] + re.split(r"[\s.=]+", line.strip("# \t"))[:1]
-        lines.append(_QUOTED_VALUE.sub(mask, line) if any(name in _MAY_HOLD_SECRETS for name in names) else line)
+    for header, line in _with_tables(text):
+        # What a parser has not vouched for is masked to the end of its line.
+        is_unread = not is_valid or line.lstrip().startswith("#")
+        is_risky = is_unread and "=" in line and _MAY_HOLD_SECRETS.search(f"{header} {line}")
+        lines.append(f'{line.partition("=")[0]}= "{LEFT_OUT}"' if is_risky else line)
     return "\n".join(lines)
 
 

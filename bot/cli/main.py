@@ -73,6 +73,8 @@ def web(home: Path, name: str | None, no_browser: bool, revoke: bool) -> None:
     """Open the dashboard in a browser. If Coterie is not running yet, this runs it until stopped."""
     who, browser = storable(login_name() if name is None else name), sys.stdout.isatty() and not no_browser
     terminal.person(who)  # refuses an empty name before anything is served
+    if not revoke and asyncio.run(subcommands.link_from_running(home, who, browser=browser)):
+        return
     if revoke:
         start(home, lambda settings: subcommands.request(home, settings, RevokeLogins()))
     else:

@@ -167,23 +167,33 @@ async def run(home: Path, settings: Settings) -> None:
     log.info("Stopped.")
 
 
+async def _invite(ask: Ask, name: str, browser: bool) -> None:
+    async for event in ask(OpenDashboard(name)):
+        assert isinstance(event, Result)
+        print(event.text, flush=True)
+        if browser:
+            await asyncio.to_thread(click.launch, event.data["link"])
+
+
+async def link_from_running(home: Path, name: str, *, browser: bool) -> bool:
+    """Print a link and return True if Coterie is running. That needs no settings, so a broken file can be mended."""
+    if not (home / CONTROL_NAME).exists():
+        return False
+    with suppress(HomeLocked), hold(home):
+        return False
+    await _invite(partial(ask_running, home), name, browser)
+    return True
+
+
 async def web(home: Path, settings: Settings, name: str, *, browser: bool) -> None:
     """Print a link to the dashboard. Unless a `coterie run` holds the home, serve as that does until stopped."""
-
-    async def invite(ask: Ask) -> None:
-        async for event in ask(OpenDashboard(name)):
-            assert isinstance(event, Result)
-            print(event.text, flush=True)
-            if browser:
-                await asyncio.to_thread(click.launch, event.data["link"])
-
     with suppress(asyncio.CancelledError):
         async with AsyncExitStack() as stack:
             if not (app := await _enter(home, lambda: stack.enter_async_context(open_app(home, settings)))):
-                await invite(partial(ask_running, home))
+                await _invite(partial(ask_running, home), name, browser)
                 return
             app.services.is_dashboard_wanted = True
-            async with running(invite(partial(perform, app))):
+            async with running(_invite(partial(perform, app), name, browser)):
                 await _serve(app)
     log.info("Stopped.")
 

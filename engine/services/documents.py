@@ -135,7 +135,9 @@ async def summarise(engine: Engine, viewer: Viewer, document: Document) -> Summa
 async def removable(engine: Engine, viewer: Viewer, ids: Collection[int]) -> list[int]:
     """Return those of the documents that the viewer may remove. Raise `NotAllowed` if there is none."""
     files = await fetch(engine.db, await viewer_scope(engine, viewer), ids)
-    if allowed := [file.id for file in files.values() if await owns_or_moderates(engine.db, viewer, file)]:
+    if allowed := [
+        file.id for file in files.values() if file.kind == "file" and await owns_or_moderates(engine.db, viewer, file)
+    ]:
         return allowed
     raise NotAllowed("Only whoever sent a document, or a moderator of its channel, may remove it.")
 

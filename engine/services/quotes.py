@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from engine.chat.messages import posted_as
-from engine.chat.threads import Place, get_thread
+from engine.chat.threads import Place, get_thread, threads_among
 from engine.documents.store import passages_among
 from engine.memory.layers.claims import Successor, successors
 from engine.memory.memories import Memory, origins
@@ -27,6 +27,8 @@ class Quote(NamedTuple):
 
 
 async def _links(engine: Engine, viewer: Viewer, memory: Memory) -> list[str]:
+    if viewer.gateway.on_host:  # it has no links, so looking for them would only take time
+        return []
     db, links = engine.db, []
     own = [(memory.thread_id, memory.message_id)] if memory.message_id else []
     for thread_id, message_id in own or await origins(db, memory.id, _ORIGINS_LINKED):
@@ -43,10 +45,11 @@ async def quotes(engine: Engine, viewer: Viewer, memories: Sequence[Memory], lim
     derived = [memory.id for memory in shown if memory.kind]
     ended = await successors(db, scope, derived)
     cited = {one.memory.id: one.citation for one in await passages_among(db, scope, derived)}
+    places = {one.id: one.place for one in await threads_among(db, {memory.thread_id for memory in shown})}
     return [
         Quote(
             memory,
-            (await get_thread(db, memory.thread_id)).place,
+            places[memory.thread_id],
             cited.get(memory.id),
             ended.get(memory.id),
             await _links(engine, viewer, memory),

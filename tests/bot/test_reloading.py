@@ -1,14 +1,16 @@
 """Edits to the config while Coterie runs."""
 
+import contextlib
 import json
 import subprocess
+import tomllib
 import urllib.request
 
 import pytest
 
 from benchmarks.synapse import free_port
 from config.changes import NEED_RESTART
-from config.editing import line_of, masked, unmasked
+from config.editing import line_of, masked, unmasked, with_values
 from config.errors import CoterieError
 from engine.work.tasks import running
 from tests.support.command_line import ROOT, command, coterie
@@ -23,6 +25,11 @@ base_url = "https://sam:second-secret@example.org/v1"
 api_key = "fourth-secret"
 [mcp.files]
 env = { TOKEN = "fifth-secret", OTHER = "{secret}" }
+[mcp.other]
+command = ["npx", "--api-key", "eighth-secret", "--token=ninth-secret"]
+env.A = '''tenth-secret'''
+# env = { B = "eleventh-secret" }
+url = "https://sam:p@twelfth-secret@example.org/?auth=last-secret"
 [endpoints.desk]
 url = "https://example.org/?api_key=sixth-secret"
 [endpoints.desk.headers]
@@ -70,9 +77,34 @@ async def test_an_unknown_tool_is_refused_with_its_line(world):
         await world.app.reloader.save(CONFIG.replace("[agents.basil]", '[agents.basil]\ntools = ["dyce"]'))
 
 
+async def test_a_secret_that_is_not_set_or_cannot_be_read_changes_nothing(world):
+    with pytest.raises(CoterieError, match=r"models\.main\.api_key_env: that variable is not set"):
+        await world.app.reloader.save(CONFIG + 'api_key_env = "NOT_SET_ANYWHERE"')
+    (world.home / "secrets.env").mkdir()
+    with pytest.raises(CoterieError, match=r"secrets\.env cannot be read"):
+        await world.app.reloader.save(CONFIG + "# more")
+    assert (world.home / "coterie.toml").read_text() == CONFIG
+
+
+async def test_the_later_of_a_chat_edit_and_a_file_edit_holds(world):
+    for line in ("/agent edit Ada persona You are a pirate.", "/agent edit Ada greeting Ahoy!"):
+        await world.say(line, "Op")
+    await world.app.reloader.save(CONFIG.replace("a calm engineer", "a nun"))
+    assert ("a nun" in (ada := world.app.roster.everyone[0]).persona, ada.greeting) == (True, "Ahoy!")
+
+
+@pytest.mark.parametrize(
+    "config", ["agents = { ada = { x = 1 } }", "agents.ada.x = 1\nagents.ada.y = 2\nz = 3", "[broken"]
+)
+def test_a_table_is_added_rightly_or_not_at_all(config):
+    with contextlib.suppress(CoterieError):
+        after = tomllib.loads(with_values(config, ("agents", "new"), {"x": 2}))
+        assert (after["agents"].pop("new"), after) == ({"x": 2}, tomllib.loads(config))
+
+
 def test_secrets_are_hidden_and_come_back_to_their_own_tables():
     shown = masked(SECRETS)
-    assert "-secret" not in shown
+    assert "-secret" not in shown + masked(SECRETS + "not TOML")
     assert unmasked(shown, SECRETS) == SECRETS
     first, other, rest = shown.partition("[models.other]")
     assert "fourth" in unmasked(other + rest + first, SECRETS).split("\n")[1]
@@ -110,8 +142,9 @@ async def test_web_serves_starts_a_gateway_that_is_added_and_gives_further_links
                         return None
 
                 await eventually(models)
+                (tmp_path / "coterie.toml").write_text(f"{config}\n[broken")
                 assert "/login?token=" in coterie(tmp_path, "web").stdout
-                assert key not in (await client.get("/settings/file"))[1]
+                (tmp_path / "coterie.toml").write_text(config)
                 coterie(tmp_path, "web", "--revoke")
                 assert (await client.get("/"))[0] == 401
         finally:

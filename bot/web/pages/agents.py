@@ -1,7 +1,9 @@
 """Making and changing agents, their cards and their lore, and comparing the versions of an agent's self."""
 
 import difflib
+import hashlib
 import re
+from dataclasses import replace
 from typing import Any
 
 from aiohttp import web
@@ -9,6 +11,7 @@ from aiohttp import web
 from bot.web.agent_changes import add_agent, change_agent
 from bot.web.visit import Routes, Visit, download_headers
 from config.errors import CoterieError
+from engine.chat.agents import Agent
 from engine.chat.card_files import MAX_FILE_BYTES, card_png, read_card
 from engine.chat.cards import MAX_PERSONA_CHARACTERS, Card, Lorebook, LoreEntry, card_json, card_of
 from engine.services import inner_life
@@ -24,10 +27,17 @@ async def cast(visit: Visit) -> web.Response:
     return visit.page("agents")
 
 
-def _form(visit: Visit, agent: object) -> web.Response:
+def _version(agent: Agent | None) -> str:
+    """Return a digest of what an agent's form shows."""
+    return hashlib.sha256(repr(agent and replace(agent, card=None)).encode()).hexdigest()
+
+
+def _form(visit: Visit, agent: Agent | None) -> web.Response:
     toolbox, settings = visit.app.tools.toolbox, visit.app.settings
     grants = [name for name in (*toolbox.names, *toolbox.servers, *settings.endpoints) if not toolbox.grant_fault(name)]
-    return visit.page("agent", agent=agent, grants=dict.fromkeys([*grants, *getattr(agent, "tools", ())]))
+    return visit.page(
+        "agent", agent=agent, version=_version(agent), grants=dict.fromkeys([*grants, *getattr(agent, "tools", ())])
+    )
 
 
 def _typed(visit: Visit) -> dict[str, Any]:
@@ -84,7 +94,11 @@ async def edit(visit: Visit) -> web.Response:
 @routes.post("/agents/{agent}")
 async def save(visit: Visit) -> web.Response:
     """Change an agent."""
-    await change_agent(visit.app, agent := visit.agent(), _typed(visit))
+    if visit.text("version") != _version(agent := visit.agent()):
+        raise CoterieError(
+            f"{agent.name} has been changed since this page was loaded. Copy your edit, and load it again."
+        )
+    await change_agent(visit.app, agent, _typed(visit))
     return visit.done(f"/agents/{agent.id}", "Saved. The next reply will show it.")
 
 

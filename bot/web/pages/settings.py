@@ -3,7 +3,6 @@
 import hashlib
 
 from aiohttp import web
-from tomlkit.exceptions import TOMLKitError
 from yarl import URL
 
 from bot.web import forms
@@ -62,11 +61,9 @@ async def save_table(visit: Visit) -> web.Response:
     config, path, reloader = _unchanged_config(visit), _path(visit), visit.app.reloader
     shown = forms.fields(config, path)
     values, secrets = forms.changes(shown, {one.key: visit.text(f".{one.key}", _LONGEST) for one in shown}, path)
-    try:
-        text = with_values(config, path, values) if values else config
-    except TOMLKitError:
-        raise CoterieError("The file is not valid TOML. Mend it under The file.") from None
-    reloader.checked(text)
+    if not values and not any(field.value for field in shown):
+        raise CoterieError("Nothing is filled in, so nothing was saved.")
+    reloader.checked(text := with_values(config, path, values), secrets)
     if secrets:
         add_secrets(visit.app.home, secrets)
     await reloader.save(text)

@@ -13,6 +13,7 @@ from bot.cli.setup.prompter import Prompter
 from bot.cli.setup.writing import Flags, add_discord, add_matrix, with_table
 from bot.requests import Prepare
 from bot.web.visit import Routes, Visit
+from config.editing import parsed
 from config.errors import CoterieError
 from config.secrets import add_secrets
 from config.shipped import examples, starter_config
@@ -55,7 +56,7 @@ async def _save(visit: Visit, text: str, trial: str | None) -> None:
     """Apply a config, with the secret that was tried under its lasting name."""
     if trial:
         variable = trial.removesuffix("_TRIAL")
-        visit.app.reloader.checked(text := text.replace(trial, variable))
+        visit.app.reloader.checked(text := text.replace(trial, variable), [variable])
         add_secrets(visit.app.home, {variable: visit.text("secret")})
     await visit.app.reloader.save(text)
 
@@ -94,6 +95,7 @@ async def step(visit: Visit) -> web.Response:
 @routes.post("/setup/model")
 async def model(visit: Visit) -> web.Response:
     """Check the chosen model, and make it that of the config's first agent and of those who share it."""
+    parsed(visit.app.reloader.text())
     choice, form = visit.text("choice"), _Form()
     url, _, name = (f"{visit.text('url')} {visit.text('model')}" if choice == "other" else choice).partition(" ")
     if choice != "local" and not url.startswith(("http://", "https://")):
@@ -119,7 +121,7 @@ async def cast(visit: Visit) -> web.Response:
     """Put a shipped cast in the place of the config's agents, if those are a shipped cast too, or else beside them."""
     if not (chosen := _casts().get(visit.text("cast"))):
         raise CoterieError("Choose a cast.")
-    document, new = tomlkit.parse(visit.app.reloader.text()), tomlkit.parse(chosen)
+    document, new = parsed(visit.app.reloader.text()), tomlkit.parse(chosen)
     model, own = visit.app.roster.default_model, document.unwrap()["agents"]
     shipped = [tomlkit.parse(text).unwrap()["agents"] for text in _casts().values()]
     is_shipped = {key: agent | {"model": "main"} for key, agent in own.items()} in shipped
@@ -137,6 +139,7 @@ async def cast(visit: Visit) -> web.Response:
 async def platform(visit: Visit) -> web.Response:
     """Check a bot's token or an account's password, and serve that platform."""
     is_discord, form, reloader = visit.text("platform") == "discord", _Form(), visit.app.reloader
+    parsed(reloader.text())
     if getattr(visit.app.settings, visit.text("platform")):
         raise CoterieError("That is set up already. Change it under Settings.")
     if not all(map(visit.text, ["secret"] if is_discord else ["secret", "user", "operator"])):
