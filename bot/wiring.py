@@ -13,9 +13,11 @@ from bot.terminal.gateway import TerminalGateway
 from commands.framework.inbox import Inbox
 from config.models import EmbedderSettings
 from config.schema import Settings
+from engine.chat import personas
 from engine.chat.agents import Roster
 from engine.chat.gateway import Gateway
 from engine.chat.logins import Logins, erase_logins
+from engine.chat.lorebooks import erase_books, erase_books_in_dms
 from engine.chat.outbox import Outbox
 from engine.chat.terminal import TERMINAL
 from engine.context.captioning import describe
@@ -51,6 +53,8 @@ from engine.services.base import Engine
 from engine.storage.database import open_database
 from engine.storage.home import RECORD_NAME, hold
 from engine.storage.migrate import drop_old_copies
+from engine.study import flashcards
+from engine.study.due import DUE, post_notice
 from engine.tools.assembly import open_tools
 from engine.tools.results import results
 from engine.training.assembly import open_training
@@ -137,7 +141,14 @@ async def open_app(
         )
         forget_topics_with(memory.forgetting)
         forget_uploads_with(memory.forgetting)
-        memory.forgetting.on_people.append(erase_logins)
+        memory.forgetting.on_people += [
+            erase_logins,
+            personas.erase_people,
+            erase_books_in_dms,
+            flashcards.erase_people,
+        ]
+        memory.forgetting.on_threads += [personas.erase_threads, erase_books]
+        jobs.register(DUE, Handler(partial(post_notice, db, jobs, outbox, clock), ready=outbox.reaches))
         classifiers = Classifiers(settings.reflection, home, pool.sub_models, default)
         stack.push_async_callback(classifiers.rest)
         reflection = Reflection(

@@ -28,6 +28,10 @@ class Sampling(Table):
         return self.model_dump(include=set(Sampling.model_fields), exclude_none=True)
 
 
+STEADY = Sampling(temperature=0)
+"""For a task that has one right answer."""
+
+
 class ModelSettings(Sampling):
     """A language model, shared by all agents that name it. "Local" means the llama.cpp and transformers back ends."""
 

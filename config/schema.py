@@ -263,6 +263,11 @@ class LimitSettings(Table):
     daily_tokens: int = Field(default=2_000_000, ge=0)
     """How many input and output tokens of paid models the whole installation may use in a day."""
 
+    @property
+    def requests(self) -> dict[int, int]:
+        """The most requests, by the seconds in which they may be made."""
+        return {60: self.requests_per_minute, 3600: self.requests_per_hour, 86400: self.requests_per_day}
+
 
 class Settings(Table):
     """These settings go at the top of the file, before any table."""

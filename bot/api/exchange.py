@@ -9,15 +9,25 @@ from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 
 from bot.api.gateway import ApiGateway, PostEvent, places_of
-from bot.api.wire import ApiError, Completion, Message
+from bot.api.wire import Answer, ApiError, Completion, Message
 from bot.wiring import App
 from commands.framework.parsing import command_text
+from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.chat.gateway import Attachment, Incoming, Post
 from engine.chat.people import Author
 from engine.chat.threads import Thread
+from engine.forum.reply import CUT_OFF_NOTE
 from engine.forum.rounds import Declined
-from engine.services.api_conversations import ClientMessage, ClientRequest, finish, note_request, regenerate, resume
+from engine.services.api_conversations import (
+    ClientMessage,
+    ClientRequest,
+    finish,
+    go_on,
+    note_request,
+    regenerate,
+    resume,
+)
 from engine.work.tasks import running
 
 _TOO_MANY = "There is no answer: the agent chose silence, or that is more requests than it may answer."
@@ -46,17 +56,13 @@ def _shared(one: str, other: str) -> int:
     return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
 
 
-def _conversation(asked: Completion) -> list[Message]:
-    return [one for one in asked.messages if one.role in ("user", "assistant")]
-
-
 def _request(author: Author, agent: Agent, asked: Completion) -> ClientRequest:
     messages = [
         ClientMessage(one.text, one.role == "user", command_text(one.text, "/") is not None)
-        for one in _conversation(asked)
+        for one in asked.conversation
     ]
-    scene = "\n".join(one.text for one in asked.messages if one.role in ("system", "developer"))
-    return ClientRequest(author, agent, messages, scene, asked.model_dump_json(include={"model", "messages"}))
+    identity = asked.model_dump_json(include={"model", "messages"})
+    return ClientRequest(author, agent, messages, asked.scene, identity, asked.options)
 
 
 @dataclass
@@ -83,19 +89,23 @@ class Client:
         await note_request(app, request, thread, platform_id)
         return thread, platform_id
 
-    async def answer(self, agent: Agent, asked: Completion) -> AsyncGenerator[str]:
+    async def answer(self, agent: Agent, answer: Answer) -> AsyncGenerator[str]:
         """Yield the agent's answer piece by piece. Closing the generator stops the agent. Raises `ApiError`."""
-        app, name, text = self.app, self.author.platform_id, ""
+        app, asked, name, text = self.app, answer.asked, self.author.platform_id, ""
         request = _request(self.author, agent, asked)
         async with self._turn:
             with self.gateway.listening(name) as events:
                 app.jobs.wake()
                 try:
-                    repeated = await regenerate(app, request)
+                    repeated = await (
+                        go_on(app, request, places_of(name)) if asked.continues else regenerate(app, request)
+                    )
                 except Declined as declined:
                     raise ApiError(429, str(declined) or _TOO_MANY) from None
+                except CoterieError as error:
+                    raise ApiError(400, str(error)) from None
                 # Shielded, or a hang-up could leave a message stored that is not known to be.
-                thread, platform_id = repeated or await asyncio.shield(self._receive(request, _conversation(asked)[-1]))
+                thread, platform_id = repeated or await asyncio.shield(self._receive(request, asked.conversation[-1]))
 
                 async def end() -> None:
                     await app.inbox.settled(thread.id)
@@ -103,7 +113,13 @@ class Client:
 
                 try:
                     async with running(end()):
-                        async for piece in _pieces(events, thread, is_streamed=bool(asked.stream)):
+                        async for piece in _pieces(
+                            events, thread, is_streamed=bool(asked.stream), may_be_empty=bool(asked.options.stop)
+                        ):
+                            if piece.endswith(CUT_OFF_NOTE):
+                                answer.is_cut_off = True
+                                # A client that sets a limit reads `finish_reason`, and may go on from the last word.
+                                piece = piece.removesuffix(CUT_OFF_NOTE) if asked.options.max_tokens else piece
                             text += piece
                             yield piece
                 finally:
@@ -113,8 +129,10 @@ class Client:
                     await asyncio.shield(finish(app, request, thread, platform_id, text))
 
 
-async def _pieces(events: asyncio.Queue[PostEvent | None], thread: Thread, *, is_streamed: bool) -> AsyncGenerator[str]:
-    joint, sent, failure, is_answered = "", "", ApiError(429, _TOO_MANY), False
+async def _pieces(
+    events: asyncio.Queue[PostEvent | None], thread: Thread, *, is_streamed: bool, may_be_empty: bool
+) -> AsyncGenerator[str]:
+    joint, sent, failure, is_answered = "", "", ApiError(429, _TOO_MANY), may_be_empty
     while event := await events.get():
         place, post, is_draft = event
         kind = post.key.partition(":")[0]

@@ -15,6 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from bot.api.exchange import Client
 from bot.api.gateway import API, ApiGateway, places_of
 from bot.api.people import People
+from bot.api.unremembered import SUFFIX, answer_alone, is_client_task
 from bot.api.wire import Answer, ApiError, parse
 from bot.health import faults, metrics
 from bot.wiring import App
@@ -22,6 +23,7 @@ from config.errors import CoterieError, suggestion
 from config.schema import ApiSettings
 from engine.chat.agents import Agent
 from engine.chat.people import Author, fold
+from engine.chat.rate_limit import RateLimiter
 from engine.storage.database import DiskFull
 from engine.work.tasks import running
 
@@ -29,6 +31,8 @@ log = logging.getLogger(__name__)
 
 _BODY_BYTES = 30 * 10**6
 _PING_SECONDS = 10
+_TASKS_A_MESSAGE = 4
+"""A client may ask for a title, tags, follow-ups and search words with one message."""
 
 
 @web.middleware
@@ -56,6 +60,10 @@ class _Routes:
 
     def __init__(self, app: App, settings: ApiSettings, gateway: ApiGateway) -> None:
         self._app, self._gateway, self._people, self._is_local = app, gateway, People(settings), False
+        limits = app.settings.limits
+        self._rate_limiter = RateLimiter(
+            app.clock, lambda: {span: most * _TASKS_A_MESSAGE for span, most in limits.requests.items()}
+        )
         self._clients = WeakValueDictionary[str, Client]()
         with suppress(ValueError):
             self._is_local = settings.host == "localhost" or ipaddress.ip_address(settings.host).is_loopback
@@ -67,7 +75,7 @@ class _Routes:
         return client
 
     def _agent(self, name: str) -> Agent:
-        agents = self._app.roster.available(places_of("")[0])
+        agents, name = self._app.roster.available(places_of("")[0]), name.removesuffix(SUFFIX)
         if agent := next((one for one in agents if fold(name) in (fold(one.key), fold(one.name))), None):
             return agent
         hint = suggestion(name, [one.key for one in agents])
@@ -79,7 +87,10 @@ class _Routes:
         name = request.match_info.get("name")
         agents = [self._agent(name)] if name else self._app.roster.available(places_of("")[0])
         listed = [
-            {"id": one.key, "name": one.name, "object": "model", "created": 0, "owned_by": "coterie"} for one in agents
+            {"id": one.key + suffix, "name": one.name + label, "object": "model", "created": 0, "owned_by": "coterie"}
+            for suffix, label in (("", ""), (SUFFIX, " (no memory)"))
+            for one in agents
+            if not name or name.endswith(SUFFIX) == bool(suffix)
         ]
         return web.json_response(listed[0] if name else {"object": "list", "data": listed})
 
@@ -87,9 +98,14 @@ class _Routes:
         """Answer a chat completion, whole or as a stream."""
         key_name = self._people.key_name(request)
         asked = await asyncio.to_thread(parse, await request.read())
-        client = self._client(self._people.author(key_name, request, asked))
-        answer = Answer(asked, int(self._app.clock()))
-        async with aclosing(client.answer(self._agent(asked.model), asked)) as pieces:
+        author, answer = self._people.author(key_name, request, asked), Answer(asked, int(self._app.clock()))
+        if asked.model.endswith(SUFFIX) or is_client_task(asked):
+            if not author.operator and (too_fast := self._rate_limiter.take(hash(author.platform_id))):
+                raise ApiError(429, f"That is too many requests. Try again in {too_fast.seconds} seconds.")
+            answering = answer_alone(self._app, author, self._agent(asked.model), answer)
+        else:
+            answering = self._client(author).answer(self._agent(asked.model), answer)
+        async with aclosing(answering) as pieces:
             if asked.stream:
                 return await _stream(request, answer, pieces)
             return web.json_response(answer.whole("".join([piece async for piece in pieces])))

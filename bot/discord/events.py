@@ -125,6 +125,7 @@ class Events:
         """Queue a new reaction."""
         author = self._gateway.author(event.member) if event.member else Author(str(event.user_id), "Someone")
         self._later(react, self._app.db, DISCORD, str(event.message_id), author, event.emoji.name or "")
+        self._later(self._app.inbox.receive_reaction, DISCORD, str(event.message_id), author, event.emoji.name or "")
 
     async def on_raw_reaction_remove(self, event: Any) -> None:
         """Queue the removal of a reaction."""

@@ -24,6 +24,8 @@ from engine.storage.database import DiskFull
 
 log = logging.getLogger(__name__)
 
+_REACTION_SECONDS = 120
+
 
 @dataclass(frozen=True)
 class Reader:
@@ -70,8 +72,12 @@ class Reader:
         elif source.get("type") == "m.reaction" and self.accepts(room, sender) and self.is_person(sender):
             target, emoji = (field(body, "m.relates_to", name) for name in ("event_id", "key"))
             if isinstance(target, str) and isinstance(emoji, str) and await self._is_in(room, target):
-                author = Author(sender, room.display_name(sender))
+                author = Author(sender, room.display_name(sender), listed_user(sender, self.settings.operators))
                 await react(self.app.db, MATRIX, target, author, emoji, f"{room.id} {source['event_id']}")
+                if (
+                    self.app.clock() - source.get("origin_server_ts", 0) / 1000 < _REACTION_SECONDS
+                ):  # not after downtime
+                    await self.app.inbox.receive_reaction(MATRIX, target, author, emoji)
         elif as_message(source) and self.accepts(room, sender):
             if field(body, "m.relates_to", "rel_type") == "m.replace":
                 await self._edit(room, source)

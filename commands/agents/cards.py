@@ -5,10 +5,11 @@ import re
 from commands.framework.declare import AGENT, Context, Option, Reply, command
 from commands.framework.files import give_file, take_file
 from commands.framework.parsing import take_word
-from config.errors import CoterieError
+from config.errors import CoterieError, listed
 from engine.chat.agents import Agent
 from engine.chat.card_files import card_png, read_card
 from engine.chat.cards import card_json, card_of
+from engine.chat.lore_rules import unhonoured_in_card
 from engine.chat.rights import Rank
 from engine.models.counting import estimate
 from engine.services.agents import invite_agent
@@ -48,6 +49,8 @@ async def import_(context: Context, file: str = "", name: str = "") -> Reply:
     text = f"{name} is imported, and can be summoned anywhere on this server."
     if estimate(agent.persona) > (window := context.engine.pool.settings[agent.model].context_tokens) / 2:
         text += f" The character takes much of the model's {window:,} tokens, which leaves little for the conversation."
+    if unused := unhonoured_in_card(card, is_local=context.engine.pool.settings[agent.model].is_local):
+        text += f" Not honoured: {listed(unused, 'and')}."
     return Reply(text)
 
 

@@ -1,6 +1,9 @@
 """Help and usage."""
 
-from commands.framework.declare import Context, Option, Reply, command
+import re
+import sys
+
+from commands.framework.declare import Command, Context, Option, Reply, command
 from commands.framework.parsing import find_command
 from engine.chat.rights import Rank
 from engine.models.usage import reply_cost
@@ -11,13 +14,23 @@ ORDER = 10
 
 @command("help", Option("topic", "text", required=False))
 async def help_(context: Context, topic: str = "") -> Reply:
-    """List the commands that you can use, or explain one."""
+    """List the commands that you can use, or explain a group of them, or one. "all" gives a line for each."""
     topic = topic.lower().lstrip("/" + context.prefix)
     usable = [entry for entry in context.commands if entry.open_to(context.rights)]
+    groups: dict[str, list[Command]] = {}
+    for entry in usable:
+        groups.setdefault(sys.modules[entry.handler.__module__].HEADING, []).append(entry)
     if not topic:
-        lines = [f"{entry.usage(context.prefix)} - {entry.summary}" for entry in usable]
+        names = {
+            group: dict.fromkeys(context.prefix + one.name.split()[0] for one in own) for group, own in groups.items()
+        }
         opening = "Call an agent with @Name, or use @all, @others or @any."
-        return Reply("\n".join([opening, *lines, f"{context.prefix}help COMMAND says more."]))
+        closing = f"{context.prefix}help GROUP or {context.prefix}help COMMAND says more."
+        return Reply("\n".join([opening, *(f"- {group}: {' '.join(own)}" for group, own in names.items()), closing]))
+    by_name = {re.sub(r"^the |\W", "", group.lower()): own for group, own in groups.items()} | {"all": usable}
+    is_command = any(topic in (name.split()[0] for name in entry.names) for entry in context.commands)
+    if not is_command and (group := by_name.get(re.sub(r"^the |\W", "", topic))):
+        return Reply("\n".join(f"{entry.usage(context.prefix)} - {entry.summary}" for entry in group))
     chosen = [entry for entry in usable if entry.name.startswith(f"{topic} ")]
     if not chosen:
         entry, _ = find_command(context, topic)

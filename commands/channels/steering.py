@@ -78,10 +78,46 @@ async def undo(context: Context) -> Reply:
 
 @command("retry")
 async def retry(context: Context) -> Reply:
-    """Have the last agent's line written again, or try again a request that got no answer. Members retry only their
-    own turns."""
+    """Have the last agent's line written again, or try again a request that got no answer. swipe brings the earlier
+    version back. Members retry only their own turns."""
     await lines.retry(context.engine, context.viewer, context.incoming.reply_to)
     return Reply()
+
+
+@command("continue")
+async def continue_(context: Context) -> Reply:
+    """Have the agent that spoke last go on from where it stopped."""
+    await lines.continue_(context.engine, context.viewer)
+    return Reply()
+
+
+@command("swipe", Option("version", "word", required=False, max_length=10))
+async def swipe(context: Context, version: str = "") -> Reply:
+    """List the versions of the last reply, or choose one: back, next or its number. After the last, next writes a new
+    one. Only the chosen one is remembered."""
+    engine, viewer, version = context.engine, context.viewer, version.lower()
+    if version not in ("", "back", "next") and not (version.isascii() and version.isdecimal()):
+        raise CoterieError("VERSION must be back, next or a number. Nothing was changed.")
+    try:
+        texts, standing = await lines.versions_of_last(engine, viewer)
+    except lines.NoAlternative:
+        if version != "next":
+            raise
+        texts, standing = {}, None
+    if not version:
+        rows = [f"- {n}{' (chosen)' * (n == standing)}: {' '.join(texts[n].split())[:150]}" for n in sorted(texts)]
+        return Reply("\n".join(rows))
+    later, earlier = [n for n in texts if standing and n > standing], [n for n in texts if not standing or n < standing]
+    if version == "next" and not later:
+        await lines.retry(engine, viewer)
+        return Reply()
+    number = (
+        min(later) if version == "next" else max(earlier, default=standing or 0) if version == "back" else int(version)
+    )
+    if number == standing:
+        return Reply(f"Version {number} is the chosen one already.")
+    await lines.choose_version(engine, viewer, number)
+    return Reply(f"Version {number} of {len(texts)}.")
 
 
 @command("say", AGENT, _LINE, rank=Rank.MODERATOR)

@@ -29,7 +29,9 @@ class Answers:
         key = f"{ANSWER}{thread.id}:{platform_id}:{kind}"
         async with self._db.transaction() as tx:
             if reply.text:
-                await self._outbox.put(tx, thread.id, key, reply.text, reply_to=None if dm else platform_id)
+                await self._outbox.put(
+                    tx, thread.id, key, reply.text, reply_to=None if dm or context.incoming.is_reaction else platform_id
+                )
                 await self._queue_check(tx, context, thread, key, reply.text)
             if reply.file:
                 await self._outbox.put(tx, thread.id, f"{key}:file", reply.file.name, file=reply.file.data)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import secrets
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
@@ -14,15 +15,19 @@ from commands.framework.parsing import UnknownCommand, check_options, command_te
 from commands.framework.registry import BY_NAME, COMMANDS
 from commands.models.training import as_command
 from config.errors import CoterieError
+from engine.chat.addressing import addressed
 from engine.chat.gateway import Gateway, Incoming
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS, mark_seen
-from engine.chat.people import identify
+from engine.chat.people import Author, identify
+from engine.chat.profiles import find_person
 from engine.chat.rate_limit import RateLimiter
 from engine.chat.rights import rights_of
 from engine.chat.threads import note_partner, open_thread
 from engine.forum.forum import Forum
 from engine.forum.tool_phase import ToolPhase
+from engine.services import quizzes
 from engine.services.base import Engine
+from engine.services.lines import place_of_last_line
 from engine.storage.database import DiskFull
 from engine.tools.calls import Call
 from engine.work.tasks import running
@@ -32,6 +37,8 @@ log = logging.getLogger(__name__)
 FAILED = "Sorry, that command failed. The log has the details."
 _CONFIRM_SECONDS = 120
 _PATIENCE_SECONDS = 1
+_LONGEST_ANSWER = 1000
+_REACTIONS = {"🔄": "retry", "◀": "swipe back", "▶": "swipe next", "⏩": "continue"}
 
 
 class Inbox:
@@ -82,10 +89,34 @@ class Inbox:
         ):
             if not self._is_old(incoming) and (context := await self._context(incoming)):
                 await self._answer(context, self._decide(context, call, yes=word[0] == "y"))
+        elif text is None and await self._answers_a_quiz(incoming):
+            if context := await self._context(incoming):
+                await self._in_background(context, "Marking…", self._mark(context))
         elif text is None:
             await self._forum.hear(incoming)
         elif (context := await self._context(incoming)) and not (_is_bot(context) or self._is_old(incoming)):
             await self._answer(context, self._run(context, text))
+
+    async def _answers_a_quiz(self, incoming: Incoming) -> bool:
+        """A question, a file, or a message that calls someone is for the forum even then."""
+        text, agents = incoming.text.strip(), self._engine.roster.available(incoming.place)
+        if not 0 < len(text) <= _LONGEST_ANSWER or incoming.attachments or self._is_old(incoming):
+            return False
+        is_talk = text.endswith(("?", "？")) or incoming.mentions_others or addressed(text, agents)
+        return not is_talk and await quizzes.awaits_answer(self._engine, incoming)
+
+    async def _mark(self, context: Context) -> Reply:
+        return Reply(await quizzes.answer(self._engine, context.viewer, context.incoming.text))
+
+    async def receive_reaction(self, gateway: str, platform_id: str, author: Author, emoji: str) -> None:
+        """Run the command that a reaction to an agent's last line stands for, if it stands for one."""
+        command = _REACTIONS.get(emoji.rstrip("\ufe0f"))
+        known = await find_person(self._engine.db, gateway, author.platform_id) if command else None
+        if known and (place := await place_of_last_line(self._engine, gateway, platform_id)):
+            text, id = f"{self._gateways[gateway].command_prefix}{command}", f"reaction {secrets.token_hex(8)}"
+            await self.receive(
+                Incoming(place, replace(author, name=known[1]), id, text, self._forum.clock(), is_reaction=True)
+            )
 
     async def _decide(self, context: Context, call: Call, *, yes: bool) -> Reply:
         return Reply(await self._tool_phase.answer(context.thread, context.person, call, yes=yes))
@@ -161,7 +192,7 @@ class Inbox:
             raise CoterieError(f"That command is over {MAX_MESSAGE_CHARACTERS:,} characters, so it was not read.")
         work = command.handler(context, **parse_options(context, command, arguments))
         work = self._privately(context, work, is_personal=command.personal)
-        return await (self._in_background(context, command, work) if command.slow else work)
+        return await (self._in_background(context, command.slow, work) if command.slow else work)
 
     async def _privately(self, context: Context, work: Awaitable[Answer], *, is_personal: bool = False) -> Answer:
         """Return the answer, or send it by DM if it is for the person alone and others would see it here."""
@@ -203,12 +234,12 @@ class Inbox:
             return None
         return Reply(f"That is too many commands. Try again in {too_fast.seconds} seconds." if too_fast.first else "")
 
-    async def _in_background(self, context: Context, command: Command, work: Awaitable[Answer]) -> Reply:
+    async def _in_background(self, context: Context, notice: str, work: Awaitable[Answer]) -> Reply:
         """So that a gateway goes on reading, and a /stop gets through, while a model or a download takes its time."""
 
         async def say_so() -> None:
             await asyncio.sleep(_PATIENCE_SECONDS)
-            await self._answers.post(context, Reply(command.slow), "progress")
+            await self._answers.post(context, Reply(notice), "progress")
 
         async def watched() -> Answer:
             async with running(say_so()):

@@ -70,8 +70,8 @@ async def read(
     return Reply(f"Reading. The outcome follows {'here' if here == context.thread.place else 'in your DMs'}.")
 
 
-def _matching(name: str, known: Sequence[Document]) -> list[Document]:
-    """By id, by name, as a folder, or by a part of a name."""
+def matching_documents(name: str, known: Sequence[Document]) -> list[Document]:
+    """Return the documents that a text names: by id, by name, as a folder, or by a part of a name."""
     if not (wanted := name.strip("\"'“” ,").casefold()):
         return list(known) if len(known) == 1 else []
     for matches in (
@@ -85,7 +85,7 @@ def _matching(name: str, known: Sequence[Document]) -> list[Document]:
 
 
 def _chosen(name: str, known: Sequence[Document], *, several: bool = False) -> list[Document]:
-    if not (found := _matching(name, known)):
+    if not (found := matching_documents(name, known)):
         fault = f"No document here is called {name[:60]}." if name else "Name a document."
         raise CoterieError(f"{fault} {suggestion(name, [one.name for one in known])}")
     if len(found) > 1 and not several:
@@ -108,7 +108,7 @@ async def _line(context: Context, document: Document) -> str:
 
 
 async def _show(context: Context, text: str, known: Sequence[Document]) -> Reply:
-    wanted, name = ([], text) if _matching(text, known) else places_in(text)
+    wanted, name = ([], text) if matching_documents(text, known) else places_in(text)
     [document] = _chosen(re.sub(r"(?i)^\s*(?:of|in|from) ", "", name), known)
     if wanted:
         if not (found := await documents.passages_at(context.engine, context.viewer, document, wanted[0])):

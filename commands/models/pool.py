@@ -18,6 +18,7 @@ from engine.models.request import ModelError
 from engine.models.usage import reply_cost
 from engine.reflection import backlog
 from engine.services.maintenance import embedder_advice
+from engine.study.due import DUE
 from engine.tools.builtin.reminders.store import RING
 from engine.work.priority_lock import Priority
 from engine.work.progress import ignore_progress, size
@@ -118,7 +119,7 @@ async def status(context: Context) -> Reply:
     queue = [
         f"{count} {_JOBS.get(kind, kind)}"
         for (kind, set_aside), count in tally.items()
-        if not set_aside and kind not in (EXPIRY, RING, *(one.kind for one in reflecting))
+        if not set_aside and kind not in (DUE, EXPIRY, RING, *(one.kind for one in reflecting))
     ] + [f"{sum(one.jobs for one in reflecting)} to reflect on"] * bool(reflecting)
     if failed := sum(count for (_, set_aside), count in tally.items() if set_aside):
         queue.append(f"{failed} set aside (see the log)")

@@ -170,17 +170,22 @@ class Card(_Lenient):
         return value if 0 <= value <= 1 else 0.5
 
 
-def parse_card(text: str) -> Card:
-    """Parse the JSON of a card of any version, or raise `CoterieError` saying what is wrong with it."""
+def parse_json(text: str, what: str) -> Any:
+    """Parse the JSON of a card or a lorebook, or raise `CoterieError` saying what is wrong with it."""
     if not (text := re.sub(r"\A```\w*\n|\n```\Z", "", text.strip())):  # as copied from a chat
         raise CoterieError("That file is empty.")
     try:
         # Written out and read again, to be rid of the lone surrogates that JSON escapes can hold.
-        root = json.loads(storable(json.dumps(json.loads(text, strict=False), ensure_ascii=False)))
+        return json.loads(storable(json.dumps(json.loads(text, strict=False), ensure_ascii=False)))
     except json.JSONDecodeError as error:
-        raise CoterieError(f"That card is not valid JSON (line {error.lineno}: {error.msg}).") from None
+        raise CoterieError(f"That {what} is not valid JSON (line {error.lineno}: {error.msg}).") from None
     except (ValueError, RecursionError):
-        raise CoterieError("That card is not valid JSON.") from None
+        raise CoterieError(f"That {what} is not valid JSON.") from None
+
+
+def parse_card(text: str) -> Card:
+    """Parse the JSON of a card of any version, or raise `CoterieError` saying what is wrong with it."""
+    root = parse_json(text, "card")
     fields = root["data"] if isinstance(root, dict) and isinstance(root.get("data"), dict) else root
     if isinstance(fields, dict):
         fields = {new: fields[old] for old, new in _OLD_NAMES.items() if old in fields} | fields

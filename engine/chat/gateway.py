@@ -68,6 +68,8 @@ class Incoming:
     """True if nobody else sees it or its answer, as with a private slash command."""
     addressee: int | None = None
     """The id of the one agent that must answer, whoever the text names."""
+    is_reaction: bool = False
+    """True for a command that a reaction stands for. There is then no message to reply to."""
     folder: str = ""
     """The folder that relative paths start from, for a message typed at a terminal."""
     attachments: tuple[Attachment, ...] = ()

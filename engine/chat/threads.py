@@ -32,9 +32,19 @@ class Place:
 BEGINNING = -1e18
 """A position before every message."""
 
+_WITHOUT_TEXTS = "json_remove(channel, '$.scene', '$.note', '$.style', '$.options')"
 _INHERITED_SETTINGS = ("on", "isolated", "retention_days")
 
 Mode = Literal["mention", "natural", "round-robin"]
+Length = Literal["", "short", "medium", "long"]
+
+
+class ReplyOptions(BaseModel, frozen=True):
+    """What an API client has asked of the replies in its conversation."""
+
+    sampling: dict[str, int | float] = {}
+    max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
 
 
 class Channel(BaseModel, frozen=True):
@@ -48,6 +58,11 @@ class Channel(BaseModel, frozen=True):
     proxies: bool = False
     speak_first: bool = False
     scene: str = ""
+    note: str = ""
+    """The author's note."""
+    style: str = ""
+    length: Length = ""
+    options: ReplyOptions = ReplyOptions()
     cast: dict[int, float] | None = None
     """The agents' ids in speaking order, each with the position after which it joined. None if no cast is set."""
     muted: frozenset[int] = frozenset()
@@ -122,6 +137,13 @@ async def dms_of(db: Reader, people: Collection[int]) -> list[Thread]:
     return [_thread(row) for row in await db.all(sql, (json.dumps(list(people)),))]
 
 
+async def with_parent(db: Reader, thread: Thread) -> list[int]:
+    """Return the id of the thread, and that of the channel which it is in, if it is a platform's thread."""
+    place = thread.place
+    parents = await threads_of(db, place.gateway, place.server, [place.parent]) if place.parent else []
+    return [thread.id, *(one.id for one in parents)]
+
+
 async def threads_among(db: Reader, ids: Collection[int]) -> list[Thread]:
     """Return the threads with these ids, by gateway and name."""
     sql = "SELECT * FROM threads WHERE id IN (SELECT value FROM json_each(?)) ORDER BY gateway, server, private, name"
@@ -135,15 +157,13 @@ async def threads_outside_dms(db: Reader, people: Collection[int]) -> list[int]:
 
 
 async def clear_scenes(tx: Transaction, ids: Collection[int]) -> None:
-    """Remove the scene that has been set for each of these threads."""
-    await tx.run_many(
-        "UPDATE threads SET channel = json_remove(channel, '$.scene') WHERE id = ?", [(id,) for id in ids]
-    )
+    """Remove the scene, the note and the style that have been set for each of these threads."""
+    await tx.run_many(f"UPDATE threads SET channel = {_WITHOUT_TEXTS} WHERE id = ?", [(id,) for id in ids])
 
 
 async def anonymise_dms(tx: Transaction, people: Collection[int]) -> None:
     """Remove the name and the scene of these people's DMs."""
-    sql = "UPDATE threads SET name = 'a DM', channel = json_remove(channel, '$.scene') WHERE partner_id = ?"
+    sql = f"UPDATE threads SET name = 'a DM', channel = {_WITHOUT_TEXTS} WHERE partner_id = ?"
     await tx.run_many(sql, [(id,) for id in people])
 
 

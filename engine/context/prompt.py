@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import IntEnum, auto
-from itertools import groupby
+from itertools import groupby, takewhile
 from string import Formatter
 from typing import Literal
 
@@ -29,12 +29,15 @@ from engine.retrieval.needs_memory import Concern
 
 NEW_LINE = Part("\n", trusted=True)
 
-Task = Literal["answer", "speak", "open", "object", "illustrate", "propose", "summarise", "follow_up", "check_in"]
+Task = Literal[
+    "answer", "speak", "continue", "open", "object", "illustrate", "propose", "summarise", "follow_up", "check_in"
+]
 
 
 class Slot(IntEnum):
     """A block's position in the prompt. Earlier slots change less often."""
 
+    BEFORE_CHARACTER = auto()
     CHARACTER = auto()
     STANDING = auto()
     SELF = auto()
@@ -42,6 +45,8 @@ class Slot(IntEnum):
     SUMMARY = auto()
     TRANSCRIPT = auto()
     LORE = auto()
+    NOTE = auto()
+    AFTER_NOTE = auto()
     VIEW = auto()
     TIME = auto()
     """This precedes recall because it can be prefilled before the message arrives."""
@@ -72,6 +77,10 @@ class Block:
     """True if this is clearly what was asked for, so that even a bare "yes" cites it."""
     notice: str = ""
     """A line to post under the reply, whether or not the reply uses this block."""
+    depth: int = 0
+    """If set, it goes this many messages before the transcript's end, whatever its slot."""
+    timer: str = ""
+    """The key of a lore entry's timer, which a reply to this prompt starts."""
 
     @property
     def text(self) -> str:
@@ -203,17 +212,26 @@ def no_room_error(context: TurnContext) -> ModelError:
     )
 
 
+def _in_order(blocks: Sequence[Block]) -> list[Block]:
+    """Return the blocks by slot, and those that have a depth among the transcript's messages."""
+    ordered = sorted((block for block in blocks if not block.depth), key=lambda block: block.slot)
+    for block in (block for block in blocks if block.depth):
+        said = [n for n, one in enumerate(ordered) if one.slot in (Slot.TRANSCRIPT, Slot.QUESTION) and one.sources]
+        ordered.insert(said[max(len(said) - block.depth, 0)] if said else len(ordered), block)
+    return ordered
+
+
 def _messages(blocks: Sequence[Block]) -> tuple[ChatMessage, ...]:
     # Neighbours of one role become one message, since many templates insist that roles alternate.
     return tuple(
         ChatMessage(role, tuple(part for block in group for part in (NEW_LINE, *block.parts))[1:])
-        for role, group in groupby(sorted(blocks, key=lambda block: block.slot), key=lambda block: block.role)
+        for role, group in groupby(blocks, key=lambda block: block.role)
     )
 
 
 def _request(context: TurnContext, blocks: Sequence[Block]) -> Request:
-    blocks = [block for block in blocks if block.slot != Slot.TO_READ]
-    stable = [block for block in blocks if block.slot <= Slot.TRANSCRIPT]
+    blocks = _in_order([block for block in blocks if block.slot != Slot.TO_READ])
+    stable = [*takewhile(lambda block: block.slot <= Slot.TRANSCRIPT, blocks)]
     stable_parts = sum(len(message.parts) for message in _messages(stable))
     key = cache_key(context.thread, context.agent)
     return Request(_messages(blocks), context.now, key, speaker=context.agent.name, stable_parts=stable_parts)

@@ -6,6 +6,7 @@ from functools import partial
 from config.errors import listed
 from engine.chat.messages import is_answered
 from engine.context.dates import day, duration
+from engine.context.direction import directions, players
 from engine.context.documents import documents
 from engine.context.inner_life import reason_to_speak, relevant_agent_state, sense_of_self, view
 from engine.context.lookups import lookup_results, lookup_rules
@@ -35,12 +36,14 @@ def turn_sections(db: Database, recall: Recall, results: Section) -> list[Sectio
         character,
         lookup_rules,
         scene,
+        partial(players, db),
         task,
         partial(reason_to_speak, db),
         partial(local_time, db),
         partial(standing_briefings, db),
         partial(lore, db),
         card_guidance,
+        directions,
         partial(transcript, db),
         partial(cue, db),
         partial(profiles, db),
@@ -129,6 +132,8 @@ async def _short_persona(context: TurnContext, gathered: Gathered) -> str:
 
 async def task(context: TurnContext, gathered: Gathered) -> list[Block]:
     """Return the instruction for a turn that answers no message, such as a turn in a discussion."""
+    if context.task == "continue":
+        return [Block(Slot.CUE, "user", wording("task_continue", name=context.agent.name) + wording("go_on"))]
     if context.task == "answer" or context.trigger:
         return []
     topic = await clip(context.model, " ".join(context.query.split()), gathered.room // 4)

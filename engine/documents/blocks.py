@@ -40,6 +40,8 @@ class Block:
     """The number of its first line or row, or 0 if the format has none."""
     symbol: str = ""
     """The name of the function that it defines."""
+    paragraph: int = 0
+    """Its number among the paragraphs under its heading, in a format that has no pages or lines to cite."""
 
 
 @dataclass
@@ -60,6 +62,8 @@ class Source:
     """The reasons why parts could not be read, each with the pages that it affects, if any."""
     notice: str = ""
     """A note for the sender about how the file was decoded."""
+    pictures: list[tuple[bytes, str]] = field(default_factory=list)
+    """The pictures inside it, each with its place, for a vision model."""
 
     def read(self) -> bytes:
         """Return all the file's bytes."""

@@ -163,6 +163,11 @@ class _Chunker:
         else:
             unnamed = f"part {spot.number}" if spot.unit == "part" else ""
             place = spot.label or span or (f"“{heading}”" if heading else unnamed)
+            if numbers := [block.paragraph for block in pending if block.paragraph]:
+                own = (
+                    f"paragraphs {numbers[0]}–{numbers[-1]}" if numbers[-1] > numbers[0] else f"paragraph {numbers[0]}"
+                )
+                place = ", ".join(filter(None, [place, own]))
         marks += [*heading_marks(titles), *symbol_terms(symbol, text)]
         headed = text if symbol or pending[0].kind == "heading" else f"{text} {heading}"
         found = " ".join([*terms(headed), *dict.fromkeys(marks), *stem_terms(headed)])

@@ -24,7 +24,7 @@ Describe = Callable[[UploadBatch, Upload, str], Awaitable[str]]
 
 # The generic file names that chat clients give to pasted text.
 _GENERIC_NAME = re.compile(r"(?i)(?:message|file|document|untitled|pasted[ _-]?text)(?:\.\w+)?")
-_OCR_FORMATS = "PDF", "picture", "e-mail"
+_OCR_FORMATS = "PDF", "picture", "e-mail", "Word", "slides"
 _REPLACES = "It replaces the older version."
 
 
@@ -91,6 +91,8 @@ class Ingestion:
                     passages += await self._describe_picture(
                         child, batch, upload, parsed, has_text=bool(passages or document)
                     )
+                elif parsed["over"]:
+                    passages += await self._describe_embedded(child, batch, upload, parsed)
                 if not document and not passages and parsed["over"]:
                     raise CoterieError(_no_text_message(kind, parsed["unread"]))
                 async with self.db.transaction() as tx:
@@ -104,6 +106,22 @@ class Ingestion:
                         )
                         await self._store(tx, batch, upload, document, passages, parsed)
                     await self.jobs.advance(tx, job, upload.id, parsed["done"] / (parsed["total"] or 1))
+
+    async def _describe_embedded(
+        self, child: Child, batch: UploadBatch, upload: Upload, parsed: dict[str, Any]
+    ) -> list[Any]:
+        """Return a passage for each picture inside a file, if an agent's model has vision."""
+        found = []
+        for number, place in enumerate(parsed.get("pictures", ())):
+            try:
+                text = await self.describe(batch, upload, await child.call("picture", number=number))
+            except CoterieError as error:
+                parsed["unread"][f"what its pictures show. {str(error).rstrip('.')}"] = []
+                break
+            if not text:
+                break
+            found.append(loose_passage(f"The picture shows: {text}", place or f"picture {number + 1}"))
+        return found
 
     async def _describe_picture(
         self, child: Child, batch: UploadBatch, upload: Upload, parsed: dict[str, Any], *, has_text: bool

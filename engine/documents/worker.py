@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -71,11 +72,11 @@ class Worker:
         segment = next(self._segments, None)
         return self._state(segment is None) | {"stretch": segment}
 
-    def picture(self, call: Call) -> str:
-        """Return the current picture as a small JPEG in base 64, for a vision model."""
+    def picture(self, call: Call, number: int | None = None) -> str:
+        """Return the current picture, or one of those inside the file, as a small JPEG in base 64."""
         from engine.documents.formats.pictures import for_vision
 
-        return for_vision(self._source)
+        return for_vision(self._source if number is None else Source("", BytesIO(self._source.pictures[number][0])))
 
     def _state(self, over: bool) -> dict[str, Any]:
         source = self._source
@@ -88,4 +89,5 @@ class Worker:
             "title": source.title,
             "unread": source.unread,
             "notice": source.notice,
+            "pictures": [place for _, place in source.pictures],
         }

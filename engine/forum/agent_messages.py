@@ -8,6 +8,8 @@ from engine.chat.macros import fill_macros
 from engine.chat.messages import Message, add_message, set_text
 from engine.chat.outbox import Outbox
 from engine.chat.people import Person
+from engine.chat.personas import as_player
+from engine.chat.threads import get_thread
 from engine.documents.messages import remember_message
 from engine.forum.profile_offer import offer_profile
 from engine.memory.forgetting.forget import Forgetting
@@ -61,19 +63,25 @@ class AgentMessages:
     async def greet(self, tx: Transaction, thread_id: int, agent: Agent, person: Person, greeting: str) -> None:
         """Post an agent's greeting with its macros filled in, unless it is empty."""
         now = datetime.fromtimestamp(self.clock(), self.zone)
-        if text := fill_macros(greeting, agent, person.name, now).strip():
+        player = await as_player(tx, await get_thread(tx, thread_id), person)
+        if text := fill_macros(greeting, agent, player.name, now).strip():
             await self.post(tx, thread_id, agent, text)
 
-    async def rewrite(self, tx: Transaction, line: Message, text: str) -> None:
+    async def rewrite(
+        self, tx: Transaction, line: Message, text: str, sources: Sources | None = None, footer: str = ""
+    ) -> None:
         """Change a message's text. It gets a new memory, so that no index can go on finding the old words."""
-        old, sources = await memory_id_of(tx, line.id), await prompt_sources(tx, line.id)
+        old, sources = (
+            await memory_id_of(tx, line.id),
+            await prompt_sources(tx, line.id) if sources is None else sources,
+        )
         readers = await tx.all("SELECT memory_id, role FROM sources WHERE role != 'origin' AND source_id = ?", (old,))
         await self.forgetting.forget(tx, [old], with_leaked_replies=line.person_id is not None, kept=text)
         await drop_edited_decisions(tx, line.id, line.text, text)
         await set_text(tx, line.id, text)
         new = await remember_message(tx, self.jobs, line._replace(text=text), sources)
         await add_readers(tx, new, [(id, role) for id, role in readers])
-        await self.outbox.revise_line(tx, line.id, text)
+        await self.outbox.revise_line(tx, line.id, text + footer)
         if line.agent_id:  # the platform reports only people's edits, for which every copy is rewritten
             await self.forgetting.forget(tx, [id for id, role in readers if role == "copy"], with_leaked_replies=False)
 

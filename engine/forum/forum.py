@@ -26,6 +26,7 @@ from engine.chat.messages import (
 )
 from engine.chat.outbox import Outbox, outbox_lane
 from engine.chat.people import Person, identify
+from engine.chat.personas import as_player
 from engine.chat.profiles import erased_until, profiles
 from engine.chat.threads import Thread, get_thread, note_partner, open_thread, threads_of
 from engine.documents.messages import remember_message
@@ -166,7 +167,7 @@ class Forum:
         self, tx: Transaction, thread: Thread, person: Person, incoming: Incoming, target: Message | None
     ) -> Message:
         message = await add_message(
-            tx, thread.id, person, incoming.text, incoming.time,
+            tx, thread.id, await as_player(tx, thread, person), incoming.text, incoming.time,
             platform_id=incoming.platform_id, reply_to=target.id if target else None,
         )  # fmt: skip
         await remember_message(tx, self.jobs, message)

@@ -3,7 +3,6 @@
 import logging
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -18,6 +17,7 @@ from engine.chat.threads import Thread
 from engine.context.lookups import may_become_lookup
 from engine.context.prompt import TurnContext, wording
 from engine.context.subcontext import SubContext
+from engine.forum.endings import new_part, unfinished_end, until_stop
 from engine.models.pool import Lease
 from engine.models.request import ModelError, Output, Request, no_answer
 from engine.models.usage import Meter
@@ -48,7 +48,8 @@ async def write_reply(
     meter: Meter, outbox: Outbox, lease: Lease, context: TurnContext, request: Request, key: str
 ) -> Reply:
     """Return the agent's reply, whose draft is shown under `key` meanwhile. Raises `ModelError` if there is none."""
-    name = context.agent.name
+    name, continued = context.agent.name, _continued(context)
+    request = replace(request, max_tokens=context.thread.channel.options.max_tokens, opening=unfinished_end(continued))
     # A small model now and then writes only someone else's line. The second try begins with the agent's name.
     for attempt in (request, replace(request, opening=f"{name}:")):
         output, cleaned = await _write(meter, outbox, lease, context, attempt, key)
@@ -56,14 +57,23 @@ async def write_reply(
             log.info("Dropped from %s's reply: %s.", name, what)
         if cleaned.text and output.cut_off and not cleaned.ended:
             log.info("%s's reply was cut off. For longer ones, raise models.%s.reply_tokens.", name, lease.route.key)
-            return Reply(close_fence(cleaned.text), output.reasoning, CUT_OFF_NOTE)
+            return Reply(
+                cleaned.text if request.max_tokens else close_fence(cleaned.text), output.reasoning, CUT_OFF_NOTE
+            )
         if cleaned.text or cleaned.silent:
             return Reply(cleaned.text, output.reasoning)
         if output.cut_off and not output.text.strip():
             break
+    if continued:
+        raise ModelError(f"{name} has nothing to add.")
     if output.text.strip() or output.dropped:
         raise ModelError(f"The model wrote nothing as {name}: only lines for others, or tool calls.")
     raise ModelError(no_answer(lease.route.key, output))
+
+
+def _continued(context: TurnContext) -> str:
+    """Return the line that the turn is to go on with, or an empty string."""
+    return context.trigger.text if context.task == "continue" and context.trigger else ""
 
 
 async def _write(
@@ -74,7 +84,14 @@ async def _write(
     others = [name for name in context.speakers.names if name != agent.name]
     # "## Keep in mind" is a heading that any reply may have, unless this prompt has it too.
     notes = [heading for heading in headings() if f"\n{heading}" in f"\n{prompt}"]
-    cleaned = partial(clean, speaker=agent.name, others=others, headings=notes)
+
+    def cleaned(text: str, *, final: bool = True, doubt_is_list: bool | None = None) -> Cleaned:
+        text, has_stopped = until_stop(text.lstrip(), context.thread.channel.options.stop, final=final)
+        own = clean(text, agent.name, others, headings=notes, final=final or has_stopped, doubt_is_list=doubt_is_list)
+        if line := _continued(context):
+            own = replace(own, text=new_part(line, own.text, final=final or has_stopped))
+        return replace(own, ended=True, silent=not own.text) if has_stopped else own
+
     output, shown = Output(), ""
     async with outbox.drafting(context.thread, key, agent) as show:
         async with aclosing(meter.stream(lease, context.thread, request)) as outputs:

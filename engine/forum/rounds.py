@@ -115,11 +115,7 @@ class Rounds:
         self._outbox = outbox
         self._clock = clock
         self.settings = settings.forum
-        limits = settings.limits
-        self._rate_limiter = RateLimiter(
-            clock,
-            lambda: {60: limits.requests_per_minute, 3600: limits.requests_per_hour, 86400: limits.requests_per_day},
-        )
+        self._rate_limiter = RateLimiter(clock, lambda: settings.limits.requests)
 
     async def queued(self, tx: Transaction, thread_id: int) -> list[tuple[Job, Round]]:
         """Return the thread's unfinished rounds with their jobs, in queue order."""
@@ -143,11 +139,8 @@ class Rounds:
         Raise `Declined`, before writing anything, if the queue is full or the person is over the rate limit.
         """
         ahead = [round_ for _, round_ in await self.queued(tx, thread.id)]
-        if paced and not person.operator and (too_fast := self._rate_limiter.take(person.id)):
-            reason = (
-                f"{person.name}, that is more than the agents may answer. Ask again in {duration(too_fast.seconds)}."
-            )
-            raise Declined(reason if too_fast.first else "")
+        if paced:
+            self.count_request(person)
         if len(ahead) >= self.settings.queue_length:
             raise Declined(f"{person.name}, {len(ahead)} requests are already waiting here. Ask again after those.")
         if not person.operator and sum(round_.person_id == person.id for round_ in ahead) >= _PLACES_PER_PERSON:
@@ -167,6 +160,14 @@ class Rounds:
             place = f"{person.name}, you are number {len(ahead) + elsewhere + 1} in line."
             await self._outbox.put(tx, thread.id, f"place:{round_id}", place)
         return round_id
+
+    def count_request(self, person: Person) -> None:
+        """Count a request for a model's time. Raise `Declined` if the person is over the rate limit."""
+        if not person.operator and (too_fast := self._rate_limiter.take(person.id)):
+            reason = (
+                f"{person.name}, that is more than the agents may answer. Ask again in {duration(too_fast.seconds)}."
+            )
+            raise Declined(reason if too_fast.first else "")
 
     async def _queue(self, tx: Transaction, thread_id: int, round_id: int, cursor: int, due: float) -> None:
         await self._jobs.add(

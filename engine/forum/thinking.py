@@ -25,6 +25,8 @@ def needs_thought(text: str) -> bool:
 async def think(meter: Meter, lease: Lease, context: TurnContext, prompt: Prompt) -> tuple[Request, str]:
     """Return the request for the reply, and the thought that was added to it ("" if there was none)."""
     agent, limits = context.agent, lease.settings
+    if context.task == "continue":
+        return prompt.request, ""
     if agent.think == "off" or limits.reasoning or (agent.think == "auto" and not needs_thought(context.query)):
         return prompt.request, ""
     asking = replace(prompt.ending_in(context, wording("think", name=agent.name)), max_tokens=_THOUGHT_TOKENS)

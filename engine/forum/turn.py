@@ -8,6 +8,7 @@ from typing import NamedTuple
 from config.errors import CoterieError
 from engine.chat.addressing import addressed
 from engine.chat.agents import Agent
+from engine.chat.lorebooks import start_timers
 from engine.chat.messages import get_message, round_messages
 from engine.chat.outbox import Outbox
 from engine.chat.people import get_person
@@ -181,12 +182,14 @@ class Turns:
             return []
         agent, trigger = context.agent, context.trigger and await get_message(tx, context.trigger.id)
         text, footer = cited(reply.text, context.query, prompt.blocks)
+        text = reply.text[: len(reply.text) - len(reply.text.lstrip())] + text.lstrip()  # it joins a continuation on
         line = await self.lines.post(
             tx, thread.id, agent, text,
             answering=trigger, round_id=round_.id, sources=prompt.sources, footer=footer + reply.footer,
         )  # fmt: skip
         await self.tool_phase.after(tx, agent, line)
         await save_stats(tx, line.id, stats)
+        await start_timers(tx, line.id, [block.timer for block in prompt.blocks if block.timer])
         self.meter.pool.metrics.replies.labels(lease.route.key).observe(line.time - round_.touched)
         if (thought := thought or as_thought(reply.reasoning)) and agent.think != "off":
             origins = {*used, await memory_id_of(tx, line.id)}

@@ -11,6 +11,7 @@ from engine.chat.agents import Agent, ModelChoice, Roster
 from engine.chat.gateway import Gateway
 from engine.chat.messages import Message, get_message, round_messages
 from engine.chat.people import Person, get_person
+from engine.chat.personas import as_player
 from engine.chat.profiles import zone_of
 from engine.chat.threads import Thread, get_thread
 from engine.context.budgets import budgets_for
@@ -51,9 +52,10 @@ class TurnContexts:
 
     async def choice(self, thread: Thread, agent: Agent) -> ModelChoice:
         """Return the agent's model choice, with the trained adapter that may be active in this thread, if any."""
+        choice = replace(agent.choice, sampling=agent.sampling.model_copy(update=thread.channel.options.sampling))
         if not await self.adapters.has_any(agent):
-            return agent.choice
-        return replace(agent.choice, trained=await self.adapters.active_lora(agent, await self.scope(thread, agent)))
+            return choice
+        return replace(choice, trained=await self.adapters.active_lora(agent, await self.scope(thread, agent)))
 
     async def of_turn(self, lease: Lease, round_: Round, turn: Turn) -> TurnContext | None:
         """Return the context for a queued turn, or None if its agent or its message is gone."""
@@ -90,7 +92,7 @@ class TurnContexts:
             others=[member for member in self.roster.cast(thread) if member.id != agent.id],
             thread=thread,
             scope=scope,
-            asker=asker,
+            asker=await as_player(self.db, thread, asker),
             task=task,
             trigger=trigger,
             query=query,

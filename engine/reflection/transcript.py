@@ -8,6 +8,7 @@ from functools import cached_property
 from zoneinfo import ZoneInfo
 
 from engine.chat.messages import COTERIE
+from engine.chat.personas import NARRATOR
 from engine.context.speakers import Speakers
 from engine.language.sentences import sentences
 from engine.language.terms import is_content_word, listed_terms, terms
@@ -42,6 +43,8 @@ class Utterance:
     reply_to: int | None
     act: str | None = None
     """What the model has found it to be, such as "question". None until it has been read."""
+    is_persona: bool = False
+    """True if its speaker's name is that of a character or of the narrator, and not the player's own."""
 
     @cached_property
     def own_text(self) -> str:
@@ -66,18 +69,21 @@ async def _load_utterances(
     db: Reader, zone: tzinfo, condition: str, parameters: Sequence[object], limit: int = -1
 ) -> list[Utterance]:
     rows = await db.all(
-        f"""SELECT {MEMORY_COLUMNS}, roleplay, zone, bot, reply_to, act FROM talk CROSS JOIN {MEMORY_TABLES}
+        f"""SELECT {MEMORY_COLUMNS}, roleplay, zone, bot, reply_to, act, memories.speaker != people.name AND (
+                memories.speaker = '{NARRATOR}' OR EXISTS (SELECT 1 FROM personas
+                WHERE personas.person_id = author_id AND personas.name = memories.speaker))
+            FROM talk CROSS JOIN {MEMORY_TABLES}
             LEFT JOIN people ON people.id = author_id WHERE memories.id = memory_id AND {condition}
             ORDER BY talk.position, memory_id LIMIT {limit}""",
         parameters,
     )
     found = []
-    for *columns, roleplay, own_zone, bot, reply_to, act in rows:
+    for *columns, roleplay, own_zone, bot, reply_to, act, is_persona in rows:
         memory = Memory(*columns)
         day = datetime.fromtimestamp(memory.time, ZoneInfo(own_zone) if own_zone else zone).date()
         # An announcement names the person whom it is about, who did not say it.
         is_human = bot == 0 and not memory.agent_id and memory.speaker != COTERIE
-        found.append(Utterance(memory, memory.text, day, bool(roleplay), is_human, reply_to, act))
+        found.append(Utterance(memory, memory.text, day, bool(roleplay), is_human, reply_to, act, bool(is_persona)))
     return found
 
 

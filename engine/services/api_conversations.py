@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from config.errors import CoterieError
 from engine.chat.agents import Agent
 from engine.chat.api_history import add_entry, find_entry, last_used, remove_entries
 from engine.chat.messages import (
@@ -17,9 +18,10 @@ from engine.chat.messages import (
     find_message,
     get_message,
     last_line,
+    latest_messages,
 )
 from engine.chat.people import Author, Person, get_person, identify
-from engine.chat.threads import Place, Thread, get_thread, note_partner, open_thread, set_channel
+from engine.chat.threads import Place, ReplyOptions, Thread, get_thread, note_partner, open_thread, set_channel
 from engine.documents.messages import remember_message
 from engine.forum.rounds import Turn
 from engine.memory.memories import Sources, memory_id_of
@@ -48,6 +50,7 @@ class ClientRequest(NamedTuple):
     scene: str
     identity: str
     """It is equal for two requests only if one repeats the other."""
+    options: ReplyOptions
 
 
 async def regenerate(engine: Engine, request: ClientRequest) -> tuple[Thread, str] | None:
@@ -67,6 +70,7 @@ async def regenerate(engine: Engine, request: ClientRequest) -> tuple[Thread, st
             await engine.lines.remove(tx, line)
             # It is not forgotten: a client that goes on with it after all brings it back.
             await remove_entries(tx, thread.id, line.id)
+        thread = await set_channel(tx, thread, options=request.options)
         person = replace(await get_person(tx, said.person_id or 0), operator=request.author.operator)
         await engine.rounds.open(tx, thread, person, [Turn(request.agent.id, said.id)], 1)
     return thread, said.platform_id or ""
@@ -108,8 +112,8 @@ async def resume(engine: Engine, request: ClientRequest, places: Sequence[Place]
         thread, held = await _find_thread(tx, author, earlier, places)
         person = await identify(tx, thread.place.gateway, author)
         thread = await note_partner(tx, thread, person.id)
-        if request.scene != thread.channel.scene:
-            thread = await set_channel(tx, thread, scene=request.scene)
+        if (request.scene, request.options) != (thread.channel.scene, thread.channel.options):
+            thread = await set_channel(tx, thread, scene=request.scene, options=request.options)
         asked, is_command = None, False
         for number, one in enumerate(earlier):
             is_command = one.is_command if one.is_from_person else is_command  # its answer is left out too
@@ -119,6 +123,20 @@ async def resume(engine: Engine, request: ClientRequest, places: Sequence[Place]
                 asked = stored if one.is_from_person else None
         await engine.rounds.stop_all(tx, thread.id)  # nobody waits for what a kill has left
     return thread
+
+
+async def go_on(engine: Engine, request: ClientRequest, places: Sequence[Place]) -> tuple[Thread, str]:
+    """Have the agent continue the request's last message, which is its own. Return the thread, as `regenerate` does."""
+    thread = await resume(
+        engine, request._replace(messages=[*request.messages, ClientMessage("", True, False)]), places
+    )
+    async with engine.db.transaction() as tx:
+        last = await latest_messages(tx, thread.id, 1, thread.channel.fresh_after)
+        if not (last and last[0].agent_id):
+            raise CoterieError("The last message cannot be continued: it answers a command, or has been forgotten.")
+        person = await identify(tx, thread.place.gateway, request.author)
+        await engine.rounds.open(tx, thread, person, [Turn(request.agent.id, last[0].id, "continue")], 1)
+    return thread, ""
 
 
 async def note_request(engine: Engine, request: ClientRequest, thread: Thread, platform_id: str) -> None:
@@ -138,7 +156,10 @@ async def finish(engine: Engine, request: ClientRequest, thread: Thread, platfor
             return
         said, line = await find_message(tx, thread.id, platform_id), await last_line(tx, thread.id)
         # An answer that is no line, such as a command's, is known under an id that no message has.
-        line_id = line.id if line and said and line.id > said.id else 0
+        line_id = line.id if line and (not platform_id or (said and line.id > said.id)) else 0
+        texts = [one.text for one in request.messages[-2:]]
+        if not request.messages[-1].is_from_person:  # the client joins the two parts, and sends them as one
+            answer = (texts.pop() + answer).strip()
         await add_entry(tx, request.author, thread.id, line_id, engine.clock(), answer)
         end = await tx.value("SELECT coalesce(max(id), 0) FROM messages WHERE thread_id = ?", (thread.id,))
-        await add_entry(tx, request.author, thread.id, end, engine.clock(), request.messages[-1].text, answer)
+        await add_entry(tx, request.author, thread.id, end, engine.clock(), *texts[-1:], answer)

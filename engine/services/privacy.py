@@ -11,6 +11,7 @@ from config.errors import CoterieError
 from engine.chat import profiles
 from engine.chat.agents import Agent
 from engine.chat.outbox import ANSWER
+from engine.chat.personas import personas_of
 from engine.chat.profiles import Profile, linked_ids
 from engine.chat.threads import dms_of
 from engine.memory import personal_data
@@ -18,6 +19,7 @@ from engine.memory.forgetting.forget import Forgotten
 from engine.memory.layers.agent_state import views_of_unscoped
 from engine.memory.visibility import Viewer
 from engine.services.base import Engine
+from engine.study.flashcards import cards_unscoped
 
 
 class Overview(NamedTuple):
@@ -46,7 +48,13 @@ async def export(engine: Engine, viewer: Viewer) -> dict[str, Any]:
     viewer.require_private()
     accounts = await profiles.profiles(engine.db, viewer.person.id)
     held = await personal_data.everything_unscoped(engine.db, [account.id for account in accounts])
-    return {"ids": [asdict(one) | {"opted_out": bool(one.opted_out)} for one in accounts], "memories": held}
+    ids = [account.id for account in accounts]
+    more = {
+        "personas": [one._asdict() for one in await personas_of(engine.db, ids)],
+        "quizzed": [{"question": one.question, "misses": one.misses} for one in await cards_unscoped(engine.db, ids)],
+    }
+    own = {"ids": [asdict(one) | {"opted_out": bool(one.opted_out)} for one in accounts], "memories": held}
+    return own | {key: rows for key, rows in more.items() if rows}
 
 
 async def erase(engine: Engine, viewer: Viewer, until: float) -> tuple[Forgotten, bool]:

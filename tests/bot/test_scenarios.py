@@ -210,3 +210,29 @@ def test_an_agent_offers_to_catch_up_once_where_there_is_a_past(stage):
     stage.confirm("Sam", hall, "catchup")
     [outcome] = wait_for(lambda: [text for text in stage.texts(hall) if text.startswith("Imported")])
     assert "6 could not be decrypted" in outcome if not offers else outcome.startswith("Imported 6 messages")
+
+
+def test_a_story_is_played_with_a_persona_lore_and_reactions_and_a_lesson_follows(stage, model_server):
+    hall, replies = stage.channel("hall"), iter(["First.", "Second.", "And more."])
+    stage.command("Sam", hall, "channel", setting="role-play", value="on")
+    stage.command("Lee", hall, "persona", character="Thorn: a scarred ranger")
+    stage.command("Sam", hall, "narrate", text="Snow falls.")
+    stage.command("Sam", hall, "note", text="Keep it eerie.")
+    stage.command("Sam", hall, "style", text="past tense")
+    stage.tell("Sam", hall, f"{'/' if hasattr(stage, 'discord') else '!'}lore add bridge: A troll keeps it.")
+    model_server.answer = lambda body: whole(next(replies))
+    stage.tell("Lee", hall, "Ada, to the bridge!")
+    shown = "Thorn: a scarred ranger", "Narrator: Snow falls.", "Keep it eerie.", "past tense", "A troll", "Thorn: Ada,"
+    assert [text for text in shown if text not in model_server.prompts[-1]] == []
+    for emoji, ending in (("🔄", ["Second."]), ("◀️", ["First."]), ("⏩", ["First.", " And more."])):
+        line = wait_for(lambda: [id for id, text in stage.lines(hall).items() if text.endswith(stage.stored()[-1])])
+        stage.react("Lee", hall, line[-1], emoji)
+        wait_for(lambda: stage.stored()[2:] == ending)  # noqa: B023
+    assert "since you last wrote here" in str([stage.command("Sam", hall, "recap"), stage.texts(hall)])
+
+    stage.tell("Sam", hall, "The old mill on the river was built in 1742.")
+    model_server.answer = lambda body: whole('{"answer": "1742", "question": "When was the old mill built?"}')
+    stage.command("Lee", hall, "quiz", source="talk")
+    wait_for(lambda: "When was the old mill built?" in str(stage.texts(hall)))
+    stage.say("Lee", hall, "1742")
+    wait_for(lambda: "✅ 1742" in str(stage.texts(hall)))

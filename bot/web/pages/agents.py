@@ -10,10 +10,11 @@ from aiohttp import web
 
 from bot.web.agent_changes import add_agent, change_agent
 from bot.web.visit import Routes, Visit, download_headers
-from config.errors import CoterieError
+from config.errors import CoterieError, listed
 from engine.chat.agents import Agent
 from engine.chat.card_files import MAX_FILE_BYTES, card_png, read_card
 from engine.chat.cards import MAX_PERSONA_CHARACTERS, Card, Lorebook, LoreEntry, card_json, card_of
+from engine.chat.lore_rules import unhonoured_in_card
 from engine.services import inner_life
 from engine.services.agents import delete_agent, trial_thread
 from engine.services.browsing import NotFound, visible_threads
@@ -82,7 +83,9 @@ async def import_card(visit: Visit) -> web.Response:
     await visit.app.roster.set_card(agent, card)
     if avatar:
         await visit.app.roster.set_avatar(agent, avatar)
-    return visit.done(f"/agents/{agent.id}", f"{agent.name} is imported.")
+    unused = unhonoured_in_card(card, is_local=visit.app.settings.models[agent.model].is_local)
+    caveat = f" Not honoured: {listed(unused, 'and')}." if unused else ""
+    return visit.done(f"/agents/{agent.id}", f"{agent.name} is imported.{caveat}")
 
 
 @routes.get("/agents/{agent}")

@@ -18,6 +18,7 @@ from config.errors import counted, listed
 from engine.memory.browsing import Filters
 from engine.memory.queues import EXPIRY
 from engine.services.browsing import NotFound, browse
+from engine.study.due import DUE
 from engine.tools.builtin.reminders.store import RING
 from engine.work.progress import size
 
@@ -95,7 +96,7 @@ async def home(visit: Visit) -> web.Response:
         return visit.done("/memory")
     app, queued = visit.app, Counter[str]()
     for (kind, is_set_aside), count in (await app.jobs.tally()).items():
-        if not is_set_aside and kind not in (EXPIRY, RING):
+        if not is_set_aside and kind not in (DUE, EXPIRY, RING):
             queued[_JOBS.get(kind, kind.capitalize())] += count
     embedded, _, newest = await app.memory.indexing.progress()
     return visit.page(

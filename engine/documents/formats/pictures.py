@@ -1,7 +1,9 @@
 """Reading the text in pictures with OCR, and preparing pictures for a vision model."""
 
 import base64
+import re
 import warnings
+import zipfile
 from functools import cache
 from io import BytesIO
 from typing import Any
@@ -15,6 +17,8 @@ from engine.models.extras import has_extra, how_to_install
 
 _OCR_PIXELS = 2000
 _VISION_PIXELS = 1024
+_ICON_PIXELS = 100
+_MOST_EMBEDDED = 50
 _GUTTER_CROSSINGS = 0.1
 _COLUMN_CHARACTERS = 25
 Image.MAX_IMAGE_PIXELS = limits.PIXELS
@@ -87,6 +91,39 @@ def for_vision(source: Source) -> str:
     image.thumbnail((_VISION_PIXELS, _VISION_PIXELS))
     image.save(out, "JPEG", quality=88)
     return base64.b64encode(out.getvalue()).decode()
+
+
+def embedded_text(source: Source, data: bytes, place: str) -> str:
+    """Return the text that OCR finds in a picture inside a file, and keep the picture for a vision model.
+
+    An icon, or a logo that has come before, is passed over.
+    """
+    try:
+        image = _open(Source("", BytesIO(data)))
+    except CoterieError:
+        source.miss("a picture that is damaged, huge or a drawing")
+        return ""
+    if max(image.size) < _ICON_PIXELS or any(data == known for known, _ in source.pictures):
+        return ""
+    if len(source.pictures) == _MOST_EMBEDDED:
+        source.miss(f"the pictures after the first {_MOST_EMBEDDED}")
+        return ""
+    source.pictures.append((data, place))
+    if reason := no_ocr():
+        source.miss(f"the text in its pictures: {reason}")
+        return ""
+    return " ".join(lines_in(_upright(image)))
+
+
+def in_archive(source: Source) -> Blocks:
+    """Yield the text of the pictures in a workbook or an OpenDocument file, where their places are not worked out."""
+    archive, has_hidden_parts = zipfile.ZipFile(source.file), any("hidden" in reason for reason in source.unread)
+    for name in (name for name in archive.namelist() if re.match(r"(?:xl/media|Pictures)/.", name)):
+        if has_hidden_parts:
+            source.miss("its pictures, which may be in its hidden parts")
+            return
+        if text := embedded_text(source, archive.read(name), ""):
+            yield Block(f"[Picture: {text}]", spot=Spot(number=-1, label="a picture"))
 
 
 def read(source: Source) -> Blocks:

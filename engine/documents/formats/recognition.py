@@ -132,6 +132,8 @@ def read(source: Source, kind: str) -> Blocks:
     source.file.seek(0)
     try:
         yield from reader(source)
+        if kind in ("workbook", "OpenDocument"):
+            yield from importlib.import_module(f"{__package__}.pictures").in_archive(source)
     except (CoterieError, MemoryError):
         raise
     except Exception as error:  # each library has its own exceptions, and a broken file raises built-in ones too

@@ -1,13 +1,17 @@
 """Reading PowerPoint files, without their hidden slides and shapes."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import pptx
+from pptx.shapes.picture import Picture
+from pptx.shapes.placeholder import PlaceholderPicture
 
 from engine.documents import limits
 from engine.documents.blocks import Block, Blocks, Source, Spot, row_text
 from engine.documents.formats.hidden import HIDDEN_TEXT, is_true, report_hidden_slides
+from engine.documents.formats.pictures import embedded_text
 
 
 def read(source: Source) -> Blocks:
@@ -23,7 +27,7 @@ def read(source: Source) -> Blocks:
         _remove_hidden_shapes(source, slide)
         title = slide.shapes.title
         yield Block((title.text if title else "").strip() or f"Slide {spot.number}", "heading", spot, 1)
-        yield from _shapes((shape for shape in slide.shapes if shape != title), spot)
+        yield from _shapes(source, (shape for shape in slide.shapes if shape != title), spot)
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_text_frame) and notes.text.strip():
             yield Block(f"Notes: {notes.text}", spot=spot)
     report_hidden_slides(source, hidden)
@@ -36,10 +40,10 @@ def _remove_hidden_shapes(source: Source, slide: Any) -> None:
             shape.getparent().remove(shape)
 
 
-def _shapes(shapes: Iterable[Any], spot: Spot) -> Blocks:
+def _shapes(source: Source, shapes: Iterable[Any], spot: Spot) -> Blocks:
     for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
         if hasattr(shape, "shapes"):
-            yield from _shapes(shape.shapes, spot)
+            yield from _shapes(source, shape.shapes, spot)
         elif shape.has_text_frame:
             yield Block(shape.text_frame.text.replace("\v", "\n"), spot=spot)
         elif getattr(shape, "has_table", False):
@@ -47,6 +51,10 @@ def _shapes(shapes: Iterable[Any], spot: Spot) -> Blocks:
                 yield Block(row_text([cell.text for cell in row.cells]), "row" if number else "header", spot)
         elif getattr(shape, "has_chart", False):
             yield from _chart(shape.chart, spot)
+        elif isinstance(shape, Picture | PlaceholderPicture):
+            with suppress(ValueError):  # it is only linked to
+                if text := embedded_text(source, shape.image.blob, f"slide {spot.number}"):
+                    yield Block(f"[Picture: {text}]", spot=spot)
 
 
 def _chart(chart: Any, spot: Spot) -> Blocks:

@@ -2,16 +2,21 @@
 
 import re
 import zipfile
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from io import BytesIO
 from typing import Any, BinaryIO
 
 import mammoth
 from lxml import etree
+from mammoth.docx.files import InvalidFileReferenceError
 
 from engine.documents.blocks import Block, Blocks, Source
 from engine.documents.formats.book import xml
 from engine.documents.formats.hidden import HIDDEN_TEXT, is_true
 from engine.documents.formats.markup import Walker, parse
+from engine.documents.formats.pictures import embedded_text
 from engine.documents.formats.plain import with_typed_headings
 
 _TEXT_PARTS = re.compile(r"word/(?:document|header|footer|footnotes|endnotes)\d*\.xml")
@@ -24,12 +29,28 @@ def read(source: Source) -> Blocks:
         file,
         style_map="p[style-name='Title'] => h1:fresh",
         include_embedded_style_map=False,
-        convert_image=mammoth.images.img_element(lambda image: {}),
+        convert_image=mammoth.images.img_element(partial(_picture, source)),
     ).value
-    if "<img" in html and not parse(html).text_content().strip():
+    if "<img" in html and not source.pictures and not parse(html).text_content().strip():
         source.miss("it holds only pictures. Send those themselves, or a PDF")
     yield from _headers_and_footers(zipfile.ZipFile(file))
-    yield from with_typed_headings(Walker().blocks(parse(html)))
+    yield from _numbered(with_typed_headings(Walker().blocks(parse(html))))
+
+
+def _picture(source: Source, image: Any) -> dict[str, str]:
+    """Return a picture's text as its alternative text, so that it stays in its paragraph."""
+    with suppress(InvalidFileReferenceError), image.open() as file:  # one that is only linked to is not fetched
+        if text := embedded_text(source, file.read(), ""):
+            return {"alt": f"Picture: {image.alt_text or ''} {text}"}
+    return {}
+
+
+def _numbered(blocks: Blocks) -> Blocks:
+    """Number the paragraphs, anew under each heading."""
+    number = 0
+    for block in blocks:
+        number = 0 if block.kind == "heading" else number + (block.kind == "text")
+        yield replace(block, paragraph=number) if block.kind == "text" else block
 
 
 def _headers_and_footers(archive: zipfile.ZipFile) -> Blocks:

@@ -37,7 +37,11 @@ class NewFact:
 
 def in_character(text: str, talk: Sequence[Utterance]) -> str:
     """Replace each role-player's name with "<name>'s character", so that fiction is never taken as fact about them."""
-    players = sorted({said.memory.speaker for said in talk if said.roleplay and said.is_human}, key=len, reverse=True)
+    players = sorted(
+        {said.memory.speaker for said in talk if said.roleplay and said.is_human and not said.is_persona},
+        key=len,
+        reverse=True,
+    )
     pattern = rf"(?<!\w)({'|'.join(map(re.escape, players))})(?![a-z0-9])(?!['’]s character)"
     return re.sub(pattern, r"\1's character", text) if players else text
 

@@ -45,7 +45,9 @@ async def ask(api, *texts, model="ada", **more):
 
 
 async def test_each_agent_is_a_model_that_alone_answers(world, api):
-    assert [model.id async for model in api.models.list()] == ["ada", "basil", "cleo"]
+    assert [model.id async for model in api.models.list()] == [
+        name + suffix for suffix in ("", ":no-memory") for name in ("ada", "basil", "cleo")
+    ]
     assert (await api.models.retrieve("Basil")).id == "basil"
     world.model.replies.append("Cleo, what do you say?")
     messages = [{"role": "system", "content": "It is winter."}, *talk("@Ada hello")]
@@ -191,3 +193,50 @@ async def test_a_reply_that_was_cut_off_ends_for_its_length(world, api):
     world.model.replies.append(["Once upon a", CUT_OFF])
     [choice] = (await api.chat.completions.create(model="ada", messages=talk("A story, please"))).choices
     assert (choice.message.content, choice.finish_reason) == ("Once upon a\n(Cut off at the length limit.)", "length")
+
+
+@pytest.mark.parametrize("nudge", [[], [{"role": "system", "content": "[Continue your last message.]"}]])
+@pytest.mark.parametrize("stream", [False, True])
+async def test_a_reply_that_met_the_clients_limit_is_continued(world, api, nudge, stream):
+    world.model.replies += [["It was late. Once upon a", CUT_OFF], "Once upon a time, it snowed."]
+    first = (await api.chat.completions.create(model="ada", messages=talk("A story"), max_tokens=7)).choices[0]
+    assert (first.message.content, first.finish_reason) == ("It was late. Once upon a", "length")
+    messages = [*talk("A story", first.message.content), *nudge]
+    rest = await api.chat.completions.create(model="ada", messages=messages, stream=stream)
+    rest = (
+        "".join([one.choices[0].delta.content or "" async for one in rest])
+        if stream
+        else rest.choices[0].message.content
+    )
+    assert rest == " time, it snowed."
+    assert [(one.max_tokens, one.opening) for one in world.model.requests] == [(7, ""), (400, "Once upon a")]
+    await ask(api, "A story", first.message.content + rest, "Thanks")
+    assert [world.model.prompts[-1].count(text) for text in ("It was late.", "it snowed.", "[Continue")] == [1, 1, 0]
+    assert await world.app.db.value("SELECT count(*) FROM messages") == 5
+
+
+async def test_sampling_and_stops_are_honoured_within_the_operators_limits(world, api):
+    world.model.replies += ["One two END three", "END"]
+    more = {"extra_body": {"top_k": 0, "repetition_penalty": 1.1}, "max_completion_tokens": 10**6}
+    chunks = await api.chat.completions.create(
+        model="ada", messages=talk("Count"), temperature=5, stop=[" END"], stream=True, **more
+    )
+    assert "".join([one.choices[0].delta.content or "" async for one in chunks]) == "One two"
+    request = world.model.requests[-1]
+    assert (request.sampling.chosen(), request.max_tokens) == ({"temperature": 2, "repeat_penalty": 1.1}, 400)
+    assert await ask(api, "Again", stop="END") == ""
+    assert world.model.requests[-1].sampling.chosen() == {}
+    with pytest.raises(openai.BadRequestError, match="temperature"):
+        await ask(api, "Hot", temperature="warm")
+    assert "Hot" not in str(await world.stored())
+
+
+async def test_a_clients_own_prompts_and_the_second_name_store_nothing(world, api):
+    task = "### Task:\nGive a title.\n<chat_history>\nUSER: quokkas\n</chat_history>"
+    world.model.replies += ['{"title": "Quokkas"}', ["Quokkas are", CUT_OFF], "Quokkas are small."]
+    assert await ask(api, task) == '{"title": "Quokkas"}'
+    answer = await api.chat.completions.create(model="ada:no-memory", messages=talk("On quokkas"), max_tokens=2)
+    assert (answer.choices[0].message.content, answer.choices[0].finish_reason) == ("Quokkas are", "length")
+    assert await ask(api, "On quokkas", "Quokkas are", model="ada:no-memory") == " small."
+    assert ["You are Ada" in prompt for prompt in world.model.prompts] == [False, True, True]
+    assert not world.traces("uokka")

@@ -12,7 +12,7 @@ from engine.chat.agents import Agent
 from engine.chat.cards import Lorebook
 from engine.chat.macros import fill_macros
 from engine.chat.terminal import channel
-from engine.context.lore import active_entries
+from engine.context.lore_scan import Chat, active_entries
 from engine.models.request import ModelError
 from tests.support.cards import CARD, png
 from tests.support.command_line import ROOT
@@ -163,7 +163,7 @@ async def test_a_bad_card_is_named(world, tmp_path):
     ],
 )
 def test_which_lore_fires(entry, text, fires):
-    assert bool(active_entries(Lorebook(entries=[entry | {"content": "x"}]), text)) == fires
+    assert bool(active_entries(Lorebook(entries=[entry | {"content": "x"}]), Chat([text]))) == fires
 
 
 def test_macros():

@@ -24,10 +24,14 @@ async def test_a_member_is_refused_and_told_who_may(world, name):
 
 async def test_help_shows_only_what_one_can_use(world):
     for name, rank in [("Sam", Rank.MEMBER), ("Mo", Rank.MODERATOR), ("Op", Rank.OPERATOR)]:
-        text = "\n".join(await world.say("/help", name))
+        text = "\n".join(await world.say("/help all", name))
+        brief = "\n".join(await world.say("/help", name))
+        assert len(brief) < 1500
+        assert all(f"/{command.name.split()[0]}" in brief for command in COMMANDS if command.rank <= rank)
         shown = {command.name for command in COMMANDS if f"{command.usage('/')} - " in text}
         assert shown == {command.name for command in COMMANDS if command.rank <= rank}
         assert name != "Sam" or shown & (FOR_EVERYONE | FOR_STAFF) == FOR_EVERYONE
+    assert "/narrate TEXT - " in (await world.say("/help roleplay", "Mo"))[0]
     assert "It still listens." in (await world.say("/help /mute", "Mo"))[0]
     assert "Only a moderator" in (await world.say("/help mute"))[0]
 

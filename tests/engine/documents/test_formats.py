@@ -86,7 +86,7 @@ def test_office_files_keep_their_structure_whatever_they_are_called(read):
     word.add_paragraph("Staff get 30 days.")
     for cell, text in zip(word.add_table(1, 2).rows[0].cells, ("Grade", "Days"), strict=True):
         cell.text = text
-    assert read("handbook.pdf", saved(word)) == [("“Leave”", "Leave\nStaff get 30 days.\nGrade | Days")]
+    assert read("handbook.pdf", saved(word)) == [("“Leave”, paragraph 1", "Leave\nStaff get 30 days.\nGrade | Days")]
     deck = pptx.Presentation()
     for title in ("Tides", "Moons"):
         (slide := deck.slides.add_slide(deck.slide_layouts[0])).shapes.title.text = title

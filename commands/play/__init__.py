@@ -1,0 +1,1 @@
+"""Commands for role-play and for study."""
