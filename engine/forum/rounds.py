@@ -145,12 +145,7 @@ class Rounds:
             raise Declined(f"{person.name}, {len(ahead)} requests are already waiting here. Ask again after those.")
         if not person.operator and sum(round_.person_id == person.id for round_ in ahead) >= _PLACES_PER_PERSON:
             raise Declined(f"{person.name}, you have {_PLACES_PER_PERSON} requests waiting. Ask again after those.")
-        now = self._clock()
-        round_id: int = await tx.value(
-            """INSERT INTO rounds (thread_id, person_id, turns, budget, topic, opened, touched)
-               VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id""",
-            (thread.id, person.id, _json(turns[:budget]), budget, topic, now, now),
-        )
+        now, round_id = self._clock(), await self.record(tx, thread, person, turns[:budget], budget, topic)
         await self._queue(tx, thread.id, round_id, 0, now + delay if delay else 0)
         agent = self._roster.get(turns[0].agent_id)
         # This thread's own running turn may be among those at the model, so the two are not simply added.
@@ -159,6 +154,18 @@ class Rounds:
         if elsewhere or any(round_.person_id != person.id for round_ in ahead):
             place = f"{person.name}, you are number {len(ahead) + elsewhere + 1} in line."
             await self._outbox.put(tx, thread.id, f"place:{round_id}", place)
+        return round_id
+
+    async def record(
+        self, tx: Transaction, thread: Thread, person: Person, turns: Sequence[Turn], budget: int = 1, topic: str = ""
+    ) -> int:
+        """Store a round without queueing it, and return its id. It tells whom a line is for that a command posts."""
+        now = self._clock()
+        round_id: int = await tx.value(
+            """INSERT INTO rounds (thread_id, person_id, turns, budget, topic, opened, touched)
+               VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id""",
+            (thread.id, person.id, _json(turns), budget, topic, now, now),
+        )
         return round_id
 
     def count_request(self, person: Person) -> None:

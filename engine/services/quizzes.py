@@ -12,12 +12,14 @@ from engine.chat.profiles import find_person, has_opted_out, linked_ids
 from engine.chat.threads import threads_of
 from engine.documents.locators import Locator
 from engine.documents.store import Document, at_ordinals
+from engine.forum.rounds import Turn
 from engine.memory.memories import Memory, fetch, recent_messages
 from engine.memory.visibility import Viewer
 from engine.retrieval.query import Query
 from engine.services.base import Engine, viewer_now, viewer_scope
 from engine.services.documents import passages_at
 from engine.services.quotes import Quote, quotes
+from engine.storage.database import Transaction
 from engine.study import flashcards
 from engine.study.due import plan_notice
 from engine.study.examining import Examiner, askable
@@ -127,6 +129,16 @@ async def _new_card(engine: Engine, viewer: Viewer, agent: Agent, quiz: Quiz, us
     return None
 
 
+async def _post(
+    tx: Transaction, engine: Engine, viewer: Viewer, agent: Agent, card: Flashcard, text: str, footer: str = ""
+) -> None:
+    """Post the agent's line to the viewer, so that someone else's next message is not taken for an answer to it."""
+    round_id = await engine.rounds.record(tx, viewer.thread, viewer.person, [Turn(agent.id, task="speak")])
+    await engine.lines.post(
+        tx, viewer.thread.id, agent, text, round_id=round_id, sources=[("recalled", card.source_id)], footer=footer
+    )
+
+
 async def _ask_next(engine: Engine, viewer: Viewer, agent: Agent, quiz: Quiz) -> str:
     card, cards = None, {one.id: one for one in (await progress(engine, viewer, agent)).cards}
     while quiz.cards and not card and quiz.asked < QUESTIONS:
@@ -141,7 +153,7 @@ async def _ask_next(engine: Engine, viewer: Viewer, agent: Agent, quiz: Quiz) ->
         await flashcards.set_quiz(tx, viewer.thread.id, viewer.person.id, quiz)
         to = "" if viewer.thread.place.private else f"{viewer.person.name}, "
         text = f"{to}{quiz.asked}/{QUESTIONS}: {card.question}"
-        await engine.lines.post(tx, viewer.thread.id, agent, text, sources=[("recalled", card.source_id)])
+        await _post(tx, engine, viewer, agent, card, text)
     return ""
 
 
@@ -199,9 +211,7 @@ async def answer(engine: Engine, viewer: Viewer, given: str | None) -> str:
             await flashcards.review(tx, card, mark, engine.clock())
             footer = f"\n({' '.join([source.citation or source.memory.speaker, *source.links[:1]])})"
             text = f"{_SIGNS[mark]} {card.answer}\n> {card.quote}"
-            await engine.lines.post(
-                tx, viewer.thread.id, agent, text, sources=[("recalled", card.source_id)], footer=footer
-            )
+            await _post(tx, engine, viewer, agent, card, text, footer)
             quiz.right += mark == "right"
         else:
             await flashcards.remove_card(tx, card.id)

@@ -67,6 +67,7 @@ class Successor(NamedTuple):
 
 
 _PARTS = [part.name for part in fields(Parts)]
+_NOT_FICTION = "NOT EXISTS (SELECT 1 FROM talk WHERE talk.memory_id = said_id AND roleplay)"
 _SELECT = f"""SELECT {MEMORY_COLUMNS}, {", ".join(_PARTS)}
     FROM claims CROSS JOIN {MEMORY_TABLES} WHERE memories.id = memory_id AND memories.kind != 'retraction'"""
 
@@ -122,7 +123,8 @@ async def facts_about(db: Reader, scope: Scope, people: Collection[int]) -> list
     """Return the facts in scope about these people, and those that they told of their own circle, newest first."""
     condition = f"""memory_id IN (
         SELECT memory_id FROM entities JOIN claims ON subject_id = entities.id WHERE person_id {AMONG_IDS} UNION
-        SELECT memory_id FROM claims WHERE voice {AMONG_IDS} AND NOT is_hearsay) AND predicate IS NULL AND {IN_SCOPE}"""
+        SELECT memory_id FROM claims WHERE voice {AMONG_IDS} AND NOT is_hearsay) AND predicate IS NULL AND {IN_SCOPE}
+        AND {_NOT_FICTION}"""
     return await _claims(db, condition, {**scope.parameters, **with_ids(people)})
 
 
@@ -130,7 +132,7 @@ async def claims_on(db: Reader, scope: Scope, entity_id: int, person_id: int | N
     """Return the newest claims in scope that name an entity, and those that its person told of their own circle."""
     newest = f"""SELECT * FROM (SELECT memory_id FROM claims CROSS JOIN memories ON memories.id = memory_id
                  WHERE <> AND {IN_SCOPE} ORDER BY memory_id DESC LIMIT {limit})"""
-    ways = "subject_id = :entity", "object_id = :entity", "voice = :person AND NOT is_hearsay"
+    ways = "subject_id = :entity", "object_id = :entity", f"voice = :person AND NOT is_hearsay AND {_NOT_FICTION}"
     condition = f"memory_id IN ({' UNION '.join(newest.replace('<>', way) for way in ways)})"
     return await _claims(db, condition, {**scope.parameters, "entity": entity_id, "person": person_id}, limit)
 

@@ -153,7 +153,7 @@ async def test_errors_are_openais(world, api):
         await ask(api.with_options(api_key="wrong"), "hi")
     with pytest.raises(openai.NotFoundError, match="Did you mean ada"):
         await ask(api, "hi", model="adda")
-    for texts, more in ((["hi", "ho"], {}), (["x" * 40_000], {}), (["hi"], {"n": 2}), ([[{"type": "image_url"}]], {})):
+    for texts, more in (([""], {}), (["x" * 40_000], {}), (["hi"], {"n": 2}), ([[{"type": "image_url"}]], {})):
         with pytest.raises(openai.BadRequestError):
             await ask(api, *texts, **more)
     assert not await world.stored()
@@ -209,7 +209,7 @@ async def test_a_reply_that_met_the_clients_limit_is_continued(world, api, nudge
         else rest.choices[0].message.content
     )
     assert rest == " time, it snowed."
-    assert [(one.max_tokens, one.opening) for one in world.model.requests] == [(7, ""), (400, "Once upon a")]
+    assert [(one.max_tokens, one.opening) for one in world.model.requests] == [(7, ""), (1024, "Once upon a")]
     await ask(api, "A story", first.message.content + rest, "Thanks")
     assert [world.model.prompts[-1].count(text) for text in ("It was late.", "it snowed.", "[Continue")] == [1, 1, 0]
     assert await world.app.db.value("SELECT count(*) FROM messages") == 5
@@ -223,7 +223,7 @@ async def test_sampling_and_stops_are_honoured_within_the_operators_limits(world
     )
     assert "".join([one.choices[0].delta.content or "" async for one in chunks]) == "One two"
     request = world.model.requests[-1]
-    assert (request.sampling.chosen(), request.max_tokens) == ({"temperature": 2, "repeat_penalty": 1.1}, 400)
+    assert (request.sampling.chosen(), request.max_tokens) == ({"temperature": 2, "repeat_penalty": 1.1}, 1024)
     assert await ask(api, "Again", stop="END") == ""
     assert world.model.requests[-1].sampling.chosen() == {}
     with pytest.raises(openai.BadRequestError, match="temperature"):
