@@ -85,7 +85,8 @@ async def edit(context: Context, number: str, entry: str, agent: Agent | None = 
     fields = {"enabled": entry.lower() == "on"} if entry.lower() in ("on", "off") else _typed(entry)
 
     def change(entries: list[LoreEntry]) -> list[LoreEntry]:
-        entries[index] = entries[index := _index(number, len(entries))].model_copy(update=fields)
+        index = _index(number, len(entries))
+        entries[index] = entries[index].model_copy(update=fields)
         return entries
 
     await change_lore(context.engine, context.viewer, agent, change)

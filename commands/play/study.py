@@ -73,8 +73,8 @@ async def recap(context: Context, agent: Agent | None = None) -> Reply:
     """Be told what was said here since you last wrote, with links. Name an agent for only what that one witnessed."""
     context.engine.rounds.count_request(context.person)
     found = await recap_of(context.engine, context.viewer, agent)
-    if not found.count:
+    if not found.missed:
         return Reply(f"{agent.name} has witnessed nothing that you missed." if agent else "You have missed nothing.")
     lines = [f"- {text} ({next(iter(quote.links), f'm{quote.memory.id}')})" for text, quote in found.points]
     untold = [f"The first {found.untold} have no summary yet. {context.prefix}reflect writes one."] * bool(found.untold)
-    return Reply("\n".join([f"{counted(found.count, 'message')} since you last wrote here:", *lines, *untold]))
+    return Reply("\n".join([f"{counted(found.missed, 'message')} since you last wrote here:", *lines, *untold]))

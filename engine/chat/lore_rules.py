@@ -75,6 +75,8 @@ def _written(entry: LoreEntry) -> dict[str, Any]:
     found = {name.replace("_", "").lower(): value for name, value in fields if value not in (None, "")}
     if isinstance(position := found.get("position"), str):
         found["position"] = _POSITIONS.get(position, position)
+    if found.keys() & {"id", "uid", "displayindex"}:  # older versions of SillyTavern wrote no logic
+        found.setdefault("selectivelogic", Logic.AND_ANY)
     return found | ({"casesensitive": True} if entry.case_sensitive else {})
 
 

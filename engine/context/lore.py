@@ -41,7 +41,7 @@ def _block(context: TurnContext, one: Fired, text: str) -> Block:
 
 async def lore(db: Reader, context: TurnContext, gathered: Gathered) -> list[Block]:
     """Return the entries of the agent's and the channel's lorebooks that fire, and fit in their token budgets."""
-    own = context.agent.card and context.agent.card.character_book
+    own = context.agent.card.character_book if context.agent.card else None
     if not (books := [*filter(None, [own]), *await books_in(db, context.thread)]):
         return []
     recent = await recent_messages(db, context.scope, _MAX_SCAN_DEPTH)

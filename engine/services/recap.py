@@ -39,7 +39,7 @@ class _Points(BaseModel):
 class Recap(NamedTuple):
     """What the viewer has missed."""
 
-    count: int
+    missed: int
     points: list[tuple[str, Quote]]
     """Oldest first, each with the message or the summary that it rests on."""
     untold: int

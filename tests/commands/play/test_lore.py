@@ -32,6 +32,13 @@ def test_the_four_logics(logic, fires, as_card):
     assert fired([entry], "bow axe") == []
 
 
+@pytest.mark.parametrize(
+    ("entry", "fires"), [({}, ["0"]), ({"uid": 0}, []), ({"uid": 0, "matchWholeWords": False}, ["0"])]
+)
+def test_sillytaverns_own_entries_take_no_plural(entry, fires):
+    assert fired([entry | {"key": ["forest"]}], "dark forests") == fires
+
+
 def test_probability_groups_and_recursion():
     chances = [{"probability": 0}, {"probability": 0, "useProbability": False}, {"probability": 30}]
     seen = "".join(one for seed in range(200) for one in fired(chances, "elf", seed))
