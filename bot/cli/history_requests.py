@@ -9,8 +9,8 @@ from commands.framework import import_reports
 from config.errors import CoterieError, counted
 from engine.chat.threads import Place
 from engine.importers.file_imports import Staged
+from engine.importers.manifest import OWN_FORMAT
 from engine.importers.reports import outcome_text
-from engine.importers.staging import OWN_FORMAT
 from engine.language.timestamps import DateOrder
 from engine.memory.visibility import Viewer
 from engine.services import imports

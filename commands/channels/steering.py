@@ -8,7 +8,7 @@ from engine.chat.agents import Agent
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.chat.rights import Rank
 from engine.forum.rounds import Turn, discussion
-from engine.services import lines
+from engine.services import lines, versions
 
 HEADING = "Steering"
 ORDER = 30
@@ -99,8 +99,8 @@ async def swipe(context: Context, version: str = "") -> Reply:
     if version not in ("", "back", "next") and not (version.isascii() and version.isdecimal()):
         raise CoterieError("VERSION must be back, next or a number. Nothing was changed.")
     try:
-        texts, standing = await lines.versions_of_last(engine, viewer)
-    except lines.NoAlternative:
+        texts, standing = await versions.versions_of_last(engine, viewer)
+    except versions.NoAlternative:
         if version != "next":
             raise
         texts, standing = {}, None
@@ -116,7 +116,7 @@ async def swipe(context: Context, version: str = "") -> Reply:
     )
     if number == standing:
         return Reply(f"Version {number} is the chosen one already.")
-    await lines.choose_version(engine, viewer, number)
+    await versions.choose_version(engine, viewer, number)
     return Reply(f"Version {number} of {len(texts)}.")
 
 

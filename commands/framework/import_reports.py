@@ -8,8 +8,8 @@ from commands.framework.formatting import day
 from config.errors import counted
 from engine.chat.people import plain_name
 from engine.importers.imports import CATCH_UP, Import
+from engine.importers.manifest import OWN_FORMAT, Gap
 from engine.importers.planning import Outline
-from engine.importers.staging import OWN_FORMAT, Gap
 from engine.importers.store import Sender
 from engine.reflection.costs import Cost
 from engine.services.imports import Preview

@@ -13,10 +13,11 @@ from engine.chat.outbox import Outbox
 from engine.importers import imports
 from engine.importers.batches import SIZE, batches
 from engine.importers.imports import Import, State
+from engine.importers.manifest import Manifest, read_manifest
 from engine.importers.planning import Plan
 from engine.importers.reports import outcome_text
 from engine.importers.restoring import restore_learned
-from engine.importers.staging import CAPS, Manifest, read_manifest
+from engine.importers.staging import CAPS
 from engine.importers.store import Counts, queue_indexing, store
 from engine.language.timestamps import DateOrder
 from engine.storage.database import Database, Transaction

@@ -13,9 +13,9 @@ from engine.chat.casts import cast_arrivals
 from engine.chat.threads import Channel, Thread, get_thread, set_channel
 from engine.importers.formats import declared_formats
 from engine.importers.imports import Changes
+from engine.importers.manifest import Manifest
 from engine.importers.routes import Destination, chosen_chats, find_route
 from engine.importers.senders import agent_called, chosen_names, default_sender, named_sender
-from engine.importers.staging import Manifest
 from engine.importers.store import Route, Sender
 from engine.memory.shared_knowledge import KNOWLEDGE_GATEWAY
 from engine.storage.database import Transaction

@@ -9,8 +9,8 @@ from typing import Any
 from engine.chat.profiles import refused_until
 from engine.importers import imports
 from engine.importers.formats.coterie import KINDS_BY_NAME, ClaimDetails, Extras
+from engine.importers.manifest import open_staged
 from engine.importers.planning import Plan
-from engine.importers.staging import open_staged
 from engine.importers.store import Counts, Route, Sender
 from engine.memory.kinds import KINDS
 from engine.memory.layers.claims import Parts, add_claim, add_replacements

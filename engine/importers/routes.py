@@ -10,8 +10,8 @@ from engine.chat.people import Person, fold
 from engine.chat.profiles import save_past_person
 from engine.chat.terminal import TERMINAL
 from engine.chat.threads import Place, Thread, note_partner, open_thread, set_channel, threads_of
+from engine.importers.manifest import OWN_FORMAT, Manifest
 from engine.importers.records import Chat
-from engine.importers.staging import OWN_FORMAT, Manifest
 from engine.importers.store import Route
 from engine.memory.shared_knowledge import Target, channel_target
 from engine.storage.database import Reader, Transaction

@@ -12,7 +12,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -27,6 +26,7 @@ from engine.chat.gateway import attachment_note
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.importers.export_files import Export, ExportFile, open_export
 from engine.importers.formats import declared_formats
+from engine.importers.manifest import MANIFEST, MOST_NAMED, OWN_FORMAT, Manifest, open_staged
 from engine.importers.records import Chat, Format, Learned, ReadOptions, Record, Said, Skipped, Speaker
 from engine.language.bulk_terms import BulkTerms
 from engine.language.timestamps import DateOrder
@@ -36,12 +36,10 @@ from engine.work.clock import DAY_SECONDS
 from engine.work.progress import Progress, Report
 from engine.work.worker import Call
 
-OWN_FORMAT = "jsonl"
 CAPS = Caps(cancel_seconds=0.2, memory_bytes=4 * 2**30, nice=15)
 _BATCH = 5000
 _BETWEEN_PAUSES = 200
 _CHARACTERS_A_MESSAGE = 200
-_NAMED = 10
 _LONGEST_ID = 255
 _TABLES = """
     PRAGMA journal_mode = OFF;
@@ -49,53 +47,6 @@ _TABLES = """
     CREATE TABLE said (chat, speaker, id, time, text, reply_to, act, line, UNIQUE (chat, id));
     CREATE TABLE learned (chat, speaker, id, time, text, details);
     CREATE TABLE manifest (json);"""
-
-
-@dataclass
-class Gap:
-    """How many things of one kind were not read, and the names of the first few."""
-
-    count: int = 0
-    names: list[str] = field(default_factory=list)
-
-    def add(self, name: str = "") -> None:
-        """Count one more."""
-        self.count += 1
-        if name and len(self.names) < _NAMED and name not in self.names:
-            self.names.append(storable(name)[:300])
-
-
-@dataclass
-class Manifest:
-    """What a staged export holds. Its rows refer to chats and speakers by their places in these lists."""
-
-    chats: list[Chat] = field(default_factory=list)
-    formats: list[str] = field(default_factory=list)
-    """The key of each chat's format."""
-    speakers: list[Speaker] = field(default_factory=list)
-    tallies: list[tuple[int, int, int, float, float]] = field(default_factory=list)
-    """For each chat and speaker, the number of messages and the times of the first and the last."""
-    learned: int = 0
-    empty: int = 0
-    encrypted: int = 0
-    damaged: Gap = field(default_factory=Gap)
-    attachments: Gap = field(default_factory=Gap)
-    other_files: Gap = field(default_factory=Gap)
-    notices: list[str] = field(default_factory=list)
-
-
-_MANIFEST = TypeAdapter(Manifest)
-
-
-def read_manifest(path: Path) -> Manifest:
-    """Return the manifest of a staging file."""
-    with closing(open_staged(path)) as db:
-        return _MANIFEST.validate_json(db.execute("SELECT json FROM manifest").fetchone()[0])
-
-
-def open_staged(path: Path) -> sqlite3.Connection:
-    """Open a staging file for reading, from any thread."""
-    return sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True, check_same_thread=False)
 
 
 class _Stager:
@@ -121,7 +72,7 @@ class _Stager:
                 self._add_learned(record)
             elif isinstance(record, Skipped):
                 self._skip(record)
-                if len(self._faults) >= _NAMED:
+                if len(self._faults) >= MOST_NAMED:
                     break
             if not number % _BETWEEN_PAUSES:
                 self._may_run.wait()
@@ -129,7 +80,7 @@ class _Stager:
                 self._flush()
                 report(Progress("", file.position()))
         self._flush()
-        if faults := sorted(self._faults, key=lambda fault: int(fault.partition(":")[0].split()[-1]))[:_NAMED]:
+        if faults := sorted(self._faults, key=lambda fault: int(fault.partition(":")[0].split()[-1]))[:MOST_NAMED]:
             raise CoterieError("\n".join([*(f"{file.path}, {fault}." for fault in faults), "Nothing was imported."]))
         if notice := file.encoding[1]:
             self.manifest.notices.append(f"{file.path.name}: {notice}")
@@ -223,7 +174,7 @@ class _Stager:
         self.manifest.tallies = self._db.execute(
             "SELECT chat, speaker, count(*), min(time), max(time) FROM said NOT INDEXED GROUP BY chat, speaker"
         ).fetchall()
-        self._db.execute("INSERT INTO manifest VALUES (?)", (_MANIFEST.dump_json(self.manifest),))
+        self._db.execute("INSERT INTO manifest VALUES (?)", (MANIFEST.dump_json(self.manifest),))
         self._db.commit()
 
 

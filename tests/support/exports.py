@@ -7,7 +7,8 @@ from types import SimpleNamespace
 
 from bot.cli.history_requests import Import
 from bot.requests import Result, perform
-from engine.importers.staging import Worker, open_staged, read_manifest
+from engine.importers.manifest import open_staged, read_manifest
+from engine.importers.staging import Worker
 from engine.work.worker import Call
 
 TOLD, REPLY = "I keep bees on my roof in Ghent.", "That sounds lovely."
