@@ -97,9 +97,9 @@ class Client:
             with self.gateway.listening(name) as events:
                 app.jobs.wake()
                 try:
-                    repeated = await (
-                        go_on(app, request, places_of(name)) if asked.continues else regenerate(app, request)
-                    )
+                    repeated = await regenerate(app, request)
+                    if asked.continues and not repeated:
+                        repeated = await go_on(app, request, places_of(name))
                 except Declined as declined:
                     raise ApiError(429, str(declined) or _TOO_MANY) from None
                 except CoterieError as error:

@@ -40,7 +40,8 @@ async def _request(app: App, lease: Lease, persona: str, asked: Completion) -> R
     turns: list[tuple[Role, str]] = [
         ("user" if one.role == "user" else "assistant", one.text) for one in asked.conversation
     ]
-    turns += [("user", prompts()["go_on"])] * asked.continues
+    own = asked.messages[-1].text if asked.messages[-1].role in ("system", "developer") else ""
+    turns += [("user", own or prompts()["go_on"])] * asked.continues
     kept: list[ChatMessage] = []
     for role, text in reversed(turns):
         text = text if kept else await clip(lease.model, text, room)

@@ -21,6 +21,8 @@ ORDER = 45
 
 _PAGE = 25
 _ALWAYS = "always"
+_KEYS_AND_TEXT = re.compile(r"(?s)((?:\s*+(?:/(?:\\.|[^/\\]){1,500}+/\w*+)?+[^,:：]*+,?+){1,100}+)[:：]\s*+(.+)")
+"""The keys end at the first colon that is not inside a /pattern/."""
 _NUMBER = Option("number", "word", max_length=10)
 _ENTRY = Option("entry", "text", max_length=MAX_PERSONA_CHARACTERS)
 
@@ -33,11 +35,7 @@ def _index(number: str, count: int, what: str = "entry") -> int:
 
 def _typed(text: str) -> dict[str, object]:
     """Return the fields of an entry that is typed as "KEY, KEY: TEXT"."""
-    found = (
-        re.fullmatch(r"(?s)((?:/.+?/\w*|[^:：/])+)[:：](.*\S.*)", text[:MAX_PERSONA_CHARACTERS])
-        if ":" in text[:300] or "：" in text[:300]
-        else None
-    )
+    found = _KEYS_AND_TEXT.match(text)
     if not found or not (keys := LoreEntry.model_validate({"keys": found[1]}).keys):
         raise CoterieError(f'Write the ENTRY as "KEY, KEY: TEXT", or as "{_ALWAYS}: TEXT". Nothing was changed.')
     is_constant = found[1].strip().lower() == _ALWAYS

@@ -3,8 +3,9 @@
 import re
 from typing import get_args
 
+from commands.agents.manage import split_name
 from commands.framework.declare import Context, Option, Reply, command
-from config.errors import CoterieError
+from config.errors import CoterieError, nearest
 from engine.chat.personas import NARRATOR, Persona
 from engine.chat.rights import Rank
 from engine.chat.threads import Length, set_channel
@@ -28,7 +29,9 @@ async def persona(context: Context, character: str = "") -> Reply:
     if character.lower() in _CLEAR:
         await roleplay.choose_persona(engine, viewer, None)
         return Reply(f"{player} has no persona here now.")
-    name, *description = re.split(r"[:：\n]|,\s|\s[-–—]\s", character, maxsplit=1)
+    name, *description = re.split(r"[:：\n]", character, maxsplit=1)
+    if not description and all(parts := split_name(character)):
+        name, *description = parts
     if not 0 < len(name := name.strip(' "“”')) <= _LONGEST_NAME:
         raise CoterieError(f'Begin with a NAME of up to {_LONGEST_NAME} characters, as in "Thorn: a half-elf ranger".')
     chosen = await roleplay.choose_persona(engine, viewer, Persona(name, "".join(description).strip()))
@@ -67,6 +70,8 @@ async def note(context: Context, text: str = "") -> Reply:
 async def style(context: Context, length: str = "", text: str = "") -> Reply:
     """Set how long replies are here, and how they are written, as in "length:long third person, past tense". With
     nothing, both are shown, and "clear" removes them."""
+    if (typed := re.match(r"(\w+):", text)) and nearest(typed[1], ["length"]):
+        raise CoterieError(f"There is no option {typed[1]}. Did you mean length? Nothing was changed.")
     if not length and text.lower() in get_args(Length):
         length, text = text.lower(), ""
     channel = context.thread.channel

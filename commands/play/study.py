@@ -53,7 +53,7 @@ async def quiz(context: Context, agent: Agent | None = None, source: str = "") -
         raise CoterieError(f"No agent is here. {context.prefix}invite one.")
     require_present(context, agent)
     engine.rounds.count_request(context.person)
-    return Reply(await quizzes.start(engine, viewer, agent, await _sources(context, agent, source), all_due=not source))
+    return Reply(await quizzes.start(engine, viewer, agent, await _sources(context, agent, source), source))
 
 
 async def _status(context: Context) -> Reply:

@@ -1,10 +1,11 @@
-"""Cutting a reply at a client's stop sequence, and cutting off the start of one that continues another."""
+"""Cutting a reply at a stop sequence or at a channel's length, and joining it to one that it continues."""
 
 from collections.abc import Sequence
 
 from engine.language.sentences import sentence_ends, sentences
 
 _LONGEST_OPENING = 200
+_SHORT_SENTENCES = 3
 _CLOSERS = '.!?…。！？؟।"”’»)]*_`~'
 
 
@@ -16,21 +17,33 @@ def until_stop(text: str, stops: Sequence[str], *, final: bool) -> tuple[str, bo
     return text[: len(text) - max(halves, default=0)], False
 
 
+def until_short(text: str) -> tuple[str, bool]:
+    """Return the first few sentences, and whether more have begun. It never ends inside quotes, an action or code."""
+    for end in sentence_ends(text)[_SHORT_SENTENCES - 1 : -1]:
+        kept = text[:end].rstrip()
+        if not any(kept.count(mark) % 2 for mark in ('"', "*", "```")) and kept.count("“") == kept.count("”"):
+            return kept, True
+    return text, False
+
+
 def unfinished_end(line: str) -> str:
     """Return the sentence in which a line breaks off, or an empty string if it ends properly."""
-    if not (line := line.rstrip()) or line[-1] in _CLOSERS:
+    if not (line := line.rstrip()) or (line[-1] in _CLOSERS and not line.count('"') % 2):
         return ""
     return sentences(line)[-1][-_LONGEST_OPENING:].lstrip()
 
 
 def new_part(line: str, text: str, *, final: bool) -> str:
     """Return what a continuation adds to a line, with any space that joins them. Models often repeat some first."""
-    if (broken := unfinished_end(line)) and broken in text:
-        return text.partition(broken)[2]
+    if broken := unfinished_end(line):
+        before, found, rest = text.partition(broken)
+        if found and line.rstrip().endswith(before + found):
+            return rest
     start, ends = 0, sentence_ends(text)
     for end in ends:
         if text[start:end].strip() not in line:
             break
         start = end
     # The first sentence may yet turn out to be a repeat.
-    return f" {text[start:]}" if text[start:] and (final or start < max(ends[:-1], default=0)) else ""
+    space = " " * (not (broken and line[-1] in '"“(['))
+    return f"{space}{text[start:]}" if text[start:] and (final or start < max(ends[:-1], default=0)) else ""

@@ -17,7 +17,7 @@ from engine.chat.threads import Thread
 from engine.context.lookups import may_become_lookup
 from engine.context.prompt import TurnContext, wording
 from engine.context.subcontext import SubContext
-from engine.forum.endings import new_part, unfinished_end, until_stop
+from engine.forum.endings import new_part, unfinished_end, until_short, until_stop
 from engine.models.pool import Lease
 from engine.models.request import ModelError, Output, Request, no_answer
 from engine.models.usage import Meter
@@ -90,6 +90,9 @@ async def _write(
         own = clean(text, agent.name, others, headings=notes, final=final or has_stopped, doubt_is_list=doubt_is_list)
         if line := _continued(context):
             own = replace(own, text=new_part(line, own.text, final=final or has_stopped))
+        if context.thread.channel.length == "short":  # a small model goes on, whatever it is told
+            text, is_long = until_short(own.text)
+            own, has_stopped = replace(own, text=text), has_stopped or is_long
         return replace(own, ended=True, silent=not own.text) if has_stopped else own
 
     output, shown = Output(), ""

@@ -157,9 +157,12 @@ class Rounds:
         return round_id
 
     async def record(
-        self, tx: Transaction, thread: Thread, person: Person, turns: Sequence[Turn], budget: int = 1, topic: str = ""
+        self, tx: Transaction, thread: Thread, person: Person, turns: Sequence[Turn], budget: int, topic: str = ""
     ) -> int:
-        """Store a round without queueing it, and return its id. It tells whom a line is for that a command posts."""
+        """Store a round without queueing it, and return its id.
+
+        With a `budget` of 0 it only tells whom a line is for that a command posts, such as a quiz's question.
+        """
         now = self._clock()
         round_id: int = await tx.value(
             """INSERT INTO rounds (thread_id, person_id, turns, budget, topic, opened, touched)

@@ -5,7 +5,6 @@ these functions take its `Author`: there is no `Viewer` until the thread has bee
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from config.errors import CoterieError
@@ -20,7 +19,7 @@ from engine.chat.messages import (
     last_line,
     latest_messages,
 )
-from engine.chat.people import Author, Person, get_person, identify
+from engine.chat.people import Author, Person, identify
 from engine.chat.threads import Place, ReplyOptions, Thread, get_thread, note_partner, open_thread, set_channel
 from engine.documents.messages import remember_message
 from engine.forum.rounds import Turn
@@ -71,8 +70,10 @@ async def regenerate(engine: Engine, request: ClientRequest) -> tuple[Thread, st
             # It is not forgotten: a client that goes on with it after all brings it back.
             await remove_entries(tx, thread.id, line.id)
         thread = await set_channel(tx, thread, options=request.options)
-        person = replace(await get_person(tx, said.person_id or 0), operator=request.author.operator)
-        await engine.rounds.open(tx, thread, person, [Turn(request.agent.id, said.id)], 1)
+        person = await identify(tx, thread.place.gateway, request.author)
+        await engine.rounds.open(
+            tx, thread, person, [Turn(request.agent.id, said.id, "continue" if said.agent_id else "answer")], 1
+        )
     return thread, said.platform_id or ""
 
 
@@ -135,6 +136,7 @@ async def go_on(engine: Engine, request: ClientRequest, places: Sequence[Place])
         if not (last and last[0].agent_id):
             raise CoterieError("The last message cannot be continued: it answers a command, or has been forgotten.")
         person = await identify(tx, thread.place.gateway, request.author)
+        await add_entry(tx, request.author, thread.id, last[0].id, engine.clock(), request.identity)
         await engine.rounds.open(tx, thread, person, [Turn(request.agent.id, last[0].id, "continue")], 1)
     return thread, ""
 

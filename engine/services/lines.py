@@ -29,6 +29,8 @@ async def _own_line(tx: Transaction, engine: Engine, viewer: Viewer, platform_id
         raise CoterieError(f"There is no agent's line to {verb}.")
     round_ = await get_round(tx, line.round_id)
     viewer.rights.require_own_turn(round_.person_id if round_ else None, verb)
+    if round_ and not round_.budget:
+        raise CoterieError(f"That line is a part of a quiz. {prefix}quiz skip drops a question.")
     return line
 
 
@@ -44,7 +46,7 @@ async def _retry_unanswered(tx: Transaction, engine: Engine, viewer: Viewer) -> 
     """Open again the turns of the thread's last round that gave no line, if that is the latest thing here."""
     thread = viewer.thread
     latest, line = await last_round(tx, thread.id), await last_line(tx, thread.id)
-    if not latest or await engine.rounds.queued(tx, thread.id):
+    if not latest or not latest.budget or await engine.rounds.queued(tx, thread.id):
         return False
     said = await round_messages(tx, latest.id)
     if line and line.round_id != latest.id and line.time > latest.opened:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from config.errors import CoterieError
+from engine.chat.addressing import in_character
 from engine.chat.agents import Agent
 from engine.chat.gateway import Incoming
 from engine.chat.profiles import find_person, has_opted_out, linked_ids
@@ -19,14 +20,13 @@ from engine.retrieval.query import Query
 from engine.services.base import Engine, viewer_now, viewer_scope
 from engine.services.documents import passages_at
 from engine.services.quotes import Quote, quotes
-from engine.storage.database import Transaction
+from engine.storage.database import Reader, Transaction
 from engine.study import flashcards
 from engine.study.due import plan_notice
 from engine.study.examining import Examiner, askable
 from engine.study.flashcards import Flashcard, Quiz
 
 QUESTIONS = 5
-_ANSWER_SECONDS = 1800
 _SOURCES = 40
 _MESSAGES = 200
 _TRIES = 3
@@ -81,8 +81,11 @@ async def from_talk(engine: Engine, viewer: Viewer, agent: Agent, topic: str) ->
     return [one.memory for one in await engine.memory.recall.everything(scope, query, _SOURCES) if one.relevant]
 
 
-async def start(engine: Engine, viewer: Viewer, agent: Agent, sources: Sequence[Memory], *, all_due: bool) -> str:
-    """Begin a quiz on these memories, and ask its first question. Return anything else that there is to say."""
+async def start(engine: Engine, viewer: Viewer, agent: Agent, sources: Sequence[Memory], named: str) -> str:
+    """Begin a quiz on these memories, and ask its first question. Return anything else that there is to say.
+
+    `named` is what the viewer has called them. If it is empty, all cards that are due come first, from any source.
+    """
     if await has_opted_out(engine.db, viewer.person.id):
         raise CoterieError("You have opted out of being remembered, and a quiz has to remember your answers.")
     (cards, due), ids = await progress(engine, viewer, agent), [one.id for one in sources]
@@ -91,14 +94,33 @@ async def start(engine: Engine, viewer: Viewer, agent: Agent, sources: Sequence[
     random.shuffle(fresh)
     fresh.sort(key=lambda id: sum(one.source_id == id for one in cards))
     quiz = Quiz(
-        agent_id=agent.id, cards=[one.id for one in due if all_due or one.source_id in ids], sources=fresh[:_SOURCES]
+        agent_id=agent.id,
+        began=engine.clock(),
+        cards=[one.id for one in due if not named or one.source_id in ids],
+        sources=fresh[:_SOURCES],
     )
     if not (quiz.cards or quiz.sources):
         raise CoterieError(
-            "There is nothing new to ask about there, and nothing is due. "
+            f"There is nothing new to ask about {named[:60] or 'here'}, and nothing is due. "
             f"Upload a document, or name a topic that {agent.name} knows of."
         )
+    async with engine.db.transaction() as tx:
+        await flashcards.set_quiz(tx, viewer.thread.id, viewer.person.id, quiz)
     return await _ask_next(engine, viewer, agent, quiz)
+
+
+async def _goes_on(db: Reader, viewer: Viewer, quiz: Quiz) -> bool:
+    """Return False if the quiz has been stopped, replaced or erased while the model was working."""
+    stored = await flashcards.get_quiz(db, viewer.thread.id, viewer.person.id)
+    return bool(stored and stored.began == quiz.began)
+
+
+async def _plan_notice(tx: Transaction, engine: Engine, viewer: Viewer) -> bool:
+    """Have the viewer told when the next of their cards from this thread is due. Return False if none will be."""
+    cards = await flashcards.cards_unscoped(tx, [viewer.person.id])
+    due = next((one.due for one in cards if one.due > engine.clock() and one.thread_id == viewer.thread.id), None)
+    await plan_notice(tx, engine.jobs, viewer.thread.id, viewer.person.id, due)
+    return due is not None
 
 
 async def _new_card(engine: Engine, viewer: Viewer, agent: Agent, quiz: Quiz, used: set[str]) -> Flashcard | None:
@@ -133,7 +155,7 @@ async def _post(
     tx: Transaction, engine: Engine, viewer: Viewer, agent: Agent, card: Flashcard, text: str, footer: str = ""
 ) -> None:
     """Post the agent's line to the viewer, so that someone else's next message is not taken for an answer to it."""
-    round_id = await engine.rounds.record(tx, viewer.thread, viewer.person, [Turn(agent.id, task="speak")])
+    round_id = await engine.rounds.record(tx, viewer.thread, viewer.person, [Turn(agent.id, task="speak")], 0)
     await engine.lines.post(
         tx, viewer.thread.id, agent, text, round_id=round_id, sources=[("recalled", card.source_id)], footer=footer
     )
@@ -148,26 +170,29 @@ async def _ask_next(engine: Engine, viewer: Viewer, agent: Agent, quiz: Quiz) ->
     if not card or not await _visible(engine, viewer, agent, [card.source_id]):
         return await _end(engine, viewer, quiz)
     async with engine.db.transaction() as tx:
+        if not await _goes_on(tx, viewer, quiz):
+            return ""
         card = card if card.id else await flashcards.add_card(tx, card)
         quiz.asking, quiz.asked, quiz.time = card.id, quiz.asked + 1, engine.clock()
         await flashcards.set_quiz(tx, viewer.thread.id, viewer.person.id, quiz)
         to = "" if viewer.thread.place.private else f"{viewer.person.name}, "
         text = f"{to}{quiz.asked}/{QUESTIONS}: {card.question}"
-        await _post(tx, engine, viewer, agent, card, text)
+        how = f"\n(Just write your answer. To talk instead, ask a question, or name {agent.name}.)"
+        await _post(tx, engine, viewer, agent, card, text, how * (not cards))
     return ""
 
 
-async def _end(engine: Engine, viewer: Viewer, quiz: Quiz) -> str:
-    cards, now = (await progress(engine, viewer)).cards, engine.clock()
-    due = min((one.due for one in cards if one.due > now and one.thread_id == viewer.thread.id), default=None)
+async def _end(engine: Engine, viewer: Viewer, quiz: Quiz, *, is_stopped: bool = False) -> str:
     async with engine.db.transaction() as tx:
+        if not await _goes_on(tx, viewer, quiz):
+            return ""
         await flashcards.set_quiz(tx, viewer.thread.id, viewer.person.id, None)
-        await plan_notice(tx, engine.jobs, viewer.thread.id, viewer.person.id, due)
-    if not quiz.asked:
+        will_tell = await _plan_notice(tx, engine, viewer)
+    if not quiz.asked and not is_stopped:
         raise CoterieError("The model wrote no sound question on that. Try again, or name another part.")
     answered = quiz.asked - bool(quiz.asking)
-    return f"That is {quiz.right} right of {answered}." + " You will be told when it is time to go over them." * bool(
-        due
+    return (
+        f"That is {quiz.right} right of {answered}." + " You will be told when it is time to go over them." * will_tell
     )
 
 
@@ -177,7 +202,8 @@ async def awaits_answer(engine: Engine, incoming: Incoming) -> bool:
     threads = await threads_of(engine.db, place.gateway, place.server, [place.platform_id])
     known = await find_person(engine.db, place.gateway, incoming.author.platform_id)
     quiz = await flashcards.get_quiz(engine.db, threads[0].id, known[0]) if threads and known else None
-    return bool(quiz and quiz.asking and engine.clock() - quiz.time < _ANSWER_SECONDS)
+    is_aside = bool(threads) and threads[0].channel.roleplay and not in_character(incoming.text).strip()
+    return bool(quiz and quiz.asking and not is_aside and not quiz.is_abandoned(engine.clock()))
 
 
 async def _take_question(engine: Engine, viewer: Viewer) -> tuple[Quiz, int]:
@@ -201,17 +227,20 @@ async def answer(engine: Engine, viewer: Viewer, given: str | None) -> str:
         mark = None if given is None else await Examiner(engine.meter, agent, viewer.thread).mark(card, given)
     except CoterieError as error:
         async with engine.db.transaction() as tx:
-            await flashcards.set_quiz(
-                tx, viewer.thread.id, viewer.person.id, quiz.model_copy(update={"asking": card_id})
-            )
+            if await _goes_on(tx, viewer, quiz):
+                quiz.asking = card_id
+                await flashcards.set_quiz(tx, viewer.thread.id, viewer.person.id, quiz)
         raise CoterieError(f"{error} Answer again in a moment.") from None
     source = (await _visible(engine, viewer, agent, [card.source_id])).get(card.source_id)
     async with engine.db.transaction() as tx:
+        if not await _goes_on(tx, viewer, quiz):
+            return ""
         if mark and source:
             await flashcards.review(tx, card, mark, engine.clock())
             footer = f"\n({' '.join([source.citation or source.memory.speaker, *source.links[:1]])})"
             text = f"{_SIGNS[mark]} {card.answer}\n> {card.quote}"
             await _post(tx, engine, viewer, agent, card, text, footer)
+            await _plan_notice(tx, engine, viewer)
             quiz.right += mark == "right"
         else:
             await flashcards.remove_card(tx, card.id)
@@ -224,4 +253,4 @@ async def stop(engine: Engine, viewer: Viewer) -> str:
     """End the viewer's quiz, and return its score."""
     if not (quiz := await flashcards.get_quiz(engine.db, viewer.thread.id, viewer.person.id)):
         raise CoterieError("You are in no quiz.")
-    return await _end(engine, viewer, quiz)
+    return await _end(engine, viewer, quiz, is_stopped=True)

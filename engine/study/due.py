@@ -7,10 +7,11 @@ from engine.chat.threads import get_thread
 from engine.storage.database import Database, Transaction
 from engine.study.flashcards import cards_unscoped, get_quiz
 from engine.work.clock import Clock
-from engine.work.jobs import Job, Jobs
+from engine.work.jobs import Job, Jobs, Postpone
 
 DUE = "cards due"
 """The kind of the job."""
+_LATER_SECONDS = 600
 
 
 async def plan_notice(tx: Transaction, jobs: Jobs, thread_id: int, person_id: int, due: float | None) -> None:
@@ -21,13 +22,15 @@ async def plan_notice(tx: Transaction, jobs: Jobs, thread_id: int, person_id: in
 
 
 async def post_notice(db: Database, jobs: Jobs, outbox: Outbox, clock: Clock, job: Job) -> None:
-    """Post how many cards are due, unless there are none by now, or the person is in a quiz."""
+    """Post how many cards are due, unless there are none by now. During a quiz, that waits."""
     async with db.transaction() as tx:
         thread, person = await get_thread(tx, job.ids["thread"]), await get_person(tx, job.ids["person"])
         due = [
             one for one in await cards_unscoped(tx, [person.id]) if one.thread_id == thread.id and one.due <= clock()
         ]
-        if await jobs.finish(tx, job) and due and thread.channel.on and not await get_quiz(tx, thread.id, person.id):
+        if (quiz := await get_quiz(tx, thread.id, person.id)) and not quiz.is_abandoned(clock()):
+            raise Postpone(_LATER_SECONDS)
+        if await jobs.finish(tx, job) and due and thread.channel.on:
             count, prefix = counted(len(due), "question"), outbox.prefix(thread.place)
             text = f"{person.name}, it is time to go over {count}. Send {prefix}quiz."
             await outbox.put(tx, thread.id, f"{DUE}:{job.id}", text)

@@ -10,6 +10,7 @@ from engine.memory.memories import AMONG_IDS, with_ids
 from engine.storage.database import Reader, Transaction
 
 Mark = Literal["right", "partly", "wrong"]
+_ANSWER_SECONDS = 1800
 _SOON = (timedelta(minutes=10),)
 
 
@@ -32,6 +33,7 @@ class Quiz(BaseModel):
     """One person's quiz in one thread."""
 
     agent_id: int
+    began: float
     cards: list[int]
     """The cards that were due, and are still to be asked."""
     sources: list[int]
@@ -41,6 +43,10 @@ class Quiz(BaseModel):
     time: float = 0
     asked: int = 0
     right: int = 0
+
+    def is_abandoned(self, now: float) -> bool:
+        """Return True if its last question has waited too long for an answer."""
+        return now - max(self.began, self.time) > _ANSWER_SECONDS
 
 
 async def add_card(tx: Transaction, card: Flashcard) -> Flashcard:

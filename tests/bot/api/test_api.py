@@ -215,6 +215,13 @@ async def test_a_reply_that_met_the_clients_limit_is_continued(world, api, nudge
     assert await world.app.db.value("SELECT count(*) FROM messages") == 5
 
 
+async def test_a_continuation_that_is_asked_for_again_replaces_the_first(world, api):
+    world.model.replies += ["First go.", "Second go."]
+    for _ in range(2):
+        await ask(api, "A story", "It was late.")
+    assert await world.app.db.column("SELECT text FROM messages") == ["A story", "It was late.", " Second go."]
+
+
 async def test_sampling_and_stops_are_honoured_within_the_operators_limits(world, api):
     world.model.replies += ["One two END three", "END"]
     more = {"extra_body": {"top_k": 0, "repetition_penalty": 1.1}, "max_completion_tokens": 10**6}

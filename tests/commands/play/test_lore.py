@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from commands.play.lore import _typed
 from engine.chat.cards import Lorebook
 from engine.context.lore_scan import Chat, active_entries
 
@@ -70,6 +71,18 @@ async def test_each_position_and_depth(world):
         await world.say(line, "Mo")
     order = "BEFORE", "You are Ada", "AFTER", "Mo: first", "DEEP", "Mo: second", "TOP", "NOTE", "END", "an elf"
     assert sorted(order, key=world.model.prompts[-1].index) == [*order]
+
+
+@pytest.mark.parametrize(
+    ("typed", "keys", "content"),
+    [
+        ("24/7, inn: Ale and/or wine. Price: two.", ["24/7", "inn"], "Ale and/or wine. Price: two."),
+        ("AC/DC: a band", ["AC/DC"], "a band"),
+        ("elf, /(?:a|b),c/i: text", ["elf", "/(?:a|b),c/i"], "text"),
+    ],
+)
+def test_a_typed_entry_is_split_at_the_right_colon(typed, keys, content):
+    assert _typed(typed) == {"keys": keys, "content": content, "constant": False}
 
 
 async def test_lore_is_imported_once_listed_edited_and_kept_to_its_channel(world):

@@ -43,6 +43,9 @@ async def test_a_persona_stands_for_its_player_in_one_channel_only(story, taker)
         ("/persona " + "x" * 50, "hall", "NAME of up to 40"),
         ("/persona Thorn", "tavern", "channel role-play on"),
         ("/style length:huge grim", "hall", "LENGTH must be short, medium, long or any"),
+        ("/style lenght:long", "hall", "Did you mean length"),
+        ("/lore add " + "ab/" * 5000 + ":", "hall", "Write the ENTRY as"),
+        ("/quiz nosuch.pdf", "hall", "nosuch.pdf"),
         ("/swipe sideways", "hall", "VERSION must be"),
         ("/lore add no colon", "hall", "Write the ENTRY as"),
     ],
@@ -52,6 +55,12 @@ async def test_a_wrong_option_is_named_and_changes_nothing(story, line, channel,
     before = await story.thread(channel)
     assert answer in (await story.say(line, "Mo", channel))[0]
     assert (await story.thread(channel), await story.app.db.all("SELECT * FROM personas")) == (before, [])
+
+
+async def test_a_short_reply_ends_after_three_sentences_but_not_inside_quotes(story):
+    await story.say("/style short", "Mo")
+    story.model.replies.append('I nod. I wait. I say "Go. Be quick." Then I leave. And more.')
+    assert await story.say("Ada, well?") == ['Ada: I nod. I wait. I say "Go. Be quick."']
 
 
 async def test_the_note_and_the_style_come_after_the_transcript(story):
@@ -72,6 +81,8 @@ async def test_the_note_and_the_style_come_after_the_transcript(story):
         ("She was whisper", "She was whispering.", "ing."),
         ("She left.", "She left. It rained.", " It rained."),
         ("She left.", "She left.", ""),
+        ("He knocked. The", "room was dark. Then he left.", " room was dark. Then he left."),
+        ('{"name": "', '{"name": "Bob"}', 'Bob"}'),
         ("她走了，门", "她走了，门关上了。", "关上了。"),
     ],
 )

@@ -1,5 +1,6 @@
 """Quizzes, and Office files as sources."""
 
+import asyncio
 import json
 from io import BytesIO
 
@@ -17,7 +18,8 @@ WHEEL = json.dumps({"answer": "seasoned oak", "question": "What is the mill's wh
 async def test_what_was_missed_comes_back_when_it_is_due(world):
     await world.upload("mill.txt", NOTES)
     world.model.replies += [MILL, '{"student": "different"}', WHEEL, '{"student": "same"}']
-    assert await world.say("/quiz mill") == ["Ada: Sam, 1/5: When was the old mill built?"]
+    assert (await world.say("/quiz mill"))[0].startswith("Ada: Sam, 1/5: When was the old mill built?\n(Just write")
+    assert "a part of a quiz" in (await world.say("/retry"))[0]
     assert await world.say("1900", "Lee") == []
     marked, asked = await world.say("1900")
     assert marked == "Ada: ❌ 1742\n> The old mill on the river was built in 1742.\n(mill.txt, line 1)"
@@ -34,6 +36,27 @@ async def test_what_was_missed_comes_back_when_it_is_due(world):
     for line in ("/docs remove mill.txt", "yes"):
         await world.say(line)
     assert await world.app.db.all("SELECT * FROM flashcards") == []
+
+
+async def test_an_abandoned_quiz_still_brings_back_what_was_missed(world):
+    await world.upload("mill.txt", NOTES)
+    world.model.replies += [MILL, '{"student": "different"}', WHEEL]
+    for line in ("/quiz", "1900"):
+        await world.say(line)
+    world.pass_time(86400)
+    await eventually(lambda: "time to go over" in world.platform.lines()[-1])
+
+
+async def test_a_quiz_that_is_stopped_while_the_model_works_stays_stopped(world):
+    await world.upload("mill.txt", NOTES)
+    world.model.replies.append([release := asyncio.Event(), MILL])
+    await world.send("/quiz")
+    await world.model.started.wait()
+    await world.send("/quiz stop")
+    await eventually(lambda: "0 right of 0" in world.platform.lines()[-1])
+    release.set()
+    await world.settle()
+    assert await world.app.db.all("SELECT 1 FROM flashcards UNION SELECT 1 FROM quizzes") == []
 
 
 async def test_an_answer_that_the_source_lacks_makes_no_question(world):
