@@ -2,27 +2,32 @@
 
 import os
 from pathlib import Path
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 import click
 
-from bot.cli import subcommands
-from bot.cli.history_requests import Export, Import, Imports
-from bot.cli.startup import login_name, start
-from bot.requests import Request
 from config.text import storable
 from engine.language.timestamps import DateOrder
-from engine.services.imports import INTO_FORMS
+
+if TYPE_CHECKING:
+    from bot.requests import Request
 
 
-def _ask(home: Path, request: Request) -> None:
+def _ask(home: Path, request: "Request") -> None:
+    from bot.cli import subcommands
+    from bot.cli.startup import start
+
     start(home, lambda settings: subcommands.request(home, settings, request))
 
 
 @click.command("import")
 @click.argument("file", type=click.Path(exists=True, path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Show what it holds, where it would go and what that would cost.")
-@click.option("--into", metavar="PLACE", help=f"The channel or DM whose past it becomes: {INTO_FORMS}.")
+@click.option(
+    "--into",
+    metavar="PLACE",
+    help="The channel or DM whose past it becomes: #CHANNEL, @NAME, GATEWAY[:SERVER]/CHANNEL or GATEWAY/@USER.",
+)
 @click.option("--to", metavar="TARGET", help="Where it is known instead: everywhere, or GATEWAY[:SERVER][/CHANNEL].")
 @click.option("--as", "names", multiple=True, metavar="OLD=NEW", help="Make a speaker you (me), an agent or a person.")
 @click.option("--only", multiple=True, metavar="CHAT", help="Take only the chats that are named.")
@@ -38,6 +43,9 @@ def import_(
     FILE is an export of DiscordChatExporter, Element, Slack, Telegram, WhatsApp, ChatGPT, Claude or SillyTavern, or
     JSON Lines with id, channel, author, time and text. It may be a zip archive or a folder.
     """
+    from bot.cli.history_requests import Import
+    from bot.cli.startup import login_name
+
     if into is not None and (to is not None or not into.strip()):
         raise click.UsageError("--into takes a place, and does not go with --to.")
     names, only = tuple(map(storable, names)), tuple(map(storable, only))
@@ -51,6 +59,8 @@ def import_(
 @click.pass_obj
 def imports(home: Path, action: str, number: str) -> None:
     """List the imports, or undo one with all that was derived from it."""
+    from bot.cli.history_requests import Imports
+
     _ask(home, Imports(storable(number) if action == "undo" else None))
 
 
@@ -61,4 +71,6 @@ def imports(home: Path, action: str, number: str) -> None:
 @click.pass_obj
 def export(home: Path, file: Path, channel: str | None, dms: bool) -> None:
     """Write messages, notes, facts and summaries to FILE: JSON Lines that import reads back, or Markdown for .md."""
+    from bot.cli.history_requests import Export
+
     _ask(home, Export(file.absolute(), channel and storable(channel), dms, file.suffix.lower() in (".md", ".markdown")))

@@ -1,6 +1,5 @@
-"""The command line."""
+"""The command line. Each subcommand imports what it needs, so that help and mistakes in usage come at once."""
 
-import asyncio
 import gc
 import os
 import sys
@@ -8,22 +7,12 @@ from pathlib import Path
 
 import click
 
-from bot.cli import subcommands
-from bot.cli.dashboard import RevokeLogins
-from bot.cli.doctor import Doctor
 from bot.cli.history import export, import_, imports
-from bot.cli.memory_requests import Read, Reindex
 from bot.cli.setup.command import init
-from bot.cli.startup import login_name, start, start_without_settings
-from bot.terminal.gateway import Seat
 from bot.terminal.streams import printable, use_utf8
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME, default_home
-from config.secrets import SECRETS_NAME
 from config.text import storable
-from engine.chat import terminal
-from engine.storage.backup import restore
-from engine.storage.home import RECORD_NAME, make_private
 
 DEFAULT_CHANNEL = "general"
 
@@ -50,6 +39,10 @@ def coterie(context: click.Context, home: Path | None) -> None:
 @click.pass_obj
 def chat(home: Path, name: str | None, channel: str | None, private: bool) -> None:
     """Talk with the agents here. Piped input is one message a line."""
+    from bot.cli import subcommands
+    from bot.cli.startup import login_name, start
+    from bot.terminal.gateway import Seat
+
     if private and channel is not None:
         raise click.UsageError("--private is a DM, so it takes no --channel.")
     name = storable(login_name() if name is None else name)
@@ -61,6 +54,9 @@ def chat(home: Path, name: str | None, channel: str | None, private: bool) -> No
 @click.pass_obj
 def run(home: Path) -> None:
     """Serve the configured gateways until stopped."""
+    from bot.cli import subcommands
+    from bot.cli.startup import start
+
     start(home, lambda settings: subcommands.run(home, settings), verbose=True)
 
 
@@ -71,6 +67,13 @@ def run(home: Path) -> None:
 @click.pass_obj
 def web(home: Path, name: str | None, no_browser: bool, revoke: bool) -> None:
     """Open the dashboard in a browser. If Coterie is not running yet, this runs it until stopped."""
+    import asyncio
+
+    from bot.cli import subcommands
+    from bot.cli.dashboard import RevokeLogins
+    from bot.cli.startup import login_name, start
+    from engine.chat import terminal
+
     who, browser = storable(login_name() if name is None else name), sys.stdout.isatty() and not no_browser
     terminal.person(who)  # refuses an empty name before anything is served
     if not revoke and asyncio.run(subcommands.link_from_running(home, who, browser=browser)):
@@ -89,6 +92,10 @@ def web(home: Path, name: str | None, no_browser: bool, revoke: bool) -> None:
 @click.pass_obj
 def read(home: Path, files: tuple[str, ...], channel: str, agent: str | None, to: str | None) -> None:
     """Have the agents read files, folders, a code repository or web addresses. Returns once they are searchable."""
+    from bot.cli import subcommands
+    from bot.cli.memory_requests import Read
+    from bot.cli.startup import login_name, start
+
     sources = tuple(name if "://" in name else os.path.abspath(name) for name in files)
     wanted = Read(sources, login_name(), storable(channel), agent and storable(agent), to and storable(to))
     start(home, lambda settings: subcommands.request(home, settings, wanted))
@@ -106,6 +113,10 @@ def train(
     home: Path, agent: str | None, source: tuple[str, ...], channel: str, voice: str | None, to: str | None, yes: bool
 ) -> None:
     """Train a LoRA on a file, a folder or a part of memory, as /train does. With no AGENT, go on with the last one."""
+    from bot.cli import subcommands
+    from bot.cli.startup import login_name, start
+    from bot.terminal.gateway import Seat
+
     options = "".join(f' {name}:"{value}"' for name, value in (("voice", voice), ("to", to)) if value)
     command = agent and storable(f'/train "{agent}"{options} {" ".join(source)}')
     seat = Seat(login_name(), storable(channel))
@@ -119,6 +130,9 @@ def train(
 @click.pass_obj
 def recall(home: Path, channel: str, limit: int, as_json: bool) -> None:
     """Search memory, with one query on each line of standard input."""
+    from bot.cli import subcommands
+    from bot.cli.startup import start
+
     start(home, lambda settings: subcommands.recall(home, settings, storable(channel), limit, as_json))
 
 
@@ -127,6 +141,10 @@ def recall(home: Path, channel: str, limit: int, as_json: bool) -> None:
 @click.pass_obj
 def reindex(home: Path, embed: bool) -> None:
     """Fill the configured index anew. After a change of memory.weaviate, this moves the home's memory."""
+    from bot.cli import subcommands
+    from bot.cli.memory_requests import Reindex
+    from bot.cli.startup import start
+
     start(home, lambda settings: subcommands.request(home, settings, Reindex(embed)))
 
 
@@ -136,6 +154,9 @@ def reindex(home: Path, embed: bool) -> None:
 @click.pass_obj
 def reflect(home: Path, again: bool, yes: bool) -> None:
     """Do all pending background work now: reflection, indexing, expiry, and scrubbing what has been forgotten."""
+    from bot.cli import subcommands
+    from bot.cli.startup import start
+
     start(home, lambda settings: subcommands.reflect(home, settings, again=again, yes=yes))
 
 
@@ -143,6 +164,10 @@ def reflect(home: Path, again: bool, yes: bool) -> None:
 @click.pass_obj
 def doctor(home: Path) -> None:
     """Check the config, models, index, gateways, permissions, sandbox and disk, and say how to mend each fault."""
+    from bot.cli import subcommands
+    from bot.cli.doctor import Doctor
+    from bot.cli.startup import start
+
     _require(home / CONFIG_NAME, "Run `coterie init`.")
     start(home, lambda settings: subcommands.request(home, settings, Doctor()))
 
@@ -151,6 +176,10 @@ def doctor(home: Path) -> None:
 @click.pass_obj
 def health(home: Path) -> None:
     """Succeed only if `coterie run` is up and can answer people."""
+    import asyncio
+
+    from bot.cli import subcommands
+
     asyncio.run(subcommands.health(home))
 
 
@@ -159,6 +188,10 @@ def health(home: Path) -> None:
 @click.pass_obj
 def backup(home: Path, file: Path) -> None:
     """Write the whole home to one file, also while it runs."""
+    from bot.cli import subcommands
+    from bot.cli.startup import start_without_settings
+    from engine.storage.home import RECORD_NAME
+
     _require(home / RECORD_NAME, "There is nothing to back up. Check --home.")
     start_without_settings(home, subcommands.backup(home, file.absolute()))
 
@@ -168,6 +201,10 @@ def backup(home: Path, file: Path) -> None:
 @click.pass_obj
 def restore_(home: Path, file: Path) -> None:
     """Put a backup into a fresh home."""
+    from config.secrets import SECRETS_NAME
+    from engine.storage.backup import restore
+    from engine.storage.home import make_private
+
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     restore(file, home)
     make_private(home)
@@ -186,7 +223,6 @@ def _require(path: Path, advice: str) -> None:
 def main() -> None:
     """Run the command line, and turn an expected failure into one line and a non-zero exit."""
     use_utf8()
-    gc.freeze()  # so that no collection walks through the loaded modules again
     gc.set_threshold(50_000)  # the default, 700, spends a tenth of an import on collecting nothing
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:

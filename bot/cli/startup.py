@@ -1,6 +1,7 @@
 """What every subcommand begins and ends with."""
 
 import asyncio
+import gc
 import getpass
 import logging
 import os
@@ -65,6 +66,7 @@ def start_without_settings(home: Path, work: Coroutine[Any, Any, None]) -> None:
 
 
 def _run(home: Path, work: Coroutine[Any, Any, None]) -> None:
+    gc.freeze()  # so that no collection walks through the loaded modules again
     try:
         asyncio.run(_until_terminated(work))
     except (CoterieError, OSError):

@@ -34,7 +34,6 @@ from engine.services.base import Engine, placement, viewer_zone
 from engine.storage.database import Transaction
 from engine.work.progress import Progress, Report, ignore_progress
 
-INTO_FORMS = "#CHANNEL, @NAME, GATEWAY[:SERVER]/CHANNEL or GATEWAY/@USER"
 MOST_UPLOADED_MESSAGES = 200_000
 _MESSAGES_A_CONVERSATION = 12
 _LOOK_SECONDS = 0.1
@@ -120,7 +119,9 @@ async def _find_into(tx: Transaction, engine: Engine, viewer: Viewer, text: str,
         )
     place = (await find_address(tx, engine.settings, text, viewer.thread.place, channels))[2] if user else None
     if not place:
-        raise CoterieError(f'"{text[:60]}" is no channel and no DM. Use {INTO_FORMS}.')
+        raise CoterieError(
+            f'"{text[:60]}" is no channel and no DM. Use #CHANNEL, @NAME, GATEWAY[:SERVER]/CHANNEL or GATEWAY/@USER.'
+        )
     return await open_thread(tx, place)
 
 

@@ -6,7 +6,16 @@ import sys
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["bot.cli.main", "bot.discord.service", "bot.matrix.service", "engine.models.remote.backend", "pytest"]
+    [
+        "bot.cli.main",
+        "bot.cli.subcommands",
+        "bot.cli.startup",
+        "bot.cli.setup.writing",
+        "bot.discord.service",
+        "bot.matrix.service",
+        "engine.models.remote.backend",
+        "pytest",
+    ]
 )
 
 

@@ -1,14 +1,10 @@
 """The flags of `coterie init`. At a keyboard, what they leave out is asked for."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
 import click
 
-from bot.cli.setup.prompter import Prompter
-from bot.cli.setup.writing import Flags, initialise
-from bot.cli.startup import login_name, open_home
 from config.shipped import examples
 
 
@@ -30,6 +26,12 @@ from config.shipped import examples
 @click.pass_obj
 def init(home: Path, /, **flags: Any) -> None:
     """Find a model, check your Discord token or Matrix login, and write the config."""
+    import asyncio
+
+    from bot.cli.setup.prompter import Prompter
+    from bot.cli.setup.writing import Flags, initialise
+    from bot.cli.startup import login_name, open_home
+
     open_home(home)
     with asyncio.Runner() as runner:
         # Not `run`, whose own handling of Ctrl-C would leave a prompt waiting.

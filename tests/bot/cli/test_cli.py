@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -133,3 +134,8 @@ def test_at_a_keyboard_lines_can_be_edited_and_speakers_are_coloured(home, model
         os.close(theirs)
     assert process.wait() == 0
     assert model_server.prompts[0].endswith("Sam: hello")
+
+
+def test_help_loads_no_engine():
+    code = "import sys, bot.cli.main; print({'numpy', 'pydantic', 'aiosqlite'} & sys.modules.keys())"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
