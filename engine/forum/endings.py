@@ -1,5 +1,6 @@
 """Cutting a reply at a stop sequence or at a channel's length, and joining it to one that it continues."""
 
+import re
 from collections.abc import Sequence
 
 from engine.language.sentences import sentence_ends, sentences
@@ -18,11 +19,12 @@ def until_stop(text: str, stops: Sequence[str], *, final: bool) -> tuple[str, bo
 
 
 def until_short(text: str) -> tuple[str, bool]:
-    """Return the first few sentences, and whether more have begun. It never ends inside quotes, an action or code."""
-    for end in sentence_ends(text)[_SHORT_SENTENCES - 1 : -1]:
-        kept = text[:end].rstrip()
-        if not any(kept.count(mark) % 2 for mark in ('"', "*", "```")) and kept.count("“") == kept.count("”"):
-            return kept, True
+    """Return the first few sentences, and whether more have begun. It closes a quote, and cuts no action or code."""
+    unquoted = re.sub('["“”]', " ", text)  # a whole speech would count as one sentence
+    for end in sentence_ends(unquoted)[_SHORT_SENTENCES - 1 : -1]:
+        kept = text[: len(unquoted[:end].rstrip())]
+        if not any(kept.count(mark) % 2 for mark in ("*", "```")) and kept.count("(") <= kept.count(")"):
+            return kept + '"' * (kept.count('"') % 2) + "”" * (kept.count("“") > kept.count("”")), True
     return text, False
 
 

@@ -57,10 +57,10 @@ async def test_a_wrong_option_is_named_and_changes_nothing(story, line, channel,
     assert (await story.thread(channel), await story.app.db.all("SELECT * FROM personas")) == (before, [])
 
 
-async def test_a_short_reply_ends_after_three_sentences_but_not_inside_quotes(story):
+async def test_a_short_reply_ends_after_three_sentences_and_closes_its_quote(story):
     await story.say("/style short", "Mo")
     story.model.replies.append('I nod. I wait. I say "Go. Be quick." Then I leave. And more.')
-    assert await story.say("Ada, well?") == ['Ada: I nod. I wait. I say "Go. Be quick."']
+    assert await story.say("Ada, well?") == ['Ada: I nod. I wait. I say "Go."']
 
 
 async def test_the_note_and_the_style_come_after_the_transcript(story):
