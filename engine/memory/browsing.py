@@ -101,7 +101,9 @@ async def linked_ids_of(db: Reader, memory_id: int, limit: int) -> tuple[list[in
 
 async def writers(db: Reader, scope: Scope, person_id: int | None = None) -> list[Writer]:
     """Return everyone who has written in the scope's threads, or just one person, the latest first."""
-    sql = f"""SELECT people.id, speaker, gateway, time FROM people CROSS JOIN memories ON memories.id = (
+    # In a role-play, a message may be under a character's name.
+    name = "iif((SELECT json_extract(channel, '$.roleplay') FROM threads WHERE id = thread_id), people.name, speaker)"
+    sql = f"""SELECT people.id, {name}, gateway, time FROM people CROSS JOIN memories ON memories.id = (
                   SELECT id FROM memories WHERE author_id = people.id AND layer = 'episodic'
                   AND +thread_id IN {_THREADS} ORDER BY position DESC LIMIT 1)
               {"WHERE people.id = :person" * bool(person_id)} ORDER BY time DESC"""

@@ -108,6 +108,13 @@ async def test_a_link_that_is_asked_for_in_a_channel_goes_to_the_dm(served):
     assert "/login?token=" in served.platform.lines("dm-sam")[-1]
 
 
+async def test_a_player_is_listed_under_their_own_name(served, owner):
+    for line in ("/channel role-play on", "/persona Thorn", "I ride."):
+        await served.say(line, "Mo")
+    page = (await owner.get("/people"))[1]
+    assert [">Mo<" in page, "Thorn" in page] == [True, False]
+
+
 async def test_paging_and_dates_lose_and_double_nothing(served, owner):
     start = served.clock()
     for number in reversed(range(70)):
