@@ -44,8 +44,11 @@ async def history_page(reader: Reader, place: Place, cursor: str, since: float) 
     page = await ask(reader.client.room_messages(room.id, cursor or None, None, nio.MessageDirection.back, _PAGE))
     spoken, encrypted, unserved = list[Incoming](), 0, 0
     events = [event for event in page.chunk if event.source.get("origin_server_ts", 0) / 1000 >= since]
+    # Decrypting an event drops what the server has sent along with it, which has its latest edit.
+    along = {raw.get("event_id"): raw.get("unsigned") for raw in (await page.transport_response.json())["chunk"]}
     for event in events:
-        source, is_locked = event.source, isinstance(event, nio.MegolmEvent)
+        source = event.source | {"unsigned": along.get(event.source.get("event_id"))}
+        is_locked = isinstance(event, nio.MegolmEvent)
         if _is_edit(source) or source.get("sender") in room.ours or not (is_locked or as_message(source)):
             continue
         if not reader.accepts(room, source["sender"]):

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.synapse import free_port
 from bot.cli.setup import model
 from bot.cli.setup.prompter import Prompter
-from bot.cli.setup.writing import Flags, _with_table, initialise
+from bot.cli.setup.writing import Flags, initialise, with_table
 from config.errors import CoterieError
 from config.loader import load_settings, parse_settings
 from config.secrets import read_secrets
@@ -143,6 +143,8 @@ def test_from_flags_to_a_clean_bill_and_each_fault_with_its_fix(tmp_path, model_
 
 
 def test_the_chosen_model_stands_above_the_examples_that_are_commented_out():
-    text = _with_table(starter_config(), "models.main", {"backend": "openai", "base_url": "http://x", "model": None})
+    text = with_table(
+        starter_config(), ("models", "main"), {"backend": "openai", "base_url": "http://x", "model": None}
+    )
     assert '[models.main]\nbackend = "openai"\nbase_url = "http://x"\n\n# For Ollama' in text
     assert text.endswith(starter_config().partition("# For Ollama")[2])

@@ -44,7 +44,7 @@ FOR_MODERATORS = [
     (lines.say, ADA, "hello"),
     (lines.edit, ADA, "hello"),
     (reflection.reflect_here, 1),
-    (imports.catch_up, 0, ""),
+    (imports.catch_up, 0, 0, ""),
     (imports.list_imports,),
     (imports.undo, "1"),
 ]

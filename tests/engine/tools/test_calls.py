@@ -263,4 +263,4 @@ async def test_the_room_for_results_follows_strength(caller, desk, strength, is_
     await caller.start("ticket", more=f'context_tokens = 16000\nstrength = "{strength}"\n{desk.config}')
     desk.pages["/tickets/7"] = web.Response(text="word " * 1200)
     await caller.ask("close the ticket", "ticket", id="7")
-    assert (caller.shown.count("word") == 1200) == is_whole
+    assert (caller.shown.split().count("word") == 1200) == is_whole
