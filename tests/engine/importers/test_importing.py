@@ -122,7 +122,8 @@ async def test_a_name_alone_makes_nobody_a_known_person_or_an_agent(world):
     await world.type("hello", "Dana")
     said = await imported(world, "chat.txt", WHATSAPP.replace("Lee", "Ada"))
     assert ('--as "Ada=Ada"' in said, '--as "NAME=me"' in said) == (True, True)
-    assert TOLD not in str(await world.type("/me export", "Dana", None))
+    await world.type(f"/me export {world.home / 'dana.json'}", "Dana", None)
+    assert [text in (world.home / "dana.json").read_text() for text in ("hello", TOLD)] == [True, False]
     assert await world.app.db.value("SELECT count(DISTINCT person_id) FROM messages WHERE speaker = 'Dana'") == 2
     await world.say("hello")
     for names, cause in (
