@@ -272,7 +272,9 @@ class World:
             await add_memory(tx, self.app.jobs, layer, thread.id, "Summary", text, self.clock(), sources=sources)
 
     def traces(self, *words):
-        """The home's files that hold any of these."""
+        """The home's files that hold any of these. A word that random bytes or ids could spell by chance is refused."""
+        for word in words:
+            assert len(word) >= (4 if word.strip("0123456789abcdef-:.") else 10), f"{word} can turn up by chance"
         files = [path for path in self.home.rglob("*") if path.is_file()]
         return [path.name for path in files if any(word.encode() in path.read_bytes().lower() for word in words)]
 

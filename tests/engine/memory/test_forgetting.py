@@ -14,7 +14,7 @@ from engine.chat.threads import Place
 from engine.memory.index.embedded import FILE_NAME
 from tests.support.world import eventually
 
-SECRET = "My locker is 4417."
+SECRET = "My locker is 4417902658."
 
 
 async def memories(world):
@@ -31,30 +31,30 @@ async def scrubbed(world):
 
 
 async def test_a_deleted_message_leaves_facts_summaries_search_and_the_files(world):
-    world.model.replies = ["Locker 4417, noted.", "Soup is good.", "It is 44-17."]
+    world.model.replies = ["Locker 4417902658, noted.", "Soup is good.", "It is 44179-02658."]
     await world.say(f"Ada, {SECRET}", id="told")
     await world.say("Basil, I like soup.")
     await world.say("Cleo, what was it again?")
-    await world.derive("summary", "Sam, of locker 4417, likes soup.", f"Ada, {SECRET}", "Basil, I like soup.")
-    await world.derive("theme", "Sam guards 4417.", "Sam, of locker 4417, likes soup.")
+    await world.derive("summary", "Sam, of locker 4417902658, likes soup.", f"Ada, {SECRET}", "Basil, I like soup.")
+    await world.derive("theme", "Sam guards 4417902658.", "Sam, of locker 4417902658, likes soup.")
     await world.derive("fact", "Sam likes soup.", "Basil, I like soup.")
     await world.indexed()
-    assert "4417" in (await world.say("/recall locker"))[0]
+    assert "4417902658" in (await world.say("/recall locker"))[0]
     await world.app.revisions.delete("platform", "told")
 
     left = ["Basil, I like soup.", "Soup is good.", "Cleo, what was it again?", "Sam likes soup."]
-    assert (await memories(world), await world.found("locker 4417")) == (left, [])
+    assert (await memories(world), await world.found("locker 4417902658")) == (left, [])
     await world.settle()
     assert world.platform.lines()[0] == "Basil: Soup is good."
     assert f"Ada, {SECRET}" in world.model.forgotten
     owed = await world.app.db.all("SELECT to_remake.kind, text FROM to_remake JOIN memories ON id = source_id")
     assert sorted(map(tuple, owed)) == [("summary", "Basil, I like soup."), ("theme", "Basil, I like soup.")]
     await scrubbed(world)
-    assert world.traces("4417", "44-17", "locker") == []
+    assert world.traces("4417902658", "44179-02658", "locker") == []
     await world.start()
     await world.say(f"Ada, {SECRET}", id="told")
     await world.say("Ada, which is mine?")
-    assert "4417" not in world.model.prompts[-1]
+    assert "4417902658" not in world.model.prompts[-1]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ async def test_only_replies_that_repeat_it_go(world, secret, reply, repeats):
 async def test_a_reply_in_another_channel_and_a_repeat_of_that_reply_go_too(world):
     await world.say(SECRET, channel="tavern", id="told")
     world.platform.hears["hall"] = ["tavern"]
-    world.model.replies = ["4417, by the stairs.", "She said 4417.", "Mind the stairs."]
+    world.model.replies = ["4417902658, by the stairs.", "She said 4417902658.", "Mind the stairs."]
     await world.say("Ada, which locker?")
     world.platform.hears["hall"] = []
     for _ in range(2):
@@ -92,10 +92,10 @@ async def test_a_reply_in_another_channel_and_a_repeat_of_that_reply_go_too(worl
 
 
 async def test_an_edit_forgets_what_it_takes_out_and_a_later_deletion_the_rest(world):
-    world.model.replies = ["Yes, 4417.", "The gym, I see."]
-    await world.say("Ada, my gym locker is 4417.", id="told")
+    world.model.replies = ["Yes, 4417902658.", "The gym, I see."]
+    await world.say("Ada, my gym locker is 4417902658.", id="told")
     await world.say("Basil, hear that?")
-    await world.derive("fact", "Sam has 4417.", "Ada, my gym locker is 4417.")
+    await world.derive("fact", "Sam has 4417902658.", "Ada, my gym locker is 4417902658.")
     await world.app.revisions.edit("platform", "told", "sam", "Ada, my gym locker is secret.")
     assert await memories(world) == ["Basil, hear that?", "The gym, I see.", "Ada, my gym locker is secret."]
     await world.app.revisions.delete("platform", "told")
@@ -111,7 +111,7 @@ async def test_a_reply_in_the_writing_and_an_answer_in_the_outbox_do_not_carry_i
 
     monkeypatch.setattr(world.platform, "send", down)
     await world.send("/recall locker")
-    world.model.replies = [[release, "It is 4417."], "No idea."]
+    world.model.replies = [[release, "It is 4417902658."], "No idea."]
     await world.send("Ada, which locker?")
     await world.model.started.wait()
     await world.app.revisions.delete("platform", "told")
@@ -137,10 +137,10 @@ async def test_a_thread_opened_on_a_forgotten_message_does_not_bring_it_back(wor
 
 
 async def test_a_threads_copy_goes_with_its_starter_and_not_the_other_way_round(world):
-    world.model.replies = ["Locker 4417, noted."]
+    world.model.replies = ["Locker 4417902658, noted."]
     await world.say(f"Ada, {SECRET}", id="told")
     await in_a_thread(world, "hm", "one", starter=next(iter(world.platform.posts)), context_only=True)
-    assert (await memories(world)).count("Locker 4417, noted.") == 2
+    assert (await memories(world)).count("Locker 4417902658, noted.") == 2
     await world.app.revisions.delete("platform", "told")
     assert await memories(world) == ["hm"]
     await world.say("Tea at five.", id="tea")
@@ -197,7 +197,7 @@ async def test_no_byte_is_left_of_many_scattered_memories_and_importing_again_br
 async def test_a_deleted_channel_takes_along_what_was_made_from_it_and_placed_in_it(world):
     await world.say(SECRET, channel="tavern")
     await world.say("/remember to:#tavern The tap is hot.", "Op")
-    await world.derive("theme", "Sam has 4417.", SECRET)
+    await world.derive("theme", "Sam has 4417902658.", SECRET)
     await world.app.revisions.purge("platform", "one", "tavern")
     assert await memories(world) == []
 
@@ -213,4 +213,4 @@ async def test_an_import_can_be_aimed(world, to, knows):
     assert "Imported 1 message, known " in (await imported(world, [{"id": 1, "text": SECRET}], to))[0]
     for channel, server in places.items():
         await world.say("Ada, which locker?", channel=channel, server=server)
-        assert ("4417" in world.model.prompts[-1]) == (channel in knows.split()), channel
+        assert ("4417902658" in world.model.prompts[-1]) == (channel in knows.split()), channel

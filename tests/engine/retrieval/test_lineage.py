@@ -133,24 +133,27 @@ async def test_the_graph_answers_relational_questions(world, taker, name, questi
 
 async def test_a_deleted_secret_leaves_every_layer_and_the_rest_is_made_again(world, taker):
     await taker.tell(
-        "My locker is 4417.", fact("Sam's locker is 4417.", link=["Sam", "has locker", "4417"]), id="secret", then=1
+        "My locker is 4417902658.",
+        fact("Sam's locker is 4417902658.", link=["Sam", "has locker", "4417902658"]),
+        id="secret",
+        then=1,
     )
     await taker.tell(GARDEN, "Sam's allotment needs compost.")
     await taker.tell(KITCHEN, then=7 * DAY)
-    taker.notes["locker is 4417"] = {"summary": "Sam's locker is 4417. "}
+    taker.notes["locker is 4417902658"] = {"summary": "Sam's locker is 4417902658. "}
     taker.notes["allotment needs compost, "] = {"summary": "The allotment needs compost."}
     taker.notes[KITCHEN]["summary"] = "The kitchen needs tiles."
     await taker.reflect()
-    holding = await world.app.db.all("SELECT kind FROM memories WHERE text LIKE '%4417%' AND kind IS NOT NULL")
+    holding = await world.app.db.all("SELECT kind FROM memories WHERE text LIKE '%4417902658%' AND kind IS NOT NULL")
     assert {row[0] for row in holding} == {"fact", "relation", "conversation", "week", "running"}
 
     await world.app.revisions.delete("platform", "secret")
-    assert await world.found("locker 4417") == []
+    assert await world.found("locker 4417902658") == []
     await world.start()
     both = ["The allotment needs compost. The kitchen needs tiles."]
     assert (await taker.kept("week"), await taker.stored("running")) == (both, both)
     assert await taker.stored() == ["Sam's allotment needs compost."]
-    assert world.traces("4417", "locker") == []
+    assert world.traces("4417902658", "locker") == []
 
 
 async def test_a_reply_goes_only_for_what_a_summary_had_from_the_deleted_message(world, taker):
