@@ -17,3 +17,8 @@ def model_cache() -> Path:
     """Return the models' folder. It is outside the home, so that homes share models and backups stay small."""
     cache = os.environ.get("COTERIE_CACHE") or platformdirs.user_cache_path("coterie", appauthor=False)
     return Path(cache).expanduser().resolve() / "models"
+
+
+def repository_folder(repository: str) -> Path:
+    """Return the folder in the model cache that holds a hub repository's files."""
+    return model_cache() / repository.replace("/", "--")

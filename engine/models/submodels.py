@@ -10,6 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from config.models import PoolSettings
+from config.paths import repository_folder
+from engine.models import cross_encoder
 from engine.models.budget import Budget, Resident
 from engine.models.extras import as_model_error, ask_once, require_extra
 from engine.models.request import LoadPolicy, ModelError
@@ -19,8 +21,11 @@ from engine.work.progress import ignore_progress
 
 _FINDER, _WORKER = "engine.models.torch.classifier_finder:Finder", "engine.models.torch.classifiers:Worker"
 _WHISPER_WORKER = "engine.models.torch.whisper:Worker"
+_LIGHT_WORKER = "engine.models.cross_encoder:Worker"
 
 _Task = Literal["ner", "sentiment", "entailment", "reranker", "whisper"]
+_Plan = tuple[str, dict[str, str], int]
+"""A worker, its arguments, and the bytes of memory that it needs."""
 _HEADS = {"ner": "ForTokenClassification", "whisper": "WhisperForConditionalGeneration"}
 
 
@@ -109,20 +114,34 @@ class SubModels:
                     return await call(LoadPolicy.WAIT)
 
     async def _resident(self, task: _Task) -> Resident:
-        name, head = f"pool.{task}", _HEADS.get(task, "ForSequenceClassification")
         if task in self._residents:
             return self._residents[task]
         async with self._preparing:
             if task not in self._residents:
-                require_extra("audio" if task == "whisper" else "torch", name)
-                wanted = {"name": getattr(self._settings, task), "home": str(self._home), "head": head}
-                folder, needed = await ask_once(name, _FINDER, {}, "plan", ignore_progress, **wanted)
+                require_extra("audio" if task == "whisper" else "torch", name := f"pool.{task}")
+                worker, arguments, needed = await self._plan(task)
                 self._budget.require(name, needed, "name a smaller model")
-                child = Child(
-                    "The sub-model", _WHISPER_WORKER if task == "whisper" else _WORKER, {"folder": folder, "head": head}
-                )
-                self._residents[task] = Resident(name, child, needed)
+                self._residents[task] = Resident(name, Child("The sub-model", worker, arguments), needed)
         return self._residents[task]
+
+    async def _plan(self, task: _Task) -> _Plan:
+        """Return how to run the model for that task, after downloading it if necessary."""
+        if plan := await asyncio.to_thread(self._plan_without_torch, task):
+            return plan
+        head = _HEADS.get(task, "ForSequenceClassification")
+        wanted = {"name": getattr(self._settings, task), "home": str(self._home), "head": head}
+        folder, needed = await ask_once(f"pool.{task}", _FINDER, {}, "plan", ignore_progress, **wanted)
+        with_torch = _WHISPER_WORKER if task == "whisper" else _WORKER, {"folder": folder, "head": head}, needed
+        return await asyncio.to_thread(self._plan_without_torch, task) or with_torch
+
+    def _plan_without_torch(self, task: _Task) -> _Plan | None:
+        """Return a plan if the task is reranking, and its model is on this machine and can run in NumPy."""
+        if task != "reranker":
+            return None
+        local = self._home / Path(self._settings.reranker).expanduser()
+        folder = local if local.exists() else repository_folder(self._settings.reranker)
+        needed = cross_encoder.memory_bytes(folder)
+        return (_LIGHT_WORKER, {"folder": str(folder)}, needed) if needed else None
 
     async def aclose(self) -> None:
         """Unload all sub-models."""
