@@ -10,7 +10,6 @@ from pathlib import Path
 
 from bot.logs import redact_secrets
 from config.changes import NEED_RESTART, adopt
-from config.editing import with_lines
 from config.errors import CoterieError, listed
 from config.loader import parse_settings
 from config.paths import CONFIG_NAME
@@ -63,6 +62,8 @@ class Reloader:
             if faults := [f"{self.path}: {fault}" for fault in found]:
                 raise CoterieError("\n".join(faults))
         except CoterieError as error:
+            from config.editing import with_lines  # which loads tomlkit
+
             raise with_lines(error, text, self.path) from None
         return settings
 

@@ -1,5 +1,10 @@
 """What the subcommands ask of a home. A request is plain data and its answer is a stream of events,
-so the command line does not depend on running in the process that holds the home."""
+so the command line does not depend on running in the process that holds the home.
+
+The engine is imported only where a request runs, so that sending one to another process is quick.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import logging
@@ -7,11 +12,9 @@ import secrets
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from bot.terminal.gateway import Seat, Shown
-from bot.wiring import App
-from commands.framework.registry import COMMANDS
 from config.errors import CoterieError
 from config.text import storable
 from engine.chat.addressing import GROUPS
@@ -20,11 +23,11 @@ from engine.chat.people import Person
 from engine.chat.rights import Rank, Rights
 from engine.chat.terminal import channel, person
 from engine.chat.threads import Place, Thread, open_thread
-from engine.memory.visibility import Viewer
-from engine.models.request import ModelError
-from engine.services.maintenance import embedder_advice
-from engine.services.training import list_trainings
 from engine.work.progress import Progress
+
+if TYPE_CHECKING:
+    from bot.wiring import App
+    from engine.memory.visibility import Viewer
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +87,8 @@ def named_channel(to: str | None) -> list[Place]:
 
 def operator(app: App, thread: Thread, who: Person = _UNNAMED, channels: Sequence[Place] = ()) -> Viewer:
     """Return the viewer for a subcommand. Whoever has the terminal is the operator, and is alone there."""
+    from engine.memory.visibility import Viewer
+
     rights = Rights(who.id, Rank.OPERATOR, tuple(channels))
     return Viewer(person=who, rights=rights, is_private=True, thread=thread, gateway=app.terminal)
 
@@ -94,6 +99,9 @@ class Prepare:
 
     async def run(self, app: App, emit: Emit) -> None:
         """Get each model and the embedder ready, and emit the progress."""
+        from engine.models.request import ModelError
+        from engine.services.maintenance import embedder_advice
+
         written = {(agent.model, agent.lora) for agent in app.settings.agents.values()}
         own = [(agent.model, agent.lora) for agent in app.roster.everyone]
         fallbacks = [(agent.fallback, None) for agent in app.roster.everyone if agent.fallback]
@@ -113,6 +121,19 @@ class Prepare:
 
 
 @dataclass(frozen=True)
+class Health:
+    """The request of `coterie health`."""
+
+    async def run(self, app: App, emit: Emit) -> None:
+        """Emit "ok", or raise `CoterieError` with what keeps people from being answered."""
+        from bot.health import faults
+
+        if found := await faults(app):
+            raise CoterieError(f"Failing: {'; '.join(found)}.")
+        emit(Result("ok", {}))
+
+
+@dataclass(frozen=True)
 class Sit:
     """The request to watch a terminal channel or DM."""
 
@@ -120,6 +141,8 @@ class Sit:
 
     async def run(self, app: App, emit: Emit) -> None:
         """Emit who is there, then everything that is shown there, until cancelled. Do background work meanwhile."""
+        from commands.framework.registry import COMMANDS
+
         thread = await thread_at(app, self.seat.place)
         names = [agent.name for agent in app.roster.cast(thread)]
         words = [f"@{name}" for name in (*(agent.name for agent in app.roster.available(thread.place)), *GROUPS)]
@@ -172,6 +195,8 @@ class Trained:
 
     async def run(self, app: App, emit: Emit) -> None:
         """Emit their progress until all are over, and then their states, newest first."""
+        from engine.services.training import list_trainings
+
         thread, runner = await thread_at(app, self.seat.place), app.training.runner
         with app.terminal.watching(thread.place, emit):
             while True:

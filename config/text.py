@@ -28,6 +28,7 @@ _ENCODINGS = (
 )
 """The encodings that current programs save in. Adding more would make wrong guesses about short files likelier."""
 _SAMPLE_BYTES = 2**20
+_PLAIN = re.compile(rb"[\t\n\r -~]*")
 HOME_CHARSET = "iso-8859-1"
 """The encoding of home files that are not Unicode. One accent in a password is too little to guess from."""
 
@@ -63,6 +64,8 @@ def decode_with_notice(data: bytes, declared: str = "", errors: str = "strict") 
 
     `declared` is the charset that came with it, as in a mail's header. It may still be Unicode.
     """
+    if _PLAIN.fullmatch(data):  # as most configs are, and loading the guesser would slow every start
+        return Decoded(_with_line_feeds(data.decode("ascii")), "")
     encoding, shown, notice = _guess_encoding(data, declared)
     try:
         text = _with_line_feeds(data.decode(encoding, errors))

@@ -1,4 +1,4 @@
-"""Subcommands through a running `coterie run`: one request as a line of JSON, and its events as lines back.
+"""How `coterie run` takes subcommands: one request as a line of JSON, and its events as lines back.
 
 It listens on loopback, and takes only the token in control.json, which none but the home's owner can read.
 """
@@ -8,31 +8,25 @@ import hmac
 import json
 import logging
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, closing, suppress
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
+from bot.cli.asking import LINE_BYTES, adapter, as_line
 from bot.cli.dashboard import OpenDashboard, RevokeLogins
 from bot.cli.doctor import Doctor
 from bot.cli.history_requests import Export, Import, Imports
-from bot.cli.maintenance import Backup, Health
+from bot.cli.maintenance import Backup
 from bot.cli.memory_requests import Read, Reflect, Reindex, RereadingCost, Search
-from bot.requests import Event, Prepare, Request, Result, Say, Sit, Trained, Typing, perform
-from bot.terminal.gateway import Shown
+from bot.requests import Health, Prepare, Say, Sit, Trained, Typing, perform
 from bot.wiring import App
 from config.errors import CoterieError
 from config.secrets import write_privately
 from engine.storage.home import CONTROL_NAME
-from engine.work.progress import Progress
 from engine.work.tasks import running
 
 log = logging.getLogger(__name__)
 
-_LINE_BYTES = 64 * 2**20
 _REQUESTS = (
     Backup,
     Doctor,
@@ -53,26 +47,16 @@ _REQUESTS = (
     Trained,
     Typing,
 )
-_KINDS = {kind.__name__: kind for kind in (*_REQUESTS, Progress, Result, Shown)}
-
-
-@cache
-def _adapter(name: str) -> TypeAdapter[Any]:
-    return TypeAdapter(_KINDS[name])
-
-
-def _line(thing: object) -> bytes:
-    name = type(thing).__name__
-    return json.dumps([name, _adapter(name).dump_python(thing, mode="json")]).encode() + b"\n"
+_KINDS: dict[str, type] = {kind.__name__: kind for kind in _REQUESTS}
 
 
 async def _answer(app: App, line: bytes, writer: asyncio.StreamWriter) -> None:
     failure = ""
     try:
         name, fields = json.loads(line)
-        async with aclosing(perform(app, _adapter(name).validate_python(fields))) as events:
+        async with aclosing(perform(app, adapter(_KINDS[name]).validate_python(fields))) as events:
             async for event in events:
-                writer.write(_line(event))
+                writer.write(as_line(event))
                 await writer.drain()
     except CoterieError as error:
         failure = str(error)
@@ -102,7 +86,7 @@ async def serving_subcommands(app: App) -> AsyncIterator[None]:
             async with running(_answer(app, line, writer)):
                 await reader.read(1)  # until they hang up, as after Ctrl-C
 
-    server = await asyncio.start_server(talk, "127.0.0.1", 0, limit=_LINE_BYTES)
+    server = await asyncio.start_server(talk, "127.0.0.1", 0, limit=LINE_BYTES)
     try:
         write_privately(app.home / CONTROL_NAME, json.dumps([server.sockets[0].getsockname()[1], token]))
         yield
@@ -112,23 +96,3 @@ async def serving_subcommands(app: App) -> AsyncIterator[None]:
         for task in open_ones:
             task.cancel()
         await asyncio.gather(*open_ones, return_exceptions=True)
-
-
-async def ask_running(home: Path, request: Request) -> AsyncGenerator[Event]:
-    """Send a request to the `coterie run` that holds the home, and yield its events."""
-    stopped = CoterieError("`coterie run` has stopped. Work that it had taken in goes on at its next start.")
-    try:
-        port, token = json.loads(await asyncio.to_thread((home / CONTROL_NAME).read_bytes))
-        reader, writer = await asyncio.open_connection("127.0.0.1", port, limit=_LINE_BYTES)
-        with closing(writer):
-            writer.write(token.encode() + _line(request))
-            while line := await reader.readline():
-                name, fields = json.loads(line)
-                if name == "end" and fields:
-                    raise CoterieError(fields)
-                if name == "end":
-                    return
-                yield _adapter(name).validate_python(fields)
-    except (OSError, ValueError):
-        raise stopped from None
-    raise stopped

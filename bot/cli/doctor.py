@@ -14,11 +14,10 @@ from bot.health import LEAST_DISK_BYTES, is_connected
 from bot.requests import Emit, Result, thread_at
 from bot.wiring import App
 from config.errors import CoterieError, counted
-from config.paths import model_cache
+from config.paths import model_cache, repository_folder
 from config.secrets import secret_keys
 from config.tools import ToolSettings
 from engine.chat.terminal import channel
-from engine.models import hub
 from engine.services.maintenance import embedder_advice, record_damage
 from engine.storage.home import CONTROL_NAME
 from engine.tools.builtin.sandbox.small import run_small
@@ -47,7 +46,7 @@ async def config(app: App) -> Findings:
 def _is_here(name: str, home: Path) -> bool:
     """Or at least it is nothing that would be downloaded."""
     is_on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+(?<!\.gguf)", name) and not (home / name).exists()
-    return not is_on_hub or hub.repository_folder(name).exists()
+    return not is_on_hub or repository_folder(name).exists()
 
 
 async def models(app: App) -> Findings:

@@ -225,6 +225,9 @@ def main() -> None:
     use_utf8()
     gc.set_threshold(50_000)  # the default, 700, spends a tenth of an import on collecting nothing
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # NumPy's idle threads would each spin for a tenth of a second after it loads, and after every product.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # looking for them reads every installed package's metadata
     try:
         coterie()
     except CoterieError as error:

@@ -1,4 +1,4 @@
-"""The requests for backing up, and for asking how things are."""
+"""The request for backing up."""
 
 import asyncio
 import shutil
@@ -7,7 +7,6 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.health import faults
 from bot.requests import Emit, Result
 from bot.wiring import App
 from config.errors import CoterieError
@@ -69,14 +68,3 @@ def _copy_config(path: Path, folder: Path) -> str:
         return f" {path.name} is not in it, as it could not be searched for secrets: {error}"
     write_privately(folder / path.name, config)
     return f" Its {path.name} has {LEFT_OUT} in place of each secret." * bool(removed)
-
-
-@dataclass(frozen=True)
-class Health:
-    """The request of `coterie health`."""
-
-    async def run(self, app: App, emit: Emit) -> None:
-        """Emit "ok", or raise `CoterieError` with what keeps people from being answered."""
-        if found := await faults(app):
-            raise CoterieError(f"Failing: {'; '.join(found)}.")
-        emit(Result("ok", {}))

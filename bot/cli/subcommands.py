@@ -1,35 +1,38 @@
-"""What each subcommand does, once its arguments and settings are known."""
+"""What each subcommand does, once its arguments and settings are known.
+
+The engine is imported only by those that need it, and only if no `coterie run` will do the work for them.
+"""
+
+from __future__ import annotations
 
 import asyncio
+import gc
 import json
 import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, closing, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from bot.cli.control import ask_running, serving_subcommands
-from bot.cli.dashboard import OpenDashboard
-from bot.cli.maintenance import Backup, Health
-from bot.cli.memory_requests import Reflect, RereadingCost, Search
-from bot.requests import Ask, Event, Prepare, Request, Result, Say, Trained, perform
-from bot.serving import serve
+from bot.cli.asking import ask_running
+from bot.requests import Ask, Event, Health, Prepare, Request, Result, Say, Trained, perform
 from bot.terminal.gateway import Seat, Shown
 from bot.terminal.piped import chat_piped, print_posts
 from bot.terminal.streams import ProgressBars, input_lines, printable
-from bot.wiring import App, open_app
-from commands.models.training import START
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME
-from config.schema import Settings
 from engine.storage.home import CONTROL_NAME, HomeLocked, hold
 from engine.work.heap import keep_trimming
 from engine.work.progress import Progress
 from engine.work.tasks import running
+
+if TYPE_CHECKING:
+    from bot.wiring import App
+    from config.schema import Settings
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +54,32 @@ async def _enter(home: Path, opening: Callable[[], Awaitable[T]]) -> T | None:
             await asyncio.sleep(0.2)  # it may be starting
 
 
+def _is_served(home: Path) -> bool:
+    """Return True if a `coterie run` holds the home. One that was killed leaves its control file behind."""
+    if not (home / CONTROL_NAME).exists():
+        return False
+    with suppress(HomeLocked), hold(home):
+        return False
+    return True
+
+
+def _app(home: Path, settings: Settings) -> AbstractAsyncContextManager[App]:
+    from bot.wiring import open_app
+
+    gc.freeze()  # so that no collection walks through the loaded modules again
+    return open_app(home, settings)
+
+
+async def _open(stack: AsyncExitStack, home: Path, settings: Settings) -> App | None:
+    """Start Coterie in this process until the stack closes, or return None if a `coterie run` holds the home."""
+    return None if _is_served(home) else await _enter(home, lambda: stack.enter_async_context(_app(home, settings)))
+
+
 @asynccontextmanager
 async def _asking(home: Path, settings: Settings) -> AsyncIterator[Ask]:
     """In this process, or through the `coterie run` that holds the home."""
     async with AsyncExitStack() as stack:
-        app = await _enter(home, lambda: stack.enter_async_context(open_app(home, settings)))
+        app = await _open(stack, home, settings)
         yield partial(perform, app) if app else partial(ask_running, home)
 
 
@@ -93,6 +117,8 @@ async def request(home: Path, settings: Settings, wanted: Request) -> None:
 
 async def reflect(home: Path, settings: Settings, *, again: bool, yes: bool) -> None:
     """Do the pending background work. With `again`, first say what a new reading costs, and ask whether to go ahead."""
+    from bot.cli.memory_requests import Reflect, RereadingCost
+
     async with _asking(home, settings) as ask:
         if again:
             await _print_answer(ask, RereadingCost())
@@ -108,6 +134,8 @@ async def _agrees() -> bool:
 
 async def train(home: Path, settings: Settings, seat: Seat, command: str | None, *, yes: bool) -> None:
     """Send /train and confirm it, then wait for the outcome. With no command, resume what was interrupted."""
+    from commands.models.training import START
+
     async with _asking(home, settings) as ask:
         if command:
             await _print_answer(ask, Prepare())
@@ -130,6 +158,8 @@ async def train(home: Path, settings: Settings, seat: Seat, command: str | None,
 
 async def recall(home: Path, settings: Settings, channel: str, limit: int, as_json: bool) -> None:
     """Print the results for each query on standard input."""
+    from bot.cli.memory_requests import Search
+
     async with _asking(home, settings) as ask:
         async for query in input_lines():
             await _print_answer(ask, Search(channel, query, limit), as_json=as_json)
@@ -137,6 +167,7 @@ async def recall(home: Path, settings: Settings, channel: str, limit: int, as_js
 
 async def backup(home: Path, target: Path) -> None:
     """Write a backup without starting the app, or have the `coterie run` that holds the home write it."""
+    from bot.cli.maintenance import Backup
 
     async def write_here() -> bool:
         with hold(home), closing(ProgressBars()) as bars:
@@ -162,12 +193,14 @@ async def run(home: Path, settings: Settings) -> None:
             "`coterie init`, or talk here with `coterie chat`."
         )
     with suppress(asyncio.CancelledError):  # being stopped is how a server ends
-        async with open_app(home, settings) as app:
+        async with _app(home, settings) as app:
             await _serve(app)
     log.info("Stopped.")
 
 
 async def _invite(ask: Ask, name: str, browser: bool) -> None:
+    from bot.cli.dashboard import OpenDashboard
+
     async for event in ask(OpenDashboard(name)):
         assert isinstance(event, Result)
         print(event.text, flush=True)
@@ -177,9 +210,7 @@ async def _invite(ask: Ask, name: str, browser: bool) -> None:
 
 async def link_from_running(home: Path, name: str, *, browser: bool) -> bool:
     """Print a link and return True if Coterie is running. That needs no settings, so a broken file can be mended."""
-    if not (home / CONTROL_NAME).exists():
-        return False
-    with suppress(HomeLocked), hold(home):
+    if not _is_served(home):
         return False
     await _invite(partial(ask_running, home), name, browser)
     return True
@@ -189,7 +220,7 @@ async def web(home: Path, settings: Settings, name: str, *, browser: bool) -> No
     """Print a link to the dashboard. Unless a `coterie run` holds the home, serve as that does until stopped."""
     with suppress(asyncio.CancelledError):
         async with AsyncExitStack() as stack:
-            if not (app := await _enter(home, lambda: stack.enter_async_context(open_app(home, settings)))):
+            if not (app := await _open(stack, home, settings)):
                 await _invite(partial(ask_running, home), name, browser)
                 return
             app.services.is_dashboard_wanted = True
@@ -199,6 +230,9 @@ async def web(home: Path, settings: Settings, name: str, *, browser: bool) -> No
 
 
 async def _serve(app: App) -> None:
+    from bot.cli.control import serving_subcommands
+    from bot.serving import serve
+
     preparing = asyncio.Lock()
 
     async def prepare() -> None:

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from wcwidth import wcswidth
 
-from engine.chat.tables import BLOCKS, PIPE, find_tables
+from engine.chat.tables import PIPE, block_parser, find_tables
 
 _WIDEST_TABLE = 60  # a code block wraps in a narrow window, which scrambles its columns
 _RULE = "─" * 16
@@ -31,7 +31,7 @@ def for_discord(text: str) -> str:
     lines = text.split("\n")
     changed: dict[int, str | None] = {}
     """The replacements, by line number. None removes the line."""
-    for token in BLOCKS.parse(text.replace("\r", " ")):
+    for token in block_parser().parse(text.replace("\r", " ")):
         if token.map:
             changed |= _block(token, lines, range(*token.map))
     for table in find_tables(text):

@@ -13,7 +13,6 @@ from engine.chat.gateway import Post, Unreachable
 from engine.chat.people import Author
 from engine.chat.terminal import TERMINAL, channel, dm
 from engine.chat.threads import Place, threads_of
-from engine.documents.files import write_file
 from engine.storage.database import Reader
 
 
@@ -120,6 +119,8 @@ class TerminalGateway:
             raise Unreachable("nobody is at that terminal", retry_seconds=0)
         text, written = post.text, ""
         if post.file:
+            from engine.documents.files import write_file  # which a `coterie health` need not wait for
+
             path = self.folder / f"{transaction_id[:8]}-{Path(post.text).name}"
             try:
                 await asyncio.to_thread(write_file, path, post.file)

@@ -11,8 +11,6 @@ import time
 from collections.abc import AsyncIterator
 from typing import Any
 
-from tqdm import tqdm
-
 from engine.work.progress import Progress
 
 _LOG_SECONDS = 15
@@ -67,7 +65,7 @@ class ProgressBars:
     """Shows a bar for each task on a terminal. In a log, it prints a line at the start and then every 15 seconds."""
 
     def __init__(self) -> None:
-        self._bar: tqdm[Any] | None = None
+        self._bar: Any = None
         self._task = ""
         self._printed = 0.0
 
@@ -84,6 +82,8 @@ class ProgressBars:
                 self._printed = time.monotonic()
             return
         if self._bar is None:
+            from tqdm import tqdm
+
             shape = "{desc}: {percentage:3.0f}% {bar} {remaining} left"
             self._bar = tqdm(desc=progress.task, total=progress.total, initial=progress.done, bar_format=shape)
         self._bar.update(progress.done - self._bar.n)

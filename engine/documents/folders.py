@@ -2,30 +2,40 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from config.errors import CoterieError
 from engine.documents import limits
 from engine.documents.uploads import IncomingFile
 
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
 # Generated files and files that hold secrets are skipped in folders. One that is named explicitly is still read.
-_ALWAYS_IGNORED = GitIgnoreSpec.from_lines([
+_ALWAYS_IGNORED = (
     ".*", "~$*", "node_modules/", "__pycache__/", "venv/", "*.lock", "*-lock.*", "go.sum", "*.min.*", "*.map", "*.svg",
     "*.pem", "*.key", "*.p12", "*.env", "id_rsa*", "id_ed25519*", "id_ecdsa*", "credentials.json", "secrets.*",
     "coterie.toml",
-])  # fmt: skip
+)  # fmt: skip
 
 
-def _walk(folder: Path, rules: Sequence[tuple[Path, GitIgnoreSpec]]) -> Iterator[Path]:
+@lru_cache(maxsize=32)
+def _rules(lines: tuple[str, ...]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
+    return GitIgnoreSpec.from_lines(lines)
+
+
+def _walk(folder: Path, rules: Sequence[tuple[Path, "GitIgnoreSpec"]]) -> Iterator[Path]:
     if (own := folder / ".gitignore").is_file():
-        rules = [*rules, (folder, GitIgnoreSpec.from_lines(own.read_text("utf-8", "replace").splitlines()))]
+        rules = [*rules, (folder, _rules(tuple(own.read_text("utf-8", "replace").splitlines())))]
     for path in sorted(folder.iterdir()):
         end = "/" * path.is_dir()
         verdicts = [spec.check_file(path.relative_to(base).as_posix() + end).include for base, spec in rules]
         is_ignored = next((verdict for verdict in reversed(verdicts) if verdict is not None), False)
-        if not (is_ignored or path.is_symlink() or _ALWAYS_IGNORED.match_file(path.name + end)):
+        if not (is_ignored or path.is_symlink() or _rules(_ALWAYS_IGNORED).match_file(path.name + end)):
             yield from _walk(path, rules) if end else [path]
 
 

@@ -9,6 +9,7 @@ import onnxruntime
 from tokenizers import Tokenizer
 
 from config.errors import CoterieError
+from config.paths import repository_folder
 from engine.work.worker import Call
 
 _MAX_TOKENS = 256  # what the default model was trained on
@@ -39,6 +40,10 @@ class Worker:
         self._session = onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])
 
     def _find(self, call: Call) -> list[Path]:
+        downloaded = [repository_folder(self._name) / file for file in self._files]
+        if not self._folder.exists() and all(path.exists() for path in downloaded):
+            return downloaded
+        # Imported only now, since they take longer to load than the model does.
         from engine.models.hub import fetch
         from engine.models.local.plan import is_hub_name
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import aiohttp
 from yarl import URL
 
 from config.errors import CoterieError
@@ -36,6 +35,8 @@ async def send(
     `who` names the server in errors. Redirects are not followed, since they could take a secret elsewhere, and errors
     never quote the URL, which may hold one.
     """
+    import aiohttp  # slow to load, and most commands call no tool
+
     try:
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=10)) as session,

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont
-
 _LEAST_GAIN = 0.05
 _MOST_PROSE_LOSS = 1.25
 _LEAST_KEPT = 0.6
@@ -54,6 +52,8 @@ def judge(results: Mapping[str, Any]) -> Evaluation:
 
 def curve(results: Mapping[str, Any]) -> bytes:
     """Return a PNG plot of the training loss and the held-out loss."""
+    from PIL import Image, ImageDraw, ImageFont
+
     training, held = list(enumerate(results["losses"], 1)), [(0, results["before"]["loss"]), *results["held_out"]]
     top, steps = max(loss for _, loss in (*training, *held)) * 1.05 or 1, len(training)
     image, font = Image.new("RGB", (_WIDTH, _HEIGHT), "white"), ImageFont.load_default(15)

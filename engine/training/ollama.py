@@ -6,11 +6,13 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-
-import httpx2
+from typing import TYPE_CHECKING
 
 from config.errors import CoterieError
 from config.models import ModelSettings
+
+if TYPE_CHECKING:
+    from httpx2 import AsyncClient, Response
 
 _FIRST_WITHOUT_ADAPTERS = (0, 34, 1)
 _FOLDERS = re.compile(r"(?:[A-Za-z]:)?[/\\]\S*[/\\]")
@@ -18,7 +20,9 @@ _MOST_QUOTED = 200
 
 
 @asynccontextmanager
-async def _client(url: str, settings: ModelSettings) -> AsyncIterator[httpx2.AsyncClient]:
+async def _client(url: str, settings: ModelSettings) -> AsyncIterator["AsyncClient"]:
+    import httpx2
+
     headers = {"Authorization": f"Bearer {key}"} if (key := settings.secret("api_key")) else {}
     try:
         timeout = httpx2.Timeout(settings.timeout_seconds, connect=5)
@@ -34,14 +38,14 @@ class Unreached(CoterieError):
     """The model server cannot be reached."""
 
 
-def _field(answer: httpx2.Response, name: str) -> str:
+def _field(answer: "Response", name: str) -> str:
     try:
         return str(answer.json()[name])
     except (ValueError, KeyError, TypeError):
         return ""
 
 
-def _reason(answer: httpx2.Response) -> str:
+def _reason(answer: "Response") -> str:
     """Return Ollama's own words, without the host's folders: they may be shown in a chat."""
     words = " ".join(_FOLDERS.sub("", _field(answer, "error")).split())[:_MOST_QUOTED]
     return f"HTTP {answer.status_code}: {words}" if words else f"HTTP {answer.status_code}"
@@ -83,7 +87,7 @@ async def register(settings: ModelSettings, name: str, adapter: Path) -> None:
             (await _write_a_token(client, name)).raise_for_status()
 
 
-async def _write_a_token(client: httpx2.AsyncClient, name: str) -> httpx2.Response:
+async def _write_a_token(client: "AsyncClient", name: str) -> "Response":
     order = {"model": name, "prompt": "Hello", "stream": False, "options": {"num_predict": 1}}
     return await client.post("/api/generate", json=order)
 

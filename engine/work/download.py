@@ -6,14 +6,16 @@ import re
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-import aiohttp
-from aiohttp.abc import AbstractResolver
 from yarl import URL
 
 from config.errors import CoterieError
+
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
+    from aiohttp.abc import AbstractResolver
 
 _REDIRECTS = 8
 _SECONDS = 300
@@ -68,10 +70,12 @@ class Web:
     """An HTTP client that connects only to public addresses and to `allowed_networks`."""
 
     allowed_networks: Sequence[str] = ()
-    resolver: AbstractResolver | None = None
+    resolver: "AbstractResolver | None" = None
 
     async def get(self, address: str, most_bytes: int, seconds: float = _SECONDS) -> Download:
         """Download an address within the limits on size and time, or raise `CoterieError` saying what failed."""
+        import aiohttp  # slow to load, and most commands download nothing
+
         refused: list[str] = []
 
         def guarded(info: Any) -> socket.socket:
@@ -101,7 +105,7 @@ class Web:
             raise CoterieError(_PRIVATE if refused else "The site could not be reached. Check the address.") from None
 
 
-async def _body(response: aiohttp.ClientResponse, most_bytes: int) -> Download:
+async def _body(response: "ClientResponse", most_bytes: int) -> Download:
     if response.status != 200:
         needs = ", so it may need a login" * (response.status in (401, 403))
         raise CoterieError(f"The site answered with HTTP {response.status}{needs}.")

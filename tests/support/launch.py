@@ -8,6 +8,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "bot.cli.main",
+        "bot.cli.control",
         "bot.cli.subcommands",
         "bot.cli.startup",
         "bot.cli.setup.writing",
