@@ -30,13 +30,31 @@ def parsed(config: str) -> tomlkit.TOMLDocument:
         raise CoterieError("coterie.toml is not valid TOML. Mend it first, under Settings.") from None
 
 
+def _table_at(document: tomlkit.TOMLDocument, path: Sequence[str]) -> Any:
+    """Return the table at a path such as ("models", "main"), which is added if need be."""
+    table: Any = document
+    for depth, name in enumerate(path, start=1):
+        table = table.setdefault(name, tomlkit.table(is_super_table=depth < len(path)))
+    return table
+
+
+def with_table(config: str, path: Sequence[str], values: Mapping[str, Any]) -> str:
+    """Return the config with a table holding just these values. Comments stay."""
+    document, table = parsed(config), tomlkit.table()
+    table.update({key: value for key, value in values.items() if value is not None})
+    # Comments go last: a commented [table], once switched on, would take the keys below it.
+    for key, item in _table_at(document, path).value.body:
+        if key is None:
+            table.add(item)
+    _table_at(document, path[:-1])[path[-1]] = table
+    return tomlkit.dumps(document)
+
+
 def with_values(config: str, table: Sequence[str], values: Mapping[str, Any]) -> str:
     """Return the config with these values set in a table, which is added if need be. None removes a key."""
     document = parsed(config)
     with suppress(ValueError, AttributeError, TOMLKitError):
-        holder: Any = document
-        for depth, name in enumerate(table, start=1):
-            holder = holder.setdefault(name, tomlkit.table(is_super_table=depth < len(table)))
+        holder = _table_at(document, table)
         for key, value in values.items():
             if value is None:
                 holder.pop(key, None)

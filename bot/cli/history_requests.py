@@ -11,7 +11,7 @@ from engine.chat.threads import Place
 from engine.importers.file_imports import Staged
 from engine.importers.manifest import OWN_FORMAT
 from engine.importers.reports import outcome_text
-from engine.language.timestamps import DateOrder
+from engine.language.timestamps import AmbiguousDates, DateOrder
 from engine.memory.visibility import Viewer
 from engine.services import imports
 from engine.services.exports import export_history
@@ -46,7 +46,10 @@ class Import:
         """Read the export, and emit the preview or the counts."""
         viewer = operator(app, NO_THREAD, channels=named_channel(self.to))
         wishes = imports.Wishes(self.into, self.to, self.names, self.only, self.owner, await _connected_channels(app))
-        staged = await imports.stage_file(app, viewer, self.path, self.dates, emit)
+        try:
+            staged = await imports.stage_file(app, viewer, self.path, self.dates, emit)
+        except AmbiguousDates as error:
+            raise error.advising("Add --dates {} or --dates {}.") from None
         try:
             await (self._preview if self.dry_run else self._store)(app, viewer, staged, wishes, emit)
         finally:

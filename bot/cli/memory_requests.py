@@ -1,7 +1,6 @@
 """The requests of the subcommands that work on memory."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from typing import Any
@@ -15,7 +14,7 @@ from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.chat.people import identify
 from engine.chat.terminal import TERMINAL, channel, person
 from engine.documents.folders import files_at
-from engine.services.documents import read_and_wait
+from engine.services.documents import read_until_searchable
 from engine.services.maintenance import catch_up_index, reindex
 from engine.services.memories import SearchResult, search
 from engine.services.reflection import cost_of_reading_again, reflect_everywhere
@@ -37,16 +36,10 @@ class Read:
         here = await thread_at(app, channel(self.channel))
         agent = take_agent(self.agent, app.roster.available(here.place))[0] if self.agent else None
         files = await asyncio.to_thread(files_at, self.sources)
-        with suppress(CoterieError):  # logged, and keywords work without it
-            await app.memory.embedding.embedder.prepare(emit)
         async with app.db.transaction() as tx:
             reader = await identify(tx, TERMINAL, person(self.name))
         viewer = operator(app, here, reader, named_channel(self.to))
-        outcome = await read_and_wait(app, viewer, files, agent, self.to, emit)
-        await catch_up_index(app, emit)
-        if outcome.failed:
-            raise CoterieError(outcome.text)
-        emit(Result(outcome.text, {}))
+        emit(Result(await read_until_searchable(app, viewer, files, agent, self.to, emit), {}))
 
 
 def _as_json(found: SearchResult, zone: tzinfo) -> dict[str, Any]:

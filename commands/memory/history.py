@@ -14,7 +14,7 @@ from commands.framework.formatting import at_most, day
 from config.errors import CoterieError, counted
 from engine.chat.rights import Rank
 from engine.importers.file_imports import Staged
-from engine.language.timestamps import DateOrder
+from engine.language.timestamps import AmbiguousDates, DateOrder
 from engine.services import imports
 from engine.services.base import viewer_now
 from engine.work.progress import ignore_progress
@@ -100,8 +100,8 @@ async def import_(
     engine, wishes = context.engine, imports.Wishes(names=_pairs(names), only=[only] * bool(only))
     try:
         staged = await _stage(context, file, dates)
-    except CoterieError as error:
-        raise CoterieError(str(error).replace("--dates ", "dates:")) from None
+    except AmbiguousDates as error:
+        raise error.advising("Add dates:{} or dates:{}.") from None
 
     async def discard() -> None:
         staged.path.unlink(missing_ok=True)

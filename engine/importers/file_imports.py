@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
@@ -19,11 +19,12 @@ from engine.importers.reports import outcome_text
 from engine.importers.restoring import restore_learned
 from engine.importers.staging import CAPS
 from engine.importers.store import Counts, queue_indexing, store
-from engine.language.timestamps import DateOrder
+from engine.language.timestamps import AmbiguousDates, DateOrder
 from engine.storage.database import Database, Transaction
-from engine.work.child import Child, ChildError
+from engine.work.child import Child
 from engine.work.clock import Clock
 from engine.work.jobs import Job, Jobs
+from engine.work.pausing import pause_when_busy
 from engine.work.progress import Report
 from engine.work.tasks import running
 
@@ -31,7 +32,7 @@ IMPORT = "import"
 """The kind and the lane of the job."""
 _UNCONFIRMED_SECONDS = 900
 _LOOK_SECONDS = 0.02
-_TURN_SECONDS = 5
+_PAUSE_SECONDS = 60
 _QUIET_SECONDS = 120
 _SIZE_IN_COMPANY = 1000
 """While people are talking, transactions are this small, since each new message has to wait for one."""
@@ -70,27 +71,16 @@ class FileImports:
         try:
             async with (
                 aclosing(Child(f"Reading {name}", "engine.importers.staging:Worker", caps=CAPS)) as child,
-                running(self._pause_for_replies(child)),
+                running(pause_when_busy(child, lambda: self.jobs.is_replying, _PAUSE_SECONDS)),
             ):
-                await child.work("stage", report, now=self.clock(), most_bytes=most_bytes, **arguments)
+                if doubt := await child.work("stage", report, now=self.clock(), most_bytes=most_bytes, **arguments):
+                    raise AmbiguousDates(*doubt)
             manifest = await asyncio.to_thread(read_manifest, path)
         except BaseException:
             path.unlink(missing_ok=True)
             raise
         asyncio.get_running_loop().call_later(_UNCONFIRMED_SECONDS, path.unlink, True)
         return Staged(name, path, manifest)
-
-    async def _pause_for_replies(self, child: Child) -> None:
-        """A low priority is not enough: a model's threads wait for each other, so slowing one slows them all."""
-        while True:
-            await asyncio.sleep(_LOOK_SECONDS)
-            if child.pid and self.jobs.is_replying:
-                with suppress(ChildError):
-                    await child.call("hold", held=True)
-                    await self.jobs.wait_for_replies()
-                    await child.call("hold", held=False)
-                if self.jobs.is_replying:  # they never end, so it takes its turn
-                    await asyncio.sleep(_TURN_SECONDS)
 
     async def start(
         self, tx: Transaction, staged: Staged, plan: Plan, format: str, total: int, asked: tuple[int, int] | None

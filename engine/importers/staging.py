@@ -29,7 +29,7 @@ from engine.importers.formats import declared_formats
 from engine.importers.manifest import MANIFEST, MOST_NAMED, OWN_FORMAT, Manifest, open_staged
 from engine.importers.records import Chat, Format, Learned, ReadOptions, Record, Said, Skipped, Speaker
 from engine.language.bulk_terms import BulkTerms
-from engine.language.timestamps import DateOrder
+from engine.language.timestamps import AmbiguousDates, DateOrder
 from engine.storage.bulk import bulk_insert
 from engine.work.child import Caps
 from engine.work.clock import DAY_SECONDS
@@ -89,6 +89,8 @@ class _Stager:
         file = self._file
         try:
             yield from self._format.read(file, self._options)
+        except AmbiguousDates as error:
+            raise AmbiguousDates(f"{file.path}: {error}", *error.orders) from None
         except CoterieError as error:
             raise CoterieError(f"{file.path}: {error}") from None
         except UnicodeError:
@@ -257,17 +259,23 @@ class Worker:
     def stage(
         self, call: Call, source: str, name: str, target: str, zone: str, now: float, dates: DateOrder | None,
         most_bytes: int,
-    ) -> None:  # fmt: skip
-        """Read the export at `source`, which people know as `name`, into a new staging file at `target`."""
+    ) -> list[str] | None:  # fmt: skip
+        """Read the export at `source`, which people know as `name`, into a new staging file at `target`.
+
+        Return the arguments of an `AmbiguousDates` if there is one, since only an error's text reaches the parent.
+        """
         Path(target).touch(mode=0o600)
         try:
             with closing(sqlite3.connect(target)) as db, open_export(Path(source), name, most_bytes) as export:
                 folder = str(Path(target).parent).replace("'", "''")
                 db.executescript(f"PRAGMA temp_store_directory = '{folder}'; {_TABLES}")  # sorting spills to the disk
                 _stage(export, name, _Stager(db, ReadOptions(ZoneInfo(zone), now, dates), self._may_run), call.report)
+        except AmbiguousDates as error:
+            return [str(error), *error.orders]
         except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
             raise CoterieError(f"{name} is a zip archive that is cut off or damaged. Download it again.") from None
         except sqlite3.OperationalError as error:
             raise CoterieError(f"{name} cannot be read into the home: {error}.") from None
         with open(target, "rb+") as file:
             os.fsync(file.fileno())
+        return None

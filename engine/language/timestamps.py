@@ -22,6 +22,18 @@ _REIWA_YEARS = 2018
 _PERSIAN_YEARS = range(1380, 1480)
 
 
+class AmbiguousDates(CoterieError):
+    """A log's dates fit two orders. Each front end has its own way to choose one, and says so with `advising`."""
+
+    def __init__(self, fault: str, *orders: str) -> None:
+        super().__init__(fault)
+        self.orders = orders
+
+    def advising(self, advice: str) -> CoterieError:
+        """Return the error to show, where `advice` has a {} for each of the two orders."""
+        return CoterieError(f"{self} {advice.format(*self.orders)}")
+
+
 @lru_cache(10_000)
 def calendar_date(numbers: Numbers, order: DateOrder, today: date) -> date | None:
     """Return the date that the numbers are in this order, or None if there is no such date up to tomorrow."""
@@ -43,7 +55,7 @@ def calendar_date(numbers: Numbers, order: DateOrder, today: date) -> date | Non
 
 
 def date_order(dates: Sequence[Numbers], today: date) -> DateOrder:
-    """Return the one order in which a log's dates exist and run forwards. Raise `CoterieError` if several fit."""
+    """Return the one order in which a log's dates exist and run forwards. Raise `AmbiguousDates` if several fit."""
     readings = {order: [calendar_date(one, order, today) for one in dates] for order in get_args(DateOrder)}
 
     def faults(order: DateOrder) -> tuple[int, int]:
@@ -69,9 +81,8 @@ def date_order(dates: Sequence[Numbers], today: date) -> DateOrder:
     for other in best[1:]:
         for numbers, one, two in zip(dates, readings[best[0]], readings[other], strict=True):
             if one and two and one != two:
-                raise CoterieError(
-                    f"Its dates can be read in two ways: {'/'.join(numbers)} is {one} or {two}. "
-                    f"Add --dates {best[0]} or --dates {other}."
+                raise AmbiguousDates(
+                    f"Its dates can be read in two ways: {'/'.join(numbers)} is {one} or {two}.", best[0], other
                 )
     return best[0]  # type: ignore[no-any-return]
 

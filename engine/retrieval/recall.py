@@ -65,13 +65,14 @@ class Recall:
     async def search(
         self, scope: Scope, query: Query, limit: int, exclude: Collection[int] = (), *,
         hurried: bool = False, question: ParsedQuery | None = None, select: Select = relevant_only,
+        pool: Candidates | None = None,
     ) -> list[Recalled]:  # fmt: skip
         """Return up to `limit` memories other than documents, best first, whether or not they are relevant.
 
         If `hurried`, return only those that `select` picks, and do not wait for the reranker to load.
-        `question` is the result of `parse`, if the caller has it already.
+        `question` and `pool` are the results of `parse` and `candidates`, if the caller has them already.
         """
-        if not (pool := await self.candidates(scope, query, limit, exclude, question)):
+        if not (pool := pool or await self.candidates(scope, query, limit, exclude, question)):
             return []
         question = pool.evidence.question
         ranked = apply_lineage(rank(pool.evidence, pool.candidates, pool.runs), pool.lineage, question, exclude)
@@ -137,9 +138,12 @@ class Recall:
         ids, embedder = list(dict.fromkeys([*near, *matches.best])), self.embedding.embedder
         return (await rank_passages(self.db, scope, embedder, evidence, ids, focus, hurried=hurried))[:limit]
 
-    async def everything(self, scope: Scope, query: Query, limit: int, *, hurried: bool = False) -> list[Recalled]:
+    async def everything(
+        self, scope: Scope, query: Query, limit: int, *, hurried: bool = False, pool: Candidates | None = None
+    ) -> list[Recalled]:
         """Return messages and passages in one list, for people to read. A page or chapter asked for comes first."""
-        messages, passages = [await find(scope, query, limit, hurried=hurried) for find in (self.search, self.passages)]
+        messages = await self.search(scope, query, limit, hurried=hurried, pool=pool)
+        passages = await self.passages(scope, query, limit, hurried=hurried)
         keywords, located = await keywords_in(self.db, scope.documents), list[Recalled]()
         for wanted in places_in(query.text)[0] if keywords.size else ():
             named = [one.id for one in named_in(query.text, await documents_in(self.db, scope))]

@@ -14,6 +14,7 @@ from engine.memory.keywords import keywords_in
 from engine.memory.layers.claims import Parts, claims_among, replaced_by
 from engine.memory.layers.corrections import pinned_among
 from engine.memory.memories import fetch
+from engine.memory.shared_knowledge import KNOWLEDGE_GATEWAY
 from engine.memory.visibility import Viewer
 from engine.services.base import Engine, viewer_scope
 from engine.services.quotes import Quote, quotes
@@ -62,6 +63,11 @@ class Detail:
 async def visible_threads(engine: Engine, viewer: Viewer) -> list[Thread]:
     """Return the threads whose memory the viewer can see."""
     return await threads_among(engine.db, (await viewer_scope(engine, viewer)).visible_threads)
+
+
+async def conversations(engine: Engine, viewer: Viewer) -> list[Thread]:
+    """Return the visible threads in which people talk, without those that hold placed knowledge."""
+    return [one for one in await visible_threads(engine, viewer) if one.place.gateway != KNOWLEDGE_GATEWAY]
 
 
 async def quotes_of(engine: Engine, viewer: Viewer, ids: Collection[int]) -> list[Quote]:

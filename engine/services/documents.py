@@ -1,6 +1,7 @@
 """Giving the agents documents to read, and listing, showing, summarising and removing them."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from config.errors import CoterieError
@@ -23,6 +24,7 @@ from engine.models.request import Part
 from engine.retrieval.passages import at_place
 from engine.services.base import Engine, placement, viewer_scope
 from engine.services.briefings import moderated_threads
+from engine.services.maintenance import catch_up_index
 from engine.work.priority_lock import Priority
 from engine.work.progress import Report
 
@@ -84,6 +86,20 @@ async def read_and_wait(
             files = await engine.attachments.vetted(tx, viewer.person, files)
         coming = engine.upload_jobs.expect(await open_upload_batch(tx, engine.jobs, batch, files, [thread.id]), report)
     return await coming
+
+
+async def read_until_searchable(
+    engine: Engine, viewer: Viewer, files: Sequence[IncomingFile], agent: Agent | None, to: str | None, report: Report
+) -> str:
+    """Read the operator's files and wait for the index. Return the outcome, or raise it if a file has failed."""
+    viewer.rights.require(Rank.OPERATOR, "have files read silently")
+    with suppress(CoterieError):  # logged, and keywords work without it
+        await engine.memory.embedding.embedder.prepare(report)
+    outcome = await read_and_wait(engine, viewer, files, agent, to, report)
+    await catch_up_index(engine, report)
+    if outcome.failed:
+        raise CoterieError(outcome.text)
+    return outcome.text
 
 
 async def _visible(engine: Engine, viewer: Viewer, ids: Collection[int]) -> list[Memory]:

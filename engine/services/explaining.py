@@ -52,7 +52,8 @@ def _closest(sentence: str, sources: list[Quote]) -> Quote | None:
 
 async def explain_reply(engine: Engine, viewer: Viewer, memory_id: int) -> Explanation | None:
     """Return what the viewer may see of a reply's prompt, tools and figures, or None if the memory is no reply."""
-    db, memory = engine.db, (await one_memory(engine, viewer, memory_id)).memory
+    db, reply = engine.db, await one_memory(engine, viewer, memory_id)
+    memory = reply.memory
     if not (memory.agent_id and memory.message_id and (line := await get_message(db, memory.message_id))):
         return None
     sources = await prompt_sources(db, line.id)
@@ -63,7 +64,7 @@ async def explain_reply(engine: Engine, viewer: Viewer, memory_id: int) -> Expla
     calls = await calls_for(db, await viewer_scope(engine, viewer), memory.agent_id, [line.reply_to or 0])
     shown = {one.memory.id for one in await quotes_of(engine, viewer, [call.id for call in calls])}
     # The figures would tell a member that there is a briefing or a thought, and how long it is.
-    has_figures = viewer.rights.moderates((await one_memory(engine, viewer, memory_id)).place)
+    has_figures = viewer.rights.moderates(reply.place)
     return Explanation(
         [(one, _closest(one, [*recalled, *told])) for one in sentences(memory.text)],
         recalled,
@@ -77,9 +78,10 @@ async def explain_recall(engine: Engine, viewer: Viewer, agent: Agent, text: str
     """Return what the agent recalls about the text in the viewer's thread, best first, with the reasons."""
     query = Query(text, await viewer_now(engine, viewer), await linked_ids(engine.db, viewer.person.id), is_search=True)
     scope, recall = await viewer_scope(engine, viewer, agent), engine.memory.recall
-    found = {one.memory.id: one for one in await recall.everything(scope, query, _RESULTS)}
+    pool = await recall.candidates(scope, query, _RESULTS)
+    found = {one.memory.id: one for one in await recall.everything(scope, query, _RESULTS, pool=pool)}
     reasons: dict[int, list[tuple[str, float]]] = {}
-    if pool := await recall.candidates(scope, query, _RESULTS):
+    if pool:
         features = features_of(pool.evidence, pool.candidates, pool.runs)
         parts = weighted_parts(features.table, is_overview=pool.evidence.question.is_overview)
         gains = {name: values - values.mean() for name, values in parts.items()}

@@ -6,7 +6,7 @@ import secrets
 import shutil
 import time
 from collections.abc import Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ from engine.training.planning import WORKER, Planner, read_questions, require_en
 from engine.training.store import CHECKPOINT, CURVE, DATA, DISCARD, FINISHED, GGUF, QUESTIONS, TRAIN, Training
 from engine.work.child import Caps, Child, ChildError
 from engine.work.jobs import Handler, Job, Postpone
+from engine.work.pausing import pause_when_busy
 from engine.work.priority_lock import Priority
 from engine.work.progress import Progress, ignore_progress
 from engine.work.tasks import running
@@ -37,7 +38,6 @@ log = logging.getLogger(__name__)
 
 _CAPS = Caps(cancel_seconds=0.1, nice=19)
 _UPDATE_SECONDS = 15
-_LOOK_SECONDS = 0.02
 _RETRY_SECONDS = 120
 _KEPT_VERSIONS = 5
 
@@ -137,7 +137,8 @@ class Runner:
         settings, folder = self._planner.settings.training, str(training.folder(self._home))
         async with aclosing(Child("The trainer", WORKER, self._planner.worker_arguments(agent.model), _CAPS)) as child:
             items = child.stream("train", folder=folder, epochs=settings.epochs, rate=settings.learning_rate)
-            async with running(self._pause_when_busy(child)), aclosing(items):
+            pausing = pause_when_busy(child, lambda: self._pool.is_busy(Priority.REPLY, Priority.PREFILL))
+            async with running(pausing), aclosing(items):
                 async for item in items:
                     if isinstance(item, dict):
                         self._report(training, Progress(**item))
@@ -145,19 +146,6 @@ class Runner:
                         async with self._db.transaction() as tx:
                             await self._jobs.advance(tx, job, item, 0)
         return dict(item[0])
-
-    async def _pause_when_busy(self, child: Child) -> None:
-        """Pause the trainer while the pool is busy with replies or prefill.
-
-        A low priority is not enough: a model's threads wait for each other, so slowing one slows them all.
-        """
-        held = False
-        while True:
-            await asyncio.sleep(_LOOK_SECONDS)
-            if child.pid and held != self._pool.is_busy(Priority.REPLY, Priority.PREFILL):
-                held = not held
-                with suppress(ChildError):
-                    await child.call("hold", held=held)
 
     async def _check_loads(self, training: Training, agent: Agent, evaluation: Evaluation) -> Evaluation:
         """Return the evaluation, with the model's refusal as its fault if a good adapter cannot be loaded."""

@@ -9,6 +9,7 @@ from bot.cli.history_requests import Import
 from bot.requests import Result, perform
 from engine.importers.manifest import open_staged, read_manifest
 from engine.importers.staging import Worker
+from engine.language.timestamps import AmbiguousDates
 from engine.work.worker import Call
 
 TOLD, REPLY = "I keep bees on my roof in Ghent.", "That sounds lovely."
@@ -136,7 +137,8 @@ EXPORTS = {
 def read(path, zone="UTC", now=WHEN + 10**7, dates=None, most_bytes=10**9):
     """Stage an export in this process. Returns its manifest's fields, and its messages in order."""
     (target := path.parent / "staged.part").unlink(missing_ok=True)
-    Worker().stage(Call(lambda item: None), str(path), path.name, str(target), zone, now, dates, most_bytes)
+    if doubt := Worker().stage(Call(lambda _: None), str(path), path.name, str(target), zone, now, dates, most_bytes):
+        raise AmbiguousDates(*doubt).advising("It is {} or {}.")
     manifest = read_manifest(target)
     with closing(open_staged(target)) as db:
         rows = db.execute("SELECT chat, speaker, id, time, text, reply_to FROM said ORDER BY time, rowid").fetchall()

@@ -2,7 +2,6 @@
 
 import re
 import secrets
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import tomlkit
 
 from bot.cli.setup.model import choose_model
 from bot.cli.setup.prompter import Prompter
+from config.editing import with_table
 from config.errors import CoterieError
 from config.loader import parse_settings
 from config.paths import CONFIG_NAME
@@ -40,23 +40,6 @@ class Flags:
     matrix_operator: str | None = None
     api: bool = False
     force: bool = False
-
-
-def with_table(config: str, path: Sequence[str], values: Mapping[str, Any]) -> str:
-    """Return the config with a table, such as ("models", "main"), holding just these values. Comments stay."""
-    document = tomlkit.parse(config)
-    holder: Any = document
-    *parents, last = path
-    for parent in parents:
-        holder = holder.setdefault(parent, tomlkit.table(is_super_table=True))
-    table = tomlkit.table()
-    table.update({key: value for key, value in values.items() if value is not None})
-    # Comments go last: a commented [table], once switched on, would take the keys below it.
-    for key, item in holder[last].value.body if last in holder else ():
-        if key is None:
-            table.add(item)
-    holder[last] = table
-    return tomlkit.dumps(document)
 
 
 async def _cast(prompter: Prompter, flags: Flags) -> str:

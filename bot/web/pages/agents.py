@@ -13,11 +13,12 @@ from bot.web.visit import Routes, Visit, download_headers
 from config.errors import CoterieError, listed
 from engine.chat.agents import Agent
 from engine.chat.card_files import MAX_FILE_BYTES, card_png, read_card
-from engine.chat.cards import MAX_PERSONA_CHARACTERS, Card, Lorebook, LoreEntry, card_json, card_of
+from engine.chat.cards import MAX_PERSONA_CHARACTERS, LoreEntry, card_json, card_of
 from engine.chat.lore_rules import unhonoured_in_card
 from engine.services import inner_life
 from engine.services.agents import delete_agent, trial_thread
 from engine.services.browsing import NotFound, visible_threads
+from engine.services.roleplay import change_lore
 
 routes = Routes()
 
@@ -137,21 +138,22 @@ async def lore(visit: Visit) -> web.Response:
 @routes.post("/agents/{agent}/lore")
 async def save_lore(visit: Visit) -> web.Response:
     """Add, change or remove one entry, and keep those of its fields that the form does not have."""
-    card = (agent := visit.agent()).card or Card()
-    book, number = card.character_book or Lorebook(), visit.number("entry")
-    if number > len(entries := [*book.entries]):
-        raise NotFound
+    agent, number = visit.agent(), visit.number("entry")
     typed = {"keys": visit.text("keys"), "content": visit.text("content", MAX_PERSONA_CHARACTERS)}
     typed_entry = LoreEntry.model_validate(typed | {name: bool(visit.text(name)) for name in ("constant", "enabled")})
     if not visit.text("remove") and not (typed_entry.content and (typed_entry.keys or typed_entry.constant)):
         raise CoterieError('An entry needs a text, and either keywords or "Always".')
     own = {name: getattr(typed_entry, name) for name in ("keys", "content", "constant", "enabled")}
-    if not number:
-        entries.append(typed_entry)
-    else:
+
+    def change(entries: list[LoreEntry]) -> list[LoreEntry]:
+        if number > len(entries):
+            raise NotFound
+        if not number:
+            return [*entries, typed_entry]
         entries[number - 1 : number] = [] if visit.text("remove") else [entries[number - 1].model_copy(update=own)]
-    changed = card.model_copy(update={"character_book": book.model_copy(update={"entries": entries})})
-    await visit.app.roster.set_card(agent, changed)
+        return entries
+
+    await change_lore(visit.app, visit.viewer, agent, change, agent.card.character_book if agent.card else None)
     return visit.done(f"/agents/{agent.id}/lore", "Saved.")
 
 

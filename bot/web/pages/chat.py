@@ -18,8 +18,7 @@ from engine.chat import terminal
 from engine.chat.gateway import Attachment, Incoming
 from engine.chat.messages import MAX_MESSAGE_CHARACTERS
 from engine.chat.threads import Thread
-from engine.memory.shared_knowledge import KNOWLEDGE_GATEWAY
-from engine.services.browsing import NotFound, transcript, visible_threads
+from engine.services.browsing import NotFound, conversations, transcript, visible_threads
 
 routes = Routes()
 
@@ -54,11 +53,11 @@ async def new_channel(visit: Visit) -> web.Response:
 @routes.get("/chat/{thread}", members=True)
 async def show(visit: Visit) -> web.Response:
     """Show a thread's latest messages, or those before a cursor."""
-    thread, threads = await _thread(visit), await visible_threads(visit.app, visit.viewer)
+    thread = await _thread(visit)
     return visit.page(
         "chat",
         thread=thread,
-        threads=[one for one in threads if one.place.gateway != KNOWLEDGE_GATEWAY],
+        threads=await conversations(visit.app, visit.viewer),
         page=await transcript(visit.app, visit.viewer, thread.id, cursor(visit)),
         cast=visit.app.roster.cast(thread),
         is_open=_is_open(visit, thread) and not visit.text("before"),

@@ -9,10 +9,9 @@ from commands.framework import import_reports
 from config.errors import CoterieError
 from engine.importers.file_imports import Staged
 from engine.importers.reports import outcome_text
-from engine.language.timestamps import DateOrder
-from engine.memory.shared_knowledge import KNOWLEDGE_GATEWAY
+from engine.language.timestamps import AmbiguousDates, DateOrder
 from engine.services import imports
-from engine.services.browsing import visible_threads
+from engine.services.browsing import conversations
 from engine.work.progress import Report
 
 routes = Routes()
@@ -38,10 +37,8 @@ async def upload(visit: Visit) -> web.Response:
     async def stage(report: Report) -> Staged:
         try:
             return await imports.stage_file(visit.app, visit.viewer, path, dates, report, name)
-        except CoterieError as error:
-            raise CoterieError(
-                str(error).replace("Add --dates", "Under Dates, choose").replace("--dates ", "")
-            ) from None
+        except AmbiguousDates as error:
+            raise error.advising("Under Dates, choose {} or {}.") from None
         finally:
             path.unlink(missing_ok=True)
 
@@ -81,7 +78,7 @@ async def preview(visit: Visit) -> web.Response:
         lines += import_reports.gaps(found.outline)
     except CoterieError as refusal:
         error = str(refusal)
-    threads = [one for one in await visible_threads(app, visit.viewer) if one.place.gateway != KNOWLEDGE_GATEWAY]
+    threads = await conversations(app, visit.viewer)
     return visit.page("import", staged=staged, lines=lines, error=error, speakers=_speakers(staged), threads=threads)
 
 

@@ -1,15 +1,12 @@
 """Documents, and the questions that nobody could answer."""
 
-from contextlib import suppress
-
 from aiohttp import web
 
 from bot.web.visit import Routes, Visit
 from config.errors import CoterieError, counted
 from engine.documents.uploads import IncomingFile
-from engine.memory.shared_knowledge import KNOWLEDGE_GATEWAY
 from engine.services import documents, questions
-from engine.services.browsing import NotFound, visible_threads
+from engine.services.browsing import NotFound, conversations
 from engine.work.progress import Report
 
 routes = Routes()
@@ -23,17 +20,15 @@ async def library(visit: Visit) -> web.Response:
     """List the documents."""
     found, threads = (
         await documents.list_documents(visit.app, visit.viewer),
-        await visible_threads(visit.app, visit.viewer),
+        await conversations(visit.app, visit.viewer),
     )
     found = sorted((one for one in found if visit.text("q").casefold() in one.name.casefold()), key=lambda one: -one.id)
     return visit.page(
         "library",
         documents=found[:_LISTED],
         more=len(found[_LISTED:]),
-        places={
-            one.id: "placed knowledge" if one.place.gateway == KNOWLEDGE_GATEWAY else one.place.name for one in threads
-        },
-        threads=[one for one in threads if one.place.gateway != KNOWLEDGE_GATEWAY],
+        places={one.id: one.place.name for one in threads},
+        threads=threads,
     )
 
 
@@ -50,16 +45,11 @@ async def upload(visit: Visit) -> web.Response:
 
     async def read(report: Report) -> str:
         try:
-            with suppress(CoterieError):  # logged, and keywords work without it
-                await app.memory.embedding.embedder.prepare(report)
             files = [IncomingFile(name, "path", str(path)) for name, path in saved]
-            outcome = await documents.read_and_wait(app, viewer, files, agent, to, report)
+            return await documents.read_until_searchable(app, viewer, files, agent, to, report)
         finally:
             for _, path in saved:
                 path.unlink(missing_ok=True)
-        if outcome.failed:
-            raise CoterieError(outcome.text)
-        return outcome.text
 
     return visit.done(visit.tasks.start(f"Reading {counted(len(saved), 'file')}", "/library", read))
 

@@ -10,10 +10,10 @@ from aiohttp import web
 
 from bot.cli.setup.model import choose_model, running_models
 from bot.cli.setup.prompter import Prompter
-from bot.cli.setup.writing import Flags, add_discord, add_matrix, with_table
+from bot.cli.setup.writing import Flags, add_discord, add_matrix
 from bot.requests import Prepare
 from bot.web.visit import Routes, Visit
-from config.editing import parsed
+from config.editing import parsed, with_table
 from config.errors import CoterieError
 from config.secrets import add_secrets
 from config.shipped import examples, starter_config

@@ -13,9 +13,8 @@ from bot.requests import Result, perform
 from bot.web.visit import Routes, Visit, download_headers
 from config.errors import CoterieError
 from engine.chat.people import get_person
-from engine.memory.shared_knowledge import KNOWLEDGE_GATEWAY
 from engine.services import training
-from engine.services.browsing import visible_threads
+from engine.services.browsing import conversations
 from engine.training.planning import Plan
 from engine.work.progress import Report
 
@@ -87,7 +86,7 @@ async def trainings(visit: Visit) -> web.Response:
         name = agent.name if (agent := app.roster.get(one.agent_id)) else "A deleted agent"
         ended = f"{name}'s LoRA v{one.version}: {one.state}. {one.verdict}"
         rows.append((one, app.training.runner.status(one) if one.state == "queued" else ended))
-    threads = [one for one in await visible_threads(app, visit.viewer) if one.place.gateway != KNOWLEDGE_GATEWAY]
+    threads = await conversations(app, visit.viewer)
     return visit.page("training", trainings=rows, threads=threads, plan=None)
 
 

@@ -8,7 +8,8 @@ import pytest
 from benchmarks.synapse import free_port
 from bot.cli.setup import model
 from bot.cli.setup.prompter import Prompter
-from bot.cli.setup.writing import Flags, initialise, with_table
+from bot.cli.setup.writing import Flags, initialise
+from config.editing import with_table
 from config.errors import CoterieError
 from config.loader import load_settings, parse_settings
 from config.secrets import read_secrets

@@ -77,9 +77,9 @@ def test_whatsapp_dates_in_any_locale(tmp_path, line, moment):
         (
             ["03/04/25", "04/04/25"],
             None,
-            "03/04/25 is 2025-04-03 or 2025-03-04. Add --dates day-first or --dates month",
+            "03/04/25 is 2025-04-03 or 2025-03-04. It is day-first or month-first",
         ),
-        (["23/04/15", "23/04/16"], None, "--dates year-first"),
+        (["23/04/15", "23/04/16"], None, "or year-first"),
         (["13/04/25"], "month-first", "not month-first: it has 13/04/25"),
     ],
 )

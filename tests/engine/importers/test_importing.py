@@ -272,3 +272,8 @@ async def test_a_mistyped_agent_is_no_new_person(world):
     with pytest.raises(CoterieError, match="Did you mean the agent Ada"):
         await imported(world, "chat.txt", WHATSAPP, into="#new", names=("Lee=Adaa",))
     assert "Lee as Adam" in await imported(world, "chat.txt", WHATSAPP, names=("Lee=terminal:Adam",), dry_run=True)
+
+
+async def test_dates_that_read_two_ways_name_the_flag_that_settles_them(world):
+    with pytest.raises(CoterieError, match=r"chat.txt: Its dates .* Add --dates day-first or --dates month-first\.$"):
+        await imported(world, "chat.txt", WHATSAPP.replace("26/02", "01/02"))

@@ -51,6 +51,7 @@ FOR_MODERATORS = [
 FOR_THE_OPERATOR = [
     (agents.delete_agent, ADA),
     (documents.read_and_wait, [], None, None, ignore_progress),
+    (documents.read_until_searchable, [], None, None, ignore_progress),
     (loras.active_version, ADA),
     (loras.list_versions, ADA),
     (loras.compare, ADA, [], "why?"),
