@@ -6,7 +6,7 @@ The hub library cannot resume a download after its process is killed, so this mo
 import hashlib
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from huggingface_hub.errors import HFValidationError, OfflineModeIsEnabled
 from huggingface_hub.utils._headers import build_hf_headers
 
 from config.errors import CoterieError
-from config.paths import model_cache
+from config.paths import repository_folder as repository_folder
 from engine.work.progress import Progress, Report, size
 
 _TRIES = 4
@@ -36,11 +36,6 @@ class HubFile:
     name: str
     size: int
     sha256: str | None
-
-
-def repository_folder(repository: str) -> Path:
-    """Return the folder in the model cache that holds a repository's files."""
-    return model_cache() / repository.replace("/", "--")
 
 
 @contextmanager
@@ -135,12 +130,13 @@ def _length(path: Path) -> int:
 
 def _transfer(file: HubFile) -> Iterator[int]:
     """Download a file and verify its checksum, yielding its length as it grows."""
-    partial, failures = _partial(file), 0
+    partial, failures, checksum = _partial(file), 0, None
     partial.touch()
     with _hub_errors(file.repository):
         while (start := _length(partial)) < file.size:
             try:
-                yield from _append(file, partial, start)
+                checksum = None
+                checksum = yield from _append(file, partial, start)
                 if _length(partial) < file.size:
                     raise httpx2.ReadError("the transfer ended early")
             except httpx2.TransportError:
@@ -148,15 +144,21 @@ def _transfer(file: HubFile) -> Iterator[int]:
                 if failures == _TRIES:
                     raise
                 time.sleep(failures)
-    with partial.open("rb") as content:
-        intact = not file.sha256 or hashlib.file_digest(content, "sha256").hexdigest() == file.sha256
+    intact = not file.sha256 or (checksum or _checksum(partial).hexdigest()) == file.sha256
     if not intact or _length(partial) != file.size:
         partial.unlink()
         raise CoterieError(f"{file.name} of {file.repository} arrived damaged and was removed. Try again.")
     partial.replace(repository_folder(file.repository) / file.name)
 
 
-def _append(file: HubFile, partial: Path, start: int) -> Iterator[int]:
+def _checksum(path: Path) -> "hashlib._Hash":
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, hashlib.sha256)
+
+
+def _append(file: HubFile, partial: Path, start: int) -> Generator[int, None, str]:
+    """Yield the file's length as it grows, and return its checksum, which is kept up so that nothing is read twice."""
+    checksum = _checksum(partial)
     headers = {**build_hf_headers(), "Accept-Encoding": "identity"}
     if start:
         headers["Range"] = f"bytes={start}-"
@@ -165,10 +167,14 @@ def _append(file: HubFile, partial: Path, start: int) -> Iterator[int]:
     timeout = httpx2.Timeout(300, connect=20)
     with get_session().stream("GET", url, headers=headers, follow_redirects=True, timeout=timeout) as response:
         response.raise_for_status()
-        with partial.open("ab" if response.status_code == 206 else "wb") as out:
+        is_continued = response.status_code == 206
+        checksum = checksum if is_continued else hashlib.sha256()
+        with partial.open("ab" if is_continued else "wb") as out:
             reported = 0
             for chunk in response.iter_bytes():
                 out.write(chunk)
+                checksum.update(chunk)
                 if out.tell() - reported >= 2**21 or out.tell() == file.size:
                     reported = out.tell()
                     yield reported
+    return checksum.hexdigest()

@@ -1,20 +1,15 @@
 """Converting a safetensors model to a quantised GGUF file, without torch."""
 
-import ctypes
 import json
 import math
-import os
-import re
 from pathlib import Path
 from typing import Any
 
 import gguf
-import llama_cpp
 import numpy as np
 
 from config.errors import CoterieError, listed
 from engine.models.hub import require_space
-from engine.models.llama import native
 from engine.models.llama.convert_vocabulary import add_vocabulary
 from engine.models.llama.tensors import STORED, as_float32, as_stored, pair_rotary, read_tensors
 from engine.work.progress import Progress, Report
@@ -41,26 +36,42 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def convert(folder: Path, target: Path, quantization: str | None, report: Report) -> None:
     """Convert the model in `folder` to the quantised GGUF file `target`, which appears only when it is complete."""
+    from engine.models.llama.quantizing import quantize  # here, since the first half runs while llama.cpp compiles
+
+    plain, quantization = write_unquantized(folder, target, quantization, report)
+    partial = target.with_suffix(".part")
+    try:
+        quantize(plain, partial, quantization, report)
+        partial.replace(target)
+    except CoterieError:  # after an interruption it stays, for the next try
+        plain.unlink()
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+    plain.unlink()
+
+
+def write_unquantized(folder: Path, target: Path, quantization: str | None, report: Report) -> tuple[Path, str]:
+    """Do the half of a conversion that needs no llama.cpp, once, and return its file and the quantisation to use."""
     config = read_config(folder)
     tensors = read_tensors(sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("*.safetensors")))
     parameters = sum(math.prod(tensor.shape) for tensor in tensors.values())
     # Small models lose too much at four bits, and are quick enough at eight.
     quantization = quantization or ("Q4_K_M" if parameters >= 1e9 else "Q8_0")
-    plain, partial = target.with_suffix(".plain"), target.with_suffix(".part")
+    plain, partial = target.with_suffix(".unquantized"), target.with_suffix(".plain")
     try:
-        plain.unlink(missing_ok=True)
-        stored = sum(tensor.data_range.size for tensor in tensors.values())
+        partial.unlink(missing_ok=True)
+        stored = 0 if plain.exists() else sum(tensor.data_range.size for tensor in tensors.values())
         result = parameters * {"F16": 2, "Q8_0": 1.1}.get(quantization, 0.85)
         require_space(target.parent, int(stored + result), "converting the model")
-        try:
-            _write(folder, config, tensors, plain, report)
-        except KeyError as error:
-            raise CoterieError(f"The model's config.json or tokenizer.json lacks {error}.") from None
-        _quantize(plain, partial, quantization, report)
-        partial.replace(target)
+        if not plain.exists():
+            _write(folder, config, tensors, partial, report)
+            partial.replace(plain)
+    except KeyError as error:
+        raise CoterieError(f"The model's config.json or tokenizer.json lacks {error}.") from None
     finally:
-        plain.unlink(missing_ok=True)
         partial.unlink(missing_ok=True)
+    return plain, quantization
 
 
 def _rope(config: dict[str, Any]) -> dict[str, Any]:
@@ -129,18 +140,3 @@ def _add_rope(writer: Any, rope: dict[str, Any], head_size: int) -> dict[str, An
     turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
     speed = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [1 / rope["factor"], 1])
     return {"rope_freqs.weight": (1 / speed).astype("<f4")}
-
-
-def _quantize(source: Path, target: Path, quantization: str, report: Report) -> None:
-    def follow(line: str) -> None:
-        if counted := re.match(r"\[\s*(\d+)/\s*(\d+)\]", line):
-            report(Progress(f"Quantising to {quantization}", int(counted[1]), int(counted[2]), "tensors"))
-
-    parameters = llama_cpp.llama_model_quantize_default_params()
-    parameters.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{quantization}")
-    native.listeners.append(follow)
-    try:
-        if llama_cpp.llama_model_quantize(os.fsencode(source), os.fsencode(target), ctypes.byref(parameters)):
-            raise CoterieError(f"Quantising failed: {native.reason(source)}.")
-    finally:
-        native.listeners.remove(follow)

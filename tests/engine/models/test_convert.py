@@ -15,8 +15,11 @@ import transformers
 from huggingface_hub import snapshot_download
 
 from config.errors import CoterieError
+from config.models import ModelSettings
 from config.shipped import prompts, starter_config
+from engine.models import hub
 from engine.models.llama.convert import convert
+from engine.models.llama.files import fetch_ahead, find_gguf
 from engine.models.llama.finder import Finder
 from engine.models.llama.runtime import LlamaRuntime
 from engine.models.local.worker import Worker
@@ -130,6 +133,22 @@ def test_what_cannot_be_converted_is_named_and_leaves_nothing(smollm3, tmp_path)
     with pytest.raises(CoterieError, match='this one is "mamba"'):
         convert(tmp_path, tmp_path / "out.gguf", None, ignore_progress)
     assert not list(tmp_path.glob("out*"))
+
+
+def test_a_conversion_that_was_begun_ahead_is_only_quantised_and_then_tidied_away(smollm3, tmp_path, monkeypatch):
+    def download(files, report):
+        return [shutil.copy(smollm3.parent / file.name, hub.repository_folder("owner/m")) for file in files]
+
+    files = {path.name: hub.HubFile("owner/m", path.name, 1, None) for path in smollm3.parent.glob("*.[js]*")}
+    monkeypatch.setenv("COTERIE_CACHE", str(tmp_path))
+    monkeypatch.setattr(hub, "list_files", lambda repository: files)
+    monkeypatch.setattr(hub, "download", download)
+    settings, first, second = ModelSettings(backend="llama.cpp", model="owner/m"), [], []
+    fetch_ahead(settings, tmp_path, first.append)
+    path = find_gguf(settings, tmp_path, second.append)
+    tasks = [{progress.task for progress in reports if progress.total} for reports in (first, second)]
+    assert tasks == [{"Converting to GGUF"}, {"Quantising to Q8_0"}]
+    assert [*path.parent.glob("converted*"), *path.parent.glob("*.safetensors")] == [path]
 
 
 def test_converting_imports_no_torch():
