@@ -13,7 +13,8 @@ FROM build-light AS build-full
 RUN apt-get update && apt-get install -y --no-install-recommends g++ make
 # Not for the builder's own processor, since the image may run on another. On x86 it then needs AVX2.
 ARG CMAKE_ARGS="-DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF"
-RUN /opt/coterie/bin/pip install --no-cache-dir "/source[llama,torch,ocr,audio]"
+RUN CMAKE_ARGS="-DCMAKE_PROJECT_llama.cpp_INCLUDE=/source/bot/cli/install/llama.cmake $CMAKE_ARGS" \
+    /opt/coterie/bin/pip install --no-cache-dir "/source[llama,torch,ocr,audio]"
 
 FROM python:3.12-slim-bookworm AS base
 RUN useradd --system --uid 10001 --home-dir /data coterie && install -d -o coterie -m 700 /data

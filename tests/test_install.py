@@ -44,8 +44,9 @@ def test_a_wheel_built_from_the_source_archive_has_every_file_of_the_packages(so
 
 
 async def test_the_base_install_holds_a_chat_and_serves_the_dashboard_without_torch_or_a_compiler(
-    source, tmp_path, model_server
+    source, tmp_path, model_server, monkeypatch
 ):
+    monkeypatch.setenv("COTERIE_MODEL_SERVERS", model_server.url)
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
     pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env" / "bin" / "python"]
     run(*pip, "install", "--no-compile", f"git+{source.as_uri()}")
@@ -62,6 +63,7 @@ async def test_the_base_install_holds_a_chat_and_serves_the_dashboard_without_to
     (tmp_path / "config" / "__init__.py").write_text("raise SystemExit('the working directory was imported')")
     first = subprocess.run(coterie, input="", capture_output=True, text=True, cwd=tmp_path)
     assert 'set backend = "openai"' in first.stderr
+    assert "already has scripted" in first.stderr
     (tmp_path / "home" / "coterie.toml").write_text(model_server.config())
     chat = subprocess.run(coterie, input="Hello\n", capture_output=True, text=True, cwd=tmp_path)
     assert chat.stdout == "Ada: Noted.\n"

@@ -14,13 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import click
+
 from bot.logs import LOG_NAME, redact_secrets, start_logging
 from config.errors import CoterieError
 from config.loader import load_settings
 from config.paths import CONFIG_NAME
 from config.schema import Settings
-from config.secrets import load_secrets, secret_values, write_privately
-from config.shipped import starter_config
+from config.secrets import load_secrets, secret_values
 from engine.storage.home import make_private
 
 log = logging.getLogger(__name__)
@@ -47,15 +48,23 @@ def open_home(home: Path, *, verbose: bool = False) -> None:
 def start(home: Path, work: Callable[[Settings], Coroutine[Any, Any, None]], *, verbose: bool = False) -> None:
     """Run `work` with the home's settings until it ends or is terminated. A missing config is written first."""
     open_home(home, verbose=verbose)
-    if not (config := home / CONFIG_NAME).exists():
-        write_privately(config, starter_config())
-        print(f"Wrote {config}. Edit it, or run `coterie init`, to change the model or the agents.", file=sys.stderr)
+    if not (home / CONFIG_NAME).exists():
+        _first_config(home)
 
     async def with_settings() -> None:
         redact_secrets(secret_values(settings := load_settings(home)))
         await work(settings)
 
     _run(home, with_settings())
+
+
+def _first_config(home: Path) -> None:
+    from bot.cli.setup.first_config import write_first_config
+    from bot.cli.setup.offer import offer_served_model
+
+    context = click.get_current_context(silent=True)
+    server = offer_served_model() if context and context.info_name == "chat" else None
+    write_first_config(home, server, lambda text: print(text, file=sys.stderr))
 
 
 def start_without_settings(home: Path, work: Coroutine[Any, Any, None]) -> None:

@@ -3,29 +3,20 @@
 import asyncio
 import os
 import re
-import time
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
 import httpx2
 
+from bot.cli.setup.offer import MOST_LISTED, chat_models, local_servers, served_here
 from bot.cli.setup.prompter import Prompter
+from bot.cli.setup.recommending import fitting, memory_for_models, usable_gpu_bytes
 from config.errors import CoterieError, suggestion
-from config.models import PoolSettings
-from engine.models.budget import Budget
 from engine.models.extras import has_extra, how_to_install
 from engine.work.progress import size
 
-SERVERS = {
-    "Ollama": "http://127.0.0.1:11434/v1",
-    "LM Studio": "http://127.0.0.1:1234/v1",
-    "llama-server": "http://127.0.0.1:8080/v1",
-    "KoboldCpp": "http://127.0.0.1:5001/v1",
-}
-_LOCAL = (("HuggingFaceTB/SmolLM3-3B", 3.6e9), ("HuggingFaceTB/SmolLM2-360M-Instruct", 0))
-"""With the memory that each needs, the best first."""
-_LISTED = 12
+SERVERS = local_servers()
 _ANTHROPIC_VERSION = "2023-06-01"
 _ROUTING_SUFFIX = re.compile(r":(?:nitro|floor|online|exacto)$")
 
@@ -50,11 +41,9 @@ async def served(url: str, key: str | None = None, seconds: float = 15) -> list[
     if answer.status_code in (401, 403) or (answer.status_code == 400 and "key" in answer.text.lower()):  # as Gemini
         raise CoterieError("That server rejected the key." if key else "That server wants a key: --api-key-env.")
     try:
-        listed = answer.json()
-        names = [str(entry["id"]) for entry in (listed if isinstance(listed, list) else listed["data"]) or ()]
+        return chat_models(answer.json())
     except (ValueError, LookupError, TypeError):
         raise CoterieError("That server lists no models. Its address usually ends in /v1.") from None
-    return [name for name in names if not any(word in name.lower() for word in ("embed", "minilm", "bge-", "whisper"))]
 
 
 def _is_name_of(typed: str, listed: str) -> bool:
@@ -74,17 +63,18 @@ async def _has_model(url: str, key: str | None, model: str, names: list[str]) ->
 
 async def running_models() -> list[tuple[str, str, str]]:
     """Return the server, its address and the name of each model that is served on this machine."""
-    lists = await asyncio.gather(*(served(url, seconds=1) for url in SERVERS.values()), return_exceptions=True)
-    found = zip(SERVERS.items(), lists, strict=True)
-    return [(name, url, model) for (name, url), models in found if isinstance(models, list) for model in models]
+    return await asyncio.to_thread(served_here, SERVERS)
 
 
 def _local(prompter: Prompter, model: str | None) -> dict[str, Any]:
     if not has_extra("llama"):
         raise CoterieError(f"Start Ollama, or give --base-url. For a model inside Coterie: {how_to_install('llama')}")
-    memory = Budget(PoolSettings(), time.time).limit
-    chosen = model or next(name for name, needed in _LOCAL if needed <= memory)
-    prompter.tell(f"The model is {chosen}, with {size(memory)} of memory for it. The first chat gets it ready.")
+    memory, gpu = memory_for_models(), usable_gpu_bytes()
+    models = fitting(memory, gpu)
+    options = [f"{one.name}, a download of {size(one.download_bytes)}" for one in models]
+    chosen = model or models[prompter.choose("These fit this machine. The first is the largest.", options)].name
+    room = f"{size(memory)} of memory{f' and {size(gpu)} on the GPU' if gpu else ''}"
+    prompter.tell(f"The model is {chosen}, with {room} for it. The first chat gets it ready.")
     return {"backend": "llama.cpp", "model": os.path.abspath(chosen) if os.path.exists(chosen) else chosen}
 
 
@@ -93,7 +83,7 @@ async def choose_model(
 ) -> dict[str, Any]:
     """Return the config table of a model that has been found to exist, asking for what is not given."""
     if not base_url and not local:
-        found = [one for one in await running_models() if not model or _is_name_of(model, one[2])][:_LISTED]
+        found = [one for one in await running_models() if not model or _is_name_of(model, one[2])][:MOST_LISTED]
         options = [
             *(f"{name} on {server}" for server, _, name in found),
             "A model inside Coterie",
@@ -110,7 +100,7 @@ async def choose_model(
     key_env = prompter.secret("Its key, if it wants one", "COTERIE_MODEL_KEY", key_env, required=False)
     key = os.environ[key_env].strip() if key_env else None
     names = await served(base_url, key)
-    model = model or prompter.text("The model's name", "--model", names[0] if 0 < len(names) <= _LISTED else None)
+    model = model or prompter.text("The model's name", "--model", names[0] if 0 < len(names) <= MOST_LISTED else None)
     if not await _has_model(base_url, key, model, names):
         raise CoterieError(f"That server has no model {model}. {suggestion(model, names)}")
     prompter.tell(f"The model is {model}.")

@@ -88,7 +88,7 @@ def test_bad_lines_are_named_and_nothing_is_imported(home):
 
 
 def test_with_no_config_chat_writes_one_and_names_an_unreachable_hub(tmp_path):
-    done = coterie(tmp_path / "new", "chat", HF_HUB_OFFLINE="1", COTERIE_CACHE=str(tmp_path))
+    done = coterie(tmp_path / "new", "chat", HF_HUB_OFFLINE="1", COTERIE_CACHE=str(tmp_path), COTERIE_MODEL_SERVERS="")
     assert "HuggingFaceTB/SmolLM3-3B" in (tmp_path / "new" / "coterie.toml").read_text()
     assert done.returncode == 1
     assert "The hub could not be reached" in done.stderr

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -11,8 +13,9 @@ from huggingface_hub import constants
 from config.errors import CoterieError
 from config.models import ModelSettings
 from engine.models import hub
-from engine.models.llama.files import choose_gguf, find_gguf
+from engine.models.llama.files import choose_gguf, fetch_ahead, find_gguf
 from engine.work.progress import ignore_progress
+from tests.support.command_line import ROOT
 
 CONTENT = b"GGUF" + bytes(range(256)) * 30_000
 DEFAULT = ModelSettings(backend="llama.cpp", model="HuggingFaceTB/SmolLM3-3B")
@@ -69,6 +72,17 @@ def test_the_default_takes_the_published_file_says_its_size_first_resumes_and_th
     server.asked.clear()
     assert find_gguf(DEFAULT, tmp_path, ignore_progress) == path
     assert not server.asked
+
+
+def test_what_is_fetched_ahead_is_not_fetched_again(server, tmp_path):
+    fetch_ahead(DEFAULT, tmp_path, ignore_progress)
+    assert find_gguf(DEFAULT, tmp_path, ignore_progress).read_bytes() == CONTENT
+    assert len([path for path, _ in server.asked if "/resolve/" in path]) == 1
+
+
+def test_fetching_ahead_imports_no_llama_cpp():
+    code = "import sys, bot.cli.setup.ahead, engine.models.llama.files; print('llama_cpp' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "False\n"
 
 
 def test_where_that_is_refused_it_turns_to_the_original(server, tmp_path):
