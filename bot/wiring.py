@@ -101,7 +101,7 @@ class App(Engine):
             self.training.runner.is_serving = True
             self.jobs.wake()
             tidy = partial(asyncio.to_thread, drop_old_copies, self.db.path)
-            await self.reflection.serve(self.initiative.wake, self.training.nightly.wake, tidy)
+            await self.reflection.serve(self.initiative.wake, self.training.nightly.wake, self.prefiller.refresh, tidy)
 
 
 @asynccontextmanager

@@ -55,6 +55,10 @@ class ModelSettings(Sampling):
     """Local: a Jinja file, or `"chatml"`, to use in place of the model's own template."""
     cache_tokens: int = Field(default=12_000, ge=0)
     """Local: the size of the prompt cache. Coterie uses less if the memory budget is too small for it."""
+    speculate: bool = True
+    """Local: whether to process [several tokens at once](speed.md#speculation) where they can be foreseen."""
+    draft_model: Text | None = None
+    """Local: a much smaller model with the same tokenizer, named like `model`, that guesses the next tokens."""
     threads: int | None = Field(default=None, ge=1)
     """Local: the number of processor threads. Unset: the number of physical cores that Coterie may use."""
     gpu_layers: int | None = Field(default=None, ge=0)
@@ -168,6 +172,8 @@ class PoolSettings(Table):
     """Coterie unloads a model that has not been used for this long. 0 means never."""
     read_ahead: bool = True
     """Whether to prefill prompts while nobody is waiting. Turning it off saves power, but delays replies."""
+    disk_cache_gb: float = Field(default=4, ge=0)
+    """How much of the disk local models' [cached prompts](speed.md#the-cache-on-disk) may take. 0 keeps them off it."""
     ner: Text = "dslim/bert-base-NER"
     """The sub-model that finds names. This and the next three are each a hub repository or a folder."""
     sentiment: Text = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

@@ -35,7 +35,7 @@ class _FirstToken(Worker):
     """Gives the probabilities of an answer's next token instead of writing the answer."""
 
     def _write(self, *arguments: Any) -> None:
-        self._logits = np.array(self._runtime.logits())
+        self._logits = np.array(self._prefix_cache.logits())
 
     def probabilities(self, turns: Sequence[str], opening: str, options: Sequence[str]) -> list[float]:
         roles = ["system", *["user", "assistant"] * len(turns)]

@@ -208,6 +208,13 @@ async def latest_messages(db: Reader, thread_id: int, limit: int, after: float) 
     return [_message(row) for row in reversed(rows)]
 
 
+async def threads_with_replies(db: Reader, after: float, limit: int) -> list[int]:
+    """Return the ids of the threads in which an agent has written since that position, the latest first."""
+    sql = """SELECT thread_id FROM messages WHERE agent_id IN (SELECT id FROM agents) AND position > ?
+             GROUP BY thread_id ORDER BY max(position) DESC LIMIT ?"""
+    return await db.column(sql, (after, limit))
+
+
 async def latest_platform_ids(db: Reader, thread_id: int, limit: int) -> list[str]:
     """Return the platform ids of the latest messages, newest first, with one for each part of a long reply."""
     rows = await db.all(

@@ -16,7 +16,7 @@ from engine.retrieval.profiles import ProfileEntry, profile_entries
 from engine.storage.database import Database, Reader
 
 _MOST_PEOPLE = 8
-_COLD_SECONDS = 3600  # after such a pause, a prompt is seldom still in a cache
+_COLD_SECONDS = 3600  # after such a pause, a prompt is seldom still in a server's cache
 
 
 async def _speakers(db: Reader, context: TurnContext, messages: Sequence[int]) -> list[int]:
@@ -35,8 +35,9 @@ async def _standing_until(db: Reader, context: TurnContext, earlier: Sequence[in
            FROM standing_profiles WHERE thread_id = ? AND agent_id = ?""",
         (earlier[-1] if earlier else 0, context.thread.id, context.agent.id),
     )
-    is_cached = row and earlier and row[0] == earlier[0] and context.now.timestamp() - row[2] < _COLD_SECONDS
-    return int(row[1]) if row and is_cached else None
+    if not (row and earlier and row[0] == earlier[0]):
+        return None
+    return int(row[1]) if context.limits.is_local or context.now.timestamp() - row[2] < _COLD_SECONDS else None
 
 
 async def _renew(db: Database, context: TurnContext, earlier: Sequence[int]) -> int:

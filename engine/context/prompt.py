@@ -230,11 +230,22 @@ def _messages(blocks: Sequence[Block]) -> tuple[ChatMessage, ...]:
 
 
 def _request(context: TurnContext, blocks: Sequence[Block]) -> Request:
+    sources = _sources(context, blocks)
     blocks = _in_order([block for block in blocks if block.slot != Slot.TO_READ])
     stable = [*takewhile(lambda block: block.slot <= Slot.TRANSCRIPT, blocks)]
     stable_parts = sum(len(message.parts) for message in _messages(stable))
-    key = cache_key(context.thread, context.agent)
-    return Request(_messages(blocks), context.now, key, speaker=context.agent.name, stable_parts=stable_parts)
+    return Request(
+        _messages(blocks), context.now, cache_key(context.thread, context.agent),
+        speaker=context.agent.name, stable_parts=stable_parts, sources=sources,
+    )  # fmt: skip
+
+
+def _sources(context: TurnContext, blocks: Sequence[Block]) -> frozenset[int]:
+    """Return the memories that the blocks show, or none if forgetting the thread would not reach any of them."""
+    sources = [source for block in blocks for source in block.sources]
+    if not any(role == "transcript" for role, _ in sources):
+        return frozenset()
+    return frozenset(id for _, id in sources) | {*filter(None, [context.adapter_id])}
 
 
 def cache_key(thread: Thread, agent: Agent) -> str:

@@ -79,14 +79,14 @@ def _text(context: TurnContext, said: Memory) -> str:
 
 def _blocks(context: TurnContext, messages: list[Memory], texts: list[str]) -> list[Block]:
     blocks: list[Block] = []
-    date = context.now.date()
+    date = None  # today is stated too, or the transcript would begin otherwise after midnight, and be read again
     # A tool's announcement follows the message that asked for it, which is still the one to answer.
     last = next((said for said in reversed(messages) if said.speaker != COTERIE), None)
     for said, text in zip(messages, texts, strict=True):
         own = said.agent_id == context.agent.id
         moment = datetime.fromtimestamp(said.time, context.now.tzinfo)
         # The date also serves as the opening user message that many chat templates require.
-        if (moment.date() != date and not own) or (own and not blocks):
+        if moment.date() != date and not (own and blocks):
             date = moment.date()
             blocks.append(Block(Slot.TRANSCRIPT, "user", wording("day", day=day(moment))))
         # Small models answer whatever comes last, so the message to answer goes after our notes. Not a long

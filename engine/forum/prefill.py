@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from config.errors import CoterieError
 from engine.chat.agents import Agent, ModelChoice
-from engine.chat.messages import Message, latest_messages
+from engine.chat.messages import Message, latest_messages, threads_with_replies
 from engine.chat.people import Person
 from engine.chat.threads import BEGINNING, Place, Thread, get_thread, open_thread, threads_of
 from engine.context.budgets import budgets_for
@@ -16,6 +16,7 @@ from engine.context.prompt import cache_key
 from engine.forum.reading import reading_prefix
 from engine.forum.rounds import turn_lane
 from engine.forum.turn_contexts import TurnContexts
+from engine.memory.layers.derived import newest_derived_id
 from engine.models.pool import Pool, Route
 from engine.models.request import LoadPolicy
 from engine.work.jobs import Jobs, Postpone
@@ -27,6 +28,7 @@ _LIVE_MESSAGES = 20
 """After this many messages with no agent's among them, people are talking among themselves."""
 _MOST_AGENTS = 6
 _MOST_THREADS = 8
+_IN_USE_SECONDS = 7 * 86_400
 _SETTLE_SECONDS = 0.25  # for the last reply to be posted, and so that a flood of messages is not slowed
 
 
@@ -47,7 +49,7 @@ def likely_speakers(thread: Thread, cast: Sequence[Agent], recent: Sequence[Mess
 class Prefiller:
     """Prefills prompts in the background for threads that have changed.
 
-    This work is not stored as jobs, because a restart empties the cache anyway and nothing is lost by skipping it.
+    This work is not stored as jobs, because nothing but time is lost by skipping it.
     """
 
     def __init__(self, contexts: TurnContexts, pool: Pool, jobs: Jobs, *, on: bool) -> None:
@@ -59,6 +61,7 @@ class Prefiller:
         self._wanted: list[int] = []
         self._asked = asyncio.Event()
         self.idle = asyncio.Event()
+        self._newest_derived: int | None = None
 
     def hint(self, thread_id: int) -> None:
         """Ask for a thread to be prefilled, because it has changed or is about to."""
@@ -75,6 +78,21 @@ class Prefiller:
             async with self._db.transaction() as tx:
                 thread = await open_thread(tx, place)
             self.hint(thread.id)
+
+    async def refresh(self) -> None:
+        """Ask for a prefill of the threads in use, if reflection has finished changing what their prompts begin with.
+
+        Call it at intervals. The first call only takes note, since the gateways cannot yet say who may read what.
+        """
+        if not self._on or self._pool.is_busy(Priority.BACKGROUND):
+            return
+        newest = await newest_derived_id(self._db, self._newest_derived or 0)
+        if self._newest_derived not in (None, newest):
+            since = self._contexts.clock() - _IN_USE_SECONDS
+            for thread_id in reversed(await threads_with_replies(self._db, since, _MOST_THREADS)):
+                if (await get_thread(self._db, thread_id)).place.gateway in self._contexts.gateways:
+                    self.hint(thread_id)
+        self._newest_derived = newest
 
     async def serve(self) -> None:
         """Prefill the hinted threads, newest hint first, until cancelled."""

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _SHARE_OF_RAM = 0.8
 _SHARE_FOR_CACHES = 0.8  # the rest is for a LoRA that is loaded later
 _SWEEP_SECONDS = 30
+_SAVING_SECONDS = 4
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -31,6 +32,8 @@ class Resident:
     child: Child
     """The process. Its worker loads the model when it is constructed, and has a `ready` method."""
     planned_bytes: int
+    saves_on_unload: bool = False
+    """True if its worker has an `unload` method, which is given a few seconds before the process is ended."""
     users: int = 0
     last_used: float = 0
     loading: asyncio.Task[None] | None = None
@@ -60,6 +63,8 @@ class Budget:
 
     def __init__(self, settings: PoolSettings, clock: Clock) -> None:
         self.limit = int(settings.memory_gb * 1e9 if settings.memory_gb else _ram() * _SHARE_OF_RAM)
+        self.disk_limit = int(settings.disk_cache_gb * 1e9)
+        """The most bytes of cached prompts on disk."""
         self.residents: list[Resident] = []
         """The models that are loaded or loading."""
         self._needs: dict[str, int] = {}
@@ -135,11 +140,18 @@ class Budget:
 
     async def _unload(self, resident: Resident) -> None:
         log.debug("Unloading %s.", resident.name)
-        self.residents.remove(resident)
-        if loading := resident.loading:
-            resident.loading = None
-            loading.cancel()
-        await resident.child.aclose()
+        try:
+            if resident.saves_on_unload and resident.is_loaded:
+                # Waited for without being cancelled: a cancelled call has ten more seconds to end.
+                saving = asyncio.create_task(resident.child.call("unload"))
+                saving.add_done_callback(lambda task: task.cancelled() or task.exception())
+                await asyncio.wait([saving], timeout=_SAVING_SECONDS)
+        finally:
+            self.residents.remove(resident)
+            if loading := resident.loading:
+                resident.loading = None
+                loading.cancel()
+            await resident.child.aclose()
 
     async def release(self, resident: Resident) -> None:
         """Unload the model if it is loaded."""

@@ -271,11 +271,11 @@ class Pool:
         routes = [*self._retired, *(route for routes in self.routes.values() for route in routes)]
         return [route.model for route in routes if "model" in vars(route)]
 
-    async def forget(self, texts: Sequence[str] | None) -> None:
-        """Remove these texts from every model's prompt cache, or with None, clear the caches."""
+    async def forget(self, texts: Sequence[str] | None, memory_ids: Collection[int] = ()) -> None:
+        """Remove these memories' texts from every model's cached prompts in memory, or with None, clear those."""
         for model in self._created_models:
             with suppress(ModelError):  # it has crashed, and its cache with it
-                await model.forget(texts)
+                await model.forget(texts, memory_ids)
 
     async def aclose(self) -> None:
         """Close all models and sub-models."""

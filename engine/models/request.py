@@ -1,6 +1,6 @@
 """The interface that all model back ends share, and its requests, outputs and errors."""
 
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -136,6 +136,8 @@ class Request:
     """Sampling settings that override the model's own."""
     stable_parts: int = 0
     """How many of the messages' parts, from the start, the conversation's next request is likely to have too."""
+    sources: frozenset[int] = frozenset()
+    """The ids of the memories that it shows. A conversation without them is not cached on disk."""
     picture: str = ""
     """A JPEG in base 64, which goes with the last message. Only for a model that has `vision`."""
     tools: str = ""
@@ -183,8 +185,8 @@ class Model(Protocol):
     def relearn(self) -> None:
         """Drop what has been learned about the host, which may have changed since."""
 
-    async def forget(self, texts: Sequence[str] | None) -> None:
-        """Remove these texts from the prompt cache, or with None, clear it. This never loads the model."""
+    async def forget(self, texts: Sequence[str] | None, memory_ids: Collection[int] = ()) -> None:
+        """Remove these memories' texts from the cached prompts, or with None, all. This never loads the model."""
 
     async def aclose(self) -> None:
         """Release the model's process or connection."""

@@ -11,6 +11,7 @@ from engine.chat.agents import Roster
 from engine.chat.outbox import Outbox
 from engine.memory.forgetting.expiry import Expiry
 from engine.memory.forgetting.forget import Forgetting
+from engine.memory.forgetting.prompt_caches import PromptCaches
 from engine.memory.forgetting.scrubbing import SCRUBBING, Scrubbing
 from engine.memory.index.embedding import Embedding
 from engine.memory.index.indexing import Indexing, choose_index
@@ -59,16 +60,18 @@ async def open_memory(
         reranker = Reranker(pool.sub_models, clock) if settings.memory.rerank and has_extra("torch") else None
         if reranker:
             stack.push_async_callback(reranker.aclose)
-        scrubbing = Scrubbing(db, jobs, indexing, clock)
+        caches = PromptCaches(db, pool, home)
+        scrubbing = Scrubbing(db, jobs, indexing, caches, clock)
         stack.push_async_callback(scrubbing.before_closing)
-        forgetting = Forgetting(jobs, roster, outbox, pool, scrubbing)
-        stack.push_async_callback(forgetting.aclose)
+        forgetting = Forgetting(jobs, roster, outbox, caches, scrubbing)
+        stack.push_async_callback(caches.aclose)
         expiry = Expiry(db, jobs, forgetting, clock)
         jobs.register(KEYWORDS, Handler(partial(fill_terms, db, jobs)))
         jobs.register(STEMS, Handler(partial(add_stems, db, jobs)))
         for kind, service in ((EMBEDDING, embedding), (FEEDING, indexing), (SCRUBBING, scrubbing), (EXPIRY, expiry)):
             jobs.register(kind, Handler(service.step))
         await indexing.start()
+        await caches.sweep()
         await expiry.sweep()  # so that nothing that expired while Coterie was stopped can be recalled
         yield MemoryServices(
             embedding, indexing, Recall(db, embedding, indexing, reranker), forgetting, expiry, scrubbing

@@ -13,15 +13,15 @@ from pathlib import Path
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.secrets import SECRETS_NAME
-from engine.storage.home import CONTROL_NAME, RECORD_NAME, WORK_FOLDER, hold
+from engine.storage.home import CONTROL_NAME, PROMPT_CACHE, RECORD_NAME, WORK_FOLDER, hold
 from engine.storage.migrate import copy_database, require_known
 
-_LEFT_OUT = SECRETS_NAME, "coterie.lock", CONTROL_NAME, "coterie.log", "coterie.log.1", WORK_FOLDER
+_LEFT_OUT = SECRETS_NAME, "coterie.lock", CONTROL_NAME, "coterie.log", "coterie.log.1", WORK_FOLDER, PROMPT_CACHE
 _TEMPORARY = "-wal", "-shm", "-journal", ".part", ".new"
 
 
 def _files(folder: Path, home: Path) -> Iterator[Path]:
-    """Yield the files to back up, leaving out the database, its copies, secrets, logs and temporary files."""
+    """Yield the files to back up, leaving out the database, its copies, secrets, logs, caches and temporary files."""
     for path in sorted(folder.iterdir()):
         is_ours = folder == home and (path.name in _LEFT_OUT or path.name.startswith(RECORD_NAME))
         if not is_ours and not path.name.endswith(_TEMPORARY):
@@ -89,6 +89,7 @@ def restore(source: Path, home: Path) -> None:
             raise CoterieError(
                 f"{source} is no Coterie backup, or it is cut off or damaged. Nothing was changed."
             ) from None
+        shutil.rmtree(home / PROMPT_CACHE, ignore_errors=True)  # its memories' ids mean other things in the backup
         if (config := home / CONFIG_NAME).exists() and (folder / CONFIG_NAME).exists():
             config.replace(config.with_name(f"{CONFIG_NAME}.before"))
         for path in sorted(

@@ -12,6 +12,7 @@ from config.errors import CoterieError
 
 RECORD_NAME = "coterie.db"
 WORK_FOLDER = ".backup"
+PROMPT_CACHE = "prompt-cache"
 CONTROL_NAME = "control.json"
 """The file that says where a running `coterie run` can be reached."""
 

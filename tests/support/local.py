@@ -21,7 +21,7 @@ _SHAPES = {"self_attn.q_proj": 576, "self_attn.k_proj": 192, "self_attn.v_proj":
 
 def local(model=SMALL_MODEL, home=Path(), budget=None, key="main", **settings):
     settings = {"backend": "llama.cpp", "temperature": 0.0, "reply_tokens": 12, "context_tokens": 2048} | settings
-    budget = budget or Budget(PoolSettings(), time.time)
+    budget = budget or Budget(PoolSettings(disk_cache_gb=0), time.time)
     return aclosing(LocalModel(key, ModelSettings(model=model, **settings), home, budget))
 
 

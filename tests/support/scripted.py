@@ -79,7 +79,7 @@ class ScriptedModel:
     def relearn(self):
         pass
 
-    async def forget(self, texts):
+    async def forget(self, texts, memory_ids=()):
         self.forgotten += texts or []
 
     async def aclose(self):

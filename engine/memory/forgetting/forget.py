@@ -3,7 +3,6 @@
 The rows are deleted in the caller's transaction. `scrubbing` later removes their bytes from the files.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,8 @@ from engine.chat.agents import Roster
 from engine.chat.outbox import Outbox
 from engine.chat.profiles import erase_profiles, linked_ids
 from engine.chat.threads import Thread, anonymise_dms, clear_scenes
-from engine.language.terms import is_content_word, terms
+from engine.language.terms import terms
+from engine.memory.forgetting.prompt_caches import PromptCaches
 from engine.memory.forgetting.scrubbing import Scrubbing
 from engine.memory.layers.decisions import record_decision
 from engine.memory.layers.feedback import erase_feedback
@@ -20,7 +20,6 @@ from engine.memory.leaked_replies import LeakedReply, find_leaked_replies, gives
 from engine.memory.memories import AMONG_IDS, delete_memories, with_ids
 from engine.memory.queues import FEEDING, queue
 from engine.memory.shared_knowledge import knowledge_threads, thread_key
-from engine.models.pool import Pool
 from engine.storage.database import Reader, Transaction
 from engine.work.jobs import Jobs
 
@@ -78,13 +77,12 @@ class Forgetting:
     `on_threads`, `on_people` or `on_expiry`. Each hook runs in the transaction that forgets.
     """
 
-    def __init__(self, jobs: Jobs, roster: Roster, outbox: Outbox, pool: Pool, scrubbing: Scrubbing) -> None:
+    def __init__(self, jobs: Jobs, roster: Roster, outbox: Outbox, caches: PromptCaches, scrubbing: Scrubbing) -> None:
         self._jobs = jobs
         self._roster = roster
         self._outbox = outbox
-        self._pool = pool
+        self._caches = caches
         self._scrubbing = scrubbing
-        self._clearing: set[asyncio.Task[None]] = set()
         self.on_threads: list[Hook] = []
         self.on_people: list[Hook] = []
         self.on_expiry: list[Callable[[Transaction, float], Awaitable[None]]] = []
@@ -124,7 +122,7 @@ class Forgetting:
         await delete_memories(tx, to_delete, messages)
         await queue(tx, self._jobs, FEEDING)
         await self._scrubbing.queue(tx)
-        tx.after_commit.append(lambda: self._clear_caches(texts))
+        tx.after_commit.append(lambda: self._caches.forget(to_delete, texts))
         return Forgotten(len(chosen), len(to_delete) - len(chosen) - len(replies), len(replies))
 
     async def reach(
@@ -161,15 +159,6 @@ class Forgetting:
             if affected:
                 await self._outbox.withhold(tx, key, _WITHHELD)
 
-    def _clear_caches(self, texts: list[str] | None) -> None:
-        """Start clearing the models' prompt caches that hold any of these texts, or all caches if it is None."""
-        distinctive = texts and [
-            text for text in texts if len(found := terms(text)) > 1 or any(map(is_content_word, found))
-        ]
-        task = asyncio.create_task(self._pool.forget(distinctive))
-        self._clearing.add(task)
-        task.add_done_callback(self._clearing.discard)
-
     async def forget_threads(
         self, tx: Transaction, threads: Sequence[Thread], target_keys: Collection[str] = ()
     ) -> None:
@@ -197,10 +186,5 @@ class Forgetting:
         await anonymise_dms(tx, people)
         await erase_profiles(tx, people, until)
         await self._scrubbing.queue(tx)
+        tx.after_commit.append(self._caches.forget_conversations)
         return forgotten
-
-    async def aclose(self) -> None:
-        """Cancel any clearing of caches that is still running."""
-        for task in self._clearing:
-            task.cancel()
-        await asyncio.gather(*self._clearing, return_exceptions=True)

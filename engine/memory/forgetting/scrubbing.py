@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import suppress
 
 from config.errors import CoterieError
+from engine.memory.forgetting.prompt_caches import PromptCaches
 from engine.memory.index.indexing import Indexing
 from engine.memory.keywords import merge_segments
 from engine.storage.database import Database, Transaction
@@ -23,10 +24,11 @@ _RETRY_SECONDS = 600
 class Scrubbing:
     """Rewrites the home's files some time after forgetting, so that no deleted text stays in them."""
 
-    def __init__(self, db: Database, jobs: Jobs, indexing: Indexing, clock: Clock) -> None:
+    def __init__(self, db: Database, jobs: Jobs, indexing: Indexing, caches: PromptCaches, clock: Clock) -> None:
         self._db = db
         self._jobs = jobs
         self._indexing = indexing
+        self._caches = caches
         self._clock = clock
         self._is_rewritten = False
         """True if nothing has been forgotten since the database was last rewritten."""
@@ -62,6 +64,7 @@ class Scrubbing:
         if not (pending := await self._jobs.queued(SCRUBBING)):
             return
         began = self._clock()
+        await self._caches.sweep()
         if not self._is_rewritten:
             await self._rewrite()
         if not await self._db.empty_log():

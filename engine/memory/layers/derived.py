@@ -74,6 +74,12 @@ async def latest(db: Reader, scope: Scope, kind: Kind, limit: int) -> list[Memor
     return await db.records(Memory, sql, {**scope.parameters, "kind": kind})
 
 
+async def newest_derived_id(db: Reader, after: int) -> int:
+    """Return the id of the newest memory that is not a message, or `after` if there is none since that one."""
+    sql = "SELECT id FROM memories WHERE id > ? AND +message_id IS NULL ORDER BY id DESC LIMIT 1"
+    return int(await db.value(sql, (after,)) or after)
+
+
 async def latest_unscoped(db: Reader, kind: Kind, thread_id: int, limit: int) -> list[Memory]:
     """Return a thread's memories of one kind, newest first. What is made of them must stay in that thread."""
     sql = f"{SELECT_MEMORIES} WHERE kind = ? AND memories.thread_id = ? {_NEWEST} LIMIT ?"

@@ -1,11 +1,11 @@
-"""Loading llama.cpp, and capturing its log for error messages rather than printing it."""
+"""Loading and calling llama.cpp, and capturing its log for error messages rather than printing it."""
 
 import ctypes
 import math
 import os
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import llama_cpp
 
 from config.errors import CoterieError
 
+_ABORTED = 2
 _MEASURED_TOKENS = 2048
 _CACHE_SIZE = re.compile(r"llama_(kv_cache|memory_recurrent): size = *([\d.]+) MiB \( *(\d+) cells")
 
@@ -44,6 +45,25 @@ def reason(path: Path) -> str:
 def forget_errors() -> None:
     """Clear the errors logged so far, so that none is given as the reason for a later failure."""
     _errors.clear()
+
+
+def sequence_length(context: Any) -> int:
+    """Return how many tokens a context has processed."""
+    return int(llama_cpp.llama_memory_seq_pos_max(llama_cpp.llama_get_memory(context), 0) + 1)
+
+
+def decode_batch(context: Any, tokens: Sequence[int], outputs: int = 1) -> bool:
+    """Process further tokens, with logits for the last `outputs` of them. Return False if that was cancelled."""
+    count = len(tokens)
+    batch = llama_cpp.llama_batch_get_one(own := (llama_cpp.llama_token * count)(*tokens), len(own))
+    batch.logits = (ctypes.c_int8 * count)(*(index >= count - outputs for index in range(count)))
+    status = llama_cpp.llama_decode(context, batch)
+    if status not in (0, _ABORTED):
+        raise CoterieError(f"llama.cpp could not read the prompt (status {status}).")
+    if status == _ABORTED:  # llama.cpp logs a cancelled prefill as an error
+        forget_errors()
+    llama_cpp.llama_synchronize(context)  # a GPU returns early, and callers time this
+    return bool(status == 0)
 
 
 def load_model(path: Path, *, gpu_layers: int = 0, outline: bool = False) -> Any:

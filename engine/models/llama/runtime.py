@@ -14,14 +14,13 @@ from numpy.typing import NDArray
 from config.errors import CoterieError
 from config.models import ModelSettings
 from engine.models.llama.cache_transfer import transpose_values
-from engine.models.llama.native import forget_errors, load_model, reason
+from engine.models.llama.native import decode_batch, load_model, reason, sequence_length
 from engine.models.llama.vocabulary import LlamaVocabulary
 from engine.models.local.plan import Plan, default_threads
 from engine.models.local.runtime import Adapter
+from engine.models.local.speculation import MOST_BATCH_TOKENS
 
 BATCH_TOKENS = 512
-_DECODE_BATCH_TOKENS = 8
-_ABORTED = 2
 _ALL_CELLS = -1
 """The sequence id that saves every cell. Saving one sequence omits the tokens that have left its sliding window."""
 
@@ -69,7 +68,7 @@ class LlamaRuntime:
         if not self._context:
             llama_cpp.llama_model_free(self._model)
             raise CoterieError(f"{path.name} cannot start ({reason(path)}). Try a lower context_tokens.")
-        parameters.n_batch = parameters.n_ubatch = _DECODE_BATCH_TOKENS
+        parameters.n_batch = parameters.n_ubatch = MOST_BATCH_TOKENS
         parameters.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
         has_decode_context = not gpu_layers and can_transfer_cache(self._model)
         self._decode_context = llama_cpp.llama_init_from_model(self._model, parameters) if has_decode_context else None
@@ -77,6 +76,7 @@ class LlamaRuntime:
         self._memory = llama_cpp.llama_get_memory(self._context)
         self._adapters: dict[str, Any] = {}
         self.vocabulary = LlamaVocabulary(self._model)
+        self.version = f"llama-cpp-python {llama_cpp.__version__}, {gpu_layers} layers on the GPU"
 
     def set_adapter(self, adapter: Adapter | None) -> None:
         if adapter and adapter.path not in self._adapters:
@@ -92,17 +92,23 @@ class LlamaRuntime:
         # It is called for every node of the graph, too often to leave on while decoding.
         abort = llama_cpp.ggml_abort_callback(lambda data: cancelled.is_set()) if cancelled else None
         llama_cpp.llama_set_abort_callback(self._context, abort or llama_cpp.ggml_abort_callback(), None)
-        return _decode(self._context, tokens)
+        batches = (tokens[start : start + BATCH_TOKENS] for start in range(0, len(tokens), BATCH_TOKENS))
+        return all(decode_batch(self._context, batch) for batch in batches)
 
-    def write(self, *tokens: int) -> None:
+    def write(self, *tokens: int, guesses: int = 0) -> None:
         if self._decode_context and not self._is_decoding:  # only now, when the first token is already out
             self._transfer_cache()
-        for start in range(0, len(tokens), _DECODE_BATCH_TOKENS):
-            batch = list(tokens[start : start + _DECODE_BATCH_TOKENS])
-            if self._is_decoding:
-                _decode(self._decode_context, batch)
-            else:
-                self.read(batch)
+        llama_cpp.llama_set_abort_callback(self._context, llama_cpp.ggml_abort_callback(), None)
+        for start in range(0, len(tokens), MOST_BATCH_TOKENS):
+            decode_batch(self._writing_context, tokens[start : start + MOST_BATCH_TOKENS], 1 + guesses)
+
+    def unwrite(self, count: int) -> None:
+        context = self._writing_context
+        llama_cpp.llama_memory_seq_rm(llama_cpp.llama_get_memory(context), 0, sequence_length(context) - count, -1)
+
+    @property
+    def _writing_context(self) -> Any:
+        return self._decode_context if self._is_decoding else self._context
 
     def _transfer_cache(self) -> None:
         """Copy the KV cache to the decoding context. If that fails, free that context and stop using it."""
@@ -117,10 +123,10 @@ class LlamaRuntime:
 
     @property
     def _length(self) -> int:
-        return int(llama_cpp.llama_memory_seq_pos_max(self._memory, 0) + 1)
+        return sequence_length(self._context)
 
-    def logits(self) -> NDArray[np.float32]:
-        pointer = llama_cpp.llama_get_logits_ith(self._decode_context if self._is_decoding else self._context, -1)
+    def logits(self, back: int = 0) -> NDArray[np.float32]:
+        pointer = llama_cpp.llama_get_logits_ith(self._writing_context, -1 - back)
         return np.ctypeslib.as_array(pointer, (self.vocabulary.size,))
 
     def keep(self, length: int) -> int:
@@ -156,12 +162,8 @@ class LlamaRuntime:
     def restore(self, state: Any) -> bool:
         return bool(llama_cpp.llama_state_seq_set_data(self._context, state, len(state), 0))
 
+    def to_bytes(self, state: Any) -> memoryview:
+        return memoryview(state).cast("B")
 
-def _decode(context: Any, tokens: list[int]) -> bool:
-    batch = (llama_cpp.llama_token * len(tokens))(*tokens)
-    status = llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(batch, len(tokens)))
-    if status not in (0, _ABORTED):
-        raise CoterieError(f"llama.cpp could not read the prompt (status {status}).")
-    if status == _ABORTED:  # llama.cpp logs a cancelled prefill as an error
-        forget_errors()
-    return bool(status == 0)
+    def from_bytes(self, data: bytes) -> Any:
+        return (ctypes.c_uint8 * len(data)).from_buffer_copy(data)

@@ -19,7 +19,7 @@ class LlamaVocabulary(Vocabulary):
 
     def __init__(self, model: Any) -> None:
         self._handle = llama_cpp.llama_model_get_vocab(model)
-        self.size: int = llama_cpp.llama_vocab_n_tokens(self._handle)
+        self.size = llama_cpp.llama_vocab_n_tokens(self._handle)
         bos = llama_cpp.llama_vocab_bos(self._handle)
         self.bos_text = self._text(bos)
         self.eos_text = self._text(llama_cpp.llama_vocab_eos(self._handle))

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +15,7 @@ from engine.models.extras import as_model_error, ask_once, require_extra
 from engine.models.limits import is_set
 from engine.models.local.footprint import cached_token_bytes, working_bytes
 from engine.models.request import LoadPolicy, ModelError, OnUsage, Output, Request, Usage
+from engine.storage.home import PROMPT_CACHE
 from engine.work.child import Child
 from engine.work.priority_lock import Priority
 from engine.work.progress import Report, ignore_progress
@@ -44,6 +45,7 @@ class LocalModel:
         self._budget = budget
         self._preparing = asyncio.Lock()
         self._planning: asyncio.Task[dict[str, Any]] | None = None
+        self._draft_plan: dict[str, Any] | None = None
         self._least_bytes = 0
         self._window = settings.context_tokens
         self._resident: Resident | None = None
@@ -54,8 +56,10 @@ class LocalModel:
         await self._plan(report)
         await self._adapter(lora, report)
 
-    async def _find(self, what: str, method: str, report: Report, **arguments: Any) -> Any:
-        own = {"settings": self._settings.model_dump(mode="json"), "home": str(self._home)}
+    async def _find(
+        self, what: str, method: str, report: Report, changes: dict[str, Any] | None = None, **arguments: Any
+    ) -> Any:
+        own = {"settings": self._settings.model_dump(mode="json") | (changes or {}), "home": str(self._home)}
         return await ask_once(what, f"{self._package}.finder:Finder", own, method, report, **arguments)
 
     async def _plan(self, report: Report = ignore_progress) -> dict[str, Any]:
@@ -71,8 +75,21 @@ class LocalModel:
         self._window = plan["window"]
         if plan["window"] < self._settings.context_tokens:
             log.warning("%s was trained on %d tokens, so that is its window.", self._name, plan["window"])
-        self._reserve(working_bytes(plan))
+        self._draft_plan = await self._plan_draft(plan, report)
+        self._reserve(sum(working_bytes(one) for one in (plan, self._draft_plan) if one))
         return dict(plan)
+
+    async def _plan_draft(self, plan: dict[str, Any], report: Report) -> dict[str, Any] | None:
+        """Return the draft model's plan, or None if there is none or it does not fit beside the model."""
+        if not (self._settings.draft_model and self._settings.speculate):
+            return None
+        own = {"model": self._settings.draft_model, "file": None, "quantization": None, "chat_template": "chatml"}
+        [draft] = await self._find(f"{self._name}.draft_model", "plan", report, own)
+        draft["window"] = plan["window"]  # past its own, it only guesses worse
+        if working_bytes(plan) + working_bytes(draft) > self._budget.limit:
+            log.warning("%s.draft_model does not fit in pool.memory_gb beside the model, and is not used.", self._name)
+            return None
+        return dict(draft)
 
     def _reserve(self, more_bytes: int) -> None:
         self._budget.require(self._name, self._least_bytes + more_bytes, _SMALLER)
@@ -96,12 +113,14 @@ class LocalModel:
     async def _child(self, claim: LoadPolicy = LoadPolicy.WAIT) -> AsyncIterator[Child]:
         plan = await self._plan()
         if not self._resident:  # only now, when the other models' needs are known too
-            token_bytes = cached_token_bytes(plan)
+            token_bytes = sum(cached_token_bytes(one) for one in (plan, self._draft_plan) if one)
             cached = min(self._settings.cache_tokens, self._budget.spare_for(self._name) // token_bytes)
             settings = self._settings.model_dump(mode="json")
+            disk = (str(self._home / PROMPT_CACHE), self._budget.disk_limit) if self._budget.disk_limit else None
             arguments = {"package": self._package, "plan": plan, "settings": settings, "cache_tokens": cached}
+            arguments |= {"disk": disk, "draft_plan": self._draft_plan}
             child = Child("The model", "engine.models.local.worker:Worker", arguments)
-            self._resident = Resident(self._name, child, self._least_bytes + cached * token_bytes)
+            self._resident = Resident(self._name, child, self._least_bytes + cached * token_bytes, bool(disk))
         with as_model_error():
             async with self._budget.hold(self._resident, claim):
                 yield self._resident.child
@@ -128,6 +147,7 @@ class LocalModel:
                 {"role": message.role, "parts": [vars(part) for part in message.parts]} for message in request.messages
             ],
             "stable_parts": request.stable_parts,
+            "sources": sorted(request.sources),
             "now": request.now.isoformat(),
             "opening": "" if request.grammar else request.opening,
             "reasoning": self._settings.reasoning and not (request.grammar or request.opening),
@@ -174,10 +194,10 @@ class LocalModel:
     def relearn(self) -> None:
         """Do nothing, since a local model's format is read from its own files each time that it loads."""
 
-    async def forget(self, texts: Sequence[str] | None) -> None:
+    async def forget(self, texts: Sequence[str] | None, memory_ids: Collection[int] = ()) -> None:
         if self._resident and self._resident.is_loaded:
             with as_model_error():
-                await self._resident.child.call("forget", fragments=_fragments(texts))
+                await self._resident.child.call("forget", fragments=_fragments(texts), memory_ids=list(memory_ids))
 
     async def aclose(self) -> None:
         if self._planning:

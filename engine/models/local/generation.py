@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -151,6 +152,11 @@ class Generation:
                 self.add(token)
                 added.append(token)
         return added
+
+    def allowed_length(self, tokens: list[int]) -> int:
+        """Return how many of these tokens, from their start, could be written next without ending the turn."""
+        going_on = list(takewhile(lambda token: not self._vocabulary.ends_turn(token), tokens))
+        return int(self._matcher.validate_tokens(going_on)) if self._matcher and going_on else len(going_on)
 
     def _open_format(self) -> OutputFormat | None:
         """Return the format of the reasoning in progress, or None if there is none or its end marker has begun."""

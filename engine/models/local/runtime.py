@@ -26,17 +26,27 @@ class Runtime(Protocol):
     def is_recurrent(self) -> bool:
         """True if some layers sum up the sequence in one state, so that it can go back only to a checkpoint."""
 
+    @property
+    def version(self) -> str:
+        """The library and the settings that its saved caches depend on."""
+
     def set_adapter(self, adapter: Adapter | None) -> None:
         """Make this LoRA the active one, or with None, use the base model."""
 
     def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
         """Prefill tokens. Return False if cancelled, and then `keep` or `rewind` must undo the partial work."""
 
-    def write(self, *tokens: int) -> None:
-        """Append tokens that were just generated. `keep` must be called before any further `read` or `save`."""
+    def write(self, *tokens: int, guesses: int = 0) -> None:
+        """Append tokens that were just generated, of which the last `guesses` are only guessed.
 
-    def logits(self) -> NDArray[np.float32]:
-        """Return the logits for the next token. The caller may change them."""
+        `keep` must be called before any further `read` or `save`.
+        """
+
+    def unwrite(self, count: int) -> None:
+        """Remove the last tokens, which were guessed wrongly. A recurrent model cannot."""
+
+    def logits(self, back: int = 0) -> NDArray[np.float32]:
+        """Return the logits for the token after the last, or `back` guesses earlier. The caller may change them."""
 
     def keep(self, length: int) -> int:
         """Truncate the sequence to `length` tokens, and return its new length.
@@ -55,3 +65,9 @@ class Runtime(Protocol):
 
     def restore(self, state: Any) -> bool:
         """Load a cache that `save` returned. Return False if that failed."""
+
+    def to_bytes(self, state: Any) -> bytes | memoryview | None:
+        """Return a saved cache or a checkpoint as bytes, or None if this model's cannot be put on disk."""
+
+    def from_bytes(self, data: bytes) -> Any:
+        """Return the saved cache or the checkpoint that `to_bytes` made these bytes of."""

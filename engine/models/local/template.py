@@ -80,9 +80,19 @@ class ChatTemplate:
         ]
 
     def _render(self, turns: list[dict[str, str]], now: datetime, reasoning: bool, *, is_prompt: bool = True) -> str:
-        return self._template.render(
-            messages=turns, add_generation_prompt=is_prompt, enable_thinking=reasoning, strftime_now=now.strftime
+        dates: list[str] = []
+
+        def date(pattern: str) -> str:
+            dates.append(now.strftime(pattern))
+            return dates[-1]
+
+        text = self._template.render(
+            messages=turns, add_generation_prompt=is_prompt, enable_thinking=reasoning, strftime_now=date
         )
+        # A line such as "Today Date: ..." at the top would empty every cache at midnight. Prompts give the date later.
+        for stated in dates:
+            text = re.sub(rf"(?im)^[\w' ]*date: {re.escape(stated)}\.?\n", "", text, count=1)
+        return text
 
     def output_format(self, is_token: Callable[[str], bool]) -> OutputFormat | None:
         """Return how this model marks its reasoning, going by the template and by which markers are special tokens."""

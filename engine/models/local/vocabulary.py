@@ -16,6 +16,7 @@ class Vocabulary(ABC):
 
     bos_text: str
     eos_text: str
+    size: int
 
     def __init__(self, markers: Mapping[str, int], first_token: int | None) -> None:
         # Some list runs of white space among their special tokens.

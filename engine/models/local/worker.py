@@ -3,32 +3,34 @@
 import importlib
 import threading
 from bisect import bisect_right
+from contextlib import closing
 from dataclasses import asdict
-from datetime import datetime
-from itertools import accumulate, takewhile
+from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from config.errors import CoterieError
 from config.models import ModelSettings
 from engine.models.grammar import Grammar
-from engine.models.local.generation import Generation, Layout, Limits, Start
+from engine.models.local.decoding import decode
+from engine.models.local.disk_cache import DiskCache, stamp
+from engine.models.local.drafters import DraftModel, ngram_guesses
+from engine.models.local.generation import Generation, Limits
 from engine.models.local.plan import Plan, digest
-from engine.models.local.prefix_cache import PrefixCache, Slot, shared_length
+from engine.models.local.prefix_cache import PrefixCache
+from engine.models.local.prompt_tokens import PromptTokenizer
 from engine.models.local.runtime import Adapter, Runtime
 from engine.models.local.sampling import Sampler, with_fewer_objects
-from engine.models.local.template import ChatTemplate
-from engine.models.local.vocabulary import Vocabulary
-from engine.models.request import ChatMessage, Part
+from engine.models.local.sequences import Slot
+from engine.models.local.speculation import Speculator
 from engine.work.worker import Call
 
 _STEP_TOKENS = 512
 _INTERRUPTIBLE_STEP_TOKENS = 64
 _UNFINISHED_KEPT = 16
-_JOINING_TOKENS = 2
-"""The last tokens of a text may come out otherwise once more text follows, so a checkpoint goes before them."""
-_END = Part("")
 
 
 def _slot(prompt: dict[str, Any], cache_key: str | None, adapter: list[Any] | None) -> Slot:
@@ -40,14 +42,25 @@ def _slot(prompt: dict[str, Any], cache_key: str | None, adapter: list[Any] | No
 class Worker:
     """Loads a local model, and serves the calls of `LocalModel`."""
 
-    def __init__(self, package: str, plan: dict[str, Any], settings: dict[str, Any], cache_tokens: int) -> None:
+    def __init__(
+        self, package: str, plan: dict[str, Any], settings: dict[str, Any], cache_tokens: int,
+        disk: tuple[str, int] | None = None, draft_plan: dict[str, Any] | None = None,
+    ) -> None:  # fmt: skip
+        """`disk` is the folder and the size in bytes of the cache on disk."""
         self._plan = Plan(**plan)
-        self._settings = ModelSettings.model_validate(settings)
-        self._runtime: Runtime = importlib.import_module(f"{package}.runtime").load(self._plan, self._settings)
-        self._vocabulary: Vocabulary = self._runtime.vocabulary
-        self._template = ChatTemplate(self._plan.template, self._vocabulary.bos_text, self._vocabulary.eos_text)
-        self._layout = Layout(self._vocabulary, self._template)
-        self._prefix_cache = PrefixCache(self._runtime, cache_tokens, self._plan.window)
+        own, window = ModelSettings.model_validate(settings), self._plan.window
+        load = importlib.import_module(f"{package}.runtime").load
+        runtime: Runtime = load(self._plan, own)
+        self._vocabulary = runtime.vocabulary
+        self._is_recurrent = runtime.is_recurrent
+        self._prompts = PromptTokenizer(self._vocabulary, self._plan.template)
+        self._disk = disk and DiskCache(Path(disk[0]), disk[1], runtime, [stamp(self._plan.path), runtime.version])
+        self._prefix_cache = PrefixCache(runtime, cache_tokens, window, self._disk)
+        self._draft_model = None
+        if draft_plan and not runtime.is_recurrent:
+            self._draft_model = DraftModel(load(Plan(**draft_plan), own), self._vocabulary, cache_tokens, window)
+        drafters = [ngram_guesses, self._draft_model.guesses] if self._draft_model else [ngram_guesses]
+        self._speculator = Speculator([] if runtime.is_recurrent else drafters) if own.speculate else None
         self._unfinished: dict[str, list[int]] = {}
         self._busy = threading.Lock()
 
@@ -60,51 +73,45 @@ class Worker:
 
     def tokenize(self, call: Call, prompt: dict[str, Any]) -> list[int]:
         """Return the tokens of a prompt, with the chat template applied."""
-        return self._prepare(prompt)[0]
-
-    def _prepare(self, prompt: dict[str, Any]) -> tuple[list[int], Start]:
-        parts = self._render(prompt)
-        start = self._layout.start(parts[-1].text, prompt["opening"], may_reason=prompt["reasoning"])
-        return self._vocabulary.encode([*parts, Part(start.markup, trusted=True), Part(start.opening)]), start
-
-    def _render(self, prompt: dict[str, Any], end_after: int = 0) -> list[Part]:
-        """Render the messages. With `end_after`, `_END` follows that many of their parts."""
-        messages = []
-        for message in prompt["messages"]:
-            parts = [Part(**part) for part in message["parts"]]
-            if 0 < end_after <= len(parts):
-                parts.insert(end_after, _END)
-            end_after -= len(message["parts"])
-            messages.append(ChatMessage(message["role"], tuple(parts)))
-        return self._template.render(messages, datetime.fromisoformat(prompt["now"]), prompt["reasoning"])
-
-    def _prefix(self, prompt: dict[str, Any], parts: int) -> list[int]:
-        """Return the prompt's tokens up to the end of that many of its messages' parts."""
-        rendered = self._render(prompt, parts)
-        return self._vocabulary.encode(list(takewhile(lambda part: part is not _END, rendered)))
-
-    def _marks(self, prompt: dict[str, Any], tokens: list[int]) -> list[int]:
-        """Return where a recurrent model takes checkpoints: after the first message, the stable part and the last."""
-        if not self._runtime.is_recurrent:
-            return []
-        counts = [len(message["parts"]) for message in prompt["messages"]]
-        ends = {counts[0], prompt.get("stable_parts") or sum(counts[:-1]), sum(counts)} - {0}
-        return [shared_length(self._prefix(prompt, end)[:-_JOINING_TOKENS], tokens) for end in ends]
+        return self._prompts.whole(prompt)[0]
 
     def prefill(self, call: Call, prompt: dict[str, Any], cache_key: str | None, adapter: list[Any] | None) -> float:
         """Prefill and cache a prompt up to the end of its last message. Return the share of the cache that it takes."""
-        tokens = self._prefix(prompt, sum(len(message["parts"]) for message in prompt["messages"]))
-        slot = _slot(prompt, cache_key, adapter)
+        tokens, slot = self._prompts.messages(prompt), _slot(prompt, cache_key, adapter)
         with self._busy:
             if not self._prefix_cache.holds(slot, tokens):
-                known = self._prefix_cache.activate(slot, tokens, self._marks(prompt, tokens))
+                known = self._activate(slot, prompt, tokens)
                 call.emit({"prompt": len(tokens), "cached": known})
-                if self._prefix_cache.read(tokens[known:], _INTERRUPTIBLE_STEP_TOKENS, call.cancelled):
+                if self._read(call, slot, prompt, tokens, _INTERRUPTIBLE_STEP_TOKENS):
                     self._prefix_cache.save_active()  # now, rather than while someone waits for another agent
+                    self._prefix_cache.store_active()
         return self._prefix_cache.share(len(tokens))
 
-    def forget(self, call: Call, fragments: list[str] | None) -> None:
-        """Truncate each cached prompt where the first of these fragments begins. With None, drop them all."""
+    def _activate(self, slot: Slot, prompt: dict[str, Any], tokens: list[int]) -> int:
+        marks = self._prompts.marks(prompt, tokens) if self._is_recurrent else []
+        return self._prefix_cache.activate(slot, tokens, marks, frozenset(prompt.get("sources", ())))
+
+    def _read(self, call: Call, slot: Slot, prompt: dict[str, Any], tokens: list[int], step: int) -> bool:
+        """Read what the active sequence lacks of the tokens. A sub-context's instructions go to disk on the way."""
+        cache = self._prefix_cache
+        if self._disk and not slot.conversation:
+            known, own = len(cache.tokens), self._prompts.trusted_length(prompt, tokens)
+            if known < own:
+                if not cache.read(tokens[known:own], step, call.cancelled):
+                    return False
+                cache.store_instructions()
+        return cache.read(tokens[len(cache.tokens) :], step, call.cancelled)
+
+    def unload(self, call: Call) -> None:
+        """Write the cached conversations to disk, since this process is about to end."""
+        with self._busy:
+            self._prefix_cache.store_all()
+
+    def forget(self, call: Call, fragments: list[str] | None, memory_ids: list[int]) -> None:
+        """Truncate each cached prompt where the first of these fragments begins. With None, drop them all.
+
+        No prompt that shows one of the memories is written to disk afterwards.
+        """
 
         def length_to_keep(tokens: list[int]) -> int:
             pieces = [self._vocabulary.piece(token) for token in tokens]
@@ -112,9 +119,12 @@ class Worker:
             starts = [start for fragment in fragments or () if (start := text.find(fragment.encode())) >= 0]
             return bisect_right(list(accumulate(map(len, pieces))), min(starts)) if starts else len(tokens)
 
+        if self._disk:
+            self._disk.forget(memory_ids)
         with self._busy:
             self._unfinished.clear()
-            self._prefix_cache.cut((lambda tokens: 0) if fragments is None else length_to_keep)
+            for cache in [self._prefix_cache, *([self._draft_model.cache] if self._draft_model else [])]:
+                cache.cut((lambda tokens: 0) if fragments is None else length_to_keep)
 
     def generate(
         self,
@@ -129,7 +139,7 @@ class Worker:
         background: bool,
     ) -> None:
         """Generate an answer. Emit the prompt's usage after prefill, and then the output so far as it grows."""
-        tokens, start = self._prepare(prompt)
+        tokens, start = self._prompts.whole(prompt)
         if (room := self._plan.window - len(tokens)) <= 0:
             raise CoterieError(f"The prompt has {len(tokens)} tokens, more than context_tokens allows.")
         identity = digest(tokens, adapter, sampling, grammar, max_tokens)
@@ -138,16 +148,20 @@ class Worker:
             matcher = Grammar(**grammar).matcher(self._vocabulary.for_grammars) if grammar else None
             # Interrupted work goes on where it was, or a busy channel could keep it from ever finishing.
             written = self._unfinished.pop(identity, []) if background else []
-            known = self._prefix_cache.activate(slot, tokens + written, self._marks(prompt, tokens))
+            known = self._activate(slot, prompt, tokens + written)
             step = _INTERRUPTIBLE_STEP_TOKENS if background else _STEP_TOKENS
-            if self._prefix_cache.read((tokens + written)[known:], step, call.cancelled):
+            if self._read(call, slot, prompt, tokens + written, step):
                 call.emit({"usage": {"prompt": len(tokens), "cached": min(known, len(tokens))}})
                 limits = Limits(room, max_tokens, min(reasoning_tokens, max(room - max_tokens, 0)))
-                generation = Generation(self._layout, start, limits, matcher)
+                generation = Generation(self._prompts.layout, start, limits, matcher)
+                if self._speculator:
+                    self._speculator.begin("conversation" if slot.conversation else slot.key)
+                if self._draft_model:
+                    self._draft_model.begin(slot, call.cancelled)
                 try:
                     self._write(call, written, Sampler(**sampling), generation, Grammar(**grammar or {}))
                 finally:
-                    self._prefix_cache.end_generation()
+                    self._prefix_cache.end_generation(len(tokens))
             if background and call.cancelled.is_set():
                 self._unfinished = dict([*self._unfinished.items(), (identity, written)][-_UNFINISHED_KEPT:])
 
@@ -157,25 +171,17 @@ class Worker:
         """Sample tokens until the output is over or the call is cancelled, appending them to `written`."""
         rng, shown = np.random.default_rng(), ""
 
-        def choose() -> int:
-            logits = generation.mask(self._runtime.logits())
-            return sampler.choose(
-                with_fewer_objects(logits, self._vocabulary.piece, grammar.least_certainty), written, rng
-            )
+        def choose(logits: NDArray[np.float32]) -> int:
+            logits = with_fewer_objects(logits, self._vocabulary.piece, grammar.least_certainty)
+            return sampler.choose(logits, written, rng)
 
         for earlier in written:
             generation.add(earlier)
-        while not generation.is_over:
-            token = generation.next_token(choose)
-            if token is None:
-                break
-            generation.add(token)
-            new = [token, *generation.add_forced()]
-            written.extend(new)
-            if generation.output.text != shown:
-                call.emit({"output": {"text": (shown := generation.output.text)}})
-            if call.cancelled.is_set():
-                return
-            if not generation.is_over:
-                self._prefix_cache.write(*new)
+        with closing(decode(self._prefix_cache, generation, choose, self._speculator, self._plan.window)) as steps:
+            for new in steps:
+                written.extend(new)
+                if generation.output.text != shown:
+                    call.emit({"output": {"text": (shown := generation.output.text)}})
+                if call.cancelled.is_set():
+                    return
         call.emit({"output": asdict(generation.result()) | {"prompt_opened": None}})

@@ -6,7 +6,7 @@ import math
 import os
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -300,7 +300,7 @@ class RemoteModel:
             self._detected_at = None
             raise explain(error, self._key, self._settings, has_answered=self._known.has_answered) from None
 
-    async def forget(self, texts: Sequence[str] | None) -> None:
+    async def forget(self, texts: Sequence[str] | None, memory_ids: Collection[int] = ()) -> None:
         """Do nothing, since Coterie cannot change a server's cache."""
 
     async def aclose(self) -> None:

@@ -4,7 +4,9 @@ import copy
 import inspect
 from typing import Any
 
+import safetensors.torch
 import torch
+import transformers
 
 from config.errors import CoterieError
 
@@ -21,16 +23,32 @@ def is_recurrent(model: Any) -> bool:
     return bool({*kinds} - _ATTENTION or getattr(model, "_is_stateful", False))
 
 
-def forward(model: Any, tokens: list[int], cache: Any) -> tuple[Any, Any]:
-    """Run tokens through the model, making a cache if none is given. Return the cache and the next token's logits."""
+def forward(model: Any, tokens: list[int], cache: Any, outputs: int = 1) -> tuple[Any, Any]:
+    """Run tokens through the model, making a cache if none is given. Return it, and the last `outputs` logits."""
     parameters = inspect.signature(model.forward).parameters
     keyword = next((name for name in _KEYWORDS if name in parameters), "past_key_values")
     with torch.no_grad():
         ids = torch.tensor([tokens], device=model.device)
-        output = model(input_ids=ids, use_cache=True, logits_to_keep=1, **{keyword: cache})
+        output = model(input_ids=ids, use_cache=True, logits_to_keep=outputs, **{keyword: cache})
     if (cache := getattr(output, keyword, None)) is None:
         raise CoterieError("This architecture keeps no cache that Coterie can use. Run it with llama.cpp.")
-    return cache, output.logits[0, -1]
+    logits = output.logits[0, -outputs:].float()
+    return cache, logits if logits.is_meta else logits.cpu()
+
+
+def to_bytes(cache: Any) -> bytes:
+    """Return the keys and values of a cache that has only attention layers, as safetensors."""
+    layers = enumerate(cache.layers)
+    sides = {f"{side}{n}": getattr(layer, side).contiguous() for n, layer in layers for side in ("keys", "values")}
+    return bytes(safetensors.torch.save(sides))
+
+
+def from_bytes(data: bytes, device: Any) -> Any:
+    """Return the cache that `to_bytes` made these bytes of."""
+    sides, cache = safetensors.torch.load(data), transformers.DynamicCache()
+    for n in range(len(sides) // 2):
+        cache.update(sides[f"keys{n}"].to(device), sides[f"values{n}"].to(device), n)
+    return cache
 
 
 def _growing(cache: Any) -> list[Any]:

@@ -32,7 +32,7 @@ class TorchVocabulary(Vocabulary):
 
     def __init__(self, tokenizer: Any, model: Any) -> None:
         self._tokenizer = tokenizer
-        self._size = model.config.get_text_config().vocab_size
+        self.size = model.config.get_text_config().vocab_size
         self.bos_text, self.eos_text = tokenizer.bos_token or "", tokenizer.eos_token or ""
         self._added = {token: added.content for token, added in tokenizer.added_tokens_decoder.items()}
         listed = model.generation_config.eos_token_id
@@ -55,7 +55,7 @@ class TorchVocabulary(Vocabulary):
 
     @cached_property
     def for_grammars(self) -> Any:
-        return from_tokenizer(self._tokenizer, n_vocab=max(self._size, len(self._tokenizer)))
+        return from_tokenizer(self._tokenizer, n_vocab=max(self.size, len(self._tokenizer)))
 
 
 def load(plan: Plan, settings: ModelSettings) -> "TorchRuntime":
@@ -75,6 +75,7 @@ class TorchRuntime:
         ).eval()
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         self.vocabulary = TorchVocabulary(tokenizer, self._model)
+        self.version = f"transformers {transformers.__version__}, {dtype}"
         self._adapters: set[str] = set()
         self._cache: Any = None
         self._logits: Any = None
@@ -107,24 +108,30 @@ class TorchRuntime:
                 module.set_scale(name, adapter.scale)
 
     def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
+        return self._forward(tokens, cancelled)
+
+    def _forward(self, tokens: list[int], cancelled: threading.Event | None = None, outputs: int = 1) -> bool:
         self._cancelled = cancelled
         one_by_one = self._steps_singly and self._cache is not None
         if self._cache is None and not self.is_recurrent:
             self._cache = transformers.DynamicCache()  # it keeps what has left a sliding window, so it can be cut
         try:
             for batch in [[token] for token in tokens] if one_by_one else [tokens]:
-                self._cache, self._logits = caches.forward(self._model, batch, self._cache)
+                self._cache, self._logits = caches.forward(self._model, batch, self._cache, outputs)
         except _Cancelled:
             return False
         except torch.OutOfMemoryError:
             raise CoterieError("The GPU ran out of memory. Lower context_tokens or cache_tokens.") from None
         return True
 
-    def write(self, *tokens: int) -> None:
-        self.read(list(tokens))
+    def write(self, *tokens: int, guesses: int = 0) -> None:
+        self._forward(list(tokens), outputs=1 + guesses)
 
-    def logits(self) -> NDArray[np.float32]:
-        return np.asarray(self._logits.float().cpu().numpy())
+    def unwrite(self, count: int) -> None:
+        self.keep(self._cache.get_seq_length() - count)
+
+    def logits(self, back: int = 0) -> NDArray[np.float32]:
+        return np.asarray(self._logits[-1 - back].numpy())
 
     def keep(self, length: int) -> int:
         layers = getattr(self._cache, "layers", [])
@@ -148,3 +155,9 @@ class TorchRuntime:
     def restore(self, state: Any) -> bool:
         self._cache = copy.deepcopy(state)
         return True
+
+    def to_bytes(self, state: Any) -> bytes | None:
+        return None if self.is_recurrent else caches.to_bytes(state)  # each recurrent model has a class of its own
+
+    def from_bytes(self, data: bytes) -> Any:
+        return caches.from_bytes(data, self._model.device)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
-from engine.models.local.prefix_cache import shared_length
+from engine.models.local.sequences import shared_length
 
 _MASKABLE = "llama", "mistral", "smollm3", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text", "phi3"
 """The architectures that allow packing. In others, state may pass between tokens despite the mask."""

@@ -197,3 +197,13 @@ def test_tokens_that_a_grammar_forces_are_added_at_once_and_count_against_the_li
     generation = Generation(layout, start, Limits(900, limit, 0), OneString('{"a": 1}'))
     assert bytes(generation.add_forced()).decode() == written
     assert (generation.is_over, generation.result().cut_off) == (True, limit == 4)
+
+
+@pytest.mark.parametrize("line", ["Today Date: {}\n", "Current date: {}\n", "Today's Date: {}.\n"])
+def test_a_template_does_not_state_the_date_at_the_top_of_the_prompt(line):
+    source = "<|system|>\n" + line.format('{{ strftime_now("%d %B %Y") }}') + "Be brief.\n{{ messages[0].content }}"
+    typed = line.format("04 March 2026")
+    parts = ChatTemplate(source, "", "").render(
+        [ChatMessage("user", (Part(typed),))], datetime(2026, 3, 4, tzinfo=UTC), False
+    )
+    assert "".join(part.text for part in parts) == f"<|system|>\nBe brief.\n{typed}"

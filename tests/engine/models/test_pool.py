@@ -125,6 +125,34 @@ async def test_all_but_the_message_and_its_recall_is_read_ahead_also_when_the_wi
     assert "hello" not in world.model.prompts[-1]
 
 
+async def test_a_prompt_begins_the_same_on_the_next_day(world):
+    await world.start(LOCAL)
+    await world.say("/remember I am allergic to hazelnuts.")
+    await world.say("@Basil hello")
+    ahead = await prefill(world)
+    await world.say("/remember I never drink coffee.")
+    world.pass_time(86_400)
+    await world.say("@Basil good morning")
+    assert world.model.prompts[-1].startswith(ahead["Basil"].partition("## Time now")[0])
+    assert "coffee" in world.model.prompts[-1]
+
+
+async def test_threads_in_use_are_read_ahead_again_after_reflection(world):
+    await world.start(LOCAL)
+    await world.say("@Basil hello")
+    await world.send("nobody calls an agent here", channel="cellar")
+    await world.app.prefiller.refresh()
+    await prefill(world)
+    await world.app.prefiller.refresh()
+    assert not await prefill(world)
+    await world.say("/remember I never drink coffee.")
+    await prefill(world)
+    await world.app.prefiller.refresh()
+    ahead = await prefill(world)
+    assert "hello" in ahead["Basil"]
+    assert "coffee" in ahead["Basil"]
+
+
 async def test_the_examples_for_answering_from_memory_are_read_ahead_last(world):
     await world.start(LOCAL)
     await world.say("@Basil hello")

@@ -3,76 +3,22 @@
 import threading
 from dataclasses import replace
 
-import numpy as np
 import pytest
-import torch
 
 from engine.models.llama.finder import Finder
-from engine.models.llama.runtime import LlamaRuntime
 from engine.models.local.footprint import cached_token_bytes
-from engine.models.local.prefix_cache import PrefixCache, Slot
 from engine.models.torch.finder import Finder as TorchFinder
-from engine.models.torch.runtime import TorchRuntime
 from engine.work.progress import ignore_progress
 from engine.work.worker import Call
+from tests.support.cached_prompts import ADA, BASIL, MORE, OTHER, RECALL, TALK
 from tests.support.local import answer, local
-from tests.support.tiny import as_gguf, save_tiny
 
-ADA, BASIL = Slot("ada", None, conversation=True), Slot("basil", None, conversation=True)
-TALK, RECALL, MORE, OTHER = (np.random.default_rng(n).integers(3, 259, n).tolist() for n in (60, 25, 10, 30))
 SLIDING = ["llama.cpp gemma3_text", "transformers gemma3_text"]
 RECURRENT = [
     "llama.cpp lfm2",
     "llama.cpp mamba",
     *(f"transformers {one}" for one in ("qwen3_5_text", "mamba", "falcon_h1")),
 ]
-
-
-class Bench:
-    def __init__(self, folder, backend, kind):
-        model = save_tiny(folder, kind)
-        self.settings = {"backend": backend, "model": str(folder), "context_tokens": 512}
-        if backend == "llama.cpp":
-            self.settings["model"] = str(path := as_gguf(model, folder / "model.gguf"))
-            self.runtime, self._other = LlamaRuntime(path, 512, 1), LlamaRuntime(path, 512, 1)
-        else:
-            self.runtime, self._other = (TorchRuntime(str(folder), "cpu", torch.float32) for _ in range(2))
-
-    def start(self):
-        self.runtime.keep(0)
-        self.prefixes = PrefixCache(self.runtime, 12_000, 512)
-
-    def check(self, tokens):
-        self._other.keep(0)
-        self._other.read(tokens)
-        assert np.std(self.runtime.logits() - self._other.logits()) < 0.002 * np.std(self._other.logits())
-
-    def turn(self, slot, prompt, *marks):
-        """Read a prompt, write three tokens, check the logits after both, and return how much had to be read."""
-        known = self.prefixes.activate(slot, prompt, *([marks] if self.runtime.is_recurrent else []))
-        assert self.prefixes.read(prompt[known:], 32, threading.Event())
-        self.check(prompt)
-        for token in (5, 6, 7):
-            self.prefixes.write(token)
-        self.check([*prompt, 5, 6, 7])
-        self.prefixes.end_generation()
-        return len(prompt) - known
-
-
-@pytest.fixture(scope="module")
-def benches():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # on models this small, more threads only wait for each other
-    yield {}
-    torch.set_num_threads(threads)
-
-
-@pytest.fixture
-def bench(request, benches, tmp_path):
-    if request.param not in benches:
-        benches[request.param] = Bench(tmp_path, *request.param.split())
-    benches[request.param].start()
-    return benches[request.param]
 
 
 @pytest.mark.parametrize("bench", SLIDING, indirect=True)
