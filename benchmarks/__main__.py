@@ -5,8 +5,10 @@ import click
 from benchmarks.answers.command import answers
 from benchmarks.answers.preferences import preferences
 from benchmarks.conversion import conversion
+from benchmarks.first_run import first_run
 from benchmarks.first_token.command import first_token
 from benchmarks.importing import importing
+from benchmarks.pool import pool_sharing
 from benchmarks.ranking import ranking
 from benchmarks.reading.command import reading
 from benchmarks.recall import recall
@@ -21,7 +23,7 @@ from benchmarks.understanding.comparisons import comparisons
 from benchmarks.web import web
 
 commands = [
-    answers, comparisons, conversion, first_token, importing, preferences, ranking, reading, recall, recall_scale,
-    reflection, replies, soak, tools, training, understanding, web,
+    answers, comparisons, conversion, first_run, first_token, importing, pool_sharing, preferences, ranking, reading,
+    recall, recall_scale, reflection, replies, soak, tools, training, understanding, web,
 ]  # fmt: skip
 click.Group(commands=commands, help=__doc__)()

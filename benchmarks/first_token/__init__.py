@@ -1,1 +1,1 @@
-"""The wait for the first word, beside Ollama, llama-server and plain llama-cpp-python."""
+"""The wait for the first word and the speed of writing, beside the release, llama-server and Ollama."""

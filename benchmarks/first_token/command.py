@@ -1,108 +1,133 @@
 """Running all sides, one after the other, and judging the ratios."""
 
-import asyncio
 import shutil
 import sys
 import tempfile
-from functools import partial
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
+from statistics import fmean, median
 
 import click
 
-from benchmarks.first_token import script
+from benchmarks.first_token.coterie import FURTHER_RESTARTS, Conversation, Home, converse, reflect
 from benchmarks.first_token.peers import PEERS, Setup
-from benchmarks.first_token.timing import Timing, mean_read, median_wait, raw_speeds, writing_speed
+from benchmarks.first_token.replaying import Replay, replay
+from benchmarks.first_token.script import make_script
+from benchmarks.first_token.timing import Call, Count, Turn, ninetieth, writing_speed
+from benchmarks.ratios import Ratio, judge
+from benchmarks.release import RELEASE, ROOT, checkout
 from config.models import ModelSettings
 from engine.models.local.plan import default_threads
-from engine.models.request import Request
+from engine.models.local.template import ChatTemplate
+from engine.models.request import ChatMessage, Part
+from engine.work import worker
 from engine.work.progress import ignore_progress
-from engine.work.worker import Call
-
-_REPLY_TOKENS = 48
-_RECALLED = range(130, 171)
 
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _run_peer(name: str, setup: Setup, prompts: list[str], probe: str) -> tuple[list[Timing], dict[bool, Timing]]:
-    """With flash attention or without, whichever suits it here. Also gives the cold probes of both, that one first."""
-    probes = {}
-    for flash_attention in (True, False):
-        with PEERS[name](setup, flash_attention) as ask:
-            probes[flash_attention] = ask(probe)
-    # In a turn, a peer reads about half of its prompt and writes the whole reply.
-    best = min(probes, key=lambda on: probes[on].wait / 2 + setup.reply_tokens / writing_speed([probes[on]]))
-    _say(f"{name}, with flash attention {'on' if best else 'off'}")
-    if name == "llama-cpp-python":  # it keeps one prompt, so each agent's is read whole, and a sample says as much
-        prompts = prompts[:: setup.agents + 1]
-    with PEERS[name](setup, best) as ask:
-        timings = [ask(prompt) for prompt in prompts]
-    _say(f"{median_wait(timings):.2f} s, {mean_read(timings):.0f} tokens")
-    return timings, {on: probes[on] for on in (best, not best)}
+def _prepare(model: str, folder: Path) -> tuple[Setup, Count]:
+    """Get the model's file, and return the peers' setup with a function that counts its tokens."""
+    from engine.models.llama.finder import Finder
+    from engine.models.llama.native import load_model
+    from engine.models.llama.vocabulary import LlamaVocabulary
+
+    settings = ModelSettings(backend="llama.cpp", model=model)
+    [plan] = Finder(settings.model_dump(), ".").plan(worker.Call(ignore_progress))
+    template, gguf = ChatTemplate(plan["template"], "", ""), Path(plan["path"]).resolve()
+    vocabulary = LlamaVocabulary(load_model(gguf, outline=True))
+
+    def prompt(call: Call) -> str:
+        messages = [ChatMessage(role, (Part(text),)) for role, text in call.messages]
+        return "".join(part.text for part in template.render(messages, datetime.now(UTC), False)) + call.opening
+
+    return Setup(gguf, default_threads(), folder, prompt), lambda text: len(vocabulary.encode_text(text))
+
+
+def _waits(turns: Sequence[Turn]) -> list[float]:
+    return [turn.wait for turn in turns]
+
+
+def _chat_speed(side: Conversation | Replay, count: Count) -> float:
+    return writing_speed([turn.awaited[-1] for turn in side.turns], count)
+
+
+def _print_sides(sides: Mapping[str, Conversation | Replay], count: Count) -> None:
+    print(f"{'First token':14}    median      90th  after restart  tokens read  written/s")
+    for name, side in sides.items():
+        waits, read = _waits(side.turns), fmean(turn.read for turn in side.turns)
+        times = f"{median(waits):8.2f} s{ninetieth(waits):8.2f} s{median(_waits(side.restarted)):13.2f} s"
+        print(f"{name:14}{times}{read:13.0f}{_chat_speed(side, count):11.1f}")
+    own = sides["Coterie"].turns
+    for label, has_more in (("with a sub-context first", True), ("without", False)):
+        if chosen := [number for number, turn in enumerate(own) if (len(turn.awaited) > 1) == has_more]:
+            medians = (f"{name} {median(side.turns[n].wait for n in chosen):.2f} s" for name, side in sides.items())
+            print(f"{len(chosen)} turns {label}: {', '.join(medians)}")
+
+
+def _print_turns(talk: Conversation) -> None:
+    for turn in talk.turns:
+        _say(f"{turn.wait:.2f} s, of which {turn.calls[0].start - turn.start:.2f} s before the first call")
+        for call in turn.awaited:
+            times = f"read {call.read} in {call.first - call.start:.2f} s, wrote for {call.last - call.first:.2f} s"
+            _say(f"  {times}: {call.messages[-1][1][-900:]!r}\n    -> {call.text!r}")
 
 
 @click.command("first-token")
-@click.option("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="A hub model or a GGUF file.")
-@click.option("--turns", default=40, type=click.IntRange(2))
-@click.option("--pause", default=10.0, help="Seconds between a reply and the next message.")
-def first_token(model: str, turns: int, pause: float) -> None:
-    """Time a four-agent conversation. Needs the llama extra, and ollama and llama-server on the PATH."""
+@click.option("--model", default="HuggingFaceTB/SmolLM3-3B", show_default=True, help="A hub model or a GGUF file.")
+@click.option("--turns", default=24, type=click.IntRange(4, 40), show_default=True)
+@click.option("--half", type=click.Choice(["tuning", "held_out"]), default="held_out", show_default=True)
+@click.option("--seed", default=1, show_default=True, help="It decides who is asked what, where and when.")
+@click.option("--release", default=RELEASE, show_default=True, help="The git revision to compare with.")
+@click.option("--show", is_flag=True, help="Print each of Coterie's turns, with where its time went.")
+def first_token(model: str, turns: int, half: str, seed: int, release: str, show: bool) -> None:
+    """Time a conversation and a reflection. Needs the llama extra, and ollama and llama-server on the PATH."""
     if missing := [program for program in ("ollama", "llama-server") if not shutil.which(program)]:
         raise click.UsageError(f"{missing[0]} is not on the PATH.")
-    from benchmarks.first_token import ours
-    from engine.models.llama.finder import Finder
-    from engine.models.local.template import ChatTemplate
-
-    settings = ModelSettings(backend="llama.cpp", model=model, quantization="Q8_0")
-    [plan] = Finder(settings.model_dump(), ".").plan(Call(ignore_progress))
-    template = ChatTemplate(plan["template"], "", "")
-
-    def text(request: Request) -> str:
-        return "".join(part.text for part in template.render(request.messages, request.now, reasoning=False))
-
-    busy_turns = max(turns * 3 // 10, 2)
-    with tempfile.TemporaryDirectory() as folder:
-        gguf = Path(plan["path"]).resolve()
-        setup = Setup(gguf, default_threads(), plan["window"], _REPLY_TOKENS, len(script.cast()), Path(folder))
+    script = make_script(half, turns + FURTHER_RESTARTS, seed)
+    with tempfile.TemporaryDirectory() as name, checkout(release) as released:
+        setup, count = _prepare(model, folder := Path(name))
+        file = {"model": str(setup.gguf)}
         _say("Coterie")
-        idle = asyncio.run(ours.converse(setup, turns, pause, reflecting=False))
-        _say(f"{median_wait(idle.timings):.2f} s, tokens {[timing.read for timing in idle.timings]}")
-        # The first full-length reply once the transcript has filled.
-        probe = idle.requests[max(range(turns // 4, turns), key=lambda turn: len(idle.timings[turn].tokens))]
-        results = {"Coterie": (idle.timings, {True: asyncio.run(ours.raw(setup, probe))})}
-        for name in PEERS:
-            results[name] = _run_peer(name, setup, [text(request) for request in idle.requests], text(probe))
-        speeds = {(name, on): writing_speed([one]) for name in PEERS for on, one in results[name][1].items()}
-        fastest, flash_attention = max(speeds, key=lambda peer: speeds[peer])
-        with PEERS[fastest](setup, flash_attention) as ask:
-            own, theirs = asyncio.run(ours.writing_by_turns(setup, probe, partial(ask, text(probe))))
-        _say("Coterie, with background work")
-        busy = asyncio.run(ours.converse(setup, busy_turns, pause / 3, reflecting=True))
-        swap, first_wear, load = asyncio.run(ours.swap_and_load_seconds(setup))
+        own = converse(Home(ROOT, folder / "own").create(file, {}), script)
+        if show:
+            _print_turns(own)
+        _say("The release")
+        old = converse(Home(released, folder / "old").create(file, {}), script)
+        _say("Reflection")
+        quick = reflect(Home(ROOT, folder / "quick").create(file, {}), script)
+        plain = reflect(Home(ROOT, folder / "plain").create(file | {"speculate": False}, {"disk_cache_gb": 0}), script)
+        peers = {}
+        for label, peer in PEERS.items():
+            _say(label)
+            peers[label] = replay(peer, setup, own, quick.calls, count)
 
-    print(f"{turns} turns, {idle.recalled:.0f} tokens recalled a turn, {setup.threads} threads")
-    print(f"{'':17}{'first token':>12}{'tokens read':>13}{'written/s':>11}   raw tokens/s | other flash attention")
-    for name, (timings, probes) in results.items():
-        figures = f"{median_wait(timings):>10.2f} s{mean_read(timings):>13.0f}{writing_speed(timings):>11.1f}"
-        print(f"{name:17}{figures}   {' | '.join(map(raw_speeds, probes.values()))}")
-    quiet, loaded = median_wait(busy.timings[::2]), median_wait(busy.timings[1::2])
-    print(f"{busy_turns} more turns: {quiet:.2f} s idle, {loaded:.2f} s during background work")
-    print(f"LoRA swap {swap * 1000:.0f} ms, first use {first_wear * 1000:.0f} ms, model load {load * 1000:.0f} ms")
-    peers = [results[name][0] for name in PEERS]
-    print(f"One reply, written by turns: Coterie {own:.1f} tokens/s, {fastest} {theirs:.1f}")
-    ratios = [
-        ("time to first token / best peer's", median_wait(idle.timings) / min(map(median_wait, peers)), "<=", 0.5),
-        ("prompt tokens read / best peer's", mean_read(idle.timings) / min(map(mean_read, peers)), "<=", 0.5),
-        ("generation speed / best peer's", writing_speed(idle.timings) / max(map(writing_speed, peers)), ">=", 0.95),
-        ("the same, by turns / fastest setting's", own / theirs, ">=", 0.95),
-        ("first token with background work / idle", loaded / quiet, "<=", 1.3),
-        ("LoRA swap / model load", abs(swap) / load, "<=", 0.05),
-    ]
-    met = [ratio <= target if side == "<=" else ratio >= target for _, ratio, side, target in ratios]
-    for (measure, ratio, side, target), good in zip(ratios, met, strict=True):
-        print(f"{measure:42}{ratio:6.3f}  (target {side} {target}){'' if good else '  MISSED'}")
-    if not (valid := round(idle.recalled) in _RECALLED):
-        print("This run is not valid: recall was far from 150 tokens.")
-    sys.exit(not (valid and all(met)))
+    print(f"{turns} turns on {setup.gguf.name}, {setup.threads} threads")
+    for label, probe in ((label, probe) for label, peer in peers.items() for probe in peer.probes):
+        settings = " ".join(f"{key} {value}" for key, value in probe.settings.items())
+        print(f"{label} {settings}: {probe.reading:.0f} read, {probe.chat:.1f} chat, {probe.reflection:.1f} reflection")
+    _print_sides({"Coterie": own, "The release": old, **peers}, count)
+    speeds = {label: writing_speed(peer.reflection, count) for label, peer in peers.items()}
+    for label, done in (("Reflection", quick), ("Without speculation and the disk cache", plain)):
+        read, written = sum(call.read for call in done.calls), sum(count(call.text) for call in done.calls)
+        print(
+            f"{label}: {done.end - done.start:.0f} s, {len(done.calls)} calls, {read} tokens read, "
+            f"{written} written at {writing_speed(done.calls, count):.1f} a second"
+        )
+    print("The same calls: " + ", ".join(f"{label} {speed:.1f}" for label, speed in speeds.items()))
+    theirs = [_waits(peer.turns) for peer in peers.values()]
+    chat = max(_chat_speed(peer, count) for peer in peers.values())
+    chat = max(chat, *(probe.chat for peer in peers.values() for probe in peer.probes))
+    judge(
+        Ratio("median first token / best peer's", median(_waits(own.turns)), min(map(median, theirs)), most=0.3),
+        Ratio("90th percentile / best peer's", ninetieth(_waits(own.turns)), min(map(ninetieth, theirs)), most=0.5),
+        Ratio("after a restart / release's", median(_waits(own.restarted)), median(_waits(old.restarted)), most=0.25),
+        Ratio("writing in chat / best peer's", _chat_speed(own, count), chat, least=1),
+        Ratio(
+            "writing in reflection / best peer's", writing_speed(quick.calls, count), max(speeds.values()), least=1.5
+        ),
+        Ratio("a whole reflection / plain", quick.end - quick.start, plain.end - plain.start, most=0.6),
+    )

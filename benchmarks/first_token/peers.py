@@ -1,113 +1,114 @@
-"""The peers, each given the same GGUF file, threads, window and finished prompt text."""
+"""The peers, each given the same GGUF file, threads and sampling, and the finished prompts of Coterie's calls."""
 
-import itertools
+import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from json import loads
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import httpx2
 
-from benchmarks.first_token.timing import Timing
+from benchmarks.first_token.timing import Call
 from benchmarks.servers import OLLAMA_MODEL, serve_llama, serve_ollama
-from engine.models.local.prefix_cache import shared_length
 from engine.models.local.sampling import Sampler
 
-Peer = Callable[[str], Timing]
+Ask = Callable[[Call], Call]
+Settings = Mapping[str, object]
 
-_GREEDY = {"temperature": 0, "repeat_penalty": Sampler().repeat_penalty}
+_SLOTS = 12
+_WINDOW = 4096
+_MOST_TOKENS = 400
 
 
 @dataclass(frozen=True)
 class Setup:
     gguf: Path
     threads: int
-    window: int
-    reply_tokens: int
-    agents: int
     folder: Path
+    prompt: Callable[[Call], str]
+    slots: dict[str, int] = field(default_factory=dict)
+    """llama-server's slot for each conversation and each kind of sub-context."""
 
 
-def _stream(http: httpx2.Client, path: str, body: dict[str, Any], field: str) -> tuple[Timing, Any]:
-    timing, event = Timing(), None
+def _stream(http: httpx2.Client, path: str, body: dict[str, Any], part: str, asked: Call) -> tuple[Call, Any]:
+    call, event = replace(asked, start=time.perf_counter(), first=0, text=""), dict[str, Any]()
     with http.stream("POST", path, json=body) as response:
-        for line in filter(None, response.raise_for_status().iter_lines()):
-            if (event := loads(line.removeprefix("data: ")))[field]:
-                timing.tick()
-    if not timing.tokens:  # its first token ended the turn
-        timing.tick()
-    return timing, event
+        for line in response.raise_for_status().iter_lines():
+            if "{" in line and ((event := json.loads(line.removeprefix("data: ")))[part] or not call.first):
+                call.text, call.last = call.text + event[part], time.perf_counter()
+                call.first = call.first or call.last
+    return call, event
+
+
+def _sampling(call: Call) -> dict[str, Any]:
+    return asdict(Sampler()) | call.sampling
 
 
 @contextmanager
-def llama_server(setup: Setup, flash_attention: bool) -> Iterator[Peer]:
-    """A slot for each agent, and reuse of cached chunks that have moved."""
+def llama_server(setup: Setup, settings: Settings, *, restores: bool = False) -> Iterator[Ask]:
+    """Serve with a slot for each conversation, and reuse of chunks that have moved. Slots are saved at the end."""
     options = {
-        "--model": setup.gguf, "--threads": setup.threads, "--parallel": setup.agents,
-        "--ctx-size": setup.window * setup.agents, "--cache-reuse": 16,
-        "--flash-attn": "on" if flash_attention else "off",
+        "--model": setup.gguf, "--threads": setup.threads, "--parallel": _SLOTS, "--ctx-size": _WINDOW * _SLOTS,
+        "--cache-reuse": 16, "--slot-save-path": setup.folder, **settings,
     }  # fmt: skip
     with serve_llama(options, setup.folder) as http:
-        turns = itertools.count()
 
-        def ask(prompt: str) -> Timing:
-            body = {"prompt": prompt, "stream": True, "cache_prompt": True, "n_predict": setup.reply_tokens, **_GREEDY}
-            timing, last = _stream(http, "/completion", body | {"id_slot": next(turns) % setup.agents}, "content")
-            timing.read = last["timings"]["prompt_n"]
-            return timing
+        def each_slot(action: str) -> None:
+            for slot in set(setup.slots.values()):
+                http.post(f"/slots/{slot}?action={action}", json={"filename": f"slot-{slot}"}).raise_for_status()
 
+        def ask(asked: Call) -> Call:
+            slot = setup.slots.setdefault(asked.key or asked.messages[0][1], len(setup.slots) % _SLOTS)
+            body = {"prompt": setup.prompt(asked), "stream": True, "cache_prompt": True, "id_slot": slot}
+            body |= _sampling(asked) | {"n_predict": asked.max_tokens or _MOST_TOKENS}
+            body |= {"json_schema": json.loads(asked.schema)} if asked.schema else {}
+            call, last = _stream(http, "/completion", body, "content", asked)
+            return replace(call, read=last["timings"]["prompt_n"])
+
+        each_slot("restore") if restores else setup.slots.clear()
         yield ask
+        each_slot("save")
 
 
 @contextmanager
-def ollama(setup: Setup, flash_attention: bool) -> Iterator[Peer]:
-    """A slot for each agent, chosen as for several users, and never unloaded."""
+def ollama(setup: Setup, settings: Settings, *, restores: bool = False) -> Iterator[Ask]:
+    """Serve with as many slots, and never unload. Ollama cannot save slots, and has no speculation for a GGUF model."""
     log = setup.folder / "ollama.log"
-    settings = {
-        "NUM_PARALLEL": setup.agents, "MULTIUSER_CACHE": 1, "KEEP_ALIVE": -1,
-        "CONTEXT_LENGTH": setup.window, "FLASH_ATTENTION": int(flash_attention), "DEBUG": 1,
-        "NEW_ENGINE": 1,  # the older one crashes when it copies a cache slot for several users
-    }  # fmt: skip
-    with serve_ollama(setup.gguf, setup.threads, settings, setup.folder) as http:
+    variables = {"NUM_PARALLEL": _SLOTS, "KEEP_ALIVE": -1, "CONTEXT_LENGTH": _WINDOW, "DEBUG": 1, **settings}
+    with serve_ollama(setup.gguf, setup.threads, variables, setup.folder) as http:
         http.post("/api/generate", json={"model": OLLAMA_MODEL}).raise_for_status()
 
-        def ask(prompt: str) -> Timing:
-            options = {"num_predict": setup.reply_tokens, **_GREEDY}
-            timing, _ = _stream(
-                http,
-                "/api/generate",
-                {"model": OLLAMA_MODEL, "prompt": prompt, "raw": True, "options": options},
-                "response",
-            )
+        def ask(asked: Call) -> Call:
+            options = _sampling(asked) | {"num_predict": asked.max_tokens or _MOST_TOKENS}
+            body = {"model": OLLAMA_MODEL, "prompt": setup.prompt(asked), "raw": True, "options": options}
+            body |= {"format": json.loads(asked.schema)} if asked.schema else {}
+            call, _ = _stream(http, "/api/generate", body, "response", asked)
             # Its API counts cached tokens as read; only its log tells them apart.
-            timing.read = int(re.findall(r"loading cache slot.* remaining=(\d+)", log.read_text())[-1])
-            return timing
+            return replace(call, read=int(re.findall(r"loading cache slot.* remaining=(\d+)", log.read_text())[-1]))
 
         yield ask
 
 
-@contextmanager
-def llama_cpp_python(setup: Setup, flash_attention: bool) -> Iterator[Peer]:
-    """Its `Llama` class as it comes, which keeps what the previous call has read."""
-    from llama_cpp import Llama
-
-    threads = {"n_threads": setup.threads, "n_threads_batch": setup.threads}
-    with closing(
-        Llama(str(setup.gguf), n_ctx=setup.window, flash_attn=flash_attention, verbose=False, **threads)
-    ) as llama:
-
-        def ask(prompt: str) -> Timing:
-            tokens = llama.tokenize(prompt.encode(), special=True)
-            timing = Timing(read=len(tokens) - shared_length(llama.input_ids[: llama.n_tokens].tolist(), tokens))
-            for chunk in llama.create_completion(prompt, max_tokens=setup.reply_tokens, stream=True, **_GREEDY):
-                if chunk["choices"][0]["text"] or not timing.tokens:
-                    timing.tick()
-            return timing
-
-        yield ask
+@dataclass(frozen=True)
+class Peer:
+    serve: Callable[..., AbstractContextManager[Ask]]
+    attention: tuple[Settings, ...]
+    """The settings to choose among for reading and writing."""
+    speculation: tuple[Settings, ...] = ({},)
 
 
-PEERS = {"llama-server": llama_server, "Ollama": ollama, "llama-cpp-python": llama_cpp_python}
+def _ngrams(kind: str, lookup: int, draft: int) -> Settings:
+    return {"--spec-type": f"ngram-{kind}", f"--spec-ngram-{kind}-size-n": lookup, f"--spec-ngram-{kind}-size-m": draft}
+
+
+PEERS = {
+    "llama-server": Peer(
+        llama_server,
+        ({"--flash-attn": "on"}, {"--flash-attn": "off"}),
+        ({}, _ngrams("simple", 3, 3), _ngrams("simple", 3, 7), _ngrams("map-k", 4, 7)),
+    ),
+    "Ollama": Peer(ollama, tuple({"FLASH_ATTENTION": on, "MULTIUSER_CACHE": 1} for on in (1, 0))),
+}

@@ -1,75 +1,65 @@
-"""The cast, what they have been told before, and what they are asked."""
+"""What the channels hold at the start, and who then says what to which agent, where and when."""
 
-import itertools
 import json
+import random
 import tomllib
-from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from itertools import product
+from typing import NamedTuple
 
+from benchmarks.answers.cases import own_chats
+from benchmarks.understanding.cases import Line, chats
 from config.shipped import starter_config
 
-_THINGS = (
-    "lantern",
-    "compass",
-    "telescope",
-    "accordion",
-    "typewriter",
-    "barometer",
-    "tapestry",
-    "kettle",
-    "canoe",
-    "atlas",
-)
-_PEOPLE = ("Sam", "Lee", "Noor", "Ivo")
-_NOTES = (
-    "I found the old {} behind the boathouse, under some sailcloth.",
-    "My grandmother brought that {} over from Trieste in 1951.",
-    "The {} needs a new brass hinge, and nobody in town sells one.",
-    "A collector offered me two hundred for the {} last spring.",
-    "We could show the {} at the harbour fair in August.",
-    "Somebody has scratched a date into the back of the {}.",
-    "I keep the {} in the attic now, next to the winter coats.",
-    "The museum asked whether they might borrow the {}.",
-)
-_QUESTIONS = (
-    "what do you remember about the {}, and what should we do with it?",
-    "do you think we ought to sell the {} or keep it in the family?",
-    "where did the {} come from, and why does anyone care about it?",
-    "how would you go about mending the {} before the summer?",
-)
+_NOTES = ("I am allergic to hazelnuts.", "I prefer short answers.", "I live near the coast.", "I never drink coffee.")
+_MEAN_PAUSE_SECONDS = 45
 
 
-def cast() -> dict[str, str]:
-    """Personas by name. Three characters are shipped, so the fourth agent is the first under another name."""
-    shipped = {key.title(): agent["persona"] for key, agent in tomllib.loads(starter_config())["agents"].items()}
-    name, persona = next(iter(shipped.items()))
-    return shipped | {"Dora": persona.replace(name, "Dora")}
+class Said(NamedTuple):
+    person: str
+    channel: str
+    text: str
+    pause: float = 0
+    """The seconds since the last reply."""
 
 
-def history() -> str:
-    """For `coterie import`, in a channel of its own, so that it can only come back by recall."""
-    start = datetime.now(UTC) - timedelta(days=100)
-    lines = (
-        {
-            "id": number,
-            "channel": "earlier",
-            "author": _PEOPLE[number % len(_PEOPLE)],
-            "time": (start + timedelta(days=number)).isoformat(),
-            "text": note.format(thing),
-        }
-        for number, (thing, note) in enumerate(itertools.product(_THINGS, _NOTES))
+class Script(NamedTuple):
+    history: list[Line]
+    warm_up: list[Said]
+    """Notes for the profiles, and a word to each agent in each channel, so that every side starts with full caches."""
+    turns: list[Said]
+    now: float
+
+
+def make_script(half: str, turns: int, seed: int) -> Script:
+    """Return a script from that half's English chats. Half its turns ask about the past, and the others are talk."""
+    chance, agents = random.Random(seed), [key.title() for key in tomllib.loads(starter_config())["agents"]]
+    [asked] = [chat for chat in own_chats(half) if chat.name == "en"]
+    history, talk = list(asked.lines), list[Line]()
+    for case in (case for case in chats(half) if case.language == "en"):
+        shift, kept = asked.asked_at - 3600 - case.lines[-1].time, len(case.lines) // 2
+        history += [Line(one.id, case.name, one.author, one.time + shift, one.text) for one in case.lines[:kept]]
+        talk += case.lines[kept:]
+    channels = list(dict.fromkeys(line.channel for line in history))
+    messages = [(one.asker, one.text) for one in chance.sample(list(asked.questions), turns // 2)]
+    messages += [(one.author, one.text) for one in chance.sample(talk, turns - turns // 2)]
+    chance.shuffle(messages)
+    people = sorted({person for person, _ in messages})
+    warm_up = [Said(person, channels[0], f"/remember {chance.choice(_NOTES)}") for person in people]
+    warm_up += [Said(chance.choice(people), where, f"{agent}, hello") for where, agent in product(channels, agents)]
+    said = [
+        Said(
+            person, chance.choice(channels), f"{chance.choice(agents)}, {text}",
+            chance.expovariate(1 / _MEAN_PAUSE_SECONDS),
+        )
+        for person, text in messages
+    ]  # fmt: skip
+    return Script(history, warm_up, said, asked.asked_at)
+
+
+def as_import(lines: Sequence[Line]) -> str:
+    """Return the lines as a file for `coterie import`."""
+    return "\n".join(
+        json.dumps(vars(line) | {"time": datetime.fromtimestamp(line.time, UTC).isoformat()}) for line in lines
     )
-    return "\n".join(map(json.dumps, lines))
-
-
-def messages() -> Iterator[str]:
-    for name, (question, thing) in zip(
-        itertools.cycle(cast()), itertools.cycle(itertools.product(_QUESTIONS, _THINGS))
-    ):
-        yield f"{name}, {question.format(thing)}"
-
-
-def unseen_text(number: int) -> str:
-    """About 280 tokens that no cache holds."""
-    notes = (note.format(thing) for thing, note in itertools.product(_THINGS[:2], _NOTES))
-    return f"Text {number}. {' '.join(notes)} Retell all of this at length."

@@ -1,38 +1,60 @@
-"""One timed reply, and the figures of many."""
+"""Timed model calls and turns, and the figures of many."""
 
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from statistics import fmean, median
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import quantiles
+
+from engine.models.request import Role
+
+Count = Callable[[str], int]
 
 
 @dataclass
-class Timing:
-    start: float = field(default_factory=time.perf_counter)
-    tokens: list[float] = field(default_factory=list)
-    """When each arrived."""
-    read: int = 0
-    """Prompt tokens that were not cached."""
+class Call:
+    """One request to a model, and when its text came."""
 
-    def tick(self) -> None:
-        self.tokens.append(time.perf_counter())
+    messages: list[tuple[Role, str]]
+    opening: str
+    key: str | None
+    """The conversation that it continues, or None for a sub-context."""
+    schema: str
+    max_tokens: int | None
+    sampling: dict[str, float]
+    start: float
+    first: float
+    last: float
+    text: str
+    read: int
+    """The prompt tokens that were not cached."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """All the calls that one message, or one reflection, led to."""
+
+    start: float
+    end: float
+    calls: list[Call]
+
+    @property
+    def awaited(self) -> list[Call]:
+        """The calls up to the reply's own."""
+        return self.calls[: 1 + next(number for number, call in enumerate(self.calls) if call.key)]
 
     @property
     def wait(self) -> float:
-        return self.tokens[0] - self.start
+        return self.awaited[-1].first - self.start
+
+    @property
+    def read(self) -> int:
+        return sum(call.read for call in self.awaited)
 
 
-def median_wait(timings: Sequence[Timing]) -> float:
-    return median(timing.wait for timing in timings)
+def ninetieth(values: Sequence[float]) -> float:
+    return quantiles(values, n=10, method="inclusive")[-1]
 
 
-def mean_read(timings: Sequence[Timing]) -> float:
-    return fmean(timing.read for timing in timings)
-
-
-def writing_speed(timings: Sequence[Timing]) -> float:
-    return sum(len(t.tokens) - 1 for t in timings) / sum(t.tokens[-1] - t.tokens[0] for t in timings)
-
-
-def raw_speeds(timing: Timing) -> str:
-    return f"{timing.read / timing.wait:.0f} read, {writing_speed([timing]):.1f} written"
+def writing_speed(calls: Sequence[Call], count: Count) -> float:
+    """Return the tokens written in a second, from each call's first text to its last."""
+    timed = [call for call in calls if call.last > call.first]
+    return sum(count(call.text) - 1 for call in timed) / sum(call.last - call.first for call in timed)

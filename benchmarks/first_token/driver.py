@@ -1,0 +1,76 @@
+"""One life of a Coterie process: it is given messages or reflects, and each model call is timed.
+
+This runs as a script, in this checkout or in the release's, so it imports nothing from `benchmarks`. It reads its
+order from standard input, and prints the timings, both as JSON.
+"""
+
+import asyncio
+import json
+import sys
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from bot import requests, wiring
+from bot.terminal.gateway import Seat
+from config.loader import load_settings
+from engine.models.local.backend import LocalModel
+from engine.models.request import OnUsage, Request, Usage
+
+_calls: list[dict[str, Any]] = []
+
+
+class _Timed(LocalModel):
+    async def stream(self, request: Request, on_usage: OnUsage | None = None) -> AsyncGenerator[Any]:
+        call: dict[str, Any] = {
+            "messages": [(message.role, message.text) for message in request.messages], "opening": request.opening,
+            "key": request.cache_key, "schema": request.grammar.schema if request.grammar else "",
+            "max_tokens": request.max_tokens, "sampling": request.sampling.chosen(),
+            "start": time.perf_counter(), "first": 0, "last": 0, "text": "", "read": 0,
+        }  # fmt: skip
+        _calls.append(call)
+
+        def note(usage: Usage) -> None:
+            call["read"] = usage.prompt - (usage.cached or 0)
+            if on_usage:
+                on_usage(usage)
+
+        async with aclosing(super().stream(request, note)) as outputs:
+            async for output in outputs:
+                text = call["text"] + output if isinstance(output, str) else output.text  # the release yields pieces
+                if text != call["text"] or not call["first"]:
+                    call["text"], call["last"] = text, time.perf_counter()
+                    call["first"] = call["first"] or call["last"]
+                yield output
+
+
+async def _timed(app: Any, request: Any) -> dict[str, Any]:
+    _calls.clear()
+    start = time.perf_counter()
+    [event async for event in requests.perform(app, request)]
+    return {"start": start, "end": time.perf_counter(), "calls": list(_calls)}
+
+
+async def _live(order: dict[str, Any]) -> list[dict[str, Any]]:
+    home, timings, offset = Path(order["home"]), [], order["now"] - time.monotonic()
+    open_app = getattr(wiring, "open_app", None) or vars(wiring)["open_services"]
+    async with open_app(home, load_settings(home), models=_Timed, clock=lambda: time.monotonic() + offset) as app:
+        if order.get("reflect"):
+            return [await _timed(app, import_module("bot.cli.memory_requests").Reflect())]
+        prefiller = getattr(app, "prefiller", None) or app.read_ahead
+        for person, channel, text, pause in order["said"]:
+            begun = time.monotonic()
+            with suppress(TimeoutError):  # once it has nothing left to do, the rest of the pause is skipped
+                await asyncio.wait_for(prefiller.idle.wait(), pause)
+            offset += max(pause - (time.monotonic() - begun), 0)
+            timings.append(await _timed(app, requests.Say(Seat(person, channel), text)))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(prefiller.idle.wait(), order["last_pause"])
+    return timings
+
+
+if __name__ == "__main__":
+    print(json.dumps(asyncio.run(_live(json.load(sys.stdin)))))
