@@ -1,11 +1,16 @@
+import gc
 import os
+import shutil
+import sqlite3
 from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from benchmarks.synapse import run_synapse
-from tests.support.command_line import Server
+from engine.storage.home import RECORD_NAME
+from engine.storage.migrate import steps
+from tests.support.command_line import Server, query
 from tests.support.discord.connected import Connected
 from tests.support.discord.server import run_stand_in
 from tests.support.model_server import ModelServer
@@ -16,6 +21,8 @@ from tests.support.world import CONFIG, World
 
 # Tests run side by side, and a model's threads that spin while they wait would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+gc.set_threshold(50_000)  # as the command line sets it
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
@@ -23,13 +30,31 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection walks through the loaded modules again
+
+
 @pytest.fixture(autouse=True)
 def embedding_at_once(monkeypatch):
     monkeypatch.setattr("engine.memory.index.embedding.GATHER_SECONDS", 0)
 
 
+@pytest.fixture(scope="session")
+def empty_record(tmp_path_factory):
+    """The migrations take longer than most tests do, so they run once."""
+    path = tmp_path_factory.mktemp("empty") / RECORD_NAME
+    path.touch(mode=0o600)
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript("\n".join(["BEGIN;", *steps(), f"PRAGMA user_version = {len(steps())}; COMMIT;"]))
+        db.execute("PRAGMA journal_mode = WAL")
+    return path
+
+
 @pytest.fixture
-async def world(tmp_path, caplog):
+async def world(tmp_path, caplog, monkeypatch, empty_record):
+    monkeypatch.setattr("engine.storage.database.SYNCHRONOUS", "OFF")  # no test cuts the power
+    shutil.copy(empty_record, tmp_path)
+    query(tmp_path, "UPDATE indexing SET home = lower(hex(randomblob(8)))")  # it names a collection on Weaviate
     world = World(tmp_path)
     await world.start(CONFIG)
     yield world

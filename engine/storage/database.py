@@ -17,6 +17,8 @@ from engine.storage.migrate import migrate
 Row = sqlite3.Row
 Parameters = Sequence[Any] | Mapping[str, Any]
 Record = TypeVar("Record")
+SYNCHRONOUS = "FULL"
+"""A commit waits for the disk, so that it outlasts a power cut."""
 _NO_WAITING = "PRAGMA busy_timeout = 0"
 
 
@@ -201,7 +203,12 @@ async def open_database(path: Path) -> AsyncIterator[Database]:
             await asyncio.to_thread(path.touch, mode=0o600)
             writer = await in_thread(direct := _connect(path))
             await migrate(writer, path)
-            for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+            for setting in (
+                "journal_mode = WAL",
+                f"synchronous = {SYNCHRONOUS}",
+                "foreign_keys = ON",
+                "secure_delete = ON",
+            ):
                 await writer.execute_fetchall(f"PRAGMA {setting}")
             await writer.executescript(f"PRAGMA cache_size = -16000; {_NO_WAITING}")
             reader = await in_thread(_connect(path))

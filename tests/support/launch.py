@@ -5,19 +5,7 @@ import os
 import sys
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        "bot.cli.main",
-        "bot.cli.control",
-        "bot.cli.subcommands",
-        "bot.cli.startup",
-        "bot.cli.setup.writing",
-        "bot.discord.service",
-        "bot.matrix.service",
-        "engine.models.remote.backend",
-        "pytest",
-    ]
-)
+_FORKS.set_forkserver_preload(["tests.support.launch", "tests.support.warm"])
 
 
 def _run(home, output, discord_url):
@@ -25,7 +13,11 @@ def _run(home, output, discord_url):
     import yarl
 
     from bot.cli.main import main
+    from engine.memory.index import embedding
+    from engine.storage import database
 
+    database.SYNCHRONOUS = "OFF"  # a kill loses nothing that has been written, flushed or not
+    embedding.GATHER_SECONDS = 0.05  # after each message, tests wait until no job is left
     for stream in (1, 2):
         os.dup2(os.open(output, os.O_WRONLY | os.O_APPEND), stream)
     if discord_url:  # discord.py is unmodified but for these two addresses
