@@ -10,9 +10,19 @@ import gc
 import json
 import logging
 import sys
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, nullcontext, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    aclosing,
+    asynccontextmanager,
+    closing,
+    nullcontext,
+    suppress,
+)
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -33,6 +43,7 @@ from engine.work.tasks import running
 if TYPE_CHECKING:
     from bot.wiring import App
     from config.schema import Settings
+    from engine.models.embedder import Embedder
 
 log = logging.getLogger(__name__)
 
@@ -63,23 +74,27 @@ def _is_served(home: Path) -> bool:
     return True
 
 
-def _app(home: Path, settings: Settings) -> AbstractAsyncContextManager[App]:
+def _app(home: Path, settings: Settings, embedder: Embedder | None = None) -> AbstractAsyncContextManager[App]:
     from bot.wiring import open_app
 
     gc.freeze()  # so that no collection walks through the loaded modules again
-    return open_app(home, settings)
+    return open_app(home, settings, embedder=embedder)
 
 
-async def _open(stack: AsyncExitStack, home: Path, settings: Settings) -> App | None:
+async def _open(stack: AsyncExitStack, home: Path, settings: Settings, embedder: Embedder | None = None) -> App | None:
     """Start Coterie in this process until the stack closes, or return None if a `coterie run` holds the home."""
-    return None if _is_served(home) else await _enter(home, lambda: stack.enter_async_context(_app(home, settings)))
+    return (
+        None
+        if _is_served(home)
+        else await _enter(home, lambda: stack.enter_async_context(_app(home, settings, embedder)))
+    )
 
 
 @asynccontextmanager
-async def _asking(home: Path, settings: Settings) -> AsyncIterator[Ask]:
+async def _asking(home: Path, settings: Settings, embedder: Embedder | None = None) -> AsyncIterator[Ask]:
     """In this process, or through the `coterie run` that holds the home."""
     async with AsyncExitStack() as stack:
-        app = await _open(stack, home, settings)
+        app = await _open(stack, home, settings, embedder)
         yield partial(perform, app) if app else partial(ask_running, home)
 
 
@@ -156,11 +171,33 @@ async def train(home: Path, settings: Settings, seat: Seat, command: str | None,
             raise CoterieError("No LoRA was put on.")
 
 
+@asynccontextmanager
+async def _early_embedder(home: Path, settings: Settings) -> AsyncIterator[Embedder | None]:
+    """Yield the default embedder, whose process loads while this one imports the engine, or None if it is not used."""
+    from config.models import EmbedderSettings
+    from engine.models.embedder import ConfiguredEmbedder
+
+    if settings.embedder != EmbedderSettings() or _is_served(home):
+        yield None
+        return
+
+    async def free(*_: object) -> None:
+        """The default embedder costs nothing."""
+
+    async def load() -> None:
+        with suppress(CoterieError), closing(ProgressBars()) as bars:  # logged, and keywords work without it
+            await embedder.prepare(bars.show)
+
+    async with aclosing(ConfiguredEmbedder(settings.embedder, home, time.time, free)) as embedder:
+        await asyncio.gather(load(), asyncio.to_thread(import_module, "bot.wiring"))
+        yield embedder
+
+
 async def recall(home: Path, settings: Settings, channel: str, limit: int, as_json: bool) -> None:
     """Print the results for each query on standard input."""
-    from bot.cli.memory_requests import Search
+    async with _early_embedder(home, settings) as embedder, _asking(home, settings, embedder) as ask:
+        from bot.cli.memory_requests import Search
 
-    async with _asking(home, settings) as ask:
         async for query in input_lines():
             await _print_answer(ask, Search(channel, query, limit), as_json=as_json)
 
