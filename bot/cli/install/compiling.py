@@ -9,15 +9,15 @@ from pathlib import Path
 
 from bot.cli.install.packages import INSTALL_FAILED, Installer, pip
 from bot.cli.install.places import WINDOWS
-from bot.cli.install.programs import Failed
+from bot.cli.install.programs import Failed, Programs
 from engine.work.progress import Progress, Report
 
 _TASK = "Compiling llama.cpp"
 _FAILURE = "llama.cpp did not compile; the compiler's reason is above."
 _RECIPE = Path(__file__).with_name("llama.cmake")
 _BACKEND = "scikit-build-core>=0.9.2"
+_LEAST_CMAKE = (3, 21)
 # pip would build in a new folder with new tools each time, and nothing of an earlier try would count.
-_REQUIRES = "from scikit_build_core.build import *; print('requires', *get_requires_for_build_wheel())"
 _BUILD = """
 import sys
 from scikit_build_core.build import build_wheel
@@ -44,16 +44,23 @@ def follow_ninja(large: dict[str, int], report: Report) -> Callable[[str], None]
     return follow
 
 
+def missing_tools(programs: Programs) -> list[str]:
+    """Return the requirements for CMake and ninja, where the system has none that will do."""
+    try:
+        version = tuple(map(int, re.findall(r"\d+", programs.run(["cmake", "--version"], ""))[:2]))
+    except Failed:
+        version = ()
+    cmake = [] if version >= _LEAST_CMAKE else ["cmake>={}.{}".format(*_LEAST_CMAKE)]
+    return cmake if WINDOWS or shutil.which("ninja") else [*cmake, "ninja"]  # Visual Studio builds without it
+
+
 def compile_wheel(installer: Installer, requirement: str, flags: str, folder: Path, report: Report) -> Path:
     """Build the wheel with these CMake flags, and return its path in `folder`."""
     work, run = folder / "compiling", installer.programs.run
     path = {"PATH": os.pathsep.join([str(Path(installer.python).parent), os.environ.get("PATH", "")])}
     report(Progress("Getting llama.cpp's source"))
-    installer.install(installer.tools, [_BACKEND, *([] if WINDOWS or shutil.which("ninja") else ["ninja"])])
-    source = _source(installer, requirement, work)
-    asked = run([installer.python, "-c", _REQUIRES], _FAILURE, variables=path, folder=source)
-    if missing := asked.rpartition("requires")[2].split():  # CMake, where the system has none or an old one
-        installer.install(installer.tools, missing)
+    installer.install(installer.tools, [_BACKEND, *missing_tools(installer.programs)])
+    source = _source(installer, requirement, work, path)
 
     def build(shortened: bool) -> None:
         include = shlex.quote(f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={_RECIPE.as_posix()}")
@@ -80,7 +87,7 @@ def compile_wheel(installer: Installer, requirement: str, flags: str, folder: Pa
     return wheel
 
 
-def _source(installer: Installer, requirement: str, work: Path) -> Path:
+def _source(installer: Installer, requirement: str, work: Path, path: dict[str, str]) -> Path:
     """Return the folder with the source, downloading and unpacking it unless that has been done."""
     if not (source := work / "source").exists():
         shutil.rmtree(arriving := work / "arriving", ignore_errors=True)
@@ -88,6 +95,6 @@ def _source(installer: Installer, requirement: str, work: Path) -> Path:
         # pip unpacks the archive to read its metadata, and is told to leave that folder behind.
         options = ["-q", "--no-deps", "--no-binary=llama-cpp-python", "--no-build-isolation", "--no-clean"]
         command = [*pip(installer.python, "download"), *options, f"--dest={arriving}", requirement]
-        installer.programs.run(command, INSTALL_FAILED, variables={"TMPDIR": str(arriving)})
+        installer.programs.run(command, INSTALL_FAILED, variables=path | {"TMPDIR": str(arriving)})
         next(arriving.glob("*/*/pyproject.toml")).parent.rename(source)
     return source

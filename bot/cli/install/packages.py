@@ -71,6 +71,29 @@ def uv_variables(settings: Mapping[str, str]) -> dict[str, str] | None:
     }
 
 
+def follow_uv(report: Callable[[int, int], None]) -> Callable[[str], None]:
+    """Return a reader of uv's lines that reports the bytes that have arrived and those that are known of.
+
+    uv names only a download's start and end. Downloads share the line evenly, so one that ends shows how far each of
+    the others has come meanwhile.
+    """
+    spans: dict[str, tuple[int, int]] = {}  # where each begins and ends, in the bytes that any one has had
+    level = 0
+
+    def follow(line: str) -> None:
+        nonlocal level
+        if begun := re.fullmatch(r"Downloading (\S+) \(([\d.]+)([KMG]iB)\)", line):
+            spans[begun[1]] = level, level + int(float(begun[2]) * _BYTES[begun[3]])
+        elif (ended := re.fullmatch(r"Download(?:ed|ing) (\S+)", line)) and ended[1] in spans:
+            level = max(level, spans[ended[1]][1])
+        else:
+            return
+        arrived = sum(min(level, end) - start for start, end in spans.values())
+        report(arrived, sum(end - start for start, end in spans.values()))
+
+    return follow
+
+
 @dataclass(frozen=True)
 class Installer:
     """The environment that holds the set-up's own tools, with the settings that its pip has."""
@@ -87,16 +110,7 @@ class Installer:
         self, environment: Path, arguments: Sequence[str], report: Callable[[int, int], None] | None = None
     ) -> None:
         """Install into an environment, reporting the bytes that have arrived and those that are known of."""
-        python, sizes, arrived = program(environment, "python"), dict[str, int](), set[str]()
-
-        def follow(line: str) -> None:
-            if begun := re.fullmatch(r"Downloading (\S+) \(([\d.]+)([KMG]iB)\)", line):
-                sizes[begun[1]] = int(float(begun[2]) * _BYTES[begun[3]])
-            elif ended := re.fullmatch(r"Download(?:ed|ing) (\S+)", line):
-                arrived.add(ended[1])
-            if report and sizes:
-                report(sum(sizes.get(name, 0) for name in arrived), sum(sizes.values()))
-
+        python, follow = program(environment, "python"), follow_uv(report) if report else None
         if (self.tools / "has-uv").exists() and (variables := uv_variables(self.settings)):
             with suppress(Failed):  # pip has the last word: it may have a login or a certificate that uv lacks
                 uv = [program(self.tools, "uv"), "pip", "install", "--no-config", "--color=never", f"--python={python}"]

@@ -10,7 +10,7 @@ import pytest
 
 from bot.cli.install import environment, llama
 from bot.cli.install.needs import Needs, needs_of
-from bot.cli.install.packages import Installer, pip_settings, uv_variables
+from bot.cli.install.packages import Installer, follow_uv, pip_settings, uv_variables
 from bot.cli.install.places import ROOT, usual_home
 from bot.cli.install.programs import Failed, Programs, Stopped
 from config.paths import default_home
@@ -68,6 +68,14 @@ def test_uv_is_told_pips_settings_or_is_not_used(tmp_path):
         "UV_FIND_LINKS": str(tmp_path),
     }.items() <= uv_variables(settings).items()
     assert uv_variables(settings | {"require-hashes": "true"}) is None
+
+
+def test_a_small_download_that_ends_shows_how_far_a_large_one_has_come():
+    reports = []
+    follow = follow_uv(lambda done, total: reports.append((done // 2**20, total // 2**20)))
+    for line in ("Resolved 2", "Downloading big (1.0GiB)", "Downloading a (24.0MiB)", "Downloaded a", "Downloaded big"):
+        follow(line)
+    assert reports == [(0, 1024), (0, 1048), (48, 1048), (1048, 1048)]
 
 
 def test_pip_installs_what_uv_cannot(tmp_path):

@@ -13,7 +13,7 @@ import pytest
 
 from benchmarks.synapse import free_port
 from bot.cli.install import llama, prebuilt
-from bot.cli.install.compiling import follow_ninja
+from bot.cli.install.compiling import follow_ninja, missing_tools
 from bot.cli.install.display import Display
 from bot.cli.install.machine import Machine, this_machine
 from bot.cli.install.programs import Failed
@@ -41,6 +41,7 @@ def publish(tmp_path, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "site")) as site:
         monkeypatch.setenv("COTERIE_LLAMA_WHEELS", f"http://127.0.0.1:{site.server_port}")
+        monkeypatch.setattr(prebuilt, "_ANSWER_SECONDS", 120)  # other tests may have the processor
         threading.Thread(target=site.serve_forever, args=(0.02,), daemon=True).start()
         yield publish
         site.shutdown()
@@ -132,6 +133,17 @@ def test_with_neither_a_wheel_nor_a_compiler_it_says_what_to_install(installer, 
     monkeypatch.setattr(llama, "this_machine", lambda: replace(LAPTOP, has_compiler=False))
     with pytest.raises(Failed, match=r"apt install g\+\+"):
         llama.get_wheel(installer, REQUIREMENT, Display())
+
+
+@pytest.mark.parametrize(("version", "is_missing"), [(None, True), ("3.16.3", True), ("4.0.1", False)])
+def test_cmake_and_ninja_are_fetched_where_the_system_has_none_that_will_do(
+    installer, tmp_path, monkeypatch, version, is_missing
+):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    if version:
+        (tmp_path / "cmake").write_text(f"#!/bin/sh\necho cmake version {version}\n")
+        (tmp_path / "cmake").chmod(0o700)
+    assert missing_tools(installer.programs) == ["cmake>=3.21"] * is_missing + ["ninja"]
 
 
 def test_a_large_file_counts_for_more_of_the_compile():
