@@ -16,6 +16,7 @@ from benchmarks.recall_scale.command import recall_scale
 from benchmarks.reflection import reflection
 from benchmarks.replies import replies
 from benchmarks.soak.command import soak
+from benchmarks.start_up import start_up
 from benchmarks.tools.command import tools
 from benchmarks.training.command import training
 from benchmarks.understanding.command import understanding
@@ -24,6 +25,6 @@ from benchmarks.web import web
 
 commands = [
     answers, comparisons, conversion, first_run, first_token, importing, pool_sharing, preferences, ranking, reading,
-    recall, recall_scale, reflection, replies, soak, tools, training, understanding, web,
+    recall, recall_scale, reflection, replies, soak, start_up, tools, training, understanding, web,
 ]  # fmt: skip
 click.Group(commands=commands, help=__doc__)()

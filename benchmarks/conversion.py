@@ -97,7 +97,7 @@ def _measure(path: Path, settings: Mapping[str, int], tokens: list[int], expecte
 
 @click.command()
 @click.option("--model", default="HuggingFaceTB/SmolLM3-3B", help="A safetensors model, on the hub or in a folder.")
-@click.option("--quantization", "kinds", multiple=True, default=("Q4_K_M", "Q4_K_S", "Q4_0", "IQ4_NL", "Q8_0"))
+@click.option("--quantization", "kinds", multiple=True, default=("Q4_K_M", "Q4_0", "Q8_0"))
 def conversion(model: str, kinds: Sequence[str]) -> None:
     """Compare quantisations, and settings on the first of them. Needs the llama and torch extras."""
     from huggingface_hub import snapshot_download

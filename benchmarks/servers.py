@@ -39,7 +39,8 @@ def _serving(command: Callable[[int], tuple[Sequence[str], Mapping[str, str]]], 
 
 
 def serve_llama(options: Mapping[str, object], folder: Path) -> AbstractContextManager[httpx2.Client]:
-    command = ["llama-server", *(str(part) for option in options.items() for part in option), "--host", "127.0.0.1"]
+    command = ["llama-server", *(str(part) for option in options.items() for part in option if part is not None)]
+    command += ["--host", "127.0.0.1"]
     return _serving(lambda port: ([*command, "--port", str(port)], _SPINNING), folder / "llama-server.log")
 
 

@@ -13,7 +13,7 @@ import click
 from benchmarks.first_token.coterie import FURTHER_RESTARTS, Conversation, Home, converse, reflect
 from benchmarks.first_token.peers import PEERS, Setup
 from benchmarks.first_token.replaying import Replay, replay
-from benchmarks.first_token.script import make_script
+from benchmarks.first_token.script import REPLY_TOKENS, make_script
 from benchmarks.first_token.timing import Call, Count, Turn, ninetieth, writing_speed
 from benchmarks.ratios import Ratio, judge
 from benchmarks.release import RELEASE, ROOT, checkout
@@ -62,7 +62,7 @@ def _print_sides(sides: Mapping[str, Conversation | Replay], count: Count) -> No
         times = f"{median(waits):8.2f} s{ninetieth(waits):8.2f} s{median(_waits(side.restarted)):13.2f} s"
         print(f"{name:14}{times}{read:13.0f}{_chat_speed(side, count):11.1f}")
     own = sides["Coterie"].turns
-    for label, has_more in (("with a sub-context first", True), ("without", False)):
+    for label, has_more in (("with a sub-context or a thought first", True), ("without", False)):
         if chosen := [number for number, turn in enumerate(own) if (len(turn.awaited) > 1) == has_more]:
             medians = (f"{name} {median(side.turns[n].wait for n in chosen):.2f} s" for name, side in sides.items())
             print(f"{len(chosen)} turns {label}: {', '.join(medians)}")
@@ -78,7 +78,7 @@ def _print_turns(talk: Conversation) -> None:
 
 @click.command("first-token")
 @click.option("--model", default="HuggingFaceTB/SmolLM3-3B", show_default=True, help="A hub model or a GGUF file.")
-@click.option("--turns", default=24, type=click.IntRange(4, 40), show_default=True)
+@click.option("--turns", default=20, type=click.IntRange(4, 40), show_default=True)
 @click.option("--half", type=click.Choice(["tuning", "held_out"]), default="held_out", show_default=True)
 @click.option("--seed", default=1, show_default=True, help="It decides who is asked what, where and when.")
 @click.option("--release", default=RELEASE, show_default=True, help="The git revision to compare with.")
@@ -92,11 +92,12 @@ def first_token(model: str, turns: int, half: str, seed: int, release: str, show
         setup, count = _prepare(model, folder := Path(name))
         file = {"model": str(setup.gguf)}
         _say("Coterie")
-        own = converse(Home(ROOT, folder / "own").create(file, {}), script)
+        brief = file | {"reply_tokens": REPLY_TOKENS}
+        own = converse(Home(ROOT, folder / "own").create(brief, {}), script)
         if show:
             _print_turns(own)
         _say("The release")
-        old = converse(Home(released, folder / "old").create(file, {}), script)
+        old = converse(Home(released, folder / "old").create(brief, {}), script)
         _say("Reflection")
         quick = reflect(Home(ROOT, folder / "quick").create(file, {}), script)
         plain = reflect(Home(ROOT, folder / "plain").create(file | {"speculate": False}, {"disk_cache_gb": 0}), script)

@@ -58,6 +58,7 @@ async def _live(order: dict[str, Any]) -> list[dict[str, Any]]:
     home, timings, offset = Path(order["home"]), [], order["now"] - time.monotonic()
     open_app = getattr(wiring, "open_app", None) or vars(wiring)["open_services"]
     async with open_app(home, load_settings(home), models=_Timed, clock=lambda: time.monotonic() + offset) as app:
+        await _timed(app, requests.Prepare())  # as every subcommand that talks does before it takes a message
         if order.get("reflect"):
             return [await _timed(app, import_module("bot.cli.memory_requests").Reflect())]
         prefiller = getattr(app, "prefiller", None) or app.read_ahead

@@ -97,7 +97,8 @@ class Peer:
     serve: Callable[..., AbstractContextManager[Ask]]
     attention: tuple[Settings, ...]
     """The settings to choose among for reading and writing."""
-    speculation: tuple[Settings, ...] = ({},)
+    speculation: tuple[Settings, ...] = ()
+    """The further settings to choose among for reflection."""
 
 
 def _ngrams(kind: str, lookup: int, draft: int) -> Settings:
@@ -107,8 +108,8 @@ def _ngrams(kind: str, lookup: int, draft: int) -> Settings:
 PEERS = {
     "llama-server": Peer(
         llama_server,
-        ({"--flash-attn": "on"}, {"--flash-attn": "off"}),
-        ({}, _ngrams("simple", 3, 3), _ngrams("simple", 3, 7), _ngrams("map-k", 4, 7)),
+        ({"--flash-attn": "on"}, {"--flash-attn": "off"}, {"--flash-attn": "on", "--no-repack": None}),
+        ({}, _ngrams("simple", 3, 3), _ngrams("map-k", 4, 7)),
     ),
     "Ollama": Peer(ollama, tuple({"FLASH_ATTENTION": on, "MULTIUSER_CACHE": 1} for on in (1, 0))),
 }

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from benchmarks.first_token.coterie import Conversation
 from benchmarks.first_token.peers import Ask, Peer, Settings, Setup
+from benchmarks.first_token.script import REPLY_TOKENS
 from benchmarks.first_token.timing import Call, Count, Turn, writing_speed
 
-_PROBED_CALLS = 3
-_PROBED_TOKENS = 48
+_PROBED_CALLS = 4
 
 
 class Probe(NamedTuple):
@@ -52,7 +52,7 @@ def _turn(ask: Ask, turn: Turn) -> Turn:
 def replay(peer: Peer, setup: Setup, talk: Conversation, reflection: Sequence[Call], count: Count) -> Replay:
     """Run the conversation and reflection's calls, each with the settings that a short probe finds the quickest."""
     longest = max((turn.awaited[-1] for turn in talk.turns), key=lambda call: len(call.text))
-    reply = replace(longest, sampling={"temperature": 0}, max_tokens=_PROBED_TOKENS)
+    reply = replace(longest, sampling={"temperature": 0}, max_tokens=REPLY_TOKENS)
     usual = mode(call.messages[0][1] for call in reflection)
     tasks = [call for call in reflection if call.messages[0][1] == usual][:_PROBED_CALLS]
     plain = [_probe(peer, setup, settings, reply, [], count) for settings in peer.attention]
@@ -65,6 +65,6 @@ def replay(peer: Peer, setup: Setup, talk: Conversation, reflection: Sequence[Ca
         before = [_turn(ask, turn) for turn in talk.before]
     with peer.serve(setup, reader.settings, restores=True) as ask:
         after = [_turn(ask, turn) for turn in talk.after]
-    with peer.serve(setup, max(probes, key=lambda one: one.reflection).settings) as ask:
+    with peer.serve(setup, max(probes, key=lambda one: one.reflection, default=writer).settings) as ask:
         reflected = [ask(call) for call in reflection]
     return Replay(before + after, after[:1], reflected, [*plain, *probes])

@@ -12,6 +12,7 @@ from benchmarks.answers.cases import own_chats
 from benchmarks.understanding.cases import Line, chats
 from config.shipped import starter_config
 
+REPLY_TOKENS = 48
 _NOTES = ("I am allergic to hazelnuts.", "I prefer short answers.", "I live near the coast.", "I never drink coffee.")
 _MEAN_PAUSE_SECONDS = 45
 

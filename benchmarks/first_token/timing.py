@@ -38,8 +38,8 @@ class Turn:
 
     @property
     def awaited(self) -> list[Call]:
-        """The calls up to the reply's own."""
-        return self.calls[: 1 + next(number for number, call in enumerate(self.calls) if call.key)]
+        """The calls up to the reply's own. A sub-context or a thought may come before it."""
+        return self.calls[: 1 + max(number for number, call in enumerate(self.calls) if call.key)]
 
     @property
     def wait(self) -> float:

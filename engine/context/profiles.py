@@ -59,8 +59,10 @@ async def _fitting(context: TurnContext, lines: Sequence[Line], room: int) -> li
     return fitting
 
 
-def _section(lines: Sequence[Line], heading: str) -> list[Block]:
+def _section(lines: Sequence[Line], heading: str, last_person: int | None = None) -> list[Block]:
     ordered = sorted(lines, key=lambda line: (line.memory.person_id or 0, line.memory.time, line.memory.id))
+    if last_person:
+        ordered.sort(key=lambda line: line.memory.person_id == last_person)
     return [Block(lines[0].block.slot, "user", wording(heading)), *(line.block for line in ordered)] if lines else []
 
 
@@ -109,4 +111,6 @@ async def profiles(db: Database, context: TurnContext, gathered: Gathered) -> li
     newest_id = await _standing_until(db, context, earlier)
     if newest_id is None or not (parts := await divide(newest_id)).has_all_that_is_new:
         parts = await divide(await _renew(db, context, earlier))
-    return [*_section(parts.standing, "profiles"), *_section(parts.later, "profiles_since")]
+    # The lines on somebody who has just joined in were not prefilled, and would have all that follows read again.
+    newcomer = None if context.asker.id in await _speakers(db, context, earlier) else context.asker.id
+    return [*_section(parts.standing, "profiles"), *_section(parts.later, "profiles_since", newcomer)]

@@ -15,7 +15,7 @@ from engine.models.limits import local_window
 from engine.models.llama.convert_lora import convert_lora
 from engine.models.llama.files import find_gguf, lock_folder, shards
 from engine.models.llama.native import cache_sizes, load_model, metadata, reason
-from engine.models.llama.runtime import BATCH_TOKENS, can_transfer_cache, is_recurrent
+from engine.models.llama.runtime import BATCH_TOKENS, can_transfer_cache, is_recurrent, reads_faster_unpacked
 from engine.models.local import peft_folder
 from engine.models.local.plan import Plan, chat_template, check_base, digest, file_stamps
 from engine.work.worker import Call
@@ -56,13 +56,16 @@ class Finder:
         elif can_transfer_cache(model):
             working += 2 * window * token_bytes  # the decoding context, and a state being moved to it
         own = llama_cpp.llama_model_chat_template(model, None)
+        weights = sum(shard.stat().st_size for shard in shards(path))
+        is_on_gpu = self._settings.gpu_layers != 0 and llama_cpp.llama_supports_gpu_offload()
         plan = Plan(
             path=str(path),
             window=window,
             template=chat_template(self._settings, self._home, own and own.decode()),
-            fixed_bytes=_PROCESS_BYTES + sum(shard.stat().st_size for shard in shards(path)) + working,
+            fixed_bytes=_PROCESS_BYTES + weights + working,
             token_bytes=token_bytes,
             state_bytes=state_bytes,
+            copy_bytes=weights if not is_on_gpu and can_transfer_cache(model) and reads_faster_unpacked(model) else 0,
         )
         return [asdict(plan)]
 

@@ -66,13 +66,14 @@ def decode_batch(context: Any, tokens: Sequence[int], outputs: int = 1) -> bool:
     return bool(status == 0)
 
 
-def load_model(path: Path, *, gpu_layers: int = 0, outline: bool = False) -> Any:
+def load_model(path: Path, *, gpu_layers: int = 0, outline: bool = False, repack: bool = True) -> Any:
     """Load a GGUF model, or raise `CoterieError`. With `outline`, it is checked as usual but no weights are loaded."""
     parameters = llama_cpp.llama_model_default_params()
     parameters.no_alloc = outline
     parameters.n_gpu_layers = gpu_layers
-    # Not mapped: weights that llama.cpp repacks would be in memory twice, and a first reply would page them in.
-    parameters.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
+    parameters.use_extra_bufts = repack
+    if repack:  # not mapped, or the weights that llama.cpp repacks would be in memory twice
+        parameters.load_mode = llama_cpp.LLAMA_LOAD_MODE_NONE
     if model := llama_cpp.llama_model_load_from_file(os.fsencode(path), parameters):
         return model
     why = reason(path)

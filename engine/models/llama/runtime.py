@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 from config.errors import CoterieError
 from config.models import ModelSettings
 from engine.models.llama.cache_transfer import transpose_values
-from engine.models.llama.native import decode_batch, load_model, reason, sequence_length
+from engine.models.llama.native import decode_batch, load_model, metadata, reason, sequence_length
 from engine.models.llama.vocabulary import LlamaVocabulary
 from engine.models.local.plan import Plan, default_threads
 from engine.models.local.runtime import Adapter
 from engine.models.local.speculation import MOST_BATCH_TOKENS
 
 BATCH_TOKENS = 512
+_REPACKED_K_QUANTS = (str(llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_M), str(llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_K_S))
 _ALL_CELLS = -1
 """The sequence id that saves every cell. Saving one sequence omits the tokens that have left its sliding window."""
 
@@ -35,7 +36,7 @@ def load(plan: Plan, settings: ModelSettings) -> "LlamaRuntime":
         for quarters in (4, 3, 2, 1):  # llama.cpp's C API cannot say beforehand what fits
             with suppress(CoterieError):
                 return LlamaRuntime(path, plan.window, threads, layers * quarters // 4)
-    return LlamaRuntime(path, plan.window, threads, settings.gpu_layers or 0)
+    return LlamaRuntime(path, plan.window, threads, settings.gpu_layers or 0, two_copies=bool(plan.copy_bytes))
 
 
 def is_recurrent(model: Any) -> bool:
@@ -48,45 +49,73 @@ def can_transfer_cache(model: Any) -> bool:
     return not is_recurrent(model) and not llama_cpp.llama_model_n_swa(model)
 
 
+def reads_faster_unpacked(model: Any) -> bool:
+    """Return True if this processor reads a prompt faster from the model's weights as stored than from repacked ones.
+
+    llama.cpp has a fast kernel for large batches of K-quants on x86, but uses it only where it has not repacked them.
+    """
+    file_type = metadata(model, "general.file_type")
+    return file_type in _REPACKED_K_QUANTS and b"AVX512_VNNI = 1" in llama_cpp.llama_print_system_info()
+
+
 class LlamaRuntime:
     """A `Runtime` on llama.cpp.
 
-    On a CPU, flash attention makes prefill a quarter faster and decoding a quarter slower. So where possible, a second
-    context without it does the decoding.
+    On a CPU, flash attention makes prefill faster and decoding slower. So where possible, a second context without it
+    does the decoding. With `two_copies`, that has repacked weights of its own, and prefill uses the file as it is.
     """
 
-    def __init__(self, path: Path, window: int, threads: int, gpu_layers: int = 0) -> None:
-        self._model = load_model(path, gpu_layers=gpu_layers)
-        parameters = llama_cpp.llama_context_default_params()
+    def __init__(self, path: Path, window: int, threads: int, gpu_layers: int = 0, *, two_copies: bool = False) -> None:
+        self._path, self._threads, self._window = path, threads, window
+        two_copies = two_copies and not gpu_layers
+        self._model = load_model(path, gpu_layers=gpu_layers, repack=not two_copies)
         self.is_recurrent = is_recurrent(self._model)
         self._sliding_window = llama_cpp.llama_model_n_swa(self._model)
-        parameters.n_ctx = window
-        parameters.swa_full = True  # keep what has left a sliding window, so that the sequence can be cut anywhere
-        parameters.n_batch = parameters.n_ubatch = BATCH_TOKENS
-        parameters.n_threads = parameters.n_threads_batch = threads
-        self._context = llama_cpp.llama_init_from_model(self._model, parameters)
+        self._context = self._new_context(self._model, for_decoding=False)
         if not self._context:
             llama_cpp.llama_model_free(self._model)
             raise CoterieError(f"{path.name} cannot start ({reason(path)}). Try a lower context_tokens.")
-        parameters.n_batch = parameters.n_ubatch = MOST_BATCH_TOKENS
-        parameters.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
-        has_decode_context = not gpu_layers and can_transfer_cache(self._model)
-        self._decode_context = llama_cpp.llama_init_from_model(self._model, parameters) if has_decode_context else None
+        self._lacks_copy = two_copies
+        has_decode_context = not gpu_layers and not two_copies and can_transfer_cache(self._model)
+        self._decode_context = self._new_context(self._model, for_decoding=True) if has_decode_context else None
         self._is_decoding = False
         self._memory = llama_cpp.llama_get_memory(self._context)
-        self._adapters: dict[str, Any] = {}
+        self._adapter: Adapter | None = None
+        self._loaded_adapters: dict[tuple[Any, str], Any] = {}
         self.vocabulary = LlamaVocabulary(self._model)
         self.version = f"llama-cpp-python {llama_cpp.__version__}, {gpu_layers} layers on the GPU"
 
+    def _new_context(self, model: Any, *, for_decoding: bool) -> Any:
+        parameters = llama_cpp.llama_context_default_params()
+        parameters.n_ctx = self._window
+        parameters.swa_full = True  # keep what has left a sliding window, so that the sequence can be cut anywhere
+        parameters.n_batch = parameters.n_ubatch = MOST_BATCH_TOKENS if for_decoding else BATCH_TOKENS
+        parameters.n_threads = parameters.n_threads_batch = self._threads
+        if for_decoding:
+            parameters.flash_attn_type = llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        return llama_cpp.llama_init_from_model(model, parameters)
+
+    def finish_loading(self) -> None:
+        if self._lacks_copy:
+            self._lacks_copy = False
+            with suppress(CoterieError):  # the first copy can write too, only more slowly
+                self._decode_context = self._new_context(load_model(self._path), for_decoding=True)
+            self.set_adapter(self._adapter)
+
     def set_adapter(self, adapter: Adapter | None) -> None:
-        if adapter and adapter.path not in self._adapters:
-            if not (loaded := llama_cpp.llama_adapter_lora_init(self._model, os.fsencode(adapter.path))):
-                raise CoterieError(f"The LoRA cannot be loaded ({reason(Path(adapter.path))}).")
-            self._adapters[adapter.path] = loaded
-        handles = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(self._adapters[adapter.path] if adapter else None)
-        scales = (ctypes.c_float * 1)(adapter.scale if adapter else 0)
         for context in filter(None, (self._context, self._decode_context)):
+            loaded = adapter and self._loaded_adapter(llama_cpp.llama_get_model(context), adapter.path)
+            handles = (llama_cpp.llama_adapter_lora_p_ctypes * 1)(loaded)
+            scales = (ctypes.c_float * 1)(adapter.scale if adapter else 0)
             llama_cpp.llama_set_adapters_lora(context, handles, bool(adapter), scales)
+        self._adapter = adapter
+
+    def _loaded_adapter(self, model: Any, path: str) -> Any:
+        if (model, path) not in self._loaded_adapters:
+            if not (loaded := llama_cpp.llama_adapter_lora_init(model, os.fsencode(path))):
+                raise CoterieError(f"The LoRA cannot be loaded ({reason(Path(path))}).")
+            self._loaded_adapters[model, path] = loaded
+        return self._loaded_adapters[model, path]
 
     def read(self, tokens: list[int], cancelled: threading.Event | None = None) -> bool:
         # It is called for every node of the graph, too often to leave on while decoding.

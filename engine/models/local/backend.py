@@ -85,7 +85,7 @@ class LocalModel:
             return None
         own = {"model": self._settings.draft_model, "file": None, "quantization": None, "chat_template": "chatml"}
         [draft] = await self._find(f"{self._name}.draft_model", "plan", report, own)
-        draft["window"] = plan["window"]  # past its own, it only guesses worse
+        draft |= {"window": plan["window"], "copy_bytes": 0}  # past its own window, it only guesses worse
         if working_bytes(plan) + working_bytes(draft) > self._budget.limit:
             log.warning("%s.draft_model does not fit in pool.memory_gb beside the model, and is not used.", self._name)
             return None
@@ -109,18 +109,25 @@ class LocalModel:
                     self._adapters[lora] = path
         return self._adapters[lora], lora.scale
 
+    def _new_resident(self, plan: dict[str, Any]) -> Resident:
+        """Return the model's process. Spare memory goes to its cache first, and then to a copy of its weights."""
+        spare, draft = self._budget.spare_for(self._name), self._draft_plan
+        token_bytes = sum(cached_token_bytes(one) for one in (plan, draft) if one)
+        cached = min(self._settings.cache_tokens, spare // token_bytes)
+        copy_bytes = plan["copy_bytes"] if cached * token_bytes + plan["copy_bytes"] <= spare else 0
+        disk = (str(self._home / PROMPT_CACHE), self._budget.disk_limit) if self._budget.disk_limit else None
+        arguments = {
+            "package": self._package, "plan": plan | {"copy_bytes": copy_bytes}, "draft_plan": draft,
+            "settings": self._settings.model_dump(mode="json"), "cache_tokens": cached, "disk": disk,
+        }  # fmt: skip
+        child = Child("The model", "engine.models.local.worker:Worker", arguments)
+        return Resident(self._name, child, self._least_bytes + cached * token_bytes + copy_bytes, bool(disk))
+
     @asynccontextmanager
     async def _child(self, claim: LoadPolicy = LoadPolicy.WAIT) -> AsyncIterator[Child]:
         plan = await self._plan()
         if not self._resident:  # only now, when the other models' needs are known too
-            token_bytes = sum(cached_token_bytes(one) for one in (plan, self._draft_plan) if one)
-            cached = min(self._settings.cache_tokens, self._budget.spare_for(self._name) // token_bytes)
-            settings = self._settings.model_dump(mode="json")
-            disk = (str(self._home / PROMPT_CACHE), self._budget.disk_limit) if self._budget.disk_limit else None
-            arguments = {"package": self._package, "plan": plan, "settings": settings, "cache_tokens": cached}
-            arguments |= {"disk": disk, "draft_plan": self._draft_plan}
-            child = Child("The model", "engine.models.local.worker:Worker", arguments)
-            self._resident = Resident(self._name, child, self._least_bytes + cached * token_bytes, bool(disk))
+            self._resident = self._new_resident(plan)
         with as_model_error():
             async with self._budget.hold(self._resident, claim):
                 yield self._resident.child

@@ -33,6 +33,8 @@ class Plan:
     """The memory for each token in the window or the cache."""
     state_bytes: int = 0
     """The memory for each copy of a recurrent model's state, whatever the length of the prompt."""
+    copy_bytes: int = 0
+    """The memory for a second copy of the weights, if that makes it faster. It is set to 0 where there is no room."""
 
 
 def is_hub_name(name: str) -> bool:

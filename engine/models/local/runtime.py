@@ -30,6 +30,9 @@ class Runtime(Protocol):
     def version(self) -> str:
         """The library and the settings that its saved caches depend on."""
 
+    def finish_loading(self) -> None:
+        """Load what only makes it faster, and was left out so that the first reply need not wait for it."""
+
     def set_adapter(self, adapter: Adapter | None) -> None:
         """Make this LoRA the active one, or with None, use the base model."""
 

@@ -2,6 +2,7 @@
 
 import importlib
 import threading
+import time
 from bisect import bisect_right
 from contextlib import closing
 from dataclasses import asdict
@@ -29,7 +30,9 @@ from engine.models.local.speculation import Speculator
 from engine.work.worker import Call
 
 _STEP_TOKENS = 512
-_INTERRUPTIBLE_STEP_TOKENS = 64
+_LEAST_STEP_TOKENS = 64
+_STEP_SECONDS = 3
+"""About how much work an interruption may waste. Larger batches are read faster, so they are not made smaller."""
 _UNFINISHED_KEPT = 16
 
 
@@ -52,7 +55,7 @@ class Worker:
         load = importlib.import_module(f"{package}.runtime").load
         runtime: Runtime = load(self._plan, own)
         self._vocabulary = runtime.vocabulary
-        self._is_recurrent = runtime.is_recurrent
+        self._runtime = runtime
         self._prompts = PromptTokenizer(self._vocabulary, self._plan.template)
         self._disk = disk and DiskCache(Path(disk[0]), disk[1], runtime, [stamp(self._plan.path), runtime.version])
         self._prefix_cache = PrefixCache(runtime, cache_tokens, window, self._disk)
@@ -62,6 +65,8 @@ class Worker:
         drafters = [ngram_guesses, self._draft_model.guesses] if self._draft_model else [ngram_guesses]
         self._speculator = Speculator([] if runtime.is_recurrent else drafters) if own.speculate else None
         self._unfinished: dict[str, list[int]] = {}
+        self._background_step = _LEAST_STEP_TOKENS
+        self._has_replied = False
         self._busy = threading.Lock()
 
     def ready(self, call: Call) -> None:
@@ -82,25 +87,34 @@ class Worker:
             if not self._prefix_cache.holds(slot, tokens):
                 known = self._activate(slot, prompt, tokens)
                 call.emit({"prompt": len(tokens), "cached": known})
-                if self._read(call, slot, prompt, tokens, _INTERRUPTIBLE_STEP_TOKENS):
+                if self._read(call, slot, prompt, tokens, background=True):
                     self._prefix_cache.save_active()  # now, rather than while someone waits for another agent
                     self._prefix_cache.store_active()
+            if not call.cancelled.is_set():
+                self._runtime.finish_loading()
         return self._prefix_cache.share(len(tokens))
 
     def _activate(self, slot: Slot, prompt: dict[str, Any], tokens: list[int]) -> int:
-        marks = self._prompts.marks(prompt, tokens) if self._is_recurrent else []
+        marks = self._prompts.marks(prompt, tokens) if self._runtime.is_recurrent else []
         return self._prefix_cache.activate(slot, tokens, marks, frozenset(prompt.get("sources", ())))
 
-    def _read(self, call: Call, slot: Slot, prompt: dict[str, Any], tokens: list[int], step: int) -> bool:
+    def _read(self, call: Call, slot: Slot, prompt: dict[str, Any], tokens: list[int], *, background: bool) -> bool:
         """Read what the active sequence lacks of the tokens. A sub-context's instructions go to disk on the way."""
-        cache = self._prefix_cache
         if self._disk and not slot.conversation:
-            known, own = len(cache.tokens), self._prompts.trusted_length(prompt, tokens)
-            if known < own:
-                if not cache.read(tokens[known:own], step, call.cancelled):
-                    return False
-                cache.store_instructions()
-        return cache.read(tokens[len(cache.tokens) :], step, call.cancelled)
+            own = self._prompts.trusted_length(prompt, tokens)
+            if len(self._prefix_cache.tokens) < own and self._read_in_steps(call, tokens[:own], background):
+                self._prefix_cache.store_instructions()
+        return self._read_in_steps(call, tokens, background)
+
+    def _read_in_steps(self, call: Call, tokens: list[int], background: bool) -> bool:
+        while unread := tokens[len(self._prefix_cache.tokens) :]:
+            step, start = unread[: self._background_step if background else _STEP_TOKENS], time.perf_counter()
+            if not self._prefix_cache.read(step, len(step), call.cancelled):
+                return False
+            if len(step) >= _LEAST_STEP_TOKENS:
+                in_time = int(len(step) * _STEP_SECONDS / (time.perf_counter() - start))
+                self._background_step = min(max(in_time, _LEAST_STEP_TOKENS), _STEP_TOKENS)
+        return True
 
     def unload(self, call: Call) -> None:
         """Write the cached conversations to disk, since this process is about to end."""
@@ -145,12 +159,14 @@ class Worker:
         identity = digest(tokens, adapter, sampling, grammar, max_tokens)
         slot = _slot(prompt, cache_key, adapter)
         with self._busy:
+            if background or self._has_replied:
+                self._runtime.finish_loading()
+            self._has_replied |= slot.conversation
             matcher = Grammar(**grammar).matcher(self._vocabulary.for_grammars) if grammar else None
             # Interrupted work goes on where it was, or a busy channel could keep it from ever finishing.
             written = self._unfinished.pop(identity, []) if background else []
             known = self._activate(slot, prompt, tokens + written)
-            step = _INTERRUPTIBLE_STEP_TOKENS if background else _STEP_TOKENS
-            if self._read(call, slot, prompt, tokens + written, step):
+            if self._read(call, slot, prompt, tokens + written, background=background):
                 call.emit({"usage": {"prompt": len(tokens), "cached": min(known, len(tokens))}})
                 limits = Limits(room, max_tokens, min(reasoning_tokens, max(room - max_tokens, 0)))
                 generation = Generation(self._prompts.layout, start, limits, matcher)

@@ -90,6 +90,9 @@ class TorchRuntime:
         if self._cancelled and self._cancelled.is_set():
             raise _Cancelled
 
+    def finish_loading(self) -> None:
+        """Do nothing, since all is loaded at the start."""
+
     def set_adapter(self, adapter: Adapter | None) -> None:
         if adapter is None:
             if self._adapters:

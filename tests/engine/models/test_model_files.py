@@ -115,6 +115,22 @@ def test_the_context_that_writes_goes_on_from_the_one_that_read(whole):
     assert not transpose_values(bytearray(100_000), 10, 30)
 
 
+def test_a_second_copy_of_the_weights_goes_on_from_the_first_with_the_same_lora(whole, tmp_path):
+    write_lora(tmp_path / "lora", 1)
+    exact = finder(SMALL_MODEL, tmp_path, quantization="F16")
+    [plan] = exact.plan(CALL)
+    runtime, tokens = LlamaRuntime(whole, 512, 2, two_copies=True), list(range(500, 540))
+    runtime.set_adapter(Adapter(exact.lora(CALL, plan, {"model": "main", "source": "lora"})[0], 1))
+    runtime.read(tokens)
+    expected = runtime.logits().copy()
+    for kept in (40, 37):  # before the copy is loaded, the first one writes, and keeps what it has written
+        runtime.keep(37)
+        runtime.write(*tokens[37:], 5, 6, guesses=2)
+        assert np.std(runtime.logits(2) - expected) < 0.1 * np.std(expected)
+        assert runtime.keep(40) == kept
+        runtime.finish_loading()
+
+
 def test_an_adapter_that_replaces_part_of_the_base_is_refused():
     with pytest.raises(CoterieError, match="whole modules"):
         check_shapes({"base_model.model.model.embed_tokens.weight": [9, 9]}, {})

@@ -137,6 +137,20 @@ async def test_a_prompt_begins_the_same_on_the_next_day(world):
     assert "coffee" in world.model.prompts[-1]
 
 
+async def test_the_profile_of_somebody_who_joins_in_follows_what_was_read_ahead(world):
+    await world.start(LOCAL)
+    await world.say("/remember I am allergic to hazelnuts.", "Ann")
+    await world.say("@Basil hello")
+    await world.say("@Basil hello again")
+    await world.say("/remember I never drink coffee.")
+    await world.app.prefiller.typing(world.place())
+    ahead = (await prefill(world))["Basil"].partition("## Time now")[0]
+    await world.say("@Basil good morning", "Ann")
+    assert "## Also keep in mind" in ahead
+    assert "hazelnuts" in world.model.prompts[-1].removeprefix(ahead).partition("## Time now")[0]
+    assert world.model.prompts[-1].startswith(ahead)
+
+
 async def test_threads_in_use_are_read_ahead_again_after_reflection(world):
     await world.start(LOCAL)
     await world.say("@Basil hello")
