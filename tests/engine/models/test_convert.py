@@ -2,6 +2,7 @@
 template are put on a small model of its architecture with random weights."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -110,8 +111,9 @@ def test_the_starter_prompts_are_what_transformers_would_make_and_under_250_toke
     company = prompts()["company"].format(names="Basil and Cleo")
     for agent in tomllib.loads(starter_config())["agents"].values():
         turns, tokens = tokenize(smollm3, f"{agent['persona']}\n{prompts()['rules']}{company}", "Hi")
-        expected = reference.apply_chat_template(turns, add_generation_prompt=True, enable_thinking=False)
-        assert tokens == expected["input_ids"]
+        text = reference.apply_chat_template(turns, add_generation_prompt=True, enable_thinking=False, tokenize=False)
+        # Coterie leaves the template's date out, so that a cached prompt outlasts midnight.
+        assert tokens == reference.encode(re.sub(r"Today Date: .*\n", "", text), add_special_tokens=False)
         assert len(tokens) < 250
 
 
