@@ -22,6 +22,7 @@ from tests.support.world import CONFIG, World
 # Tests run side by side, and a model's threads that spin while they wait would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+os.environ["COTERIE_MODEL_SERVERS"] = ""  # so that no test finds a model server on the developer's machine
 gc.set_threshold(50_000)  # as the command line sets it
 
 settings.register_profile(

@@ -56,15 +56,16 @@ def _chat_speed(side: Conversation | Replay, count: Count) -> float:
 
 
 def _print_sides(sides: Mapping[str, Conversation | Replay], count: Count) -> None:
-    print(f"{'First token':14}    median      90th  after restart  tokens read  written/s")
+    print(f"{'First token':14} turns    median      90th  after restart  tokens read  written/s")
     for name, side in sides.items():
         waits, read = _waits(side.turns), fmean(turn.read for turn in side.turns)
         times = f"{median(waits):8.2f} s{ninetieth(waits):8.2f} s{median(_waits(side.restarted)):13.2f} s"
-        print(f"{name:14}{times}{read:13.0f}{_chat_speed(side, count):11.1f}")
+        print(f"{name:14}{len(waits):6}{times}{read:13.0f}{_chat_speed(side, count):11.1f}")
     own = sides["Coterie"].turns
+    whole = {name: side for name, side in sides.items() if len(side.turns) == len(own)}
     for label, has_more in (("with a sub-context or a thought first", True), ("without", False)):
         if chosen := [number for number, turn in enumerate(own) if (len(turn.awaited) > 1) == has_more]:
-            medians = (f"{name} {median(side.turns[n].wait for n in chosen):.2f} s" for name, side in sides.items())
+            medians = (f"{name} {median(side.turns[n].wait for n in chosen):.2f} s" for name, side in whole.items())
             print(f"{len(chosen)} turns {label}: {', '.join(medians)}")
 
 

@@ -75,9 +75,13 @@ def llama_server(setup: Setup, settings: Settings, *, restores: bool = False) ->
 
 @contextmanager
 def ollama(setup: Setup, settings: Settings, *, restores: bool = False) -> Iterator[Ask]:
-    """Serve with as many slots, and never unload. Ollama cannot save slots, and has no speculation for a GGUF model."""
+    """Serve, and never unload. Ollama cannot save slots, and has no speculation for a GGUF model.
+
+    Its choice of slots for several users crashes on SmolLM3. The other choice takes the slot that shares most with the
+    prompt, which is always the same one.
+    """
     log = setup.folder / "ollama.log"
-    variables = {"NUM_PARALLEL": _SLOTS, "KEEP_ALIVE": -1, "CONTEXT_LENGTH": _WINDOW, "DEBUG": 1, **settings}
+    variables = {"KEEP_ALIVE": -1, "CONTEXT_LENGTH": _WINDOW, "DEBUG": 1, **settings}
     with serve_ollama(setup.gguf, setup.threads, variables, setup.folder) as http:
         http.post("/api/generate", json={"model": OLLAMA_MODEL}).raise_for_status()
 
@@ -99,6 +103,8 @@ class Peer:
     """The settings to choose among for reading and writing."""
     speculation: tuple[Settings, ...] = ()
     """The further settings to choose among for reflection."""
+    keeps_one_prompt: bool = False
+    """If so, it reads nearly every prompt whole, and a sample of the turns says as much as all of them."""
 
 
 def _ngrams(kind: str, lookup: int, draft: int) -> Settings:
@@ -111,5 +117,5 @@ PEERS = {
         ({"--flash-attn": "on"}, {"--flash-attn": "off"}, {"--flash-attn": "on", "--no-repack": None}),
         ({}, _ngrams("simple", 3, 3), _ngrams("map-k", 4, 7)),
     ),
-    "Ollama": Peer(ollama, tuple({"FLASH_ATTENTION": on, "MULTIUSER_CACHE": 1} for on in (1, 0))),
+    "Ollama": Peer(ollama, ({"FLASH_ATTENTION": 1}, {"FLASH_ATTENTION": 0}), keeps_one_prompt=True),
 }

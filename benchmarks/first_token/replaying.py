@@ -13,6 +13,7 @@ from benchmarks.first_token.script import REPLY_TOKENS
 from benchmarks.first_token.timing import Call, Count, Turn, writing_speed
 
 _PROBED_CALLS = 4
+_SAMPLED = 5
 
 
 class Probe(NamedTuple):
@@ -59,6 +60,8 @@ def replay(peer: Peer, setup: Setup, talk: Conversation, reflection: Sequence[Ca
     # The conversation is judged by its wait, and gets the fastest reader. The speeds of writing are compared apart.
     reader, writer = max(plain, key=lambda one: one.reading), max(plain, key=lambda one: one.chat)
     probes = [_probe(peer, setup, {**writer.settings, **more}, reply, tasks, count) for more in peer.speculation]
+    if peer.keeps_one_prompt:
+        talk, reflection = Conversation([], talk.before[::_SAMPLED], talk.after[::_SAMPLED], []), tasks
     with peer.serve(setup, reader.settings) as ask:
         for turn in talk.warm_up:
             _turn(ask, replace(turn, calls=[replace(call, max_tokens=1) for call in turn.calls]))

@@ -11,7 +11,7 @@ import numpy as np
 
 from engine.work.worker import Call
 
-_PROCESS_BYTES = 1_100_000_000  # errs high: as much as is planned for a sub-model under torch
+_PROCESS_BYTES = 300_000_000
 _MAX_TOKENS = 512
 _MOST_BYTES = 200_000_000  # a larger model gains more from a GPU than it loses in loading torch
 _WEIGHTS = "model.safetensors"

@@ -24,8 +24,8 @@ def has_extra(extra: str) -> bool:
 
 def how_to_install(extra: str) -> str:
     """Return a sentence that tells the operator how to install the extra."""
-    prefix = "" if extra == "llama" else f"COTERIE_EXTRAS={extra} "
-    return f'In the Coterie checkout, run `{prefix}python3 bootstrap.py chat` or `pip install ".[{extra}]"`.'
+    command = f"COTERIE_EXTRAS={extra} python3 bootstrap.py chat"
+    return f'In the Coterie checkout, run `{command}` or `pip install ".[{extra}]"`.'
 
 
 def require_extra(extra: str, user: str) -> None:

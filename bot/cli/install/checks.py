@@ -28,7 +28,7 @@ def check(environment: Path, pytest_arguments: list[str]) -> int:
         "pytest",
         "-o",
         f"cache_dir={caches / 'pytest'}",
-        *(pytest_arguments or ["--numprocesses=2", "--dist=worksteal"]),
+        *(pytest_arguments or ["--numprocesses=3", "--dist=worksteal"]),
     ]
     for name, *arguments in [pytest] if pytest_arguments else [*static, pytest]:
         say(f"Running {name} {arguments[0] if name == 'ruff' else ''}".rstrip())

@@ -81,4 +81,4 @@ async def test_sub_models_judge_and_share_the_budget(tmp_path):
         budget.limit = 1_300_000_000
         async with model.loaded():
             with pytest.raises(ModelError, match="does not fit beside the models in use"):
-                await judge.rerank("a turn", ["must not wait for its own model's memory"], Priority.REPLY)
+                await judge.sentiment(["A turn must not wait for its own model's memory."], Priority.REPLY)
