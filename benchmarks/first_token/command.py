@@ -1,6 +1,7 @@
 """Running all sides, one after the other, and judging the ratios."""
 
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -108,6 +109,9 @@ def first_token(model: str, turns: int, half: str, seed: int, release: str, show
             peers[label] = replay(peer, setup, own, quick.calls, count)
 
     print(f"{turns} turns on {setup.gguf.name}, {setup.threads} threads")
+    for program in ("llama-server", "ollama"):
+        version = subprocess.run([program, "--version"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        print(program, *(line for line in version.stdout.splitlines() if "version" in line))
     for label, probe in ((label, probe) for label, peer in peers.items() for probe in peer.probes):
         settings = " ".join(f"{key} {value}" for key, value in probe.settings.items())
         print(f"{label} {settings}: {probe.reading:.0f} read, {probe.chat:.1f} chat, {probe.reflection:.1f} reflection")

@@ -241,9 +241,10 @@ def _request(context: TurnContext, blocks: Sequence[Block]) -> Request:
 
 
 def _sources(context: TurnContext, blocks: Sequence[Block]) -> frozenset[int]:
-    """Return the memories that the blocks show, or none if forgetting the thread would not reach any of them."""
+    """Return the memories that the blocks show, or none if forgetting could miss this prompt."""
     sources = [source for block in blocks for source in block.sources]
-    if not any(role == "transcript" for role, _ in sources):
+    has_unknown_quote = any(block.slot == Slot.QUESTION and not block.sources for block in blocks)
+    if has_unknown_quote or not any(role == "transcript" for role, _ in sources):
         return frozenset()
     return frozenset(id for _, id in sources) | {*filter(None, [context.adapter_id])}
 

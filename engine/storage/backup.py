@@ -89,7 +89,8 @@ def restore(source: Path, home: Path) -> None:
             raise CoterieError(
                 f"{source} is no Coterie backup, or it is cut off or damaged. Nothing was changed."
             ) from None
-        shutil.rmtree(home / PROMPT_CACHE, ignore_errors=True)  # its memories' ids mean other things in the backup
+        for cached in (home / PROMPT_CACHE).glob("*"):  # its memories' ids mean other things in the backup
+            cached.unlink()
         if (config := home / CONFIG_NAME).exists() and (folder / CONFIG_NAME).exists():
             config.replace(config.with_name(f"{CONFIG_NAME}.before"))
         for path in sorted(

@@ -70,7 +70,7 @@ def _local(prompter: Prompter, model: str | None) -> dict[str, Any]:
     if not has_extra("llama"):
         raise CoterieError(f"Start Ollama, or give --base-url. For a model inside Coterie: {how_to_install('llama')}")
     memory, gpu = memory_for_models(), usable_gpu_bytes()
-    models = fitting(memory, gpu)
+    models = fitting(memory, gpu)[0 if prompter.is_interactive else -1 :]  # a larger download is never begun unasked
     options = [f"{one.name}, a download of {size(one.download_bytes)}" for one in models]
     chosen = model or models[prompter.choose("These fit this machine. The first is the largest.", options)].name
     room = f"{size(memory)} of memory{f' and {size(gpu)} on the GPU' if gpu else ''}"

@@ -8,6 +8,7 @@ from typing import Any
 
 import tomlkit
 
+from bot.cli.setup.first_config import is_first_config
 from bot.cli.setup.model import choose_model
 from bot.cli.setup.prompter import Prompter
 from config.editing import with_table
@@ -98,7 +99,7 @@ async def initialise(home: Path, flags: Flags, prompter: Prompter, name: str) ->
     """Write the config, and return what to do next. An existing one gets only the gateways that it lacks."""
     path = home / CONFIG_NAME
     old = decode(path.read_bytes(), str(path), HOME_CHARSET) if path.exists() and not flags.force else ""
-    is_new = old in ("", starter_config())
+    is_new = not old or is_first_config(old)
     if not is_new and (flags.example or flags.base_url or flags.model or flags.api_key_env or flags.local):
         raise CoterieError(f"{path} has a model and agents already. Edit it, or add --force to begin anew.")
     if not is_new and flags.languages:

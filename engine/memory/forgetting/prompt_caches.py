@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 
 from engine.language.terms import is_content_word, terms
 from engine.memory.memories import all_exist
 from engine.models import cache_files
-from engine.models.cache_files import Header
 from engine.models.pool import Pool
 from engine.storage.database import Database
 from engine.storage.home import PROMPT_CACHE
@@ -17,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class PromptCaches:
-    """Clears cached prompts when memories are forgotten. A file goes if its header names one of them as a source."""
+    """Clears cached prompts when memories are forgotten. A file goes if its header names one that is gone."""
 
     def __init__(self, db: Database, pool: Pool, home: Path) -> None:
         self._db = db
@@ -30,38 +29,42 @@ class PromptCaches:
         distinctive = texts and [
             text for text in texts if len(found := terms(text)) > 1 or any(map(is_content_word, found))
         ]
-        forgotten = set(memory_ids)
-        self._start(distinctive, forgotten, lambda header: not forgotten.isdisjoint(header.sources))
+        self._start(distinctive, memory_ids)
 
     def forget_conversations(self) -> None:
         """Start clearing every conversation, since a prompt also has words that are no memory's, such as names."""
-        self._start(None, (), lambda header: bool(header.sources))
+        self._start(None, (), every_conversation=True)
 
-    def _start(self, texts: list[str] | None, ids: Collection[int], is_unwanted: Callable[[Header], bool]) -> None:
+    def _start(self, texts: list[str] | None, ids: Collection[int], *, every_conversation: bool = False) -> None:
         async def clear() -> None:
-            await self._remove(is_unwanted)  # at once, since a busy model may take minutes to answer
+            await self._remove(every_conversation)  # at once, since a busy model may take minutes to answer
             await self._pool.forget(texts, ids)
-            await self._remove(is_unwanted)  # what it has written meanwhile
+            await self._remove(every_conversation)  # what it has written meanwhile
 
         task = asyncio.create_task(clear())
         self._clearing.add(task)
         task.add_done_callback(self._clearing.discard)
 
-    async def _remove(self, is_unwanted: Callable[[Header], bool]) -> None:
+    async def _remove(self, every_conversation: bool = False) -> None:
+        """Remove the files that show a memory which no longer exists.
+
+        That need not be one that was just forgotten: a summary of it may have been replaced since the file was written.
+        """
+        if not self._folder.exists():
+            return
+        found = (await asyncio.to_thread(cache_files.headers, self._folder)).values()
+        shown = [one for one in found if one.sources]
+        stale = [one for one in shown if every_conversation or not await all_exist(self._db, one.sources)]
         try:
-            if self._folder.exists():
-                await asyncio.to_thread(cache_files.remove, self._folder, is_unwanted)
+            await asyncio.to_thread(cache_files.remove, self._folder, stale.__contains__)
         except OSError as error:
             log.warning("Forgotten text may remain in %s (%s). Delete that folder.", self._folder, error.strerror)
 
     async def sweep(self) -> None:
-        """Remove the files that show a memory which no longer exists, as after a kill, and those over the limits."""
-        if not self._folder.exists():
-            return
-        found = (await asyncio.to_thread(cache_files.headers, self._folder)).values()
-        stale = [header for header in found if not await all_exist(self._db, header.sources)]
-        await self._remove(stale.__contains__)
-        await asyncio.to_thread(cache_files.trim, self._folder, self._pool.budget.disk_limit)
+        """Remove the files that forgetting has not reached, as after a kill, and those over the limits."""
+        if self._folder.exists():
+            await self._remove()
+            await asyncio.to_thread(cache_files.trim, self._folder, self._pool.budget.disk_limit)
 
     async def aclose(self) -> None:
         """Wait for the clearing that has begun, or a model would write forgotten text to disk as it is unloaded."""

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -76,6 +77,7 @@ class LlamaRuntime:
             llama_cpp.llama_model_free(self._model)
             raise CoterieError(f"{path.name} cannot start ({reason(path)}). Try a lower context_tokens.")
         self._lacks_copy = two_copies
+        self._copy: Future[Any] | None = None
         has_decode_context = not gpu_layers and not two_copies and can_transfer_cache(self._model)
         self._decode_context = self._new_context(self._model, for_decoding=True) if has_decode_context else None
         self._is_decoding = False
@@ -98,9 +100,12 @@ class LlamaRuntime:
     def finish_loading(self) -> None:
         if self._lacks_copy:
             self._lacks_copy = False
-            with suppress(CoterieError):  # the first copy can write too, only more slowly
-                self._decode_context = self._new_context(load_model(self._path), for_decoding=True)
-            self.set_adapter(self._adapter)
+            self._copy = ThreadPoolExecutor(1).submit(load_model, self._path)  # it cannot be interrupted
+        elif (copy := self._copy) and copy.done():
+            self._copy = None
+            if not copy.exception():  # or else the first copy goes on writing, only more slowly
+                self._decode_context = self._new_context(copy.result(), for_decoding=True)
+                self.set_adapter(self._adapter)
 
     def set_adapter(self, adapter: Adapter | None) -> None:
         for context in filter(None, (self._context, self._decode_context)):

@@ -166,7 +166,8 @@ class LocalModel:
             return list(await child.call("tokenize", prompt=self._prompt(request)))
 
     async def prefill(self, request: Request, on_usage: OnUsage | None = None) -> float:
-        arguments = {"prompt": self._prompt(request), "adapter": await self._adapter(request.lora)}
+        arguments: dict[str, Any] = {"prompt": self._prompt(request), "adapter": await self._adapter(request.lora)}
+        arguments["is_awaited"] = request.priority == Priority.REPLY
         async with self._child() as child:
             *usage, share = [item async for item in child.stream("prefill", cache_key=request.cache_key, **arguments)]
         if on_usage and usage:

@@ -177,13 +177,18 @@ class PrefixCache:
         return Saved(list(held.tokens), self._runtime.save(), dict(held.checkpoints), held.sources)
 
     def cut(self, length_of: Callable[[list[int]], int]) -> None:
-        """Truncate every sequence to the length that `length_of` gives for it. What comes before stays cached."""
+        """Truncate every sequence to the length that `length_of` gives for it. What comes before stays cached.
+
+        None of them goes to disk until its next prompt, since it may show a summary of what was cut.
+        """
+        self._sources = frozenset()
+        self._saved = {slot: saved._replace(sources=frozenset()) for slot, saved in self._saved.items()}
         self._keep(length_of(self._tokens))
         self.save_active()
         for slot, saved in list(self._saved.items()):
             if (length := length_of(saved.tokens)) < len(saved.tokens):
                 if length:
-                    self.activate(slot, saved.tokens[: length + 1], sources=saved.sources)
+                    self.activate(slot, saved.tokens[: length + 1])
                 self._saved.pop(slot, None)
                 self.save_active()
 

@@ -31,7 +31,7 @@ class Runtime(Protocol):
         """The library and the settings that its saved caches depend on."""
 
     def finish_loading(self) -> None:
-        """Load what only makes it faster, and was left out so that the first reply need not wait for it."""
+        """Begin to load what only makes it faster, or use that once it is there. The first reply does without it."""
 
     def set_adapter(self, adapter: Adapter | None) -> None:
         """Make this LoRA the active one, or with None, use the base model."""

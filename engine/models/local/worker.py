@@ -80,7 +80,9 @@ class Worker:
         """Return the tokens of a prompt, with the chat template applied."""
         return self._prompts.whole(prompt)[0]
 
-    def prefill(self, call: Call, prompt: dict[str, Any], cache_key: str | None, adapter: list[Any] | None) -> float:
+    def prefill(
+        self, call: Call, prompt: dict[str, Any], cache_key: str | None, adapter: list[Any] | None, is_awaited: bool
+    ) -> float:
         """Prefill and cache a prompt up to the end of its last message. Return the share of the cache that it takes."""
         tokens, slot = self._prompts.messages(prompt), _slot(prompt, cache_key, adapter)
         with self._busy:
@@ -89,8 +91,9 @@ class Worker:
                 call.emit({"prompt": len(tokens), "cached": known})
                 if self._read(call, slot, prompt, tokens, background=True):
                     self._prefix_cache.save_active()  # now, rather than while someone waits for another agent
-                    self._prefix_cache.store_active()
-            if not call.cancelled.is_set():
+                    if not is_awaited:
+                        self._prefix_cache.store_active()
+            if not (is_awaited or call.cancelled.is_set()):
                 self._runtime.finish_loading()
         return self._prefix_cache.share(len(tokens))
 

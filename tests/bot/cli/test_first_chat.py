@@ -84,14 +84,16 @@ def test_a_first_config_steps_down_by_itself_and_only_suggests_stepping_up(
     first_config.write_first_config(tmp_path, None, told.append)
     assert written in load_settings(tmp_path).models["main"].model
     assert said in told[-1]
-    # `coterie init` replaces only a config that is the starter to the letter.
-    assert ((tmp_path / "coterie.toml").read_text() == starter_config()) == (written == "SmolLM3-3B")
+    assert first_config.is_first_config(text := (tmp_path / "coterie.toml").read_text())
+    assert not first_config.is_first_config(text.replace("Ada", "Ida"))
 
 
-async def test_init_takes_the_largest_model_that_fits_the_gpu(monkeypatch):
+async def test_init_offers_the_largest_model_that_fits_the_gpu_but_takes_it_only_at_a_keyboard(monkeypatch):
     monkeypatch.setattr(model, "memory_for_models", lambda: 16 * GB)
     monkeypatch.setattr(model, "usable_gpu_bytes", lambda: 8 * GB)
-    assert (await model.choose_model(Prompter(False), None, None, None, local=True))["model"] == "Qwen/Qwen3-8B-GGUF"
+    monkeypatch.setattr("click.prompt", lambda *arguments, default, **options: default)
+    for is_interactive, chosen in ((True, "Qwen/Qwen3-8B-GGUF"), (False, "HuggingFaceTB/SmolLM3-3B")):
+        assert (await model.choose_model(Prompter(is_interactive), None, None, None, local=True))["model"] == chosen
 
 
 def test_only_the_models_that_agents_use_are_fetched_ahead(tmp_path):

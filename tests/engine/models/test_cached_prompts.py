@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from config.models import ModelSettings
+from engine.memory.layers.derived import derive, supersede
+from engine.memory.memories import SELECT_MEMORIES, Memory
 from engine.models import cache_files
 from engine.models.llama.files import find_gguf
 from engine.models.llama.native import load_model
@@ -23,7 +25,13 @@ forum = { burst_seconds = 0 }
 memory = { rerank = false }
 reflection = { sub_models = false }
 agents.ada = { model = "main", persona = "You are Ada, a calm engineer who mends engines and bicycles." }
-models.main = { backend = "llama.cpp", model = "served", reply_tokens = 8, context_tokens = 1024, threads = 1 }
+[models.main]
+backend = "llama.cpp"
+model = "served"
+reply_tokens = 8
+context_tokens = 1024
+transcript_tokens = 90
+threads = 1
 """
 
 
@@ -72,6 +80,23 @@ async def test_a_deleted_message_leaves_the_disk_and_is_not_written_again(world,
     assert "aquarium" not in on_disk()
 
 
+async def test_a_replaced_summary_of_a_deleted_message_leaves_the_disk_too(world, on_disk):
+    await world.chatter(8)
+    [told] = await world.app.db.records(Memory, f"{SELECT_MEMORIES} WHERE memories.text LIKE '%aquarium%'", ())
+    async with world.app.db.transaction() as tx:
+        summary = await derive(tx, world.app.jobs, "running", "The fish tank hides Sam's locker.", [told])
+    await world.app.prefiller.typing(world.place())
+    await world.app.prefiller.idle.wait()
+    await world.app.pool.routes["main"][0].model._resident.child.call("unload")  # which writes, and stays loaded
+    assert "fish tank" in on_disk()
+    async with world.app.db.transaction() as tx:
+        await supersede(tx, world.app.jobs, [summary])
+    await world.app.revisions.delete("platform", "told")
+    await eventually(lambda: "fish tank" not in on_disk())
+    await world.stop()
+    assert "fish tank" not in on_disk()
+
+
 async def test_a_kill_after_forgetting_and_an_erasure_leave_no_conversation(world, on_disk, tmp_path_factory):
     folder, kept = world.home / PROMPT_CACHE, tmp_path_factory.mktemp("kept")
     shutil.copytree(folder, kept, dirs_exist_ok=True)
@@ -95,8 +120,8 @@ async def test_a_backup_leaves_it_out_and_a_restore_or_a_limit_of_0_empties_it(w
     assert not [name for name in zipfile.ZipFile(backup).namelist() if PROMPT_CACHE in name]
     shutil.copytree(world.home / PROMPT_CACHE, other / "home" / PROMPT_CACHE)
     restore(backup, other / "home")
-    assert not (other / "home" / PROMPT_CACHE).exists()
-    await world.start(CONFIG + "pool.disk_cache_gb = 0")
+    assert not any((other / "home" / PROMPT_CACHE).iterdir())
+    await world.start(CONFIG + "[pool]\ndisk_cache_gb = 0")
     await world.say("Ada, good morning.")
     await world.stop()
     assert not on_disk()

@@ -129,6 +129,9 @@ def test_a_second_copy_of_the_weights_goes_on_from_the_first_with_the_same_lora(
         assert np.std(runtime.logits(2) - expected) < 0.1 * np.std(expected)
         assert runtime.keep(40) == kept
         runtime.finish_loading()
+        while runtime._copy:
+            time.sleep(0.01)
+            runtime.finish_loading()
 
 
 def test_an_adapter_that_replaces_part_of_the_base_is_refused():
