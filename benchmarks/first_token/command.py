@@ -80,7 +80,7 @@ def _print_turns(talk: Conversation) -> None:
 
 @click.command("first-token")
 @click.option("--model", default="HuggingFaceTB/SmolLM3-3B", show_default=True, help="A hub model or a GGUF file.")
-@click.option("--turns", default=20, type=click.IntRange(4, 40), show_default=True)
+@click.option("--turns", default=16, type=click.IntRange(4, 40), show_default=True)
 @click.option("--half", type=click.Choice(["tuning", "held_out"]), default="held_out", show_default=True)
 @click.option("--seed", default=1, show_default=True, help="It decides who is asked what, where and when.")
 @click.option("--release", default=RELEASE, show_default=True, help="The git revision to compare with.")

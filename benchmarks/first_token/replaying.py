@@ -13,7 +13,7 @@ from benchmarks.first_token.script import REPLY_TOKENS
 from benchmarks.first_token.timing import Call, Count, Turn, writing_speed
 
 _PROBED_CALLS = 4
-_SAMPLED = 5
+_SAMPLED = 8
 
 
 class Probe(NamedTuple):
