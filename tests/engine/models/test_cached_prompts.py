@@ -66,7 +66,8 @@ async def test_only_the_new_message_is_read_after_a_restart_an_unload_and_a_nigh
         await world.say("Ada, good morning.")
         await world.app.prefiller.idle.wait()
     first, second = world.app.pool.routes["main"][0].usage
-    assert first.prompt - first.cached < 40 < first.cached < second.cached
+    assert first.prompt - first.cached < 40
+    assert min(first.cached, second.cached) > 120
     assert second.prompt - second.cached < 80, "the new day, the time and the message"
 
 
