@@ -54,7 +54,8 @@ class BatchCosts:
 
     @property
     def token_seconds(self) -> float | None:
-        return median(self._single) if self._single else None
+        """The time of a single token, once it is known. The first one of an output is often far slower."""
+        return median(self._single) if len(self._single) == _MEASUREMENTS else None
 
     def of(self, size: int) -> float:
         """Return the cost of a batch of that many tokens."""
@@ -62,9 +63,11 @@ class BatchCosts:
 
     def measure(self, size: int, seconds: float) -> None:
         """Note how long a batch took."""
-        if size == 1:
+        single = self.token_seconds
+        # No batch is quicker than one token. If it seems so, that was timed in a slow moment, and would never be again.
+        if size == 1 or (single and seconds < single):
             self._single.append(seconds)
-        elif size in self._costs and (single := self.token_seconds):
+        elif size in self._costs and single:
             self._costs[size].append(seconds / single)
         self._steps += 1
         if not self._steps % _STEPS_BETWEEN_RETRIALS:  # or a size that was slow in a busy moment is never tried again

@@ -122,6 +122,13 @@ def test_it_stops_where_guesses_are_wrong_or_a_batch_is_no_quicker(write, sharpn
     assert runtime.seconds < 1.1 * 800
 
 
+@pytest.mark.parametrize("slow_steps", [1, 6])
+def test_a_slow_start_does_not_make_batches_seem_quicker_than_one_token(write, slow_steps):
+    runtime = Chain(0.1, lambda size: 10 if len(runtime.batches) <= slow_steps else 0.4 + 0.6 * size)
+    write(runtime, [ngram_guesses])
+    assert runtime.seconds < 1.1 * 800 + 10 * slow_steps
+
+
 def test_it_finds_the_batch_sizes_that_this_processor_is_quick_at(write):
     write(runtime := Chain(8, lambda size: 1.5 * (size // 4) + size % 4), [ngram_guesses])
     sizes = Counter(runtime.batches)
