@@ -275,6 +275,7 @@ async def _serve(app: App) -> None:
     async def prepare() -> None:
         async with preparing:
             await _print_answer(partial(perform, app), Prepare())
+        app.prefiller.hint_start()
 
     async with serving_subcommands(app), running(app.work_in_background()), running(keep_trimming()):
         await serve(app, prepare)

@@ -15,6 +15,7 @@ from engine.chat.threads import get_thread
 from engine.documents import limits
 from engine.documents.uploads import Upload, UploadBatch, clear_stale_files, plain_file_name, rename_upload
 from engine.storage.database import Database
+from engine.storage.home import private_opener
 from engine.work.download import Web
 from engine.work.jobs import Job, Jobs
 
@@ -108,7 +109,7 @@ def write_file(path: Path, data: bytes) -> None:
     part = path.with_suffix(".part")
     try:
         path.parent.mkdir(mode=0o700, exist_ok=True)
-        with open(part, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(part, "wb", opener=private_opener) as file:
             file.write(data)
             os.fsync(file.fileno())
         part.replace(path)

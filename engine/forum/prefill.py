@@ -59,6 +59,7 @@ class Prefiller:
         self._jobs = jobs
         self._on = on
         self._wanted: list[int] = []
+        self._wants_models = False
         self._asked = asyncio.Event()
         self.idle = asyncio.Event()
         self._newest_derived: int | None = None
@@ -67,6 +68,13 @@ class Prefiller:
         """Ask for a thread to be prefilled, because it has changed or is about to."""
         if self._on:
             self._wanted = [*(other for other in self._wanted if other != thread_id), thread_id][-_MOST_THREADS:]
+            self._asked.set()
+            self.idle.clear()
+
+    def hint_start(self) -> None:
+        """Ask for the agents' local models to be loaded, as far as they fit, since the first message may come soon."""
+        if self._on:
+            self._wants_models = True
             self._asked.set()
             self.idle.clear()
 
@@ -97,19 +105,25 @@ class Prefiller:
     async def serve(self) -> None:
         """Prefill the hinted threads, newest hint first, until cancelled."""
         while True:
-            if not self._wanted:
+            if not (self._wanted or self._wants_models):
                 self._asked.clear()
                 self.idle.set()
                 await self._asked.wait()
             await asyncio.sleep(_SETTLE_SECONDS)
-            thread_id = self._wanted.pop()
+            thread_id = self._wanted.pop() if self._wanted else None
             try:
-                await self._prefill_thread(thread_id)
+                await (self._prefill_thread(thread_id) if thread_id else self._load_models())
             except Interrupted:
-                if thread_id not in self._wanted:
+                if thread_id and thread_id not in self._wanted:
                     self._wanted.insert(0, thread_id)
             except Exception:
                 log.exception("Reading ahead failed.")
+
+    async def _load_models(self) -> None:
+        self._wants_models = False
+        for key in dict.fromkeys(agent.model for agent in self._contexts.roster.everyone):
+            if (route := self._pool.plan(ModelChoice(key))[0]).settings.is_local:
+                await self._prefill_reading(route)
 
     async def _prefill_thread(self, thread_id: int) -> None:
         """Prefill the prompts of a thread's likely speakers, as far as each model's cache has room."""
@@ -136,13 +150,11 @@ class Prefiller:
             await self._prefill_reading(route)
 
     async def _prefill_reading(self, route: Route) -> None:
-        """Prefill the examples with which a small model answers from memory, if it does."""
-        if not budgets_for(route.settings, self._contexts.memory, None).reads_first:
-            return
+        """Load a model if it fits, and prefill the examples with which it answers from memory, if it does."""
         request = reading_prefix(datetime.fromtimestamp(self._contexts.clock(), self._contexts.zone))
         try:
             async with self._pool.lease(route, ModelChoice(route.key), Priority.PREFILL, LoadPolicy.SPARE) as lease:
-                if budgets_for(lease.settings, self._contexts.memory, None).reads_first:  # in its real window
+                if budgets_for(lease.settings, self._contexts.memory, None).reads_first:
                     await lease.prefill(request)
         except CoterieError as error:
             log.debug("The examples are not read ahead: %s", error)

@@ -1,7 +1,6 @@
 """Writes messages, notes, facts and summaries as JSON Lines that an import reads back, or as Markdown."""
 
 import json
-import os
 import re
 import sqlite3
 from collections import Counter
@@ -10,13 +9,13 @@ from contextlib import closing
 from datetime import UTC, datetime, tzinfo
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from config.errors import CoterieError
 from engine.chat.messages import COTERIE, FOREIGN
 from engine.chat.threads import Thread
 from engine.importers.formats.coterie import EXTRAS, KINDS_BY_NAME, ClaimDetails, Extras, Where
 from engine.memory.shared_knowledge import KNOWLEDGE_GATEWAY, thread_key
+from engine.storage.home import private_opener
 
 _NAMES = {kind: name for name, kind in KINDS_BY_NAME.items()}
 _MARKDOWN = re.compile(r"([\\`*_\[\]<>#|~&!]|^[-+=]|(?<=\d)[.)](?= ))", re.MULTILINE)
@@ -151,13 +150,10 @@ def write_export(
             counts[entry[1].kind.partition(" ")[0]] += 1
             yield entry
 
-    def private(name: Any, flags: int) -> int:
-        return os.open(name, flags, 0o600)
-
     if target.exists():
         raise CoterieError(f"{target} already exists. Give another file name.")
     try:
-        with closing(sqlite3.connect(record)) as db, open(part, "w", encoding="utf-8", opener=private) as file:
+        with closing(sqlite3.connect(record)) as db, open(part, "w", encoding="utf-8", opener=private_opener) as file:
             db.row_factory = sqlite3.Row
             db.execute("BEGIN")
             for thread in threads:

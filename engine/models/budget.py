@@ -14,6 +14,7 @@ from engine.models.request import LoadPolicy, ModelError
 from engine.work.child import Child
 from engine.work.clock import Clock
 from engine.work.progress import size
+from engine.work.tasks import detached
 
 log = logging.getLogger(__name__)
 
@@ -103,8 +104,7 @@ class Budget:
                     raise ModelError(f"{resident.name} does not fit beside the models in use. Raise pool.memory_gb.")
                 await released.wait()
             if not resident.loading or (resident.loading.done() and not resident.child.pid):  # or it has crashed
-                resident.loading = asyncio.create_task(self._load(resident))
-                resident.loading.add_done_callback(lambda task: task.cancelled() or task.exception())
+                resident.loading = detached(self._load(resident))
             await asyncio.shield(resident.loading)  # loading continues if a prefill is interrupted
             yield
         finally:
@@ -143,9 +143,7 @@ class Budget:
         try:
             if resident.saves_on_unload and resident.is_loaded:
                 # Waited for without being cancelled: a cancelled call has ten more seconds to end.
-                saving = asyncio.create_task(resident.child.call("unload"))
-                saving.add_done_callback(lambda task: task.cancelled() or task.exception())
-                await asyncio.wait([saving], timeout=_SAVING_SECONDS)
+                await asyncio.wait([detached(resident.child.call("unload"))], timeout=_SAVING_SECONDS)
         finally:
             self.residents.remove(resident)
             if loading := resident.loading:

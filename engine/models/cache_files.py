@@ -4,7 +4,6 @@ Each is a zip archive of a header and the model's states. Its checksums reveal a
 """
 
 import json
-import os
 import time
 import zipfile
 from collections.abc import Callable, Mapping
@@ -12,6 +11,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+from engine.storage.home import private_opener
 
 _HEADER = "header.json"
 _SUFFIX = ".zip"
@@ -71,7 +72,7 @@ def write(path: Path, header: Header, states: Mapping[int, Any], limit_bytes: in
         path.unlink(missing_ok=True)
         trim(path.parent, limit_bytes - size - len(text := json.dumps(asdict(header))))
         with (
-            open(part, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file,
+            open(part, "wb", opener=private_opener) as file,
             zipfile.ZipFile(file, "w") as archive,
         ):
             archive.writestr(_HEADER, text)

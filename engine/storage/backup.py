@@ -13,7 +13,7 @@ from pathlib import Path
 from config.errors import CoterieError
 from config.paths import CONFIG_NAME
 from config.secrets import SECRETS_NAME
-from engine.storage.home import CONTROL_NAME, PROMPT_CACHE, RECORD_NAME, WORK_FOLDER, hold
+from engine.storage.home import CONTROL_NAME, PROMPT_CACHE, RECORD_NAME, WORK_FOLDER, hold, private_opener
 from engine.storage.migrate import copy_database, require_known
 
 _LEFT_OUT = SECRETS_NAME, "coterie.lock", CONTROL_NAME, "coterie.log", "coterie.log.1", WORK_FOLDER, PROMPT_CACHE
@@ -40,7 +40,7 @@ def write_backup(home: Path, taken: Path, target: Path, left_out: Collection[Pat
         )
     part = target.with_name(f"{target.name}.part")
     try:
-        with open(part, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(part, "wb", opener=private_opener) as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
                 for path in sorted(taken.iterdir()):
                     archive.write(path, path.name)

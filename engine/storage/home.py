@@ -29,6 +29,11 @@ def make_private(home: Path) -> None:
             home.chmod(0o700)
 
 
+def private_opener(path: str, flags: int) -> int:
+    """Open a file so that, if it is new, only its owner can read it. Pass this to `open` as its `opener`."""
+    return os.open(path, flags, 0o600)
+
+
 @contextmanager
 def hold(home: Path) -> Iterator[None]:
     """Lock the home for the duration of the block, or raise `HomeLocked` if another process has it."""

@@ -1,9 +1,18 @@
-"""A background task that lasts exactly as long as a block."""
+"""Background tasks: one that lasts exactly as long as a block, and one that may outlast those who wait for it."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def detached(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Start a task whose error reaches only those who await it. If they have all given up, it is not logged."""
+    task = asyncio.create_task(work)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return task
 
 
 @asynccontextmanager

@@ -72,6 +72,7 @@ def write_gguf(path, architecture, tensors, fields=()):
 _HEADS = {"{}.feed_forward_length": 64, "{}.attention.head_count": 2, "{}.attention.head_count_kv": 1}
 _SSM = {"{}.ssm.conv_kernel": 4, "{}.ssm.inner_size": 128, "{}.ssm.state_size": 16, "{}.ssm.time_step_rank": 4}
 _AS_GGUF = {
+    "llama": ("llama", _HEADS),
     "gemma3_text": ("gemma3", _HEADS | {"{}.attention.sliding_window": SLIDING_WINDOW, "{}.rope.freq_base": 1e6}),
     "lfm2": (
         "lfm2",

@@ -52,11 +52,11 @@ def sequence_length(context: Any) -> int:
     return int(llama_cpp.llama_memory_seq_pos_max(llama_cpp.llama_get_memory(context), 0) + 1)
 
 
-def decode_batch(context: Any, tokens: Sequence[int], outputs: int = 1) -> bool:
-    """Process further tokens, with logits for the last `outputs` of them. Return False if that was cancelled."""
+def decode_batch(context: Any, tokens: Sequence[int], outputs: int = 1, padding: int = 0) -> bool:
+    """Process tokens, with logits for the last `outputs`, and then `padding` zeros. Return False if cancelled."""
     count = len(tokens)
-    batch = llama_cpp.llama_batch_get_one(own := (llama_cpp.llama_token * count)(*tokens), len(own))
-    batch.logits = (ctypes.c_int8 * count)(*(index >= count - outputs for index in range(count)))
+    batch = llama_cpp.llama_batch_get_one(own := (llama_cpp.llama_token * (count + padding))(*tokens), len(own))
+    batch.logits = (ctypes.c_int8 * len(own))(*(index >= count - outputs for index in range(count)))
     status = llama_cpp.llama_decode(context, batch)
     if status not in (0, _ABORTED):
         raise CoterieError(f"llama.cpp could not read the prompt (status {status}).")

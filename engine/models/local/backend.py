@@ -19,6 +19,7 @@ from engine.storage.home import PROMPT_CACHE
 from engine.work.child import Child
 from engine.work.priority_lock import Priority
 from engine.work.progress import Report, ignore_progress
+from engine.work.tasks import detached
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +66,7 @@ class LocalModel:
     async def _plan(self, report: Report = ignore_progress) -> dict[str, Any]:
         task = self._planning
         if not task or (task.done() and (task.cancelled() or task.exception())):
-            task = self._planning = asyncio.create_task(self._make_plan(report))
-            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+            task = self._planning = detached(self._make_plan(report))
         return await asyncio.shield(task)  # a download continues if its turn or prefill is cancelled
 
     async def _make_plan(self, report: Report) -> dict[str, Any]:

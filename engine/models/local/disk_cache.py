@@ -1,5 +1,6 @@
 """One model's part of the prompt cache on disk: which sequences are written, when, and which is the best to load."""
 
+import os
 import shutil
 import time
 from collections.abc import Collection
@@ -10,7 +11,7 @@ from engine.models import cache_files
 from engine.models.cache_files import Header
 from engine.models.local.plan import digest, file_stamps
 from engine.models.local.runtime import Adapter, Runtime
-from engine.models.local.sequences import Saved, Slot, last_stop, shared_length
+from engine.models.local.sequences import Saved, Slot, reusable_length, shared_length
 
 LEAST_GAIN_TOKENS = 32
 """Reading fewer tokens than this again is about as quick as loading or writing a file."""
@@ -49,16 +50,17 @@ class DiskCache:
         return cache_files.path_of(self._folder, digest(self._owner(slot.adapter), slot.key))
 
     def _reusable(self, header: Header, tokens: list[int]) -> int:
-        length = shared_length(header.tokens, tokens)
-        return last_stop([*header.checkpoints, len(header.tokens)], length) if self._runtime.is_recurrent else length
+        return reusable_length(header, shared_length(header.tokens, tokens), self._runtime.is_recurrent)
 
-    def held(self, slot: Slot, tokens: list[int]) -> int:
+    def _held(self, slot: Slot, tokens: list[int]) -> int:
         """Return how many of these tokens the slot's own file has."""
         header = self._headers.get(path := self._path(slot))
         return self._reusable(header, tokens) if header and path.exists() else 0
 
     def load(self, adapter: Adapter | None, tokens: list[int], known: int) -> Saved | None:
         """Return the sequence that has the most of these tokens, if that is well over the `known` ones."""
+        if len(tokens) < known + LEAST_GAIN_TOKENS:
+            return None
         owner = self._owner(adapter)
         lengths = {path: self._reusable(one, tokens) for path, one in self._headers.items() if one.owner == owner}
         for path in sorted(lengths, key=lambda path: -lengths[path]):
@@ -66,7 +68,7 @@ class DiskCache:
                 break
             if found := cache_files.read(path):
                 with suppress(OSError):
-                    path.touch()  # so that the files in use are the last to go
+                    os.utime(path)  # so that the files in use are the last to go
                 header, states = found[0], {at: self._runtime.from_bytes(data) for at, data in found[1].items()}
                 return Saved(header.tokens, states.pop(len(header.tokens)), states)
             del self._headers[path]
@@ -76,7 +78,7 @@ class DiskCache:
         """Return True if the slot's file lacks enough of the tokens. Unless `at_once`, a recent one may lack more."""
         is_recent = time.monotonic() - self._written.get(self._path(slot), -_REWRITE_SECONDS) < _REWRITE_SECONDS
         least = _REWRITE_TOKENS if is_recent and not at_once else LEAST_GAIN_TOKENS
-        return len(tokens) - self.held(slot, tokens) >= least
+        return len(tokens) - self._held(slot, tokens) >= least
 
     def store(self, slot: Slot, saved: Saved) -> None:
         """Write the slot's file, unless it would show a forgotten memory or leave the disk nearly full."""

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from engine.models.local.disk_cache import DiskCache
 from engine.models.local.footprint import MOST_CHECKPOINTS, STATE_TOKENS
 from engine.models.local.runtime import Runtime
-from engine.models.local.sequences import Saved, Slot, last_stop, shared_length
+from engine.models.local.sequences import Saved, Slot, last_stop, reusable_length, shared_length
 
 
 class PrefixCache:
@@ -77,7 +77,7 @@ class PrefixCache:
             best = self._disk.load(slot.adapter, prompt[:-1], known) or best
         if best and shared(best) > shared(self._current):
             self._keep(0)
-            if self._runtime.restore(best.state):
+            if self._runtime.restore(best.state, len(best.tokens)):
                 self._tokens, self._checkpoints = list(best.tokens), dict(best.checkpoints)
         self._keep(shared(self._current))
         self._marks = sorted(marks or [len(prompt) - 1])[-MOST_CHECKPOINTS:] if self._runtime.is_recurrent else []
@@ -207,7 +207,7 @@ class PrefixCache:
 
     def _reusable_length(self, held: Saved, length: int) -> int:
         """Return how many tokens are left when that sequence is cut to at most this length."""
-        return last_stop([*held.checkpoints, len(held.tokens)], length) if self._runtime.is_recurrent else length
+        return reusable_length(held, length, self._runtime.is_recurrent)
 
     def _keep(self, length: int) -> None:
         length = self._reusable_length(self._current, length)

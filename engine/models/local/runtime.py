@@ -30,8 +30,11 @@ class Runtime(Protocol):
     def version(self) -> str:
         """The library and the settings that its saved caches depend on."""
 
-    def finish_loading(self) -> None:
-        """Begin to load what only makes it faster, or use that once it is there. The first reply does without it."""
+    def finish_loading(self, cancelled: threading.Event | None = None) -> None:
+        """Begin to load what only makes it faster, or use that once it is there. The first reply does without it.
+
+        Given `cancelled`, wait until it is there or that is set.
+        """
 
     def set_adapter(self, adapter: Adapter | None) -> None:
         """Make this LoRA the active one, or with None, use the base model."""
@@ -66,8 +69,8 @@ class Runtime(Protocol):
     def save(self) -> Any:
         """Return a copy of the sequence's whole cache."""
 
-    def restore(self, state: Any) -> bool:
-        """Load a cache that `save` returned. Return False if that failed."""
+    def restore(self, state: Any, length: int) -> bool:
+        """Load a cache that `save` returned for a sequence of that length. Return False if that failed."""
 
     def to_bytes(self, state: Any) -> bytes | memoryview | None:
         """Return a saved cache or a checkpoint as bytes, or None if this model's cannot be put on disk."""

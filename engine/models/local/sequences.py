@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from engine.models.cache_files import Header
 from engine.models.local.runtime import Adapter
 
 
@@ -35,3 +36,8 @@ def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
 def last_stop(stops: Iterable[int], length: int) -> int:
     """Return the greatest of the lengths that a recurrent sequence can go back to, up to `length`, or else 0."""
     return max((at for at in stops if at <= length), default=0)
+
+
+def reusable_length(held: Saved | Header, length: int, is_recurrent: bool) -> int:
+    """Return how many tokens are left when a sequence, in memory or in a file, is cut to at most this length."""
+    return last_stop([*held.checkpoints, len(held.tokens)], length) if is_recurrent else length

@@ -94,7 +94,7 @@ class Worker:
                     if not is_awaited:
                         self._prefix_cache.store_active()
             if not (is_awaited or call.cancelled.is_set()):
-                self._runtime.finish_loading()
+                self._runtime.finish_loading(call.cancelled)
         return self._prefix_cache.share(len(tokens))
 
     def _activate(self, slot: Slot, prompt: dict[str, Any], tokens: list[int]) -> int:
@@ -163,7 +163,7 @@ class Worker:
         slot = _slot(prompt, cache_key, adapter)
         with self._busy:
             if background or self._has_replied:
-                self._runtime.finish_loading()
+                self._runtime.finish_loading(call.cancelled if background else None)
             self._has_replied |= slot.conversation
             matcher = Grammar(**grammar).matcher(self._vocabulary.for_grammars) if grammar else None
             # Interrupted work goes on where it was, or a busy channel could keep it from ever finishing.

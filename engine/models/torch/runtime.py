@@ -90,7 +90,7 @@ class TorchRuntime:
         if self._cancelled and self._cancelled.is_set():
             raise _Cancelled
 
-    def finish_loading(self) -> None:
+    def finish_loading(self, cancelled: threading.Event | None = None) -> None:
         """Do nothing, since all is loaded at the start."""
 
     def set_adapter(self, adapter: Adapter | None) -> None:
@@ -155,7 +155,7 @@ class TorchRuntime:
     def save(self) -> Any:
         return copy.deepcopy(self._cache)
 
-    def restore(self, state: Any) -> bool:
+    def restore(self, state: Any, length: int) -> bool:
         self._cache = copy.deepcopy(state)
         return True
 

@@ -174,6 +174,13 @@ async def test_the_examples_for_answering_from_memory_are_read_ahead_last(world)
     assert world.model.read[-1].messages[0].text == answering_prompt()["task"]
 
 
+@pytest.mark.parametrize(("config", "loads"), [(LOCAL, 1), (CONFIG, 0), (LOCAL + "[pool]\nread_ahead = false", 0)])
+async def test_a_local_model_is_loaded_at_the_start_and_no_conversation_is_read(world, config, loads):
+    await world.start(config)
+    world.app.prefiller.hint_start()
+    assert (await prefill(world), world.model.loads) == ({}, loads)
+
+
 async def test_an_order_of_speakers_that_repeats_is_foreseen(world):
     await world.start(LOCAL)
     for name in ("Ada", "Cleo", "Basil", "Ada"):
