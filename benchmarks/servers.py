@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx2
 
 OLLAMA_MODEL = "served"
-_SPINNING = {"OMP_WAIT_POLICY": "active"}  # a build on LLVM's OpenMP is a quarter slower without
+_SPINNING = {"OMP_WAIT_POLICY": "active"}  # conda-forge's Ollama, on LLVM's OpenMP, is a quarter slower without
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def _serving(command: Callable[[int], tuple[Sequence[str], Mapping[str, str]]], 
 def serve_llama(options: Mapping[str, object], folder: Path) -> AbstractContextManager[httpx2.Client]:
     command = ["llama-server", *(str(part) for option in options.items() for part in option if part is not None)]
     command += ["--host", "127.0.0.1"]
-    return _serving(lambda port: ([*command, "--port", str(port)], _SPINNING), folder / "llama-server.log")
+    return _serving(lambda port: ([*command, "--port", str(port)], {}), folder / "llama-server.log")
 
 
 @contextmanager

@@ -1,22 +1,25 @@
-"""Running all sides, one after the other, and judging the ratios."""
+"""Running all sides and judging the ratios. The sides take turns, since a machine's speed drifts within minutes."""
 
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
-from statistics import fmean, median
+from statistics import mode
+from typing import Any
 
 import click
 
-from benchmarks.first_token.coterie import FURTHER_RESTARTS, Conversation, Home, converse, reflect
-from benchmarks.first_token.peers import PEERS, Setup
-from benchmarks.first_token.replaying import Replay, replay
+from benchmarks.first_token.coterie import FURTHER_RESTARTS, Home, converse, prepare_reflection, reflect
+from benchmarks.first_token.peers import Setup, llama_server
+from benchmarks.first_token.probing import Choice, choose_for_llama_server, probe_ollama
+from benchmarks.first_token.report import Results, Side, print_turns, report
 from benchmarks.first_token.script import REPLY_TOKENS, make_script
-from benchmarks.first_token.timing import Call, Count, Turn, ninetieth, writing_speed
-from benchmarks.ratios import Ratio, judge
+from benchmarks.first_token.timing import Call, Turn, replayed
 from benchmarks.release import RELEASE, ROOT, checkout
 from config.models import ModelSettings
 from engine.models.local.plan import default_threads
@@ -25,13 +28,17 @@ from engine.models.request import ChatMessage, Part
 from engine.work import worker
 from engine.work.progress import ignore_progress
 
+_SLOTS = 12
+_PROBED_TASKS = 4
+_PLAIN = {"speculate": False}, {"disk_cache_gb": 0}
+
 
 def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _prepare(model: str, folder: Path) -> tuple[Setup, Count]:
-    """Get the model's file, and return the peers' setup with a function that counts its tokens."""
+def _prepare(model: str, folder: Path) -> Setup:
+    """Get the model's file, and return what the peers need to run it."""
     from engine.models.llama.finder import Finder
     from engine.models.llama.native import load_model
     from engine.models.llama.vocabulary import LlamaVocabulary
@@ -45,37 +52,39 @@ def _prepare(model: str, folder: Path) -> tuple[Setup, Count]:
         messages = [ChatMessage(role, (Part(text),)) for role, text in call.messages]
         return "".join(part.text for part in template.render(messages, datetime.now(UTC), False)) + call.opening
 
-    return Setup(gguf, default_threads(), folder, prompt), lambda text: len(vocabulary.encode_text(text))
+    return Setup(gguf, default_threads(), folder, prompt, lambda text: len(vocabulary.encode_text(text)))
 
 
-def _waits(turns: Sequence[Turn]) -> list[float]:
-    return [turn.wait for turn in turns]
+def _with_peer(
+    setup: Setup, choice: Choice, warm_up: Sequence[Turn], own: Iterator[Turn], old: Iterator[Turn], turns: int
+) -> tuple[dict[str, Side], list[Call]]:
+    """Give each turn to Coterie, llama-server and the release. Return the sides, and llama-server's quickest replies.
+
+    Those come from a second server, since no one choice of its settings both reads and writes fastest.
+    """
+    ours, theirs, peer, replies, slots = Side(), Side(), Side(), list[Call](), dict[str, int]()
+    with llama_server(setup, choice.chat, _SLOTS) as write:
+        for is_restarted, length in ((False, turns // 2), (True, turns - turns // 2)):
+            with llama_server(setup, choice.reading, _SLOTS, slots) as ask:
+                for call in () if is_restarted else (call for turn in warm_up for call in turn.awaited):
+                    ask(replace(call, max_tokens=1))
+                for turn in islice(own, length):
+                    ours.turns.append(turn)
+                    replies.append(write(turn.awaited[-1]))
+                    peer.turns.append(replayed(ask, turn))
+                    theirs.turns.append(next(old))
+                    _say(", ".join(f"{side.turns[-1].wait:.2f} s" for side in (ours, theirs, peer)))
+    for side in (ours, theirs, peer):
+        side.restarted.append(side.turns[turns // 2])
+    for turn, released in zip(own, old, strict=True):
+        ours.restarted.append(turn)
+        theirs.restarted.append(released)
+    return {"Coterie": ours, "The release": theirs, "llama-server": peer}, replies
 
 
-def _chat_speed(side: Conversation | Replay, count: Count) -> float:
-    return writing_speed([turn.awaited[-1] for turn in side.turns], count)
-
-
-def _print_sides(sides: Mapping[str, Conversation | Replay], count: Count) -> None:
-    print(f"{'First token':14} turns    median      90th  after restart  tokens read  written/s")
-    for name, side in sides.items():
-        waits, read = _waits(side.turns), fmean(turn.read for turn in side.turns)
-        times = f"{median(waits):8.2f} s{ninetieth(waits):8.2f} s{median(_waits(side.restarted)):13.2f} s"
-        print(f"{name:14}{len(waits):6}{times}{read:13.0f}{_chat_speed(side, count):11.1f}")
-    own = sides["Coterie"].turns
-    whole = {name: side for name, side in sides.items() if len(side.turns) == len(own)}
-    for label, has_more in (("with a sub-context or a thought first", True), ("without", False)):
-        if chosen := [number for number, turn in enumerate(own) if (len(turn.awaited) > 1) == has_more]:
-            medians = (f"{name} {median(side.turns[n].wait for n in chosen):.2f} s" for name, side in whole.items())
-            print(f"{len(chosen)} turns {label}: {', '.join(medians)}")
-
-
-def _print_turns(talk: Conversation) -> None:
-    for turn in talk.turns:
-        _say(f"{turn.wait:.2f} s, of which {turn.calls[0].start - turn.start:.2f} s before the first call")
-        for call in turn.awaited:
-            times = f"read {call.read} in {call.first - call.start:.2f} s, wrote for {call.last - call.first:.2f} s"
-            _say(f"  {times}: {call.messages[-1][1][-900:]!r}\n    -> {call.text!r}")
+def _usual_tasks(calls: Sequence[Call]) -> list[Call]:
+    usual = mode(call.messages[0][1] for call in calls)
+    return [call for call in calls if call.messages[0][1] == usual][:_PROBED_TASKS]
 
 
 @click.command("first-token")
@@ -90,50 +99,41 @@ def first_token(model: str, turns: int, half: str, seed: int, release: str, show
     if missing := [program for program in ("ollama", "llama-server") if not shutil.which(program)]:
         raise click.UsageError(f"{missing[0]} is not on the PATH.")
     script = make_script(half, turns + FURTHER_RESTARTS, seed)
-    with tempfile.TemporaryDirectory() as name, checkout(release) as released:
-        setup, count = _prepare(model, folder := Path(name))
+    with tempfile.TemporaryDirectory() as name, checkout(release) as released, ExitStack() as stack:
+        setup = _prepare(model, folder := Path(name))
         file = {"model": str(setup.gguf)}
-        _say("Coterie")
-        brief = file | {"reply_tokens": REPLY_TOKENS}
-        own = converse(Home(ROOT, folder / "own").create(brief, {}), script)
-        if show:
-            _print_turns(own)
-        _say("The release")
-        old = converse(Home(released, folder / "old").create(brief, {}), script)
-        _say("Reflection")
-        quick = reflect(Home(ROOT, folder / "quick").create(file, {}), script)
-        plain = reflect(Home(ROOT, folder / "plain").create(file | {"speculate": False}, {"disk_cache_gb": 0}), script)
-        peers = {}
-        for label, peer in PEERS.items():
-            _say(label)
-            peers[label] = replay(peer, setup, own, quick.calls, count)
-
-    print(f"{turns} turns on {setup.gguf.name}, {setup.threads} threads")
-    for program in ("llama-server", "ollama"):
-        version = subprocess.run([program, "--version"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        print(program, *(line for line in version.stdout.splitlines() if "version" in line))
-    for label, probe in ((label, probe) for label, peer in peers.items() for probe in peer.probes):
-        settings = " ".join(f"{key} {value}" for key, value in probe.settings.items())
-        print(f"{label} {settings}: {probe.reading:.0f} read, {probe.chat:.1f} chat, {probe.reflection:.1f} reflection")
-    _print_sides({"Coterie": own, "The release": old, **peers}, count)
-    speeds = {label: writing_speed(peer.reflection, count) for label, peer in peers.items()}
-    for label, done in (("Reflection", quick), ("Without speculation and the disk cache", plain)):
-        read, written = sum(call.read for call in done.calls), sum(count(call.text) for call in done.calls)
-        print(
-            f"{label}: {done.end - done.start:.0f} s, {len(done.calls)} calls, {read} tokens read, "
-            f"{written} written at {writing_speed(done.calls, count):.1f} a second"
+        _say("Warming up")
+        own, old = (
+            stack.enter_context(closing(converse(home.configure(file | {"reply_tokens": REPLY_TOKENS}, {}), script)))
+            for home in (Home(ROOT, folder / "own"), Home(released, folder / "old"))
         )
-    print("The same calls: " + ", ".join(f"{label} {speed:.1f}" for label, speed in speeds.items()))
-    theirs = [_waits(peer.turns) for peer in peers.values()]
-    chat = max(_chat_speed(peer, count) for peer in peers.values())
-    chat = max(chat, *(probe.chat for peer in peers.values() for probe in peer.probes))
-    judge(
-        Ratio("median first token / best peer's", median(_waits(own.turns)), min(map(median, theirs)), most=0.3),
-        Ratio("90th percentile / best peer's", ninetieth(_waits(own.turns)), min(map(ninetieth, theirs)), most=0.5),
-        Ratio("after a restart / release's", median(_waits(own.restarted)), median(_waits(old.restarted)), most=0.25),
-        Ratio("writing in chat / best peer's", _chat_speed(own, count), chat, least=1),
-        Ratio(
-            "writing in reflection / best peer's", writing_speed(quick.calls, count), max(speeds.values()), least=1.5
-        ),
-        Ratio("a whole reflection / plain", quick.end - quick.start, plain.end - plain.start, most=0.6),
-    )
+        greetings = sum(not said.text.startswith("/") for said in script.warm_up)
+        warm_up, _ = (list(islice(side, greetings)) for side in (own, old))
+
+        _say("Reflection")
+        prepare_reflection(prepared := Home(ROOT, folder / "prepared").configure(file, {}), script)
+
+        def reflection(name: str, changes: dict[str, Any], pool: dict[str, Any]) -> Turn:
+            return reflect(prepared.copy(folder / name).configure(file | changes, pool), script)
+
+        plain, quick = [reflection("plain", *_PLAIN)], [reflection("quick", {}, {})]
+        _say("Probing llama-server")
+        tasks = _usual_tasks(quick[0].calls)
+        longest = max((turn.awaited[-1] for turn in warm_up), key=lambda call: len(call.text))
+        choice = choose_for_llama_server(setup, longest, tasks)
+        with llama_server(setup, choice.reflection, _SLOTS) as ask:
+            reflected = [ask(call) for call in quick[0].calls]
+        quick.append(reflection("quick-again", {}, {}))
+        plain.append(reflection("plain-again", *_PLAIN))
+
+        _say("First token of Coterie, the release and llama-server")
+        sides, replies = _with_peer(setup, choice, warm_up, own, old, turns)
+        _say("Ollama")
+        shortest = min(sides["Coterie"].turns, key=lambda turn: turn.wait)
+        ollama = probe_ollama(setup, shortest, tasks[:2])
+    sides["Ollama"] = Side([min((turn for _, turn in ollama), key=lambda turn: turn.wait)])
+    if show:
+        print_turns(sides["Coterie"])
+    print(f"{turns} turns on {setup.gguf.name}, {setup.threads} threads")
+    probes = {"llama-server": choice.probes, "ollama": [probe for probe, _ in ollama]}
+    report(Results(sides, probes, replies, quick, plain, reflected), setup.count)

@@ -1,7 +1,7 @@
 """One life of a Coterie process: it is given messages or reflects, and each model call is timed.
 
-This runs as a script, in this checkout or in the release's, so it imports nothing from `benchmarks`. It reads its
-order from standard input, and prints the timings, both as JSON.
+This runs as a script, in this checkout or in the release's, so it imports nothing from `benchmarks`. It reads one
+order from each line of standard input, and prints its timings, both as JSON.
 """
 
 import asyncio
@@ -54,24 +54,25 @@ async def _timed(app: Any, request: Any) -> dict[str, Any]:
     return {"start": start, "end": time.perf_counter(), "calls": list(_calls)}
 
 
-async def _live(order: dict[str, Any]) -> list[dict[str, Any]]:
-    home, timings, offset = Path(order["home"]), [], order["now"] - time.monotonic()
+async def _live(home: Path) -> None:
+    """Follow each order: a message and the pause after it, or a reflection. Each says what time it is."""
+    order = json.loads(sys.stdin.readline())
+    offset = order["now"] - time.monotonic()
     open_app = getattr(wiring, "open_app", None) or vars(wiring)["open_services"]
     async with open_app(home, load_settings(home), models=_Timed, clock=lambda: time.monotonic() + offset) as app:
         await _timed(app, requests.Prepare())  # as every subcommand that talks does before it takes a message
-        if order.get("reflect"):
-            return [await _timed(app, import_module("bot.cli.memory_requests").Reflect())]
         prefiller = getattr(app, "prefiller", None) or app.read_ahead
-        for person, channel, text, pause in order["said"]:
-            begun = time.monotonic()
-            with suppress(TimeoutError):  # once it has nothing left to do, the rest of the pause is skipped
-                await asyncio.wait_for(prefiller.idle.wait(), pause)
-            offset += max(pause - (time.monotonic() - begun), 0)
-            timings.append(await _timed(app, requests.Say(Seat(person, channel), text)))
-        with suppress(TimeoutError):
-            await asyncio.wait_for(prefiller.idle.wait(), order["last_pause"])
-    return timings
+        while order:
+            offset = order["now"] - time.monotonic()
+            if said := order.get("said"):
+                timing = await _timed(app, requests.Say(Seat(*said[:2]), said[2]))
+                with suppress(TimeoutError):  # once it has nothing left to do, the rest of the pause is skipped
+                    await asyncio.wait_for(prefiller.idle.wait(), order["pause"])
+            else:
+                timing = await _timed(app, import_module("bot.cli.memory_requests").Reflect())
+            print(json.dumps(timing), flush=True)
+            order = json.loads(await asyncio.to_thread(sys.stdin.readline) or "{}")
 
 
 if __name__ == "__main__":
-    print(json.dumps(asyncio.run(_live(json.load(sys.stdin)))))
+    asyncio.run(_live(Path(sys.argv[1])))

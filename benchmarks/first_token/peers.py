@@ -4,22 +4,21 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import httpx2
 
-from benchmarks.first_token.timing import Call
+from benchmarks.first_token.timing import Call, Count
 from benchmarks.servers import OLLAMA_MODEL, serve_llama, serve_ollama
 from engine.models.local.sampling import Sampler
 
 Ask = Callable[[Call], Call]
 Settings = Mapping[str, object]
 
-_SLOTS = 12
-_WINDOW = 4096
+_WINDOW = 3072
 _MOST_TOKENS = 400
 
 
@@ -29,8 +28,7 @@ class Setup:
     threads: int
     folder: Path
     prompt: Callable[[Call], str]
-    slots: dict[str, int] = field(default_factory=dict)
-    """llama-server's slot for each conversation and each kind of sub-context."""
+    count: Count
 
 
 def _stream(http: httpx2.Client, path: str, body: dict[str, Any], part: str, asked: Call) -> tuple[Call, Any]:
@@ -48,33 +46,37 @@ def _sampling(call: Call) -> dict[str, Any]:
 
 
 @contextmanager
-def llama_server(setup: Setup, settings: Settings, *, restores: bool = False) -> Iterator[Ask]:
-    """Serve with a slot for each conversation, and reuse of chunks that have moved. Slots are saved at the end."""
+def llama_server(setup: Setup, settings: Settings, size: int, saved: dict[str, int] | None = None) -> Iterator[Ask]:
+    """Serve with `size` slots, one for each conversation and kind of sub-context, and reuse chunks that have moved.
+
+    With `saved`, the slots that it lists are restored at the start, and all are saved and listed there at the end.
+    """
+    slots = {} if saved is None else saved
     options = {
-        "--model": setup.gguf, "--threads": setup.threads, "--parallel": _SLOTS, "--ctx-size": _WINDOW * _SLOTS,
+        "--model": setup.gguf, "--threads": setup.threads, "--parallel": size, "--ctx-size": _WINDOW * size,
         "--cache-reuse": 16, "--slot-save-path": setup.folder, **settings,
     }  # fmt: skip
     with serve_llama(options, setup.folder) as http:
 
         def each_slot(action: str) -> None:
-            for slot in set(setup.slots.values()):
+            for slot in set((saved or {}).values()):
                 http.post(f"/slots/{slot}?action={action}", json={"filename": f"slot-{slot}"}).raise_for_status()
 
         def ask(asked: Call) -> Call:
-            slot = setup.slots.setdefault(asked.key or asked.messages[0][1], len(setup.slots) % _SLOTS)
+            slot = slots.setdefault(asked.key or asked.messages[0][1], len(slots) % size)
             body = {"prompt": setup.prompt(asked), "stream": True, "cache_prompt": True, "id_slot": slot}
             body |= _sampling(asked) | {"n_predict": asked.max_tokens or _MOST_TOKENS}
             body |= {"json_schema": json.loads(asked.schema)} if asked.schema else {}
             call, last = _stream(http, "/completion", body, "content", asked)
             return replace(call, read=last["timings"]["prompt_n"])
 
-        each_slot("restore") if restores else setup.slots.clear()
+        each_slot("restore")
         yield ask
         each_slot("save")
 
 
 @contextmanager
-def ollama(setup: Setup, settings: Settings, *, restores: bool = False) -> Iterator[Ask]:
+def ollama(setup: Setup, settings: Settings) -> Iterator[Ask]:
     """Serve, and never unload. Ollama cannot save slots, and has no speculation for a GGUF model.
 
     Its choice of slots for several users crashes on SmolLM3. The other choice takes the slot that shares most with the
@@ -94,28 +96,3 @@ def ollama(setup: Setup, settings: Settings, *, restores: bool = False) -> Itera
             return replace(call, read=int(re.findall(r"loading cache slot.* remaining=(\d+)", log.read_text())[-1]))
 
         yield ask
-
-
-@dataclass(frozen=True)
-class Peer:
-    serve: Callable[..., AbstractContextManager[Ask]]
-    attention: tuple[Settings, ...]
-    """The settings to choose among for reading and writing."""
-    speculation: tuple[Settings, ...] = ()
-    """The further settings to choose among for reflection."""
-    keeps_one_prompt: bool = False
-    """If so, it reads nearly every prompt whole, and a sample of the turns says as much as all of them."""
-
-
-def _ngrams(kind: str, lookup: int, draft: int) -> Settings:
-    return {"--spec-type": f"ngram-{kind}", f"--spec-ngram-{kind}-size-n": lookup, f"--spec-ngram-{kind}-size-m": draft}
-
-
-PEERS = {
-    "llama-server": Peer(
-        llama_server,
-        ({"--flash-attn": "on"}, {"--flash-attn": "off"}, {"--flash-attn": "on", "--no-repack": None}),
-        ({}, _ngrams("simple", 3, 3), _ngrams("map-k", 4, 7)),
-    ),
-    "Ollama": Peer(ollama, ({"FLASH_ATTENTION": 1}, {"FLASH_ATTENTION": 0}), keeps_one_prompt=True),
-}

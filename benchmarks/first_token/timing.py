@@ -1,8 +1,10 @@
 """Timed model calls and turns, and the figures of many."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import quantiles
+
+import numpy as np
 
 from engine.models.request import Role
 
@@ -50,8 +52,14 @@ class Turn:
         return sum(call.read for call in self.awaited)
 
 
+def replayed(ask: Callable[[Call], Call], turn: Turn) -> Turn:
+    """Give a peer the calls that a person waited for in one of Coterie's turns."""
+    start, calls = time.perf_counter(), [ask(call) for call in turn.awaited]
+    return Turn(start, time.perf_counter(), calls)
+
+
 def ninetieth(values: Sequence[float]) -> float:
-    return quantiles(values, n=10, method="inclusive")[-1]
+    return float(np.percentile(values, 90))
 
 
 def writing_speed(calls: Sequence[Call], count: Count) -> float:
