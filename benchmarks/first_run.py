@@ -10,6 +10,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.ratios import Ratio, judge
 from benchmarks.release import RELEASE, ROOT, checkout
 
 _MESSAGE = "Ada, what is a good name for a boat?\n"
@@ -71,5 +72,4 @@ def first_run(release: str) -> None:
         print(f"{name} replied: {run.reply}")
     for name, run in runs.items():
         print(f"{name}: first reply after {run.seconds:.0f} s, with {run.processor_seconds:.0f} s of processor time")
-    print(f"ratio {(ratio := ours.seconds / theirs.seconds):.2f} (target: at most {_TARGET})")
-    sys.exit(ratio > _TARGET)
+    judge(Ratio("first reply / release's", ours.seconds, theirs.seconds, most=_TARGET))

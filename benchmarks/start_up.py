@@ -14,6 +14,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks.ratios import Ratio, judge
 from benchmarks.release import RELEASE, ROOT, checkout
 from config.paths import CONFIG_NAME
 from engine.models.extras import has_extra
@@ -88,11 +89,12 @@ def start_up(release: str, runs: int) -> None:
             for side in sides:
                 side.make_home(home, history, rerank=rerank)
             rows.append((home, _RECALL_TARGET, _medians(sides, runs, home, "recall", "--json")))
-    print(f"{'':36} {'ours':>8} {'release':>8} {'ratio':>6} {'target':>6}")
-    is_over = False
-    for what, target, medians in rows:
-        for clock, ours, theirs in zip(("wall", "processor"), *medians, strict=True):
-            if theirs:  # Windows does not count the processor time of children
-                print(f"{f'{what}, {clock}':36} {ours:6.2f} s {theirs:6.2f} s {ours / theirs:6.2f} {target:6.2f}")
-                is_over |= ours / theirs > target
-    sys.exit(is_over)
+    ratios = [
+        Ratio(f"{what}, {clock}", ours, theirs, most=target)
+        for what, target, medians in rows
+        for clock, ours, theirs in zip(("wall", "processor"), *medians, strict=True)
+        if theirs  # Windows does not count the processor time of children
+    ]
+    for one in ratios:
+        print(f"{one.measure}: {one.own:.2f} s, and {one.other:.2f} s in the release")
+    judge(*ratios)

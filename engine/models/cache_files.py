@@ -6,7 +6,7 @@ Each is a zip archive of a header and the model's states. Its checksums reveal a
 import json
 import time
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -98,8 +98,8 @@ def trim(folder: Path, limit_bytes: float) -> None:
             path.unlink(missing_ok=True)
 
 
-def remove(folder: Path, is_unwanted: Callable[[Header], bool]) -> None:
-    """Remove the unwanted files, and those that are unfinished or damaged, since nobody can tell what they hold."""
+def remove_others(folder: Path, kept: Collection[Path]) -> None:
+    """Remove all files but these. That includes unfinished and damaged ones, since nobody can tell what they hold."""
     for path in _files(folder):
-        if not (header := _header(path)) or is_unwanted(header):
+        if path not in kept:
             path.unlink(missing_ok=True)

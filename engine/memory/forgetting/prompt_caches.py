@@ -52,11 +52,13 @@ class PromptCaches:
         """
         if not self._folder.exists():
             return
-        found = (await asyncio.to_thread(cache_files.headers, self._folder)).values()
-        shown = [one for one in found if one.sources]
-        stale = [one for one in shown if every_conversation or not await all_exist(self._db, one.sources)]
+        kept = {
+            path
+            for path, header in (await asyncio.to_thread(cache_files.headers, self._folder)).items()
+            if not header.sources or (not every_conversation and await all_exist(self._db, header.sources))
+        }
         try:
-            await asyncio.to_thread(cache_files.remove, self._folder, stale.__contains__)
+            await asyncio.to_thread(cache_files.remove_others, self._folder, kept)
         except OSError as error:
             log.warning("Forgotten text may remain in %s (%s). Delete that folder.", self._folder, error.strerror)
 
