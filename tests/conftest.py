@@ -22,6 +22,7 @@ from tests.support.world import CONFIG, World
 # Tests run side by side, and a model's threads that spin while they wait would starve each other.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # on a virtual machine, new huge pages can be very slow
 os.environ["COTERIE_MODEL_SERVERS"] = ""  # so that no test finds a model server on the developer's machine
 gc.set_threshold(50_000)  # as the command line sets it
 
@@ -29,6 +30,10 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("long"))  # or the run ends with one core idle
 
 
 def pytest_collection_finish():

@@ -43,6 +43,7 @@ def test_a_wheel_built_from_the_source_archive_has_every_file_of_the_packages(so
     assert "config/agents/ada.toml" in files
 
 
+@pytest.mark.long
 async def test_the_base_install_holds_a_chat_and_serves_the_dashboard_without_torch_or_a_compiler(
     source, tmp_path, model_server, monkeypatch
 ):

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bot.cli.install.display import say
@@ -18,20 +19,21 @@ def check(environment: Path, pytest_arguments: list[str]) -> int:
         "PYTHONDONTWRITEBYTECODE": "",
         "PYTHONPYCACHEPREFIX": str(caches / "bytecode"),
     }
-    static = [
-        ["ruff", "check", "--no-cache", "."],
-        ["ruff", "format", "--no-cache", "--check", "."],
-        ["mypy", f"--cache-dir={caches / 'mypy'}"],
-        ["lint-imports", "--no-cache"],
-    ]
-    pytest = [
-        "pytest",
-        "-o",
-        f"cache_dir={caches / 'pytest'}",
-        *(pytest_arguments or ["--numprocesses=3", "--dist=worksteal"]),
-    ]
-    for name, *arguments in [pytest] if pytest_arguments else [*static, pytest]:
+    pytest = ["pytest", "-o", f"cache_dir={caches / 'pytest'}"]
+
+    def run(name: str, *arguments: str, aside: bool = False) -> "subprocess.CompletedProcess[str]":
         say(f"Running {name} {arguments[0] if name == 'ruff' else ''}".rstrip())
-        if code := subprocess.call([program(environment, name), *arguments], cwd=ROOT, env=variables):
+        output = subprocess.PIPE if aside else None
+        command = [program(environment, name), *arguments]
+        return subprocess.run(command, cwd=ROOT, env=variables, stdout=output, text=True)
+
+    if pytest_arguments:
+        return run(*pytest, *pytest_arguments).returncode
+    for quick in (["ruff", "check"], ["ruff", "format", "--check"], ["lint-imports"]):
+        if code := run(*quick, "--no-cache").returncode:
             return code
-    return 0
+    with ThreadPoolExecutor(1) as pool:  # on a new machine mypy takes a minute, and uses only one core
+        typing = pool.submit(run, "mypy", f"--cache-dir={caches / 'mypy'}", aside=True)
+        code = run(*pytest, "--numprocesses=3", "--dist=worksteal").returncode
+    print(f"mypy: {typing.result().stdout}", end="")
+    return code or typing.result().returncode

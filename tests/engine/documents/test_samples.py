@@ -18,6 +18,7 @@ def bare(text):
     return " ".join(unicodedata.normalize("NFKC", text).replace("|", " ").casefold().split())
 
 
+@pytest.mark.long
 async def test_each_sample_gives_what_its_row_says(world):
     table = (SAMPLES / "README.md").read_text("utf-8").partition("## Character cards")[0]
     rows = re.findall(r"(?m)^\| (\S+\.\w+) \|.*\| (.*) \|$", table)

@@ -57,6 +57,7 @@ async def known(world, channel="hall"):
     return sum(name in answer[0] for name, answer in zip(PETS.values(), answers, strict=True))
 
 
+@pytest.mark.long
 async def test_from_a_chat_command_through_a_restart_to_a_lora_worn_under_llama_cpp(world):
     await begin(world, f'backend = "llama.cpp"\nmodel = "{SMALL_MODEL}"')
 
