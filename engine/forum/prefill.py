@@ -123,7 +123,7 @@ class Prefiller:
         self._wants_models = False
         for key in dict.fromkeys(agent.model for agent in self._contexts.roster.everyone):
             if (route := self._pool.plan(ModelChoice(key))[0]).settings.is_local:
-                await self._prefill_reading(route)
+                await self._prepare_model(route)
 
     async def _prefill_thread(self, thread_id: int) -> None:
         """Prefill the prompts of a thread's likely speakers, as far as each model's cache has room."""
@@ -147,9 +147,9 @@ class Prefiller:
             except (CoterieError, Postpone) as error:  # a real turn will say so
                 log.debug("Nothing is read ahead for %s: %s", agent.name, error)
         for route in [route for route, taken in shares.items() if taken]:
-            await self._prefill_reading(route)
+            await self._prepare_model(route)
 
-    async def _prefill_reading(self, route: Route) -> None:
+    async def _prepare_model(self, route: Route) -> None:
         """Load a model if it fits, and prefill the examples with which it answers from memory, if it does."""
         request = reading_prefix(datetime.fromtimestamp(self._contexts.clock(), self._contexts.zone))
         try:

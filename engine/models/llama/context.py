@@ -56,11 +56,11 @@ class Context:
         while room < min(tokens, self._window):
             room = min(2 * room, self._window)
         if room > size:
-            state, smaller = self.length and self.state(), self.handle
+            length, state, smaller = self.length, self.state(), self.handle
             self.handle = self._new_handle(room)
             llama_cpp.llama_free(smaller)
             self.set_lora(*self._lora)
-            if state and not self.restore(state, 0):
+            if length and not self.restore(state, length):
                 raise CoterieError("llama.cpp could not enlarge its cache.")
 
     def set_lora(self, lora: Any, scale: float) -> None:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import sys
 import threading
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +31,8 @@ _TILE_TOKENS = 64
 _LEAST_PADDED_TOKENS = 48
 _LEAST_PADDED_LENGTH = 512
 _LOWEST_PRIORITY = 19
+_COPY_SECONDS = 15
+"""How long background work waits for the second copy, in all. On a machine with no idle core, it may never come."""
 _POLL_SECONDS = 0.02
 _ALL_CELLS = -1
 """The sequence id that saves every cell. Saving one sequence omits the tokens that have left its sliding window."""
@@ -85,6 +88,7 @@ class LlamaRuntime:
         self._path, self._threads, self._window = path, threads, window
         self._lacks_copy = two_copies and not gpu_layers
         self._copy: Future[Context] | None = None
+        self._copy_deadline = 0.0
         model = load_model(path, gpu_layers=gpu_layers, repack=not self._lacks_copy)
         self.is_recurrent = is_recurrent(model)
         self._sliding_window = llama_cpp.llama_model_n_swa(model)
@@ -109,19 +113,28 @@ class LlamaRuntime:
     def _new_writer(self, model: Any) -> Context:
         return Context(model, self._window, self._threads, MOST_BATCH_TOKENS, flash=False, grows=True)
 
+    def _load_copy(self) -> Context:
+        model = load_model(self._path)
+        try:
+            return self._new_writer(model)
+        except MemoryError:
+            llama_cpp.llama_model_free(model)
+            raise
+
     def finish_loading(self, cancelled: threading.Event | None = None) -> None:
         if self._lacks_copy:
             self._lacks_copy = False
-            loader = ThreadPoolExecutor(1, initializer=_give_way)
-            self._copy = loader.submit(lambda: self._new_writer(load_model(self._path)))
-        if not self._copy:
+            self._copy = ThreadPoolExecutor(1, initializer=_give_way).submit(self._load_copy)
+            self._copy_deadline = time.monotonic() + _COPY_SECONDS
+        if not (copy := self._copy):
             return
-        while cancelled and not cancelled.is_set() and not self._copy.done():
+        while cancelled and not (cancelled.is_set() or copy.done()) and time.monotonic() < self._copy_deadline:
             cancelled.wait(_POLL_SECONDS)
-        if self._copy.done():
-            # After a failure the first copy goes on writing, only more slowly.
-            self._writer, self._copy = None if self._copy.exception() else self._copy.result(), None
-            self.set_adapter(self._adapter)
+        if copy.done():
+            self._copy = None
+            if not copy.exception():  # or else the first copy goes on writing, only more slowly
+                self._writer = copy.result()
+                self.set_adapter(self._adapter)
 
     def set_adapter(self, adapter: Adapter | None) -> None:
         for context in filter(None, (self._reader, self._writer)):
@@ -147,26 +160,27 @@ class LlamaRuntime:
 
     def write(self, *tokens: int, guesses: int = 0) -> None:
         if self._writer and self._active is self._reader:  # only now, when the first token is already out
-            self._transfer_cache(self._writer)
+            if self._transfer_cache(self._writer):
+                self._active = self._writer
+            else:
+                self._writer.close()
+                self._writer = self._transferred = None
         for start in range(0, len(tokens), MOST_BATCH_TOKENS):
             self._active.decode(tokens[start : start + MOST_BATCH_TOKENS], 1 + guesses)
 
     def unwrite(self, count: int) -> None:
         self._active.cut(self._active.length - count)
 
-    def _transfer_cache(self, writer: Context) -> None:
-        """Copy the KV cache to the context that writes. If that fails, free that context and stop using it."""
-        # The largest buffer is used again, since new memory can take far longer than the copying.
-        state, length = self._reader.state(spare=self._transferred), self._reader.length
-        self._transferred = max(self._transferred or (), state, key=len)
+    def _transfer_cache(self, writer: Context) -> bool:
+        """Copy the KV cache to the context that writes. Return False if that fails."""
+        layers, length = llama_cpp.llama_model_n_layer(writer.model), self._reader.length
         llama_cpp.llama_memory_clear(writer.memory, False)
-        if transpose_values(state, length, llama_cpp.llama_model_n_layer(writer.model)) and writer.restore(
-            state, length
-        ):
-            self._active = writer
-        else:
-            writer.close()
-            self._writer = self._transferred = None
+        with suppress(MemoryError):
+            # The largest buffer is used again, since new memory can take far longer than the copying.
+            state = self._reader.state(spare=self._transferred)
+            self._transferred = max(self._transferred or (), state, key=len)
+            return transpose_values(state, length, layers) and writer.restore(state, length)
+        return False
 
     def logits(self, back: int = 0) -> NDArray[np.float32]:
         pointer = llama_cpp.llama_get_logits_ith(self._active.handle, -1 - back)

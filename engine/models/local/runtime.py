@@ -33,7 +33,7 @@ class Runtime(Protocol):
     def finish_loading(self, cancelled: threading.Event | None = None) -> None:
         """Begin to load what only makes it faster, or use that once it is there. The first reply does without it.
 
-        Given `cancelled`, wait until it is there or that is set.
+        Given `cancelled`, wait a little for it, unless that is set.
         """
 
     def set_adapter(self, adapter: Adapter | None) -> None:

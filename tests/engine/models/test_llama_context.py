@@ -1,6 +1,7 @@
 """The llama.cpp runtime's caches begin small and grow, and its batches may be padded. Neither changes a result."""
 
 import threading
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -70,22 +71,30 @@ def test_a_padded_batch_leaves_only_its_own_tokens_also_at_the_end_of_the_window
     assert small.keep(WINDOW) == start + 50
 
 
-def test_nobody_waits_for_the_second_copy_but_background_work_until_it_is_cancelled(path, check, monkeypatch):
+def writes_with_the_reading_context(runtime, check):
+    runtime.keep(0)
+    runtime.read(TOKENS[:300])
+    runtime.write(TOKENS[300])
+    check(runtime, 301)
+    return runtime.keep(301) == 301
+
+
+@pytest.mark.parametrize("why", ["a reply", "cancelled", "too long"])
+def test_the_first_copy_writes_while_the_second_is_slow_to_load(path, check, monkeypatch, why):
     runtime, may_load, cancelled = LlamaRuntime(path, WINDOW, 1, two_copies=True), threading.Event(), threading.Event()
-    new_writer = runtime._new_writer
-    monkeypatch.setattr(runtime, "_new_writer", lambda model: may_load.wait(60) and new_writer(model))
-
-    def keeps_what_it_writes():
-        runtime.keep(0)
-        runtime.read(TOKENS[:20])
-        runtime.write(TOKENS[20])
-        check(runtime, 21)
-        return runtime.keep(21) == 21
-
-    cancelled.set()
-    runtime.finish_loading()
-    runtime.finish_loading(cancelled)
-    assert keeps_what_it_writes()
+    load_copy = runtime._load_copy
+    monkeypatch.setattr(runtime, "_load_copy", lambda: may_load.wait(60) and load_copy())
+    monkeypatch.setattr("engine.models.llama.runtime._COPY_SECONDS", 0.1 if why == "too long" else 120)
+    if why == "cancelled":
+        cancelled.set()
+    runtime.finish_loading(None if why == "a reply" else cancelled)
+    assert writes_with_the_reading_context(runtime, check)
     may_load.set()
-    runtime.finish_loading(threading.Event())
-    assert not keeps_what_it_writes(), "so the second copy wrote it"
+    runtime._copy.result()
+    runtime.finish_loading()
+    assert not writes_with_the_reading_context(runtime, check)
+
+
+def test_without_memory_for_the_writing_context_to_grow_the_reading_one_writes(small, check, monkeypatch):
+    monkeypatch.setattr(small._writer, "_new_handle", Mock(side_effect=MemoryError))
+    assert writes_with_the_reading_context(small, check)

@@ -1,7 +1,6 @@
 """What is wrong with a model, a LoRA or a template is named before anything loads."""
 
 import json
-import threading
 import time
 from pathlib import Path
 
@@ -129,7 +128,10 @@ def test_a_second_copy_of_the_weights_goes_on_from_the_first_with_the_same_lora(
         runtime.write(*tokens[37:], 5, 6, guesses=2)
         assert np.std(runtime.logits(2) - expected) < 0.1 * np.std(expected)
         assert runtime.keep(40) == kept
-        runtime.finish_loading(threading.Event())
+        runtime.finish_loading()
+        if runtime._copy:
+            runtime._copy.result()
+        runtime.finish_loading()
 
 
 def test_an_adapter_that_replaces_part_of_the_base_is_refused():
