@@ -134,6 +134,21 @@ def test_a_second_copy_of_the_weights_goes_on_from_the_first_with_the_same_lora(
         runtime.finish_loading()
 
 
+def test_a_lora_stays_on_when_the_caches_grow(whole, tmp_path, monkeypatch):
+    write_lora(tmp_path / "lora", 1)
+    exact = finder(SMALL_MODEL, tmp_path, quantization="F16")
+    [plan] = exact.plan(CALL)
+    adapter, logits = Adapter(exact.lora(CALL, plan, {"model": "main", "source": "lora"})[0], 1), []
+    for first_tokens, worn in ((512, adapter), (256, adapter), (256, None)):
+        monkeypatch.setattr("engine.models.llama.context.FIRST_TOKENS", first_tokens)
+        runtime = LlamaRuntime(whole, 512, 2)
+        runtime.set_adapter(worn)
+        runtime.read(list(range(500, 760)))
+        runtime.write(760)
+        logits.append(runtime.logits().copy())
+    assert np.std(logits[1] - logits[0]) < 0.05 * np.std(logits[2] - logits[0])
+
+
 def test_an_adapter_that_replaces_part_of_the_base_is_refused():
     with pytest.raises(CoterieError, match="whole modules"):
         check_shapes({"base_model.model.model.embed_tokens.weight": [9, 9]}, {})
