@@ -64,9 +64,9 @@ def _with_peer(
     """
     ours, theirs, peer, replies, slots = Side(), Side(), Side(), list[Call](), dict[str, int]()
     with llama_server(setup, choice.chat, _SLOTS) as write:
-        for is_restarted, length in ((False, turns // 2), (True, turns - turns // 2)):
+        for untimed, length in ((warm_up, turns // 2), ((), turns - turns // 2)):  # with a restart between them
             with llama_server(setup, choice.reading, _SLOTS, slots) as ask:
-                for call in () if is_restarted else (call for turn in warm_up for call in turn.awaited):
+                for call in (call for turn in untimed for call in turn.awaited):
                     ask(replace(call, max_tokens=1))
                 for turn in islice(own, length):
                     ours.turns.append(turn)

@@ -151,13 +151,13 @@ class Prefiller:
 
     async def _prepare_model(self, route: Route) -> None:
         """Load a model if it fits, and prefill the examples with which it answers from memory, if it does."""
-        request = reading_prefix(datetime.fromtimestamp(self._contexts.clock(), self._contexts.zone))
         try:
             async with self._pool.lease(route, ModelChoice(route.key), Priority.PREFILL, LoadPolicy.SPARE) as lease:
                 if budgets_for(lease.settings, self._contexts.memory, None).reads_first:
-                    await lease.prefill(request)
+                    now = datetime.fromtimestamp(self._contexts.clock(), self._contexts.zone)
+                    await lease.prefill(reading_prefix(now))
         except CoterieError as error:
-            log.debug("The examples are not read ahead: %s", error)
+            log.debug("models.%s is not prepared ahead: %s", route.key, error)
 
     async def _prefill_agent(self, route: Route, thread: Thread, agent: Agent, person: Person) -> float:
         """Prefill one agent's prompt, and return the share of the model's cache that it takes."""

@@ -1,6 +1,7 @@
 """What is wrong with a model, a LoRA or a template is named before anything loads."""
 
 import json
+import threading
 import time
 from pathlib import Path
 
@@ -115,12 +116,18 @@ def test_the_context_that_writes_goes_on_from_the_one_that_read(whole):
     assert not transpose_values(bytearray(100_000), 10, 30)
 
 
-def test_a_second_copy_of_the_weights_goes_on_from_the_first_with_the_same_lora(whole, tmp_path):
+@pytest.fixture
+def adapter(tmp_path):
     write_lora(tmp_path / "lora", 1)
     exact = finder(SMALL_MODEL, tmp_path, quantization="F16")
     [plan] = exact.plan(CALL)
+    return Adapter(exact.lora(CALL, plan, {"model": "main", "source": "lora"})[0], 1)
+
+
+def test_a_second_copy_of_the_weights_goes_on_from_the_first_with_the_same_lora(whole, adapter, monkeypatch):
+    monkeypatch.setattr("engine.models.llama.runtime._COPY_SECONDS", 600)  # other tests leave it no idle core
     runtime, tokens = LlamaRuntime(whole, 512, 2, two_copies=True), list(range(500, 540))
-    runtime.set_adapter(Adapter(exact.lora(CALL, plan, {"model": "main", "source": "lora"})[0], 1))
+    runtime.set_adapter(adapter)
     runtime.read(tokens)
     expected = runtime.logits().copy()
     for kept in (40, 37):  # before the copy is loaded, the first one writes, and keeps what it has written
@@ -128,17 +135,11 @@ def test_a_second_copy_of_the_weights_goes_on_from_the_first_with_the_same_lora(
         runtime.write(*tokens[37:], 5, 6, guesses=2)
         assert np.std(runtime.logits(2) - expected) < 0.1 * np.std(expected)
         assert runtime.keep(40) == kept
-        runtime.finish_loading()
-        if runtime._copy:
-            runtime._copy.result()
-        runtime.finish_loading()
+        runtime.finish_loading(threading.Event())
 
 
-def test_a_lora_stays_on_when_the_caches_grow(whole, tmp_path, monkeypatch):
-    write_lora(tmp_path / "lora", 1)
-    exact = finder(SMALL_MODEL, tmp_path, quantization="F16")
-    [plan] = exact.plan(CALL)
-    adapter, logits = Adapter(exact.lora(CALL, plan, {"model": "main", "source": "lora"})[0], 1), []
+def test_a_lora_stays_on_when_the_caches_grow(whole, adapter, monkeypatch):
+    logits = []
     for first_tokens, worn in ((512, adapter), (256, adapter), (256, None)):
         monkeypatch.setattr("engine.models.llama.context.FIRST_TOKENS", first_tokens)
         runtime = LlamaRuntime(whole, 512, 2)
