@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from config.models import Sampling
 from config.shipped import headings
 from engine.chat.agents import ModelChoice
-from engine.chat.cleaning import AmbiguousLines, Cleaned, clean
+from engine.chat.cleaning import AmbiguousLines, Cleaned, clean, opens_as_another
 from engine.chat.outbox import Outbox
 from engine.chat.splitting import close_fence
 from engine.chat.threads import Thread
@@ -95,12 +95,16 @@ async def _write(
             own, has_stopped = replace(own, text=text), has_stopped or is_long
         return replace(own, ended=True, silent=not own.text) if has_stopped else own
 
+    # A local model has the prompt cached, so the second try comes sooner than the end of a line that will be dropped.
+    may_give_up = lease.settings.is_local and not request.opening and not _continued(context)
     output, shown = Output(), ""
     async with outbox.drafting(context.thread, key, agent) as show:
         async with aclosing(meter.stream(lease, context.thread, request)) as outputs:
             async for output in outputs:
                 if (so_far := cleaned(output.text, final=False)).ended:
                     break
+                if may_give_up and not output.reasoning and opens_as_another(output.text, others):
+                    return output, Cleaned("", dropped=("a first try, since it began with another speaker's line",))
                 if so_far.text != shown and not may_become_lookup(context, so_far.text):
                     show(shown := so_far.text)
         if doubt := cleaned(output.text).doubt:

@@ -45,6 +45,7 @@ model = "scripted"
 base_url = "http://127.0.0.1:9/v1"
 transcript_tokens = 120
 """
+LOCAL = CONFIG.replace('"openai"', '"llama.cpp"').replace("base_url", "#")
 CAPABLE = CONFIG + 'strength = "capable"\n'
 
 

@@ -6,9 +6,7 @@ import random
 import pytest
 
 from engine.chat.people import Author
-from tests.support.world import CONFIG, eventually, hold_a_turn, speakers
-
-LOCAL = CONFIG.replace('"openai"', '"llama.cpp"').replace("base_url", "#")
+from tests.support.world import CONFIG, LOCAL, eventually, hold_a_turn, speakers
 
 
 async def test_a_bots_reply_that_names_nobody_gets_no_answer(world):

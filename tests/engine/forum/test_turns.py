@@ -2,9 +2,11 @@
 
 import asyncio
 
+import pytest
+
 from engine.chat.people import Author
 from engine.models.request import ModelError
-from tests.support.world import CONFIG, eventually
+from tests.support.world import CONFIG, LOCAL, eventually
 
 
 async def test_agents_answer_when_addressed_and_always_in_a_dm(world):
@@ -125,6 +127,30 @@ async def test_a_reply_in_someone_elses_name_is_tried_again(world):
     world.model.replies = ["Sam: Ada, hi", "Hello."]
     assert await world.say("Ada, hi") == ["Ada: Hello."]
     assert world.model.requests[1].opening == "Ada:"
+
+
+async def test_a_local_model_is_stopped_once_it_speaks_as_someone_else(world):
+    await world.start(LOCAL)
+    world.model.replies = [["Sam: Ada, hi. ", "I ", "wonder", asyncio.Event()], "Hello."]
+    assert await world.say("Ada, hi") == ["Ada: Hello."]
+    assert world.model.requests[1].opening == "Ada:"
+    assert "wonder" not in str(world.platform.drafts)
+
+
+@pytest.mark.parametrize(
+    ("config", "reply", "posted"),
+    [
+        (LOCAL, "Sam: the tent\nBasil: the stove", "Sam: the tent\nBasil: the stove"),
+        (LOCAL, "<think>A greeting.</think>Sam: how are you? Tell me.\nAda: Well.", "Well."),
+        (CONFIG, "Sam: how are you? Tell me.\nAda: Well.", "Well."),
+    ],
+    ids=["a list", "after reasoning", "a server"],
+)
+async def test_a_first_try_that_may_yet_give_a_reply_runs_on(world, config, reply, posted):
+    await world.start(config)
+    world.model.replies = [reply]
+    assert await world.say("Ada, hi") == [f"Ada: {posted}"]
+    assert len(world.model.requests) == 1
 
 
 async def test_a_turn_cut_off_by_a_stop_resumes_and_only_where_it_belongs(world):
