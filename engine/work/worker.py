@@ -1,5 +1,6 @@
 """The child's side of `engine.work.child`: each call runs a method of the worker in a thread of its own."""
 
+import gc
 import importlib
 import json
 import os
@@ -27,6 +28,17 @@ class Call:
         self.emit(asdict(progress))
 
 
+def _make_worker(path: str, arguments: dict[str, Any]) -> object:
+    """Import and construct the worker class that "module:Class" names."""
+    module, name = path.split(":")
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)  # or a quarter of torch's import goes on collecting nothing
+    try:
+        return getattr(importlib.import_module(module), name)(**arguments)
+    finally:
+        gc.set_threshold(*usual)
+
+
 class _Server:
     def __init__(self, setup: dict[str, Any]) -> None:
         # Native libraries print to standard output, so messages to the parent use a private copy of it.
@@ -50,8 +62,7 @@ class _Server:
         try:
             with self._making:
                 if self._worker is None:
-                    module, name = self._setup["worker"].split(":")
-                    self._worker = getattr(importlib.import_module(module), name)(**self._setup["arguments"])
+                    self._worker = _make_worker(self._setup["worker"], self._setup["arguments"])
             self._send(id=id, result=getattr(self._worker, method)(self._calls[id], **arguments))
         except CoterieError as error:
             self._send(id=id, refusal=str(error))
