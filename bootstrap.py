@@ -2,7 +2,7 @@
 """Set Coterie up from this checkout, then run it or its checks.
 
     python3 bootstrap.py chat      any coterie command works here: run, import, recall, ...
-    python3 bootstrap.py test      ruff, mypy, the import check and pytest
+    python3 bootstrap.py test      ruff, mypy, the import check and pytest, without the extended tests
     python3 bootstrap.py test ARG  pytest alone, with these arguments
 
 It needs Python 3.11 or newer, and a C++ compiler where no prebuilt llama.cpp suits. Environments are kept in the cache

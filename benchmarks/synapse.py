@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,13 +57,20 @@ def run_synapse(folder: Path, rate_limits: bool = False) -> Iterator["Synapse"]:
         "trusted_key_servers": [],
         "federation_domain_whitelist": [],
         "bcrypt_rounds": 4,
+        # Much of its time would go to a log of every request, and to features that Coterie never meets.
+        "log_config": str(folder / "log.yaml"),
+        "push": {"enabled": False},
+        "stats": {"enabled": False},
+        "update_user_directory_from_worker": "nobody",
+        "gc_thresholds": [50_000, 10, 10],
         "caches": {"sync_response_cache_duration": 0},
         "listeners": [
             {"port": port, "type": "http", "bind_addresses": ["127.0.0.1"], "resources": [{"names": ["client"]}]}
         ],
     } | ({} if rate_limits else _NO_LIMITS)
     (folder / "synapse.yaml").write_text(json.dumps(config))
-    subprocess.run([*_COMMAND, "--generate-keys"], cwd=folder, capture_output=True, check=True)
+    (folder / "log.yaml").write_text(json.dumps({"version": 1, "disable_existing_loggers": False}))
+    (folder / "signing.key").write_text(f"ed25519 test {b64encode(secrets.token_bytes(32)).decode().rstrip('=')}")
     with httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http:
         synapse = Synapse(http, secret, folder)
         try:

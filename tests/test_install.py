@@ -1,6 +1,5 @@
 """Installing as a user does, into clean environments outside the checkout."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -9,6 +8,8 @@ from zipfile import ZipFile
 import pytest
 
 from benchmarks.synapse import free_port
+from bot.cli.install.packages import make_installer
+from bot.cli.install.programs import Programs
 from config.shipped import starter_config
 from tests.support.command_line import ROOT
 from tests.support.dashboard import client_at
@@ -49,14 +50,12 @@ async def test_the_base_install_holds_a_chat_and_serves_the_dashboard_without_to
 ):
     monkeypatch.setenv("COTERIE_MODEL_SERVERS", model_server.url)
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
-    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "env" / "bin" / "python"]
-    run(*pip, "install", "--no-compile", f"git+{source.as_uri()}")
+    make_installer(Programs()).install(tmp_path / "env", [f"git+{source.as_uri()}"])
     shutil.rmtree(source)
-    installed = {entry["name"].lower().replace("_", "-") for entry in json.loads(run(*pip, "list", "--format=json"))}
-    assert installed.isdisjoint({"torch", "llama-cpp-python"})
-    # Whatever pip compiles here is tagged for this machine alone; published wheels never are.
     wheels = list((tmp_path / "env").glob("lib/*/site-packages/*.dist-info/WHEEL"))
-    assert wheels
+    installed = {wheel.parent.name.partition("-")[0].lower() for wheel in wheels}
+    assert installed & {"coterie", "torch", "llama_cpp_python"} == {"coterie"}
+    # Whatever is compiled here is tagged for this machine alone; published wheels never are.
     assert not [wheel.parent.name for wheel in wheels if "-linux_" in wheel.read_text()]
 
     coterie = [tmp_path / "env" / "bin" / "coterie", "--home", tmp_path / "home", "chat"]

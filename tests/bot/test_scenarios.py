@@ -12,10 +12,11 @@ from benchmarks.synapse import wait_for
 from tests.support.cards import CARD
 from tests.support.command_line import query
 from tests.support.documents import pdf
+from tests.support.marks import extended
 from tests.support.model_server import whole
 
 
-@pytest.fixture(params=["discord_stage", "matrix_stage", "encrypted_stage"])
+@pytest.fixture(params=["discord_stage", extended("matrix_stage"), "encrypted_stage"])
 def stage(request, model_server):
     stage = request.getfixturevalue(request.param)
     stage.configure(model_server.config("[limits]\nrequests_per_minute = 0\nrequests_per_hour = 0"))

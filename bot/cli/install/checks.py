@@ -10,7 +10,7 @@ from bot.cli.install.places import ROOT, cache_folder, program
 
 
 def check(environment: Path, pytest_arguments: list[str]) -> int:
-    """Run all checks, or pytest alone if it has arguments, and return the exit code."""
+    """Run the usual checks, or pytest alone if it has arguments, and return the exit code."""
     caches = cache_folder() / "checks"
     variables = {
         **os.environ,
@@ -34,6 +34,6 @@ def check(environment: Path, pytest_arguments: list[str]) -> int:
             return code
     with ThreadPoolExecutor(1) as pool:  # on a new machine mypy takes a minute, and uses only one core
         typing = pool.submit(run, "mypy", f"--cache-dir={caches / 'mypy'}", aside=True)
-        code = run(*pytest, "--numprocesses=3", "--dist=worksteal").returncode
+        code = run(*pytest, "-m", "not extended", "--numprocesses=3", "--dist=worksteal").returncode
     print(f"mypy: {typing.result().stdout}", end="")
     return code or typing.result().returncode

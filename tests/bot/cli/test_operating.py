@@ -110,7 +110,7 @@ async def test_a_full_disk_is_told_of_and_loses_nothing(world):
         await world.app.db._writer.execute_fetchall(f"PRAGMA max_page_count = {pages}")
 
     world.app.jobs._retry_seconds = 0.01
-    world.model.fallback = lambda request: "word " * 3000
+    world.model.fallback = lambda request: ["word " * 3000]
     release = await hold_a_turn(world, then="word " * 3000)
     await limit(1)
     release.set()

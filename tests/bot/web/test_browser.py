@@ -10,6 +10,7 @@ import pytest
 from engine.retrieval.open_questions import file_question
 from tests.support import exports
 from tests.support.dashboard import add_relations, all_addresses, link_for, logged_in, populate, press
+from tests.support.marks import extended
 from tests.support.model_server import whole
 from tests.support.world import eventually
 
@@ -316,7 +317,7 @@ async def test_hostile_text_stays_text_on_every_page(page, world, taker):
     release.set()
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
+@pytest.mark.parametrize(("scheme", "width"), [extended("light", 1280), ("dark", 360)])
 async def test_every_page_is_accessible_and_fits(served, taker, browser, scheme, width):
     from axe_playwright_python.async_playwright import Axe
 

@@ -19,6 +19,7 @@ def bare(text):
 
 
 @pytest.mark.long
+@pytest.mark.extended
 async def test_each_sample_gives_what_its_row_says(world):
     table = (SAMPLES / "README.md").read_text("utf-8").partition("## Character cards")[0]
     rows = re.findall(r"(?m)^\| (\S+\.\w+) \|.*\| (.*) \|$", table)

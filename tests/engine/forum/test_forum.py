@@ -6,6 +6,7 @@ import random
 import pytest
 
 from engine.chat.people import Author
+from tests.support.marks import extended
 from tests.support.world import CONFIG, LOCAL, eventually, hold_a_turn, speakers
 
 
@@ -211,7 +212,7 @@ TEXTS += [f"/channel {setting}" for setting in ("mode natural", "mode round-robi
 TEXTS += ["/discuss soup", "/agent delete Dora", "/whisper Ada x", "/scene @Basil"]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(4), *map(extended, range(4, 8))])
 async def test_random_messages_and_commands_never_exceed_the_turn_budget(world, seed):
     chance, budget, discussion = random.Random(seed), 2 + seed % 3, 3
     extra = f'[agents.dora]\nmodel = "main"\npersona = "x"\n[forum]\nturn_budget = {budget}\ndiscuss_turns = 2'

@@ -12,6 +12,7 @@ from engine.chat.rights import NotAllowed
 from engine.memory.layers.agent_state import add_agent_state
 from engine.memory.memories import fetch_unscoped
 from engine.services import briefings, forgetting, goals, inner_life, journal, memories, reflection
+from tests.support.marks import extended
 from tests.support.viewers import viewer_of
 from tests.support.world import CONFIG
 
@@ -254,7 +255,7 @@ class Community:
 
 
 @pytest.mark.parametrize("through", ["chat", "services"])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, *map(extended, range(2, 6))])
 async def test_a_secret_is_found_wherever_it_is_allowed_and_nowhere_else(world, seed, through):
     await world.start(CONFIG.replace("[limits]\n", "[limits]\nrequests_per_hour = 0\n"))
     community = Community(world, seed)

@@ -58,6 +58,7 @@ async def known(world, channel="hall"):
 
 
 @pytest.mark.long
+@pytest.mark.extended
 async def test_from_a_chat_command_through_a_restart_to_a_lora_worn_under_llama_cpp(world):
     await begin(world, f'backend = "llama.cpp"\nmodel = "{SMALL_MODEL}"')
 
