@@ -13,7 +13,6 @@ SILENCE = "NO_REPLY"
 
 _MASS_PING = re.compile(r"@(?=(?:everyone|here|room)\b)|(?<=<)@(?=&\d)", re.IGNORECASE)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-_UNFINISHED_WORD = re.compile(r"\b\w+\Z")
 _OWN_LABEL = "the agent's own name as a label, since the post shows who speaks"
 _OTHERS_TURN = "lines under another speaker's name, since an agent speaks only for itself"
 
@@ -43,13 +42,6 @@ class Cleaned:
 def block_pings(text: str) -> str:
     """Return the text with its mass mentions made harmless. It looks the same."""
     return _MASS_PING.sub("@" + BREAK, text)
-
-
-def opens_as_another(answer: str, others: Collection[str]) -> bool:
-    """Return True if an unfinished answer's first line is speech under the name of one of the other speakers."""
-    names = set(map(fold, others))
-    item = labelled(_UNFINISHED_WORD.sub("", answer.lstrip()).partition("\n")[0], names)
-    return item is not None and item.name in names and item.is_speech
 
 
 def clean(

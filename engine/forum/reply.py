@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict
 
 from config.models import Sampling
 from config.shipped import headings
+from engine.chat.addressing import addressed
 from engine.chat.agents import ModelChoice
-from engine.chat.cleaning import AmbiguousLines, Cleaned, clean, opens_as_another
+from engine.chat.cleaning import AmbiguousLines, Cleaned, clean
 from engine.chat.outbox import Outbox
 from engine.chat.splitting import close_fence
 from engine.chat.threads import Thread
@@ -18,6 +19,7 @@ from engine.context.lookups import may_become_lookup
 from engine.context.prompt import TurnContext, wording
 from engine.context.subcontext import SubContext
 from engine.forum.endings import new_part, unfinished_end, until_short, until_stop
+from engine.language.en.questions import is_question
 from engine.models.pool import Lease
 from engine.models.request import ModelError, Output, Request, no_answer
 from engine.models.usage import Meter
@@ -76,6 +78,14 @@ def _continued(context: TurnContext) -> str:
     return context.trigger.text if context.task == "continue" and context.trigger else ""
 
 
+def _echo(context: TurnContext) -> str:
+    """Return the message's line as the prompt has it, or an empty string if a list could rightly begin with that."""
+    if context.task != "answer" or not (trigger := context.trigger):
+        return ""
+    is_request = addressed(trigger.text, [context.agent]) or is_question(trigger.text)
+    return context.speakers.line(trigger) if is_request else ""
+
+
 async def _write(
     meter: Meter, outbox: Outbox, lease: Lease, context: TurnContext, request: Request, key: str
 ) -> tuple[Output, Cleaned]:
@@ -95,16 +105,16 @@ async def _write(
             own, has_stopped = replace(own, text=text), has_stopped or is_long
         return replace(own, ended=True, silent=not own.text) if has_stopped else own
 
-    # A local model has the prompt cached, so the second try comes sooner than the end of a line that will be dropped.
-    may_give_up = lease.settings.is_local and not request.opening and not _continued(context)
+    # After an echo, a model mostly goes on as the asker. A local one has the prompt cached, so a second try is quicker.
+    echo = _echo(context) if lease.settings.is_local and not request.opening else ""
     output, shown = Output(), ""
     async with outbox.drafting(context.thread, key, agent) as show:
         async with aclosing(meter.stream(lease, context.thread, request)) as outputs:
             async for output in outputs:
                 if (so_far := cleaned(output.text, final=False)).ended:
                     break
-                if may_give_up and not output.reasoning and opens_as_another(output.text, others):
-                    return output, Cleaned("", dropped=("a first try, since it began with another speaker's line",))
+                if echo and not output.reasoning and output.text.lstrip().startswith(echo):
+                    return output, Cleaned("", dropped=("a first try, since it began by repeating the message",))
                 if so_far.text != shown and not may_become_lookup(context, so_far.text):
                     show(shown := so_far.text)
         if doubt := cleaned(output.text).doubt:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.chat.cleaning import clean, opens_as_another
+from engine.chat.cleaning import clean
 from engine.chat.splitting import split
 from engine.models.output.parser import parse_output
 
@@ -147,22 +147,3 @@ def test_any_text_splits_into_parts_that_fit_and_keep_its_content(pieces):
 def test_a_reply_that_is_nothing_but_a_list_is_posted_without_asking():
     reply = cleaned("Bo: The tent.\nDana: The stove.")[1]
     assert (reply.text, reply.doubt) == ("Bo: The tent.\nDana: The stove.", None)
-
-
-@pytest.mark.parametrize(
-    ("answer", "expected"),
-    [
-        ("Bo: Ada, hello. I was", True),
-        ("\n**bo:** really?\n", True),
-        ("Bo：你好吗？\n", True),
-        ("Bo：你好吗？我想", True),
-        ("Bo: the tent\nDana: I think ", False),
-        ("Bo: I", False),  # it may become "Ice"
-        ("Bo, I think ", False),
-        ("Note: I think ", False),
-        ("Ada: I think ", False),
-        ("", False),
-    ],
-)
-def test_an_answer_that_opens_with_another_speakers_line_is_known_early(answer, expected):
-    assert opens_as_another(answer, ["Bo", "Dana"]) == expected

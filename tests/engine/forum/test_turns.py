@@ -129,27 +129,31 @@ async def test_a_reply_in_someone_elses_name_is_tried_again(world):
     assert world.model.requests[1].opening == "Ada:"
 
 
-async def test_a_local_model_is_stopped_once_it_speaks_as_someone_else(world):
+@pytest.mark.parametrize("message", ["Ada, hi", "und jetzt?", "你好吗？"])
+async def test_a_local_model_is_stopped_once_it_has_copied_the_message(world, message):
     await world.start(LOCAL)
-    world.model.replies = [["Sam: Ada, hi. ", "I ", "wonder", asyncio.Event()], "Hello."]
-    assert await world.say("Ada, hi") == ["Ada: Hello."]
+    world.model.replies = [["Sam: ", message, asyncio.Event()], "Hello."]
+    assert await world.say(message, channel="dm-sam") == ["Ada: Hello."]
     assert world.model.requests[1].opening == "Ada:"
-    assert "wonder" not in str(world.platform.drafts)
+    assert "Sam" not in str(world.platform.drafts)
 
 
 @pytest.mark.parametrize(
-    ("config", "reply", "posted"),
-    [
-        (LOCAL, "Sam: the tent\nBasil: the stove", "Sam: the tent\nBasil: the stove"),
-        (LOCAL, "<think>A greeting.</think>Sam: how are you? Tell me.\nAda: Well.", "Well."),
-        (CONFIG, "Sam: how are you? Tell me.\nAda: Well.", "Well."),
-    ],
-    ids=["a list", "after reasoning", "a server"],
+    "item", ["the tent", "you take the tent", "12 points!", "World War I", "the tent (maybe?)", "http://a.test/b?c=3"]
 )
-async def test_a_first_try_that_may_yet_give_a_reply_runs_on(world, config, reply, posted):
+async def test_a_local_models_list_may_begin_with_the_asker_and_their_words(world, item):
+    await world.start(LOCAL)
+    world.model.replies = [reply := f"Sam: {item}\nBasil: the stove\nCleo: the maps"]
+    assert await world.say("the tent", channel="dm-sam") == [f"Ada: {reply}"]
+
+
+@pytest.mark.parametrize(
+    ("config", "before"), [(LOCAL, "<think>A greeting.</think>"), (CONFIG, "")], ids=["after reasoning", "a server"]
+)
+async def test_a_first_try_that_would_be_costly_to_repeat_runs_on_after_a_copy(world, config, before):
     await world.start(config)
-    world.model.replies = [reply]
-    assert await world.say("Ada, hi") == [f"Ada: {posted}"]
+    world.model.replies = [f"{before}Sam: Ada, how are you?\nAda: Well."]
+    assert await world.say("Ada, how are you?") == ["Ada: Well."]
     assert len(world.model.requests) == 1
 
 
