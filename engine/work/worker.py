@@ -36,7 +36,7 @@ def _make_worker(path: str, arguments: dict[str, Any]) -> object:
     try:
         return getattr(importlib.import_module(module), name)(**arguments)
     finally:
-        gc.set_threshold(*usual)
+        gc.set_threshold(*usual)  # later garbage may hold large arrays, and some children have a memory limit
 
 
 class _Server:

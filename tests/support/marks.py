@@ -3,5 +3,5 @@
 import pytest
 
 
-def extended(*values, **options):
-    return pytest.param(*values, marks=pytest.mark.extended, **options)
+def extended(*values):
+    return pytest.param(*values, marks=pytest.mark.extended)

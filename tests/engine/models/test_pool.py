@@ -11,11 +11,10 @@ from engine.context.subcontext import SubContext
 from engine.models.request import ModelError, Part
 from engine.work.priority_lock import Priority
 from tests.support.scripted import ScriptedModel
-from tests.support.world import CONFIG, eventually, hold_a_turn
+from tests.support.world import CONFIG, LOCAL, eventually, hold_a_turn
 
 SERVER = 'base_url = "http://127.0.0.1:9/v1"'
 SPARE = '[models.spare]\nbackend = "llama.cpp"\nmodel = "-"\n'
-LOCAL = CONFIG.replace('"openai"', '"llama.cpp"').replace(SERVER, "")
 
 
 class Pets(BaseModel):

@@ -18,10 +18,9 @@ from engine.training.chats import read_chats
 from engine.training.sources import statements_in
 from tests.support.command_line import coterie
 from tests.support.json_server import json_server
-from tests.support.world import CONFIG, eventually, hold_a_turn
+from tests.support.world import CONFIG, LOCAL, eventually, hold_a_turn
 
-LOCAL = CONFIG.replace('"openai"', '"llama.cpp"').replace('base_url = "http://127.0.0.1:9/v1"', "")
-LOCAL += "[pool]\nread_ahead = false\n"
+NO_PREFILL = LOCAL + "[pool]\nread_ahead = false\n"
 
 
 def page(word):
@@ -39,7 +38,7 @@ async def school(world, monkeypatch):
         monkeypatch.setattr(f"engine.training.{module}.WORKER", "tests.support.trainer:Worker")
     monkeypatch.setenv("PYTHONPATH", __file__.rpartition("/tests/")[0])
     world.model.fallback = write
-    await world.start(LOCAL)
+    await world.start(NO_PREFILL)
 
 
 def tell(world, **told):
@@ -206,7 +205,7 @@ async def test_an_adapter_that_ollama_refuses_in_the_end_is_kept_and_can_be_worn
     ollama.refusal = "LoRA adapters are no longer supported"
     assert "no longer supported" in await study(world, "quokka")
     assert (ollama.models, await worn(world)) == (set(), None)
-    await world.start(LOCAL.replace('"llama.cpp"', '"llama.cpp"\ntrainable = "owner/base"'))
+    await world.start(NO_PREFILL.replace('"llama.cpp"', '"llama.cpp"\ntrainable = "owner/base"'))
     await world.say("/lora Ada v1", "Op")
     assert await worn(world) == 1
 
@@ -244,7 +243,7 @@ async def test_what_cannot_work_is_refused_with_what_would(world):
 async def test_a_gguf_file_alone_cannot_be_trained(world, monkeypatch):
     monkeypatch.undo()
     (world.home / "a.gguf").write_bytes(b"GGUF")
-    await world.start(LOCAL.replace('"scripted"', '"a.gguf"'))
+    await world.start(NO_PREFILL.replace('"scripted"', '"a.gguf"'))
     await world.send("/train Ada", "Op", attachments=(world.platform.attach("a.txt", page("quokka")),))
     await world.settle(seconds=200)
     assert "a GGUF file cannot be trained. Set trainable" in world.platform.lines()[-1]
@@ -286,12 +285,12 @@ async def test_text_from_discord_needs_its_permission(world):
     async with world.app.db.transaction() as tx:
         await tx.run("UPDATE people SET gateway = 'discord'")
     assert "1 item from Discord, whose policy" in (await world.say("/train Ada a.txt", "Op"))[-1]
-    await world.start(LOCAL + '[discord]\ntoken = "x"\ntraining_permission = true')
+    await world.start(NO_PREFILL + '[discord]\ntoken = "x"\ntraining_permission = true')
     assert "would study a.txt" in (await world.say("/train Ada a.txt", "Op"))[-1]
 
 
 async def test_overnight_it_trains_once_on_what_is_new(world):
-    await world.start(LOCAL + '[training]\nnightly = ["ada"]')
+    await world.start(NO_PREFILL + '[training]\nnightly = ["ada"]')
     for line in page("quokka").split("\n"):
         await world.say(f"/remember {line}")
     world.app.training.runner.is_serving, posts = True, len(world.platform.posts)
